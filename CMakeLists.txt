@@ -1,0 +1,14 @@
+# For FetchContent and add_subdirectory only. The project itself builds with Meson.
+cmake_minimum_required(VERSION 3.16)
+project(fuseflow LANGUAGES CXX)
+
+if(NOT TARGET Eigen3::Eigen)
+  find_package(Eigen3 REQUIRED NO_MODULE)
+endif()
+find_package(Threads REQUIRED)
+
+add_library(fuseflow INTERFACE)
+add_library(fuseflow::fuseflow ALIAS fuseflow)
+target_include_directories(fuseflow INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/include)
+target_compile_features(fuseflow INTERFACE cxx_std_20)
+target_link_libraries(fuseflow INTERFACE Eigen3::Eigen Threads::Threads)

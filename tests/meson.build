@@ -1,0 +1,53 @@
+# One executable a layer. The word 'shape' under 'core' stands for core/shape_test.cpp.
+layers = {
+  'core': [],
+  'kernel': [],
+  'ops': [],
+  'fuse': [],
+  'graph': [],
+  'plan': [],
+  'session': [],
+  'interop': [],
+}
+
+# Files of support/ that every layer links, without '.cpp'.
+support = []
+
+python = find_program('python3')
+cpp.has_header('doctest/doctest.h', required: true)
+
+doctest_dep = declare_dependency(
+  include_directories: '.',
+  compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
+  link_with: static_library('doctest_main', 'main.cpp', override_options: strict + ['optimization=0']),
+)
+
+support_sources = []
+foreach name : support
+  support_sources += files('support' / name + '.cpp')
+endforeach
+test_deps = [doctest_dep, fuseflow_prebuilt_dep, xtensor_dep]
+support_library = static_library('support', support_sources, dependencies: test_deps, override_options: strict)
+
+foreach layer, topics : layers
+  sources = []
+  foreach topic : topics
+    sources += files(layer / topic + '_test.cpp')
+  endforeach
+  if sources.length() > 0
+    # link_whole, so that a support file may replace operator new.
+    program = executable(layer + '_tests', sources,
+      dependencies: test_deps, link_whole: support_library, override_options: strict)
+    test(layer, program, timeout: 300)
+  endif
+endforeach
+
+test('compile_fail', python,
+  args: [files('compile_fail.py'), meson.project_build_root(), meson.current_source_dir() / 'compile_fail'],
+  timeout: 900, priority: 1)
+
+test('tools', python, args: [files('tools_test.py'), meson.project_build_root()], timeout: 120)
+
+if import('fs').exists('embedding/meson.build')
+  subdir('embedding')
+endif

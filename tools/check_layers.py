@@ -1,0 +1,68 @@
+"""Check that the library's headers include only what their layer may.
+
+- A folder includes only itself and the folders above it in LAYERS.
+- Only kernel/ and interop/ include Eigen.
+- fuse.hpp reaches nothing of graph/ or later, however indirectly.
+"""
+
+import posixpath
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+LAYERS = "core kernel ops fuse graph plan session io train summary interop cuda dist".split()  # noqa: SIM905
+EIGEN_USERS = ("kernel", "interop")
+INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])(.+?)[>"]', re.MULTILINE)
+
+
+def layer_of(header: str) -> int:
+    """Headers outside any folder gather the others, so they come last."""
+    folder = header.split("/")[0]
+    return LAYERS.index(folder) if folder in LAYERS else len(LAYERS)
+
+
+def faults_of(header: str, text: str) -> Iterator[str]:
+    folder, slash, _ = header.partition("/")
+    if slash and folder not in LAYERS:
+        yield f"{folder}/ is not a layer; add it to LAYERS in {Path(__file__).name}"
+    for bracket, name in INCLUDE.findall(text):
+        if name.startswith(("Eigen/", "unsupported/Eigen/", "eigen3/")):
+            if folder not in EIGEN_USERS:
+                yield f"includes {name}, but only kernel/ and interop/ may include Eigen"
+        elif name.startswith("fuseflow/"):
+            if layer_of(posixpath.normpath(name).removeprefix("fuseflow/")) > layer_of(header):
+                yield f"includes {name}, which is in a later layer"
+        elif bracket == '"':
+            yield f'includes "{name}"; write "fuseflow/<layer>/<file>", or <...> for other libraries'
+
+
+def reachable(start: str, headers: dict[str, str]) -> set[str]:
+    found, pending = {start}, [start]
+    while pending:
+        names = (name for _, name in INCLUDE.findall(headers.get(pending.pop(), "")))
+        new = {name.removeprefix("fuseflow/") for name in names if name.startswith("fuseflow/")} - found
+        found |= new
+        pending += new
+    return found - {start}
+
+
+def check(root: Path) -> list[str]:
+    """Every broken rule under `root`, the library's include/fuseflow folder."""
+    files = sorted(file for file in root.rglob("*") if file.is_file())
+    headers = {file.relative_to(root).as_posix(): file.read_text() for file in files}
+    faults = [f"{name}: {fault}" for name, text in headers.items() for fault in faults_of(name, text)]
+    if "fuse.hpp" not in headers:
+        faults.append(f"fuse.hpp: not found in {root}")
+    too_late = (name for name in reachable("fuse.hpp", headers) if layer_of(name) > LAYERS.index("fuse"))
+    return faults + [f"fuse.hpp: reaches {name}, but must work without a Graph" for name in sorted(too_late)]
+
+
+def main() -> int:
+    faults = check(Path(__file__).resolve().parents[1] / "include/fuseflow")
+    print("\n".join(faults) or "The layers are in order.")
+    return int(bool(faults))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
