@@ -1,0 +1,64 @@
+"""Time the compilation of one small program in Eigen::Tensor, in `fuse` and in a Session.
+
+Header-only, at -O2, best of three interleaved rounds. Fails if a ratio is over its limit.
+"""
+
+import os
+import resource
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+LIMITS = {"fuse": 1.5, "session": 4.0}  # in multiples of Eigen's time
+ROUNDS = 3
+
+
+def children_seconds() -> float:
+    """Processor time, which other work on the machine disturbs less than it does the clock."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def seconds_to_build(command: list[str], name: str) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, name)
+        start = children_seconds()
+        subprocess.run(
+            [*command, HERE / f"{name}.cpp", "-o", program],
+            env=os.environ | {"CCACHE_DISABLE": "1"},
+            check=True,
+        )
+        seconds = children_seconds() - start
+        subprocess.run([program], check=True)
+    return seconds
+
+
+def main() -> int:
+    compiler = os.environ.get("CXX", "g++")
+    eigen = subprocess.check_output(["pkg-config", "--cflags", "eigen3"], text=True)
+    command = [
+        *shlex.split(compiler),
+        "-std=c++20",
+        "-O2",
+        "-pthread",
+        f"-I{HERE.parents[1] / 'include'}",
+        *shlex.split(eigen),
+    ]
+    names = ["eigen", *LIMITS]
+    rounds = [{name: seconds_to_build(command, name) for name in names} for _ in range(ROUNDS)]
+    best = {name: min(times[name] for times in rounds) for name in names}
+    ratios = {name: best[name] / best["eigen"] for name in LIMITS}
+
+    print(f"| Program | Seconds, {compiler} -O2 | Over Eigen | Limit | Verdict |\n|---|--:|--:|--:|---|")
+    print(f"| eigen | {best['eigen']:.2f} | 1.00 | | |")
+    for name, limit in LIMITS.items():
+        verdict = "met" if ratios[name] <= limit else "**missed**"
+        print(f"| {name} | {best[name]:.2f} | {ratios[name]:.2f} | {limit:g} | {verdict} |")
+    return int(any(ratios[name] > limit for name, limit in LIMITS.items()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,102 @@
+"""Run a built benchmark suite in interleaved rounds, and report the best time of each variant.
+
+`./dev bench` builds the suite and calls this. It fails if any two variants disagree on a value; a missed
+speed target is only reported.
+"""
+
+import argparse
+import json
+import math
+import platform
+import re
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from benchmarks.driver import chart, report
+from benchmarks.driver.results import CHAINS, Results, Workload
+from benchmarks.driver.runners import Program, Worker
+from benchmarks.driver.targets import targets
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python3 -m benchmarks.driver", description=__doc__)
+    parser.add_argument("build", type=Path, help="a Meson build folder, configured with -Dbenchmarks=true")
+    parser.add_argument("filter", nargs="?", default="", help="a regular expression that rows must match")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--python", type=Path, help="an interpreter that has JAX, torch and TensorFlow")
+    parser.add_argument("--chart", type=Path, help="where to write the chart (default: BUILD/chart.svg)")
+    arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error(f"--rounds must be at least 1, not {arguments.rounds}")
+    try:
+        arguments.filter = re.compile(arguments.filter)
+    except re.error as error:
+        parser.error(f"the filter is not a regular expression: {error}")
+    return arguments
+
+
+def processor() -> str:
+    model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    return model[1] if model else platform.machine()
+
+
+def measure_workload(workload: Workload, program: Program, workers: list[Worker], results: Results) -> None:
+    for variant, sample in program.measure(workload.name):
+        results.add(workload.name, variant, sample)
+    if workload.extra:
+        return
+    expected = results.best[workload.name, "eigen"].checksum
+    for worker in workers:
+        for variant, sample in worker.measure(workload).items():
+            if not math.isclose(sample.checksum, expected, rel_tol=1e-4):
+                sys.exit(f"{workload.name}/{variant}: checksum {sample.checksum}, but C++ gives {expected}")
+            results.add(workload.name, variant, sample)
+
+
+def measure_chain(row: str, program: Program, workers: list[Worker], results: Results) -> None:
+    samples = list(program.measure(row))
+    for worker in workers:
+        if worker.framework == "tensorflow" and row == "chain_10k":  # the longer one would take minutes
+            samples += worker.measure_chain(CHAINS[row]).items()
+    for variant, sample in samples:
+        results.add(row, variant, sample)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    program = Program(arguments.build)
+    results = Results(
+        [workload for workload in program.workloads() if arguments.filter.search(workload.name)]
+    )
+    chains = [row for row in CHAINS if arguments.filter.search(row)]
+    if not results.workloads and not chains:
+        names = [*(workload.name for workload in program.workloads()), *CHAINS]
+        sys.exit(f"No row matches {arguments.filter.pattern!r}. The rows: {', '.join(names)}")
+
+    with ExitStack() as stack:
+        frameworks = ("jax", "torch", "tensorflow") if arguments.python else ()
+        workers = [
+            stack.enter_context(closing(Worker(arguments.python, name, arguments.build)))
+            for name in frameworks
+        ]
+        versions = [worker.version() for worker in workers]
+        for round_number in range(1, arguments.rounds + 1):
+            print(f"Round {round_number} of {arguments.rounds}", file=sys.stderr)
+            for workload in results.workloads:
+                measure_workload(workload, program, workers, results)
+            for row in chains:
+                measure_chain(row, program, workers, results)
+
+    build = json.loads((arguments.build / "benchmarks/build.json").read_text())
+    machine = f"{processor()}, {build['compiler']} {build['flags']}, Eigen {build['eigen']}"
+    setting = f"{', '.join([machine, *versions])}. Best of {arguments.rounds} interleaved rounds."
+    print(report.markdown(results, targets(results, build["flags"]), setting))
+    if picture := chart.svg(results, f"One thread. {machine}."):
+        path = arguments.chart or arguments.build / "chart.svg"
+        path.write_text(picture)
+        print(f"\nThe chart is in {path}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

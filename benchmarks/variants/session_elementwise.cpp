@@ -1,0 +1,8 @@
+#include "problems/elementwise.hpp"
+#include "variants/session.hpp"
+
+namespace bench {
+
+const Registration registration = session_variants(Elementwise{});
+
+}  // namespace bench
