@@ -1,0 +1,51 @@
+// Compiler attributes and the switch for separate compilation.
+#pragma once
+
+#define FUSEFLOW_INLINE [[gnu::always_inline]] inline
+#define FUSEFLOW_NOINLINE [[gnu::noinline]]
+#define FUSEFLOW_COLD [[gnu::cold, gnu::noinline]]
+
+// One copy across shared libraries, even under -fvisibility=hidden.
+#define FUSEFLOW_SHARED __attribute__((visibility("default")))
+
+// Large non-template functions are declared FUSEFLOW_API and defined under `#if FUSEFLOW_DEFINITIONS`.
+// With FUSEFLOW_SEPARATE_COMPILATION, only the file that defines FUSEFLOW_IMPLEMENTATION compiles them.
+#if !defined(FUSEFLOW_SEPARATE_COMPILATION)
+#define FUSEFLOW_API inline
+#define FUSEFLOW_DEFINITIONS 1
+#elif defined(FUSEFLOW_IMPLEMENTATION)
+#define FUSEFLOW_API
+#define FUSEFLOW_DEFINITIONS 1
+#else
+#define FUSEFLOW_API
+#define FUSEFLOW_DEFINITIONS 0
+#endif
+
+namespace fuseflow::detail {
+
+// std::min and std::max, under names that no platform header defines as macros.
+template <class T>
+constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+constexpr T greater_of(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T>
+constexpr T ceil_div(T count, T divisor) {
+  return (count + divisor - 1) / divisor;
+}
+
+template <class T>
+constexpr T round_up(T count, T multiple) {
+  return ceil_div(count, multiple) * multiple;
+}
+
+/// A static_assert condition that fails only when its template is instantiated.
+template <class...>
+inline constexpr bool never = false;
+
+}  // namespace fuseflow::detail

@@ -1,0 +1,150 @@
+// The library's own allocation: aligned alike whatever instruction set a file is compiled for.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <new>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+#include "fuseflow/core/dtype.hpp"
+#include "fuseflow/core/dims.hpp"
+
+namespace fuseflow::detail {
+
+inline constexpr std::size_t buffer_alignment = 64;
+
+/// No machine has this much memory; the limit keeps sums of sizes far from overflow.
+inline constexpr std::int64_t max_buffer_bytes = std::int64_t{1} << 48;
+
+/// The bytes that a dense array needs, or -1 past `max_buffer_bytes`.
+constexpr std::int64_t dense_bytes(DType dtype, const Dims& shape) {
+  const std::int64_t count = shape.num_elements();
+  if (count < 0 || count > max_buffer_bytes || count * dtype_size(dtype) > max_buffer_bytes) return -1;
+  return count * dtype_size(dtype);
+}
+
+/// Owns uninitialised, aligned bytes.
+class Buffer {
+ public:
+  Buffer() = default;
+
+  /// `data()` is null if there is no memory.
+  Buffer(std::size_t bytes, std::nothrow_t) noexcept
+      : data_(static_cast<std::byte*>(::operator new(bytes, alignment, std::nothrow))),
+        size_(data_ != nullptr ? bytes : 0) {}
+
+  explicit Buffer(std::size_t bytes) : Buffer(bytes, std::nothrow) {
+    if (data_ == nullptr) fail(Code::ResourceExhausted, "out of memory when allocating ", bytes, " bytes");
+  }
+
+  Buffer(DType dtype, const Dims& shape) : Buffer(checked_bytes(dtype, shape)) {}
+
+  Buffer(Buffer&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+
+  Buffer& operator=(Buffer other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+
+  ~Buffer() {
+    if (data_ != nullptr) ::operator delete(data_, alignment);
+  }
+
+  std::byte* data() const noexcept { return data_; }
+  std::size_t size() const noexcept { return size_; }
+
+ private:
+  static constexpr std::align_val_t alignment{buffer_alignment};
+
+  static std::size_t checked_bytes(DType dtype, const Dims& shape) {
+    const std::int64_t bytes = dense_bytes(dtype, shape);
+    if (bytes < 0) fail(Code::ResourceExhausted, "a ", dtype, " array of shape ", shape, " is too large");
+    return static_cast<std::size_t>(bytes);
+  }
+
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+/// Hands out memory that is all freed together: first from a block that the caller lends, usually on
+/// the stack, and then from the heap.
+class Arena {
+ public:
+  Arena() = default;
+  explicit Arena(std::span<std::byte> block) noexcept : next_(block.data()), left_(block.size()) {}
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena() { release(); }
+
+  /// Null if there is no memory.
+  std::byte* try_allocate(std::size_t bytes, std::size_t alignment = buffer_alignment) noexcept {
+    std::size_t padding = -reinterpret_cast<std::uintptr_t>(next_) & (alignment - 1);
+    if (next_ == nullptr || padding + bytes > left_) {
+      if (!grow(bytes)) return nullptr;
+      padding = 0;
+    }
+    left_ -= padding + bytes;
+    return std::exchange(next_, next_ + padding + bytes) + padding;
+  }
+
+  /// Value-initialised objects for bookkeeping, which is small enough that running out is fatal.
+  template <class T>
+  std::span<T> make(std::size_t count) {
+    static_assert(std::is_trivially_destructible_v<T>);
+    std::byte* memory = try_allocate(count * sizeof(T), alignof(T));
+    if (memory == nullptr) fail(Code::ResourceExhausted, "out of memory");
+    T* objects = reinterpret_cast<T*>(memory);
+    for (std::size_t i = 0; i < count; ++i) new (objects + i) T();
+    return {objects, count};
+  }
+
+  /// Frees everything, keeping the newest heap block for what comes next.
+  void reset() noexcept {
+    if (newest_ == nullptr) return;
+    Block* kept = std::exchange(newest_, newest_->older);
+    release();
+    kept->older = nullptr;
+    use(kept);
+  }
+
+ private:
+  /// The header of a heap block, which lives in the memory that it owns.
+  struct alignas(buffer_alignment) Block {
+    Buffer memory;
+    Block* older;
+  };
+
+  static constexpr std::size_t smallest_block = 4096;
+  static constexpr std::size_t largest_doubling = std::size_t{1} << 22;
+
+  FUSEFLOW_NOINLINE bool grow(std::size_t bytes) noexcept {
+    const std::size_t doubled = newest_ != nullptr ? 2 * newest_->memory.size() : smallest_block;
+    Buffer memory(sizeof(Block) + greater_of(bytes, lesser(doubled, largest_doubling)), std::nothrow);
+    std::byte* start = memory.data();
+    if (start != nullptr) use(new (start) Block{std::move(memory), newest_});
+    return start != nullptr;
+  }
+
+  void use(Block* block) noexcept {
+    newest_ = block;
+    next_ = block->memory.data() + sizeof(Block);
+    left_ = block->memory.size() - sizeof(Block);
+  }
+
+  void release() noexcept {
+    while (newest_ != nullptr) {
+      const Buffer memory = std::move(newest_->memory);
+      newest_ = newest_->older;
+    }
+  }
+
+  std::byte* next_ = nullptr;
+  std::size_t left_ = 0;
+  Block* newest_ = nullptr;
+};
+
+}  // namespace fuseflow::detail

@@ -1,0 +1,171 @@
+// What an op is. Each op is one struct, in the header of its family, with
+//
+//   type         TensorFlow's name for it
+//   kind         which primitive runs it; a base struct such as MapOp supplies this and sane defaults
+//   parameters   its integer arguments, such as axes
+//   accepts<T>   the dtypes that it takes
+//   shape(args)  its shape rule, which serves compile time, graph building and run time alike
+//
+// and the arithmetic that its kind asks for. OpDef is that struct as data, for code that is not a template.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string_view>
+
+#include "fuseflow/core/dims.hpp"
+#include "fuseflow/core/dtype.hpp"
+
+namespace fuseflow::detail {
+
+enum class OpKind : std::uint8_t {
+  Map,        ///< Elementwise, with broadcasting: `apply(packs...)`.
+  Reduce,     ///< Folds some axes away: a `Reducer`.
+  View,       ///< Only changes strides: `restride(args, layout)`.
+  Call,       ///< Has loops of its own: `run<Ts...>(call)`.
+  Composite,  ///< One node that stands for several ops: `compose(operands...)`.
+  Forward,    ///< Passes its first input on.
+  Constant,   ///< Yields its "value" attribute.
+  Input,      ///< Must be fed.
+  Variable,   ///< Yields the session's value for it.
+  Assign,     ///< Writes input 1 to the variable of input 0, through the node's Map kernel if it has one.
+  Control,    ///< Has only control inputs.
+};
+
+/// An integer argument of an op, and where TensorFlow's node keeps it. Its value is always a Dims: a
+/// scalar or a flag has one entry, and an unknown rank means that the value is not known yet.
+struct Parameter {
+  enum class Form : std::uint8_t { ListInput, ScalarInput, BoolAttr, IntAttr };
+  static constexpr int after_operands = -1;
+
+  constexpr bool is_input() const { return form == Form::ListInput || form == Form::ScalarInput; }
+
+  std::string_view name;
+  Form form;
+  int position = after_operands;  ///< Among the node's inputs.
+};
+
+/// As the only entry of a list of axes, stands for all of them.
+inline constexpr std::int64_t every_axis = (std::numeric_limits<std::int64_t>::min)();
+
+/// What a shape rule sees. Shapes may be partly known, except at run time.
+struct OpArguments {
+  std::span<const Dims> inputs;
+  std::span<const Dims> parameters;
+  int output = 0;
+};
+
+/// What a shape rule says: a shape, or the rule that the arguments break.
+struct Inferred {
+  constexpr Inferred(const Dims& result) : shape(result) {}
+  constexpr Inferred(const char* broken_rule) : shape(Dims::unknown()), problem(broken_rule) {}
+
+  constexpr bool ok() const { return problem.empty(); }
+
+  Dims shape;
+  std::string_view problem;
+};
+
+/// Where the elements of a value lie, relative to some buffer.
+struct Layout {
+  std::int64_t offset = 0;
+  Dims strides;
+};
+
+/// A set of axes, one bit each.
+using AxisSet = std::uint32_t;
+
+constexpr bool contains(AxisSet axes, int axis) { return ((axes >> axis) & 1U) != 0; }
+
+struct OpDef {
+  std::string_view type;
+  OpKind kind;
+  std::span<const Parameter> parameters = {};
+  Inferred (*shape)(const OpArguments&) = nullptr;
+
+  /// For a View: turns the input's layout into the output's. False if no strides can express it.
+  bool (*restride)(const OpArguments&, Layout&) = nullptr;
+
+  /// For a Reduce: the axes that it folds.
+  AxisSet (*axes)(const OpArguments&) = nullptr;
+
+  bool costly = false;    ///< Dearer to compute again than to store.
+  bool stateful = false;  ///< Never merged, repeated or folded.
+};
+
+/// The defaults for every op.
+struct OpBase {
+  static constexpr std::array<Parameter, 0> parameters{};
+  static constexpr bool costly = false;
+  static constexpr bool stateful = false;
+
+  /// The result's dtype, given the operands'.
+  template <class T, class...>
+  using Output = T;
+
+  template <class T>
+  static constexpr bool accepts = true;
+};
+
+/// The shape rule of elementwise ops.
+constexpr Inferred broadcast_shape(const OpArguments& args) {
+  Dims shape;
+  for (const Dims& input : args.inputs) {
+    if (!broadcast_into(shape, input)) return "the shapes do not broadcast";
+  }
+  return shape;
+}
+
+template <class Op>
+constexpr OpDef describe() {
+  OpDef def{.type = Op::type, .kind = Op::kind, .parameters = Op::parameters, .shape = &Op::shape};
+  if constexpr (Op::kind == OpKind::View) def.restride = &Op::restride;
+  if constexpr (Op::kind == OpKind::Reduce) def.axes = &Op::axes;
+  def.costly = Op::costly;
+  def.stateful = Op::stateful;
+  return def;
+}
+
+template <class Op>
+inline constexpr OpDef op_def = describe<Op>();
+
+/// An op with its dtypes chosen: all that a kernel depends on.
+template <class Op, class Result, class... Operands>
+struct Signature {
+  using op = Op;
+  using result = Result;
+  static constexpr int arity = sizeof...(Operands);
+};
+
+/// A broken shape rule as part of a message: "the shapes do not broadcast: got (2,) and (3,)".
+struct ShapeProblem {
+  template <class Sink>
+  friend void write_text(Sink& sink, const ShapeProblem& self) {
+    sink(self.problem);
+    const std::span<const Dims> inputs = self.arguments.inputs;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      sink(i == 0 ? ": got " : " and ");
+      write_part(sink, inputs[i]);
+    }
+    for (std::size_t i = 0; i < self.def->parameters.size(); ++i) {
+      sink(", ");
+      sink(self.def->parameters[i].name);
+      sink(" = [");
+      const Dims& values = self.arguments.parameters[i];
+      for (int entry = 0; entry < values.rank(); ++entry) {
+        if (entry > 0) sink(", ");
+        write_part(sink, values[entry]);
+      }
+      sink("]");
+    }
+  }
+
+  const OpDef* def;
+  std::string_view problem;
+  OpArguments arguments;
+};
+
+}  // namespace fuseflow::detail

@@ -1,0 +1,210 @@
+// Pack<T, N>: N values in one register, with the same operators for every dtype.
+//
+// Eigen's packets lack int64, comparisons and most conversions, so a Pack is the compiler's vector
+// type, which at full width has the bits of Eigen's packet and passes to its functions for free.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "fuseflow/core/dtype.hpp"
+#include "fuseflow/kernel/isa.hpp"
+
+namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
+
+template <class T, int N>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));  // NOLINT(modernize-use-using)
+  // NOLINTNEXTLINE(modernize-use-using)
+  typedef T unaligned __attribute__((vector_size(N * sizeof(T)), aligned(1), may_alias));
+};
+
+template <std::size_t Bytes>
+using SignedOfSize = std::conditional_t<
+    Bytes == 1, std::int8_t,
+    std::conditional_t<Bytes == 2, std::int16_t, std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>>;
+
+/// How many T's fill a register.
+template <class T>
+inline constexpr int full_lanes = register_bytes / static_cast<int>(sizeof(T));
+
+/// Converts each lane. Integers change width a doubling at a time, or g++ would use scalar code.
+template <class To, int N, class From>
+FUSEFLOW_INLINE typename VectorOf<To, N>::type convert_lanes(typename VectorOf<From, N>::type from) {
+  if constexpr (sizeof(To) > 2 * sizeof(From)) {
+    using Wider = SignedOfSize<2 * sizeof(From)>;
+    return convert_lanes<To, N, Wider>(__builtin_convertvector(from, typename VectorOf<Wider, N>::type));
+  } else if constexpr (2 * sizeof(To) < sizeof(From)) {
+    using Narrower = SignedOfSize<sizeof(From) / 2>;
+    return convert_lanes<To, N, Narrower>(__builtin_convertvector(from, typename VectorOf<Narrower, N>::type));
+  } else {
+    return __builtin_convertvector(from, typename VectorOf<To, N>::type);
+  }
+}
+
+template <class T, int N>
+struct Pack;
+
+/// Truth values, as lanes of all ones or all zeros that together fill a register.
+template <int N>
+struct Pack<bool, N> {
+  using Element = bool;
+  using Lane = SignedOfSize<register_bytes / N>;
+  using Vector = typename VectorOf<Lane, N>::type;
+  static constexpr int lanes = N;
+
+  Pack() = default;
+  FUSEFLOW_INLINE Pack(bool value) : v(Vector{} - static_cast<Lane>(value)) {}
+  FUSEFLOW_INLINE explicit Pack(Vector mask) : v(mask) {}
+
+  /// From the result of comparing vectors of T.
+  template <class T, class Comparison>
+  FUSEFLOW_INLINE static Pack of(Comparison mask) {
+    using From = SignedOfSize<sizeof(T)>;
+    return Pack(convert_lanes<Lane, N, From>(__builtin_bit_cast(typename VectorOf<From, N>::type, mask)));
+  }
+
+  FUSEFLOW_INLINE static Pack load(const void* from) {
+    const auto bytes = *static_cast<const typename VectorOf<std::uint8_t, N>::unaligned*>(from);
+    return Pack(-convert_lanes<Lane, N, std::uint8_t>(bytes));
+  }
+
+  FUSEFLOW_INLINE void store(void* to) const {
+    *static_cast<typename VectorOf<std::uint8_t, N>::unaligned*>(to) = convert_lanes<std::uint8_t, N, Lane>(-v);
+  }
+
+  FUSEFLOW_INLINE bool operator[](int lane) const { return v[lane] != 0; }
+
+  FUSEFLOW_INLINE bool any() const {
+    Lane found = 0;
+    for (int lane = 0; lane < N; ++lane) found |= v[lane];
+    return found != 0;
+  }
+
+  FUSEFLOW_INLINE friend Pack operator&(Pack a, Pack b) { return Pack(a.v & b.v); }
+  FUSEFLOW_INLINE friend Pack operator|(Pack a, Pack b) { return Pack(a.v | b.v); }
+  FUSEFLOW_INLINE friend Pack operator^(Pack a, Pack b) { return Pack(a.v ^ b.v); }
+  FUSEFLOW_INLINE friend Pack operator~(Pack a) { return Pack(~a.v); }
+  FUSEFLOW_INLINE friend Pack operator==(Pack a, Pack b) { return ~(a ^ b); }
+  FUSEFLOW_INLINE friend Pack operator!=(Pack a, Pack b) { return a ^ b; }
+
+  Vector v;
+};
+
+/// Numbers. Integer arithmetic wraps, and a scalar converts to a Pack of its copies.
+template <class T, int N>
+struct Pack {
+  using Element = T;
+  using Vector = typename VectorOf<T, N>::type;
+  using Mask = Pack<bool, N>;
+  static constexpr int lanes = N;
+
+  Pack() = default;
+  // Subtracting zero spreads the value and, unlike adding, keeps the sign of -0.
+  FUSEFLOW_INLINE Pack(Scalar auto value) : v(static_cast<T>(value) - Vector{}) {}
+  FUSEFLOW_INLINE explicit Pack(Vector vector) : v(vector) {}
+
+  FUSEFLOW_INLINE static Pack load(const void* from) {
+    return Pack(Vector(*static_cast<const typename VectorOf<T, N>::unaligned*>(from)));
+  }
+
+  FUSEFLOW_INLINE void store(void* to) const { *static_cast<typename VectorOf<T, N>::unaligned*>(to) = v; }
+
+  FUSEFLOW_INLINE T operator[](int lane) const { return v[lane]; }
+
+  FUSEFLOW_INLINE friend Pack operator+(Pack a, Pack b) { return unwrap(a.wrap() + b.wrap()); }
+  FUSEFLOW_INLINE friend Pack operator-(Pack a, Pack b) { return unwrap(a.wrap() - b.wrap()); }
+  FUSEFLOW_INLINE friend Pack operator*(Pack a, Pack b) { return unwrap(a.wrap() * b.wrap()); }
+  FUSEFLOW_INLINE friend Pack operator-(Pack a) { return unwrap(-a.wrap()); }
+
+  /// For integers it truncates, and the caller rules out a zero divisor and overflow.
+  FUSEFLOW_INLINE friend Pack operator/(Pack a, Pack b) { return Pack(a.v / b.v); }
+
+  FUSEFLOW_INLINE friend Pack operator&(Pack a, Pack b) { return Pack(a.v & b.v); }
+  FUSEFLOW_INLINE friend Pack operator|(Pack a, Pack b) { return Pack(a.v | b.v); }
+  FUSEFLOW_INLINE friend Pack operator^(Pack a, Pack b) { return Pack(a.v ^ b.v); }
+  FUSEFLOW_INLINE friend Pack operator~(Pack a) { return Pack(~a.v); }
+  FUSEFLOW_INLINE friend Pack operator<<(Pack a, int bits) { return unwrap(a.wrap() << bits); }
+  FUSEFLOW_INLINE friend Pack operator>>(Pack a, int bits) { return Pack(a.v >> bits); }
+
+  FUSEFLOW_INLINE friend Mask operator<(Pack a, Pack b) { return Mask::template of<T>(a.v < b.v); }
+  FUSEFLOW_INLINE friend Mask operator<=(Pack a, Pack b) { return Mask::template of<T>(a.v <= b.v); }
+  FUSEFLOW_INLINE friend Mask operator>(Pack a, Pack b) { return b < a; }
+  FUSEFLOW_INLINE friend Mask operator>=(Pack a, Pack b) { return b <= a; }
+  FUSEFLOW_INLINE friend Mask operator==(Pack a, Pack b) { return Mask::template of<T>(a.v == b.v); }
+  FUSEFLOW_INLINE friend Mask operator!=(Pack a, Pack b) { return Mask::template of<T>(a.v != b.v); }
+
+  Vector v;
+
+ private:
+  using Wrapping =
+      typename VectorOf<std::conditional_t<Real<T>, T, std::make_unsigned_t<SignedOfSize<sizeof(T)>>>, N>::type;
+
+  FUSEFLOW_INLINE Wrapping wrap() const { return __builtin_bit_cast(Wrapping, v); }
+  FUSEFLOW_INLINE static Pack unwrap(Wrapping vector) { return Pack(__builtin_bit_cast(Vector, vector)); }
+};
+
+/// Each lane of `then` where `condition` holds, and of `otherwise` elsewhere.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> choose(Pack<bool, N> condition, Pack<T, N> then,
+                                  std::type_identity_t<Pack<T, N>> otherwise) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return (condition & then) | (~condition & otherwise);
+  } else {
+    const auto mask = convert_lanes<SignedOfSize<sizeof(T)>, N, typename Pack<bool, N>::Lane>(condition.v);
+    return Pack<T, N>(mask < 0 ? then.v : otherwise.v);
+  }
+}
+
+/// The same bits, as another type of the same size.
+template <class To, class From, int N>
+FUSEFLOW_INLINE Pack<To, N> reinterpret(Pack<From, N> from) {
+  return Pack<To, N>(__builtin_bit_cast(typename Pack<To, N>::Vector, from.v));
+}
+
+/// As static_cast on each lane, except that a real which an integer cannot hold saturates, with 0 for NaN.
+template <class To, class From, int N>
+FUSEFLOW_INLINE Pack<To, N> convert(Pack<From, N> from) {
+  if constexpr (std::is_same_v<To, From>) {
+    return from;
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return from != 0;
+  } else if constexpr (std::is_same_v<From, bool>) {
+    return choose(from, Pack<To, N>(1), 0);
+  } else if constexpr (Real<From> && Integer<To>) {
+    constexpr To highest = (std::numeric_limits<To>::max)();
+    constexpr To lowest = std::numeric_limits<To>::lowest();
+    constexpr To half_range = highest / 2 + 1;
+    const auto too_high = from >= static_cast<From>(half_range) * 2;
+    const auto too_low = from < lowest;
+    const Pack<From, N> safe = choose(too_high | too_low | (from != from), Pack<From, N>(0), from);
+    const Pack<To, N> truncated(convert_lanes<To, N, From>(safe.v));
+    return choose(too_high, Pack<To, N>(highest), choose(too_low, Pack<To, N>(lowest), truncated));
+  } else {
+    return Pack<To, N>(convert_lanes<To, N, From>(from.v));
+  }
+}
+
+/// The scalar function `f` on each lane, for what has no vector form.
+template <class F, class T, int N, class... Rest>
+FUSEFLOW_INLINE Pack<T, N> each_lane(F f, Pack<T, N> first, Rest... rest) {
+  for (int lane = 0; lane < N; ++lane) first.v[lane] = f(first[lane], rest[lane]...);
+  return first;
+}
+
+/// True in the first `count` lanes.
+template <int N>
+FUSEFLOW_INLINE Pack<bool, N> first_lanes(int count) {
+  using Lane = typename Pack<bool, N>::Lane;
+  return [&]<int... Index>(std::integer_sequence<int, Index...>) {
+    const typename Pack<bool, N>::Vector indices{static_cast<Lane>(Index)...};
+    return Pack<bool, N>::template of<Lane>(indices < static_cast<Lane>(count));
+  }(std::make_integer_sequence<int, N>{});
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail

@@ -1,0 +1,54 @@
+// What elementwise ops have in common.
+#pragma once
+
+#include "fuseflow/core/build.hpp"
+#include "fuseflow/kernel/pack.hpp"
+
+namespace fuseflow::detail {
+
+/// An op with `static auto apply(auto... packs)`, which computes one Pack of results.
+///
+/// An op that can fail for some dtype T also has `fallible<T>`, a `fault` message, and `faults(packs...)`,
+/// the lanes where it does. `apply` must not trap on those lanes.
+struct MapOp : OpBase {
+  static constexpr OpKind kind = OpKind::Map;
+
+  template <class T>
+  static constexpr bool fallible = false;
+
+  static constexpr Inferred shape(const OpArguments& args) { return broadcast_shape(args); }
+};
+
+struct NumberOp : MapOp {
+  template <class T>
+  static constexpr bool accepts = Number<T>;
+};
+
+struct RealOp : MapOp {
+  template <class T>
+  static constexpr bool accepts = Real<T>;
+};
+
+struct CostlyRealOp : RealOp {
+  static constexpr bool costly = true;
+};
+
+/// Records an elementwise op on operands of one dtype, which literals adopt.
+template <class Op, class... Xs>
+constexpr auto map(Naming naming, const Xs&... operands) {
+  constexpr bool broadcasts = shapes_fit<Op, Known<>, Xs...>;
+  if constexpr (!check_dtypes<Op, Xs...>()) {
+    return first_symbolic(operands...);
+  } else {
+    static_assert(broadcasts, "fuseflow: the operands' shapes do not broadcast");
+    return build<Op>(naming, adopted<dtype_t<FirstSymbolic<Xs...>>>(operands)...);
+  }
+}
+
+/// The same, for an op whose nodes are named after its type.
+template <class Op, class... Xs>
+constexpr auto map(OpOptions options, const Xs&... operands) {
+  return map<Op>(Naming{options.name, Op::type}, operands...);
+}
+
+}  // namespace fuseflow::detail
