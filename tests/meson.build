@@ -22,12 +22,12 @@ doctest_dep = declare_dependency(
   link_with: static_library('doctest_main', 'main.cpp', override_options: strict + ['optimization=0']),
 )
 
-support_sources = []
-foreach name : support
-  support_sources += files('support' / name + '.cpp')
-endforeach
 test_deps = [doctest_dep, fuseflow_prebuilt_dep, xtensor_dep]
-support_library = static_library('support', support_sources, dependencies: test_deps, override_options: strict)
+support_libraries = []
+foreach name : support
+  support_libraries += static_library(name, 'support' / name + '.cpp',
+    dependencies: test_deps, override_options: strict)
+endforeach
 
 foreach layer, topics : layers
   sources = []
@@ -37,7 +37,7 @@ foreach layer, topics : layers
   if sources.length() > 0
     # link_whole, so that a support file may replace operator new.
     program = executable(layer + '_tests', sources,
-      dependencies: test_deps, link_whole: support_library, override_options: strict)
+      dependencies: test_deps, link_whole: support_libraries, override_options: strict)
     test(layer, program, timeout: 300)
   endif
 endforeach

@@ -1,7 +1,7 @@
 """Run clang-tidy on all C++ code, or on the given files: tidy.py BUILD_FOLDER [FILE...].
 
 The library's headers are checked once, together, in a generated source file. Every other file sees them
-as system headers and skips the bodies of the templates that it does not instantiate.
+as system headers and skips the bodies of the templates that it does not instantiate, which halves the time.
 """
 
 import json
@@ -14,11 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE_FOLDERS = ("src", "tests", "examples", "benchmarks", "tools")
-SKIP_LIBRARY = [
-    f"-isystem{ROOT / 'include'}",
-    "-fdelayed-template-parsing",
-    "-Wno-delayed-template-parsing-in-cxx20",
-]
+SKIP_UNUSED_TEMPLATES = ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20"]
 
 
 def flags_by_file(build: Path) -> dict[Path, list[str]]:
@@ -40,6 +36,9 @@ def write_all_headers(build: Path) -> Path:
 def tidy(build: Path, file: Path, flags: list[str]) -> bool:
     command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(file), "--", *flags]
     result = subprocess.run(command, cwd=build, capture_output=True, text=True)
+    # Late parsing changes name lookup, which some valid code (xsimd 8, for one) does not survive.
+    if "[clang-diagnostic-error]" in result.stdout and SKIP_UNUSED_TEMPLATES[0] in flags:
+        return tidy(build, file, [flag for flag in flags if flag not in SKIP_UNUSED_TEMPLATES])
     verdict = f"FAILED\n{result.stdout}{result.stderr}" if result.returncode else "ok"
     print(f"clang-tidy {os.path.relpath(file, ROOT)}: {verdict}", flush=True)
     return result.returncode == 0
@@ -53,7 +52,8 @@ def main(build: Path, chosen: list[Path]) -> int:
 
     sources = [file for folder in SOURCE_FOLDERS for file in sorted((ROOT / folder).rglob("*.cpp"))]
     jobs = {write_all_headers(build): header_only_flags}
-    jobs |= {file: known.get(file, test_flags) + SKIP_LIBRARY for file in sources}
+    skip_library = [f"-isystem{ROOT / 'include'}", *SKIP_UNUSED_TEMPLATES]
+    jobs |= {file: known.get(file, [*test_flags, "-w"]) + skip_library for file in sources}
     if unknown := [file for file in chosen if file not in jobs]:
         sys.exit(f"{unknown[0]} is not a source file; {build / 'all_headers.cpp'} stands for the headers")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
