@@ -3,7 +3,12 @@
 // A symbolic operand names its builder, which has
 //   emit<Signature, Shape>(naming, parameters, operands...)          the op's result
 //   emit_each<Signature, Shape>(count, naming, parameters, operand)  the results of an op that has several
+//   emit_list<Signature, Shape>(naming, parameters, span)            the result of an op on a run-time list
 //   scope(naming, operands...)  a guard that groups the parts of an op, with `naming()` for the last one
+//
+// The results of `emit_each` are a function from an output's number to that output. The Signature of
+// `emit_list` has one operand type, which all share. A graph's builder also has
+//   offer(result, patterns)  the result as a plain Tensor, once its graph knows of the compiled patterns
 #pragma once
 
 #include <array>

@@ -23,9 +23,9 @@ namespace fuseflow::detail {
 
 enum class OpKind : std::uint8_t {
   Map,        ///< Elementwise, with broadcasting: `apply(packs...)`.
-  Reduce,     ///< Folds some axes away: a `Reducer`.
+  Reduce,     ///< Folds some axes away: see kernel/reduce.hpp.
   View,       ///< Only changes strides: `restride(args, layout)`.
-  Call,       ///< Has loops of its own: `run<Ts...>(call)`.
+  Call,       ///< Has loops of its own: `Fault run<Result, Operands...>(call)`.
   Composite,  ///< One node that stands for several ops: `compose(operands...)`.
   Forward,    ///< Passes its first input on.
   Constant,   ///< Yields its "value" attribute.

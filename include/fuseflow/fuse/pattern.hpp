@@ -1,0 +1,76 @@
+// Expressions as constant data, for a planner that is not a template.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "fuseflow/kernel/compile.hpp"
+
+namespace fuseflow::detail {
+
+/// One step of a Pattern or a Recipe. The last step is the result.
+struct Term {
+  OpKind kind;  ///< Input for an argument, Constant for a scalar literal, or else the op's.
+  DType dtype;
+
+  int argument = 0;        ///< For an Input: its number.
+  bool uniform = false;    ///< For an Input: whether it must have rank 0.
+  std::uint64_t bits = 0;  ///< For a Constant, as `to_bits` gives them.
+
+  const OpDef* def = nullptr;
+  std::span<const int> operands = {};  ///< Positions of earlier terms.
+
+  // Only in a Recipe. A Pattern's reduction takes its axes from the node that it matches.
+  const Kernel* kernel = nullptr;
+  std::span<const Dims> parameters = {};
+  int output = 0;
+};
+
+/// A Program with one result: where the same ops are found in a graph, its kernel can stand for them.
+struct Pattern {
+  std::span<const Term> terms;
+  const Kernel* kernel;
+};
+
+/// The ops that a Composite stands for, and compiled groups of them.
+struct Recipe {
+  std::span<const Term> terms;
+  std::span<const Pattern> patterns;
+};
+
+template <int... Operands>
+inline constexpr std::array<int, sizeof...(Operands)> operand_list{Operands...};
+
+template <class T, int Index, bool Uniform>
+constexpr Term term_of(Argument<T, Index, Uniform> /*step*/) {
+  return {.kind = OpKind::Input, .dtype = dtype_of<T>, .argument = Index, .uniform = Uniform};
+}
+
+template <class T, std::uint64_t Bits>
+constexpr Term term_of(Literal<T, Bits> /*step*/) {
+  return {.kind = OpKind::Constant, .dtype = dtype_of<T>, .bits = Bits};
+}
+
+template <class Sig, int... Operands>
+constexpr Term term_of(Step<Sig, Operands...> /*step*/) {
+  return {.kind = Sig::op::kind,
+          .dtype = dtype_of<typename Sig::result>,
+          .def = &op_def<typename Sig::op>,
+          .operands = operand_list<Operands...>};
+}
+
+template <class P>
+inline constexpr auto terms_of = nullptr;
+
+template <class Results, class... Steps>
+inline constexpr auto terms_of<Program<Results, Steps...>> = std::array{term_of(Steps{})...};
+
+inline namespace FUSEFLOW_ISA {
+
+/// The Pattern of a Program whose one result is its last step.
+template <class P>
+inline constexpr Pattern pattern_of{terms_of<P>, &program_kernel<P>};
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail

@@ -1,0 +1,59 @@
+// What `fuse` and Session both ask of the kernel layer: pieces of compiled code, connected by values.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "fuseflow/kernel/kernel.hpp"
+
+namespace fuseflow::detail {
+
+enum class Role : std::uint8_t {
+  Temporary,  ///< Made by a piece. It gets memory only if it has to be stored.
+  Input,      ///< In the caller's memory.
+  Output,     ///< Made by a piece, in the caller's memory. Later pieces may read it.
+};
+
+struct Value {
+  DType dtype{};
+  Role role = Role::Temporary;
+  Dims shape;
+
+  // For an Input or an Output. An Output may overlap Inputs, whose old elements every piece then sees.
+  std::byte* data = nullptr;
+  Dims strides;  ///< In elements.
+};
+
+/// One op, or several that were compiled into one kernel. Its shapes have been checked.
+struct Piece {
+  static constexpr int unused = -1;
+
+  /// Map, Reduce, Call, View, or Forward, which copies its input if its output is an Output.
+  OpKind kind = OpKind::Forward;
+  const Kernel* kernel = nullptr;  ///< For a Map, Reduce or Call.
+
+  /// Indices of values. A Map's outputs all have one shape, to which its inputs broadcast, and some of
+  /// either may be `unused`. A Reduce folds the broadcast of its inputs. The rest have one output.
+  std::span<const int> inputs;
+  std::span<const int> outputs;
+
+  const OpDef* def = nullptr;        ///< For a Reduce or a View.
+  std::span<const Dims> parameters;  ///< Those of `def`, or of a Call's op.
+  int output = 0;                    ///< Which of a View op's results this is.
+  std::uint64_t draw = 0;            ///< Passed on to a Call, and read anew on each run.
+};
+
+/// Each piece comes after those that make its inputs, and leads to some Output.
+struct Job {
+  std::span<const Value> values;
+  std::span<const Piece> pieces;
+
+  /// Whether to compute a value again where storing it would take memory from the heap.
+  bool frugal = false;
+
+  /// Whether pieces may share a loop nest. If not, every value is stored.
+  bool fuses = true;
+};
+
+}  // namespace fuseflow::detail

@@ -1,0 +1,76 @@
+// Compiled code with its types erased: all that the loop nests know of an op or a fused expression.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "fuseflow/core/op.hpp"
+#include "fuseflow/core/view.hpp"
+#include "fuseflow/kernel/workers.hpp"
+
+namespace fuseflow::detail {
+
+/// The most operands, results included, that one elementwise or reducing kernel takes.
+inline constexpr int max_kernel_operands = 64;
+
+/// The most bytes of one operand that a kernel reads at a time, on any instruction set.
+inline constexpr int max_bundle_bytes = 256;
+
+/// One operand of a tile: rows of adjacent elements.
+struct Strip {
+  std::byte* data;
+  std::int64_t row_bytes;
+
+  /// 1, or 0 where a row stands for one value: it then holds that value `max_bundle_bytes` over, or
+  /// once for each column if that is less.
+  std::int64_t advances;
+};
+
+/// A rectangle of work. A result may lie exactly where an argument does.
+struct Tile {
+  const Strip* operands;  ///< The arguments, then the results.
+  std::int64_t rows;
+  std::int64_t columns;
+  bool streams = false;       ///< Whether results should bypass the cache.
+  std::int64_t position = 0;  ///< Where the tile starts on the axis that is reduced.
+};
+
+/// Null, or why some element has no result.
+using Fault = const char*;
+
+/// A reduction, in steps that the loop nest arranges in a fixed tree.
+struct Reduction {
+  Fault (*along)(const Tile&, std::byte* states);   ///< Folds each row into a state.
+  Fault (*across)(const Tile&, std::byte* states);  ///< Folds each column into a state.
+
+  /// Folds each of `later` into the same place of `earlier`.
+  void (*merge)(std::byte* earlier, const std::byte* later, std::int64_t count);
+
+  /// Turns states that each folded `folded` elements into results.
+  void (*finish)(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded);
+
+  int state_bytes;
+};
+
+/// The arguments of an op that has loops of its own. Its shape rule has accepted them.
+struct Call {
+  std::span<const RawView> inputs;  ///< With any strides.
+  RawView output;                   ///< Dense, row-major, not empty, and apart from every input.
+  std::span<const Dims> parameters;
+  std::uint64_t draw = 0;  ///< How often a stateful op has run before.
+  Workers workers;
+};
+
+/// One of `map`, `reduction` and `call` is set.
+struct Kernel {
+  Fault (*map)(const Tile&) = nullptr;
+  const Reduction* reduction = nullptr;
+  Fault (*call)(const Call&) = nullptr;
+
+  std::uint64_t uniform = 0;  ///< A bit for each argument that is one element, which is read only once.
+  int cost = 1;               ///< Roughly, cycles for each register of elements.
+  bool fallible = false;      ///< Whether `map` or `reduction` can return a Fault.
+};
+
+}  // namespace fuseflow::detail

@@ -1,0 +1,97 @@
+// A fused expression as a flat type, in which a shared value appears once:
+//
+//   Program<Results<3>, Argument<float, 0>, Literal<float, bits>, Step<Mul, 0, 1>, Step<Add, 2, 2>>
+//
+// Steps refer to earlier ones by position. All are elementwise, except that the last may be a reduction.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "fuseflow/core/op.hpp"
+
+namespace fuseflow::detail {
+
+template <class T>
+using BitsOf = std::conditional_t<sizeof(T) == 8, std::uint64_t,
+                                  std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint8_t>>;
+
+template <class T>
+constexpr std::uint64_t to_bits(T value) {
+  return __builtin_bit_cast(BitsOf<T>, value);
+}
+
+template <class T>
+constexpr T from_bits(std::uint64_t bits) {
+  return __builtin_bit_cast(T, static_cast<BitsOf<T>>(bits));
+}
+
+struct Leaf {
+  static constexpr int cost = 0;
+  static constexpr bool fallible = false;
+  static constexpr bool reduces = false;
+};
+
+/// The kernel's argument number `Index`. A uniform one always has a single element.
+template <class T, int Index, bool Uniform = false>
+struct Argument : Leaf {
+  using type = T;
+  static constexpr int arguments = 1;
+  static constexpr std::uint64_t uniform = std::uint64_t{Uniform} << Index;
+};
+
+template <class T, std::uint64_t Bits>
+struct Literal : Leaf {
+  using type = T;
+  static constexpr int arguments = 0;
+  static constexpr std::uint64_t uniform = 0;
+};
+
+template <class Sig>
+inline constexpr bool is_fallible = false;
+
+template <class Op, class Result, class First, class... Rest>
+  requires(Op::kind == OpKind::Map)
+inline constexpr bool is_fallible<Signature<Op, Result, First, Rest...>> = Op::template fallible<First>;
+
+/// An op, given as a Signature, on the results of earlier steps.
+template <class Sig, int... Operands>
+struct Step {
+  using type = typename Sig::result;
+  using op = typename Sig::op;
+  static constexpr int arguments = 0;
+  static constexpr std::uint64_t uniform = 0;
+  static constexpr int cost = op::costly ? 12 : 1;
+  static constexpr bool fallible = is_fallible<Sig>;
+  static constexpr bool reduces = op::kind == OpKind::Reduce;
+};
+
+template <int... Steps>
+struct Results {};
+
+/// Each argument number from 0 up appears once.
+template <class Results, class... Steps>
+struct Program {
+  static constexpr int arguments = (Steps::arguments + ...);
+  static constexpr std::uint64_t uniform = (Steps::uniform | ...);
+  static constexpr int cost = (Steps::cost + ...);
+  static constexpr bool fallible = (Steps::fallible || ...);
+  static constexpr bool reduces = (Steps::reduces || ...);
+};
+
+template <class Sig, class Positions = std::make_integer_sequence<int, Sig::arity>>
+struct SingleOp;
+
+template <class Op, class Result, class... Operands, int... Index>
+struct SingleOp<Signature<Op, Result, Operands...>, std::integer_sequence<int, Index...>> {
+  using type = Program<Results<sizeof...(Index)>, Argument<Operands, Index>...,
+                       Step<Signature<Op, Result, Operands...>, Index...>>;
+};
+
+/// The program of one Map or Reduce op.
+template <class Sig>
+using ProgramOf = typename SingleOp<Sig>::type;
+
+}  // namespace fuseflow::detail

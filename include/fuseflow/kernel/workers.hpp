@@ -1,0 +1,71 @@
+// The threads that a kernel may split its work across.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+
+#include "fuseflow/core/config.hpp"
+
+namespace fuseflow {
+
+/// A borrowed reference to the body of a parallel loop. It never throws.
+class Task {
+ public:
+  template <class Body>
+    requires(!std::same_as<Body, Task>)
+  explicit Task(const Body& body) noexcept
+      : body_(&body), call_([](const void* self, std::int64_t i) { (*static_cast<const Body*>(self))(i); }) {}
+
+  void operator()(std::int64_t index) const noexcept { call_(body_, index); }
+
+ private:
+  const void* body_;
+  void (*call_)(const void*, std::int64_t);
+};
+
+/// ThreadPool, or a user's own threads: `parallel_for(count, task)` calls `task(i)` once for each i
+/// below `count`, in any order and on any threads, and returns when all the calls have.
+template <class P>
+concept Pool = requires(P& pool, std::int64_t count, Task task) {
+  { pool.threads() } -> std::convertible_to<int>;
+  pool.parallel_for(count, task);
+};
+
+namespace detail {
+
+/// A borrowed Pool of any type. By default, only the calling thread.
+class Workers {
+ public:
+  constexpr Workers() = default;
+
+  template <Pool P>
+    requires(!std::same_as<P, Workers>)
+  explicit Workers(P& pool) noexcept
+      : pool_(const_cast<void*>(static_cast<const void*>(&pool))),
+        run_([](void* self, std::int64_t count, Task task) { static_cast<P*>(self)->parallel_for(count, task); }),
+        threads_(static_cast<int>(pool.threads())) {}
+
+  constexpr int threads() const noexcept { return threads_; }
+
+  /// How many tasks repay their cost on work of about `cycles` processor cycles: 1 keeps it on this thread.
+  constexpr std::int64_t tasks_for(double cycles) const noexcept {
+    constexpr double cycles_per_task = 60'000;  // Several times the cost of waking a thread.
+    constexpr double tasks_per_thread = 4;      // Evens out threads that start late.
+    if (threads_ <= 1 || cycles < 2 * cycles_per_task) return 1;
+    return static_cast<std::int64_t>(lesser(cycles / cycles_per_task, tasks_per_thread * threads_));
+  }
+
+  template <class Body>
+  void parallel_for(std::int64_t count, const Body& body) const {
+    if (count > 1 && threads_ > 1) return run_(pool_, count, Task(body));
+    for (std::int64_t index = 0; index < count; ++index) body(index);
+  }
+
+ private:
+  void* pool_ = nullptr;
+  void (*run_)(void*, std::int64_t, Task) = nullptr;
+  int threads_ = 1;
+};
+
+}  // namespace detail
+}  // namespace fuseflow
