@@ -51,4 +51,13 @@ constexpr auto map(OpOptions options, const Xs&... operands) {
   return map<Op>(Naming{options.name, Op::type}, operands...);
 }
 
+/// The assignment in `x += y` and its like.
+template <class X, class Value>
+constexpr X& rebind(X& x, const Value& value) {
+  constexpr bool assignable = std::is_assignable_v<X&, const Value&>;
+  static_assert(assignable, "fuseflow: the result does not have the left operand's type; give it a new name");
+  if constexpr (assignable) x = value;
+  return x;
+}
+
 }  // namespace fuseflow::detail
