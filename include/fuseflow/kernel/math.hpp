@@ -1,0 +1,248 @@
+// Exact functions of Packs: those that are an instruction or a few on most machines.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "fuseflow/kernel/pack.hpp"
+
+#if defined(__aarch64__) && !defined(__CUDACC__)
+#include <arm_neon.h>
+#define FUSEFLOW_ARM64 1
+#else
+#define FUSEFLOW_ARM64 0
+#endif
+
+// The x86 intrinsic of this name that works on a whole register.
+#if FUSEFLOW_REGISTER_BYTES == 64
+#define FUSEFLOW_INTRINSIC(name) _mm512_##name
+#elif FUSEFLOW_REGISTER_BYTES == 32
+#define FUSEFLOW_INTRINSIC(name) _mm256_##name
+#else
+#define FUSEFLOW_INTRINSIC(name) _mm_##name
+#endif
+
+namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
+
+/// A Pack that fills a register. Intrinsics take only these, so narrower Packs are widened for them.
+template <class T>
+using Register = Pack<T, full_lanes<T>>;
+
+template <class T>
+inline constexpr bool is_float = std::is_same_v<T, float>;
+
+template <class T>
+inline constexpr T infinity = std::numeric_limits<T>::infinity();
+
+template <class T>
+inline constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;
+
+template <class T, int N, int... Lane>
+FUSEFLOW_INLINE Pack<T, sizeof...(Lane)> cycle_lanes(Pack<T, N> x, std::integer_sequence<int, Lane...>) {
+  using Cycled = Pack<T, sizeof...(Lane)>;
+  return Cycled(typename Cycled::Vector{x.v[Lane % N]...});
+}
+
+/// The first `Lanes` lanes, repeated if there are too few.
+template <int Lanes, class T, int N>
+FUSEFLOW_INLINE Pack<T, Lanes> resized(Pack<T, N> x) {
+  if constexpr (Lanes == N) {
+    return x;
+  } else {
+    return cycle_lanes(x, std::make_integer_sequence<int, Lanes>{});
+  }
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Register<T> widened(Pack<T, N> x) {
+  return resized<full_lanes<T>>(x);
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<SignedOfSize<sizeof(T)>, N> bits_of(Pack<T, N> x) {
+  return reinterpret<SignedOfSize<sizeof(T)>>(x);
+}
+
+/// `a * b + c`, rounded once where the machine can.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_fma(Pack<T, N> a, std::type_identity_t<Pack<T, N>> b,
+                                    std::type_identity_t<Pack<T, N>> c) {
+  if constexpr (N != full_lanes<T>) {
+    return resized<N>(pack_fma(widened(a), widened(b), widened(c)));
+#if FUSEFLOW_X86 && (defined(__FMA__) || FUSEFLOW_REGISTER_BYTES == 64)
+  } else if constexpr (is_float<T>) {
+    return Pack<T, N>(FUSEFLOW_INTRINSIC(fmadd_ps)(a.v, b.v, c.v));
+  } else {
+    return Pack<T, N>(FUSEFLOW_INTRINSIC(fmadd_pd)(a.v, b.v, c.v));
+#elif FUSEFLOW_ARM64
+  } else if constexpr (is_float<T>) {
+    return Pack<T, N>(vfmaq_f32(c.v, a.v, b.v));
+  } else {
+    return Pack<T, N>(vfmaq_f64(c.v, a.v, b.v));
+#else
+  } else {
+    return a * b + c;
+#endif
+  }
+}
+
+/// `x`, raised to `bound`. One instruction: a NaN in `x` stays, but one in `bound` is ignored.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> at_least(Pack<T, N> x, std::type_identity_t<Pack<T, N>> bound) {
+#if FUSEFLOW_X86
+  if constexpr (Real<T> && N != full_lanes<T>) {
+    return resized<N>(at_least(widened(x), widened(bound)));
+  } else if constexpr (is_float<T>) {
+    return Pack<T, N>(FUSEFLOW_INTRINSIC(max_ps)(bound.v, x.v));
+  } else if constexpr (Real<T>) {
+    return Pack<T, N>(FUSEFLOW_INTRINSIC(max_pd)(bound.v, x.v));
+  }
+#endif
+  const auto a = bound.v, b = x.v;  // g++ spots a maximum only on plain variables.
+  return Pack<T, N>(a > b ? a : b);
+}
+
+/// `x`, lowered to `bound`, likewise.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> at_most(Pack<T, N> x, std::type_identity_t<Pack<T, N>> bound) {
+#if FUSEFLOW_X86
+  if constexpr (Real<T> && N != full_lanes<T>) {
+    return resized<N>(at_most(widened(x), widened(bound)));
+  } else if constexpr (is_float<T>) {
+    return Pack<T, N>(FUSEFLOW_INTRINSIC(min_ps)(bound.v, x.v));
+  } else if constexpr (Real<T>) {
+    return Pack<T, N>(FUSEFLOW_INTRINSIC(min_pd)(bound.v, x.v));
+  }
+#endif
+  const auto a = bound.v, b = x.v;
+  return Pack<T, N>(a < b ? a : b);
+}
+
+/// `result`, but NaN where `source` is. It costs nothing if `source` is a literal.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> with_nans_of(Pack<T, N> source, Pack<T, N> result) {
+  if constexpr (!Real<T>) {
+    return result;
+  } else if constexpr (register_bytes == 64) {
+    return Pack<T, N>(source.v == source.v ? result.v : source.v);
+  } else {
+    // All ones is a NaN, and an `or` is cheaper than a blend.
+    using Bits = decltype(bits_of(result));
+    return reinterpret<T>(bits_of(result) | __builtin_bit_cast(Bits, source.v != source.v));
+  }
+}
+
+/// The greater of each pair, or NaN if either is. A running maximum goes first, for the shorter latency.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_max(Pack<T, N> a, std::type_identity_t<Pack<T, N>> b) {
+  return with_nans_of(b, at_least(a, b));
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_min(Pack<T, N> a, std::type_identity_t<Pack<T, N>> b) {
+  return with_nans_of(b, at_most(a, b));
+}
+
+/// The lowest integer wraps to itself.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_abs(Pack<T, N> x) {
+  if constexpr (Real<T>) {
+    return reinterpret<T>(bits_of(x) & ~bits_of(Pack<T, N>(-0.0)));
+  } else {
+    return at_least(x, std::is_signed_v<T> ? -x : x);
+  }
+}
+
+/// `x`, negated where the sign bit of `sign` is set.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> times_sign(Pack<T, N> x, Pack<T, N> sign) {
+  return reinterpret<T>(bits_of(x) ^ (bits_of(sign) & bits_of(Pack<T, N>(-0.0))));
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_sqrt(Pack<T, N> x) {
+  if constexpr (N != full_lanes<T>) {
+    return resized<N>(pack_sqrt(widened(x)));
+#if FUSEFLOW_X86
+  } else if constexpr (is_float<T>) {
+    return Pack<T, N>(FUSEFLOW_INTRINSIC(sqrt_ps)(x.v));
+  } else {
+    return Pack<T, N>(FUSEFLOW_INTRINSIC(sqrt_pd)(x.v));
+#elif FUSEFLOW_ARM64
+  } else if constexpr (is_float<T>) {
+    return Pack<T, N>(vsqrtq_f32(x.v));
+  } else {
+    return Pack<T, N>(vsqrtq_f64(x.v));
+#else
+  } else {
+    return each_lane([](T lane) { return static_cast<T>(__builtin_sqrt(lane)); }, x);
+#endif
+  }
+}
+
+/// Stops -ffast-math from cancelling a rounding step against the next operation.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> as_rounded(Pack<T, N> x) {
+#if (defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)) && FUSEFLOW_X86
+  asm("" : "+v"(x.v));
+#elif defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
+  asm("" : "+m"(x.v));
+#endif
+  return x;
+}
+
+/// The numbers are those of x86's rounding instructions.
+enum class Rounding : std::uint8_t { HalfToEven = 0, Down = 1, Up = 2, TowardZero = 3 };
+
+template <Rounding Mode, class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_round(Pack<T, N> x) {
+  [[maybe_unused]] constexpr int quietly = static_cast<int>(Mode) | 8;
+  if constexpr (N != full_lanes<T>) {
+    return resized<N>(pack_round<Mode>(widened(x)));
+#if FUSEFLOW_REGISTER_BYTES == 64
+  } else if constexpr (is_float<T>) {
+    return Pack<T, N>(_mm512_maskz_roundscale_ps(0xffff, x.v, quietly));
+  } else {
+    return Pack<T, N>(_mm512_maskz_roundscale_pd(0xff, x.v, quietly));
+#elif FUSEFLOW_X86 && defined(__AVX__)
+  } else if constexpr (is_float<T>) {
+    return Pack<T, N>(FUSEFLOW_INTRINSIC(round_ps)(x.v, quietly));
+  } else {
+    return Pack<T, N>(FUSEFLOW_INTRINSIC(round_pd)(x.v, quietly));
+#else
+  } else {
+    constexpr T whole = 1 / std::numeric_limits<T>::epsilon();  // From here up, there are no fractions.
+    const auto size = pack_abs(x);
+    auto rounded = choose(size < whole, as_rounded(size + whole) - whole, size);
+    if constexpr (Mode == Rounding::TowardZero) rounded = rounded - convert<T>(rounded > size);
+    rounded = times_sign(rounded, x);
+    if constexpr (Mode == Rounding::Down) rounded = rounded - convert<T>(rounded > x);
+    if constexpr (Mode == Rounding::Up) rounded = rounded + convert<T>(rounded < x);
+    return Mode == Rounding::Up ? times_sign(pack_abs(rounded), x) : rounded;
+#endif
+  }
+}
+
+/// Integer division toward zero that never traps: the lowest value over -1 wraps, and x / 0 is x.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_quotient(Pack<T, N> x, Pack<T, N> y) {
+  if constexpr (std::is_signed_v<T>) {
+    x = choose(y == -1, -x, x);
+    y = choose(y == -1, Pack<T, N>(1), y);
+  }
+  y = choose(y == 0, Pack<T, N>(1), y);
+  if constexpr (sizeof(T) == 4) {
+    // No machine divides vectors of integers, but doubles hold these exactly.
+    using Doubles = typename VectorOf<double, N>::type;
+    const Doubles ratio = __builtin_convertvector(x.v, Doubles) / __builtin_convertvector(y.v, Doubles);
+    return Pack<T, N>(__builtin_convertvector(ratio, typename Pack<T, N>::Vector));
+  } else {
+    return x / y;
+  }
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail

@@ -1,0 +1,300 @@
+// Comparisons, logic, bitwise ops and selection.
+#pragma once
+
+#include <string_view>
+#include <type_traits>
+
+#include "fuseflow/kernel/math.hpp"
+#include "fuseflow/ops/elementwise.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+template <class Base>
+struct Predicate : Base {
+  template <class...>
+  using Output = bool;
+};
+
+struct LogicalOp : MapOp {
+  template <class T>
+  static constexpr bool accepts = std::is_same_v<T, bool>;
+};
+
+struct BitwiseOp : MapOp {
+  template <class T>
+  static constexpr bool accepts = Integer<T>;
+};
+
+struct EqualOp : Predicate<MapOp> {
+  static constexpr std::string_view type = "Equal";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x == y; }
+};
+
+struct NotEqualOp : Predicate<MapOp> {
+  static constexpr std::string_view type = "NotEqual";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x != y; }
+};
+
+struct LessOp : Predicate<NumberOp> {
+  static constexpr std::string_view type = "Less";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x < y; }
+};
+
+struct LessEqualOp : Predicate<NumberOp> {
+  static constexpr std::string_view type = "LessEqual";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x <= y; }
+};
+
+struct GreaterOp : Predicate<NumberOp> {
+  static constexpr std::string_view type = "Greater";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x > y; }
+};
+
+struct GreaterEqualOp : Predicate<NumberOp> {
+  static constexpr std::string_view type = "GreaterEqual";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x >= y; }
+};
+
+struct IsNanOp : Predicate<RealOp> {
+  static constexpr std::string_view type = "IsNan";
+  FUSEFLOW_INLINE static auto apply(auto x) { return x != x; }
+};
+
+struct IsInfOp : Predicate<RealOp> {
+  static constexpr std::string_view type = "IsInf";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_abs(x) == infinity<double>; }
+};
+
+struct IsFiniteOp : Predicate<RealOp> {
+  static constexpr std::string_view type = "IsFinite";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_abs(x) < infinity<double>; }
+};
+
+struct LogicalAndOp : LogicalOp {
+  static constexpr std::string_view type = "LogicalAnd";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x & y; }
+};
+
+struct LogicalOrOp : LogicalOp {
+  static constexpr std::string_view type = "LogicalOr";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x | y; }
+};
+
+struct LogicalNotOp : LogicalOp {
+  static constexpr std::string_view type = "LogicalNot";
+  FUSEFLOW_INLINE static auto apply(auto x) { return ~x; }
+};
+
+struct BitwiseAndOp : BitwiseOp {
+  static constexpr std::string_view type = "BitwiseAnd";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x & y; }
+};
+
+struct BitwiseOrOp : BitwiseOp {
+  static constexpr std::string_view type = "BitwiseOr";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x | y; }
+};
+
+struct BitwiseXorOp : BitwiseOp {
+  static constexpr std::string_view type = "BitwiseXor";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x ^ y; }
+};
+
+struct InvertOp : BitwiseOp {
+  static constexpr std::string_view type = "Invert";
+  FUSEFLOW_INLINE static auto apply(auto x) { return ~x; }
+};
+
+struct SelectOp : MapOp {
+  static constexpr std::string_view type = "Select";
+
+  template <class Condition, class T, class...>
+  using Output = T;
+
+  FUSEFLOW_INLINE static auto apply(auto condition, auto x, auto y) { return choose(condition, x, y); }
+};
+
+/// The op behind an operator that is logical on bool and bitwise on integers.
+template <class Logical, class Bitwise, class... Xs>
+using LogicalOrBitwise =
+    std::conditional_t<std::is_same_v<dtype_t<FirstSymbolic<Xs...>>, bool>, Logical, Bitwise>;
+
+template <class T, class Condition, class X, class Y>
+constexpr auto select_as(OpOptions options, const Condition& condition, const X& x, const Y& y) {
+  static_assert(shapes_fit<SelectOp, Known<>, Condition, X, Y>,
+                "fuseflow: the operands' shapes do not broadcast");
+  return build<SelectOp>({options.name, SelectOp::type}, condition, adopted<T>(x), adopted<T>(y));
+}
+
+}  // namespace detail
+
+/// Comparisons give bool. All but `not_equal` are false where an operand is NaN.
+template <class X, detail::Operands<X> Y>
+constexpr auto equal(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::EqualOp>(options, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto not_equal(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::NotEqualOp>(options, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto less(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::LessOp>(options, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto less_equal(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::LessEqualOp>(options, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto greater(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::GreaterOp>(options, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto greater_equal(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::GreaterEqualOp>(options, x, y);
+}
+
+constexpr auto is_nan(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::IsNanOp>(options, x);
+}
+
+constexpr auto is_inf(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::IsInfOp>(options, x);
+}
+
+constexpr auto is_finite(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::IsFiniteOp>(options, x);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto logical_and(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::LogicalAndOp>(options, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto logical_or(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::LogicalOrOp>(options, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto logical_xor(const X& x, const Y& y, OpOptions options = {}) {
+  static_assert(std::is_same_v<dtype_t<detail::FirstSymbolic<X, Y>>, bool>,
+                "fuseflow: this op is not defined for this dtype");
+  return detail::map<detail::NotEqualOp>({options.name, "LogicalXor"}, x, y);
+}
+
+constexpr auto logical_not(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::LogicalNotOp>(options, x);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto bitwise_and(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::BitwiseAndOp>(options, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto bitwise_or(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::BitwiseOrOp>(options, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto bitwise_xor(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::BitwiseXorOp>(options, x, y);
+}
+
+/// Flips every bit of an integer.
+constexpr auto invert(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::InvertOp>(options, x);
+}
+
+/// `x` where `condition` holds and `y` elsewhere. All three broadcast, and both branches are computed.
+/// Two literal branches have their common C++ type: `where(c, 1.f, 0)` is float32.
+template <Symbolic Condition, detail::Operand X, detail::Operand Y>
+constexpr auto where(const Condition& condition, const X& x, const Y& y, OpOptions options = {}) {
+  constexpr bool is_boolean = std::is_same_v<dtype_t<Condition>, bool>;
+  static_assert(is_boolean, "fuseflow: the condition of where must be bool; compare it, or use cast<bool>()");
+  if constexpr (!is_boolean) {
+    return condition;
+  } else if constexpr (!detail::Operands<X, Y>) {
+    using T = std::common_type_t<X, Y>;
+    static_assert(Element<T>, "fuseflow: the literal branches of where have a type that is not a dtype");
+    return detail::select_as<std::conditional_t<Element<T>, T, double>>(options, condition, x, y);
+  } else if constexpr (!detail::check_dtypes<detail::SelectOp, X, Y>()) {
+    return detail::first_symbolic(x, y);
+  } else {
+    return detail::select_as<dtype_t<detail::FirstSymbolic<X, Y>>>(options, condition, x, y);
+  }
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator<(const X& x, const Y& y) {
+  return less(x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator<=(const X& x, const Y& y) {
+  return less_equal(x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator>(const X& x, const Y& y) {
+  return greater(x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator>=(const X& x, const Y& y) {
+  return greater_equal(x, y);
+}
+
+/// It could mean the handles or the elements: write `x.id() == y.id()` or `equal(x, y)`.
+template <class X, detail::Operands<X> Y>
+bool operator==(const X& x, const Y& y) = delete;
+
+template <class X, detail::Operands<X> Y>
+bool operator!=(const X& x, const Y& y) = delete;
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator&(const X& x, const Y& y) {
+  using Op = detail::LogicalOrBitwise<detail::LogicalAndOp, detail::BitwiseAndOp, X, Y>;
+  return detail::map<Op>({{}, "and"}, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator|(const X& x, const Y& y) {
+  using Op = detail::LogicalOrBitwise<detail::LogicalOrOp, detail::BitwiseOrOp, X, Y>;
+  return detail::map<Op>({{}, "or"}, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator^(const X& x, const Y& y) {
+  using Op = detail::LogicalOrBitwise<detail::NotEqualOp, detail::BitwiseXorOp, X, Y>;
+  return detail::map<Op>({{}, "xor"}, x, y);
+}
+
+template <Symbolic X>
+constexpr auto operator~(const X& x) {
+  return detail::map<detail::LogicalOrBitwise<detail::LogicalNotOp, detail::InvertOp, X>>(OpOptions{}, x);
+}
+
+template <Symbolic X, detail::Operand Y>
+constexpr X& operator&=(X& x, const Y& y) {
+  return detail::rebind(x, x & y);
+}
+
+template <Symbolic X, detail::Operand Y>
+constexpr X& operator|=(X& x, const Y& y) {
+  return detail::rebind(x, x | y);
+}
+
+template <Symbolic X, detail::Operand Y>
+constexpr X& operator^=(X& x, const Y& y) {
+  return detail::rebind(x, x ^ y);
+}
+
+}  // namespace fuseflow
