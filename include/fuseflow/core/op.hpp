@@ -38,7 +38,7 @@ enum class OpKind : std::uint8_t {
 /// An integer argument of an op, and where TensorFlow's node keeps it. Its value is always a Dims: a
 /// scalar or a flag has one entry, and an unknown rank means that the value is not known yet.
 struct Parameter {
-  enum class Form : std::uint8_t { ListInput, ScalarInput, BoolAttr, IntAttr };
+  enum class Form : std::uint8_t { ListInput, ScalarInput, BoolAttr, IntAttr, ListAttr };
   static constexpr int after_operands = -1;
 
   constexpr bool is_input() const { return form == Form::ListInput || form == Form::ScalarInput; }
