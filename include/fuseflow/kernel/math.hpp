@@ -1,4 +1,4 @@
-// Exact functions of Packs: those that are an instruction or a few on most machines.
+// The functions of Packs that take an instruction or a few, and the parts that longer ones share.
 #pragma once
 
 #include <cstdint>
@@ -40,19 +40,25 @@ inline constexpr T infinity = std::numeric_limits<T>::infinity();
 template <class T>
 inline constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;
 
-template <class T, int N, int... Lane>
-FUSEFLOW_INLINE Pack<T, sizeof...(Lane)> cycle_lanes(Pack<T, N> x, std::integer_sequence<int, Lane...>) {
-  using Cycled = Pack<T, sizeof...(Lane)>;
-  return Cycled(typename Cycled::Vector{x.v[Lane % N]...});
+/// From here up, T has no fractions.
+template <class T>
+inline constexpr T all_whole = 1 / std::numeric_limits<T>::epsilon();
+
+/// Lanes of `a` followed by `b`, from `First` on, going round again if there are too few.
+template <int First, class T, int N, int... Lane>
+FUSEFLOW_INLINE Pack<T, sizeof...(Lane)> spliced(Pack<T, N> a, Pack<T, N> b,
+                                                 std::integer_sequence<int, Lane...>) {
+  using Spliced = Pack<T, sizeof...(Lane)>;
+  return Spliced(__builtin_shufflevector(a.v, b.v, ((First + Lane) % (2 * N))...));
 }
 
-/// The first `Lanes` lanes, repeated if there are too few.
-template <int Lanes, class T, int N>
+/// `Lanes` lanes from `First` on, repeated if there are too few.
+template <int Lanes, int First = 0, class T, int N>
 FUSEFLOW_INLINE Pack<T, Lanes> resized(Pack<T, N> x) {
   if constexpr (Lanes == N) {
     return x;
   } else {
-    return cycle_lanes(x, std::make_integer_sequence<int, Lanes>{});
+    return spliced<First>(x, x, std::make_integer_sequence<int, Lanes>{});
   }
 }
 
@@ -64,6 +70,12 @@ FUSEFLOW_INLINE Register<T> widened(Pack<T, N> x) {
 template <class T, int N>
 FUSEFLOW_INLINE Pack<SignedOfSize<sizeof(T)>, N> bits_of(Pack<T, N> x) {
   return reinterpret<SignedOfSize<sizeof(T)>>(x);
+}
+
+/// Shifts right, bringing in zeros.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> unsigned_shift(Pack<T, N> x, int bits) {
+  return reinterpret<T>(reinterpret<std::make_unsigned_t<T>>(x) >> bits);
 }
 
 /// `a * b + c`, rounded once where the machine can.
@@ -87,6 +99,17 @@ FUSEFLOW_INLINE Pack<T, N> pack_fma(Pack<T, N> a, std::type_identity_t<Pack<T, N
     return a * b + c;
 #endif
   }
+}
+
+template <class P>
+FUSEFLOW_INLINE P polynomial(P /*x*/, typename P::Element c0) {
+  return c0;
+}
+
+/// `c0 + c1 x + c2 x^2 + ...`
+template <class P, class... Higher>
+FUSEFLOW_INLINE P polynomial(P x, typename P::Element c0, typename P::Element c1, Higher... higher) {
+  return pack_fma(polynomial(x, c1, higher...), x, c0);
 }
 
 /// `x`, raised to `bound`. One instruction: a NaN in `x` stays, but one in `bound` is ignored.
@@ -214,9 +237,8 @@ FUSEFLOW_INLINE Pack<T, N> pack_round(Pack<T, N> x) {
     return Pack<T, N>(FUSEFLOW_INTRINSIC(round_pd)(x.v, quietly));
 #else
   } else {
-    constexpr T whole = 1 / std::numeric_limits<T>::epsilon();  // From here up, there are no fractions.
     const auto size = pack_abs(x);
-    auto rounded = choose(size < whole, as_rounded(size + whole) - whole, size);
+    auto rounded = choose(size < all_whole<T>, as_rounded(size + all_whole<T>) - all_whole<T>, size);
     if constexpr (Mode == Rounding::TowardZero) rounded = rounded - convert<T>(rounded > size);
     rounded = times_sign(rounded, x);
     if constexpr (Mode == Rounding::Down) rounded = rounded - convert<T>(rounded > x);
@@ -224,6 +246,35 @@ FUSEFLOW_INLINE Pack<T, N> pack_round(Pack<T, N> x) {
     return Mode == Rounding::Up ? times_sign(pack_abs(rounded), x) : rounded;
 #endif
   }
+}
+
+template <class T, int N>
+struct Whole {
+  Pack<T, N> value;
+  Pack<SignedOfSize<sizeof(T)>, N> bits;  ///< The low ones hold `value + Bias`.
+};
+
+/// The whole number nearest to `x * factor`, which must be far below `all_whole`. Adding a number that large
+/// rounds it and converts it to an integer at once.
+template <int Bias, class T, int N>
+FUSEFLOW_INLINE Whole<T, N> nearest_whole(Pack<T, N> x, T factor) {
+  constexpr T shift = all_whole<T> * 3 / 2 + Bias;
+  const auto shifted = as_rounded(pack_fma(x, factor, shift));
+  return {as_rounded(shifted - shift), bits_of(shifted)};
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<bool, N> is_positive_normal(Pack<T, N> x) {
+  return (x >= (std::numeric_limits<T>::min)()) & (x < infinity<T>);
+}
+
+/// `f` on Packs of floats, computed on each half of their lanes as doubles.
+template <class F, int N, class... Rest>
+FUSEFLOW_INLINE Pack<float, N> through_doubles(F f, Pack<float, N> first, Rest... rest) {
+  const auto low = f(convert<double>(resized<N / 2>(first)), convert<double>(resized<N / 2>(rest))...);
+  const auto high =
+      f(convert<double>(resized<N / 2, N / 2>(first)), convert<double>(resized<N / 2, N / 2>(rest))...);
+  return spliced<0>(convert<float>(low), convert<float>(high), std::make_integer_sequence<int, N>{});
 }
 
 /// Integer division toward zero that never traps: the lowest value over -1 wraps, and x / 0 is x.

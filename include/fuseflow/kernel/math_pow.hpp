@@ -1,9 +1,10 @@
-// Powers of Packs.
+// Powers and reciprocal square roots of Packs.
 #pragma once
 
 #include <cmath>
+#include <limits>
 
-#include "fuseflow/kernel/math.hpp"
+#include "fuseflow/kernel/math_exp.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
@@ -19,9 +20,75 @@ FUSEFLOW_INLINE Pack<T, N> pack_pow(Pack<T, N> x, Pack<T, N> y) {
   return power;
 }
 
+/// `x^y` for `x >= 0`, to the 33 bits that it takes to round nearly always to the right float.
+struct PowerForFloats {
+  FUSEFLOW_INLINE Register<double> operator()(Register<double> x, Register<double> y) const {
+    const auto [offset, exponent] = binade_of<double>(x);
+    const auto s = offset / (offset + 2);
+    const auto series = polynomial(s * s, 2.8853900818360794, 0.9617966217233793, 0.5770923464376023,
+                                   0.4112062951799086, 0.3483927343243454);
+    const auto log2 = at_most(at_least(y * pack_fma(s, series, exponent), -200), 200);
+    const auto [n, bits] = nearest_whole<exponent_bias<double>>(log2, 1.0);
+    const auto mantissa = polynomial(log2 - n, 1.0, 0.6931471807045508, 0.2402265106655664,
+                                     0.055504103658987725, 0.009618038132826285, 0.0013333935153224926,
+                                     0.00015466756044150228, 1.5196129054995919e-05);
+    return mantissa * reinterpret<double>(bits << fraction_bits<double>);
+  }
+};
+
+FUSEFLOW_INLINE auto float_power(auto x, auto y) {
+  using P = decltype(x);
+  const P size = pack_abs(x);
+  P power = through_doubles(PowerForFloats{}, size, y);
+  if ((~(is_positive_normal(x) & (pack_abs(y) < infinity<float>))).any()) {
+    const auto whole = pack_round<Rounding::HalfToEven>(y) == y;
+    const auto odd = whole & (pack_round<Rounding::HalfToEven>(y * 0.5f) != y * 0.5f);
+    power = choose(odd, times_sign(power, x), power);
+    power =
+        choose((x < 0) & (size < infinity<float>)&~whole, P(std::numeric_limits<float>::quiet_NaN()), power);
+    power = choose((y == 0) | (x == 1) | ((size == 1) & (pack_abs(y) == infinity<float>)), P(1), power);
+  }
+  return power;
+}
+
+/// As `std::pow`. Squares and cubes are products, which is all that is left of it when `y` is a literal.
 template <Real T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_pow(Pack<T, N> x, Pack<T, N> y) {
-  return each_lane([](T base, T exponent) { return std::pow(base, exponent); }, x, y);
+  const auto product = choose(y == 2, x * x, x * x * x);
+  const auto general = (y != 2) & (y != 3);
+  if (!general.any()) return product;
+  if constexpr (is_float<T>) {
+    return choose(general, resized<N>(float_power(widened(x), widened(y))), product);
+  } else {
+    return choose(general, each_lane([](T base, T exponent) { return std::pow(base, exponent); }, x, y),
+                  product);
+  }
+}
+
+/// `1 / sqrt(x)`. For floats on x86, refining the machine's estimate is three times as fast.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_rsqrt(Pack<T, N> given) {
+#if FUSEFLOW_X86
+  if constexpr (is_float<T>) {
+    const auto x = widened(given);
+#if FUSEFLOW_REGISTER_BYTES == 64
+    const Register<T> estimate(_mm512_rsqrt14_ps(x.v));
+    const auto error = pack_fma(-(x * estimate), estimate, 1);
+    // The estimate is exact at zero and infinity, where the error is NaN.
+    return resized<N>(choose(error == error, pack_fma(estimate * error, 0.5f, estimate), estimate));
+#else
+    const Register<T> estimate(FUSEFLOW_INTRINSIC(rsqrt_ps)(x.v));
+    const auto error = pack_fma(-(x * estimate), estimate, 1);
+    const auto refined = pack_fma(estimate * error, polynomial(error, 0.5f, 0.375f), estimate);
+    const auto failed = ~(pack_abs(error) < 1);  // The estimate takes denormals for zero.
+    if (failed.any()) [[unlikely]] {
+      return resized<N>(choose(failed, 1 / pack_sqrt(x), refined));
+    }
+    return resized<N>(refined);
+#endif
+  }
+#endif
+  return 1 / pack_sqrt(given);
 }
 
 }  // namespace FUSEFLOW_ISA

@@ -1,0 +1,214 @@
+// Exponentials and logarithms of Packs, and the functions built on them.
+//
+// Eigen's packet functions mishandle infinities or denormals in one version or another, so these are our
+// own. Each polynomial is a minimax fit, for relative error, on the stated interval. No lane's result
+// depends on the other lanes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "fuseflow/kernel/math.hpp"
+
+namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
+
+template <class T>
+inline constexpr T ln2 = static_cast<T>(0.6931471805599453);
+
+template <class T>
+inline constexpr T log2e = static_cast<T>(1.4426950408889634);
+
+template <class T>
+inline constexpr int exponent_bias = std::numeric_limits<T>::max_exponent - 1;
+
+/// `x - n ln 2` for a whole number `n`. The first part of ln 2 is short, so that its product is exact.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> minus_ln2_times(Pack<T, N> x, Pack<T, N> n) {
+  if constexpr (is_float<T>) {
+    return pack_fma(n, -0x1.7f7d1cp-20f, pack_fma(n, -0x1.62e4p-1f, x));
+  } else {
+    return pack_fma(n, 0x1.8432a1b0e2634p-43, pack_fma(n, -0x1.62e42fefa4p-1, x));
+  }
+}
+
+/// `exp(r) - 1` for `|r| <= ln(2) / 2`.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> expm1_near_zero(Pack<T, N> r) {
+  if constexpr (is_float<T>) {
+    return pack_fma(r * r, polynomial(r, 0.49999997f, 0.16666546f, 0.041667435f, 0.008366272f, 0.0013870691f),
+                    r);
+  } else {
+    return pack_fma(
+        r * r,
+        polynomial(r, 0.5000000000000006, 0.1666666666666664, 0.041666666666575716, 0.008333333333364666,
+                   0.0013888888931630292, 0.00019841269761936874, 2.480150528795761e-05,
+                   2.755737581376654e-06, 2.762602473170531e-07, 2.5062328976237098e-08),
+        r);
+  }
+}
+
+/// `exp(r)` on the same interval.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> exp_near_zero(Pack<T, N> r) {
+  if constexpr (is_float<T>) {
+    return polynomial(r, 1.f, 0.9999997f, 0.49999148f, 0.16667649f, 0.041898247f, 0.008289682f);
+  } else {
+    return expm1_near_zero(r) + 1;
+  }
+}
+
+/// Beyond these, `exp` is zero and infinite.
+template <class T>
+inline constexpr T exp_floor = is_float<T> ? -104 : -746;
+template <class T>
+inline constexpr T exp_ceiling = is_float<T> ? 89 : 710;
+
+/// `exp(x)` between those bounds.
+template <class T>
+FUSEFLOW_INLINE Register<T> bounded_exp(Register<T> x) {
+  const auto [n, bits] = nearest_whole<2 * exponent_bias<T>>(x, log2e<T>);
+  const auto mantissa = exp_near_zero(minus_ln2_times(x, n));
+#if FUSEFLOW_REGISTER_BYTES == 64
+  if constexpr (is_float<T>) {
+    return Register<T>(_mm512_scalef_ps(mantissa.v, n.v));
+  } else {
+    return Register<T>(_mm512_scalef_pd(mantissa.v, n.v));
+  }
+#else
+  // 2^n comes as two factors, since it may itself be out of range.
+  const auto first = unsigned_shift(bits, 1) << fraction_bits<T>;
+  const auto second = (bits << fraction_bits<T>)-first;
+  return as_rounded(mantissa * reinterpret<T>(first)) * reinterpret<T>(second);
+#endif
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_exp(Pack<T, N> x) {
+  return resized<N>(bounded_exp<T>(at_most(at_least(widened(x), exp_floor<T>), exp_ceiling<T>)));
+}
+
+/// `exp(-|x|)`, which cannot overflow.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> decay(Pack<T, N> x) {
+  const auto negated = reinterpret<T>(bits_of(widened(x)) | bits_of(Register<T>(-0.0)));
+  return resized<N>(bounded_exp<T>(at_least(negated, exp_floor<T>)));
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_expm1(Pack<T, N> given) {
+  const auto x = at_most(at_least(widened(given), -40), exp_ceiling<T>);
+  // Half of the result comes first, since 2^n may overflow where the result does not.
+  const auto [n, bits] = nearest_whole<exponent_bias<T> - 1>(x, log2e<T>);
+  const auto half_scale = reinterpret<T>(bits << fraction_bits<T>);
+  const auto excess = expm1_near_zero(minus_ln2_times(x, n));
+  const auto half = pack_fma(half_scale, excess, half_scale - 0.5);
+  return resized<N>(choose(pack_abs(x) < std::numeric_limits<T>::epsilon() / 4, x, half + half));
+}
+
+/// As `t / (t + 2)` with `t = expm1(2 |x|)`, which neither cancels near 0 nor passes 1.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_tanh(Pack<T, N> given) {
+  const auto x = widened(given);
+  const auto size = at_most(pack_abs(x), is_float<T> ? 10 : 20);
+  const auto [n, bits] = nearest_whole<exponent_bias<T>>(size, 2 * log2e<T>);
+  const auto scale = reinterpret<T>(bits << fraction_bits<T>);
+  // One part of ln 2 is enough, as tanh flattens faster than the error grows.
+  const auto excess = expm1_near_zero(pack_fma(n, -ln2<T>, size + size));
+  const auto t = pack_fma(scale, excess, scale - 1);
+  return resized<N>(times_sign(t / (t + 2), x));
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_sigmoid(Pack<T, N> given) {
+  const auto x = widened(given);
+  const auto tail = decay(x);
+  return resized<N>(choose(x < 0, tail, 1) / (tail + 1));
+}
+
+/// A number as `(1 + offset) 2^exponent`, with `offset` in [-1/4, 1/2). For a number that is not positive
+/// and finite, the two still add up to its logarithm.
+template <class T>
+struct Binade {
+  Register<T> offset;
+  Register<T> exponent;
+};
+
+#if FUSEFLOW_REGISTER_BYTES == 64
+
+template <class T>
+FUSEFLOW_INLINE Binade<T> binade_of(Register<T> x) {
+  using P = Register<T>;
+  if constexpr (is_float<T>) {
+    const P mantissa(_mm512_maskz_getmant_ps(0xffff, x.v, _MM_MANT_NORM_p75_1p5, _MM_MANT_SIGN_nan));
+    return {mantissa - 1, P(_mm512_getexp_ps(x.v)) - P(_mm512_getexp_ps(mantissa.v))};
+  } else {
+    const P mantissa(_mm512_maskz_getmant_pd(0xff, x.v, _MM_MANT_NORM_p75_1p5, _MM_MANT_SIGN_nan));
+    return {mantissa - 1, P(_mm512_getexp_pd(x.v)) - P(_mm512_getexp_pd(mantissa.v))};
+  }
+}
+
+#else
+
+template <class T>
+FUSEFLOW_INLINE Binade<T> binade_of_normal(Register<T> x) {
+  using P = Register<T>;
+  const auto lowest = bits_of(P(0.75));
+  const auto bits = bits_of(x) + (bits_of(P(1)) - lowest);
+  const auto mantissa = reinterpret<T>((bits & (bits_of(P((std::numeric_limits<T>::min)())) - 1)) + lowest);
+  const auto shifted_exponent =
+      reinterpret<T>(unsigned_shift(bits, fraction_bits<T>) | bits_of(P(all_whole<T>)));
+  return {as_rounded(mantissa - 1), as_rounded(shifted_exponent - (all_whole<T> + exponent_bias<T>))};
+}
+
+template <class T>
+FUSEFLOW_INLINE Binade<T> binade_of(Register<T> x) {
+  using P = Register<T>;
+  const auto normal = is_positive_normal(x);
+  if (!(~normal).any()) [[likely]] {
+    return binade_of_normal<T>(x);
+  }
+  auto [offset, exponent] = binade_of_normal<T>(choose(normal, x, x * all_whole<T>));
+  exponent = choose(normal, exponent, exponent - fraction_bits<T>);
+  exponent = choose(x > 0, exponent, choose(x == 0, P(-infinity<T>), std::numeric_limits<T>::quiet_NaN()));
+  return {offset, choose(x == infinity<T>, x, exponent)};
+}
+
+#endif
+
+/// `log(1 + f)` for `f` in [-1/4, 1/2].
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> log1p_near_zero(Pack<T, N> f) {
+  if constexpr (is_float<T>) {
+    return pack_fma(f * f,
+                    polynomial(f, -0.5000006f, 0.3333355f, -0.24993494f, 0.19977106f, -0.16822092f,
+                               0.14983028f, -0.12069941f, 0.054172385f),
+                    f);
+  } else {
+    // It is 2 atanh(s), whose first term 2s equals f - sf.
+    const auto s = f / (f + 2);
+    const auto series =
+        polynomial(s * s, 0.6666666666667271, 0.3999999999616058, 0.28571429395440084, 0.22222138491718682,
+                   0.1818635640384231, 0.15250182886094535, 0.15368229399243577);
+    return pack_fma(s, pack_fma(s * s, series, -f), f);
+  }
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_log(Pack<T, N> x) {
+  const auto [offset, exponent] = binade_of<T>(widened(x));
+  return resized<N>(pack_fma(exponent, ln2<T>, log1p_near_zero(offset)));
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_log1p(Pack<T, N> given) {
+  const auto x = widened(given);
+  const auto sum = as_rounded(x + 1);
+  const auto lost = choose(is_positive_normal(sum), (x - as_rounded(sum - 1)) / sum, 0);
+  return resized<N>(choose(sum == 1, x, pack_log(sum) + lost));
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail

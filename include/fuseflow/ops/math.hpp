@@ -1,0 +1,248 @@
+// Elementary functions of real tensors. Those that need more than an instruction are within 4 ulps, and
+// all treat NaN, infinities, zeros and denormals as <cmath> does.
+#pragma once
+
+#include <cmath>
+#include <string_view>
+
+#include "fuseflow/kernel/math.hpp"
+#include "fuseflow/kernel/math_erf.hpp"
+#include "fuseflow/kernel/math_exp.hpp"
+#include "fuseflow/kernel/math_pow.hpp"
+#include "fuseflow/kernel/math_trig.hpp"
+#include "fuseflow/ops/elementwise.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+struct ExpOp : CostlyRealOp {
+  static constexpr std::string_view type = "Exp";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_exp(x); }
+};
+
+struct Expm1Op : CostlyRealOp {
+  static constexpr std::string_view type = "Expm1";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_expm1(x); }
+};
+
+struct LogOp : CostlyRealOp {
+  static constexpr std::string_view type = "Log";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_log(x); }
+};
+
+struct Log1pOp : CostlyRealOp {
+  static constexpr std::string_view type = "Log1p";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_log1p(x); }
+};
+
+struct SqrtOp : CostlyRealOp {
+  static constexpr std::string_view type = "Sqrt";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_sqrt(x); }
+};
+
+struct RsqrtOp : CostlyRealOp {
+  static constexpr std::string_view type = "Rsqrt";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_rsqrt(x); }
+};
+
+struct SinOp : CostlyRealOp {
+  static constexpr std::string_view type = "Sin";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_sin(x); }
+};
+
+struct CosOp : CostlyRealOp {
+  static constexpr std::string_view type = "Cos";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_cos(x); }
+};
+
+struct TanOp : CostlyRealOp {
+  static constexpr std::string_view type = "Tan";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_tan(x); }
+};
+
+struct TanhOp : CostlyRealOp {
+  static constexpr std::string_view type = "Tanh";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_tanh(x); }
+};
+
+struct SigmoidOp : CostlyRealOp {
+  static constexpr std::string_view type = "Sigmoid";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_sigmoid(x); }
+};
+
+struct ErfOp : CostlyRealOp {
+  static constexpr std::string_view type = "Erf";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_erf(x); }
+};
+
+struct ReciprocalOp : CostlyRealOp {
+  static constexpr std::string_view type = "Reciprocal";
+  FUSEFLOW_INLINE static auto apply(auto x) { return 1 / x; }
+};
+
+struct FloorOp : RealOp {
+  static constexpr std::string_view type = "Floor";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_round<Rounding::Down>(x); }
+};
+
+struct CeilOp : RealOp {
+  static constexpr std::string_view type = "Ceil";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_round<Rounding::Up>(x); }
+};
+
+struct RoundOp : RealOp {
+  static constexpr std::string_view type = "Round";
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_round<Rounding::HalfToEven>(x); }
+};
+
+struct SinhOp : CostlyRealOp {
+  static constexpr std::string_view type = "Sinh";
+  FUSEFLOW_INLINE static auto apply(auto x) {
+    return each_lane([](auto lane) { return std::sinh(lane); }, x);
+  }
+};
+
+struct CoshOp : CostlyRealOp {
+  static constexpr std::string_view type = "Cosh";
+  FUSEFLOW_INLINE static auto apply(auto x) {
+    return each_lane([](auto lane) { return std::cosh(lane); }, x);
+  }
+};
+
+struct AsinOp : CostlyRealOp {
+  static constexpr std::string_view type = "Asin";
+  FUSEFLOW_INLINE static auto apply(auto x) {
+    return each_lane([](auto lane) { return std::asin(lane); }, x);
+  }
+};
+
+struct AcosOp : CostlyRealOp {
+  static constexpr std::string_view type = "Acos";
+  FUSEFLOW_INLINE static auto apply(auto x) {
+    return each_lane([](auto lane) { return std::acos(lane); }, x);
+  }
+};
+
+struct AtanOp : CostlyRealOp {
+  static constexpr std::string_view type = "Atan";
+  FUSEFLOW_INLINE static auto apply(auto x) {
+    return each_lane([](auto lane) { return std::atan(lane); }, x);
+  }
+};
+
+struct ErfcOp : CostlyRealOp {
+  static constexpr std::string_view type = "Erfc";
+  FUSEFLOW_INLINE static auto apply(auto x) {
+    return each_lane([](auto lane) { return std::erfc(lane); }, x);
+  }
+};
+
+struct Atan2Op : CostlyRealOp {
+  static constexpr std::string_view type = "Atan2";
+  FUSEFLOW_INLINE static auto apply(auto y, auto x) {
+    return each_lane([](auto rise, auto run) { return std::atan2(rise, run); }, y, x);
+  }
+};
+
+}  // namespace detail
+
+constexpr auto exp(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::ExpOp>(options, x);
+}
+
+/// `exp(x) - 1`, accurate near 0.
+constexpr auto expm1(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::Expm1Op>(options, x);
+}
+
+constexpr auto log(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::LogOp>(options, x);
+}
+
+/// `log(1 + x)`, accurate near 0.
+constexpr auto log1p(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::Log1pOp>(options, x);
+}
+
+constexpr auto sqrt(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::SqrtOp>(options, x);
+}
+
+/// `1 / sqrt(x)`.
+constexpr auto rsqrt(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::RsqrtOp>(options, x);
+}
+
+constexpr auto sin(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::SinOp>(options, x);
+}
+
+constexpr auto cos(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::CosOp>(options, x);
+}
+
+constexpr auto tan(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::TanOp>(options, x);
+}
+
+constexpr auto tanh(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::TanhOp>(options, x);
+}
+
+/// `1 / (1 + exp(-x))`.
+constexpr auto sigmoid(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::SigmoidOp>(options, x);
+}
+
+constexpr auto erf(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::ErfOp>(options, x);
+}
+
+constexpr auto reciprocal(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::ReciprocalOp>(options, x);
+}
+
+constexpr auto floor(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::FloorOp>(options, x);
+}
+
+constexpr auto ceil(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::CeilOp>(options, x);
+}
+
+/// Halves go to the even neighbour.
+constexpr auto round(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::RoundOp>(options, x);
+}
+
+constexpr auto sinh(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::SinhOp>(options, x);
+}
+
+constexpr auto cosh(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::CoshOp>(options, x);
+}
+
+constexpr auto asin(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::AsinOp>(options, x);
+}
+
+constexpr auto acos(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::AcosOp>(options, x);
+}
+
+constexpr auto atan(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::AtanOp>(options, x);
+}
+
+constexpr auto erfc(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::ErfcOp>(options, x);
+}
+
+/// The angle of the point (x, y).
+template <class Y, detail::Operands<Y> X>
+constexpr auto atan2(const Y& y, const X& x, OpOptions options = {}) {
+  return detail::map<detail::Atan2Op>(options, y, x);
+}
+
+}  // namespace fuseflow
