@@ -46,9 +46,9 @@ concept AxesArgument = (Tag<A> && !std::is_same_v<A, KeepDims>) || Integer<A> ||
 template <class A>
 concept AxisArgument = AxesArgument<A> && entry_count<A> == 1;
 
-/// `keepdims` or a bool.
-template <class A>
-concept KeepArgument = std::is_same_v<A, KeepDims> || std::is_same_v<A, bool>;
+/// The tag of one flag, such as `keepdims`, or a bool.
+template <class A, class Flag>
+concept FlagArgument = std::is_same_v<A, Flag> || std::is_same_v<A, bool>;
 
 template <class A>
 constexpr Dims entries_of(const A& argument) {

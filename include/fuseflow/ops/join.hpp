@@ -1,0 +1,320 @@
+// Joining and splitting tensors, and one_hot.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "fuseflow/kernel/copy.hpp"
+#include "fuseflow/kernel/kernel.hpp"
+#include "fuseflow/ops/array.hpp"
+#include "fuseflow/ops/axes.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+struct ConcatV2Op : OpBase {
+  static constexpr std::string_view type = "ConcatV2";
+  static constexpr OpKind kind = OpKind::Call;
+  static constexpr std::array parameters{Parameter{"axis", Parameter::Form::ScalarInput}};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    int rank = -1;
+    for (const Dims& input : args.inputs) {
+      if (input.has_rank() && rank >= 0 && input.rank() != rank) return "the ranks differ";
+      rank = greater_of(rank, input.rank());
+    }
+    if (rank < 0) return Dims::unknown();
+    Dims result = Dims::filled(rank, dyn);
+    const Dims& position = args.parameters[0];
+    if (!position.has_rank()) return result;
+    if (position.rank() != 1) return "the axis must be one integer";
+    const int axis = normalized_axis(position[0], rank);
+    if (axis < 0) return "the axis is out of range";
+
+    std::int64_t total = 0;
+    for (Dims input : args.inputs) {
+      const std::int64_t extent = input.has_rank() ? std::exchange(input[axis], dyn) : dyn;
+      if (!result.is_compatible_with(input)) return "the extents differ on another axis";
+      result = merged(result, input);
+      if (extent == dyn || total == dyn) {
+        total = dyn;
+      } else if (__builtin_add_overflow(total, extent, &total)) {
+        return "the result would have over 2^63 elements";
+      }
+    }
+    result[axis] = total;
+    return result;
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const int axis = normalized_axis(call.parameters[0][0], call.output.shape.rank());
+    RawView part = call.output;
+    for (const RawView& input : call.inputs) {
+      part.shape = input.shape;
+      if (input.shape[axis] > 0) copy_elements(input, part);
+      part.data += input.shape[axis] * part.strides[axis] * std::int64_t{sizeof(T)};
+    }
+    return nullptr;
+  }
+};
+
+struct PackOp : OpBase {
+  static constexpr std::string_view type = "Pack";
+  static constexpr OpKind kind = OpKind::Call;
+  static constexpr std::array parameters{Parameter{"axis", Parameter::Form::IntAttr}};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    Dims each = Dims::unknown();
+    for (const Dims& input : args.inputs) {
+      if (!each.is_compatible_with(input)) return "the shapes differ";
+      each = merged(each, input);
+    }
+    return shape_with_new_axis(each, args.parameters[0], std::ssize(args.inputs));
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const RawView& output = call.output;
+    const int axis = normalized_axis(call.parameters[0][0], output.shape.rank());
+    RawView part(output.dtype, output.data, call.inputs[0].shape,
+                 without_axes(output.strides, AxisSet{1} << axis));
+    for (const RawView& input : call.inputs) {
+      copy_elements(input, part);
+      part.data += output.strides[axis] * std::int64_t{sizeof(T)};
+    }
+    return nullptr;
+  }
+};
+
+struct SplitOp : ViewOp {
+  static constexpr std::string_view type = "Split";
+  static constexpr std::array parameters{Parameter{"split_dim", Parameter::Form::ScalarInput, 0},
+                                         Parameter{"num_split", Parameter::Form::IntAttr}};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    Dims result = args.inputs[0];
+    const Dims& position = args.parameters[0];
+    const Dims& count = args.parameters[1];
+    if (count.has_rank() && count[0] < 1) return "there must be at least one part";
+    if (!result.has_rank()) return result;
+    if (!position.has_rank()) return Dims::filled(result.rank(), dyn);
+    if (position.rank() != 1) return "the axis must be one integer";
+    const int axis = normalized_axis(position[0], result.rank());
+    if (axis < 0) return "the axis is out of range";
+    if (result[axis] == dyn || !count.has_rank()) {
+      result[axis] = dyn;
+    } else if (result[axis] % count[0] == 0) {
+      result[axis] /= count[0];
+    } else {
+      return "the axis does not divide into equal parts";
+    }
+    return result;
+  }
+
+  static constexpr bool restride(const OpArguments& args, Layout& layout) {
+    const int axis = normalized_axis(args.parameters[0][0], layout.strides.rank());
+    layout.offset += args.output * (args.inputs[0][axis] / args.parameters[1][0]) * layout.strides[axis];
+    return true;
+  }
+};
+
+/// Its operands are the indices, the value for a match and the value elsewhere.
+struct OneHotOp : OpBase {
+  static constexpr std::string_view type = "OneHot";
+  static constexpr OpKind kind = OpKind::Call;
+  static constexpr std::array parameters{Parameter{"depth", Parameter::Form::ScalarInput, 1},
+                                         Parameter{"axis", Parameter::Form::IntAttr}};
+
+  template <class Index, class T, class>
+  using Output = T;
+
+  template <class Index>
+  static constexpr bool accepts = Integer<Index>;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims& depth = args.parameters[0];
+    if (depth.has_rank() && (depth.rank() != 1 || depth[0] < 0)) return "the depth must be at least 0";
+    if (args.inputs[1].rank() > 0 || args.inputs[2].rank() > 0) return "the two values must be scalars";
+    return shape_with_new_axis(args.inputs[0], args.parameters[1], depth.has_rank() ? depth[0] : dyn);
+  }
+
+  template <class T, class Index, class...>
+  static Fault run(const Call& call) {
+    const T on = *call.inputs[1].as<T>();
+    const T off = *call.inputs[2].as<T>();
+    T* const out = call.output.as<T>();
+    const std::int64_t count = call.output.shape.num_elements();
+    for (std::int64_t i = 0; i < count; ++i) out[i] = off;
+
+    const RawView& indices = call.inputs[0];
+    const int axis = normalized_axis(call.parameters[1][0], call.output.shape.rank());
+    const std::int64_t depth = call.output.shape[axis];
+    std::int64_t inner = 1;
+    for (int later = axis; later < indices.shape.rank(); ++later) inner *= indices.shape[later];
+    std::int64_t position = 0;
+    for_each_offset(indices.shape, indices.strides, [&](std::int64_t offset) {
+      const std::int64_t hot = indices.as<Index>()[offset];
+      if (hot >= 0 && hot < depth) out[(position / inner * depth + hot) * inner + position % inner] = on;
+      ++position;
+    });
+    return nullptr;
+  }
+};
+
+/// A std::tuple, std::pair or std::array of tensors.
+template <class Xs>
+concept TensorTuple =
+    (std::tuple_size<Xs>::value > 0) && Symbolic<std::remove_cvref_t<std::tuple_element_t<0, Xs>>>;
+
+/// A std::vector or std::span of tensors.
+template <class Xs>
+concept TensorList = !TensorTuple<Xs> && Symbolic<typename SpanOf<const Xs>::value_type>;
+
+template <class Op, class Axis, class... Xs>
+constexpr auto join_each(Naming naming, const Axis& axis, const Xs&... parts) {
+  if constexpr (!check_dtypes<Op, Xs...>()) {
+    return first_symbolic(parts...);
+  } else {
+    static_assert(may_fit<Op, Given<Axis>, Xs...>, "fuseflow: these shapes cannot be joined along this axis");
+    return build_given<Op>(naming, Given<Axis>(axis), parts...);
+  }
+}
+
+template <class Op, TensorTuple Xs, class Axis>
+constexpr auto join(const Xs& parts, const Axis& axis, Naming naming) {
+  return std::apply([&](const auto&... part) { return join_each<Op>(naming, axis, part...); }, parts);
+}
+
+template <class A, class B>
+struct CommonShape {
+  static constexpr Dims dims = common_shape(A::dims, B::dims);
+};
+
+/// Whatever is the same for one tensor and for two does not depend on the list's length.
+template <class Op, TensorList Xs, class Axis>
+constexpr auto join(const Xs& parts, const Axis& axis, Naming naming) {
+  using X = typename SpanOf<const Xs>::value_type;
+  using OfOne = CertainRule<Op, Given<Axis>, shape_t<X>>;
+  using OfTwo = CertainRule<Op, Given<Axis>, shape_t<X>, shape_t<X>>;
+  static_assert(OfOne::inferred.ok(), "fuseflow: these shapes cannot be joined along this axis");
+  const std::span<const X> list(parts);
+  if (list.empty()) fail(Code::InvalidArgument, naming.fallback, " needs at least one tensor");
+  return X::builder_type::template emit_list<Signature<Op, dtype_t<X>, dtype_t<X>>,
+                                             ShapeFrom<CommonShape<OfOne, OfTwo>>>(
+      naming, Given<Axis>(axis).values, list);
+}
+
+/// The parts, as a function of their number.
+template <class X, class Count, class Axis>
+constexpr auto split_parts(const X& x, const Count& count, const Axis& axis, OpOptions options) {
+  using Parameters = Given<Axis, Count>;
+  static_assert(may_fit<SplitOp, Parameters, X>,
+                "fuseflow: the axis is out of range or does not divide into this many equal parts");
+  const Parameters parameters(axis, count);
+  return X::builder_type::template emit_each<SignatureOf<SplitOp, X>, CertainShape<SplitOp, Parameters, X>>(
+      static_cast<int>(parameters.values[1][0]), Naming{options.name, "split"}, parameters.values, x);
+}
+
+template <class X, class Depth, class Axis, class Options>
+constexpr auto build_one_hot(const X& indices, const Depth& depth, const Axis& axis, const Options& options) {
+  using T = decltype(options.on_value);
+  if constexpr (!check_dtypes<OneHotOp, X>()) {
+    return indices;
+  } else {
+    static_assert(may_fit<OneHotOp, Given<Depth, Axis>, X, T, T>,
+                  "fuseflow: the depth is negative or the axis is out of range");
+    return build_given<OneHotOp>({options.name, "one_hot"}, Given<Depth, Axis>(depth, axis), indices,
+                                 options.on_value, options.off_value);
+  }
+}
+
+}  // namespace detail
+
+/// The options of `one_hot`.
+template <class T>
+struct OneHotOptions {
+  std::string_view name = {};
+  T on_value = T(1);
+  T off_value = T(0);
+};
+
+/// Joins a tuple or a list of tensors along an axis that they have.
+template <class Xs, detail::AxisArgument Axis>
+  requires detail::TensorTuple<Xs> || detail::TensorList<Xs>
+constexpr auto concat(const Xs& parts, const Axis& axis, OpOptions options = {}) {
+  return detail::join<detail::ConcatV2Op>(parts, axis, {options.name, "concat"});
+}
+
+/// The tensors of a braced list must have one type.
+template <Symbolic X, std::size_t N, detail::AxisArgument Axis>
+constexpr auto concat(const X (&parts)[N], const Axis& axis, OpOptions options = {}) {
+  return fuseflow::concat(std::to_array(parts), axis, options);
+}
+
+/// Joins a tuple or a list of tensors of one shape along a new axis, by default the first.
+template <class Xs, detail::AxisArgument Axis = detail::Ints<0>>
+  requires detail::TensorTuple<Xs> || detail::TensorList<Xs>
+constexpr auto stack(const Xs& parts, const Axis& axis = {}, OpOptions options = {}) {
+  return detail::join<detail::PackOp>(parts, axis, {options.name, "stack"});
+}
+
+template <Symbolic X, std::size_t N, detail::AxisArgument Axis = detail::Ints<0>>
+constexpr auto stack(const X (&parts)[N], const Axis& axis = {}, OpOptions options = {}) {
+  return fuseflow::stack(std::to_array(parts), axis, options);
+}
+
+/// A std::array of `Count` equal parts along an axis, by default the first.
+template <int Count, Symbolic X, detail::AxisArgument Axis = detail::Ints<0>>
+constexpr auto split(const X& x, const Axis& axis = {}, OpOptions options = {}) {
+  const auto part = detail::split_parts(x, detail::Ints<Count>{}, axis, options);
+  return [&]<int... Number>(std::integer_sequence<int, Number...>) {
+    return std::array{part(Number)...};
+  }(std::make_integer_sequence<int, detail::greater_of(Count, 1)>{});
+}
+
+/// The same, as a std::vector.
+template <Symbolic X, detail::AxisArgument Axis = detail::Ints<0>>
+constexpr auto split(const X& x, int count, const Axis& axis = {}, OpOptions options = {}) {
+  if (count < 1) detail::fail(Code::InvalidArgument, "split needs at least one part, not ", count);
+  const auto part = detail::split_parts(x, Dims{count}, axis, options);
+  std::vector<decltype(part(0))> parts;
+  parts.reserve(static_cast<std::size_t>(count));
+  for (int number = 0; number < count; ++number) parts.push_back(part(number));
+  return parts;
+}
+
+/// Adds an axis of extent `depth`, along which each index marks one element. An index that is out of
+/// range marks none.
+template <Element T = float, Symbolic X, detail::AxisArgument Axis>
+constexpr auto one_hot(const X& indices, std::int64_t depth, const Axis& axis,
+                       const OneHotOptions<std::type_identity_t<T>>& options = {}) {
+  return detail::build_one_hot(indices, Dims{depth}, axis, options);
+}
+
+/// The new axis is the last.
+template <Element T = float, Symbolic X>
+constexpr auto one_hot(const X& indices, std::int64_t depth,
+                       const OneHotOptions<std::type_identity_t<T>>& options = {}) {
+  return detail::build_one_hot(indices, Dims{depth}, axes<-1>, options);
+}
+
+/// With a depth that the result's type knows: `one_hot<10>(labels)`.
+template <std::int64_t Depth, Element T = float, Symbolic X, detail::AxisArgument Axis>
+constexpr auto one_hot(const X& indices, const Axis& axis,
+                       const OneHotOptions<std::type_identity_t<T>>& options = {}) {
+  return detail::build_one_hot(indices, detail::Ints<Depth>{}, axis, options);
+}
+
+template <std::int64_t Depth, Element T = float, Symbolic X>
+constexpr auto one_hot(const X& indices, const OneHotOptions<std::type_identity_t<T>>& options = {}) {
+  return detail::build_one_hot(indices, detail::Ints<Depth>{}, axes<-1>, options);
+}
+
+}  // namespace fuseflow

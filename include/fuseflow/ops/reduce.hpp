@@ -1,0 +1,294 @@
+// Reductions.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <type_traits>
+
+#include "fuseflow/kernel/math.hpp"
+#include "fuseflow/ops/arithmetic.hpp"
+#include "fuseflow/ops/array.hpp"
+#include "fuseflow/ops/axes.hpp"
+#include "fuseflow/ops/logic.hpp"
+#include "fuseflow/ops/math.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+template <class T>
+inline constexpr T top_value = Real<T> ? std::numeric_limits<T>::infinity() : (std::numeric_limits<T>::max)();
+template <class T>
+inline constexpr T bottom_value = Real<T> ? static_cast<T>(-top_value<T>) : std::numeric_limits<T>::lowest();
+
+struct ReduceOp : OpBase {
+  static constexpr OpKind kind = OpKind::Reduce;
+
+  template <class T>
+  static constexpr bool accepts = Number<T>;
+
+  static constexpr bool names_every_axis(const Dims& list) {
+    return list.rank() == 1 && list[0] == every_axis;
+  }
+
+  static constexpr AxisSet axes(const OpArguments& args) {
+    const int rank = args.inputs[0].rank();
+    if (rank < 0) return 0;
+    if (names_every_axis(args.parameters[0])) return (AxisSet{1} << rank) - 1;
+    return ChosenAxes(args.parameters[0], rank).set;
+  }
+};
+
+/// A reduction that starts from `identity<Accumulator<T>>`, joins Packs with `combine` in any grouping,
+/// and passes the total to `finish`.
+struct FoldOp : ReduceOp {
+  static constexpr std::array parameters{Parameter{"reduction_indices", Parameter::Form::ListInput},
+                                         Parameter{"keep_dims", Parameter::Form::BoolAttr}};
+
+  template <class T>
+  using Accumulator = T;
+
+  FUSEFLOW_INLINE static auto finish(auto total, std::int64_t /*count*/) { return total; }
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    Dims result = args.inputs[0];
+    const Dims& list = args.parameters[0];
+    const bool keeps = args.parameters[1][0] != 0;
+    if (!names_every_axis(list)) {
+      if (!result.has_rank() || (!list.has_rank() && !keeps)) return Dims::unknown();
+      if (!list.has_rank()) return common_shape(result, Dims::filled(result.rank(), 1));
+      if (const char* problem = ChosenAxes(list, result.rank()).problem) return problem;
+    }
+    const AxisSet folded = axes(args);
+    if (!keeps) return without_axes(result, folded);
+    for (int axis = 0; axis < result.rank(); ++axis) {
+      if (contains(folded, axis)) result[axis] = 1;
+    }
+    return result;
+  }
+};
+
+struct SumOp : FoldOp {
+  static constexpr std::string_view type = "Sum";
+  template <class A>
+  static constexpr A identity = 0;
+
+  FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a + b; }
+};
+
+struct MeanOp : SumOp {
+  static constexpr std::string_view type = "Mean";
+  template <class T>
+  using Accumulator = std::conditional_t<Real<T>, T, std::int64_t>;
+
+  template <class A, int N>
+  FUSEFLOW_INLINE static Pack<A, N> finish(Pack<A, N> total, std::int64_t count) {
+    return total / Pack<A, N>(Real<A> ? count : greater_of<std::int64_t>(count, 1));
+  }
+};
+
+struct ProdOp : FoldOp {
+  static constexpr std::string_view type = "Prod";
+  template <class A>
+  static constexpr A identity = 1;
+
+  FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a * b; }
+};
+
+struct MaxOp : FoldOp {
+  static constexpr std::string_view type = "Max";
+  template <class A>
+  static constexpr A identity = bottom_value<A>;
+
+  FUSEFLOW_INLINE static auto combine(auto a, auto b) { return pack_max(a, b); }
+};
+
+struct MinOp : FoldOp {
+  static constexpr std::string_view type = "Min";
+  template <class A>
+  static constexpr A identity = top_value<A>;
+
+  FUSEFLOW_INLINE static auto combine(auto a, auto b) { return pack_min(a, b); }
+};
+
+struct LogicalFoldOp : FoldOp {
+  template <class T>
+  static constexpr bool accepts = std::is_same_v<T, bool>;
+};
+
+struct AllOp : LogicalFoldOp {
+  static constexpr std::string_view type = "All";
+  template <class A>
+  static constexpr A identity = true;
+
+  FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a & b; }
+};
+
+struct AnyOp : LogicalFoldOp {
+  static constexpr std::string_view type = "Any";
+  template <class A>
+  static constexpr A identity = false;
+
+  FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a | b; }
+};
+
+/// A reduction that finds the first position along one axis whose value no other `beats`.
+struct SearchOp : ReduceOp {
+  static constexpr std::array parameters{Parameter{"dimension", Parameter::Form::ScalarInput}};
+
+  template <class T>
+  using Output = std::int64_t;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims& input = args.inputs[0];
+    const Dims& position = args.parameters[0];
+    if (!input.has_rank()) return input;
+    if (input.rank() == 0) return "a scalar has no axis to search";
+    if (!position.has_rank()) return Dims::filled(input.rank() - 1, dyn);
+    if (position.rank() != 1) return "the axis must be one integer";
+    const int axis = normalized_axis(position[0], input.rank());
+    if (axis < 0) return "the axis is out of range";
+    if (input[axis] == 0) return "the axis to search is empty";
+    return without_axes(input, AxisSet{1} << axis);
+  }
+};
+
+struct ArgMaxOp : SearchOp {
+  static constexpr std::string_view type = "ArgMax";
+  template <class T>
+  static constexpr T worst = bottom_value<T>;
+
+  FUSEFLOW_INLINE static auto beats(auto a, auto b) { return a > b; }
+};
+
+struct ArgMinOp : SearchOp {
+  static constexpr std::string_view type = "ArgMin";
+  template <class T>
+  static constexpr T worst = top_value<T>;
+
+  FUSEFLOW_INLINE static auto beats(auto a, auto b) { return a < b; }
+};
+
+using EveryAxis = Ints<every_axis>;
+using DropDims = Ints<0>;
+
+template <class Op, class X, class Axes, class Keep>
+constexpr auto build_fold(const X& x, const Axes& folded, Keep keep, OpOptions options) {
+  if constexpr (!check_dtypes<Op, X>()) {
+    return x;
+  } else {
+    static_assert(may_fit<Op, Given<Axes, Keep>, X>, "fuseflow: an axis is out of range or given twice");
+    constexpr bool knows_rank = std::is_same_v<Keep, DropDims> && entry_count<Axes> >= 0;
+    constexpr int rank = knows_rank ? shape_t<X>::rank - entry_count<Axes> : -1;
+    return build_given<Op, rank>({options.name, Op::type}, Given<Axes, Keep>(folded, keep), x);
+  }
+}
+
+template <class X, class Axes, class Keep>
+constexpr auto build_logsumexp(const X& x, const Axes& folded, Keep keep, OpOptions options) {
+  if constexpr (!check_dtypes<RealOp, X>()) {
+    return x;
+  } else if constexpr (!may_fit<SumOp, Given<Axes, Keep>, X>) {
+    return build_fold<SumOp>(x, folded, keep, options);
+  } else {
+    const auto scope = X::builder_type::scope({options.name, "ReduceLogSumExp"}, x);
+    const auto largest = build_fold<MaxOp>(x, folded, keepdims, {});
+    const auto shift = fuseflow::stop_gradient(fuseflow::where(fuseflow::is_finite(largest), largest, 0));
+    const auto logarithm = fuseflow::log(build_fold<SumOp>(fuseflow::exp(x - shift), folded, keep, {}));
+    if constexpr (std::is_same_v<Keep, KeepDims>) {
+      return map<AddV2Op>(scope.naming(), logarithm, shift);
+    } else {
+      return map<AddV2Op>(scope.naming(), logarithm, build_fold<SumOp>(shift, folded, keep, {}));
+    }
+  }
+}
+
+template <class Op, class X, class Axis>
+constexpr auto build_search(const X& x, const Axis& axis, OpOptions options) {
+  if constexpr (!check_dtypes<Op, X>()) {
+    return x;
+  } else {
+    static_assert(may_fit<Op, Given<Axis>, X>, "fuseflow: the axis to search is out of range or empty");
+    return build_given<Op>({options.name, Op::type}, Given<Axis>(axis), x);
+  }
+}
+
+}  // namespace detail
+
+// Every reduction is called as `name(x [, axes] [, keepdims] [, options])`. The axes are `axes<...>`, an
+// integer or a list, and by default all of them. A bool may stand for `keepdims` after axes. These must
+// be functions, for argument-dependent lookup, and a braced list needs overloads of its own.
+#define FUSEFLOW_REDUCTION(name, build)                                                                \
+  template <Symbolic X>                                                                                \
+  constexpr auto name(const X& x, OpOptions options = {}) {                                            \
+    return detail::build(x, detail::EveryAxis{}, detail::DropDims{}, options);                         \
+  }                                                                                                    \
+  template <Symbolic X>                                                                                \
+  constexpr auto name(const X& x, detail::KeepDims keep, OpOptions options = {}) {                     \
+    return detail::build(x, detail::EveryAxis{}, keep, options);                                       \
+  }                                                                                                    \
+  template <Symbolic X, detail::AxesArgument Axes>                                                     \
+  constexpr auto name(const X& x, const Axes& folded, OpOptions options = {}) {                        \
+    return detail::build(x, folded, detail::DropDims{}, options);                                      \
+  }                                                                                                    \
+  template <Symbolic X, detail::AxesArgument Axes, detail::FlagArgument<detail::KeepDims> Keep>        \
+  constexpr auto name(const X& x, const Axes& folded, Keep keep, OpOptions options = {}) {             \
+    return detail::build(x, folded, keep, options);                                                    \
+  }                                                                                                    \
+  template <Symbolic X, std::size_t N>                                                                 \
+  constexpr auto name(const X& x, const std::int64_t(&folded)[N], OpOptions options = {}) {            \
+    return detail::build(x, std::to_array(folded), detail::DropDims{}, options);                       \
+  }                                                                                                    \
+  template <Symbolic X, std::size_t N, detail::FlagArgument<detail::KeepDims> Keep>                    \
+  constexpr auto name(const X& x, const std::int64_t(&folded)[N], Keep keep, OpOptions options = {}) { \
+    return detail::build(x, std::to_array(folded), keep, options);                                     \
+  }
+
+/// Integers wrap.
+FUSEFLOW_REDUCTION(reduce_sum, build_fold<detail::SumOp>)
+
+/// Integers are summed as int64, and the quotient is truncated. Of nothing it is NaN, or 0 for integers.
+FUSEFLOW_REDUCTION(reduce_mean, build_fold<detail::MeanOp>)
+
+FUSEFLOW_REDUCTION(reduce_prod, build_fold<detail::ProdOp>)
+
+/// NaN if any element is. Of nothing it is -infinity, or the lowest integer.
+FUSEFLOW_REDUCTION(reduce_max, build_fold<detail::MaxOp>)
+
+/// NaN if any element is. Of nothing it is infinity, or the highest integer.
+FUSEFLOW_REDUCTION(reduce_min, build_fold<detail::MinOp>)
+
+FUSEFLOW_REDUCTION(reduce_all, build_fold<detail::AllOp>)
+FUSEFLOW_REDUCTION(reduce_any, build_fold<detail::AnyOp>)
+
+/// `log(reduce_sum(exp(x)))`, without overflow.
+FUSEFLOW_REDUCTION(reduce_logsumexp, build_logsumexp)
+
+#undef FUSEFLOW_REDUCTION
+
+// The searches are called as `name(x [, axis [, keepdims]] [, options])`, with axis 0 by default.
+#define FUSEFLOW_SEARCH(name, Op)                                                               \
+  template <Symbolic X>                                                                         \
+  constexpr auto name(const X& x, OpOptions options = {}) {                                     \
+    return detail::build_search<detail::Op>(x, axes<0>, options);                               \
+  }                                                                                             \
+  template <Symbolic X, detail::AxisArgument Axis = std::int64_t>                               \
+  constexpr auto name(const X& x, const Axis& axis, OpOptions options = {}) {                   \
+    return detail::build_search<detail::Op>(x, axis, options);                                  \
+  }                                                                                             \
+  template <Symbolic X, detail::AxisArgument Axis = std::int64_t>                               \
+  constexpr auto name(const X& x, const Axis& axis, detail::KeepDims, OpOptions options = {}) { \
+    return fuseflow::expand_dims(detail::build_search<detail::Op>(x, axis, {}), axis, options); \
+  }
+
+/// The int64 position of the first greatest element. NaN is passed over, and an empty axis is an error.
+FUSEFLOW_SEARCH(argmax, ArgMaxOp)
+
+/// The int64 position of the first least element. NaN is passed over, and an empty axis is an error.
+FUSEFLOW_SEARCH(argmin, ArgMinOp)
+
+#undef FUSEFLOW_SEARCH
+
+}  // namespace fuseflow

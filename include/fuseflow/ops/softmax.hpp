@@ -1,0 +1,101 @@
+// Softmax and its logarithm.
+#pragma once
+
+#include <string_view>
+
+#include "fuseflow/ops/arithmetic.hpp"
+#include "fuseflow/ops/math.hpp"
+#include "fuseflow/ops/reduce.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+/// An op with `along(x, axis, naming)`. Its one node stands for that on the last axis.
+template <class Op>
+struct NormalizingOp : OpBase {
+  static constexpr OpKind kind = OpKind::Composite;
+
+  template <class T>
+  static constexpr bool accepts = Real<T>;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (args.inputs[0].rank() == 0) return "the logits need at least one axis";
+    return args.inputs[0];
+  }
+
+  static constexpr auto compose(auto logits) { return Op::along(logits, axes<-1>, {{}, Op::type}); }
+};
+
+struct SoftmaxOp : NormalizingOp<SoftmaxOp> {
+  static constexpr std::string_view type = "Softmax";
+
+  static constexpr auto along(const auto& logits, auto axis, Naming naming) {
+    const auto weights = fuseflow::exp(logits - fuseflow::reduce_max(logits, axis, keepdims));
+    return map<RealDivOp>(naming, weights, fuseflow::reduce_sum(weights, axis, keepdims));
+  }
+};
+
+struct LogSoftmaxOp : NormalizingOp<LogSoftmaxOp> {
+  static constexpr std::string_view type = "LogSoftmax";
+
+  static constexpr auto along(const auto& logits, auto axis, Naming naming) {
+    const auto shifted = logits - fuseflow::reduce_max(logits, axis, keepdims);
+    const auto total = fuseflow::reduce_sum(fuseflow::exp(shifted), axis, keepdims);
+    return map<SubOp>(naming, shifted, fuseflow::log(total));
+  }
+};
+
+template <class Op, class X>
+constexpr auto normalize(const X& logits, OpOptions options) {
+  constexpr bool has_axis = shapes_fit<Op, Known<>, X>;
+  static_assert(has_axis, "fuseflow: the logits need at least one axis");
+  if constexpr (has_axis && check_dtypes<Op, X>()) {
+    return build<Op>({options.name, Op::type}, logits);
+  } else {
+    return logits;
+  }
+}
+
+template <class Op, class X, class Axis>
+constexpr auto normalize(const X& logits, const Axis& axis, OpOptions options) {
+  constexpr bool has_axis = may_fit<SumOp, Given<Axis, KeepDims>, X>;
+  static_assert(has_axis, "fuseflow: the axis is out of range");
+  if constexpr (has_axis && check_dtypes<Op, X>()) {
+    const auto scope = X::builder_type::scope({options.name, Op::type}, logits);
+    return Op::along(logits, axis, scope.naming());
+  } else {
+    return logits;
+  }
+}
+
+}  // namespace detail
+
+/// `exp(x) / reduce_sum(exp(x))` along the last axis, without overflow.
+template <Symbolic X>
+constexpr auto softmax(const X& logits, OpOptions options = {}) {
+  return detail::normalize<detail::SoftmaxOp>(logits, options);
+}
+
+template <Symbolic X, detail::AxisArgument Axis = std::int64_t>
+constexpr auto softmax(const X& logits, const Axis& axis, OpOptions options = {}) {
+  return detail::normalize<detail::SoftmaxOp>(logits, axis, options);
+}
+
+/// `log(softmax(x))`, finite even where the softmax underflows.
+template <Symbolic X>
+constexpr auto log_softmax(const X& logits, OpOptions options = {}) {
+  return detail::normalize<detail::LogSoftmaxOp>(logits, options);
+}
+
+template <Symbolic X, detail::AxisArgument Axis = std::int64_t>
+constexpr auto log_softmax(const X& logits, const Axis& axis, OpOptions options = {}) {
+  return detail::normalize<detail::LogSoftmaxOp>(logits, axis, options);
+}
+
+namespace nn {
+
+using fuseflow::log_softmax;
+using fuseflow::softmax;
+
+}  // namespace nn
+}  // namespace fuseflow
