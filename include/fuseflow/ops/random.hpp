@@ -1,0 +1,76 @@
+// The ops that draw random numbers. They have state, so only graphs can hold them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "fuseflow/kernel/kernel.hpp"
+#include "fuseflow/kernel/random.hpp"
+#include "fuseflow/ops/axes.hpp"
+
+namespace fuseflow::detail {
+
+struct RandomOp : OpBase {
+  static constexpr OpKind kind = OpKind::Call;
+  static constexpr bool stateful = true;
+  static constexpr std::array parameters{Parameter{"shape", Parameter::Form::ListInput, 0},
+                                         Parameter{"seed", Parameter::Form::IntAttr},
+                                         Parameter{"seed2", Parameter::Form::IntAttr}};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    for (const Dims& input : args.inputs) {
+      if (input.rank() > 0) return "the bounds must be scalars";
+    }
+    return requested_shape(args.parameters[0]);
+  }
+
+  template <class T, class Distribution>
+  static Fault sample(const Call& call, const Distribution& distribution) {
+    const RandomStream stream(static_cast<std::uint64_t>(call.parameters[1][0]),
+                              static_cast<std::uint64_t>(call.parameters[2][0]), call.draw);
+    fill_random(call.output.as<T>(), call.output.shape.num_elements(), distribution, stream, call.workers);
+    return nullptr;
+  }
+};
+
+template <template <class> class Distribution>
+struct RandomRealOp : RandomOp {
+  template <class T>
+  static constexpr bool accepts = Real<T>;
+
+  template <class T>
+  static Fault run(const Call& call) {
+    return sample<T>(call, Distribution<T>{});
+  }
+};
+
+struct RandomStandardNormalOp : RandomRealOp<StandardNormal> {
+  static constexpr std::string_view type = "RandomStandardNormal";
+};
+
+struct TruncatedNormalOp : RandomRealOp<TruncatedStandardNormal> {
+  static constexpr std::string_view type = "TruncatedNormal";
+};
+
+struct RandomUniformOp : RandomRealOp<UniformReal> {
+  static constexpr std::string_view type = "RandomUniform";
+};
+
+/// Its operands are minval and maxval.
+struct RandomUniformIntOp : RandomOp {
+  static constexpr std::string_view type = "RandomUniformInt";
+
+  template <class T>
+  static constexpr bool accepts = Integer<T>;
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const T low = *call.inputs[0].as<T>();
+    const T high = *call.inputs[1].as<T>();
+    if (low >= high) return "minval must be less than maxval";
+    return sample<T>(call, UniformInteger<T>(low, high));
+  }
+};
+
+}  // namespace fuseflow::detail
