@@ -1,0 +1,185 @@
+// Threads for large kernels.
+#pragma once
+
+#include <cstdint>
+
+#include "fuseflow/core/error.hpp"
+#include "fuseflow/kernel/workers.hpp"
+
+#if FUSEFLOW_DEFINITIONS
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <thread>
+
+// It comes first, to quieten g++'s warnings about the intrinsics that Eigen includes too.
+#include "fuseflow/kernel/isa.hpp"
+
+// The module alone: EIGEN_USE_THREADS would change the user's Eigen.
+#include <unsupported/Eigen/CXX11/ThreadPool>
+#endif
+
+namespace fuseflow {
+namespace detail {
+
+class Crew;
+
+}  // namespace detail
+
+/// A fixed number of threads, of which one is whichever calls it. Any number of threads may use it at once.
+class ThreadPool {
+ public:
+  static constexpr int max_threads = 1024;
+
+  /// Starts `threads - 1` threads. Throws unless `threads` is from 1 to `max_threads`.
+  FUSEFLOW_API explicit ThreadPool(int threads);
+  FUSEFLOW_API ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  int threads() const noexcept { return threads_; }
+
+  /// Calls `task(i)` once for each i below `count`, and returns when all the calls have. It allocates
+  /// nothing, and a task may itself call it.
+  FUSEFLOW_API void parallel_for(std::int64_t count, Task task) noexcept;
+
+ private:
+  int threads_;
+  detail::Crew* crew_ = nullptr;
+};
+
+#if FUSEFLOW_DEFINITIONS
+
+namespace detail {
+
+/// The threads besides the callers, and the loops that they may join.
+///
+/// A helper is not sent to any one loop: once it starts, it looks for one that is open. So a caller
+/// waits only for tasks that are already running, and nested or concurrent loops cannot deadlock.
+class Crew {
+ public:
+  explicit Crew(int helpers) : size_(helpers), threads_(helpers, /*allow_spinning=*/false) {}
+
+  void run(std::int64_t count, Task task) noexcept {
+    Loop loop{.task = task, .count = count};
+    for (int missing = open(loop); missing > 0; --missing) threads_.Schedule([this] { help(); });
+    loop.work();
+    close(loop);
+    const auto finished = [&] { return loop.helpers.load(std::memory_order_acquire) == 0; };
+    if (spin_until(finished, patience)) return;
+    while (!finished()) std::this_thread::sleep_for(nap);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  /// How long an idle helper stays awake. Kernels come in bursts, and waking a thread takes tens of
+  /// microseconds.
+  static constexpr std::chrono::microseconds linger{200};
+
+  /// How long a caller polls for the last tasks before a nap is cheap by comparison.
+  static constexpr std::chrono::microseconds patience{5000};
+  static constexpr std::chrono::microseconds nap{50};
+
+  struct Loop {
+    void work() noexcept {
+      for (std::int64_t index = claim(); index < count; index = claim()) task(index);
+    }
+
+    std::int64_t claim() noexcept { return claimed.fetch_add(1, std::memory_order_relaxed); }
+    bool has_work() const noexcept { return claimed.load(std::memory_order_relaxed) < count; }
+
+    Task task;
+    std::int64_t count;
+    Loop* next = nullptr;
+    std::atomic<std::int64_t> claimed = 0;
+    std::atomic<int> helpers = 0;
+  };
+
+  /// Yields between tries, so that it does no harm where threads outnumber cores.
+  template <class Condition>
+  static bool spin_until(const Condition& holds, std::chrono::microseconds limit) {
+    const Clock::time_point deadline = Clock::now() + limit;
+    while (!holds()) {
+      if (Clock::now() > deadline) return false;
+      std::this_thread::yield();
+    }
+    return true;
+  }
+
+  /// Returns how many more helpers to wake.
+  int open(Loop& loop) {
+    std::unique_lock lock(mutex_);
+    const bool alone = loops_ == nullptr;
+    const auto wanted = static_cast<int>(alone ? lesser<std::int64_t>(loop.count - 1, size_) : size_);
+    const int missing = greater_of(wanted - awake_, 0);
+    awake_ += missing;
+    loop.next = loops_;
+    loops_ = &loop;
+    lock.unlock();
+    opened_.fetch_add(1, std::memory_order_relaxed);
+    return missing;
+  }
+
+  void close(Loop& loop) {
+    const std::lock_guard lock(mutex_);
+    Loop** link = &loops_;
+    while (*link != &loop) link = &(*link)->next;
+    *link = loop.next;
+  }
+
+  /// A loop with tasks left, or null. A helper that is `leaving` and finds none counts as asleep.
+  Loop* join(bool leaving) {
+    const std::lock_guard lock(mutex_);
+    for (Loop* loop = loops_; loop != nullptr; loop = loop->next) {
+      if (!loop->has_work()) continue;
+      loop->helpers.fetch_add(1, std::memory_order_relaxed);
+      return loop;
+    }
+    if (leaving) --awake_;
+    return nullptr;
+  }
+
+  void help() {
+    for (bool leaving = false;;) {
+      const std::uint64_t seen = opened_.load(std::memory_order_relaxed);
+      if (Loop* loop = join(leaving)) {
+        loop->work();
+        loop->helpers.fetch_sub(1, std::memory_order_release);
+        leaving = false;
+      } else if (leaving) {
+        return;
+      } else {
+        leaving = !spin_until([&] { return opened_.load(std::memory_order_relaxed) != seen; }, linger);
+      }
+    }
+  }
+
+  const int size_;
+  std::atomic<std::uint64_t> opened_ = 0;
+  std::mutex mutex_;  ///< Guards the next two.
+  Loop* loops_ = nullptr;
+  int awake_ = 0;
+  Eigen::ThreadPool threads_;  ///< Last, so that its threads end before the rest is destroyed.
+};
+
+}  // namespace detail
+
+FUSEFLOW_API ThreadPool::ThreadPool(int threads) : threads_(threads) {
+  if (threads < 1 || threads > max_threads) {
+    detail::fail(Code::InvalidArgument, "a thread pool needs from 1 to ", max_threads, " threads, not ",
+                 threads);
+  }
+  if (threads > 1) crew_ = new detail::Crew(threads - 1);
+}
+
+FUSEFLOW_API ThreadPool::~ThreadPool() { delete crew_; }
+
+FUSEFLOW_API void ThreadPool::parallel_for(std::int64_t count, Task task) noexcept {
+  if (crew_ != nullptr && count > 1) return crew_->run(count, task);
+  for (std::int64_t index = 0; index < count; ++index) task(index);
+}
+
+#endif
+
+}  // namespace fuseflow
