@@ -1,0 +1,217 @@
+// Matrix products, in register tiles.
+//
+// The shapes and strides of the whole product choose its method and its blocks of k. Every tile then sums
+// an element's terms in the same order, so no result depends on how threads share the rows and columns.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "fuseflow/kernel/matmul_tile.hpp"
+#include "fuseflow/kernel/workers.hpp"
+
+namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
+
+/// Roughly, for deciding on threads.
+template <class T>
+double cycles_of(const Product<T>& p) {
+  const auto registers = static_cast<double>(ceil_div<std::int64_t>(p.columns, full_lanes<T>));
+  return static_cast<double>(p.rows + 2) * static_cast<double>(p.depth + 2) * registers * 0.75;
+}
+
+template <class T>
+class MatMul {
+ public:
+  static void run(Product<T> p, Workers workers) {
+    if (p.depth == 0) return clear(p);
+    if (prefers_transpose(p)) p = p.transposed();
+    const Method method = choose_method(p);
+    const std::int64_t tasks = workers.tasks_for(cycles_of(p));
+    if (tasks == 1) return run_part(p, method);
+
+    // Columns are shared first, since parts with the same columns each pack them.
+    const std::int64_t width = round_up(ceil_div(p.columns, tasks), panel_columns);
+    const std::int64_t across = ceil_div(p.columns, width);
+    const std::int64_t wanted = lesser<std::int64_t>(tasks, 2 * workers.threads());
+    const std::int64_t height = round_up(ceil_div(p.rows, ceil_div(wanted, across)), 2 * tile_rows);
+    workers.parallel_for(across * ceil_div(p.rows, height), [&](std::int64_t task) {
+      run_part(p.part(task / across * height, task % across * width, height, width), method);
+    });
+  }
+
+ private:
+  using Tiles = MatMulTiles<T>;
+
+  static constexpr std::int64_t lanes = full_lanes<T>;
+  static constexpr std::int64_t tile_rows = Tiles::most_rows;
+
+  // A panel of `b` is reused for a block of rows of `a`, and both stay in the second-level cache.
+  static constexpr std::int64_t panel_columns = 256 / sizeof(T);
+  static constexpr std::int64_t panel_depth = 256;
+  static constexpr std::int64_t block_rows = 80 * tile_rows;
+
+  /// How many rows of a large `b` are read side by side where it is not packed.
+  static constexpr std::int64_t stream_depth = 16;
+
+  enum class Method : std::uint8_t {
+    Packed,    ///< Copies `b` into panels.
+    InPlace,   ///< `b` is small and its rows are contiguous.
+    Streamed,  ///< Its rows are contiguous, and each is used too few times to repay a copy.
+    Dots,      ///< There are too few columns to fill a register, so the lanes run along k.
+  };
+
+  static bool suits_dots(const Product<T>& p) {
+    return p.a.column_stride == 1 && p.columns <= greater_of<std::int64_t>(lanes / 4, 1) &&
+           p.depth >= 2 * lanes * p.columns;
+  }
+
+  static bool prefers_transpose(const Product<T>& p) {
+    if (suits_dots(p)) return false;
+    const bool has_contiguous_columns = p.a.row_stride == 1 && 2 * p.columns <= lanes && p.rows > p.columns;
+    return has_contiguous_columns || suits_dots(p.transposed());
+  }
+
+  static Method choose_method(const Product<T>& p) {
+    constexpr std::int64_t small_bytes = 16 << 10;
+    if (suits_dots(p)) return Method::Dots;
+    if (p.b.column_stride != 1) return Method::Packed;
+    const std::int64_t span = p.depth * greater_of(p.columns, p.b.row_stride) * std::int64_t{sizeof(T)};
+    if (span <= small_bytes) return Method::InPlace;
+    if (p.rows > 2 * tile_rows) return Method::Packed;
+    return p.columns > panel_columns && p.out.column_stride == 1 ? Method::Streamed : Method::InPlace;
+  }
+
+  static void clear(const Product<T>& p) {
+    for (std::int64_t row = 0; row < p.rows; ++row) {
+      for (std::int64_t column = 0; column < p.columns; ++column) p.out(row, column) = 0;
+    }
+  }
+
+  FUSEFLOW_NOINLINE static void run_part(const Product<T>& p, Method method) {
+    alignas(64) T panel[panel_depth * panel_columns];
+    if (method == Method::Dots) return run_dots(p, panel);
+    const std::int64_t deepest = method == Method::Streamed ? stream_depth : panel_depth;
+    const std::int64_t depth = p.depth <= deepest ? p.depth : ceil_div(p.depth, ceil_div(p.depth, deepest));
+    for (std::int64_t row = 0; row < p.rows; row += block_rows) {
+      for (std::int64_t k = 0; k < p.depth; k += depth) {
+        for (std::int64_t column = 0; column < p.columns; column += panel_columns) {
+          Product<T> block = p.terms(k, depth).part(row, column, block_rows, panel_columns);
+          if (method == Method::Packed || block.columns % lanes != 0) block.b = pack(block, panel);
+          run_block(block, k > 0);
+        }
+      }
+    }
+  }
+
+  /// Copies `p.b` into contiguous rows, which zeros pad to whole registers.
+  static Strided<const T> pack(const Product<T>& p, T* panel) {
+    const Strided<T> packed{panel, round_up(p.columns, lanes), 1};
+    const std::int64_t whole = p.columns / lanes * lanes;
+    std::int64_t k = 0;
+    if constexpr (sizeof(T) > 1) {
+      if (p.b.row_stride == 1 && p.b.column_stride != 1) {
+        for (; k + lanes <= p.depth; k += lanes) {
+          for (std::int64_t column = 0; column < p.columns; column += lanes) {
+            Tiles::transpose(p.b.from(k, column), p.columns - column, packed.from(k, column));
+          }
+        }
+      }
+    }
+    for (; k < p.depth; ++k) {
+      std::int64_t column = 0;
+      if (p.b.column_stride == 1) {
+        for (; column < whole; column += lanes) Register<T>::load(&p.b(k, column)).store(&packed(k, column));
+      }
+      if (whole < p.columns) Register<T>(0).store(&packed(k, whole));
+      for (; column < p.columns; ++column) packed(k, column) = p.b(k, column);
+    }
+    return {panel, packed.row_stride, 1};
+  }
+
+  /// The rows of `p.b` are contiguous, and may be read up to a whole register.
+  static void run_block(const Product<T>& p, bool accumulates) {
+    for (std::int64_t row = 0; row < p.rows; row += tile_rows) {
+      const std::int64_t height = lesser(p.rows - row, tile_rows);
+      for (std::int64_t column = 0; column < p.columns;) {
+        const auto [kernel, most_columns] = Tiles::for_size(height, p.columns - column);
+        const std::int64_t width = lesser(most_columns, p.columns - column);
+        kernel({height, p.depth, width, p.a.from(row, 0), p.b.from(0, column), p.out.from(row, column)},
+               accumulates);
+        column += width;
+      }
+    }
+  }
+
+  static void run_dots(const Product<T>& whole, T* panel) {
+    constexpr std::int64_t deepest = panel_depth * panel_columns / greater_of<std::int64_t>(lanes / 4, 2);
+    // Equal blocks, so that the last is not shorter than a register.
+    const std::int64_t blocks = ceil_div(whole.depth, deepest);
+    for (std::int64_t block = 0, k = 0; block < blocks; ++block) {
+      Product<T> p = whole.terms(k, ceil_div(whole.depth - k, blocks - block));
+      k += p.depth;
+      if (p.b.row_stride != 1) {
+        const Strided<T> packed{panel, 1, p.depth};
+        for (std::int64_t i = 0; i < p.depth; ++i) {
+          for (std::int64_t column = 0; column < p.columns; ++column) packed(i, column) = p.b(i, column);
+        }
+        p.b = {panel, 1, p.depth};
+      }
+      for (std::int64_t row = 0; row < p.rows;) {
+        const std::int64_t height = p.rows - row >= Tiles::dot_rows ? Tiles::dot_rows : 1;
+        const auto kernel = height == 1 ? Tiles::template dots<1> : Tiles::template dots<Tiles::dot_rows>;
+        for (std::int64_t column = 0; column < p.columns; ++column) {
+          kernel(p.part(row, column, height, 1), block > 0);
+        }
+        row += height;
+      }
+    }
+  }
+};
+
+/// `Count` Packs of `Lanes` columns of one row. Several partial sums hide the latency of each step.
+template <class T, int K, int N, int Lanes, int Count>
+FUSEFLOW_INLINE void fixed_columns(const T* a, const T* b, T* out) {
+  using P = Pack<T, Lanes>;
+  constexpr int partials = lesser(8 / Count, K >= 16 ? 8 : (K >= 8 ? 2 : 1));
+  P sums[partials][Count] = {};
+  FUSEFLOW_UNROLL
+  for (int k = 0; k < K; ++k) {
+    FUSEFLOW_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      P& sum = sums[k % partials][i];
+      const P row = P::load(b + std::ptrdiff_t{k} * N + std::ptrdiff_t{i} * Lanes);
+      sum = k < partials ? P(a[k]) * row : multiply_add(P(a[k]), row, sum);
+    }
+  }
+  FUSEFLOW_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    FUSEFLOW_UNROLL
+    for (int left = partials - 1; left > 0; --left)
+      sums[(left - 1) / 2][i] = sums[(left - 1) / 2][i] + sums[left][i];
+    sums[0][i].store(out + std::ptrdiff_t{i} * Lanes);
+  }
+}
+
+/// The last `Left` columns of one row, in Packs that narrow to fit.
+template <class T, int K, int N, int Left, int Lanes = full_lanes<T>>
+FUSEFLOW_INLINE void fixed_row(const T* a, const T* b, T* out) {
+  if constexpr (Left >= Lanes) {
+    constexpr int count = lesser(Left / Lanes, 8);
+    fixed_columns<T, K, N, Lanes, count>(a, b + (N - Left), out + (N - Left));
+    fixed_row<T, K, N, Left - count * Lanes, Lanes>(a, b, out);
+  } else if constexpr (Left > 0) {
+    fixed_row<T, K, N, Left, Lanes / 2>(a, b, out);
+  }
+}
+
+/// The product of dense row-major matrices, M x K by K x N, unrolled in place. For tiny ones only.
+template <class T, int M, int K, int N>
+FUSEFLOW_INLINE void matmul_fixed(const T* a, const T* b, T* out) {
+  for (std::ptrdiff_t row = 0; row < M; ++row) fixed_row<T, K, N, N>(a + row * K, b, out + row * N);
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail

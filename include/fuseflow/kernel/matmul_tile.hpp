@@ -1,0 +1,244 @@
+// The innermost loops of a matrix product, which keep their sums in registers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "fuseflow/kernel/math.hpp"
+#include "fuseflow/kernel/pack.hpp"
+
+// An array of Packs lives in registers only if every loop over it is unrolled, even at -O2.
+#define FUSEFLOW_UNROLL _Pragma("GCC unroll 64")
+
+namespace fuseflow::detail {
+
+/// A matrix with any strides, whose size its user knows.
+template <class T>
+struct Strided {
+  T& operator()(std::int64_t row, std::int64_t column) const {
+    return data[row * row_stride + column * column_stride];
+  }
+
+  Strided from(std::int64_t row, std::int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+
+  Strided transposed() const { return {data, column_stride, row_stride}; }
+
+  T* data;
+  std::int64_t row_stride;
+  std::int64_t column_stride;
+};
+
+/// `out = a b`, where `a` is rows x depth and `b` is depth x columns. `out` overlaps neither.
+template <class T>
+struct Product {
+  /// The same work, as the product of the transposes.
+  Product transposed() const {
+    return {columns, depth, rows, b.transposed(), a.transposed(), out.transposed()};
+  }
+
+  /// At most `height` rows and `width` columns of the result.
+  Product part(std::int64_t row, std::int64_t column, std::int64_t height, std::int64_t width) const {
+    return {
+        lesser(height, rows - row), depth, lesser(width, columns - column), a.from(row, 0), b.from(0, column),
+        out.from(row, column)};
+  }
+
+  /// At most `count` terms of each sum.
+  Product terms(std::int64_t first, std::int64_t count) const {
+    return {rows, lesser(count, depth - first), columns, a.from(0, first), b.from(first, 0), out};
+  }
+
+  std::int64_t rows;
+  std::int64_t depth;
+  std::int64_t columns;
+  Strided<const T> a;
+  Strided<const T> b;
+  Strided<T> out;
+};
+
+inline namespace FUSEFLOW_ISA {
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> multiply_add(Pack<T, N> a, Pack<T, N> b, Pack<T, N> c) {
+  if constexpr (!Real<T>) {
+    return a * b + c;
+  } else if constexpr (N == full_lanes<T>) {
+    return pack_fma(a, b, c);
+  } else {
+    return Pack<T, N>(a.v * b.v + c.v);  // One expression, which the compiler may fuse without widening.
+  }
+}
+
+/// Kernels that write a small Product to its `out`, or add it there if `accumulates`.
+template <class T>
+struct MatMulTiles {
+  using P = Register<T>;
+  using Tile = void (*)(const Product<T>&, bool accumulates);
+
+  static constexpr int lanes = P::lanes;
+  static constexpr int most_rows = 6;
+  static constexpr int dot_rows = 4;
+
+  struct Choice {
+    Tile kernel;
+    std::int64_t most_columns;
+  };
+
+  /// The tile to start on `columns` with, given at most `most_rows` rows.
+  FUSEFLOW_INLINE static Choice for_size(std::int64_t rows, std::int64_t columns) {
+    if (rows == 1) return widest<1, 256 / greater_of(register_bytes, 32)>(columns);
+    return rows <= 3 ? widest<3, most_registers>(columns) : widest<most_rows, most_registers>(columns);
+  }
+
+  /// One column of `Rows` sums, each over at least a register of contiguous terms.
+  template <int Rows>
+  static void dots(const Product<T>& p, bool accumulates) {
+    P even[Rows] = {};
+    P odd[Rows] = {};
+    const auto add_terms = [&](P(&sums)[Rows], std::int64_t k, auto kept) __attribute__((always_inline)) {
+      const P b = kept(P::load(p.b.data + k));
+      FUSEFLOW_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        sums[row] = multiply_add(kept(P::load(p.a.data + row * p.a.row_stride + k)), b, sums[row]);
+      }
+    };
+    const auto every_lane = [](P terms) { return terms; };
+    std::int64_t k = 0;
+    for (; k + 2 * lanes <= p.depth; k += 2 * lanes) {
+      add_terms(even, k, every_lane);
+      add_terms(odd, k + lanes, every_lane);
+    }
+    if (k + lanes <= p.depth) add_terms(even, std::exchange(k, k + lanes), every_lane);
+    if (k < p.depth) {
+      const auto counted = first_lanes<lanes>(static_cast<int>(k + lanes - p.depth));
+      add_terms(odd, p.depth - lanes, [&](P terms) { return choose(counted, P(0), terms); });
+    }
+    FUSEFLOW_UNROLL
+    for (int row = 0; row < Rows; ++row) write(p.out(row, 0), sum_lanes(even[row] + odd[row]), accumulates);
+  }
+
+  /// Copies a square of `lanes` rows from contiguous columns to contiguous rows. Past the first
+  /// `columns`, it writes zeros.
+  static void transpose(Strided<const T> from, std::int64_t columns, Strided<T> to) {
+    P square[lanes];
+    FUSEFLOW_UNROLL
+    for (int i = 0; i < lanes; ++i) square[i] = i < columns ? P::load(&from(0, i)) : P(0);
+    swap_corners<lanes / 2>(square, std::make_integer_sequence<int, lanes>{});
+    FUSEFLOW_UNROLL
+    for (int i = 0; i < lanes; ++i) square[i].store(&to(i, 0));
+  }
+
+ private:
+  /// The width of a tile whose sums leave a few registers free. Emulated multiplications need more.
+  static constexpr int most_registers = register_bytes == 64 || FUSEFLOW_ARM64 ? (sizeof(T) > 1 ? 4 : 2) : 2;
+
+  template <int Rows, int Registers>
+  FUSEFLOW_INLINE static Choice widest(std::int64_t columns) {
+    if constexpr (Registers > 1) {
+      constexpr int fewer = Rows == most_rows ? Registers - 1 : Registers / 2;
+      if (columns <= (Registers - 1) * lanes) return widest<Rows, fewer>(columns);
+    }
+    return {tile<Rows, Registers>, Registers * lanes};
+  }
+
+  template <int Rows, int Registers>
+  static void tile(const Product<T>& p, bool accumulates) {
+    const T* a[Rows];
+    FUSEFLOW_UNROLL
+    for (int row = 0; row < Rows; ++row) a[row] = &p.a(lesser<std::int64_t>(row, p.rows - 1), 0);
+
+    P sums[Rows][Registers];
+    FUSEFLOW_UNROLL
+    for (int i = 0; i < Rows * Registers; ++i) sums[i / Registers][i % Registers] = P(0);
+    const T* b = p.b.data;
+    const std::int64_t a_step = p.a.column_stride;
+    const std::int64_t b_step = p.b.row_stride;
+    for (std::int64_t left = p.depth, k = 0;; k += a_step, b += b_step) {
+      P terms[Registers];
+      FUSEFLOW_UNROLL
+      for (int i = 0; i < Registers; ++i) terms[i] = P::load(b + i * lanes);
+      FUSEFLOW_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        const P factor = a[row][k];
+        FUSEFLOW_UNROLL
+        for (int i = 0; i < Registers; ++i) sums[row][i] = multiply_add(factor, terms[i], sums[row][i]);
+      }
+      if (--left == 0) break;
+    }
+
+    const bool is_whole = p.rows == Rows && p.columns == Registers * lanes && p.out.column_stride == 1;
+    alignas(P) T spare[Rows * Registers * lanes];
+    const Strided<T> out = is_whole ? p.out : Strided<T>{spare, Registers * lanes, 1};
+    if (is_whole && accumulates) {
+      FUSEFLOW_UNROLL
+      for (int i = 0; i < Rows * Registers; ++i) {
+        P& sum = sums[i / Registers][i % Registers];
+        sum = sum + P::load(out.data + i / Registers * out.row_stride + i % Registers * lanes);
+      }
+    }
+    FUSEFLOW_UNROLL
+    for (int i = 0; i < Rows * Registers; ++i) {
+      sums[i / Registers][i % Registers].store(out.data + i / Registers * out.row_stride +
+                                               i % Registers * lanes);
+    }
+    if (!is_whole) write_edge(p, out, accumulates);
+  }
+
+  FUSEFLOW_NOINLINE static void write_edge(const Product<T>& p, Strided<T> sums, bool accumulates) {
+    const std::int64_t whole = p.out.column_stride == 1 ? p.columns / lanes * lanes : 0;
+    for (std::int64_t row = 0; row < p.rows; ++row) {
+      for (std::int64_t column = 0; column < whole; column += lanes) {
+        const P sum = P::load(&sums(row, column));
+        (accumulates ? sum + P::load(&p.out(row, column)) : sum).store(&p.out(row, column));
+      }
+      for (std::int64_t column = whole; column < p.columns; ++column) {
+        write(p.out(row, column), sums(row, column), accumulates);
+      }
+    }
+  }
+
+  FUSEFLOW_INLINE static void write(T& out, T sum, bool accumulates) {
+    if (!accumulates) {
+      out = sum;
+    } else if constexpr (Real<T>) {
+      out += sum;
+    } else {
+      out = static_cast<T>(static_cast<std::uint64_t>(out) + static_cast<std::uint64_t>(sum));
+    }
+  }
+
+  template <int N>
+  FUSEFLOW_INLINE static T sum_lanes(Pack<T, N> x) {
+    if constexpr (N == 1) {
+      return x[0];
+    } else {
+      return [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
+        using Half = Pack<T, N / 2>;
+        return sum_lanes(Half(typename Half::Vector{x.v[Lane]...}) +
+                         Half(typename Half::Vector{x.v[N / 2 + Lane]...}));
+      }(std::make_integer_sequence<int, N / 2>{});
+    }
+  }
+
+  /// In each square of twice `Size` lanes, swaps the two corners off the diagonal; then again at half the
+  /// size.
+  template <int Size, int... Lane>
+  FUSEFLOW_INLINE static void swap_corners(P (&square)[lanes], std::integer_sequence<int, Lane...> each) {
+    FUSEFLOW_UNROLL
+    for (int i = 0; i < lanes; ++i) {
+      if ((i & Size) != 0) continue;
+      const auto upper = square[i].v, lower = square[i + Size].v;
+      square[i].v =
+          __builtin_shufflevector(upper, lower, ((Lane & Size) != 0 ? lanes + Lane - Size : Lane)...);
+      square[i + Size].v =
+          __builtin_shufflevector(upper, lower, ((Lane & Size) != 0 ? lanes + Lane : Lane + Size)...);
+    }
+    if constexpr (Size > 1) swap_corners<Size / 2>(square, each);
+  }
+};
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail

@@ -1,0 +1,190 @@
+// Matrix products.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "fuseflow/kernel/kernel.hpp"
+#include "fuseflow/kernel/matmul.hpp"
+#include "fuseflow/ops/axes.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+struct TransposeA : Ints<1> {};
+struct TransposeB : Ints<1> {};
+
+/// The axes of a stack of matrices that come before the last two.
+constexpr Dims batch_axes(const Dims& values) {
+  return values.has_rank() ? without_axes(values, AxisSet{3} << (values.rank() - 2)) : values;
+}
+
+/// The last two entries, swapped if `transposed`.
+constexpr Dims matrix_axes(const Dims& values, bool transposed) {
+  if (!values.has_rank()) return {dyn, dyn};
+  const int last = values.rank() - 1;
+  return transposed ? Dims{values[last], values[last - 1]} : Dims{values[last - 1], values[last]};
+}
+
+inline namespace FUSEFLOW_ISA {
+
+/// The last two parameters only tell TensorFlow's back ends that an operand is a gradient.
+struct BatchMatMulV2Op : OpBase {
+  static constexpr std::string_view type = "BatchMatMulV2";
+  static constexpr OpKind kind = OpKind::Call;
+  static constexpr bool costly = true;
+  static constexpr std::array parameters{
+      Parameter{"adj_x", Parameter::Form::BoolAttr}, Parameter{"adj_y", Parameter::Form::BoolAttr},
+      Parameter{"grad_x", Parameter::Form::BoolAttr}, Parameter{"grad_y", Parameter::Form::BoolAttr}};
+
+  template <class T>
+  static constexpr bool accepts = Number<T>;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    for (const Dims& input : args.inputs) {
+      if (input.has_rank() && input.rank() < 2) return "each operand needs at least two axes";
+    }
+    const Dims a = matrix_axes(args.inputs[0], args.parameters[0][0] != 0);
+    const Dims b = matrix_axes(args.inputs[1], args.parameters[1][0] != 0);
+    if (a[1] != b[0] && a[1] != dyn && b[0] != dyn) return "the inner extents differ";
+    Dims result = batch_axes(args.inputs[0]);
+    if (!broadcast_into(result, batch_axes(args.inputs[1]))) return "the batch axes do not broadcast";
+    if (!result.has_rank()) return result;
+    result.push_back(a[0]);
+    result.push_back(b[1]);
+    return result;
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const RawView& a = call.inputs[0];
+    const RawView& b = call.inputs[1];
+    const int last = call.output.shape.rank() - 1;
+    const bool flips_a = call.parameters[0][0] != 0;
+    Product<T> first{.rows = call.output.shape[last - 1],
+                     .depth = a.shape[a.shape.rank() - (flips_a ? 2 : 1)],
+                     .columns = call.output.shape[last],
+                     .a = first_matrix<T>(a, flips_a),
+                     .b = first_matrix<T>(b, call.parameters[1][0] != 0),
+                     .out = {call.output.as<T>(), call.output.shape[last], 1}};
+    std::int64_t count = last == 1 ? 1 : call.output.shape.num_elements() / (first.rows * first.columns);
+    if (count > 1 && !flips_a && batch_axes(b.shape).num_elements() == 1 &&
+        is_row_major(a.shape, a.strides)) {
+      first.rows *= std::exchange(count, 1);
+      first.a.row_stride = first.depth;
+    }
+    count == 1 ? MatMul<T>::run(first, call.workers) : run_batch(call, first, count);
+    return nullptr;
+  }
+
+ private:
+  template <class T>
+  static Strided<const T> first_matrix(const RawView& operand, bool transposed) {
+    const int last = operand.shape.rank() - 1;
+    const Strided<const T> matrix{operand.as<T>(), operand.strides[last - 1], operand.strides[last]};
+    return transposed ? matrix.transposed() : matrix;
+  }
+
+  /// Where an operand keeps its matrix for product number `index` of `output`.
+  static std::int64_t batch_offset(const RawView& operand, const Dims& output, std::int64_t index) {
+    std::int64_t offset = 0;
+    for (int axis = operand.shape.rank() - 3; axis >= 0; --axis) {
+      const std::int64_t extent = output[axis + output.rank() - operand.shape.rank()];
+      if (operand.shape[axis] != 1) offset += index % extent * operand.strides[axis];
+      index /= extent;
+    }
+    return offset;
+  }
+
+  /// Threads take whole products if there are enough, and otherwise share each in turn.
+  template <class T>
+  static void run_batch(const Call& call, const Product<T>& first, std::int64_t count) {
+    const std::int64_t wanted = call.workers.tasks_for(cycles_of(first) * static_cast<double>(count));
+    const std::int64_t tasks = count >= wanted ? wanted : 1;
+    const std::int64_t share = ceil_div(count, tasks);
+    call.workers.parallel_for(tasks, [&](std::int64_t task) {
+      for (std::int64_t index = task * share; index < lesser((task + 1) * share, count); ++index) {
+        Product<T> product = first;
+        if (product.depth > 0) {
+          product.a.data += batch_offset(call.inputs[0], call.output.shape, index);
+          product.b.data += batch_offset(call.inputs[1], call.output.shape, index);
+        }
+        product.out.data += index * product.rows * product.columns;
+        MatMul<T>::run(product, tasks == 1 ? call.workers : Workers());
+      }
+    });
+  }
+};
+
+struct MatMulOp : BatchMatMulV2Op {
+  static constexpr std::string_view type = "MatMul";
+  static constexpr std::array parameters{Parameter{"transpose_a", Parameter::Form::BoolAttr},
+                                         Parameter{"transpose_b", Parameter::Form::BoolAttr},
+                                         Parameter{"grad_a", Parameter::Form::BoolAttr},
+                                         Parameter{"grad_b", Parameter::Form::BoolAttr}};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    std::array<Dims, 2> matrices{args.inputs[0], args.inputs[1]};
+    for (Dims& matrix : matrices) {
+      if (!matrix.has_rank()) matrix = {dyn, dyn};
+      if (matrix.rank() != 2) return "each operand must be a matrix";
+    }
+    return BatchMatMulV2Op::shape({matrices, args.parameters});
+  }
+
+  /// For tiny operands that are dense, row-major and not transposed.
+  template <class T, class ShapeA, class ShapeB>
+  FUSEFLOW_INLINE static void run_fixed(const T* a, const T* b, T* out) {
+    matmul_fixed<T, ShapeA::dims[0], ShapeA::dims[1], ShapeB::dims[1]>(a, b, out);
+  }
+};
+
+}  // namespace FUSEFLOW_ISA
+
+template <class A, class B, class FlipA, class FlipB>
+constexpr auto build_matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, OpOptions options) {
+  using Op = std::conditional_t<shape_t<A>::rank == 2 && shape_t<B>::rank == 2, MatMulOp, BatchMatMulV2Op>;
+  using Parameters = Given<FlipA, FlipB, Ints<0>, Ints<0>>;
+  if constexpr (!check_dtypes<Op, A, B>()) {
+    return a;
+  } else {
+    static_assert(may_fit<Op, Parameters, A, B>,
+                  "fuseflow: matmul needs shapes (..., m, k) and (..., k, n), whose leading axes broadcast");
+    return build_given<Op>({options.name, "MatMul"}, Parameters(flip_a, flip_b, {}, {}), a, b);
+  }
+}
+
+}  // namespace detail
+
+/// Tell `matmul` to swap the last two axes of an operand first.
+inline constexpr detail::TransposeA transpose_a{};
+inline constexpr detail::TransposeB transpose_b{};
+
+/// The matrix product over the last two axes. Any axes before them broadcast. Integers wrap.
+template <Symbolic A, Symbolic B>
+constexpr auto matmul(const A& a, const B& b, OpOptions options = {}) {
+  return detail::build_matmul(a, b, detail::Ints<0>{}, detail::Ints<0>{}, options);
+}
+
+template <Symbolic A, Symbolic B, std::same_as<detail::TransposeA> FlipA>
+constexpr auto matmul(const A& a, const B& b, FlipA flip_a, OpOptions options = {}) {
+  return detail::build_matmul(a, b, flip_a, detail::Ints<0>{}, options);
+}
+
+template <Symbolic A, Symbolic B, std::same_as<detail::TransposeB> FlipB>
+constexpr auto matmul(const A& a, const B& b, FlipB flip_b, OpOptions options = {}) {
+  return detail::build_matmul(a, b, detail::Ints<0>{}, flip_b, options);
+}
+
+/// Each flag is its tag, or a bool.
+template <Symbolic A, Symbolic B, detail::FlagArgument<detail::TransposeA> FlipA,
+          detail::FlagArgument<detail::TransposeB> FlipB>
+constexpr auto matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, OpOptions options = {}) {
+  return detail::build_matmul(a, b, flip_a, flip_b, options);
+}
+
+}  // namespace fuseflow
