@@ -99,47 +99,44 @@ class MatMul {
       for (std::int64_t k = 0; k < p.depth; k += depth) {
         for (std::int64_t column = 0; column < p.columns; column += panel_columns) {
           Product<T> block = p.terms(k, depth).part(row, column, block_rows, panel_columns);
-          if (method == Method::Packed || block.columns % lanes != 0) block.b = pack(block, panel);
+          if (method == Method::Packed || block.columns % lanes != 0) {
+            block.b = pack(block.b, block.depth, block.columns, panel);
+          }
           run_block(block, k > 0);
         }
       }
     }
   }
 
-  /// Copies `p.b` into contiguous rows, which zeros pad to whole registers.
-  static Strided<const T> pack(const Product<T>& p, T* panel) {
-    const Strided<T> packed{panel, round_up(p.columns, lanes), 1};
-    const std::int64_t whole = p.columns / lanes * lanes;
+  /// Copies `b` into contiguous rows, which zeros pad to whole registers.
+  static Strided<const T> pack(Strided<const T> b, std::int64_t depth, std::int64_t columns, T* panel) {
+    const Strided<T> packed{panel, round_up(columns, lanes), 1};
     std::int64_t k = 0;
     if constexpr (sizeof(T) > 1) {
-      if (p.b.row_stride == 1 && p.b.column_stride != 1) {
-        for (; k + lanes <= p.depth; k += lanes) {
-          for (std::int64_t column = 0; column < p.columns; column += lanes) {
-            Tiles::transpose(p.b.from(k, column), p.columns - column, packed.from(k, column));
+      if (b.row_stride == 1 && b.column_stride != 1) {
+        for (; k + lanes <= depth; k += lanes) {
+          for (std::int64_t column = 0; column < columns; column += lanes) {
+            Tiles::transpose(b.from(k, column), columns - column, packed.from(k, column));
           }
         }
       }
     }
-    for (; k < p.depth; ++k) {
-      std::int64_t column = 0;
-      if (p.b.column_stride == 1) {
-        for (; column < whole; column += lanes) Register<T>::load(&p.b(k, column)).store(&packed(k, column));
+    for (; k < depth; ++k) {
+      Register<T>(0).store(&packed(k, packed.row_stride - lanes));
+      if (b.column_stride == 1) {
+        Tiles::write_run(&b(k, 0), columns, &packed(k, 0), false);
+      } else {
+        for (std::int64_t column = 0; column < columns; ++column) packed(k, column) = b(k, column);
       }
-      if (whole < p.columns) Register<T>(0).store(&packed(k, whole));
-      for (; column < p.columns; ++column) packed(k, column) = p.b(k, column);
     }
     return {panel, packed.row_stride, 1};
   }
 
-  /// The rows of `p.b` are contiguous, and may be read up to a whole register.
   static void run_block(const Product<T>& p, bool accumulates) {
     for (std::int64_t row = 0; row < p.rows; row += tile_rows) {
-      const std::int64_t height = lesser(p.rows - row, tile_rows);
       for (std::int64_t column = 0; column < p.columns;) {
-        const auto [kernel, most_columns] = Tiles::for_size(height, p.columns - column);
-        const std::int64_t width = lesser(most_columns, p.columns - column);
-        kernel({height, p.depth, width, p.a.from(row, 0), p.b.from(0, column), p.out.from(row, column)},
-               accumulates);
+        const auto [tile, width] = Tiles::for_size(p.rows - row, p.columns - column);
+        tile(p, row, column, accumulates);
         column += width;
       }
     }

@@ -76,7 +76,10 @@ FUSEFLOW_INLINE Pack<T, N> multiply_add(Pack<T, N> a, Pack<T, N> b, Pack<T, N> c
 template <class T>
 struct MatMulTiles {
   using P = Register<T>;
-  using Tile = void (*)(const Product<T>&, bool accumulates);
+
+  /// Computes the rectangle with this corner, as far as the result reaches. The rows of `b` are
+  /// contiguous, and may be read up to a whole register.
+  using Tile = void (*)(const Product<T>&, std::int64_t top, std::int64_t left, bool accumulates);
 
   static constexpr int lanes = P::lanes;
   static constexpr int most_rows = 6;
@@ -84,10 +87,10 @@ struct MatMulTiles {
 
   struct Choice {
     Tile kernel;
-    std::int64_t most_columns;
+    std::int64_t columns;
   };
 
-  /// The tile to start on `columns` with, given at most `most_rows` rows.
+  /// The tile for the top left corner of a result of this size.
   FUSEFLOW_INLINE static Choice for_size(std::int64_t rows, std::int64_t columns) {
     if (rows == 1) return widest<1, 256 / greater_of(register_bytes, 32)>(columns);
     return rows <= 3 ? widest<3, most_registers>(columns) : widest<most_rows, most_registers>(columns);
@@ -117,7 +120,7 @@ struct MatMulTiles {
       add_terms(odd, p.depth - lanes, [&](P terms) { return choose(counted, P(0), terms); });
     }
     FUSEFLOW_UNROLL
-    for (int row = 0; row < Rows; ++row) write(p.out(row, 0), sum_lanes(even[row] + odd[row]), accumulates);
+    for (int row = 0; row < Rows; ++row) write(sum_lanes(even[row] + odd[row]), &p.out(row, 0), accumulates);
   }
 
   /// Copies a square of `lanes` rows from contiguous columns to contiguous rows. Past the first
@@ -129,6 +132,13 @@ struct MatMulTiles {
     swap_corners<lanes / 2>(square, std::make_integer_sequence<int, lanes>{});
     FUSEFLOW_UNROLL
     for (int i = 0; i < lanes; ++i) square[i].store(&to(i, 0));
+  }
+
+  /// Copies or adds `count` contiguous elements, in Packs that narrow to fit.
+  FUSEFLOW_INLINE static void write_run(const T* from, std::int64_t count, T* to, bool accumulates) {
+    std::int64_t done = 0;
+    for (; done + lanes <= count; done += lanes) write(P::load(from + done), to + done, accumulates);
+    if (done < count) write_rest<lanes / 2>(from + done, count, to + done, accumulates);
   }
 
  private:
@@ -145,18 +155,30 @@ struct MatMulTiles {
   }
 
   template <int Rows, int Registers>
-  static void tile(const Product<T>& p, bool accumulates) {
-    const T* a[Rows];
+  static void tile(const Product<T>& p, std::int64_t top, std::int64_t left, bool accumulates) {
+    const std::int64_t rows = p.rows - top;
+    const T* a[Rows] = {&p.a(top, 0)};  // Past the last row, it repeats.
     FUSEFLOW_UNROLL
-    for (int row = 0; row < Rows; ++row) a[row] = &p.a(lesser<std::int64_t>(row, p.rows - 1), 0);
+    for (int row = 1; row < Rows; ++row) a[row] = a[row - 1] + (row < rows ? p.a.row_stride : 0);
+
+    const std::int64_t out_step = p.out.row_stride;
+    T* const out = &p.out(top, left);
+    const bool is_whole = rows >= Rows && p.columns - left >= Registers * lanes && p.out.column_stride == 1;
+    if (is_whole && p.depth >= 32) {
+      for (int row = 0; row < Rows; ++row) {
+        FUSEFLOW_UNROLL
+        for (int i = 0; i < Registers * lanes; i += 64 / sizeof(T))
+          __builtin_prefetch(out + row * out_step + i);
+      }
+    }
 
     P sums[Rows][Registers];
     FUSEFLOW_UNROLL
     for (int i = 0; i < Rows * Registers; ++i) sums[i / Registers][i % Registers] = P(0);
-    const T* b = p.b.data;
+    const T* b = p.b.data + left;
     const std::int64_t a_step = p.a.column_stride;
     const std::int64_t b_step = p.b.row_stride;
-    for (std::int64_t left = p.depth, k = 0;; k += a_step, b += b_step) {
+    for (std::int64_t to_go = p.depth, k = 0;; k += a_step, b += b_step) {
       P terms[Registers];
       FUSEFLOW_UNROLL
       for (int i = 0; i < Registers; ++i) terms[i] = P::load(b + i * lanes);
@@ -166,54 +188,60 @@ struct MatMulTiles {
         FUSEFLOW_UNROLL
         for (int i = 0; i < Registers; ++i) sums[row][i] = multiply_add(factor, terms[i], sums[row][i]);
       }
-      if (--left == 0) break;
+      if (--to_go == 0) break;
     }
 
-    const bool is_whole = p.rows == Rows && p.columns == Registers * lanes && p.out.column_stride == 1;
-    alignas(P) T spare[Rows * Registers * lanes];
-    const Strided<T> out = is_whole ? p.out : Strided<T>{spare, Registers * lanes, 1};
-    if (is_whole && accumulates) {
-      FUSEFLOW_UNROLL
-      for (int i = 0; i < Rows * Registers; ++i) {
-        P& sum = sums[i / Registers][i % Registers];
-        sum = sum + P::load(out.data + i / Registers * out.row_stride + i % Registers * lanes);
-      }
+    if (is_whole) {
+      accumulates ? write_tile<true>(sums, out, out_step) : write_tile<false>(sums, out, out_step);
+    } else {
+      constexpr int width = Registers * lanes;
+      alignas(P) T spare[Rows * width];
+      write_tile<false>(sums, spare, width);
+      write_edge(p.part(top, left, Rows, width), {spare, width, 1}, accumulates);
     }
+  }
+
+  template <bool Accumulates, int Rows, int Registers>
+  FUSEFLOW_INLINE static void write_tile(const P (&sums)[Rows][Registers], T* out, std::int64_t row_stride) {
     FUSEFLOW_UNROLL
-    for (int i = 0; i < Rows * Registers; ++i) {
-      sums[i / Registers][i % Registers].store(out.data + i / Registers * out.row_stride +
-                                               i % Registers * lanes);
+    for (int row = 0; row < Rows; ++row) {
+      T* const line = out + row * row_stride;
+      FUSEFLOW_UNROLL
+      for (int i = 0; i < Registers; ++i) write(sums[row][i], line + i * lanes, Accumulates);
     }
-    if (!is_whole) write_edge(p, out, accumulates);
   }
 
   FUSEFLOW_NOINLINE static void write_edge(const Product<T>& p, Strided<T> sums, bool accumulates) {
-    const std::int64_t whole = p.out.column_stride == 1 ? p.columns / lanes * lanes : 0;
-    for (std::int64_t row = 0; row < p.rows; ++row) {
-      for (std::int64_t column = 0; column < whole; column += lanes) {
-        const P sum = P::load(&sums(row, column));
-        (accumulates ? sum + P::load(&p.out(row, column)) : sum).store(&p.out(row, column));
+    const Strided<T> out = p.out;
+    const std::int64_t columns = p.columns;
+    for (std::int64_t row = 0, rows = p.rows; row < rows; ++row) {
+      if (out.column_stride == 1) {
+        write_run(&sums(row, 0), columns, &out(row, 0), accumulates);
+        continue;
       }
-      for (std::int64_t column = whole; column < p.columns; ++column) {
-        write(p.out(row, column), sums(row, column), accumulates);
+      for (std::int64_t column = 0; column < columns; ++column) {
+        write(Pack<T, 1>(sums(row, column)), &out(row, column), accumulates);
       }
     }
   }
 
-  FUSEFLOW_INLINE static void write(T& out, T sum, bool accumulates) {
-    if (!accumulates) {
-      out = sum;
-    } else if constexpr (Real<T>) {
-      out += sum;
-    } else {
-      out = static_cast<T>(static_cast<std::uint64_t>(out) + static_cast<std::uint64_t>(sum));
-    }
+  /// One Pack for each bit of `count` from `Lanes` down.
+  template <int Lanes>
+  FUSEFLOW_INLINE static void write_rest(const T* from, std::int64_t count, T* to, bool accumulates) {
+    const std::int64_t taken = count & Lanes;
+    if (taken != 0) write(Pack<T, Lanes>::load(from), to, accumulates);
+    if constexpr (Lanes > 1) write_rest<Lanes / 2>(from + taken, count, to + taken, accumulates);
   }
 
   template <int N>
-  FUSEFLOW_INLINE static T sum_lanes(Pack<T, N> x) {
+  FUSEFLOW_INLINE static void write(Pack<T, N> values, T* to, bool accumulates) {
+    (accumulates ? values + Pack<T, N>::load(to) : values).store(to);
+  }
+
+  template <int N>
+  FUSEFLOW_INLINE static Pack<T, 1> sum_lanes(Pack<T, N> x) {
     if constexpr (N == 1) {
-      return x[0];
+      return x;
     } else {
       return [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
         using Half = Pack<T, N / 2>;
