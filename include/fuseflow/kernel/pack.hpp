@@ -80,6 +80,17 @@ struct Pack<bool, N> {
   FUSEFLOW_INLINE bool operator[](int lane) const { return v[lane] != 0; }
 
   FUSEFLOW_INLINE bool any() const {
+#if FUSEFLOW_X86
+    if constexpr (sizeof(v) == register_bytes) {
+#if FUSEFLOW_REGISTER_BYTES == 64
+      return _mm512_movepi8_mask(__builtin_bit_cast(__m512i, v)) != 0;
+#elif FUSEFLOW_REGISTER_BYTES == 32
+      return _mm256_movemask_epi8(__builtin_bit_cast(__m256i, v)) != 0;
+#else
+      return _mm_movemask_epi8(__builtin_bit_cast(__m128i, v)) != 0;
+#endif
+    }
+#endif
     Lane found = 0;
     for (int lane = 0; lane < N; ++lane) found |= v[lane];
     return found != 0;
