@@ -15,6 +15,12 @@
 #define FUSEFLOW_ARM64 0
 #endif
 
+#if FUSEFLOW_ARM64 || (FUSEFLOW_X86 && (defined(__FMA__) || FUSEFLOW_REGISTER_BYTES == 64))
+#define FUSEFLOW_FMA 1
+#else
+#define FUSEFLOW_FMA 0
+#endif
+
 // The x86 intrinsic of this name that works on a whole register.
 #if FUSEFLOW_REGISTER_BYTES == 64
 #define FUSEFLOW_INTRINSIC(name) _mm512_##name
@@ -84,7 +90,7 @@ FUSEFLOW_INLINE Pack<T, N> pack_fma(Pack<T, N> a, std::type_identity_t<Pack<T, N
                                     std::type_identity_t<Pack<T, N>> c) {
   if constexpr (N != full_lanes<T>) {
     return resized<N>(pack_fma(widened(a), widened(b), widened(c)));
-#if FUSEFLOW_X86 && (defined(__FMA__) || FUSEFLOW_REGISTER_BYTES == 64)
+#if FUSEFLOW_X86 && FUSEFLOW_FMA
   } else if constexpr (is_float<T>) {
     return Pack<T, N>(FUSEFLOW_INTRINSIC(fmadd_ps)(a.v, b.v, c.v));
   } else {
@@ -110,6 +116,18 @@ FUSEFLOW_INLINE P polynomial(P /*x*/, typename P::Element c0) {
 template <class P, class... Higher>
 FUSEFLOW_INLINE P polynomial(P x, typename P::Element c0, typename P::Element c1, Higher... higher) {
   return pack_fma(polynomial(x, c1, higher...), x, c0);
+}
+
+/// The same by two terms a step, which halves the latency. It is no more work where `x * x` is needed anyway.
+template <class P, class... Higher>
+FUSEFLOW_INLINE P paired_polynomial(P x, typename P::Element c0, typename P::Element c1, Higher... higher) {
+  if constexpr (sizeof...(Higher) == 0) {
+    return polynomial(x, c0, c1);
+  } else if constexpr (sizeof...(Higher) == 1) {
+    return pack_fma(x * x, P(higher...), polynomial(x, c0, c1));
+  } else {
+    return pack_fma(x * x, paired_polynomial(x, higher...), polynomial(x, c0, c1));
+  }
 }
 
 /// `x`, raised to `bound`. One instruction: a NaN in `x` stays, but one in `bound` is ignored.

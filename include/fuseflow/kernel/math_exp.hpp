@@ -5,10 +5,7 @@
 // depends on the other lanes.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <limits>
-#include <type_traits>
 
 #include "fuseflow/kernel/math.hpp"
 
@@ -24,6 +21,12 @@ inline constexpr T log2e = static_cast<T>(1.4426950408889634);
 template <class T>
 inline constexpr int exponent_bias = std::numeric_limits<T>::max_exponent - 1;
 
+/// The real whose biased exponent is in the low bits.
+template <class T>
+FUSEFLOW_INLINE Register<T> power_of_two(Register<SignedOfSize<sizeof(T)>> bits) {
+  return reinterpret<T>(bits << fraction_bits<T>);
+}
+
 /// `x - n ln 2` for a whole number `n`. The first part of ln 2 is short, so that its product is exact.
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> minus_ln2_times(Pack<T, N> x, Pack<T, N> n) {
@@ -38,15 +41,15 @@ FUSEFLOW_INLINE Pack<T, N> minus_ln2_times(Pack<T, N> x, Pack<T, N> n) {
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> expm1_near_zero(Pack<T, N> r) {
   if constexpr (is_float<T>) {
-    return pack_fma(r * r, polynomial(r, 0.49999997f, 0.16666546f, 0.041667435f, 0.008366272f, 0.0013870691f),
-                    r);
-  } else {
     return pack_fma(
-        r * r,
-        polynomial(r, 0.5000000000000006, 0.1666666666666664, 0.041666666666575716, 0.008333333333364666,
-                   0.0013888888931630292, 0.00019841269761936874, 2.480150528795761e-05,
-                   2.755737581376654e-06, 2.762602473170531e-07, 2.5062328976237098e-08),
-        r);
+        r * r, paired_polynomial(r, 0.49999997f, 0.16666546f, 0.041667435f, 0.008366272f, 0.0013870691f), r);
+  } else {
+    return pack_fma(r * r,
+                    paired_polynomial(r, 0.5000000000000006, 0.1666666666666664, 0.041666666666575716,
+                                      0.008333333333364666, 0.0013888888931630292, 0.00019841269761936874,
+                                      2.480150528795761e-05, 2.755737581376654e-06, 2.762602473170531e-07,
+                                      2.5062328976237098e-08),
+                    r);
   }
 }
 
@@ -66,35 +69,22 @@ inline constexpr T exp_floor = is_float<T> ? -104 : -746;
 template <class T>
 inline constexpr T exp_ceiling = is_float<T> ? 89 : 710;
 
-/// `exp(x)` between those bounds.
-template <class T>
-FUSEFLOW_INLINE Register<T> bounded_exp(Register<T> x) {
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_exp(Pack<T, N> given) {
+  const auto x = at_most(at_least(widened(given), exp_floor<T>), exp_ceiling<T>);
   const auto [n, bits] = nearest_whole<2 * exponent_bias<T>>(x, log2e<T>);
   const auto mantissa = exp_near_zero(minus_ln2_times(x, n));
 #if FUSEFLOW_REGISTER_BYTES == 64
   if constexpr (is_float<T>) {
-    return Register<T>(_mm512_scalef_ps(mantissa.v, n.v));
+    return resized<N>(Register<T>(_mm512_scalef_ps(mantissa.v, n.v)));
   } else {
-    return Register<T>(_mm512_scalef_pd(mantissa.v, n.v));
+    return resized<N>(Register<T>(_mm512_scalef_pd(mantissa.v, n.v)));
   }
 #else
   // 2^n comes as two factors, since it may itself be out of range.
-  const auto first = unsigned_shift(bits, 1) << fraction_bits<T>;
-  const auto second = (bits << fraction_bits<T>)-first;
-  return as_rounded(mantissa * reinterpret<T>(first)) * reinterpret<T>(second);
+  const auto half = unsigned_shift(bits, 1);
+  return resized<N>(as_rounded(mantissa * power_of_two<T>(half)) * power_of_two<T>(bits - half));
 #endif
-}
-
-template <class T, int N>
-FUSEFLOW_INLINE Pack<T, N> pack_exp(Pack<T, N> x) {
-  return resized<N>(bounded_exp<T>(at_most(at_least(widened(x), exp_floor<T>), exp_ceiling<T>)));
-}
-
-/// `exp(-|x|)`, which cannot overflow.
-template <class T, int N>
-FUSEFLOW_INLINE Pack<T, N> decay(Pack<T, N> x) {
-  const auto negated = reinterpret<T>(bits_of(widened(x)) | bits_of(Register<T>(-0.0)));
-  return resized<N>(bounded_exp<T>(at_least(negated, exp_floor<T>)));
 }
 
 template <class T, int N>
@@ -102,7 +92,7 @@ FUSEFLOW_INLINE Pack<T, N> pack_expm1(Pack<T, N> given) {
   const auto x = at_most(at_least(widened(given), -40), exp_ceiling<T>);
   // Half of the result comes first, since 2^n may overflow where the result does not.
   const auto [n, bits] = nearest_whole<exponent_bias<T> - 1>(x, log2e<T>);
-  const auto half_scale = reinterpret<T>(bits << fraction_bits<T>);
+  const auto half_scale = power_of_two<T>(bits);
   const auto excess = expm1_near_zero(minus_ln2_times(x, n));
   const auto half = pack_fma(half_scale, excess, half_scale - 0.5);
   return resized<N>(choose(pack_abs(x) < std::numeric_limits<T>::epsilon() / 4, x, half + half));
@@ -114,18 +104,23 @@ FUSEFLOW_INLINE Pack<T, N> pack_tanh(Pack<T, N> given) {
   const auto x = widened(given);
   const auto size = at_most(pack_abs(x), is_float<T> ? 10 : 20);
   const auto [n, bits] = nearest_whole<exponent_bias<T>>(size, 2 * log2e<T>);
-  const auto scale = reinterpret<T>(bits << fraction_bits<T>);
+  const auto scale = power_of_two<T>(bits);
   // One part of ln 2 is enough, as tanh flattens faster than the error grows.
   const auto excess = expm1_near_zero(pack_fma(n, -ln2<T>, size + size));
   const auto t = pack_fma(scale, excess, scale - 1);
   return resized<N>(times_sign(t / (t + 2), x));
 }
 
+/// As `1 / (1 + e)` or `e / (1 + e)` with `e = exp(-|x|)`. Scaling both sides by 2^64 keeps `e` normal.
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_sigmoid(Pack<T, N> given) {
+  constexpr T one = 0x1p64;
   const auto x = widened(given);
-  const auto tail = decay(x);
-  return resized<N>(choose(x < 0, tail, 1) / (tail + 1));
+  const auto minus_abs = reinterpret<T>(bits_of(x) | bits_of(Register<T>(-0.0)));
+  const auto power = at_least(minus_abs, exp_floor<T>);
+  const auto [n, bits] = nearest_whole<exponent_bias<T> + 64>(power, log2e<T>);
+  const auto e = exp_near_zero(minus_ln2_times(power, n)) * power_of_two<T>(bits);
+  return resized<N>(choose(x < 0, e, one) / (e + one));
 }
 
 /// A number as `(1 + offset) 2^exponent`, with `offset` in [-1/4, 1/2). For a number that is not positive
@@ -183,8 +178,8 @@ template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> log1p_near_zero(Pack<T, N> f) {
   if constexpr (is_float<T>) {
     return pack_fma(f * f,
-                    polynomial(f, -0.5000006f, 0.3333355f, -0.24993494f, 0.19977106f, -0.16822092f,
-                               0.14983028f, -0.12069941f, 0.054172385f),
+                    paired_polynomial(f, -0.5000006f, 0.3333355f, -0.24993494f, 0.19977106f, -0.16822092f,
+                                      0.14983028f, -0.12069941f, 0.054172385f),
                     f);
   } else {
     // It is 2 atanh(s), whose first term 2s equals f - sf.

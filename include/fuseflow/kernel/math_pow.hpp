@@ -20,9 +20,10 @@ FUSEFLOW_INLINE Pack<T, N> pack_pow(Pack<T, N> x, Pack<T, N> y) {
   return power;
 }
 
-/// `x^y` for `x >= 0`, to the 33 bits that it takes to round nearly always to the right float.
+/// `x^y` for `x >= 0` as doubles, to the 33 bits that it takes to round nearly always to the right float.
 struct PowerForFloats {
-  FUSEFLOW_INLINE Register<double> operator()(Register<double> x, Register<double> y) const {
+  template <class P>
+  FUSEFLOW_INLINE P operator()(P x, P y) const {
     const auto [offset, exponent] = binade_of<double>(x);
     const auto s = offset / (offset + 2);
     const auto series = polynomial(s * s, 2.8853900818360794, 0.9617966217233793, 0.5770923464376023,
@@ -32,12 +33,12 @@ struct PowerForFloats {
     const auto mantissa = polynomial(log2 - n, 1.0, 0.6931471807045508, 0.2402265106655664,
                                      0.055504103658987725, 0.009618038132826285, 0.0013333935153224926,
                                      0.00015466756044150228, 1.5196129054995919e-05);
-    return mantissa * reinterpret<double>(bits << fraction_bits<double>);
+    return mantissa * power_of_two<double>(bits);
   }
 };
 
-FUSEFLOW_INLINE auto float_power(auto x, auto y) {
-  using P = decltype(x);
+template <class P>
+FUSEFLOW_INLINE P float_power(P x, P y) {
   const P size = pack_abs(x);
   P power = through_doubles(PowerForFloats{}, size, y);
   if ((~(is_positive_normal(x) & (pack_abs(y) < infinity<float>))).any()) {
@@ -57,7 +58,8 @@ FUSEFLOW_INLINE Pack<T, N> pack_pow(Pack<T, N> x, Pack<T, N> y) {
   const auto product = choose(y == 2, x * x, x * x * x);
   const auto general = (y != 2) & (y != 3);
   if (!general.any()) return product;
-  if constexpr (is_float<T>) {
+  // Without fused multiply-add, the C library's tables beat the polynomials.
+  if constexpr (is_float<T> && FUSEFLOW_FMA) {
     return choose(general, resized<N>(float_power(widened(x), widened(y))), product);
   } else {
     return choose(general, each_lane([](T base, T exponent) { return std::pow(base, exponent); }, x, y),
@@ -65,7 +67,7 @@ FUSEFLOW_INLINE Pack<T, N> pack_pow(Pack<T, N> x, Pack<T, N> y) {
   }
 }
 
-/// `1 / sqrt(x)`. For floats on x86, refining the machine's estimate is three times as fast.
+/// `1 / sqrt(x)`. For floats on x86, refining the machine's estimate is faster.
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_rsqrt(Pack<T, N> given) {
 #if FUSEFLOW_X86

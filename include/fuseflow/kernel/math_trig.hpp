@@ -16,7 +16,7 @@ struct ReducedAngle {
   /// The reduction is accurate up to here.
   static constexpr T limit = is_float<T> ? 0x1p17 : 0x1p20;
 
-  // Pi/2 comes in parts of 33 bits, whose products are exact. Floats need two parts, in double precision.
+  // Pi/2 comes in parts whose products are exact: inside a fused multiply-add, or as doubles of 33 bits.
   FUSEFLOW_INLINE explicit ReducedAngle(P x) {
     const auto [n, bits] = nearest_whole<0>(x, static_cast<T>(0.6366197723675814));
     const auto minus = [](auto angle, auto turns, auto... parts) {
@@ -24,7 +24,9 @@ struct ReducedAngle {
       return angle;
     };
     quarters = bits;
-    if constexpr (is_float<T>) {
+    if constexpr (is_float<T> && FUSEFLOW_FMA) {
+      rest = minus(x, n, 0x1.921fb6p+0f, -0x1.777a5cp-25f, -0x1.ee59dap-50f);
+    } else if constexpr (is_float<T>) {
       rest = through_doubles(
           [&](auto angle, auto turns) { return minus(angle, turns, 0x1.921fb544p+0, 0x1.0b4611a626331p-34); },
           x, n);

@@ -37,7 +37,7 @@ struct SeluOp : CostlyRealOp {
 
 struct SoftplusOp : CostlyRealOp {
   static constexpr std::string_view type = "Softplus";
-  FUSEFLOW_INLINE static auto apply(auto x) { return at_least(x, 0) + pack_log1p(decay(x)); }
+  FUSEFLOW_INLINE static auto apply(auto x) { return at_least(x, 0) + pack_log1p(pack_exp(-pack_abs(x))); }
 };
 
 struct SoftsignOp : CostlyRealOp {
