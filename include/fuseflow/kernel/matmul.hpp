@@ -6,9 +6,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
-#include <utility>
 
+#include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/kernel/matmul_tile.hpp"
 #include "fuseflow/kernel/workers.hpp"
 
@@ -108,26 +107,28 @@ class MatMul {
     }
   }
 
+  static void copy(Strided<const T> from, Strided<T> to, std::int64_t rows, std::int64_t columns) {
+    const auto grid = [](auto matrix) {
+      constexpr std::int64_t size = sizeof(T);
+      return Grid{reinterpret_cast<std::byte*>(const_cast<T*>(matrix.data)), matrix.row_stride * size,
+                  matrix.column_stride * size};
+    };
+    copy_grid(sizeof(T), grid(from), grid(to), rows, columns);
+  }
+
   /// Copies `b` into contiguous rows, which zeros pad to whole registers.
   static Strided<const T> pack(Strided<const T> b, std::int64_t depth, std::int64_t columns, T* panel) {
     const Strided<T> packed{panel, round_up(columns, lanes), 1};
-    std::int64_t k = 0;
-    if constexpr (sizeof(T) > 1) {
-      if (b.row_stride == 1 && b.column_stride != 1) {
-        for (; k + lanes <= depth; k += lanes) {
-          for (std::int64_t column = 0; column < columns; column += lanes) {
-            Tiles::transpose(b.from(k, column), columns - column, packed.from(k, column));
-          }
-        }
+    const std::int64_t whole = columns / lanes * lanes;
+    const auto rest = static_cast<int>(columns - whole);
+    if (b.column_stride == 1) {
+      for (std::int64_t k = 0; k < depth; ++k) {
+        for (std::int64_t i = 0; i < whole; i += lanes) Register<T>::load(&b(k, i)).store(&packed(k, i));
+        if (rest > 0) load_first<T, lanes>(&b(k, whole), rest).store(&packed(k, whole));
       }
-    }
-    for (; k < depth; ++k) {
-      Register<T>(0).store(&packed(k, packed.row_stride - lanes));
-      if (b.column_stride == 1) {
-        Tiles::write_run(&b(k, 0), columns, &packed(k, 0), false);
-      } else {
-        for (std::int64_t column = 0; column < columns; ++column) packed(k, column) = b(k, column);
-      }
+    } else {
+      for (std::int64_t k = 0; k < depth && rest > 0; ++k) Register<T>(0).store(&packed(k, whole));
+      copy(b, packed, depth, columns);
     }
     return {panel, packed.row_stride, 1};
   }
@@ -150,10 +151,7 @@ class MatMul {
       Product<T> p = whole.terms(k, ceil_div(whole.depth - k, blocks - block));
       k += p.depth;
       if (p.b.row_stride != 1) {
-        const Strided<T> packed{panel, 1, p.depth};
-        for (std::int64_t i = 0; i < p.depth; ++i) {
-          for (std::int64_t column = 0; column < p.columns; ++column) packed(i, column) = p.b(i, column);
-        }
+        copy(p.b.transposed(), {panel, p.depth, 1}, p.columns, p.depth);
         p.b = {panel, 1, p.depth};
       }
       for (std::int64_t row = 0; row < p.rows;) {

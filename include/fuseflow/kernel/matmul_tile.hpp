@@ -7,6 +7,7 @@
 
 #include "fuseflow/kernel/math.hpp"
 #include "fuseflow/kernel/pack.hpp"
+#include "fuseflow/kernel/transfer.hpp"
 
 // An array of Packs lives in registers only if every loop over it is unrolled, even at -O2.
 #define FUSEFLOW_UNROLL _Pragma("GCC unroll 64")
@@ -123,24 +124,6 @@ struct MatMulTiles {
     for (int row = 0; row < Rows; ++row) write(sum_lanes(even[row] + odd[row]), &p.out(row, 0), accumulates);
   }
 
-  /// Copies a square of `lanes` rows from contiguous columns to contiguous rows. Past the first
-  /// `columns`, it writes zeros.
-  static void transpose(Strided<const T> from, std::int64_t columns, Strided<T> to) {
-    P square[lanes];
-    FUSEFLOW_UNROLL
-    for (int i = 0; i < lanes; ++i) square[i] = i < columns ? P::load(&from(0, i)) : P(0);
-    swap_corners<lanes / 2>(square, std::make_integer_sequence<int, lanes>{});
-    FUSEFLOW_UNROLL
-    for (int i = 0; i < lanes; ++i) square[i].store(&to(i, 0));
-  }
-
-  /// Copies or adds `count` contiguous elements, in Packs that narrow to fit.
-  FUSEFLOW_INLINE static void write_run(const T* from, std::int64_t count, T* to, bool accumulates) {
-    std::int64_t done = 0;
-    for (; done + lanes <= count; done += lanes) write(P::load(from + done), to + done, accumulates);
-    if (done < count) write_rest<lanes / 2>(from + done, count, to + done, accumulates);
-  }
-
  private:
   /// The width of a tile whose sums leave a few registers free. Emulated multiplications need more.
   static constexpr int most_registers = register_bytes == 64 || FUSEFLOW_ARM64 ? (sizeof(T) > 1 ? 4 : 2) : 2;
@@ -225,12 +208,12 @@ struct MatMulTiles {
     }
   }
 
-  /// One Pack for each bit of `count` from `Lanes` down.
-  template <int Lanes>
-  FUSEFLOW_INLINE static void write_rest(const T* from, std::int64_t count, T* to, bool accumulates) {
-    const std::int64_t taken = count & Lanes;
-    if (taken != 0) write(Pack<T, Lanes>::load(from), to, accumulates);
-    if constexpr (Lanes > 1) write_rest<Lanes / 2>(from + taken, count, to + taken, accumulates);
+  FUSEFLOW_INLINE static void write_run(const T* from, std::int64_t count, T* to, bool accumulates) {
+    for (; count >= lanes; count -= lanes, from += lanes, to += lanes) write(P::load(from), to, accumulates);
+    if (count == 0) return;
+    const P sums = P::load(from);
+    const auto rest = static_cast<int>(count);
+    store_first(accumulates ? sums + load_first<T, lanes>(to, rest) : sums, to, rest);
   }
 
   template <int N>
@@ -249,22 +232,6 @@ struct MatMulTiles {
                          Half(typename Half::Vector{x.v[N / 2 + Lane]...}));
       }(std::make_integer_sequence<int, N / 2>{});
     }
-  }
-
-  /// In each square of twice `Size` lanes, swaps the two corners off the diagonal; then again at half the
-  /// size.
-  template <int Size, int... Lane>
-  FUSEFLOW_INLINE static void swap_corners(P (&square)[lanes], std::integer_sequence<int, Lane...> each) {
-    FUSEFLOW_UNROLL
-    for (int i = 0; i < lanes; ++i) {
-      if ((i & Size) != 0) continue;
-      const auto upper = square[i].v, lower = square[i + Size].v;
-      square[i].v =
-          __builtin_shufflevector(upper, lower, ((Lane & Size) != 0 ? lanes + Lane - Size : Lane)...);
-      square[i + Size].v =
-          __builtin_shufflevector(upper, lower, ((Lane & Size) != 0 ? lanes + Lane : Lane + Size)...);
-    }
-    if constexpr (Size > 1) swap_corners<Size / 2>(square, each);
   }
 };
 
