@@ -1,0 +1,312 @@
+// A plan with real shapes and addresses, from which the kernel layer gets its Jobs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "fuseflow/graph/arguments.hpp"
+#include "fuseflow/kernel/job.hpp"
+#include "fuseflow/plan/instruction.hpp"
+
+namespace fuseflow::detail {
+
+/// The Job of one segment.
+struct Stage {
+  /// A value in memory that may lie elsewhere on the next run.
+  struct Link {
+    Value* value = nullptr;
+    const RawView* memory = nullptr;
+  };
+
+  Job job;
+  std::span<Piece> pieces;
+  std::span<const int> origins;  ///< The instruction of each piece.
+  std::span<const Link> links;
+};
+
+class Binding {
+ public:
+  /// A dry binding has no memory, and only such shapes as are known before a run.
+  enum class Mode : std::uint8_t { Real, Dry };
+
+  Binding() = default;
+  FUSEFLOW_API Binding(const Plan& plan, Mode mode, Arena& arena);
+
+  /// Says where a feed or a variable lies. `memory` must outlive the binding.
+  void place(int index, const RawView& memory) { slots_[index].memory = &memory; }
+
+  /// Works out and checks the shape of an instruction whose inputs have theirs. Late parameters must have
+  /// been computed.
+  FUSEFLOW_API Result infer(int index);
+
+  const Dims& shape(int index) const { return *slots_[index].shape; }
+
+  /// The data of a kept instruction, once its stage has run.
+  const void* data(int index) const { return slots_[index].memory->data; }
+
+  /// Lowers a segment. `results` is empty, or says where each of the plan's results goes. What the segment
+  /// keeps is stored in `storage`, and all else in `arena`.
+  FUSEFLOW_API Stage stage(const Segment& segment, std::span<const RawView> results, Arena& arena,
+                           Arena& storage);
+
+ private:
+  struct Slot {
+    const Dims* shape = nullptr;
+    const Dims* parameters = nullptr;
+    const RawView* memory = nullptr;
+    int value = absent;  ///< In the Job being made.
+  };
+
+  class Stager;
+
+  FUSEFLOW_API RawView elements(int index) const;
+  FUSEFLOW_API Result read_late_parameters(int index);
+  FUSEFLOW_API Result accept(int index, const Dims& shape);
+
+  const Plan* plan_ = nullptr;
+  Mode mode_ = Mode::Real;
+  Arena* arena_ = nullptr;
+  std::span<Slot> slots_;
+  std::span<Dims> operand_shapes_;
+  const Dims* newest_shape_ = nullptr;
+};
+
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API Binding::Binding(const Plan& plan, Mode mode, Arena& arena)
+    : plan_(&plan), mode_(mode), arena_(&arena), slots_(arena.make<Slot>(plan.instructions.size())) {}
+
+FUSEFLOW_API RawView Binding::elements(int index) const {
+  if (slots_[index].memory != nullptr) return *slots_[index].memory;
+  return {(*plan_)[index].dtype, (*plan_)[index].elements, shape(index), row_major_strides(shape(index))};
+}
+
+[[gnu::cold]] FUSEFLOW_API Result Binding::read_late_parameters(int index) {
+  const Instruction& instruction = (*plan_)[index];
+  const std::span<Dims> parameters = arena_->make<Dims>(instruction.parameter_count());
+  slots_[index].parameters = parameters.data();
+  auto next = instruction.late_inputs().begin();
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    parameters[i] = instruction.parameters[i];
+    if (((instruction.late_parameters >> i) & 1U) == 0) continue;
+    const int input = *next++;
+    if (mode_ == Mode::Dry && (*plan_)[input].kind != OpKind::Constant) continue;
+
+    const Parameter& declared = instruction.def->parameters[i];
+    const bool is_list = declared.form == Parameter::Form::ListInput;
+    const std::int64_t count = shape(input).num_elements();
+    if (shape(input).rank() > 1 || (is_list ? count > max_rank : count != 1)) {
+      return Result(Code::InvalidArgument, *instruction.node,
+                    text(": ", declared.name, " must be ", is_list ? "a list of at most 12" : "one number",
+                         ", but has shape ", shape(input)));
+    }
+    parameters[i] = to_dims(elements(input));
+  }
+  return {};
+}
+
+FUSEFLOW_API Result Binding::infer(int index) {
+  const Instruction& instruction = (*plan_)[index];
+  Slot& slot = slots_[index];
+  if (slot.memory != nullptr && slot.memory->dtype != instruction.dtype) {
+    return Result(
+        Code::InvalidArgument, *instruction.node,
+        text(" cannot take this feed: expected ", instruction.dtype, ", but got ", slot.memory->dtype));
+  }
+  if (!instruction.is_computed()) {
+    return accept(index, slot.memory != nullptr ? slot.memory->shape : *instruction.shape);
+  }
+  if (instruction.kind == OpKind::Forward) return accept(index, shape(instruction.inputs[0]));
+
+  slot.parameters = instruction.parameters;
+  if (instruction.late_parameters != 0) {
+    if (Result read = read_late_parameters(index); !read) return read;
+  }
+  const std::span<const int> operands = instruction.operands();
+  if (operands.size() > operand_shapes_.size()) operand_shapes_ = arena_->make<Dims>(2 * operands.size());
+  for (std::size_t i = 0; i < operands.size(); ++i) operand_shapes_[i] = shape(operands[i]);
+  const OpArguments arguments{operand_shapes_.first(operands.size()),
+                              {slot.parameters, instruction.parameter_count()},
+                              instruction.output};
+  const Inferred inferred = instruction.def->shape(arguments);
+  if (inferred.ok()) return accept(index, inferred.shape);
+  return Result(Code::InvalidArgument, *instruction.node,
+                text(": ", ShapeProblem{instruction.def, inferred.problem, arguments}));
+}
+
+FUSEFLOW_COLD inline Result refuse_shape(const Instruction& instruction, const Dims& shape) {
+  const std::string problem = shape.is_compatible_with(*instruction.shape)
+                                  ? text(": no array can have the shape ", shape)
+                                  : text(": expected shape ", *instruction.shape, ", but got ", shape);
+  return Result(Code::InvalidArgument, *instruction.node,
+                instruction.kind == OpKind::Input ? " cannot take this feed" + problem : problem);
+}
+
+FUSEFLOW_API Result Binding::accept(int index, const Dims& shape) {
+  const Instruction& instruction = (*plan_)[index];
+  if (!shape.is_compatible_with(*instruction.shape) || (mode_ == Mode::Real && shape.num_elements() < 0)) {
+    return refuse_shape(instruction, shape);
+  }
+  if (newest_shape_ == nullptr || *newest_shape_ != shape || mode_ == Mode::Dry) {
+    newest_shape_ = &(arena_->make<Dims>(1)[0] = merged(shape, *instruction.shape));
+  }
+  slots_[index].shape = newest_shape_;
+  return {};
+}
+
+/// Makes one Stage. Values are numbered first, so that there is no more memory for them than they need.
+class Binding::Stager {
+ public:
+  Stager(Binding& binding, const Segment& segment, std::size_t outputs, Arena& arena)
+      : binding_(binding), plan_(*binding.plan_), steps_(segment.steps), arena_(arena) {
+    std::size_t indices = 2 * outputs;
+    for (const int step : steps_) indices += plan_[step].arguments().size() + 1;
+    indices_ = make_indices(arena, indices);
+    holders_ = make_indices(arena, indices);
+    origins_ = make_indices(arena, steps_.size() + outputs);
+    pieces_ = arena.make<Piece>(steps_.size() + outputs);
+  }
+
+  Stage finish(std::span<const RawView> kept, std::span<const int> kept_steps,
+               std::span<const RawView> results) {
+    for (const int step : steps_) add_piece(step);
+    const std::size_t outputs = kept.size() + results.size();
+    const auto source = [&](std::size_t i) {
+      return i < kept.size() ? kept_steps[i] : plan_.results[i - kept.size()];
+    };
+    for (std::size_t i = 0; i < outputs; ++i) value_of(source(i));
+
+    values_ = arena_.make<Value>(value_count_ + outputs);
+    links_ = arena_.make<Stage::Link>(input_count_ + outputs);
+    for (int value = 0, piece = 0; value < value_count_; ++value) {
+      const bool made = piece < piece_count_ && pieces_[piece].outputs[0] == value;
+      describe_value(values_[value], holders_[value], made);
+      piece += made ? 1 : 0;
+    }
+    for (std::size_t i = 0; i < outputs; ++i)
+      deliver(source(i), i < kept.size() ? kept[i] : results[i - kept.size()]);
+
+    for (const int step : steps_) binding_.slots_[step].value = absent;
+    for (const int holder : holders_.first(value_count_)) {
+      if (holder != absent) binding_.slots_[holder].value = absent;
+    }
+    pieces_ = pieces_.first(piece_count_);
+    return {{.values = values_.first(value_count_), .pieces = pieces_, .fuses = plan_.fuses},
+            pieces_,
+            origins_.first(piece_count_),
+            links_.first(link_count_)};
+  }
+
+ private:
+  /// An instruction that has no value yet is in memory.
+  FUSEFLOW_NOINLINE int value_of(int index) {
+    int& value = binding_.slots_[index].value;
+    if (value == absent) {
+      holders_[value = value_count_++] = index;
+      ++input_count_;
+    }
+    return value;
+  }
+
+  /// A piece with a new value as its output.
+  FUSEFLOW_NOINLINE Piece& new_piece(int origin, std::span<const int> arguments) {
+    const std::span<int> indices = indices_.first(arguments.size() + 1);
+    indices_ = indices_.subspan(indices.size());
+    for (std::size_t i = 0; i < arguments.size(); ++i) indices[i] = value_of(arguments[i]);
+    indices.back() = value_count_++;
+    origins_[piece_count_] = origin;
+    Piece& piece = pieces_[piece_count_++];
+    piece.inputs = indices.first(arguments.size());
+    piece.outputs = indices.last(1);
+    return piece;
+  }
+
+  void add_piece(int step) {
+    const Instruction& instruction = plan_[step];
+    Slot& slot = binding_.slots_[step];
+    if (instruction.kind == OpKind::Forward) {
+      slot.value = value_of(instruction.inputs[0]);
+      return;
+    }
+    Piece& piece = new_piece(step, instruction.arguments());
+    piece.kind = instruction.kind;
+    piece.kernel = instruction.match != nullptr ? instruction.match->kernel : instruction.kernel;
+    piece.def = instruction.def;
+    piece.parameters = {slot.parameters, instruction.parameter_count()};
+    piece.output = instruction.output;
+    holders_[slot.value = piece.outputs[0]] = step;
+  }
+
+  void describe_value(Value& value, int holder, bool made) {
+    const RawView* memory = binding_.slots_[holder].memory;
+    if (made) {
+      value.dtype = plan_[holder].dtype;
+      value.shape = binding_.shape(holder);
+    } else if (memory != nullptr) {
+      link(value, Role::Input, *memory);
+    } else {
+      lay(value, Role::Input, binding_.elements(holder));
+    }
+  }
+
+  /// Has the piece that makes a value write it in place, if it can; otherwise adds a copy.
+  void deliver(int index, const RawView& memory) {
+    int value = value_of(index);
+    if (values_[value].role != Role::Temporary) value = new_piece(index, {&index, 1}).outputs[0];
+    link(values_[value], Role::Output, memory);
+  }
+
+  void link(Value& value, Role role, const RawView& memory) {
+    lay(value, role, memory);
+    links_[link_count_++] = {&value, &memory};
+  }
+
+  FUSEFLOW_NOINLINE static void lay(Value& value, Role role, const RawView& memory) {
+    value = {memory.dtype, role, memory.shape, memory.data, memory.strides};
+  }
+
+  Binding& binding_;
+  const Plan& plan_;
+  std::span<const int> steps_;
+  Arena& arena_;
+  std::span<int> indices_;  ///< Room left for the inputs and outputs of pieces.
+  std::span<int> holders_;  ///< The instruction of each value, except for copies.
+  std::span<int> origins_;
+  std::span<Piece> pieces_;
+  std::span<Value> values_;
+  std::span<Stage::Link> links_;
+  int value_count_ = 0;
+  int input_count_ = 0;
+  int piece_count_ = 0;
+  int link_count_ = 0;
+};
+
+/// A dense array without memory.
+FUSEFLOW_NOINLINE inline RawView dense_layout(DType dtype, const Dims& shape) {
+  return {dtype, nullptr, shape, row_major_strides(shape)};
+}
+
+FUSEFLOW_API Stage Binding::stage(const Segment& segment, std::span<const RawView> results, Arena& arena,
+                                  Arena& storage) {
+  const std::span<RawView> kept = arena.make<RawView>(segment.kept.size());
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    const Instruction& instruction = (*plan_)[segment.kept[i]];
+    kept[i] = dense_layout(instruction.dtype, shape(segment.kept[i]));
+    if (mode_ == Mode::Dry) continue;
+    const std::int64_t bytes = dense_bytes(kept[i].dtype, kept[i].shape);
+    if (bytes >= 0) kept[i].data = storage.try_allocate(static_cast<std::size_t>(bytes));
+    if (kept[i].data == nullptr) {
+      fail(Code::ResourceExhausted, *instruction.node, text(": out of memory for shape ", kept[i].shape));
+    }
+  }
+  const Stage stage =
+      Stager(*this, segment, kept.size() + results.size(), arena).finish(kept, segment.kept, results);
+  for (std::size_t i = 0; i < kept.size(); ++i) place(segment.kept[i], kept[i]);
+  return stage;
+}
+
+#endif
+
+}  // namespace fuseflow::detail

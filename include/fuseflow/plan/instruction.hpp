@@ -1,0 +1,134 @@
+// A plan: the flat list of instructions that every pass reads and rewrites.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "fuseflow/core/memory.hpp"
+#include "fuseflow/core/op.hpp"
+#include "fuseflow/graph/hints.hpp"
+#include "fuseflow/graph/node.hpp"
+
+namespace fuseflow::detail {
+
+/// In place of an index: there is none.
+inline constexpr int absent = -1;
+
+/// What a plan is made for.
+struct Request {
+  std::span<const Port> feeds;
+  std::span<const Port> fetches;  ///< Tensors and operations.
+  Hints hints;
+  bool optimize = true;
+  std::int64_t seed = 0;  ///< For random ops that have none.
+};
+
+/// A compiled Pattern that stands for an instruction and some of its ancestors.
+struct Match {
+  const Kernel* kernel = nullptr;
+  std::span<const int> arguments;
+  std::span<const int> covered;  ///< The instructions that it computes, some perhaps twice.
+};
+
+/// One value, and how to get it. Instructions refer to earlier ones by index.
+///
+/// An Input is a feed. A Variable is the value at the start of the run. A Forward checks its input against
+/// `shape`. Composite, Assign and Control are gone by the time a plan is finished.
+struct Instruction {
+  /// Whether it takes work, rather than lying in memory when a run starts.
+  bool is_computed() const {
+    return kind != OpKind::Input && kind != OpKind::Constant && kind != OpKind::Variable;
+  }
+
+  std::size_t parameter_count() const { return def != nullptr ? def->parameters.size() : 0; }
+
+  std::span<int> operands() const {
+    return inputs.first(inputs.size() - static_cast<std::size_t>(__builtin_popcount(late_parameters)));
+  }
+
+  std::span<int> late_inputs() const { return inputs.subspan(operands().size()); }
+
+  /// What its kernel reads.
+  std::span<const int> arguments() const { return match != nullptr ? match->arguments : operands(); }
+
+  OpKind kind = OpKind::Control;
+  DType dtype{};
+  bool required = false;              ///< Whether it must run even if nothing uses it.
+  std::uint32_t late_parameters = 0;  ///< A bit for each parameter that is one of `inputs`.
+  int output = 0;                     ///< Which result of its op it is.
+
+  std::span<int> inputs = {};       ///< The operands, then the late parameters.
+  std::span<const int> after = {};  ///< Control inputs, until variables are ordered.
+
+  const Node* node = nullptr;
+  const OpDef* def = nullptr;
+  const Kernel* kernel = nullptr;
+  const Dims* parameters = nullptr;  ///< A late one has an unknown rank.
+  const Dims* shape = nullptr;       ///< As much as is known before a run.
+  const void* elements = nullptr;    ///< For a Constant: dense and row-major.
+  const Match* match = nullptr;
+};
+
+/// Instructions that run as one Job. A new segment starts where a shape depends on a computed value.
+struct Segment {
+  int end = 0;                 ///< The first instruction of the next one.
+  std::span<const int> steps;  ///< Those that become pieces.
+  std::span<const int> kept;   ///< Steps that are stored: for later segments, or only so that they run.
+};
+
+struct Plan {
+  /// A copy of `dims` that lives as long as the plan. Neighbours often have one shape, and then share it.
+  const Dims* keep(const Dims& dims) {
+    if (newest_dims == nullptr || *newest_dims != dims) newest_dims = &(arena.make<Dims>(1)[0] = dims);
+    return newest_dims;
+  }
+
+  int size() const { return static_cast<int>(instructions.size()); }
+  Instruction& operator[](int index) { return instructions[static_cast<std::size_t>(index)]; }
+  const Instruction& operator[](int index) const { return instructions[static_cast<std::size_t>(index)]; }
+
+  /// The feeds come first, in order.
+  std::span<Instruction> instructions;
+  int feed_count = 0;
+
+  /// The value of each fetched tensor, and then the last value of each of `written`.
+  std::span<int> results;
+  std::span<const Node*> written;
+
+  std::span<const Segment> segments;
+  bool fuses = true;
+
+  Arena arena;
+  const Dims* newest_dims = nullptr;
+};
+
+/// Replaces each index with its entry in `renamed`.
+inline void rename(std::span<int> indices, std::span<const int> renamed) {
+  for (int& index : indices) index = renamed[index];
+}
+
+/// Memory for one int per instruction or node.
+FUSEFLOW_NOINLINE inline std::span<int> make_indices(Arena& arena, std::size_t count, int value = absent) {
+  const std::span<int> indices = arena.make<int>(count);
+  for (int& index : indices) index = value;
+  return indices;
+}
+
+/// How often each instruction is an input or a result.
+FUSEFLOW_NOINLINE inline std::span<int> count_uses(const Plan& plan, Arena& scratch) {
+  const std::span<int> uses = make_indices(scratch, plan.instructions.size(), 0);
+  for (const Instruction& instruction : plan.instructions) {
+    for (const int input : instruction.inputs) ++uses[input];
+  }
+  for (const int result : plan.results) ++uses[result];
+  return uses;
+}
+
+/// Where the scalar that a Term's `bits` stand for lies within them.
+inline const void* low_bytes(const std::uint64_t& bits, DType dtype) {
+  const auto* bytes = reinterpret_cast<const std::byte*>(&bits);
+  return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? bytes + sizeof bits - dtype_size(dtype) : bytes;
+}
+
+}  // namespace fuseflow::detail

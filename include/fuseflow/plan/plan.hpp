@@ -1,0 +1,68 @@
+// The passes, in order. Each takes time in proportion to the plan, and none recurses.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "fuseflow/graph/state.hpp"
+#include "fuseflow/plan/expand.hpp"
+#include "fuseflow/plan/fold.hpp"
+#include "fuseflow/plan/lower.hpp"
+#include "fuseflow/plan/match.hpp"
+#include "fuseflow/plan/merge.hpp"
+#include "fuseflow/plan/prune.hpp"
+#include "fuseflow/plan/segment.hpp"
+#include "fuseflow/plan/sweep.hpp"
+#include "fuseflow/plan/variables.hpp"
+
+namespace fuseflow::detail {
+
+/// Fills an empty plan, which `graph` must outlive.
+FUSEFLOW_API void make_plan(const GraphState& graph, const Request& request, Plan& plan);
+
+#if FUSEFLOW_DEFINITIONS
+
+/// The request's hints, the graph's, and those of the plan's Composites.
+inline Hints gather_patterns(const GraphState& graph, const Request& request, const Plan& plan,
+                             Arena& scratch) {
+  const auto recipe_patterns = [](const Instruction& instruction) {
+    return instruction.kind == OpKind::Composite ? instruction.node->implementation.recipe->patterns
+                                                 : std::span<const Pattern>();
+  };
+  std::size_t count = request.hints.size() + graph.patterns.size();
+  for (const Instruction& instruction : plan.instructions) count += recipe_patterns(instruction).size();
+
+  const std::span<const Pattern*> patterns = scratch.make<const Pattern*>(count);
+  auto next = patterns.begin();
+  for (const Pattern* pattern : request.hints) *next++ = pattern;
+  for (const Pattern* pattern : graph.patterns) *next++ = pattern;
+  for (const Instruction& instruction : plan.instructions) {
+    for (const Pattern& pattern : recipe_patterns(instruction)) *next++ = &pattern;
+  }
+  return patterns;
+}
+
+FUSEFLOW_API void make_plan(const GraphState& graph, const Request& request, Plan& plan) {
+  Arena scratch;
+  Hints patterns;
+  {
+    const Lock lock(graph.mutex);
+    lower(request, prune(request, scratch), plan, scratch);
+    patterns = gather_patterns(graph, request, plan, scratch);
+    version_variables(plan, scratch);
+  }
+  expand_composites(plan, scratch);
+  sweep(plan, scratch);
+  plan.fuses = request.optimize;
+  if (request.optimize) {
+    fold_constants(plan, scratch);
+    merge_common(plan, scratch);
+    sweep(plan, scratch);
+    match_patterns(plan, patterns, scratch);
+  }
+  split_into_segments(plan, scratch);
+}
+
+#endif
+
+}  // namespace fuseflow::detail

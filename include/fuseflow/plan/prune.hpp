@@ -1,0 +1,111 @@
+// The first pass: cut the graph at the feeds, and keep only the nodes that the fetches need.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "fuseflow/plan/instruction.hpp"
+
+namespace fuseflow::detail {
+
+/// The part of a graph that one request runs.
+struct Subgraph {
+  struct Entry {
+    const Node* node = nullptr;  ///< Null unless it runs.
+    int last_feed = absent;      ///< The last feed of one of its outputs.
+    bool required = false;       ///< Whether it runs for its own sake, not only for its value.
+  };
+
+  /// The feed that stands for `port`, or `absent`.
+  int feed_of(Port port) const {
+    int feed = entries[port.node->id].last_feed;
+    while (feed != absent && feeds[feed].index != port.index) feed = earlier_feed[feed];
+    return feed;
+  }
+
+  std::span<Entry> entries;  ///< By node id.
+  std::span<const Port> feeds;
+  std::span<int> earlier_feed;  ///< For each feed, the one before it of the same node.
+};
+
+/// Throws if a tensor is fed twice, or if a needed node cannot run.
+FUSEFLOW_API Subgraph prune(const Request& request, Arena& scratch);
+
+#if FUSEFLOW_DEFINITIONS
+
+inline bool has_kernel(const Implementation& implementation) {
+  if (implementation.def == nullptr) return false;
+  const OpKind kind = implementation.def->kind;
+  if (kind == OpKind::Composite) return implementation.recipe != nullptr;
+  const bool needs_one = kind == OpKind::Map || kind == OpKind::Reduce || kind == OpKind::Call;
+  return !needs_one || implementation.kernel != nullptr;
+}
+
+/// Whether a device name, such as "/cpu:0" or "/job:localhost/device:CPU:0", ends in the CPU.
+FUSEFLOW_COLD inline bool names_cpu(std::string_view device) {
+  device.remove_prefix(device.rfind('/') + 1);
+  if (device.starts_with("device:")) device.remove_prefix(sizeof "device");
+  device = device.substr(0, device.find(':'));
+  return device == "cpu" || device == "CPU";
+}
+
+inline void check_runnable(const Subgraph& subgraph) {
+  std::string unfed;
+  std::string missing;
+  for (const Subgraph::Entry& entry : subgraph.entries) {
+    if (entry.node == nullptr) continue;
+    const Node& node = *entry.node;
+    if (!node.device.empty() && !names_cpu(node.device)) {
+      fail(Code::InvalidArgument, node, " is placed on '", node.device, "', but only the CPU is available");
+    }
+    if (!has_kernel(node.implementation)) {
+      missing += text(missing.empty() ? "" : ", ", node);
+    } else if (node.is(OpKind::Input)) {
+      unfed += text(unfed.empty() ? "" : ", and for ", node, " with dtype ", node.outputs[0].dtype,
+                    " and shape ", node.outputs[0].shape);
+    }
+  }
+  if (!missing.empty()) fail(Code::Unimplemented, "there is no kernel for ", missing);
+  if (!unfed.empty()) fail(Code::InvalidArgument, "a value must be fed for ", unfed);
+}
+
+FUSEFLOW_API Subgraph prune(const Request& request, Arena& scratch) {
+  int newest = absent;
+  for (const Port port : request.feeds) newest = greater_of(newest, port.node->id);
+  for (const Port port : request.fetches) newest = greater_of(newest, port.node->id);
+  const Subgraph subgraph{scratch.make<Subgraph::Entry>(newest + 1), request.feeds,
+                          make_indices(scratch, request.feeds.size())};
+  const std::span<Subgraph::Entry> entries = subgraph.entries;
+
+  for (int feed = 0; const Port port : request.feeds) {
+    if (subgraph.feed_of(port) != absent) fail(Code::InvalidArgument, "'", port, "' is fed more than once");
+    subgraph.earlier_feed[feed] = std::exchange(entries[port.node->id].last_feed, feed);
+    ++feed;
+  }
+
+  const auto need = [&](Port port) {
+    Subgraph::Entry& entry = entries[port.node->id];
+    if (port.index != Port::no_output) {
+      if (subgraph.feed_of(port) == absent) entry.node = port.node;
+    } else if (entry.last_feed == absent || !port.node->is(OpKind::Input)) {
+      entry.node = port.node;
+      entry.required = true;
+    }
+  };
+  for (const Port port : request.fetches) need(port);
+  for (int id = newest; id >= 0; --id) {
+    const Node* node = entries[id].node;
+    if (node == nullptr) continue;
+    for (const Port input : node->inputs) need(input);
+    for (Node* input : node->control_inputs) need({input, Port::no_output});
+    // A write goes to the stored variable, even when reads see a fed value.
+    if (node->is(OpKind::Assign)) entries[node->inputs[0].node->id].node = node->inputs[0].node;
+  }
+  check_runnable(subgraph);
+  return subgraph;
+}
+
+#endif
+
+}  // namespace fuseflow::detail

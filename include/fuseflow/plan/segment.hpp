@@ -1,0 +1,63 @@
+// The last pass: lists the instructions that become pieces, and splits them where a shape has to wait
+// for a value, as when a reshape takes a computed shape.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "fuseflow/plan/instruction.hpp"
+
+namespace fuseflow::detail {
+
+FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch);
+
+#if FUSEFLOW_DEFINITIONS
+
+/// For each instruction, the last step that reads it: `plan.size()` for a result, one more for an op that
+/// must run though nothing uses it, and `absent` if it is only ever computed inside matches.
+inline std::span<int> find_last_readers(const Plan& plan, Arena& scratch) {
+  const std::span<const int> uses = count_uses(plan, scratch);
+  const std::span<int> readers = make_indices(scratch, plan.instructions.size());
+  for (const int result : plan.results) readers[result] = plan.size();
+  for (int index = plan.size() - 1; index >= 0; --index) {
+    const Instruction& instruction = plan[index];
+    if (uses[index] == 0) readers[index] = plan.size() + 1;
+    if (readers[index] == absent) continue;
+    for (const int input : instruction.arguments()) readers[input] = greater_of(readers[input], index);
+    for (const int input : instruction.late_inputs()) readers[input] = greater_of(readers[input], index);
+  }
+  return readers;
+}
+
+FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch) {
+  const std::span<int> ends = make_indices(scratch, plan.instructions.size() + 1);
+  std::size_t count = 0;
+  for (int index = 0; index < plan.size(); ++index) {
+    for (const int input : plan[index].late_inputs()) {
+      if (plan[input].is_computed() && (count == 0 || input >= ends[count - 1])) ends[count++] = index;
+    }
+  }
+  ends[count++] = plan.size();
+
+  const std::span<const int> readers = find_last_readers(plan, scratch);
+  const std::span<Segment> segments = plan.arena.make<Segment>(count);
+  int index = 0;
+  for (std::size_t at = 0; at < count; ++at) {
+    const std::span<int> steps = make_indices(plan.arena, ends[at] - index);
+    const std::span<int> kept = make_indices(plan.arena, ends[at] - index);
+    std::size_t step_count = 0;
+    std::size_t kept_count = 0;
+    const int first_later_reader = at + 1 < count ? ends[at] : plan.size() + 1;
+    for (; index < ends[at]; ++index) {
+      if (readers[index] == absent || !plan[index].is_computed()) continue;
+      steps[step_count++] = index;
+      if (readers[index] >= first_later_reader) kept[kept_count++] = index;
+    }
+    segments[at] = {ends[at], steps.first(step_count), kept.first(kept_count)};
+  }
+  plan.segments = segments;
+}
+
+#endif
+
+}  // namespace fuseflow::detail

@@ -1,0 +1,418 @@
+// Runs plans. While shapes and strides stay the same, a run only patches addresses into the last Schedule.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "fuseflow/graph/literal.hpp"
+#include "fuseflow/kernel/schedule.hpp"
+#include "fuseflow/plan/explain.hpp"
+#include "fuseflow/plan/plan.hpp"
+#include "fuseflow/session/state.hpp"
+
+namespace fuseflow::detail {
+
+class Execution;
+
+/// A plan, tied to one session's state. Any number of threads may run it at once.
+class Executable {
+ public:
+  FUSEFLOW_API Executable(std::shared_ptr<SessionState> session, std::span<const Port> feeds,
+                          std::span<const Port> fetches, Hints hints);
+  FUSEFLOW_API ~Executable();
+
+  FUSEFLOW_API Explanation explain();
+
+ private:
+  friend Execution;
+
+  /// An instruction that reads a variable or counts its draws.
+  struct StateUse {
+    int index = 0;
+    NodeState* state = nullptr;
+  };
+
+  FUSEFLOW_API std::span<const StateUse> find_state_uses(bool variables);
+
+  std::shared_ptr<SessionState> session_;
+  Plan plan_;
+  std::span<Port> fetches_;
+  std::span<const StateUse> reads_;
+  std::span<const StateUse> draws_;
+  std::span<NodeState*> writes_;
+  bool fallible_ = false;  ///< Whether some kernel may stop half way.
+  bool varies_ = false;    ///< Whether shapes depend on values, so that each run must infer them.
+
+  /// A list that grows to the greatest number of runs that there have been at once.
+  std::atomic<Execution*> executions_ = nullptr;
+};
+
+/// All that one run writes to, kept for the next. A run gives each feed, and then either gives each output
+/// and calls `finish`, or calls `collect`.
+class Execution {
+ public:
+  /// Exclusive use of an Execution, and of the variables as far as its plan needs.
+  class Lease {
+   public:
+    explicit Lease(Executable& executable) : execution_(acquire(executable)) {}
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() { execution_.release(); }
+
+    Execution& operator*() const noexcept { return execution_; }
+    Execution* operator->() const noexcept { return &execution_; }
+
+   private:
+    Execution& execution_;
+  };
+
+  /// `data` is a View or a RawView, whose elements must stay where they are until the run ends.
+  template <class Data>
+  void feed(const Data& data) {
+    if (fed_ < feeds_.size() && !update(feeds_[fed_].view, data)) measured_ = false;
+    ++fed_;
+  }
+
+  FUSEFLOW_API void feed_number(const LooseNumber& number);
+  FUSEFLOW_API void feed_item(const Feed& item);
+
+  /// Where the next fetched tensor goes.
+  template <class Data>
+  void deliver(const Data& data) {
+    if (delivered_ < fetched_ && !update(results_[delivered_], data)) scheduled_ = false;
+    ++delivered_;
+  }
+
+  FUSEFLOW_API void finish();
+
+  /// Runs into new arrays, one for each fetch. Those of operations stay empty.
+  FUSEFLOW_API void collect(AnyArray* arrays);
+
+ private:
+  friend Executable;
+
+  struct FeedSlot {
+    RawView view;
+    LooseNumber number;
+  };
+
+  struct Draw {
+    Piece* piece = nullptr;
+    NodeState* state = nullptr;
+  };
+
+  FUSEFLOW_API explicit Execution(Executable& executable);
+
+  /// Whether only the address changed.
+  template <class T, class S>
+  static bool update(RawView& held, const View<T, S>& view) {
+    bool same = held.dtype == dtype_of<T> && held.shape.rank() == view.rank();
+    for (int axis = 0; same && axis < view.rank(); ++axis) {
+      same = held.shape[axis] == view.extent(axis) && held.strides[axis] == view.stride(axis);
+    }
+    if (!same) return update(held, RawView(view));
+    held.data = reinterpret_cast<std::byte*>(const_cast<std::remove_const_t<T>*>(view.data()));
+    return true;
+  }
+
+  FUSEFLOW_API static bool update(RawView& held, const RawView& view);
+  FUSEFLOW_API static Execution& acquire(Executable& executable);
+  FUSEFLOW_API void release() noexcept;
+
+  FUSEFLOW_API void measure();
+  FUSEFLOW_API void read_variables();
+  FUSEFLOW_API void infer_shapes();
+  FUSEFLOW_API void launch();
+  FUSEFLOW_API void aim_writes();
+  FUSEFLOW_API void check_outputs() const;
+  FUSEFLOW_API void schedule(std::size_t segment, Arena& arena);
+  FUSEFLOW_API void run(const Stage& stage);
+
+  Executable& executable_;
+  const Plan& plan_;
+  std::atomic<bool> busy_ = true;
+  std::atomic<Execution*> next_ = nullptr;
+
+  Arena fixed_;
+  std::span<FeedSlot> feeds_;
+  std::span<RawView> variables_;
+  std::span<RawView> results_;  ///< The caller's outputs, then the writes.
+  std::span<Stage> stages_;
+  std::unique_ptr<AnyArray[]> literals_;  ///< For each feed, the numbers that it gave in braces.
+  std::size_t fetched_;
+  std::size_t fed_ = 0;
+  std::size_t delivered_ = 0;
+
+  // Valid while `measured_`: until a feed's or a variable's layout changes.
+  bool measured_ = false;
+  Arena shapes_;
+  Binding binding_;
+  Temporaries earlier_temporaries_;
+
+  // For the last segment, and valid while `scheduled_`: until that, or an output's layout or overlaps do.
+  bool scheduled_ = false;
+  Arena last_job_;
+  Schedule schedule_;
+  std::span<Draw> draws_;
+};
+
+#if FUSEFLOW_DEFINITIONS
+
+[[gnu::cold]] FUSEFLOW_API Executable::Executable(std::shared_ptr<SessionState> session,
+                                                  std::span<const Port> feeds, std::span<const Port> fetches,
+                                                  Hints hints)
+    : session_(std::move(session)) {
+  make_plan(*session_->graph(), {feeds, fetches, hints, session_->optimizes(), session_->seed()}, plan_);
+  fetches_ = plan_.arena.make<Port>(fetches.size());
+  for (std::size_t i = 0; i < fetches.size(); ++i) fetches_[i] = fetches[i];
+  reads_ = find_state_uses(/*variables=*/true);
+  draws_ = find_state_uses(/*variables=*/false);
+  writes_ = plan_.arena.make<NodeState*>(plan_.written.size());
+  for (std::size_t i = 0; i < writes_.size(); ++i) writes_[i] = &session_->state_of(*plan_.written[i]);
+
+  for (const Instruction& instruction : plan_.instructions) {
+    fallible_ |=
+        instruction.kind == OpKind::Call || (instruction.kernel != nullptr && instruction.kernel->fallible);
+    for (const int input : instruction.late_inputs()) varies_ |= plan_[input].kind != OpKind::Constant;
+  }
+}
+
+[[gnu::cold]] FUSEFLOW_API Executable::~Executable() {
+  for (Execution* next = executions_; next != nullptr;) delete std::exchange(next, next->next_.load());
+}
+
+[[gnu::cold]] FUSEFLOW_API std::span<const Executable::StateUse> Executable::find_state_uses(bool variables) {
+  const auto uses_state = [&](const Instruction& instruction) {
+    return variables ? instruction.kind == OpKind::Variable
+                     : instruction.kind == OpKind::Call && instruction.def->stateful;
+  };
+  std::size_t count = 0;
+  for (const Instruction& instruction : plan_.instructions) count += uses_state(instruction) ? 1 : 0;
+  const std::span<StateUse> uses = plan_.arena.make<StateUse>(count);
+  for (int index = plan_.size() - 1; count > 0; --index) {
+    if (uses_state(plan_[index])) uses[--count] = {index, &session_->state_of(*plan_[index].node)};
+  }
+  return uses;
+}
+
+[[gnu::cold]] FUSEFLOW_API Explanation Executable::explain() {
+  const Execution::Lease last(*this);
+  if (!last->measured_ || !last->scheduled_) return explain_statically(plan_);
+  const Temporaries temporaries{last->earlier_temporaries_.count + last->schedule_.temporary_count(),
+                                last->earlier_temporaries_.bytes + last->schedule_.temporary_bytes()};
+  return explain_stages(plan_, last->binding_, last->stages_, &temporaries);
+}
+
+[[gnu::cold]] FUSEFLOW_API Execution::Execution(Executable& executable)
+    : executable_(executable),
+      plan_(executable.plan_),
+      feeds_(fixed_.make<FeedSlot>(plan_.feed_count)),
+      variables_(fixed_.make<RawView>(executable.reads_.size())),
+      results_(fixed_.make<RawView>(plan_.results.size())),
+      stages_(fixed_.make<Stage>(plan_.segments.size())),
+      literals_(new AnyArray[feeds_.size()]),
+      fetched_(plan_.results.size() - plan_.written.size()) {}
+
+FUSEFLOW_API bool Execution::update(RawView& held, const RawView& view) {
+  held.data = view.data;
+  if (held.dtype == view.dtype && held.shape == view.shape && held.strides == view.strides) return true;
+  held = view;
+  return false;
+}
+
+FUSEFLOW_API Execution& Execution::acquire(Executable& executable) {
+  std::atomic<Execution*>* link = &executable.executions_;
+  Execution* found = link->load(std::memory_order_acquire);
+  while (found != nullptr && found->busy_.exchange(true, std::memory_order_acquire)) {
+    link = &found->next_;
+    found = link->load(std::memory_order_acquire);
+  }
+  if (found == nullptr) {
+    found = new Execution(executable);
+    for (Execution* last = nullptr; !link->compare_exchange_strong(last, found); last = nullptr)
+      link = &last->next_;
+  }
+
+  if (!executable.writes_.empty()) {
+    executable.session_->variables_mutex().lock();
+  } else if (!executable.reads_.empty()) {
+    executable.session_->variables_mutex().lock_shared();
+  }
+  found->fed_ = found->delivered_ = 0;
+  return *found;
+}
+
+FUSEFLOW_API void Execution::release() noexcept {
+  if (!executable_.writes_.empty()) {
+    executable_.session_->variables_mutex().unlock();
+  } else if (!executable_.reads_.empty()) {
+    executable_.session_->variables_mutex().unlock_shared();
+  }
+  busy_.store(false, std::memory_order_release);
+}
+
+FUSEFLOW_API void Execution::feed_number(const LooseNumber& number) {
+  if (fed_ >= feeds_.size()) return feed(RawView());
+  const Instruction& input = plan_[static_cast<int>(fed_)];
+  const void* data = (feeds_[fed_].number = number).as(input.dtype, input.node->name);
+  RawView& held = feeds_[fed_].view;
+  if (held.dtype != input.dtype || held.shape.rank() != 0) return feed(RawView(input.dtype, data, {}, {}));
+  held.data = static_cast<std::byte*>(const_cast<void*>(data));
+  ++fed_;
+}
+
+FUSEFLOW_API void Execution::feed_item(const Feed& item) {
+  feed(item.value(plan_[static_cast<int>(fed_)].dtype, literals_[fed_]));
+}
+
+FUSEFLOW_API void Execution::finish() {
+  if (delivered_ != fetched_) {
+    fail(Code::InvalidArgument, "expected ", fetched_, " outputs, but got ", delivered_);
+  }
+  measure();
+  launch();
+}
+
+FUSEFLOW_API void Execution::collect(AnyArray* arrays) {
+  measure();
+  for (const Port fetch : executable_.fetches_) {
+    AnyArray& array = *arrays++;
+    if (fetch.index == Port::no_output) continue;
+    const int result = plan_.results[delivered_];
+    array = AnyArray(Uninitialized{}, plan_[result].dtype, binding_.shape(result));
+    deliver(raw_view(array));
+  }
+  launch();
+}
+
+/// Learns the shapes of the results. That takes running every segment but the last.
+FUSEFLOW_API void Execution::measure() {
+  executable_.session_->check_open();
+  if (fed_ != feeds_.size())
+    fail(Code::InvalidArgument, "expected ", feeds_.size(), " feeds, but got ", fed_);
+  if (!variables_.empty()) read_variables();
+  if (!measured_ || executable_.varies_) infer_shapes();
+}
+
+FUSEFLOW_API void Execution::read_variables() {
+  for (std::size_t i = 0; i < variables_.size(); ++i) {
+    const auto [index, state] = executable_.reads_[i];
+    if (state->value.data() == nullptr) {
+      fail(Code::FailedPrecondition, *plan_[index].node, " is read before it is initialized");
+    }
+    if (variables_[i].dtype == DType{} || variables_[i].shape != state->shape) {
+      variables_[i] = dense_layout(plan_[index].dtype, state->shape);
+      measured_ = false;
+    }
+    variables_[i].data = state->value.data();
+  }
+}
+
+[[gnu::cold]] FUSEFLOW_API void Execution::infer_shapes() {
+  measured_ = scheduled_ = false;
+  shapes_.reset();
+  earlier_temporaries_ = {};
+  binding_ = Binding(plan_, Binding::Mode::Real, shapes_);
+  for (int index = 0; index < plan_.feed_count; ++index) binding_.place(index, feeds_[index].view);
+  for (std::size_t i = 0; i < variables_.size(); ++i)
+    binding_.place(executable_.reads_[i].index, variables_[i]);
+
+  int index = 0;
+  for (std::size_t segment = 0; segment < stages_.size(); ++segment) {
+    for (; index < plan_.segments[segment].end; ++index) binding_.infer(index).check();
+    if (segment + 1 == stages_.size()) break;
+    schedule(segment, shapes_);
+    run(stages_[segment]);
+    earlier_temporaries_.count += schedule_.temporary_count();
+    earlier_temporaries_.bytes += schedule_.temporary_bytes();
+  }
+  measured_ = true;
+}
+
+/// Runs the last segment, and commits the writes.
+FUSEFLOW_API void Execution::launch() {
+  if (!executable_.writes_.empty()) aim_writes();
+  if (scheduled_) {
+    for (const Stage::Link& link : stages_.back().links) link.value->data = link.memory->data;
+    scheduled_ = schedule_.is_current();
+  }
+  if (!scheduled_) {
+    check_outputs();
+    last_job_.reset();
+    schedule(stages_.size() - 1, last_job_);
+    scheduled_ = true;
+  }
+  run(stages_.back());
+
+  for (std::size_t i = 0; i < executable_.writes_.size(); ++i) {
+    NodeState& state = *executable_.writes_[i];
+    if (results_[fetched_ + i].data == state.value.data()) continue;
+    std::swap(state.value, state.spare);
+    state.shape = results_[fetched_ + i].shape;
+  }
+}
+
+FUSEFLOW_API void Execution::aim_writes() {
+  for (std::size_t i = 0; i < executable_.writes_.size(); ++i) {
+    NodeState& state = *executable_.writes_[i];
+    RawView& target = results_[fetched_ + i];
+    const int result = plan_.results[fetched_ + i];
+    if (!scheduled_) target = dense_layout(plan_[result].dtype, binding_.shape(result));
+
+    const bool in_place =
+        !executable_.fallible_ && state.value.data() != nullptr && state.shape == target.shape;
+    const auto bytes = static_cast<std::size_t>(dense_bytes(target.dtype, target.shape));
+    if (!in_place && (state.spare.data() == nullptr || state.spare.size() != bytes)) {
+      state.spare = Buffer(target.dtype, target.shape);
+    }
+    target.data = (in_place ? state.value : state.spare).data();
+  }
+}
+
+[[gnu::cold]] FUSEFLOW_API void Execution::check_outputs() const {
+  for (std::size_t i = 0; const Port fetch : executable_.fetches_) {
+    if (fetch.index == Port::no_output) continue;
+    const DType dtype = plan_[plan_.results[i]].dtype;
+    const Dims& shape = binding_.shape(plan_.results[i]);
+    const RawView& output = results_[i++];
+    if (output.dtype != dtype || output.shape != shape) {
+      fail(Code::InvalidArgument, *fetch.node,
+           text(" needs an output of ", dtype, " and shape ", shape, ", but got ", output.dtype,
+                " and shape ", output.shape));
+    }
+  }
+}
+
+[[gnu::cold]] FUSEFLOW_API void Execution::schedule(std::size_t segment, Arena& arena) {
+  const bool last = segment + 1 == stages_.size();
+  Stage& stage = stages_[segment];
+  stage = binding_.stage(plan_.segments[segment], results_.first(last ? results_.size() : 0), arena, arena);
+  schedule_.prepare(stage.job, arena).check();
+
+  draws_ = arena.make<Draw>(executable_.draws_.size());
+  std::size_t count = 0;
+  auto use = executable_.draws_.begin();
+  for (std::size_t piece = 0; piece < stage.pieces.size() && count < draws_.size(); ++piece) {
+    if (stage.pieces[piece].kind != OpKind::Call || !stage.pieces[piece].def->stateful) continue;
+    while (use->index != stage.origins[piece]) ++use;
+    draws_[count++] = {&stage.pieces[piece], use->state};
+  }
+  draws_ = draws_.first(count);
+}
+
+FUSEFLOW_API void Execution::run(const Stage& stage) {
+  for (const Draw& draw : draws_)
+    draw.piece->draw = draw.state->draws.fetch_add(1, std::memory_order_relaxed);
+  const Outcome outcome = schedule_.run(executable_.session_->workers());
+  if (outcome.fault != nullptr) {
+    fail(Code::InvalidArgument, *plan_[stage.origins[outcome.piece]].node, ": ", outcome.fault);
+  }
+}
+
+#endif
+
+}  // namespace fuseflow::detail

@@ -1,0 +1,195 @@
+// Runs a graph.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "fuseflow/graph/handles.hpp"
+#include "fuseflow/graph/runner.hpp"
+#include "fuseflow/session/callable.hpp"
+
+namespace fuseflow {
+
+/// Holds the values of a graph's variables, and a plan for each set of feeds and fetches that it has run.
+/// Any number of threads may use it at once.
+class Session final : public detail::Runner {
+ public:
+  /// On this thread's default graph.
+  Session() : Session(SessionOptions{}) {}
+  explicit Session(const SessionOptions& options) : Session(Graph(detail::default_graph()), options) {}
+
+  FUSEFLOW_API explicit Session(const Graph& graph, const SessionOptions& options = {});
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  FUSEFLOW_API ~Session();
+
+  Graph graph() const { return Graph(state_->graph()); }
+
+  /// Makes this the session of `eval()` and `Operation::run()`, on this thread.
+  SessionGuard as_default() { return SessionGuard(*this); }
+
+  /// Frees the variables and the plans. Later runs fail, those of callables too.
+  FUSEFLOW_API void close();
+
+  /// Runs what `fetches` need, and gives their values in the same structure: see session/fetch.hpp.
+  template <class Fetches>
+  auto run(const Fetches& fetches, const Feeds& feeds = {}) {
+    if constexpr (detail::SingleFetch<Fetches>) {
+      const detail::Port port = detail::port_in(open_graph(), fetches);
+      return run_ports(fetches, {&port, 1}, feeds);
+    } else if constexpr (detail::check_fetchable<Fetches>()) {
+      return run_ports(fetches, detail::ports_of(open_graph(), fetches), feeds);
+    }
+  }
+
+  // The forms for braces are templates only so that a program that lacks them does not compile them.
+  template <std::same_as<Fetch> Item = Fetch>
+  std::vector<AnyArray> run(std::initializer_list<Fetch> fetches, const Feeds& feeds = {}) {
+    return run(std::span<const Item>(fetches), feeds);
+  }
+
+  /// Plans `fetches` as a function of `feeds`: a tuple or a run-time list of tensors or their names.
+  template <class Fetches, class FeedList = std::tuple<>>
+  auto make_callable(const Fetches& fetches, const FeedList& feeds = {}) {
+    if constexpr (detail::check_fetchable<Fetches>() && detail::check_fetchable<FeedList>()) {
+      const std::vector<detail::Port> ports = detail::ports_of(open_graph(), fetches);
+      auto executable = plan(detail::ports_of(open_graph(), feeds), ports, detail::hints_for<Fetches>());
+      return Callable<decltype(detail::keep_fetches(fetches)), decltype(detail::keep_fetches(feeds))>(
+          std::move(executable), detail::keep_fetches(fetches), ports.size());
+    }
+  }
+
+  template <class Fetches>
+  auto make_callable(const Fetches& fetches, std::initializer_list<Fetch> feeds) {
+    return make_callable(fetches, std::span<const Fetch>(feeds));
+  }
+
+  template <class FeedList = std::span<const Fetch>>
+  auto make_callable(std::initializer_list<Fetch> fetches, const FeedList& feeds = {}) {
+    return make_callable(std::span<const Fetch>(fetches), feeds);
+  }
+
+  template <std::same_as<Fetch> Item = Fetch>
+  auto make_callable(std::initializer_list<Fetch> fetches, std::initializer_list<Fetch> feeds) {
+    return make_callable(std::span<const Item>(fetches), std::span<const Item>(feeds));
+  }
+
+ private:
+  const std::shared_ptr<detail::GraphState>& graph_state() const override { return state_->graph(); }
+  FUSEFLOW_API AnyArray evaluate(detail::Port fetch, const Feeds& feeds, detail::Hints hints) override;
+  FUSEFLOW_API void execute(detail::Node* target, const Feeds& feeds) override;
+
+  const detail::GraphState& open_graph() const {
+    state_->check_open();
+    return *state_->graph();
+  }
+
+  template <class Fetches>
+  detail::Fetched<Fetches> run_ports(const Fetches& fetches, std::span<const detail::Port> ports,
+                                     const Feeds& feeds) {
+    return detail::assemble_values(fetches, ports.size(), [&](AnyArray* arrays) {
+      fetch_into(arrays, ports, feeds, detail::hints_for<Fetches>());
+    });
+  }
+
+  FUSEFLOW_API void fetch_into(AnyArray* arrays, std::span<const detail::Port> fetches, const Feeds& feeds,
+                               detail::Hints hints);
+  FUSEFLOW_API std::shared_ptr<detail::Executable> cached_plan(std::span<const detail::Port> fetches,
+                                                               const Feeds& feeds, detail::Hints hints);
+  FUSEFLOW_API std::shared_ptr<detail::Executable> plan(std::span<const detail::Port> feeds,
+                                                        std::span<const detail::Port> fetches,
+                                                        detail::Hints hints) const;
+
+  std::shared_ptr<detail::SessionState> state_;
+
+  // The graph's mutex guards these, as planning needs it anyway.
+  std::unordered_map<std::string, std::shared_ptr<detail::Executable>> plans_;
+  std::uint64_t shape_epoch_ = 0;  ///< The graph's, when those were made.
+  std::string key_;                ///< Kept for its memory, like the next.
+  std::vector<detail::Port> fed_;
+};
+
+#if FUSEFLOW_DEFINITIONS
+
+[[gnu::cold]] FUSEFLOW_API Session::Session(const Graph& graph, const SessionOptions& options)
+    : state_(std::make_shared<detail::SessionState>(detail::state_of(graph), options)) {}
+
+[[gnu::cold]] FUSEFLOW_API Session::~Session() = default;
+
+FUSEFLOW_API void Session::close() {
+  state_->close();
+  const detail::Lock lock(state_->graph()->mutex);
+  plans_.clear();
+}
+
+FUSEFLOW_API AnyArray Session::evaluate(detail::Port fetch, const Feeds& feeds, detail::Hints hints) {
+  state_->check_open();
+  AnyArray array;
+  fetch_into(&array, {&fetch, 1}, feeds, hints);
+  return array;
+}
+
+FUSEFLOW_API void Session::execute(detail::Node* target, const Feeds& feeds) {
+  evaluate({target, detail::Port::no_output}, feeds, {});
+}
+
+FUSEFLOW_API void Session::fetch_into(AnyArray* arrays, std::span<const detail::Port> fetches,
+                                      const Feeds& feeds, detail::Hints hints) {
+  const std::shared_ptr<detail::Executable> executable = cached_plan(fetches, feeds, hints);
+  const detail::Execution::Lease execution(*executable);
+  for (const Feed& item : feeds) execution->feed_item(item);
+  execution->collect(arrays);
+}
+
+FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(std::span<const detail::Port> fetches,
+                                                                      const Feeds& feeds,
+                                                                      detail::Hints hints) {
+  const detail::GraphState& graph = *state_->graph();
+  const detail::Lock lock(graph.mutex);
+  if (std::exchange(shape_epoch_, graph.shape_epoch) != graph.shape_epoch) plans_.clear();
+  fed_.clear();
+  for (const Feed& item : feeds) fed_.push_back(item.port(graph));
+
+  key_.resize((2 + fed_.size() + fetches.size()) * sizeof(std::uint64_t));
+  char* next = key_.data();
+  const auto add = [&](std::uint64_t word) {
+    std::memcpy(std::exchange(next, next + sizeof word), &word, sizeof word);
+  };
+  const auto add_ports = [&](std::span<const detail::Port> ports) {
+    for (const detail::Port port : ports) {
+      add(static_cast<std::uint64_t>(port.node->id) << 32U | static_cast<std::uint32_t>(port.index));
+    }
+  };
+  add(reinterpret_cast<std::uintptr_t>(hints.data()));
+  add(fed_.size());
+  add_ports(fed_);
+  add_ports(fetches);
+
+  if (const auto found = plans_.find(key_); found != plans_.end()) return found->second;
+  return plans_[key_] = plan(fed_, fetches, hints);
+}
+
+[[gnu::cold]] FUSEFLOW_API std::shared_ptr<detail::Executable> Session::plan(
+    std::span<const detail::Port> feeds, std::span<const detail::Port> fetches, detail::Hints hints) const {
+  detail::check_not_empty(*state_->graph());
+  for (const detail::Port feed : feeds) {
+    if (feed.index == detail::Port::no_output) {
+      detail::fail(Code::InvalidArgument, "cannot feed '", feed, "': it is an operation, not a tensor");
+    }
+  }
+  return std::make_shared<detail::Executable>(state_, feeds, fetches, hints);
+}
+
+#endif
+
+}  // namespace fuseflow

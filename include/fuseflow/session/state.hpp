@@ -1,0 +1,122 @@
+// What a Session shares with its callables, which may outlive it.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fuseflow/graph/state.hpp"
+#include "fuseflow/kernel/thread_pool.hpp"
+#include "fuseflow/kernel/workers.hpp"
+
+namespace fuseflow {
+
+struct SessionOptions {
+  /// Appears in errors about the session.
+  std::string_view name = {};
+
+  /// How many threads may share a large kernel, the calling one included.
+  int threads = 1;
+
+  /// If false, each op runs alone and as written: nothing is folded, merged or fused.
+  bool optimize = true;
+};
+
+namespace detail {
+
+/// What a session remembers of a variable or a stateful op.
+struct NodeState {
+  Buffer value;  ///< Dense and row-major. It has no memory until the variable is initialized.
+  Buffer spare;  ///< Takes a write that might fail, and then changes places with `value`.
+  Dims shape;
+  std::atomic<std::uint64_t> draws = 0;
+};
+
+class SessionState {
+ public:
+  FUSEFLOW_API SessionState(std::shared_ptr<GraphState> graph, const SessionOptions& options);
+  FUSEFLOW_API ~SessionState();
+
+  const std::shared_ptr<GraphState>& graph() const noexcept { return graph_; }
+  bool optimizes() const noexcept { return optimizes_; }
+  std::int64_t seed() const noexcept { return seed_; }
+  Workers workers() const noexcept { return workers_; }
+
+  /// Held by each run that reads variables, and held alone by one that writes them.
+  std::shared_mutex& variables_mutex() noexcept { return variables_mutex_; }
+
+  /// It stays at one address for the life of the session.
+  FUSEFLOW_API NodeState& state_of(const Node& node);
+
+  /// Waits for the runs that use variables, and frees the variables.
+  FUSEFLOW_API void close();
+
+  void check_open() const {
+    if (closed_.load(std::memory_order_relaxed)) fail(Code::FailedPrecondition, label_, " is closed");
+  }
+
+ private:
+  std::shared_ptr<GraphState> graph_;
+  std::string label_;
+  bool optimizes_;
+  std::int64_t seed_;
+  std::unique_ptr<ThreadPool> pool_;
+  Workers workers_;
+  std::atomic<bool> closed_ = false;
+
+  std::shared_mutex variables_mutex_;
+  std::mutex nodes_mutex_;
+  std::vector<std::unique_ptr<NodeState>> nodes_;  ///< By id.
+};
+
+#if FUSEFLOW_DEFINITIONS
+
+[[gnu::cold]] FUSEFLOW_API SessionState::SessionState(std::shared_ptr<GraphState> graph,
+                                                      const SessionOptions& options)
+    : graph_(std::move(graph)),
+      label_(options.name.empty() ? "the session" : text("session '", options.name, "'")),
+      optimizes_(options.optimize),
+      // The address tells apart sessions, and with address randomization processes, that start together.
+      seed_(static_cast<std::int64_t>(
+          static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch().count()) ^
+          (reinterpret_cast<std::uintptr_t>(this) * std::uint64_t{0x9e3779b97f4a7c15}))) {
+  if (options.threads < 1) {
+    fail(Code::InvalidArgument, "a session needs at least 1 thread, but got ", options.threads);
+  }
+  if (options.threads == 1) return;
+  pool_ = std::make_unique<ThreadPool>(options.threads);
+  workers_ = Workers(*pool_);
+}
+
+[[gnu::cold]] FUSEFLOW_API SessionState::~SessionState() = default;
+
+[[gnu::cold]] FUSEFLOW_API NodeState& SessionState::state_of(const Node& node) {
+  const std::lock_guard lock(nodes_mutex_);
+  const auto id = static_cast<std::size_t>(node.id);
+  while (nodes_.size() <= id) nodes_.emplace_back();
+  if (nodes_[id] == nullptr) nodes_[id] = std::make_unique<NodeState>();
+  return *nodes_[id];
+}
+
+[[gnu::cold]] FUSEFLOW_API void SessionState::close() {
+  const std::lock_guard runs(variables_mutex_);
+  const std::lock_guard plans(nodes_mutex_);
+  closed_ = true;
+  for (const std::unique_ptr<NodeState>& node : nodes_) {
+    if (node == nullptr) continue;
+    node->value = {};
+    node->spare = {};
+  }
+}
+
+#endif
+
+}  // namespace detail
+}  // namespace fuseflow
