@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
-#include <vector>
+#include <string_view>
 
 #include "fuseflow/core/op.hpp"
 #include "fuseflow/graph/attr.hpp"
@@ -16,6 +17,9 @@ struct Recipe;
 
 /// One output of a node.
 struct Port {
+  /// As an index, stands for the node itself.
+  static constexpr int no_output = -1;
+
   friend bool operator==(const Port&, const Port&) = default;
 
   Node* node = nullptr;
@@ -34,21 +38,51 @@ struct Implementation {
   const Recipe* recipe = nullptr;  ///< For a Composite.
 };
 
-/// A node's inputs are always older than it is, so creation order is a topological order.
+/// The attributes that only repeat a node's dtypes. They are worked out on request, so most nodes store none.
+enum class TypeAttrs : std::uint8_t {
+  Absent,
+  Operand,     ///< T
+  Result,      ///< dtype
+  Conversion,  ///< SrcT and DstT
+};
+
+/// A node's inputs are always older than it is, so creation order is a topological order. Its strings and
+/// spans live as long as its graph.
 struct Node {
+  bool is(OpKind kind) const { return implementation.def != nullptr && implementation.def->kind == kind; }
+
+  /// `node 'sum' (AddV2)`, as errors begin.
+  template <class Sink>
+  FUSEFLOW_NOINLINE friend void write_text(Sink& sink, const Node& node) {
+    sink(text("node '", node.name, "' (", node.type, ")"));
+  }
+
   int id = 0;  ///< Its place in creation order.
-  std::string name;
-  std::string type;
-  std::string device;
-  Implementation implementation;
-  std::vector<Port> inputs;
-  std::vector<Node*> control_inputs;
-  std::vector<OutputType> outputs;
-  AttrMap attrs;
+  TypeAttrs type_attrs = TypeAttrs::Absent;
+  std::string_view name = {};
+  std::string_view type = {};
+  std::string_view device = {};
+  Implementation implementation = {};
+  std::span<const Port> inputs = {};
+  std::span<Node* const> control_inputs = {};
+  std::span<OutputType> outputs = {};
+  AttrMap attrs = {};
 
   /// For a Variable: its Assign of the initial value, and the read that ops take in its place.
   Node* initializer = nullptr;
   Node* snapshot = nullptr;
+  bool trainable = false;
 };
+
+inline OutputType& type_of(Port port) { return port.node->outputs[static_cast<std::size_t>(port.index)]; }
+
+/// The tensor's name, `sum:0`, or the node's.
+template <class Sink>
+FUSEFLOW_NOINLINE void write_text(Sink& sink, Port port) {
+  sink(port.node->name);
+  if (port.index == Port::no_output) return;
+  sink(":");
+  write_part(sink, port.index);
+}
 
 }  // namespace fuseflow::detail

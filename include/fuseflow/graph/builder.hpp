@@ -1,0 +1,160 @@
+// Records ops in a graph: the protocol of core/build.hpp, as thin shells over `add_op`.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "fuseflow/fuse/recipe.hpp"
+#include "fuseflow/graph/tensor.hpp"
+#include "fuseflow/kernel/compile.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+/// Past this size an op returns a plain Tensor, so that types stay small.
+inline constexpr int max_expr_nodes = 96;
+
+template <class Sig>
+constexpr TypeAttrs type_attrs_of() {
+  using Op = typename Sig::op;
+  if constexpr (requires { Op::type_attrs; }) {
+    return Op::type_attrs;
+  } else if constexpr (Sig::arity == 0) {
+    return TypeAttrs::Result;
+  } else if constexpr (Op::type == "Cast") {
+    return TypeAttrs::Conversion;
+  } else {
+    return Op::template accepts<float> || Op::template accepts<int> ? TypeAttrs::Operand : TypeAttrs::Absent;
+  }
+}
+
+inline namespace FUSEFLOW_ISA {
+
+template <class Sig>
+inline constexpr TypedOp typed_op{{&op_def<typename Sig::op>, kernel_of<Sig>(), recipe_of<Sig>()},
+                                  dtype_of<typename Sig::result>,
+                                  type_attrs_of<Sig>()};
+
+}  // namespace FUSEFLOW_ISA
+
+inline OpInput op_input(const AnyTensor& tensor) { return {.tensor = &handle_of(tensor)}; }
+
+template <Element T>
+OpInput op_input(const T& literal, std::string_view name = {}) {
+  return {.literal = &literal, .literal_dtype = dtype_of<T>, .literal_name = name};
+}
+
+/// How an operand appears in an Expr's type.
+template <class X>
+struct ChildOf {
+  using type = Tensor<OperandType<X>, OperandShape<X>>;
+};
+
+template <class Sig, class S, class... Children>
+struct ChildOf<Expr<Sig, S, Children...>> {
+  using type = Expr<Sig, S, Children...>;
+};
+
+template <class Sig, class S, class... Xs>
+using Emitted =
+    std::conditional_t<(Sig::op::kind != OpKind::Forward && (1 + ... + nodes_in<Xs>) <= max_expr_nodes),
+                       Expr<Sig, S, typename ChildOf<Xs>::type...>, Tensor<typename Sig::result, S>>;
+
+/// The name scope around the parts of one op.
+class PartScope : public ScopeGuard {
+ public:
+  PartScope(const std::shared_ptr<GraphState>& graph, Naming naming)
+      : ScopeGuard(named_scope(graph, naming.chosen())) {}
+
+  /// Gives the last part the scope's own name.
+  Naming naming() const { return {name(), {}}; }
+};
+
+FUSEFLOW_API void offer_patterns(GraphState& graph, std::span<const Pattern> patterns);
+
+struct GraphBuilder {
+  template <class Sig, class S, class... Xs>
+  static Emitted<Sig, S, Xs...> emit(Naming naming, std::span<const Dims> parameters, const Xs&... operands) {
+    const OpInput inputs[] = {op_input(operands)...};
+    return {Unchecked{}, add_op({typed_op<Sig>, naming, inputs, parameters, S::dims})};
+  }
+
+  template <class Sig, class S>
+  static auto emit_each(int count, Naming naming, std::span<const Dims> parameters,
+                        const AnyTensor& operand) {
+    const OpInput inputs[] = {op_input(operand)};
+    return [first = add_op({typed_op<Sig>, naming, inputs, parameters, S::dims, count})](int index) {
+      return Tensor<typename Sig::result, S>(Unchecked{}, {first.graph, {first.port.node, index}});
+    };
+  }
+
+  template <class Sig, class S, class X>
+  static Tensor<typename Sig::result, S> emit_list(Naming naming, std::span<const Dims> parameters,
+                                                   std::span<X> operands) {
+    std::vector<OpInput> inputs(operands.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = op_input(operands[i]);
+    return {Unchecked{}, add_op({typed_op<Sig>, naming, inputs, parameters, S::dims})};
+  }
+
+  template <class... Xs>
+  static PartScope scope(Naming naming, const Xs&... operands) {
+    return {state_of(first_symbolic(operands...)), naming};
+  }
+
+  template <class T, class S>
+  static Tensor<T, S> offer(const Tensor<T, S>& result, std::span<const Pattern> patterns) {
+    offer_patterns(*state_of(result), patterns);
+    return result;
+  }
+};
+
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API void offer_patterns(GraphState& graph, std::span<const Pattern> patterns) {
+  const Lock lock(graph.mutex);
+  for (const Pattern& pattern : patterns) {
+    bool known = false;
+    for (const Pattern* other : graph.patterns) known |= other->kernel == pattern.kernel;
+    if (!known) graph.patterns.push_back(&pattern);
+  }
+}
+
+#endif
+
+/// What one argument of `op_set` adds to it.
+template <class X>
+struct OpsIn {
+  static_assert(never<X>, "fuseflow: op_set takes the types of expressions, such as decltype(a + b)");
+  static void collect(std::vector<OpSet::Entry>& /*entries*/) {}
+};
+
+template <class T, class S>
+struct OpsIn<Tensor<T, S>> {
+  static void collect(std::vector<OpSet::Entry>& /*entries*/) {}
+};
+
+template <class Op, class Result, class... Operands, class S, class... Children>
+struct OpsIn<Expr<Signature<Op, Result, Operands...>, S, Children...>> {
+  static void collect(std::vector<OpSet::Entry>& entries) {
+    static constexpr DType operands[] = {dtype_of<Operands>...};
+    entries.push_back({&typed_op<Signature<Op, Result, Operands...>>, operands});
+    (OpsIn<Children>::collect(entries), ...);
+  }
+};
+
+}  // namespace detail
+
+/// The ops in some expressions, for the dtypes that they have there: `op_set<decltype(tanh(x * x + x))>()`.
+template <class... Expressions>
+OpSet op_set() {
+  std::vector<OpSet::Entry> entries;
+  (detail::OpsIn<std::remove_cvref_t<Expressions>>::collect(entries), ...);
+  return OpSet(std::move(entries));
+}
+
+}  // namespace fuseflow

@@ -1,0 +1,110 @@
+// The default graph, and the scopes that decide what new operations are called and wait for.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "fuseflow/graph/handles.hpp"
+
+namespace fuseflow {
+
+/// Where an op goes if it has no inputs. Each thread has its own.
+inline Graph get_default_graph() { return Graph(detail::default_graph()); }
+
+/// Replaces this thread's default graph with an empty one. Throws inside any graph's `as_default`.
+inline void reset_default_graph() {
+  detail::ThreadContext& context = detail::thread_context();
+  if (context.graphs != nullptr) {
+    detail::fail(Code::FailedPrecondition, "cannot reset the default graph inside a graph's as_default()");
+  }
+  context.own_graph = nullptr;
+}
+
+inline void add_to_collection(std::string_view name, const GraphElement& item) {
+  get_default_graph().add_to_collection(name, item);
+}
+
+inline std::vector<GraphElement> get_collection(std::string_view name) {
+  return get_default_graph().get_collection(name);
+}
+
+/// Prefixes the names of the default graph's new ops with `name`, made unique. A name that ends in a slash
+/// is whole, and re-enters that scope; the empty name returns to the root.
+inline ScopeGuard name_scope(std::string_view name) { return get_default_graph().name_scope(name); }
+
+inline std::string get_name_scope() { return get_default_graph().get_name_scope(); }
+
+/// Records a device on the default graph's new ops. It does not change where they run.
+inline ScopeGuard device(std::string_view name) {
+  detail::Scope scope = inner_scope(detail::default_graph());
+  scope.device = name;
+  return ScopeGuard(std::move(scope));
+}
+
+namespace detail {
+
+inline constexpr OpDef no_op_def{.type = "NoOp", .kind = OpKind::Control};
+
+/// The graph that all of `elements` are in; the default graph if there are none.
+FUSEFLOW_API const std::shared_ptr<GraphState>& graph_of_all(const std::vector<GraphElement>& elements);
+
+FUSEFLOW_API Operation add_no_op(const std::vector<GraphElement>& after, Naming naming);
+
+/// A braced list, or any run-time list, of tensors and operations.
+struct Elements {
+  Elements(std::initializer_list<GraphElement> elements) : items(elements) {}
+
+  template <class List>
+    requires std::convertible_to<decltype(*std::declval<const List&>().begin()), GraphElement>
+  Elements(const List& elements) : items(elements.begin(), elements.end()) {}
+
+  std::vector<GraphElement> items;
+};
+
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API const std::shared_ptr<GraphState>& graph_of_all(const std::vector<GraphElement>& elements) {
+  std::vector<OpInput> inputs(elements.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i].tensor = &handle_of(elements[i]);
+  return common_graph(inputs);
+}
+
+FUSEFLOW_API Operation add_no_op(const std::vector<GraphElement>& after, Naming naming) {
+  const std::shared_ptr<GraphState>& graph = graph_of_all(after);
+  std::vector<Node*> nodes(after.size());
+  for (std::size_t i = 0; i < nodes.size(); ++i) nodes[i] = handle_of(after[i]).port.node;
+  Draft draft(*graph, naming, no_op_def.type);
+  draft.node.implementation = {&no_op_def};
+  return {graph, draft.finish(nodes)};
+}
+
+#endif
+
+}  // namespace detail
+
+/// New ops in the graph of `inputs` run only after those have, and after those of any outer scope.
+inline ScopeGuard control_dependencies(const detail::Elements& inputs) {
+  detail::Scope scope = inner_scope(detail::graph_of_all(inputs.items));
+  for (const GraphElement& input : inputs.items) scope.control_inputs.push_back(handle_of(input).port.node);
+  return ScopeGuard(std::move(scope));
+}
+
+/// Frees the default graph's new ops from the control dependencies of outer scopes.
+inline ScopeGuard control_dependencies(std::nullopt_t) {
+  detail::Scope scope = inner_scope(detail::default_graph());
+  scope.control_inputs.clear();
+  return ScopeGuard(std::move(scope));
+}
+
+inline Operation no_op(OpOptions options = {}) { return detail::add_no_op({}, {options.name, "NoOp"}); }
+
+/// An op that runs all of `inputs`.
+inline Operation group(const detail::Elements& inputs, OpOptions options = {}) {
+  return detail::add_no_op(inputs.items, {options.name, "group_deps"});
+}
+
+}  // namespace fuseflow

@@ -1,0 +1,170 @@
+// All that a graph holds. Graph, Operation and the tensors are handles to it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fuseflow/core/memory.hpp"
+#include "fuseflow/graph/names.hpp"
+#include "fuseflow/graph/node.hpp"
+
+namespace fuseflow::detail {
+
+struct Pattern;
+
+struct Collection {
+  std::string name;
+  std::vector<Port> items;
+};
+
+/// `mutex` guards every field. The member functions take it themselves.
+struct GraphState {
+  GraphState() = default;
+  FUSEFLOW_API ~GraphState();
+
+  /// Null if there is none.
+  FUSEFLOW_API Node* find_node(std::string_view name) const;
+
+  /// The tensor `x:0`, or the op `x` with the index `no_output`. If there is none, throws with the code
+  /// `missing`; a malformed name is always an InvalidArgument.
+  FUSEFLOW_API Port find_element(std::string_view name, Code missing) const;
+
+  /// The nodes that take `port`, in creation order, once for each such input.
+  FUSEFLOW_API std::vector<Node*> consumers(Port port) const;
+
+  FUSEFLOW_API void add_to_collection(std::string_view name, Port item);
+  FUSEFLOW_API std::vector<Port> collection(std::string_view name) const;
+
+  /// Throws if the graph is finalized.
+  FUSEFLOW_API void check_open(std::string_view what_to_add) const;
+
+  mutable std::recursive_mutex mutex;
+  Arena arena;                           ///< Holds the nodes and their spans.
+  std::vector<Node*> nodes;              ///< In creation order.
+  std::uint64_t shape_epoch = 0;         ///< Grows whenever `set_shape` refines a shape.
+  std::vector<const Pattern*> patterns;  ///< Of the fused functions that were called on its tensors.
+  bool finalized = false;
+  std::optional<std::int64_t> seed;
+
+  UniqueNames names;            ///< Of ops and name scopes.
+  UniqueNames variable_scopes;  ///< Those opened at the root.
+  NameTable shared_variables;   ///< The node id for each name given to `get_variable`.
+  std::vector<Collection> collections;
+
+ private:
+  // These catch up with `nodes` when they are asked, so that building does not pay for them.
+  mutable NameTable ids_;
+  mutable std::size_t named_ = 0;
+  mutable std::vector<std::vector<Node*>> readers_;
+};
+
+using Lock = std::lock_guard<std::recursive_mutex>;
+
+/// An element of a graph, which it keeps alive.
+struct Handle {
+  /// Throws if this refers to nothing.
+  const Handle& checked() const {
+    if (graph == nullptr) {
+      fail(Code::FailedPrecondition,
+           "this tensor or operation is empty: it was never set, or was moved from");
+    }
+    return *this;
+  }
+
+  std::shared_ptr<GraphState> graph;
+  Port port;
+};
+
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API GraphState::~GraphState() {
+  for (Node* node : nodes) node->~Node();
+}
+
+FUSEFLOW_API Node* GraphState::find_node(std::string_view name) const {
+  const Lock lock(mutex);
+  for (; named_ < nodes.size(); ++named_) ids_.add(nodes[named_]->name, nodes[named_]->id);
+  const NameTable::Entry* entry = ids_.find(name);
+  return entry != nullptr ? nodes[static_cast<std::size_t>(entry->value)] : nullptr;
+}
+
+/// The number after the colon in a tensor's name, or -1 unless it is written plainly.
+inline int parse_output_index(std::string_view digits) {
+  if (digits.empty() || digits.size() > 9 || (digits[0] == '0' && digits.size() > 1)) return -1;
+  int index = 0;
+  for (const char digit : digits) {
+    if (digit < '0' || digit > '9') return -1;
+    index = 10 * index + (digit - '0');
+  }
+  return index;
+}
+
+FUSEFLOW_API Port GraphState::find_element(std::string_view name, Code missing) const {
+  const std::size_t colon = name.find(':');
+  int index = Port::no_output;
+  if (colon != std::string_view::npos) {
+    index = parse_output_index(name.substr(colon + 1));
+    if (index < 0) {
+      fail(Code::InvalidArgument, "'", name,
+           "' is not a tensor's name, which has the form <op name>:<index>");
+    }
+  }
+  Node* node = find_node(name.substr(0, colon));
+  if (node == nullptr) fail(missing, "the graph has no operation named '", name.substr(0, colon), "'");
+  if (const auto count = static_cast<int>(node->outputs.size()); index >= count) {
+    fail(missing, "the graph has no tensor '", name, "': ", *node, " exists, but has ", count,
+         count == 1 ? " output" : " outputs");
+  }
+  return {node, index};
+}
+
+FUSEFLOW_API std::vector<Node*> GraphState::consumers(Port port) const {
+  const Lock lock(mutex);
+  while (readers_.size() < nodes.size()) {
+    Node* node = nodes[readers_.size()];
+    readers_.emplace_back();
+    for (const Port input : node->inputs) {
+      std::vector<Node*>& readers = readers_[static_cast<std::size_t>(input.node->id)];
+      if (readers.empty() || readers.back() != node) readers.push_back(node);
+    }
+  }
+  std::vector<Node*> found;
+  for (Node* reader : readers_[static_cast<std::size_t>(port.node->id)]) {
+    for (const Port input : reader->inputs) {
+      if (input == port) found.push_back(reader);
+    }
+  }
+  return found;
+}
+
+FUSEFLOW_API void GraphState::add_to_collection(std::string_view name, Port item) {
+  const Lock lock(mutex);
+  check_open(name);
+  for (Collection& each : collections) {
+    if (each.name == name) return each.items.push_back(item);
+  }
+  collections.push_back({std::string(name), {item}});
+}
+
+FUSEFLOW_API std::vector<Port> GraphState::collection(std::string_view name) const {
+  const Lock lock(mutex);
+  for (const Collection& each : collections) {
+    if (each.name == name) return each.items;
+  }
+  return {};
+}
+
+FUSEFLOW_API void GraphState::check_open(std::string_view what_to_add) const {
+  const Lock lock(mutex);
+  if (finalized) fail(Code::FailedPrecondition, "cannot add '", what_to_add, "': the graph is finalized");
+}
+
+#endif
+
+}  // namespace fuseflow::detail
