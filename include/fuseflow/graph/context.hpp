@@ -19,27 +19,28 @@ namespace detail {
 
 class Runner;
 
-/// Keeps a value on top of a stack for as long as it lives. Frames may end in any order, on their own thread.
+/// Keeps a value on top of a stack for as long as it lives. They may end in any order, on their own thread.
 template <class T>
-class Frame {
+class StackFrame {
  public:
-  Frame(Frame*& top, T value) : value_(std::move(value)), top_(top), outer_(std::exchange(top, this)) {}
-  Frame(const Frame&) = delete;
-  Frame& operator=(const Frame&) = delete;
+  StackFrame(StackFrame*& top, T value)
+      : value_(std::move(value)), top_(top), outer_(std::exchange(top, this)) {}
+  StackFrame(const StackFrame&) = delete;
+  StackFrame& operator=(const StackFrame&) = delete;
 
-  FUSEFLOW_NOINLINE ~Frame() {
-    Frame** link = &top_;
+  FUSEFLOW_NOINLINE ~StackFrame() {
+    StackFrame** link = &top_;
     while (*link != this) link = &(*link)->outer_;
     *link = outer_;
   }
 
   const T& value() const noexcept { return value_; }
-  const Frame* outer() const noexcept { return outer_; }
+  const StackFrame* outer() const noexcept { return outer_; }
 
  private:
   T value_;
-  Frame*& top_;
-  Frame* outer_;
+  StackFrame*& top_;
+  StackFrame* outer_;
 };
 
 /// What new nodes of one graph inherit. Each scope starts as a copy of the one around it.
@@ -56,9 +57,9 @@ struct Scope {
 
 struct ThreadContext {
   std::shared_ptr<GraphState> own_graph;  ///< The default when no other is; made on first use.
-  Frame<std::shared_ptr<GraphState>>* graphs = nullptr;
-  Frame<Runner*>* sessions = nullptr;
-  Frame<Scope>* scopes = nullptr;
+  StackFrame<std::shared_ptr<GraphState>>* graphs = nullptr;
+  StackFrame<Runner*>* sessions = nullptr;
+  StackFrame<Scope>* scopes = nullptr;
   Scope root;
 };
 
@@ -74,7 +75,7 @@ FUSEFLOW_API const std::shared_ptr<GraphState>& default_graph();
 /// This thread's innermost scope of a graph.
 inline const Scope& current_scope(const GraphState& graph) {
   const ThreadContext& context = thread_context();
-  for (const Frame<Scope>* frame = context.scopes; frame != nullptr; frame = frame->outer()) {
+  for (const StackFrame<Scope>* frame = context.scopes; frame != nullptr; frame = frame->outer()) {
     if (frame->value().graph.get() == &graph) return frame->value();
   }
   return context.root;
@@ -143,7 +144,7 @@ class [[nodiscard]] GraphGuard {
       : frame_(detail::thread_context().graphs, std::move(graph)) {}
 
  private:
-  detail::Frame<std::shared_ptr<detail::GraphState>> frame_;
+  detail::StackFrame<std::shared_ptr<detail::GraphState>> frame_;
 };
 
 /// Keeps a scope open while it lives, for one graph and this thread.
@@ -156,7 +157,7 @@ class [[nodiscard]] ScopeGuard {
   const std::string& name() const noexcept { return frame_.value().prefix; }
 
  private:
-  detail::Frame<detail::Scope> frame_;
+  detail::StackFrame<detail::Scope> frame_;
 };
 
 }  // namespace fuseflow

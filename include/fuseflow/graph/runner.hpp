@@ -24,7 +24,7 @@ class Runner {
 inline Runner& runner_for(const Handle& element, Runner* session) {
   const Port port = element.checked().port;
   if (session == nullptr) {
-    const Frame<Runner*>* innermost = thread_context().sessions;
+    const StackFrame<Runner*>* innermost = thread_context().sessions;
     if (innermost == nullptr) {
       fail(Code::InvalidArgument, "cannot run '", port,
            "': there is no default session; pass one, or use session.as_default()");
@@ -45,7 +45,7 @@ class [[nodiscard]] SessionGuard {
   explicit SessionGuard(detail::Runner& session) : frame_(detail::thread_context().sessions, &session) {}
 
  private:
-  detail::Frame<detail::Runner*> frame_;
+  detail::StackFrame<detail::Runner*> frame_;
 };
 
 }  // namespace fuseflow
