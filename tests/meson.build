@@ -4,7 +4,7 @@ layers = {
   'kernel': [],
   'ops': [],
   'fuse': [],
-  'graph': [],
+  'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': [],
   'session': [],
   'interop': [],
