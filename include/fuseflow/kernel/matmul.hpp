@@ -34,7 +34,7 @@ class MatMul {
     // Columns are shared first, since parts with the same columns each pack them.
     const std::int64_t width = round_up(ceil_div(p.columns, tasks), panel_columns);
     const std::int64_t across = ceil_div(p.columns, width);
-    const std::int64_t wanted = lesser<std::int64_t>(tasks, 2 * workers.threads());
+    const std::int64_t wanted = lesser(tasks, 2 * std::int64_t{workers.threads()});
     const std::int64_t height = round_up(ceil_div(p.rows, ceil_div(wanted, across)), 2 * tile_rows);
     workers.parallel_for(across * ceil_div(p.rows, height), [&](std::int64_t task) {
       run_part(p.part(task / across * height, task % across * width, height, width), method);

@@ -82,7 +82,7 @@ struct MatMulTiles {
   /// contiguous, and may be read up to a whole register.
   using Tile = void (*)(const Product<T>&, std::int64_t top, std::int64_t left, bool accumulates);
 
-  static constexpr int lanes = P::lanes;
+  static constexpr std::int64_t lanes = P::lanes;
   static constexpr int most_rows = 6;
   static constexpr int dot_rows = 4;
 
@@ -125,6 +125,9 @@ struct MatMulTiles {
   }
 
  private:
+  /// From this depth, a tile takes long enough to hide fetching its part of the result.
+  static constexpr int prefetch_depth = 32;
+
   /// The width of a tile whose sums leave a few registers free. Emulated multiplications need more.
   static constexpr int most_registers = register_bytes == 64 || FUSEFLOW_ARM64 ? (sizeof(T) > 1 ? 4 : 2) : 2;
 
@@ -147,11 +150,10 @@ struct MatMulTiles {
     const std::int64_t out_step = p.out.row_stride;
     T* const out = &p.out(top, left);
     const bool is_whole = rows >= Rows && p.columns - left >= Registers * lanes && p.out.column_stride == 1;
-    if (is_whole && p.depth >= 32) {
+    if (is_whole && p.depth >= prefetch_depth) {
       for (int row = 0; row < Rows; ++row) {
         FUSEFLOW_UNROLL
-        for (int i = 0; i < Registers * lanes; i += 64 / sizeof(T))
-          __builtin_prefetch(out + row * out_step + i);
+        for (int i = 0; i < Registers; ++i) __builtin_prefetch(out + row * out_step + i * lanes);
       }
     }
 
@@ -177,7 +179,7 @@ struct MatMulTiles {
     if (is_whole) {
       accumulates ? write_tile<true>(sums, out, out_step) : write_tile<false>(sums, out, out_step);
     } else {
-      constexpr int width = Registers * lanes;
+      constexpr std::int64_t width = Registers * lanes;
       alignas(P) T spare[Rows * width];
       write_tile<false>(sums, spare, width);
       write_edge(p.part(top, left, Rows, width), {spare, width, 1}, accumulates);

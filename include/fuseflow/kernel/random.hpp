@@ -135,11 +135,12 @@ void fill_random(T* out, std::int64_t count, const Distribution& distribution, c
     for (std::int64_t group = task * share; group < lesser((task + 1) * share, groups); ++group) {
       std::int64_t next = group * group_size;
       const std::int64_t end = lesser(next + group_size, count);
-      const auto emit = [&](T value) {
-        if (next < end) out[next++] = value;
-      };
-      std::uint32_t attempt = 0;
-      while (next < end) distribution(stream.block(static_cast<std::uint64_t>(group), attempt++), emit);
+      for (std::uint32_t attempt = 0;; ++attempt) {
+        distribution(stream.block(static_cast<std::uint64_t>(group), attempt), [&](T value) {
+          if (next < end) out[next++] = value;
+        });
+        if (next == end) break;
+      }
     }
   });
 }

@@ -7,6 +7,12 @@
 #include "fuseflow/kernel/workers.hpp"
 
 #if FUSEFLOW_DEFINITIONS
+// These headers do not survive the macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include <atomic>
 #include <chrono>
 #include <mutex>
@@ -17,6 +23,9 @@
 
 // The module alone: EIGEN_USE_THREADS would change the user's Eigen.
 #include <unsupported/Eigen/CXX11/ThreadPool>
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 #endif
 
 namespace fuseflow {

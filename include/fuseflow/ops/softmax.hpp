@@ -10,8 +10,7 @@
 namespace fuseflow {
 namespace detail {
 
-/// An op with `along(x, axis, naming)`. Its one node stands for that on the last axis.
-template <class Op>
+/// An op with `along(logits, axis, naming)`. Its one node stands for that on the last axis.
 struct NormalizingOp : OpBase {
   static constexpr OpKind kind = OpKind::Composite;
 
@@ -22,20 +21,20 @@ struct NormalizingOp : OpBase {
     if (args.inputs[0].rank() == 0) return "the logits need at least one axis";
     return args.inputs[0];
   }
-
-  static constexpr auto compose(auto logits) { return Op::along(logits, axes<-1>, {{}, Op::type}); }
 };
 
-struct SoftmaxOp : NormalizingOp<SoftmaxOp> {
+struct SoftmaxOp : NormalizingOp {
   static constexpr std::string_view type = "Softmax";
 
   static constexpr auto along(const auto& logits, auto axis, Naming naming) {
     const auto weights = fuseflow::exp(logits - fuseflow::reduce_max(logits, axis, keepdims));
     return map<RealDivOp>(naming, weights, fuseflow::reduce_sum(weights, axis, keepdims));
   }
+
+  static constexpr auto compose(auto logits) { return along(logits, axes<-1>, {{}, type}); }
 };
 
-struct LogSoftmaxOp : NormalizingOp<LogSoftmaxOp> {
+struct LogSoftmaxOp : NormalizingOp {
   static constexpr std::string_view type = "LogSoftmax";
 
   static constexpr auto along(const auto& logits, auto axis, Naming naming) {
@@ -43,6 +42,8 @@ struct LogSoftmaxOp : NormalizingOp<LogSoftmaxOp> {
     const auto total = fuseflow::reduce_sum(fuseflow::exp(shifted), axis, keepdims);
     return map<SubOp>(naming, shifted, fuseflow::log(total));
   }
+
+  static constexpr auto compose(auto logits) { return along(logits, axes<-1>, {{}, type}); }
 };
 
 template <class Op, class X>
