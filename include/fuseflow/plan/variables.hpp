@@ -61,8 +61,15 @@ class Versioning {
         states_[index].initial = true;
       }
       if (!states_[index].initial) continue;
-      for (const int input : instruction.inputs) states_[input].initial = true;
+      // A snapshot also serves users that lead to no initial value.
+      for (const int input : instruction.inputs) states_[input].initial |= !is_snapshot(plan_[input]);
     }
+  }
+
+  bool is_snapshot(const Instruction& instruction) const {
+    if (instruction.inputs.empty()) return false;
+    const Instruction& input = plan_[instruction.inputs[0]];
+    return input.kind == OpKind::Variable && input.node->snapshot == instruction.node;
   }
 
   void visit(int index) {
@@ -71,6 +78,7 @@ class Versioning {
     if (instruction.kind == OpKind::Variable) state.variable = state.read = state.latest = index;
 
     const bool writes = instruction.kind == OpKind::Assign;
+    const bool snapshot = is_snapshot(instruction);
     const int first = instruction.inputs.empty() ? absent : instruction.inputs[0];
     const std::span<int> reads = instruction.inputs.subspan(writes ? 1 : 0);
     const Clock controls = join({}, instruction.after);
@@ -86,8 +94,7 @@ class Versioning {
       instruction.def = &combining_write;
       if (instruction.kernel == nullptr) instruction.inputs = reads;
       state.clock = with_write(state.clock, index);
-    } else if (first != absent && plan_[first].kind == OpKind::Variable &&
-               plan_[first].node->snapshot == instruction.node) {
+    } else if (snapshot) {
       state.variable = first;
       state.read = instruction.inputs[0];
     }
