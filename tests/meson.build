@@ -1,7 +1,7 @@
 # One executable a layer. The word 'shape' under 'core' stands for core/shape_test.cpp.
 layers = {
-  'core': [],
-  'kernel': [],
+  'core': ['print'],
+  'kernel': ['math'],
   'ops': [],
   'fuse': [],
   'graph': ['graph', 'names', 'tensor', 'variable'],
