@@ -249,10 +249,10 @@ using ProgramFrom = decltype(At::program(std::make_integer_sequence<int, At::cou
 inline namespace FUSEFLOW_ISA {
 
 template <class Set, class Patterns = std::make_integer_sequence<int, count_patterns(sites_of<Set>)>>
-struct PatternsOf;
+struct HintsOf;
 
 template <class Set, int... Index>
-struct PatternsOf<Set, std::integer_sequence<int, Index...>> {
+struct HintsOf<Set, std::integer_sequence<int, Index...>> {
   static constexpr std::array<const Pattern*, sizeof...(Index)> list{
       &pattern_of<ProgramFrom<ProgramAt<Set, site_of_pattern(sites_of<Set>, Index)>>>...};
 };
@@ -262,7 +262,7 @@ struct PatternsOf<Set, std::integer_sequence<int, Index...>> {
 /// The Patterns of the Exprs among `Fetches`, which may be nested in tuples.
 template <class... Fetches>
 Hints hints_of() {
-  return PatternsOf<decltype(TypeSet<>{} + std::type_identity<std::tuple<Fetches...>>{})>::list;
+  return HintsOf<decltype(TypeSet<>{} + std::type_identity<std::tuple<Fetches...>>{})>::list;
 }
 
 }  // namespace detail
