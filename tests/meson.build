@@ -11,7 +11,7 @@ layers = {
 }
 
 # Files of support/ that every layer links, without '.cpp'.
-support = []
+support = ['allocations']
 
 python = find_program('python3')
 cpp.has_header('doctest/doctest.h', required: true)

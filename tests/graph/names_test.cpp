@@ -166,6 +166,7 @@ TEST_CASE("many ops are named after their type") {
   CHECK_ADDS("Identity:Identity, StopGradient:StopGradient", stop_gradient(identity(x)));
   CHECK_ADDS("Relu:Relu, Sigmoid:Sigmoid, Tanh:Tanh, Exp:Exp", exp(tanh(sigmoid(relu(x)))));
   CHECK_ADDS("Softmax:Softmax", softmax(x));
+  CHECK_ADDS("AddN:AddN", add_n(x, x));
   CHECK_ADDS("Placeholder:Placeholder, Const:Const", (ff::placeholder<int>(), ff::constant(1)));
   CHECK_ADDS("Cast:Cast", ff::cast<double>(i));
   CHECK_ADDS("", ff::cast<int>(i));

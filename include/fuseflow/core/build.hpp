@@ -4,6 +4,7 @@
 //   emit<Signature, Shape>(naming, parameters, operands...)          the op's result
 //   emit_each<Signature, Shape>(count, naming, parameters, operand)  the results of an op that has several
 //   emit_list<Signature, Shape>(naming, parameters, span)            the result of an op on a run-time list
+//   symbolic(literal, like)     a literal as a rank-0 operand, recorded where `like` is
 //   scope(naming, operands...)  a guard that groups the parts of an op, with `naming()` for the last one
 //
 // The results of `emit_each` are a function from an output's number to that output. The Signature of

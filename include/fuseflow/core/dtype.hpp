@@ -117,6 +117,19 @@ constexpr bool fits(From value) {
   }
 }
 
+template <DType Wanted, class First, class... Rest>
+constexpr auto find_type() {
+  if constexpr (dtype_of<First> == Wanted) {
+    return First{};
+  } else {
+    return find_type<Wanted, Rest...>();
+  }
+}
+
+/// The C++ type of a dtype.
+template <DType Wanted>
+using TypeOf = decltype(find_type<Wanted, float, double, std::int32_t, std::uint8_t, std::int64_t, bool>());
+
 /// Calls `f(std::type_identity<T>{})` with the C++ type of `dtype`. For printing and converting only:
 /// kernels are never chosen this way, or every program would compile them for every dtype.
 template <class F>

@@ -78,12 +78,15 @@ class Arena {
   explicit Arena(std::span<std::byte> block) noexcept : next_(block.data()), left_(block.size()) {}
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
-  ~Arena() { release(); }
+  ~Arena() {
+    if (newest_ != nullptr) release(nullptr);
+  }
 
   /// Null if there is no memory.
   std::byte* try_allocate(std::size_t bytes, std::size_t alignment = buffer_alignment) noexcept {
     std::size_t padding = -reinterpret_cast<std::uintptr_t>(next_) & (alignment - 1);
     if (next_ == nullptr || padding + bytes > left_) {
+      if (bytes >= own_block) return add_block(bytes);
       if (!grow(bytes)) return nullptr;
       padding = 0;
     }
@@ -91,24 +94,26 @@ class Arena {
     return std::exchange(next_, next_ + padding + bytes) + padding;
   }
 
-  /// Value-initialised objects for bookkeeping, which is small enough that running out is fatal.
+  /// Memory for bookkeeping, which is small enough that running out is fatal.
+  FUSEFLOW_NOINLINE void* allocate(std::size_t bytes, std::size_t alignment) {
+    std::byte* memory = try_allocate(bytes, alignment);
+    if (memory == nullptr) fail(Code::ResourceExhausted, "out of memory");
+    return memory;
+  }
+
+  /// Value-initialised objects for bookkeeping.
   template <class T>
   std::span<T> make(std::size_t count) {
     static_assert(std::is_trivially_destructible_v<T>);
-    std::byte* memory = try_allocate(count * sizeof(T), alignof(T));
-    if (memory == nullptr) fail(Code::ResourceExhausted, "out of memory");
-    T* objects = reinterpret_cast<T*>(memory);
+    T* objects = static_cast<T*>(allocate(count * sizeof(T), alignof(T)));  // NOLINT(bugprone-sizeof-expression)
     for (std::size_t i = 0; i < count; ++i) new (objects + i) T();
     return {objects, count};
   }
 
-  /// Frees everything, keeping the newest heap block for what comes next.
+  /// Frees everything, keeping the current heap block for what comes next.
   void reset() noexcept {
-    if (newest_ == nullptr) return;
-    Block* kept = std::exchange(newest_, newest_->older);
-    release();
-    kept->older = nullptr;
-    use(kept);
+    release(current_);
+    if (current_ != nullptr) use(current_);
   }
 
  private:
@@ -119,32 +124,45 @@ class Arena {
   };
 
   static constexpr std::size_t smallest_block = 4096;
-  static constexpr std::size_t largest_doubling = std::size_t{1} << 22;
+  static constexpr std::size_t largest_block = std::size_t{1} << 22;
 
-  FUSEFLOW_NOINLINE bool grow(std::size_t bytes) noexcept {
-    const std::size_t doubled = newest_ != nullptr ? 2 * newest_->memory.size() : smallest_block;
-    Buffer memory(sizeof(Block) + greater_of(bytes, lesser(doubled, largest_doubling)), std::nothrow);
+  /// A request this large gets a block to itself, so that the current one stays in use.
+  static constexpr std::size_t own_block = 16384;
+
+  FUSEFLOW_NOINLINE std::byte* add_block(std::size_t bytes) noexcept {
+    Buffer memory(sizeof(Block) + bytes, std::nothrow);
     std::byte* start = memory.data();
-    if (start != nullptr) use(new (start) Block{std::move(memory), newest_});
-    return start != nullptr;
+    if (start == nullptr) return nullptr;
+    newest_ = new (start) Block{std::move(memory), newest_};
+    return start + sizeof(Block);
+  }
+
+  bool grow(std::size_t bytes) noexcept {
+    const std::size_t doubled = current_ != nullptr ? 2 * current_->memory.size() : smallest_block;
+    if (add_block(greater_of(bytes, lesser(doubled, largest_block))) == nullptr) return false;
+    use(newest_);
+    return true;
   }
 
   void use(Block* block) noexcept {
-    newest_ = block;
+    current_ = block;
     next_ = block->memory.data() + sizeof(Block);
     left_ = block->memory.size() - sizeof(Block);
   }
 
-  void release() noexcept {
+  FUSEFLOW_NOINLINE void release(Block* kept) noexcept {
     while (newest_ != nullptr) {
-      const Buffer memory = std::move(newest_->memory);
-      newest_ = newest_->older;
+      Block* block = std::exchange(newest_, newest_->older);
+      if (block != kept) const Buffer memory = std::move(block->memory);
     }
+    newest_ = kept;
+    if (kept != nullptr) kept->older = nullptr;
   }
 
   std::byte* next_ = nullptr;
   std::size_t left_ = 0;
   Block* newest_ = nullptr;
+  Block* current_ = nullptr;
 };
 
 }  // namespace fuseflow::detail

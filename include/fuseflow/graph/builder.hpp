@@ -106,6 +106,12 @@ struct GraphBuilder {
     return {state_of(first_symbolic(operands...)), naming};
   }
 
+  /// A literal as a constant in the graph of `like`.
+  template <Element T>
+  static Tensor<T, Shape<>> symbolic(T literal, const AnyTensor& like) {
+    return {Unchecked{}, add_constant(state_of(like), {{}, "Const"}, scalar_array(literal))};
+  }
+
   template <class T, class S>
   static Tensor<T, S> offer(const Tensor<T, S>& result, std::span<const Pattern> patterns) {
     offer_patterns(*state_of(result), patterns);

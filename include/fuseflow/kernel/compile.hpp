@@ -13,7 +13,7 @@ template <class P>
 constexpr Kernel compile_program() {
   Kernel kernel{.uniform = P::uniform, .cost = P::cost + P::arguments, .fallible = P::fallible};
   if constexpr (P::reduces) {
-    kernel.reduction = &reduction_of<P>;
+    kernel.reduction = &ReduceKernel<P>::reduction;
   } else {
     kernel.map = &MapKernel<P>::run;
   }

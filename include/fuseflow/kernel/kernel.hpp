@@ -17,6 +17,12 @@ inline constexpr int max_kernel_operands = 64;
 /// The most bytes of one operand that a kernel reads at a time, on any instruction set.
 inline constexpr int max_bundle_bytes = 256;
 
+/// Results this large would not stay in the cache, so they should not be read into it just to be overwritten.
+inline constexpr std::int64_t streaming_bytes = std::int64_t{6} << 20;
+
+/// How many elements a register holds, for estimates of time.
+inline constexpr double typical_lanes = 8;
+
 /// One operand of a tile: rows of adjacent elements.
 struct Strip {
   std::byte* data;

@@ -40,6 +40,7 @@ struct Argument : Leaf {
   using type = T;
   static constexpr int arguments = 1;
   static constexpr std::uint64_t uniform = std::uint64_t{Uniform} << Index;
+  static constexpr bool is_invariant(const bool* /*earlier*/) { return Uniform; }
 };
 
 template <class T, std::uint64_t Bits>
@@ -47,6 +48,7 @@ struct Literal : Leaf {
   using type = T;
   static constexpr int arguments = 0;
   static constexpr std::uint64_t uniform = 0;
+  static constexpr bool is_invariant(const bool* /*earlier*/) { return true; }
 };
 
 template <class Sig>
@@ -66,6 +68,7 @@ struct Step {
   static constexpr int cost = op::costly ? 12 : 1;
   static constexpr bool fallible = is_fallible<Sig>;
   static constexpr bool reduces = op::kind == OpKind::Reduce;
+  static constexpr bool is_invariant(const bool* earlier) { return !reduces && (earlier[Operands] && ...); }
 };
 
 template <int... Steps>
@@ -74,6 +77,16 @@ struct Results {};
 /// Each argument number from 0 up appears once.
 template <class Results, class... Steps>
 struct Program {
+  using Last = typename decltype((..., (void(), std::type_identity<Steps>{})))::type;
+
+  /// The size of the widest dtype that the elementwise steps handle.
+  static constexpr int widest = [] {
+    int bytes = 1;
+    ((bytes = Steps::reduces ? bytes : greater_of<int>(bytes, sizeof(typename Steps::type))), ...);
+    return bytes;
+  }();
+
+  static constexpr int size = sizeof...(Steps);
   static constexpr int arguments = (Steps::arguments + ...);
   static constexpr std::uint64_t uniform = (Steps::uniform | ...);
   static constexpr int cost = (Steps::cost + ...);

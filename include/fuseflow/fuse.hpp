@@ -1,0 +1,18 @@
+// Fused functions, views and the ops that they can use. It needs no Graph, exceptions or RTTI.
+#pragma once
+
+#include "fuseflow/core/array.hpp"
+#include "fuseflow/core/print.hpp"
+#include "fuseflow/fuse/fused.hpp"
+#include "fuseflow/kernel/thread_pool.hpp"
+#include "fuseflow/ops/activation.hpp"
+#include "fuseflow/ops/arithmetic.hpp"
+#include "fuseflow/ops/array.hpp"
+#include "fuseflow/ops/cast.hpp"
+#include "fuseflow/ops/join.hpp"
+#include "fuseflow/ops/linalg.hpp"
+#include "fuseflow/ops/logic.hpp"
+#include "fuseflow/ops/math.hpp"
+#include "fuseflow/ops/reduce.hpp"
+#include "fuseflow/ops/slice.hpp"
+#include "fuseflow/ops/softmax.hpp"

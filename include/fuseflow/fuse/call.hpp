@@ -1,0 +1,164 @@
+// Runs a traced function on views, by the cheapest way that its types and the data allow.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <tuple>
+#include <utility>
+
+#include "fuseflow/core/array.hpp"
+#include "fuseflow/fuse/routine.hpp"
+
+namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
+
+/// A view as a dense line of bytes.
+struct Dense {
+  template <class T, class S>
+  FUSEFLOW_INLINE Dense(const View<T, S>& view, std::int64_t count)
+      : data(reinterpret_cast<std::byte*>(const_cast<std::remove_const_t<T>*>(view.data()))),
+        bytes((S::rank == 0 ? 1 : count) * static_cast<std::int64_t>(sizeof(T))) {}
+
+  FUSEFLOW_INLINE bool is_apart_from(Dense other) const {
+    return static_cast<std::uint64_t>(distance(data, other.data) + other.bytes - 1) >= static_cast<std::uint64_t>(bytes + other.bytes - 1);
+  }
+
+  std::byte* data;
+  std::int64_t bytes;
+};
+
+template <class View, class Like>
+FUSEFLOW_INLINE bool is_dense_like(const View& view, const Like& like) {
+  bool alike = view.rank() == like.rank();
+  std::int64_t stride = 1;
+  for (int axis = view.rank() - 1; alike && axis >= 0; --axis) {
+    alike = view.extent(axis) == like.extent(axis) && view.stride(axis) == stride && view.extent(axis) > 0 &&
+            !__builtin_mul_overflow(stride, view.extent(axis), &stride);
+  }
+  return alike;
+}
+
+template <class Source>
+class Caller {
+  using Compiled = RoutineOf<Source>;
+  static constexpr const Routine& routine = Compiled::routine;
+  static constexpr std::size_t result_count = Source::result_count;
+
+  template <std::size_t Number>
+  using ResultAt = std::tuple_element_t<Number, typename Source::Results>;
+
+  static constexpr bool fits_lines = [] {
+    bool fits = Compiled::is_one_map;
+    for (const TapeStep& step : Source::recording.steps) fits &= step.shape->rank() == 0 || step.shape->rank() == 1;
+    return fits;
+  }();
+
+  /// Whether the function is one kernel on scalars and on arrays that can all have one shape.
+  static constexpr bool may_be_flat = [] {
+    if constexpr (Compiled::is_one_map) {
+      const Recording& tape = Source::recording;
+      const Dims& shape = *tape.steps[tape.results[0]].shape;
+      bool may = !routine.pieces[0].kernel->fallible;
+      for (const int input : routine.pieces[0].inputs) {
+        may &= tape.steps[input].shape->rank() == 0 || tape.steps[input].shape->is_compatible_with(shape);
+      }
+      return may;
+    }
+    return false;
+  }();
+
+ public:
+  template <class... Outputs, class... Inputs>
+  FUSEFLOW_INLINE static Result into(Workers workers, const std::tuple<Outputs...>& outputs, const Inputs&... inputs) {
+    if constexpr (may_be_flat) {
+      if (try_flat(workers, outputs, std::index_sequence_for<Outputs...>{}, std::index_sequence_for<Inputs...>{}, inputs...)) return {};
+    }
+    return std::apply([&](const auto&... views) { return schedule_into(workers, views..., inputs...); }, outputs);
+  }
+
+  template <class... Inputs>
+  static auto allocate(Workers workers, const Inputs&... inputs) {
+    alignas(buffer_alignment) std::byte stack[Compiled::stack_bytes];
+    Invocation call(routine, stack);
+    const RawView views[] = {inputs...};
+    call.bind_inputs(views).check();
+    return allocate_results(call, workers, std::make_index_sequence<result_count>{});
+  }
+
+ private:
+  static Result run(Invocation& call, std::span<const RawView> outputs, Workers workers) {
+    if constexpr (fits_lines) {
+      return call.run_as_lines(outputs, workers);
+    } else {
+      return call.run(outputs, workers);
+    }
+  }
+
+  /// The views are the outputs and then the inputs.
+  template <class... Views>
+  FUSEFLOW_NOINLINE static Result schedule_into(Workers workers, Views... typed) {
+    alignas(buffer_alignment) std::byte stack[Compiled::stack_bytes];
+    Invocation call(routine, stack);
+    const RawView views[] = {typed...};
+    if (Result bound = call.bind_inputs(std::span(views).subspan(result_count)); !bound) return bound;
+    return run(call, {views, result_count}, workers);
+  }
+
+  template <std::size_t... Number>
+  static auto allocate_results(Invocation& call, Workers workers, std::index_sequence<Number...> /*numbers*/) {
+    std::tuple<Array<dtype_t<ResultAt<Number>>, shape_t<ResultAt<Number>>>...> arrays{{Uninitialized{}, call.result_shape(Number)}...};
+    const RawView views[] = {std::get<Number>(arrays).view()...};
+    run(call, views, workers).check();
+    if constexpr (TupleLike<typename Source::Returned>) {
+      return arrays;
+    } else {
+      return std::get<0>(std::move(arrays));
+    }
+  }
+
+  /// Where a step comes in a list of the only piece's values, or -1.
+  static constexpr int place_in(std::span<const int> values, int step) {
+    for (std::size_t place = 0; place < values.size(); ++place) {
+      if (values[place] == step) return static_cast<int>(place);
+    }
+    return -1;
+  }
+
+  /// Calls the kernel directly if all is dense, of one shape, and too small for threads or streaming stores.
+  template <class Outputs, std::size_t... Output, std::size_t... Input, class... Inputs>
+  FUSEFLOW_INLINE static bool try_flat(Workers workers, const Outputs& outputs, std::index_sequence<Output...> /*outputs*/,
+                                       std::index_sequence<Input...> /*inputs*/, const Inputs&... inputs) {
+    constexpr const Piece& piece = routine.pieces[0];
+    constexpr int arguments = static_cast<int>(piece.inputs.size());
+    constexpr int input_places[] = {place_in(piece.inputs, Input)...};
+    constexpr int output_places[] = {arguments + place_in(piece.outputs, routine.results[Output])...};
+    constexpr bool gives_scalars = shape_t<ResultAt<0>>::rank == 0;
+
+    const auto& first = std::get<0>(outputs);
+    if (!(is_dense_like(std::get<Output>(outputs), first) && ...) || (gives_scalars && first.rank() != 0)) return false;
+    if (!((input_places[Input] < 0 || shape_t<Inputs>::rank == 0 || is_dense_like(inputs, first)) && ...)) return false;
+    const std::int64_t count = first.size();
+    if (workers.tasks_for(static_cast<double>(count) * piece.kernel->cost / typical_lanes) > 1) return false;
+
+    const Dense read[] = {{inputs, count}...};
+    const Dense written[] = {{std::get<Output>(outputs), count}...};
+    bool safe = (written[Output].bytes + ...) < streaming_bytes;
+    unrolled<result_count>([&](int i) __attribute__((always_inline)) {
+      // A scalar is read before anything is written.
+      safe &= ((shape_t<Inputs>::rank == 0 || written[i].is_apart_from(read[Input]) ||
+                (written[i].data == read[Input].data && written[i].bytes == read[Input].bytes)) && ...);
+      safe &= ((static_cast<int>(Output) >= i || written[i].is_apart_from(written[Output])) && ...);
+    });
+    if (!safe) return false;
+
+    Strip strips[arguments + result_count];
+    ((input_places[Input] >= 0 ? void(strips[input_places[Input]] = {read[Input].data, 0, 1}) : void()), ...);
+    ((strips[output_places[Output]] = {written[Output].data, 0, 1}), ...);
+    piece.kernel->map({strips, 1, count});
+    return true;
+  }
+};
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail

@@ -1,0 +1,87 @@
+// Turns the pieces of a cut recording back into types, and so into kernels.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "fuseflow/fuse/cut.hpp"
+#include "fuseflow/fuse/pattern.hpp"
+
+namespace fuseflow::detail {
+
+template <class TraceType, bool Groups>
+struct Pieces {
+  using Source = TraceType;
+  static constexpr Cut<Source::size> cut{Source::recording, Groups};
+  static constexpr int count = cut.pieces;
+
+  /// The last step of each piece, in order.
+  static constexpr auto heads = [] {
+    std::array<int, count> steps{};
+    for (int step = 0, next = 0; step < Source::size; ++step) {
+      if (cut.head[step] == step) steps[next++] = step;
+    }
+    return steps;
+  }();
+};
+
+template <class AllPieces, int Head>
+struct PieceAt {
+  using Source = typename AllPieces::Source;
+  static constexpr const Recording& tape = Source::recording;
+  static constexpr OpKind kind = tape.steps[Head].kind;
+  static constexpr bool has_program = kind == OpKind::Map || kind == OpKind::Reduce;
+  static constexpr Body<Source::size> body{tape, AllPieces::cut, Head};
+
+  template <int Index, std::size_t... Operand>
+  static auto op_step(std::index_sequence<Operand...>)
+      -> Step<SignatureFor<tape.steps[Index].key>, body.position[tape.operands_of(Index)[Operand]]...>;
+
+  template <int Index>
+  static auto step() {
+    constexpr TapeStep source = tape.steps[Index];
+    using T = TypeOf<source.dtype>;
+    if constexpr (body.is_input[Index]) {
+      return Argument<T, body.argument[Index], source.shape->rank() == 0>{};
+    } else if constexpr (source.kind == OpKind::Constant) {
+      return Literal<T, source.key>{};
+    } else {
+      return decltype(op_step<Index>(std::make_index_sequence<source.operands.count>{})){};
+    }
+  }
+
+  template <std::size_t... Output, std::size_t... Position>
+  static auto assemble(std::index_sequence<Output...>, std::index_sequence<Position...>)
+      -> Program<Results<body.position[body.outputs[Output]]...>, decltype(step<body.steps[Position]>())...>;
+
+  static auto program() {
+    return decltype(assemble(std::make_index_sequence<body.output_count>{}, std::make_index_sequence<body.size>{})){};
+  }
+};
+
+/// The Program of a piece that has one.
+template <class OnePiece>
+using PieceProgram = decltype(OnePiece::program());
+
+/// A recording's steps as data, without kernels.
+template <class Source>
+constexpr std::array<Term, Source::size> bare_terms() {
+  const Recording& tape = Source::recording;
+  std::array<Term, Source::size> terms{};
+  for (int index = 0; index < Source::size; ++index) {
+    const TapeStep& step = tape.steps[index];
+    terms[index] = {.kind = step.kind,
+                    .dtype = step.dtype,
+                    .argument = step.kind == OpKind::Input ? index : 0,
+                    .bits = step.kind == OpKind::Constant ? step.key : 0,
+                    .def = step.def,
+                    .operands = tape.operands_of(index),
+                    .parameters = tape.parameters_of(index),
+                    .output = step.output};
+  }
+  return terms;
+}
+
+}  // namespace fuseflow::detail

@@ -1,0 +1,86 @@
+// What a traced function offers to a graph's planner.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <utility>
+
+#include "fuseflow/fuse/pieces.hpp"
+
+namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
+
+/// The Patterns of the pieces that fuse several ops.
+template <class Source>
+class PatternsOf {
+  using All = Pieces<Source, false>;
+
+  template <int Head>
+  static constexpr bool fuses() {
+    using One = PieceAt<All, Head>;
+    return One::has_program && !One::tape.steps[Head].fallible && One::body.size > One::body.input_count + 1;
+  }
+
+  template <int Head>
+  static constexpr void add(Pattern*& next) {
+    if constexpr (fuses<Head>()) *next++ = pattern_of<PieceProgram<PieceAt<All, Head>>>;
+  }
+
+  template <std::size_t... Number>
+  static constexpr auto collect(std::index_sequence<Number...> /*numbers*/) {
+    std::array<Pattern, (std::size_t{fuses<All::heads[Number]>()} + ... + 0)> patterns{};
+    [[maybe_unused]] Pattern* next = patterns.data();
+    (add<All::heads[Number]>(next), ...);
+    return patterns;
+  }
+
+ public:
+  static constexpr auto patterns = collect(std::make_index_sequence<All::count>{});
+};
+
+template <class Sig>
+class CompositeRecipe;
+
+template <class Op, class Result, class... Operands>
+class CompositeRecipe<Signature<Op, Result, Operands...>> {
+  struct Compose {
+    constexpr auto operator()(auto... operands) const { return Op::compose(operands...); }
+  };
+
+  using Source = Trace<Compose, Traced<Operands, AnyShape>...>;
+
+  template <int Index>
+  static constexpr const Kernel* kernel_at() {
+    constexpr TapeStep step = Source::recording.steps[Index];
+    if constexpr (step.kind == OpKind::Input || step.kind == OpKind::Constant) {
+      return nullptr;
+    } else {
+      return kernel_of<SignatureFor<step.key>>();
+    }
+  }
+
+  template <std::size_t... Index>
+  static constexpr auto with_kernels(std::index_sequence<Index...> /*indices*/) {
+    auto terms = bare_terms<Source>();
+    ((terms[Index].kernel = kernel_at<Index>()), ...);
+    return terms;
+  }
+
+  static constexpr auto terms = with_kernels(std::make_index_sequence<Source::size>{});
+
+ public:
+  static constexpr Recipe recipe{terms, PatternsOf<Source>::patterns};
+};
+
+/// The Recipe of a Composite op, and null for other kinds.
+template <class Sig>
+constexpr const Recipe* recipe_of() {
+  if constexpr (Sig::op::kind == OpKind::Composite) {
+    return &CompositeRecipe<Sig>::recipe;
+  } else {
+    return nullptr;
+  }
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail

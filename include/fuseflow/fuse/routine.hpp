@@ -1,0 +1,231 @@
+// A traced function as constant data, and one call of it: from shapes to a Job.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "fuseflow/fuse/pieces.hpp"
+#include "fuseflow/kernel/lines.hpp"
+#include "fuseflow/kernel/schedule.hpp"
+#include "fuseflow/ops/elementwise.hpp"
+
+namespace fuseflow::detail {
+
+struct Routine {
+  std::span<const Term> terms;    ///< The arguments come first.
+  std::span<const Piece> pieces;  ///< Whose values are numbered as the terms are.
+  std::span<const int> results;
+};
+
+inline namespace FUSEFLOW_ISA {
+
+template <class Source>
+class RoutineOf {
+ public:
+  using All = Pieces<Source, true>;
+
+ private:
+  template <int Head>
+  static constexpr Piece piece_at() {
+    using One = PieceAt<All, Head>;
+    constexpr const Recording& tape = Source::recording;
+    Piece piece{.kind = One::kind,
+                .inputs = tape.operands_of(Head),
+                .outputs = {One::body.outputs, One::body.output_count},
+                .def = tape.steps[Head].def,
+                .parameters = tape.parameters_of(Head),
+                .output = tape.steps[Head].output};
+    if constexpr (One::has_program) {
+      static_assert(One::body.input_count + One::body.output_count <= max_kernel_operands);
+      piece.kernel = &program_kernel<PieceProgram<One>>;
+      piece.inputs = {One::body.inputs, One::body.input_count};
+    } else {
+      piece.kernel = kernel_of<SignatureFor<tape.steps[Head].key>>();
+    }
+    return piece;
+  }
+
+  template <std::size_t... Number>
+  static constexpr std::array<Piece, All::count> all_pieces(std::index_sequence<Number...> /*numbers*/) {
+    return {piece_at<All::heads[Number]>()...};
+  }
+
+  static constexpr auto terms = bare_terms<Source>();
+  static constexpr auto pieces = all_pieces(std::make_index_sequence<All::count>{});
+
+ public:
+  static constexpr Routine routine{terms, pieces, Source::recording.results};
+
+  /// Whether one elementwise kernel gives each result once, in the order of `outputs`.
+  static constexpr bool is_one_map = [] {
+    if constexpr (All::count == 1) {
+      bool each_once = pieces[0].kind == OpKind::Map && pieces[0].outputs.size() == Source::result_count;
+      for (const int output : pieces[0].outputs) {
+        int uses = 0;
+        for (const int result : Source::recording.results) uses += result == output ? 1 : 0;
+        each_once &= uses == 1;
+      }
+      return each_once;
+    }
+    return false;
+  }();
+
+  /// Room for all the bookkeeping of a call, and for small temporaries.
+  static constexpr std::size_t stack_bytes = [] {
+    constexpr std::size_t temporaries = 8192;
+    std::size_t bytes = temporaries + (terms.size() + Source::result_count) * (sizeof(Value) + sizeof(Place) + 64);
+    std::size_t externals = Source::result_count;
+    for (const Term& term : terms) externals += term.kind == OpKind::Input || term.kind == OpKind::Constant ? 1 : 0;
+    bytes += Source::result_count * (1536 + 8 * externals);
+    for (const Piece& piece : pieces) bytes += piece.outputs.size() * (1024 + 384 * (piece.inputs.size() + piece.outputs.size()));
+    return bytes;
+  }();
+};
+
+}  // namespace FUSEFLOW_ISA
+
+inline namespace FUSEFLOW_ENGINE {
+
+/// One call of a Routine.
+class Invocation {
+ public:
+  Invocation(const Routine& routine, std::span<std::byte> stack) noexcept : routine_(routine), arena_(stack) {}
+
+  /// Works out every shape.
+  FUSEFLOW_API Result bind_inputs(std::span<const RawView> inputs);
+
+  const Dims& result_shape(std::size_t number) const { return values_[routine_.results[number]].shape; }
+
+  FUSEFLOW_API Result run(std::span<const RawView> outputs, Workers workers);
+
+  /// For a routine that is one Map on values of at most one axis. It is much cheaper to compile than `run`.
+  FUSEFLOW_API Result run_as_lines(std::span<const RawView> outputs, Workers workers);
+
+ private:
+  FUSEFLOW_API Result infer(std::size_t index);
+  FUSEFLOW_API Result bind_outputs(std::span<const RawView> outputs);
+  FUSEFLOW_API std::span<const Piece> job_pieces();
+  FUSEFLOW_API void split_by_shape(const Piece& piece, Piece*& next);
+
+  const Routine& routine_;
+  Arena arena_;
+  std::span<Value> values_;  ///< The terms', then a spare one for each result.
+};
+
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API Result Invocation::bind_inputs(std::span<const RawView> inputs) {
+  values_ = arena_.make<Value>(routine_.terms.size() + routine_.results.size());
+  for (std::size_t index = 0; index < routine_.terms.size(); ++index) {
+    const Term& term = routine_.terms[index];
+    Value& value = values_[index];
+    value.dtype = term.dtype;
+    if (term.kind == OpKind::Input) {
+      value = {term.dtype, Role::Input, inputs[index].shape, inputs[index].data, inputs[index].strides};
+      if (value.shape.num_elements() < 0) return Result(Code::InvalidArgument, "argument ", index, " has the impossible shape ", value.shape);
+    } else if (term.kind == OpKind::Constant) {
+      static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fuseflow: big-endian machines are not supported");
+      value.role = Role::Input;
+      value.data = reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&term.bits));
+    } else if (Result inferred = infer(index); !inferred) {
+      return inferred;
+    }
+  }
+  return {};
+}
+
+FUSEFLOW_API Result Invocation::infer(std::size_t index) {
+  const Term& term = routine_.terms[index];
+  Dims& shape = values_[index].shape;
+  if (term.def->shape == &MapOp::shape) {
+    bool fits = true;
+    for (const int operand : term.operands) fits = fits && broadcast_into(shape, values_[operand].shape);
+    if (fits && shape.num_elements() >= 0) return {};
+  }
+
+  const std::span<Dims> shapes = arena_.make<Dims>(term.operands.size());
+  for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = values_[term.operands[i]].shape;
+  const OpArguments arguments{shapes, term.parameters, term.output};
+  Inferred inferred = term.def->shape(arguments);
+  if (inferred.ok() && inferred.shape.num_elements() < 0) inferred = "the result would have over 2^63 elements";
+  if (!inferred.ok()) return Result(Code::InvalidArgument, term.def->type, ": ", ShapeProblem{term.def, inferred.problem, arguments});
+  shape = inferred.shape;
+  return {};
+}
+
+/// A result that is an argument or another result gets its spare value.
+FUSEFLOW_API Result Invocation::bind_outputs(std::span<const RawView> outputs) {
+  for (std::size_t number = 0; number < outputs.size(); ++number) {
+    const RawView& output = outputs[number];
+    if (output.shape != result_shape(number)) {
+      return Result(Code::InvalidArgument, "output ", number, " should have shape ", result_shape(number), ", but has ", output.shape);
+    }
+    Value& result = values_[routine_.results[number]];
+    Value& target = result.role == Role::Temporary ? result : values_[routine_.terms.size() + number];
+    target = {output.dtype, Role::Output, output.shape, output.data, output.strides};
+  }
+  return {};
+}
+
+/// Results that the types could not tell apart turned out to differ in shape: the kernel runs once for each.
+FUSEFLOW_API void Invocation::split_by_shape(const Piece& piece, Piece*& next) {
+  for (const int output : piece.outputs) {
+    const std::span<bool> needed = arena_.make<bool>(output + 1);
+    needed[output] = true;
+    const std::span<int> inputs = arena_.make<int>(piece.inputs.size());
+    for (int term = output, left = static_cast<int>(inputs.size()); left > 0; --term) {
+      for (; left > 0 && piece.inputs[left - 1] > term; --left) inputs[left - 1] = Piece::unused;
+      if (left == 0 || !needed[term]) continue;
+      if (piece.inputs[left - 1] == term) {
+        inputs[--left] = term;
+      } else {
+        for (const int operand : routine_.terms[term].operands) needed[operand] = true;
+      }
+    }
+    const std::span<int> outputs = arena_.make<int>(piece.outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = piece.outputs[i] == output ? output : Piece::unused;
+    *next = piece;
+    next->inputs = inputs;
+    (next++)->outputs = outputs;
+  }
+}
+
+FUSEFLOW_API std::span<const Piece> Invocation::job_pieces() {
+  Piece* const pieces = arena_.make<Piece>(routine_.pieces.size() + routine_.results.size()).data();
+  Piece* next = pieces;
+  for (const Piece& piece : routine_.pieces) {
+    bool alike = true;
+    for (const int output : piece.outputs) alike &= values_[output].shape == values_[piece.outputs[0]].shape;
+    alike ? void(*next++ = piece) : split_by_shape(piece, next);
+  }
+  for (std::size_t number = 0; number < routine_.results.size(); ++number) {
+    const auto spare = static_cast<int>(routine_.terms.size() + number);
+    if (values_[spare].role != Role::Output) continue;
+    next->inputs = routine_.results.subspan(number, 1);
+    (next++)->outputs = {&(arena_.make<int>(1)[0] = spare), 1};
+  }
+  return {pieces, next};
+}
+
+FUSEFLOW_API Result Invocation::run(std::span<const RawView> outputs, Workers workers) {
+  if (Result bound = bind_outputs(outputs); !bound) return bound;
+  const Job job{.values = values_, .pieces = job_pieces(), .frugal = true};
+  Schedule schedule;
+  if (Result prepared = schedule.prepare(job, arena_); !prepared) return prepared;
+  const Outcome outcome = schedule.run(workers);
+  if (outcome.fault == nullptr) return {};
+  return Result(Code::InvalidArgument, job.pieces[outcome.piece].def->type, ": ", outcome.fault);
+}
+
+FUSEFLOW_API Result Invocation::run_as_lines(std::span<const RawView> outputs, Workers workers) {
+  if (Result bound = bind_outputs(outputs); !bound) return bound;
+  return map_lines(routine_.pieces[0], values_, arena_, workers);
+}
+
+#endif
+
+}  // namespace FUSEFLOW_ENGINE
+}  // namespace fuseflow::detail

@@ -1,0 +1,218 @@
+// Records, during constant evaluation, the ops that a function applies to its arguments.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include "fuseflow/core/build.hpp"
+#include "fuseflow/kernel/program.hpp"
+#include "fuseflow/ops/slice.hpp"
+
+namespace fuseflow::detail {
+
+// A tape is a value, and values cannot hold types. So a step holds a key, and naming `key_of<Sig>` defines
+// a function from which `SignatureFor<key>` gets the type back.
+#pragma GCC diagnostic push
+#if defined(__clang__)
+#pragma GCC diagnostic ignored "-Wunused-function"
+#else
+#pragma GCC diagnostic ignored "-Wnon-template-friend"
+#endif
+
+template <std::uint64_t Key>
+struct Keyhole {
+  friend auto signature_behind(Keyhole);
+};
+
+template <class Sig>
+constexpr std::uint64_t hash_of_name() {
+  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a. A collision would be a redefinition, and not compile.
+  for (const char letter : __PRETTY_FUNCTION__) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+  return hash;
+}
+
+template <class Sig>
+struct Keyed {
+  static constexpr std::uint64_t key = hash_of_name<Sig>();
+  friend auto signature_behind(Keyhole<key>) { return Sig{}; }
+};
+
+#pragma GCC diagnostic pop
+
+template <class Sig>
+inline constexpr std::uint64_t key_of = Keyed<Sig>::key;
+
+template <std::uint64_t Key>
+using SignatureFor = decltype(signature_behind(Keyhole<Key>{}));
+
+/// Part of one of a tape's lists.
+struct Run {
+  int first = 0;
+  int count = 0;
+};
+
+struct TapeStep {
+  OpKind kind = OpKind::Input;  ///< Input for an argument, Constant for a literal, or else the op's.
+  DType dtype{};
+  std::uint64_t key = 0;  ///< An argument's number, a literal's bits, or the key of an op's Signature.
+  const Dims* shape = nullptr;  ///< What the types know.
+  const OpDef* def = nullptr;
+  bool fallible = false;
+  int output = 0;
+  Run operands = {};
+  Run parameters = {};
+};
+
+/// A growing list, much cheaper to evaluate at compile time than std::vector.
+template <class T>
+class TapeList {
+ public:
+  constexpr TapeList() = default;
+  TapeList(const TapeList&) = delete;
+  TapeList& operator=(const TapeList&) = delete;
+  constexpr ~TapeList() { delete[] items_; }
+
+  constexpr void push_back(const T& item) {
+    if (size_ == capacity_) {
+      T* larger = new T[capacity_ *= 2]{};
+      for (int i = 0; i < size_; ++i) larger[i] = items_[i];
+      delete[] items_;
+      items_ = larger;
+    }
+    items_[size_++] = item;
+  }
+
+  constexpr Run append(std::span<const T> items) {
+    for (const T& item : items) push_back(item);
+    return {size_ - static_cast<int>(items.size()), static_cast<int>(items.size())};
+  }
+
+  constexpr bool holds(Run run, std::span<const T> items) const {
+    bool same = run.count == static_cast<int>(items.size());
+    for (int i = 0; same && i < run.count; ++i) same = items_[run.first + i] == items[i];
+    return same;
+  }
+
+  constexpr int size() const { return size_; }
+  constexpr T& operator[](int index) const { return items_[index]; }
+
+ private:
+  int size_ = 0;
+  int capacity_ = 8;
+  T* items_ = new T[8]{};
+};
+
+struct Tape {
+  /// The position of this step, which is added unless the tape has an equal one.
+  constexpr int record(TapeStep step, std::span<const int> inputs = {}, std::span<const Dims> values = {}) {
+    int first_possible = 0;
+    for (const int input : inputs) first_possible = greater_of(first_possible, input + 1);
+    for (int position = first_possible; position < steps.size(); ++position) {
+      const TapeStep& other = steps[position];
+      if (other.key == step.key && other.kind == step.kind && other.dtype == step.dtype && other.output == step.output &&
+          operands.holds(other.operands, inputs) && parameters.holds(other.parameters, values)) {
+        return position;
+      }
+    }
+    step.operands = operands.append(inputs);
+    step.parameters = parameters.append(values);
+    steps.push_back(step);
+    return steps.size() - 1;
+  }
+
+  TapeList<TapeStep> steps;
+  TapeList<int> operands;
+  TapeList<Dims> parameters;
+};
+
+struct TapeBuilder;
+
+// A namespace to itself, so that argument-dependent lookup finds the ops and nothing of `detail`.
+namespace traced {
+
+/// What a fused function gets for each argument, and from each op.
+template <class T, class S>
+struct Traced {
+  using value_type = T;
+  using shape_type = S;
+  using builder_type = TapeBuilder;
+
+  template <class General>
+    requires Refines<S, General>
+  constexpr operator Traced<T, General>() const {
+    return {tape, step};
+  }
+
+  /// NumPy's `x[...]`: integers, Slices, `all`, `newaxis` and `ellipsis`.
+  template <class... Indices>
+  constexpr auto operator()(const Indices&... indices) const {
+    return detail::index(*this, indices...);
+  }
+
+  Tape* tape;
+  int step;
+};
+
+}  // namespace traced
+
+using traced::Traced;
+
+/// The protocol of core/build.hpp.
+struct TapeBuilder {
+  struct Scope {
+    constexpr Naming naming() const { return {}; }
+  };
+
+  template <class Sig, class S, class... Xs>
+  static constexpr Traced<typename Sig::result, S> emit(Naming /*naming*/, std::span<const Dims> parameters, const Xs&... operands) {
+    const auto& first = first_symbolic(operands...);
+    if constexpr (Sig::op::kind == OpKind::Forward) {
+      return {first.tape, first.step};
+    } else if constexpr (Sig::op::kind == OpKind::Composite) {
+      return {first.tape, Sig::op::compose(operands...).step};
+    } else {
+      const int inputs[] = {symbolic(operands, first).step...};
+      return record<Sig, S>(first.tape, inputs, parameters);
+    }
+  }
+
+  template <class Sig, class S, class X>
+  static constexpr auto emit_each(int /*count*/, Naming /*naming*/, std::span<const Dims> parameters, const X& operand) {
+    std::array<Dims, Sig::op::parameters.size()> kept;
+    for (std::size_t i = 0; i < kept.size(); ++i) kept[i] = parameters[i];
+    return [operand, kept](int output) { return record<Sig, S>(operand.tape, {&operand.step, 1}, kept, output); };
+  }
+
+  template <class Sig, class S, class X>
+  static constexpr auto emit_list(Naming /*naming*/, std::span<const Dims> parameters, std::span<X> operands) {
+    TapeList<int> inputs;
+    for (const auto& operand : operands) inputs.push_back(operand.step);
+    return record<Sig, S>(operands[0].tape, {&inputs[0], operands.size()}, parameters);
+  }
+
+  static constexpr Scope scope(Naming /*naming*/, const auto&... /*operands*/) { return {}; }
+
+  /// An operand as it is, or a literal on the tape of `like`.
+  template <class X>
+  static constexpr auto symbolic(const X& operand, [[maybe_unused]] const auto& like) {
+    if constexpr (Symbolic<X>) {
+      return operand;
+    } else {
+      const TapeStep step{OpKind::Constant, dtype_of<X>, to_bits(operand), &Shape<>::dims};
+      return Traced<X, Shape<>>{like.tape, like.tape->record(step)};
+    }
+  }
+
+ private:
+  template <class Sig, class S>
+  static constexpr Traced<typename Sig::result, S> record(Tape* tape, std::span<const int> inputs, std::span<const Dims> parameters, int output = 0) {
+    using Op = typename Sig::op;
+    const TapeStep step{Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, &S::dims, &op_def<Op>, is_fallible<Sig>, output};
+    return {tape, tape->record(step, inputs, parameters)};
+  }
+};
+
+}  // namespace fuseflow::detail

@@ -1,0 +1,17 @@
+// All of fuse.hpp, with Graph and Session.
+#pragma once
+
+#include "fuseflow/fuse.hpp"
+#include "fuseflow/graph/builder.hpp"
+#include "fuseflow/graph/constant.hpp"
+#include "fuseflow/graph/get_variable.hpp"
+#include "fuseflow/graph/hints.hpp"
+#include "fuseflow/graph/initializers.hpp"
+#include "fuseflow/graph/node_def.hpp"
+#include "fuseflow/graph/op_set.hpp"
+#include "fuseflow/graph/placeholder.hpp"
+#include "fuseflow/graph/print.hpp"
+#include "fuseflow/graph/random.hpp"
+#include "fuseflow/graph/scopes.hpp"
+#include "fuseflow/graph/variable.hpp"
+#include "fuseflow/session/session.hpp"

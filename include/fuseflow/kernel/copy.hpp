@@ -1,0 +1,187 @@
+// Copies between any two layouts.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "fuseflow/core/view.hpp"
+#include "fuseflow/kernel/transfer.hpp"
+
+namespace fuseflow::detail {
+
+/// A rectangle of elements in memory.
+struct Grid {
+  std::byte* at(std::int64_t row, std::int64_t column) const {
+    return data + row * row_bytes + column * column_bytes;
+  }
+
+  Grid transposed() const { return {data, column_bytes, row_bytes}; }
+
+  std::byte* data;
+  std::int64_t row_bytes;
+  std::int64_t column_bytes;
+};
+
+inline namespace FUSEFLOW_ENGINE {
+
+/// Copies a rectangle of elements that are `size` bytes each. The two do not overlap.
+FUSEFLOW_API void copy_grid(int size, Grid from, Grid to, std::int64_t rows, std::int64_t columns);
+
+/// Copies between views of one dtype and shape that do not overlap.
+FUSEFLOW_API void copy_elements(const RawView& from, const RawView& to);
+
+#if FUSEFLOW_DEFINITIONS
+
+template <class T>
+class GridCopier {
+  static constexpr int size = sizeof(T);
+  static constexpr int lanes = full_lanes<T>;
+  using Row = Pack<T, lanes>;
+
+ public:
+  static void copy(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+    const auto turn = [&] {
+      from = from.transposed();
+      to = to.transposed();
+      std::swap(rows, columns);
+    };
+    if (to.column_bytes != size && to.row_bytes == size) turn();
+    if (to.column_bytes == size) {
+      if (from.column_bytes == size || from.column_bytes == 0) return copy_rows(from, to, rows, columns);
+      if constexpr (size >= 4) {
+        if (from.row_bytes == size && 4 * lesser(rows, columns) > lanes) return transpose(from, to, rows, columns);
+      }
+    }
+    if (columns < lesser<std::int64_t>(rows, lanes)) turn();
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t column = 0; column < columns; ++column) {
+        std::memcpy(to.at(row, column), from.at(row, column), size);
+      }
+    }
+  }
+
+ private:
+  /// Each row of `from` is dense, or one element.
+  static void copy_rows(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+    const std::int64_t whole = columns / lanes * lanes;
+    const auto rest = static_cast<int>(columns - whole);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const std::byte* source = from.at(row, 0);
+      std::byte* target = to.at(row, 0);
+      if (from.column_bytes == 0) {
+        T element;
+        std::memcpy(&element, source, size);
+        for (std::int64_t at = 0; at < whole * size; at += register_bytes) Row(element).store(target + at);
+        if (rest > 0) store_first(Row(element), target + whole * size, rest);
+      } else if (whole > 0) {
+        std::memcpy(target, source, static_cast<std::size_t>(columns * size));
+      } else if (rest > 0) {
+        store_first(load_first<T, lanes>(source, rest), target, rest);
+      }
+    }
+  }
+
+  /// Trades the lanes of `low` that have `Bit` set in their number for those of `high` that do not.
+  template <int Bit, int... Lane>
+  FUSEFLOW_INLINE static void exchange(Row& low, Row& high, std::integer_sequence<int, Lane...> /*lanes*/) {
+    const auto a = low.v;
+    low.v = __builtin_shufflevector(a, high.v, ((Lane & Bit) != 0 ? lanes + Lane - Bit : Lane)...);
+    high.v = __builtin_shufflevector(a, high.v, ((Lane & Bit) != 0 ? lanes + Lane : Lane + Bit)...);
+  }
+
+  template <int Bit = 1>
+  FUSEFLOW_INLINE static void transpose_square(Row (&square)[lanes]) {
+#pragma GCC unroll 16
+    for (int i = 0; i < lanes; ++i) {
+      if ((i & Bit) == 0) exchange<Bit>(square[i], square[i | Bit], std::make_integer_sequence<int, lanes>{});
+    }
+    if constexpr (2 * Bit < lanes) transpose_square<2 * Bit>(square);
+  }
+
+  /// The columns of `from` and the rows of `to` are dense.
+  static void transpose(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+    for (std::int64_t column = 0; column < columns; column += lanes) {
+      const auto width = static_cast<int>(lesser<std::int64_t>(columns - column, lanes));
+      for (std::int64_t row = 0; row < rows; row += lanes) {
+        const auto height = static_cast<int>(lesser<std::int64_t>(rows - row, lanes));
+        const std::byte* source = from.at(row, column);
+        Row square[lanes];
+#pragma GCC unroll 16
+        for (int i = 0; i < lanes; ++i) {
+          square[i] = load_first<T, lanes>(source + lesser(i, width - 1) * from.column_bytes, height);
+        }
+        transpose_square(square);
+        std::byte* target = to.at(row, column);
+#pragma GCC unroll 16
+        for (int i = 0; i < lanes; ++i) {
+          if (i < height) store_first(square[i], target + i * to.row_bytes, width);
+        }
+      }
+    }
+  }
+};
+
+FUSEFLOW_API void copy_grid(int size, Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+  if (size == 4) return GridCopier<std::int32_t>::copy(from, to, rows, columns);
+  if (size == 8) return GridCopier<std::int64_t>::copy(from, to, rows, columns);
+  GridCopier<std::uint8_t>::copy(from, to, rows, columns);
+}
+
+FUSEFLOW_API void copy_elements(const RawView& from, const RawView& to) {
+  struct Axis {
+    std::int64_t extent = 1;
+    std::int64_t from_bytes = 0;
+    std::int64_t to_bytes = 0;
+  };
+
+  // Innermost first, with neighbours merged where both layouts allow.
+  const int size = dtype_size(from.dtype);
+  Axis axes[max_rank + 1];
+  int rank = 0;
+  for (int axis = from.shape.rank() - 1; axis >= 0; --axis) {
+    const Axis next{from.shape[axis], from.strides[axis] * size, to.strides[axis] * size};
+    if (next.extent == 0) return;
+    if (next.extent == 1) continue;
+    Axis& inner = axes[greater_of(rank - 1, 0)];
+    if (rank > 0 && next.from_bytes == inner.from_bytes * inner.extent && next.to_bytes == inner.to_bytes * inner.extent) {
+      inner.extent *= next.extent;
+    } else {
+      axes[rank++] = next;
+    }
+  }
+  for (int axis = 2; axis < rank; ++axis) {
+    if (axes[axis].from_bytes == size || axes[axis].to_bytes == size) std::swap(axes[1], axes[axis]);
+  }
+
+  // A transposing copy goes in blocks that stay in the cache.
+  const Axis columns = axes[0];
+  const Axis rows = axes[1];
+  const bool transposes = rows.from_bytes == size || rows.to_bytes == size;
+  const std::int64_t block = transposes ? 128 : greater_of(rows.extent, columns.extent);
+  std::int64_t index[max_rank] = {};
+  Grid source{from.data, rows.from_bytes, columns.from_bytes};
+  Grid target{to.data, rows.to_bytes, columns.to_bytes};
+  for (int moved = 0; moved < greater_of(rank, 2);) {
+    for (std::int64_t row = 0; row < rows.extent; row += block) {
+      for (std::int64_t column = 0; column < columns.extent; column += block) {
+        copy_grid(size, {source.at(row, column), source.row_bytes, source.column_bytes},
+                  {target.at(row, column), target.row_bytes, target.column_bytes},
+                  lesser(block, rows.extent - row), lesser(block, columns.extent - column));
+      }
+    }
+    for (moved = 2; moved < rank; ++moved) {
+      const bool wraps = ++index[moved] == axes[moved].extent;
+      const std::int64_t steps = wraps ? 1 - std::exchange(index[moved], 0) : 1;
+      source.data += steps * axes[moved].from_bytes;
+      target.data += steps * axes[moved].to_bytes;
+      if (!wraps) break;
+    }
+  }
+}
+
+#endif
+
+}  // namespace FUSEFLOW_ENGINE
+}  // namespace fuseflow::detail

@@ -1,0 +1,176 @@
+// Runs a Program's steps on one Pack of each argument.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "fuseflow/kernel/kernel.hpp"
+#include "fuseflow/kernel/program.hpp"
+#include "fuseflow/kernel/transfer.hpp"
+
+namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
+
+template <int Position, class T, int N>
+struct StepValue {
+  Pack<T, N> pack;
+};
+
+/// The value of the step at `Position`.
+template <int Position, class T, int N>
+FUSEFLOW_INLINE Pack<T, N>& at(StepValue<Position, T, N>& values) {
+  return values.pack;
+}
+
+template <class Result, class Op, class... Packs>
+FUSEFLOW_INLINE auto apply_op(Packs... packs) {
+  if constexpr (requires { Op::template apply_as<Result>(packs...); }) {
+    return Op::template apply_as<Result>(packs...);
+  } else {
+    return Op::apply(packs...);
+  }
+}
+
+/// Where a kernel reads: a whole Pack, some way into the bundle that starts at `column`.
+struct WholePack {
+  template <class T, int N>
+  FUSEFLOW_INLINE Pack<T, N> load(const std::byte* bundle) const {
+    return Pack<T, N>::load(bundle + offset * sizeof(T));
+  }
+
+  template <int N>
+  FUSEFLOW_INLINE Pack<bool, N> lanes() const {
+    return true;
+  }
+
+  std::int64_t column;
+  int offset = 0;
+};
+
+/// Where a kernel reads: the first `count` lanes from `column` on.
+struct PartOfPack {
+  template <class T, int N>
+  FUSEFLOW_INLINE Pack<T, N> load(const std::byte* first) const {
+    return load_first<T, N>(first, count);
+  }
+
+  template <int N>
+  FUSEFLOW_INLINE Pack<bool, N> lanes() const {
+    return first_lanes<N>(count);
+  }
+
+  std::int64_t column;
+  int count;
+};
+
+/// A position in a tile's rows. As a local with constant indices it lives in registers, and the compiler
+/// can see that no store to a result changes it.
+template <int N, class P, class Positions = std::make_integer_sequence<int, P::size>>
+class Evaluator;
+
+template <int N, class Results, class... Steps, int... Position>
+class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Position...>> {
+ public:
+  struct Values : StepValue<Position, typename Steps::type, N>... {};
+
+  FUSEFLOW_INLINE explicit Evaluator(const Strip* strips) : strips_(strips) { (bind<Position>(Steps{}), ...); }
+
+  FUSEFLOW_INLINE void next_row() { (advance(Steps{}), ...); }
+
+  /// Computes every elementwise step.
+  template <class Place>
+  FUSEFLOW_INLINE void evaluate(Values& values, Place place) {
+    (update<Position>(Steps{}, values, place), ...);
+  }
+
+  Fault fault = nullptr;
+
+ private:
+  static constexpr int arguments = greater_of(Program<Results, Steps...>::arguments, 1);
+
+  /// Which steps have one value for the whole tile, and so are computed before its loops.
+  static constexpr auto invariant = [] {
+    std::array<bool, sizeof...(Steps)> flags{};
+    ((flags[Position] = Steps::is_invariant(flags.data())), ...);
+    return flags;
+  }();
+
+  template <int At, class AnyStep>
+  FUSEFLOW_INLINE void bind([[maybe_unused]] AnyStep step) {
+    if constexpr (invariant[At]) compute<At>(step, invariants_, WholePack{0});
+  }
+
+  template <int At, class T, int Index>
+  FUSEFLOW_INLINE void bind(Argument<T, Index, false> /*step*/) {
+    rows_[Index] = strips_[Index].data;
+    column_bytes_[Index] = strips_[Index].advances * static_cast<std::int64_t>(sizeof(T));
+  }
+
+  template <int At>
+  FUSEFLOW_INLINE void update([[maybe_unused]] auto step, Values& values, [[maybe_unused]] auto place) {
+    if constexpr (invariant[At]) {
+      at<At>(values) = at<At>(invariants_);
+    } else {
+      compute<At>(step, values, place);
+    }
+  }
+
+  FUSEFLOW_INLINE void advance(const auto& /*step*/) {}
+
+  template <class T, int Index>
+  FUSEFLOW_INLINE void advance(const Argument<T, Index, false>& /*step*/) {
+    rows_[Index] += strips_[Index].row_bytes;
+  }
+
+  template <int At, class T, int Index, bool Uniform>
+  FUSEFLOW_INLINE void compute(Argument<T, Index, Uniform> /*step*/, Values& values, auto place) {
+    if constexpr (Uniform) {
+      T element;
+      std::memcpy(&element, strips_[Index].data, sizeof element);
+      at<At>(values) = element;
+    } else {
+      at<At>(values) = place.template load<T, N>(rows_[Index] + place.column * column_bytes_[Index]);
+    }
+  }
+
+  template <int At, class T, std::uint64_t Bits>
+  FUSEFLOW_INLINE void compute(Literal<T, Bits> /*step*/, Values& values, auto /*place*/) {
+    at<At>(values) = from_bits<T>(Bits);
+  }
+
+  template <int At, class Sig, int... Operands>
+  FUSEFLOW_INLINE void compute(Step<Sig, Operands...> /*step*/, [[maybe_unused]] Values& values,
+                               [[maybe_unused]] auto place) {
+    using Op = typename Sig::op;
+    if constexpr (is_fallible<Sig>) {
+      if ((Op::faults(at<Operands>(values)...) & place.template lanes<N>()).any()) fault = Op::fault;
+    }
+    if constexpr (Op::kind == OpKind::Map) {
+      at<At>(values) = apply_op<typename Sig::result, Op>(at<Operands>(values)...);
+    }
+  }
+
+  const Strip* strips_;
+  const std::byte* rows_[arguments];
+  std::int64_t column_bytes_[arguments];
+  Values invariants_;
+};
+
+/// Calls `f(0)` to `f(Count - 1)`, unrolled.
+template <int Count, class F>
+FUSEFLOW_INLINE void unrolled(const F& f) {
+  if constexpr (Count > 0) {
+    unrolled<Count - 1>(f);
+    f(Count - 1);
+  }
+}
+
+/// How many Packs make a bundle. Cheap programs need several in flight to keep the processor busy.
+template <class P>
+inline constexpr int bundle_packs = P::cost <= 8 ? 4 : P::cost <= 32 ? 2 : 1;
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail

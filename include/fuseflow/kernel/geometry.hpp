@@ -1,0 +1,175 @@
+// Turns a cluster's domain into loops: in what order, which to merge, and what a tile spans.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "fuseflow/kernel/nest.hpp"
+
+namespace fuseflow::detail {
+
+/// How one value relates to the axes of a domain.
+struct Footprint {
+  AxisSet varying;
+  int size;  ///< Of an element.
+  bool in_memory;
+  bool written;
+  std::int64_t strides[max_rank];  ///< In memory: bytes, and 0 where it does not vary.
+};
+
+#if FUSEFLOW_DEFINITIONS
+
+class Geometry {
+ public:
+  /// A loop that is not there stands for no axis.
+  static constexpr int no_axis = -1;
+
+  Geometry(const Cluster& cluster, std::span<const Footprint> footprints) : footprints_(footprints) {
+    order_axes(cluster);
+    merge_axes();
+    cluster.reductions > 0 ? choose_reducing_tile() : choose_mapping_tile();
+  }
+
+  /// Sizes the tile to hold about `elements`.
+  void size_tile(std::int64_t elements) {
+    const std::int64_t width = greater_of<std::int64_t>(axes_[column_loop].extent, 1);
+    const std::int64_t height = greater_of<std::int64_t>(axes_[row_loop].extent, 1);
+    std::int64_t rows = 1;
+    if (reduced_loop == row_loop) {
+      rows = height <= longest_fold || width < wide_row ? lesser(height, longest_fold) : rows_in_flight;
+    } else if (transposes && !flat) {
+      rows = lesser(height, transposed_rows);
+    }
+    rows = lesser(rows, elements);
+    const std::int64_t columns = width * rows <= elements ? width : whole_bundles(elements / rows);
+    if (reduced_loop != row_loop) rows = lesser(height, flat ? whole_bundles(elements / columns) : elements / columns);
+
+    for (int loop = 0; loop < count; ++loop) {
+      const std::int64_t block = loop == column_loop ? columns : loop == row_loop ? rows : 1;
+      const std::int64_t extent = axes_[loop].extent;
+      // An empty fold still takes place, to give the identity.
+      loops[loop] = {extent, lesser(block, extent), greater_of<std::int64_t>(ceil_div(extent, block), 1)};
+    }
+  }
+
+  int axis(int loop) const { return axes_[loop].number; }
+  std::int64_t extent(int loop) const { return axes_[loop].extent; }
+  bool is_reduced(int loop) const { return axes_[loop].reduced; }
+
+  Loop loops[max_loops];
+  int count = 0;
+  int reduced_loop = no_loop;
+  bool flat = false;        ///< Rows are so short that kernels take a tile as one long row.
+  bool transposes = false;  ///< Some value is dense down the columns, and not along the rows.
+
+ private:
+  static constexpr std::int64_t short_row = 32;       ///< Below this, a row is not worth a kernel's loop.
+  static constexpr std::int64_t few_lanes = 8;        ///< Below this, an axis leaves most lanes idle.
+  static constexpr std::int64_t longest_fold = 64;    ///< Bounds the rounding error within a tile.
+  static constexpr std::int64_t wide_row = 256;       ///< From here, each row is a stream of its own.
+  static constexpr std::int64_t rows_in_flight = 16;  ///< As many streams as prefetchers follow.
+  static constexpr std::int64_t transposed_rows = 32;
+
+  struct Axis {
+    int number;  ///< The innermost of the domain's axes that it stands for.
+    std::int64_t extent;
+    bool reduced;
+  };
+
+  static std::int64_t whole_bundles(std::int64_t count) {
+    constexpr std::int64_t bundle = 64;
+    return count < bundle ? count : count / bundle * bundle;
+  }
+
+  /// Whether memory favours looping over `a` inside `b`. A write counts for more than a read.
+  bool belongs_inside(int a, int b) const {
+    int votes = 0;
+    for (const Footprint& value : footprints_) {
+      if (!value.in_memory || value.strides[a] == 0 || value.strides[b] == 0) continue;
+      const int weight = value.written ? 3 : 2;
+      votes += __builtin_llabs(value.strides[a]) < __builtin_llabs(value.strides[b]) ? weight : -weight;
+    }
+    return votes > 0;
+  }
+
+  /// Innermost first.
+  void order_axes(const Cluster& cluster) {
+    // An empty axis leaves nothing to fold, so it stands for all the reduced ones.
+    AxisSet dropped = 0;
+    for (int number = 0; number < cluster.domain.rank(); ++number) {
+      if (cluster.domain[number] == 0 && contains(cluster.reduced, number)) dropped = cluster.reduced ^ 1U << number;
+    }
+    for (int number = cluster.domain.rank() - 1; number >= 0; --number) {
+      if (cluster.domain[number] == 1 || contains(dropped, number)) continue;
+      int place = count++;
+      for (; place > 0 && belongs_inside(number, axes_[place - 1].number); --place) axes_[place] = axes_[place - 1];
+      axes_[place] = {number, cluster.domain[number], contains(cluster.reduced, number)};
+    }
+  }
+
+  bool can_merge(const Axis& inner, const Axis& outer) const {
+    for (const Footprint& value : footprints_) {
+      if (contains(value.varying, inner.number) != contains(value.varying, outer.number)) return false;
+      if (value.in_memory && value.strides[outer.number] != value.strides[inner.number] * inner.extent) return false;
+    }
+    return inner.reduced == outer.reduced;
+  }
+
+  void merge_axes() {
+    int merged = 0;
+    for (int next = 0; next < count; ++next) {
+      if (merged > 0 && can_merge(axes_[merged - 1], axes_[next])) {
+        axes_[merged - 1].extent *= axes_[next].extent;
+      } else {
+        axes_[merged++] = axes_[next];
+      }
+    }
+    count = merged;
+  }
+
+  /// The innermost axis of a kind from `first` on, which is added if there is none.
+  int find(bool reduced, int first = 0) {
+    for (int loop = first; loop < count; ++loop) {
+      if (axes_[loop].reduced == reduced) return loop;
+    }
+    axes_[count] = {no_axis, 1, reduced};
+    return count++;
+  }
+
+  void move_to(int loop, int from) {
+    for (; from > loop; --from) std::swap(axes_[from], axes_[from - 1]);
+  }
+
+  void choose_mapping_tile() {
+    find(false, column_loop);
+    int rows = find(false, row_loop);
+    for (const Footprint& value : footprints_) {
+      for (int loop = row_loop; loop < count && value.in_memory && axis(loop) != no_axis; ++loop) {
+        if (value.strides[axis(loop)] != value.size || value.strides[axis(column_loop)] == 0) continue;
+        rows = loop;
+        transposes = true;
+      }
+    }
+    move_to(row_loop, rows);
+    flat = extent(column_loop) < 2 * short_row && extent(row_loop) > 1;
+  }
+
+  /// Lanes run along the innermost axis, unless it is short and the other kind of axis is not.
+  void choose_reducing_tile() {
+    const int folded = find(true);
+    const int kept = find(false);
+    const bool along = folded < kept ? extent(folded) >= short_row || extent(kept) < few_lanes
+                                     : extent(kept) < few_lanes && extent(folded) >= 2 * short_row;
+    move_to(column_loop, along ? folded : kept);
+    move_to(row_loop, find(!along, row_loop));
+    reduced_loop = along ? column_loop : row_loop;
+  }
+
+  std::span<const Footprint> footprints_;
+  Axis axes_[max_loops];
+};
+
+#endif
+
+}  // namespace fuseflow::detail

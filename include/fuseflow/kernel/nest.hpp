@@ -1,0 +1,311 @@
+// A loop nest: it walks a domain in tiles, and runs a list of actions on each while the tile is in cache.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "fuseflow/kernel/copy.hpp"
+#include "fuseflow/kernel/kernel.hpp"
+#include "fuseflow/kernel/partition.hpp"
+
+namespace fuseflow::detail {
+
+/// The stack space of each thread that runs a nest.
+inline constexpr std::int64_t scratch_bytes = 64 * 1024;
+
+/// A tile spans the first two loops, and is one element thick in the others.
+inline constexpr int column_loop = 0;
+inline constexpr int row_loop = 1;
+inline constexpr int no_loop = -1;
+inline constexpr int max_loops = max_rank + 2;
+
+struct Loop {
+  std::int64_t extent;
+  std::int64_t block;  ///< How much of it one tile takes.
+  std::int64_t blocks;
+};
+
+/// Where the current tile of a value lies.
+struct Access {
+  std::byte* const* base;       ///< Null for scratch space.
+  const std::int64_t* strides;  ///< In memory: the bytes for one step of each loop.
+  std::int64_t offset;
+  std::int64_t row_bytes;
+  std::int64_t column_bytes;  ///< For a kernel, 0 means that the row holds copies of one value.
+};
+
+/// How far an action reaches in one direction: as far as the tile does in `loop`, or else `fixed`.
+struct Reach {
+  int loop;
+  std::int64_t fixed;
+};
+
+struct Action {
+  enum class Kind : std::uint8_t { Map, Reduce, Copy };
+
+  Kind kind;
+  bool flat;     ///< Whether every operand's rows are adjacent, and so make one long row.
+  bool streams;  ///< As in Tile.
+  int size;      ///< For a Copy: the bytes in an element.
+  int piece;
+  int first_operand;  ///< Arguments come first, then results. A Reduce's results are its states and its values.
+  int operands;
+  unsigned passes;  ///< A bit for each pass that needs it.
+
+  /// If it has a memo, it is skipped until one of the loops that it depends on moves.
+  int memo;
+  AxisSet depends;
+
+  const Kernel* kernel;
+  Reach rows;
+  Reach columns;
+};
+
+struct Outcome {
+  Fault fault = nullptr;
+  int piece = 0;
+};
+
+/// For each tile of the kept loops, a nest makes `passes` passes through the reduced loops. A last pass,
+/// which does not loop, stores what has one value for each row.
+struct Nest {
+  std::span<const Loop> loops;
+  std::span<const int> order;  ///< The loops that move: the kept ones, fastest first, then the reduced ones.
+  std::span<const Action> actions;
+  std::span<const Access> accesses;
+
+  int kept_loops = 0;
+  int reduced_loop = no_loop;  ///< Which of a tile's two loops is reduced.
+  int passes = 1;
+  int memos = 0;
+  std::int64_t tiles = 0;   ///< Of the kept loops.
+  std::int64_t blocks = 1;  ///< Of the reduced loops.
+  std::int64_t folded = 1;  ///< How many elements go into each result of a reduction.
+  double cycles = 0;
+  bool streams = false;
+};
+
+/// How many arrays of states a pairwise fold of `blocks` blocks needs.
+constexpr int fold_levels(std::int64_t blocks) {
+  return 64 - __builtin_clzll(static_cast<std::uint64_t>(blocks));
+}
+
+inline namespace FUSEFLOW_ENGINE {
+
+FUSEFLOW_API Outcome run_nest(const Nest& nest, Workers workers);
+
+#if FUSEFLOW_DEFINITIONS
+
+/// Keeps one of the faults that several threads report.
+class SharedOutcome {
+ public:
+  void report(Outcome outcome) {
+    if (outcome.fault != nullptr && !taken_.exchange(true)) outcome_ = outcome;
+  }
+
+  Outcome get() const { return outcome_; }
+
+ private:
+  std::atomic<bool> taken_ = false;
+  Outcome outcome_;
+};
+
+/// One thread's position in a nest, and its scratch space.
+///
+/// Blocks are folded as the bits of a binary counter carry, so any power-of-two run of them is a subtree.
+/// That is what lets threads share a reduction without changing its result.
+class Cursor {
+ public:
+  explicit Cursor(const Nest& nest) : nest_(nest) {
+    for (std::size_t loop = 0; loop < nest.loops.size(); ++loop) {
+      start_[loop] = 0;
+      moved_at_[loop] = 0;
+    }
+    extent_[column_loop] = nest.loops[column_loop].block;
+    extent_[row_loop] = nest.loops[row_loop].block;
+    for (int memo = 0; memo < nest.memos; ++memo) ran_at_[memo] = -1;
+  }
+
+  /// Runs some tiles of the kept loops. With more than one task, `workers` share each pass.
+  FUSEFLOW_NOINLINE Outcome run(std::int64_t first, std::int64_t last, Workers workers = {}, std::int64_t tasks = 1) {
+    for (std::int64_t tile = first; tile < last && outcome_.fault == nullptr; ++tile) {
+      move(nest_.order.first(nest_.kept_loops), tile, tile == first);
+      if (nest_.blocks == 1) {
+        for (const Action& action : nest_.actions) perform(action, 0);
+        continue;
+      }
+      for (int pass = 0; pass < nest_.passes; ++pass) {
+        tasks > 1 ? share_pass(pass, tile, workers, tasks) : run_pass(pass, 0, nest_.blocks);
+        for (const Action& action : nest_.actions) {
+          if (reduces_in(pass, action)) finish(action);
+        }
+      }
+      run_pass(nest_.passes, 0, 1);
+    }
+    if (nest_.streams) finish_streaming();
+    return outcome_;
+  }
+
+ private:
+  static bool reduces_in(int pass, const Action& action) {
+    return action.kind == Action::Kind::Reduce && contains(action.passes, pass);
+  }
+
+  /// Goes to block number `index` of some loops. Unless it `jumps`, that is the next one.
+  void move(std::span<const int> loops, std::int64_t index, bool jumps) {
+    ++clock_;
+    for (const int number : loops) {
+      const Loop& loop = nest_.loops[number];
+      std::int64_t start = start_[number] + loop.block;
+      if (jumps) {
+        start = index % loop.blocks * loop.block;
+        index /= loop.blocks;
+      } else if (start >= loop.extent) {
+        start = 0;
+      }
+      if (start != start_[number]) moved_at_[number] = clock_;
+      start_[number] = start;
+      if (number <= row_loop) extent_[number] = lesser(loop.block, loop.extent - start);
+      if (!jumps && start != 0) return;
+    }
+  }
+
+  /// Leaves the fold of these blocks at level 0 of each reduction of the pass.
+  FUSEFLOW_NOINLINE void run_pass(int pass, std::int64_t first, std::int64_t last) {
+    for (std::int64_t block = first; block < last; ++block) {
+      move(nest_.order.subspan(nest_.kept_loops), block, block == first);
+      for (const Action& action : nest_.actions) {
+        if (contains(action.passes, pass)) perform(action, block - first);
+      }
+    }
+    for (const Action& action : nest_.actions) {
+      if (!reduces_in(pass, action)) continue;
+      for (int level = __builtin_popcountll(last - first) - 1; level > 0; --level) merge(action, level - 1, level);
+    }
+  }
+
+  FUSEFLOW_NOINLINE void share_pass(int pass, std::int64_t tile, Workers workers, std::int64_t tasks) {
+    std::int64_t span = 1;
+    while (ceil_div(nest_.blocks, span) > lesser<std::int64_t>(tasks, fold_levels(nest_.blocks))) span *= 2;
+    const auto parts = static_cast<int>(ceil_div(nest_.blocks, span));
+
+    SharedOutcome outcome;
+    workers.parallel_for(parts, [&](std::int64_t part) {
+      Cursor helper(nest_);
+      helper.move(nest_.order.first(nest_.kept_loops), tile, true);
+      for (const Action& action : nest_.actions) {
+        if (action.kind != Action::Kind::Reduce || action.passes >= 1U << pass) continue;
+        const Access& values = nest_.accesses[action.first_operand + action.operands - 1];
+        std::memcpy(helper.address(values), address(values), results() * action.size);
+      }
+      helper.run_pass(pass, part * span, lesser(nest_.blocks, (part + 1) * span));
+      for (const Action& action : nest_.actions) {
+        if (!reduces_in(pass, action)) continue;
+        std::memcpy(states(action, part), helper.states(action, 0), states(action, 1) - states(action, 0));
+      }
+      if (nest_.streams) finish_streaming();
+      outcome.report(helper.outcome_);
+    });
+    if (outcome.get().fault != nullptr) outcome_ = outcome.get();
+
+    for (const Action& action : nest_.actions) {
+      for (int gap = 1; gap < parts && reduces_in(pass, action); gap *= 2) {
+        for (int part = 0; part + gap < parts; part += 2 * gap) merge(action, part, part + gap);
+      }
+    }
+  }
+
+  std::byte* address(const Access& access) {
+    if (access.base == nullptr) return scratch_ + access.offset;
+    std::int64_t offset = access.offset;
+    for (const int loop : nest_.order) offset += start_[loop] * access.strides[loop];
+    return *access.base + offset;
+  }
+
+  std::int64_t length(Reach reach) const { return reach.loop == no_loop ? reach.fixed : extent_[reach.loop]; }
+
+  /// How many results each reduction has in this tile.
+  std::int64_t results() const { return extent_[1 - nest_.reduced_loop]; }
+
+  std::byte* states(const Action& action, std::int64_t level) {
+    const Access& access = nest_.accesses[action.first_operand + action.operands - 2];
+    return scratch_ + access.offset + level * access.row_bytes;
+  }
+
+  void merge(const Action& action, int earlier, int later) {
+    action.kernel->reduction->merge(states(action, earlier), states(action, later), results());
+  }
+
+  void finish(const Action& action) {
+    std::byte* values = scratch_ + nest_.accesses[action.first_operand + action.operands - 1].offset;
+    action.kernel->reduction->finish(states(action, 0), values, results(), nest_.folded);
+  }
+
+  bool is_fresh(const Action& action) {
+    const std::int64_t ran_at = std::exchange(ran_at_[action.memo], clock_);
+    for (const int loop : nest_.order) {
+      if (contains(action.depends, loop) && moved_at_[loop] > ran_at) return false;
+    }
+    return ran_at >= 0;
+  }
+
+  /// `block` counts the blocks that this cursor has folded so far in the pass.
+  FUSEFLOW_NOINLINE void perform(const Action& action, std::int64_t block) {
+    if (action.memo >= 0 && is_fresh(action)) return;
+    const Access* accesses = &nest_.accesses[action.first_operand];
+    Tile tile{strips_, length(action.rows), length(action.columns), action.streams};
+    if (action.kind == Action::Kind::Copy) {
+      return copy_grid(action.size, {address(accesses[0]), accesses[0].row_bytes, accesses[0].column_bytes},
+                       {address(accesses[1]), accesses[1].row_bytes, accesses[1].column_bytes}, tile.rows, tile.columns);
+    }
+
+    for (int i = 0; i < action.operands; ++i) {
+      strips_[i] = {address(accesses[i]), accesses[i].row_bytes, accesses[i].column_bytes != 0 ? 1 : 0};
+    }
+    if (action.flat) tile.columns *= std::exchange(tile.rows, 1);
+    const Fault fault = action.kind == Action::Kind::Map ? action.kernel->map(tile) : reduce(action, tile, block);
+    if (fault != nullptr && outcome_.fault == nullptr) outcome_ = {fault, action.piece};
+  }
+
+  Fault reduce(const Action& action, Tile& tile, std::int64_t block) {
+    const Reduction& reduction = *action.kernel->reduction;
+    int level = __builtin_popcountll(block);
+    tile.position = start_[nest_.reduced_loop];
+    const Fault fault = (nest_.reduced_loop == column_loop ? reduction.along : reduction.across)(tile, states(action, level));
+    for (; (block & 1) != 0; block >>= 1, --level) merge(action, level - 1, level);
+    if (nest_.blocks == 1) finish(action);
+    return fault;
+  }
+
+  const Nest& nest_;
+  Outcome outcome_;
+  std::int64_t clock_ = 0;
+  std::int64_t extent_[2];
+  std::int64_t start_[max_loops];
+  std::int64_t moved_at_[max_loops];
+  Strip strips_[max_kernel_operands + 2];
+  std::int64_t ran_at_[max_cluster_weight];
+  alignas(buffer_alignment) std::byte scratch_[scratch_bytes];
+};
+
+FUSEFLOW_API Outcome run_nest(const Nest& nest, Workers workers) {
+  const std::int64_t tasks = workers.tasks_for(nest.cycles);
+  if (tasks == 1) return Cursor(nest).run(0, nest.tiles);
+  if (nest.tiles < tasks && nest.tiles < nest.blocks && nest.tiles % workers.threads() != 0) {
+    return Cursor(nest).run(0, nest.tiles, workers, workers.tasks_for(nest.cycles / static_cast<double>(nest.tiles * nest.passes)));
+  }
+  const std::int64_t parts = lesser(tasks, nest.tiles);
+  SharedOutcome outcome;
+  workers.parallel_for(parts, [&](std::int64_t part) {
+    outcome.report(Cursor(nest).run(nest.tiles * part / parts, nest.tiles * (part + 1) / parts));
+  });
+  return outcome.get();
+}
+
+#endif
+
+}  // namespace FUSEFLOW_ENGINE
+}  // namespace fuseflow::detail

@@ -1,0 +1,231 @@
+// The kernels of a Program that ends in a reduction.
+//
+// A folding op has `Accumulator<T>`, `identity<A>`, `combine(a, b)` and `finish(total, count)`.
+// A searching op has `worst<T>` and `beats(a, b)`, and yields the position of the first best element.
+// Arrays of states, and of the results of `finish`, are padded to a whole number of registers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "fuseflow/kernel/evaluate.hpp"
+
+namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
+
+/// Swaps each lane with the one `Distance` away.
+template <int Distance, class T, int N>
+FUSEFLOW_INLINE Pack<T, N> swap_lanes(Pack<T, N> pack) {
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return Pack<T, N>(__builtin_shufflevector(pack.v, pack.v, (Lane ^ Distance)...));
+  }(std::make_integer_sequence<int, N>{});
+}
+
+template <class Op, class T, class Result>
+struct Fold {
+  using State = typename Op::template Accumulator<T>;
+  static constexpr int widest = sizeof(State);
+
+  /// A running result in each lane.
+  template <int N>
+  struct Lanes {
+    FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t /*position*/) {
+      total = Op::combine(total, convert<State>(values));
+    }
+
+    FUSEFLOW_INLINE void add_first(int count, Pack<T, N> values, std::int64_t /*position*/) {
+      total = choose(first_lanes<N>(count), Op::combine(total, convert<State>(values)), total);
+    }
+
+    FUSEFLOW_INLINE void merge(const Lanes& other) { total = Op::combine(total, other.total); }
+
+    FUSEFLOW_INLINE void store_each(State* states, std::int64_t /*start*/) const { total.store(states); }
+    FUSEFLOW_INLINE State folded(std::int64_t /*start*/) const { return fold_lanes<N / 2>(total)[0]; }
+
+    Pack<State, N> total = Op::template identity<State>;
+  };
+
+  static void merge(std::byte* earlier, const std::byte* later, std::int64_t count) {
+    for (std::int64_t at = 0; at < count * widest; at += register_bytes) {
+      Op::combine(Whole::load(earlier + at), Whole::load(later + at)).store(earlier + at);
+    }
+  }
+
+  static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
+    for (std::int64_t i = 0; i < count; i += Whole::lanes) {
+      convert<Result>(Op::finish(Whole::load(states + i * widest), folded)).store(results + i * sizeof(Result));
+    }
+  }
+
+ private:
+  using Whole = Pack<State, full_lanes<State>>;
+
+  template <int Distance, int N>
+  FUSEFLOW_INLINE static Pack<State, N> fold_lanes(Pack<State, N> pack) {
+    if constexpr (Distance == 0) {
+      return pack;
+    } else {
+      return fold_lanes<Distance / 2>(Op::combine(pack, swap_lanes<Distance>(pack)));
+    }
+  }
+};
+
+template <class Op, class T, class Result>
+struct Search {
+  struct State {
+    T best;
+    std::int64_t position;
+  };
+
+  static constexpr int widest = sizeof(std::int32_t);  // Lanes must hold any position within a tile.
+
+  template <int N>
+  struct Lanes {
+    using Positions = Pack<SignedOfSize<register_bytes / N>, N>;
+
+    FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t position) {
+      take(Op::beats(values, best), values, position);
+    }
+
+    FUSEFLOW_INLINE void add_first(int count, Pack<T, N> values, std::int64_t position) {
+      take(Op::beats(values, best) & first_lanes<N>(count), values, position);
+    }
+
+    FUSEFLOW_INLINE void merge(const Lanes& other) {
+      const auto earlier_tie = (other.best == best) & (other.positions < positions);
+      take(Op::beats(other.best, best) | earlier_tie, other.best, other.positions);
+    }
+
+    FUSEFLOW_INLINE void store_each(State* states, std::int64_t start) const {
+      for (int lane = 0; lane < N; ++lane) states[lane] = {best[lane], start + positions[lane]};
+    }
+
+    /// For lanes that took adjacent elements, and were told the position of the first.
+    FUSEFLOW_INLINE State folded(std::int64_t start) const {
+      State state{best[0], start + positions[0]};
+      for (int lane = 1; lane < N; ++lane) {
+        const State other{best[lane], start + positions[lane] + lane};
+        const bool earlier_tie = other.best == state.best && other.position < state.position;
+        if (Op::beats(other.best, state.best) || earlier_tie) state = other;
+      }
+      return state;
+    }
+
+    FUSEFLOW_INLINE void take(Pack<bool, N> better, Pack<T, N> values, Positions places) {
+      best = choose(better, values, best);
+      positions = choose(better, places, positions);
+    }
+
+    Pack<T, N> best = Op::template worst<T>;
+    Positions positions = 0;
+  };
+
+  static void merge(std::byte* earlier, const std::byte* later, std::int64_t count) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      State& state = reinterpret_cast<State*>(earlier)[i];
+      const State& other = reinterpret_cast<const State*>(later)[i];
+      if (Op::beats(other.best, state.best)) state = other;
+    }
+  }
+
+  static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t /*folded*/) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      reinterpret_cast<Result*>(results)[i] = static_cast<Result>(reinterpret_cast<const State*>(states)[i].position);
+    }
+  }
+};
+
+template <class LastStep>
+struct ReducerOf;
+
+template <class Op, class Result, class T, int Operand>
+struct ReducerOf<Step<Signature<Op, Result, T>, Operand>> {
+  static constexpr bool searches = requires { Op::template worst<T>; };
+  using type = std::conditional_t<searches, Search<Op, T, Result>, Fold<Op, T, Result>>;
+  static constexpr int operand = Operand;
+};
+
+template <class P>
+class ReduceKernel {
+  using Last = ReducerOf<typename P::Last>;
+  using Reducer = typename Last::type;
+  using State = typename Reducer::State;
+  static constexpr int lanes = register_bytes / greater_of(P::widest, Reducer::widest);
+  static constexpr int packs = greater_of(bundle_packs<P>, 2);
+  static constexpr int bundle = packs * lanes;
+  using Lanes = typename Reducer::template Lanes<lanes>;
+  using Rows = Evaluator<lanes, P>;
+
+  /// The most bundles that go into one accumulator, which bounds how far rounding errors build up.
+  static constexpr int longest_run = 32;
+
+  FUSEFLOW_INLINE static auto value(Rows& rows, auto place) {
+    typename Rows::Values values;
+    rows.evaluate(values, place);
+    return at<Last::operand>(values);
+  }
+
+  FUSEFLOW_INLINE static PartOfPack part_at(std::int64_t column, std::int64_t columns) {
+    return {column, static_cast<int>(lesser<std::int64_t>(columns - column, lanes))};
+  }
+
+  FUSEFLOW_INLINE static Lanes fold_row(Rows& rows, std::int64_t columns) {
+    Lanes total;
+    std::int64_t column = 0;
+    while (column + bundle <= columns) {
+      Lanes run[packs];
+      const std::int64_t last = lesser(columns, column + longest_run * bundle) - bundle;
+      for (; column <= last; column += bundle) {
+        unrolled<packs>([&](int i) { run[i].add(value(rows, WholePack{column, i * lanes}), column + i * lanes); });
+      }
+      unrolled<packs / 2>([&](int i) { run[i].merge(run[i + packs / 2]); });
+      unrolled<packs / 2>([&](int i) { total.merge(run[i]); });
+    }
+    for (; column < columns; column += lanes) {
+      const PartOfPack part = part_at(column, columns);
+      total.add_first(part.count, value(rows, part), column);
+    }
+    return total;
+  }
+
+  [[gnu::flatten]] static Fault along(const Tile& tile, std::byte* states) {
+    Rows rows(tile.operands);
+    for (std::int64_t row = 0; row < tile.rows; ++row, rows.next_row()) {
+      reinterpret_cast<State*>(states)[row] = fold_row(rows, tile.columns).folded(tile.position);
+    }
+    return rows.fault;
+  }
+
+  [[gnu::flatten]] static Fault across(const Tile& tile, std::byte* memory) {
+    auto* states = reinterpret_cast<State*>(memory);
+    Fault fault = nullptr;
+    const auto down_the_rows = [&](const auto& add) {
+      Rows rows(tile.operands);
+      for (std::int64_t row = 0; row < tile.rows; ++row, rows.next_row()) add(rows, row);
+      if (rows.fault != nullptr) fault = rows.fault;
+    };
+
+    std::int64_t column = 0;
+    for (; column + bundle <= tile.columns; column += bundle) {
+      Lanes totals[packs];
+      down_the_rows([&](Rows& rows, std::int64_t row) {
+        unrolled<packs>([&](int i) { totals[i].add(value(rows, WholePack{column, i * lanes}), row); });
+      });
+      unrolled<packs>([&](int i) { totals[i].store_each(states + column + i * lanes, tile.position); });
+    }
+    for (; column < tile.columns; column += lanes) {
+      Lanes total;
+      const PartOfPack part = part_at(column, tile.columns);
+      down_the_rows([&](Rows& rows, std::int64_t row) { total.add(value(rows, part), row); });
+      total.store_each(states + column, tile.position);
+    }
+    return fault;
+  }
+
+ public:
+  static constexpr Reduction reduction{along, across, Reducer::merge, Reducer::finish, sizeof(State)};
+};
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail

@@ -1,0 +1,526 @@
+// Builds a cluster's Nest: the actions for one tile, and the scratch space that they share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "fuseflow/kernel/geometry.hpp"
+
+namespace fuseflow::detail {
+
+/// Where a job's value lies, if it is stored.
+struct Place {
+  std::byte* const* base = nullptr;  ///< Null if it lives only in tiles.
+  std::int64_t offset = 0;           ///< In bytes.
+  Dims strides;                      ///< In elements.
+
+  /// If it is written over inputs: the last piece that reads them.
+  int last_old_reader = -1;
+
+  int local = -1;  ///< Its number in the nest being built.
+};
+
+/// A nest for a cluster whose inputs and stored outputs have places.
+FUSEFLOW_API Nest build_nest(const Job& job, const Cluster& cluster, std::span<Place> places, Arena& arena);
+
+#if FUSEFLOW_DEFINITIONS
+
+/// Hands out the scratch space of a nest.
+class Slots {
+ public:
+  /// A `lasting` slot keeps its contents from tile to tile, so it is never shared.
+  int take(std::int64_t bytes, bool lasting) {
+    bytes = round_up<std::int64_t>(greater_of<std::int64_t>(bytes, 1), buffer_alignment);
+    for (int slot = 0; slot < count_ && !lasting && free_ > 0; ++slot) {
+      if (slots_[slot].state != State::Free || slots_[slot].bytes != bytes) continue;
+      slots_[slot].state = State::Taken;
+      --free_;
+      return slot;
+    }
+    slots_[count_] = {std::exchange(used_, used_ + bytes), bytes, lasting ? State::Lasting : State::Taken};
+    return count_++;
+  }
+
+  void release(int slot) {
+    if (slot < 0 || slots_[slot].state != State::Taken) return;
+    slots_[slot].state = State::Free;
+    ++free_;
+  }
+
+  void clear() { used_ = count_ = free_ = 0; }
+  std::int64_t offset(int slot) const { return slots_[slot].offset; }
+  std::int64_t used() const { return used_; }
+
+ private:
+  enum class State : std::uint8_t { Free, Taken, Lasting };
+
+  struct Slot {
+    std::int64_t offset;
+    std::int64_t bytes;
+    State state;
+  };
+
+  Slot slots_[max_cluster_weight];
+  int count_ = 0;
+  int free_ = 0;
+  std::int64_t used_ = 0;
+};
+
+/// The values that a cluster touches, numbered from 0.
+class Locals {
+ public:
+  struct Local {
+    int value;
+    Frame frame;
+    int maker;      ///< The member of the cluster that computes it, or -1.
+    int last_user;  ///< The last member that reads it, or -1.
+    int ready;      ///< The first pass in which it can be had.
+  };
+
+  Locals(const Job& job, const Cluster& cluster, std::span<Place> places)
+      : job_(job), cluster_(cluster), places_(places) {
+    int next = 0;
+    for (int member = 0; member < static_cast<int>(cluster.pieces.size()); ++member) {
+      const Piece& piece = job.pieces[cluster.pieces[member]];
+      const Frame frame = cluster.frames[member];
+      int ready = piece.kind == OpKind::Reduce ? 1 : 0;
+      int inputs_ready = 0;
+      first_operand_[member] = next;
+      for (const int input : piece.inputs) {
+        const int local = operands_[next++] = find(input, Cluster::input_frame(piece, frame));
+        if (local < 0) continue;
+        locals_[local].last_user = member;
+        inputs_ready = greater_of(inputs_ready, locals_[local].ready);
+      }
+      ready += inputs_ready;
+      for (const int output : piece.outputs) operands_[next++] = add(output, frame, member, ready);
+    }
+  }
+
+  /// A member's inputs and then its outputs, with -1 for those that are unused.
+  const int* operands(int member) const { return operands_ + first_operand_[member]; }
+
+  const Local& operator[](int local) const { return locals_[local]; }
+  int size() const { return count_; }
+  std::span<const Footprint> footprints() const { return {footprints_, static_cast<std::size_t>(count_)}; }
+
+ private:
+  int find(int value, Frame frame) {
+    if (value == Piece::unused) return -1;
+    const int known = places_[value].local;
+    const bool is_here = known >= 0 && known < count_ && locals_[known].value == value;
+    return is_here && (locals_[known].maker >= 0 || locals_[known].frame == frame) ? known : add(value, frame, -1, 0);
+  }
+
+  FUSEFLOW_NOINLINE int add(int value, Frame frame, int maker, int ready) {
+    if (value == Piece::unused) return -1;
+    Place& place = places_[value];
+    Footprint& footprint = footprints_[count_];
+    footprint.varying = 0;
+    footprint.size = dtype_size(job_.values[value].dtype);
+    footprint.in_memory = place.base != nullptr;
+    footprint.written = footprint.in_memory && maker >= 0;
+
+    const Dims& shape = job_.values[value].shape;
+    for (int axis = cluster_.domain.rank() - 1, own = shape.rank(); axis >= 0; --axis) {
+      const bool varies = !(frame == Frame::Kept && contains(cluster_.reduced, axis)) && --own >= 0 && shape[own] != 1;
+      footprint.varying |= AxisSet{varies} << axis;
+      footprint.strides[axis] = varies && footprint.in_memory ? place.strides[own] * footprint.size : 0;
+    }
+    if (shape.num_elements() == 0) footprint.varying |= cluster_.reduced;  // Whichever of them is looped over.
+    locals_[count_] = {value, frame, maker, -1, ready};
+    return place.local = count_++;
+  }
+
+  const Job& job_;
+  const Cluster& cluster_;
+  std::span<Place> places_;
+  int count_ = 0;
+  int first_operand_[max_cluster_weight];
+  int operands_[max_cluster_weight];
+  Local locals_[max_cluster_weight];
+  Footprint footprints_[max_cluster_weight];
+};
+
+class NestBuilder {
+ public:
+  NestBuilder(const Job& job, const Cluster& cluster, std::span<Place> places, Arena& arena)
+      : job_(job), cluster_(cluster), places_(places), arena_(arena), locals_(job, cluster, places), geometry_(cluster, locals_.footprints()) {}
+
+  Nest build() {
+    for (int loop = 0; loop < geometry_.count; ++loop) {
+      if (geometry_.is_reduced(loop)) reduced_ |= AxisSet{1} << loop;
+      if (!geometry_.is_reduced(loop) && geometry_.extent(loop) == 0) return {};
+    }
+    locate();
+    for (std::int64_t elements = preferred_elements(); !plan_tile(elements);) {
+      elements = greater_of<std::int64_t>(loop(row_loop).block, 1) * greater_of<std::int64_t>(loop(column_loop).block, 1) / 2;
+    }
+    return assemble();
+  }
+
+ private:
+  static constexpr AxisSet tile_loops = 1U << column_loop | 1U << row_loop;
+
+  /// The form in which a kernel wants an argument's rows.
+  enum class Form : std::uint8_t { Rows, Column, Flat };
+
+  /// A local's tile, as the actions so far leave it.
+  struct Holding {
+    Access memory;
+    AxisSet depends;  ///< The loops along which it varies.
+    unsigned passes;  ///< Those in which it is read or stored.
+    Access current;
+    int slot;
+    int adapter;  ///< The action that copied it for a kernel, or -1.
+    int adapter_slot;
+    Form adapted_for;
+    bool repeats;  ///< Whether that copy holds one value many times in each row.
+  };
+
+  const Loop& loop(int number) const { return geometry_.loops[number]; }
+  const Footprint& footprint(int local) const { return locals_.footprints()[local]; }
+  const Piece& piece_of(int member) const { return job_.pieces[cluster_.pieces[member]]; }
+  int members() const { return static_cast<int>(cluster_.pieces.size()); }
+
+  void locate() {
+    for (int local = 0; local < locals_.size(); ++local) {
+      const Footprint& value = footprint(local);
+      const Place& place = places_[locals_[local].value];
+      std::int64_t* strides = value.in_memory ? arena_.make<std::int64_t>(geometry_.count).data() : nullptr;
+      Holding& holding = holdings_[local];
+      holding.depends = 0;
+      for (int number = 0; number < geometry_.count; ++number) {
+        const int axis = geometry_.axis(number);
+        if (axis == Geometry::no_axis || !contains(value.varying, axis)) continue;
+        holding.depends |= AxisSet{1} << number;
+        if (value.in_memory) strides[number] = value.strides[axis];
+      }
+      if (value.in_memory) holding.memory = {place.base, strides, place.offset, strides[row_loop], strides[column_loop]};
+      if (value.written) written_bytes_ += job_.values[locals_[local].value].shape.num_elements() * value.size;
+    }
+  }
+
+  /// One kernel alone has nothing to keep in the cache. Otherwise a tile's values should share L1,
+  /// though a row that is reduced and then used again should stay whole.
+  std::int64_t preferred_elements() const {
+    constexpr std::int64_t alone = 16384;
+    constexpr std::int64_t shared = 1024;
+    constexpr std::int64_t around_reductions = 4096;
+    if (members() == 1 || geometry_.transposes) return alone;
+    if (geometry_.reduced_loop == no_loop) return shared;
+    const std::int64_t row = geometry_.extent(column_loop);
+    return geometry_.reduced_loop == column_loop && row <= alone ? greater_of(row, around_reductions) : around_reductions;
+  }
+
+  /// Lists the actions for tiles of about this many elements. False if smaller tiles would be better.
+  bool plan_tile(std::int64_t elements) {
+    constexpr std::int64_t cache_bytes = 24 * 1024;
+    geometry_.size_tile(elements);
+    nest_ = {};
+    nest_.reduced_loop = geometry_.reduced_loop;
+    nest_.tiles = 1;
+    moving_ = 0;
+    for (int number = 0; number < geometry_.count; ++number) {
+      if (loop(number).blocks > 1) moving_ |= AxisSet{1} << number;
+      (geometry_.is_reduced(number) ? nest_.blocks : nest_.tiles) *= loop(number).blocks;
+      if (geometry_.is_reduced(number)) nest_.folded *= loop(number).extent;
+    }
+    slots_.clear();
+    action_count_ = access_count_ = 0;
+    assign_passes();
+    for (int member = 0; member < members(); ++member) add_piece(member);
+    for (int local = 0; local < locals_.size(); ++local) add_store(local);
+
+    const bool splits_a_fold = geometry_.reduced_loop == column_loop && loop(row_loop).block == 1;
+    const bool roomy = splits_a_fold || geometry_.transposes || nest_.blocks > 1 || elements <= 256;
+    return slots_.used() <= (roomy ? scratch_bytes : cache_bytes);
+  }
+
+  bool is_per_element(int local) const { return (holdings_[local].depends & reduced_) != 0; }
+
+  /// Everything is stored after its last chance to be computed again from the inputs, which it may overwrite.
+  unsigned store_pass(int local) const {
+    return nest_.blocks == 1 ? 1U : 1U << (is_per_element(local) ? nest_.passes - 1 : nest_.passes);
+  }
+
+  /// Values are not kept from pass to pass: each pass computes again what it needs.
+  void assign_passes() {
+    for (int local = 0; local < locals_.size() && nest_.blocks > 1; ++local) {
+      const bool needs_a_pass = footprint(local).written && is_per_element(local);
+      nest_.passes = greater_of(nest_.passes, locals_[local].ready + (needs_a_pass ? 1 : 0));
+    }
+    for (int local = 0; local < locals_.size(); ++local) {
+      Holding& holding = holdings_[local];
+      holding.passes = footprint(local).written ? store_pass(local) : 0;
+      holding.slot = holding.adapter = holding.adapter_slot = -1;
+      if (locals_[local].maker < 0) holding.current = holding.memory;
+    }
+    for (int member = members() - 1; member >= 0; --member) {
+      const unsigned passes = passes_of(member);
+      for (std::size_t i = 0; i < piece_of(member).inputs.size(); ++i) {
+        if (const int local = locals_.operands(member)[i]; local >= 0) holdings_[local].passes |= passes;
+      }
+    }
+  }
+
+  std::span<const int> outputs_of(int member) const {
+    return {locals_.operands(member) + piece_of(member).inputs.size(), piece_of(member).outputs.size()};
+  }
+
+  unsigned passes_of(int member) const {
+    if (nest_.blocks == 1) return 1;
+    if (piece_of(member).kind == OpKind::Reduce) return 1U << (locals_[outputs_of(member)[0]].ready - 1);
+    unsigned passes = 0;
+    for (const int local : outputs_of(member)) passes |= local < 0 ? 0 : holdings_[local].passes;
+    return passes;
+  }
+
+  /// Whether a value stays the same from some tiles to the next.
+  bool lasts(AxisSet depends) const { return (depends & moving_) != moving_; }
+
+  Reach reach(int number, bool spans, AxisSet depends) const {
+    if (!spans) return {no_loop, 1};
+    return contains(depends, number) ? Reach{number, 0} : Reach{no_loop, loop(number).block};
+  }
+
+  Action& add_action(Action::Kind kind, unsigned passes, AxisSet depends, std::span<const Access> operands) {
+    Action& action = actions_[action_count_++] = {};
+    action.kind = kind;
+    action.passes = passes;
+    action.depends = depends;
+    action.memo = lasts(depends) ? nest_.memos++ : -1;
+    action.first_operand = access_count_;
+    action.operands = static_cast<int>(operands.size());
+    for (const Access& operand : operands) accesses_[access_count_++] = operand;
+    return action;
+  }
+
+  /// Scratch space for a value that spans some of the tile's loops.
+  Access take_tile(AxisSet spans, int size, bool lasting, int& slot) {
+    const std::int64_t columns = contains(spans, column_loop) ? loop(column_loop).block : 1;
+    const std::int64_t rows = contains(spans, row_loop) ? loop(row_loop).block : 1;
+    const bool padded = contains(spans, column_loop) && !geometry_.flat;
+    const std::int64_t pitch = padded ? round_up<std::int64_t>(columns * size, buffer_alignment) : columns * size;
+    slot = slots_.take(rows * pitch, lasting);
+    return {nullptr, nullptr, slots_.offset(slot), contains(spans, row_loop) ? pitch : 0, contains(spans, column_loop) ? size : 0};
+  }
+
+  static Access turned(Access access) {
+    std::swap(access.row_bytes, access.column_bytes);
+    return access;
+  }
+
+  /// Whether a kernel can go through these elements where they lie.
+  bool is_dense(const Access& access, int size, Form form) const {
+    if (form == Form::Column) return access.row_bytes == size || loop(row_loop).block == 1;
+    const std::int64_t columns = loop(column_loop).block;
+    return (access.column_bytes == size || columns == 1) && (form != Form::Flat || access.row_bytes == columns * size);
+  }
+
+  /// A local as a kernel's argument: where it lies, or after a copy that gathers it or repeats it.
+  FUSEFLOW_NOINLINE Access argument(int local, Form form, unsigned passes) {
+    Holding& holding = holdings_[local];
+    const int size = footprint(local).size;
+    const Access source = form == Form::Column ? turned(holding.current) : holding.current;
+    if (is_dense(holding.current, size, form)) return source;
+
+    if (holding.adapter < 0 || holding.adapted_for != form) {
+      const int lanes_loop = form == Form::Column ? row_loop : column_loop;
+      const bool many_rows = form != Form::Column && contains(holding.depends, row_loop);
+      const bool repeats = !contains(holding.depends, lanes_loop) && !(form == Form::Flat && many_rows);
+      Access target;
+      Reach rows = reach(row_loop, many_rows, holding.depends);
+      Reach columns = reach(lanes_loop, true, holding.depends);
+      if (repeats) {
+        const std::int64_t length = loop(lanes_loop).block * (form == Form::Flat ? loop(row_loop).block : 1);
+        columns = {no_loop, lesser<std::int64_t>(length, max_bundle_bytes / size)};
+        const auto pitch = round_up<std::int64_t>(columns.fixed * size, buffer_alignment);
+        holding.adapter_slot = slots_.take(pitch * (many_rows ? loop(row_loop).block : 1), lasts(holding.depends));
+        target = {nullptr, nullptr, slots_.offset(holding.adapter_slot), many_rows ? pitch : 0, size};
+      } else {
+        const AxisSet spans = form == Form::Flat || many_rows ? tile_loops : AxisSet{1} << lanes_loop;
+        rows = reach(row_loop, spans == tile_loops, holding.depends);
+        target = take_tile(spans, size, lasts(holding.depends), holding.adapter_slot);
+        if (form == Form::Column) target = turned(target);
+      }
+      const Access operands[] = {source, target};
+      holding.adapter = action_count_;
+      holding.adapted_for = form;
+      Action& copy = add_action(Action::Kind::Copy, 0, holding.depends, operands);
+      copy.size = size;
+      copy.rows = rows;
+      copy.columns = columns;
+      holding.repeats = repeats;
+    }
+    Action& copy = actions_[holding.adapter];
+    copy.passes |= passes;
+    Access adapted = accesses_[copy.first_operand + 1];
+    if (holding.repeats) adapted.column_bytes = 0;
+    return adapted;
+  }
+
+  /// Whether a kernel may write a stored value straight to its place.
+  bool writes_directly(int member, int local, Form form) const {
+    return footprint(local).written && passes_of(member) == store_pass(local) &&
+           cluster_.pieces[member] >= places_[locals_[local].value].last_old_reader &&
+           is_dense(holdings_[local].memory, footprint(local).size, form);
+  }
+
+  bool should_stream(int local) const {
+    constexpr std::int64_t long_row = 256;
+    return written_bytes_ >= streaming_bytes && locals_[local].last_user < 0 && holdings_[local].slot < 0 &&
+           places_[locals_[local].value].last_old_reader < 0 &&
+           loop(column_loop).block * (geometry_.flat ? loop(row_loop).block : 1) >= long_row;
+  }
+
+  FUSEFLOW_NOINLINE void add_piece(int member) {
+    const Piece& piece = piece_of(member);
+    const bool reduces = piece.kind == OpKind::Reduce;
+    const unsigned passes = passes_of(member);
+    AxisSet depends = reduces ? ~AxisSet{0} : 0;
+    for (const int local : outputs_of(member)) depends |= local < 0 ? 0 : holdings_[local].depends;
+    const AxisSet spans = depends & tile_loops;
+    const Form form = !contains(spans, column_loop) ? Form::Column : spans == tile_loops && geometry_.flat ? Form::Flat : Form::Rows;
+
+    Access operands[max_kernel_operands + 2];
+    std::size_t count = 0;
+    int spare = -1;
+    for (; count < piece.inputs.size(); ++count) {
+      const int local = locals_.operands(member)[count];
+      if (local < 0) {
+        if (spare < 0) spare = slots_.take(max_bundle_bytes, false);
+        operands[count] = {nullptr, nullptr, slots_.offset(spare), 0, 0};
+      } else if (spans == 0 || (piece.kernel->uniform >> count & 1) != 0) {
+        operands[count] = holdings_[local].current;
+      } else {
+        operands[count] = argument(local, form, passes);
+      }
+    }
+
+    bool streams = !reduces && form != Form::Column;
+    if (reduces) operands[count++] = take_states(*piece.kernel->reduction);
+    for (const int local : outputs_of(member)) {
+      int discarded = -1;
+      Access result;
+      if (local < 0) {
+        result = take_tile(spans, sizeof(std::int64_t), false, discarded);
+      } else if (Holding& holding = holdings_[local]; !reduces && (writes_directly(member, local, form))) {
+        result = holding.current = holding.memory;
+      } else {
+        result = holding.current = take_tile(holding.depends & tile_loops, footprint(local).size, reduces || lasts(depends), holding.slot);
+      }
+      streams = streams && local >= 0 && should_stream(local);
+      operands[count++] = result;
+    }
+
+    Action& action = add_action(reduces ? Action::Kind::Reduce : Action::Kind::Map, passes, depends, {operands, count});
+    action.kernel = piece.kernel;
+    action.piece = cluster_.pieces[member];
+    action.size = reduces ? footprint(outputs_of(member)[0]).size : 0;
+    action.flat = form == Form::Flat;
+    action.streams = streams;
+    action.rows = reach(row_loop, spans == tile_loops, depends);
+    action.columns = reach(form == Form::Column ? row_loop : column_loop, spans != 0, depends);
+    nest_.streams |= streams;
+    slots_.release(spare);
+    release_inputs(member);
+  }
+
+  Access take_states(const Reduction& reduction) {
+    const std::int64_t bytes = loop(1 - geometry_.reduced_loop).block * reduction.state_bytes;
+    // `across` writes a whole register of states at a time, and those of a search are four times as wide.
+    const std::int64_t padding = reduction.state_bytes > 8 ? max_bundle_bytes : buffer_alignment;
+    const std::int64_t pitch = round_up(bytes, padding);
+    return {nullptr, nullptr, slots_.offset(slots_.take(pitch * fold_levels(nest_.blocks), true)), pitch, 0};
+  }
+
+  void release_inputs(int member) {
+    for (std::size_t i = 0; i < piece_of(member).inputs.size(); ++i) {
+      const int local = locals_.operands(member)[i];
+      if (local < 0 || locals_[local].last_user != member) continue;
+      slots_.release(holdings_[local].adapter_slot);
+      if (!footprint(local).written) slots_.release(holdings_[local].slot);
+    }
+  }
+
+  void add_store(int local) {
+    const Holding& holding = holdings_[local];
+    if (!footprint(local).written || holding.slot < 0) return;
+    const Access operands[] = {holding.current, holding.memory};
+    Action& copy = add_action(Action::Kind::Copy, store_pass(local), ~AxisSet{0}, operands);
+    copy.size = footprint(local).size;
+    copy.rows = reach(row_loop, contains(holding.depends, row_loop), holding.depends);
+    copy.columns = reach(column_loop, contains(holding.depends, column_loop), holding.depends);
+  }
+
+  /// Roughly, the cycles that one tile spends on the actions which depend on any of `loops`.
+  double tile_cycles(AxisSet loops) const {
+    constexpr int copy_cost = 4;
+    const auto length = [&](Reach reach) { return static_cast<double>(reach.loop == no_loop ? reach.fixed : loop(reach.loop).block); };
+    double cycles = 0;
+    for (int i = 0; i < action_count_; ++i) {
+      const Action& action = actions_[i];
+      const int cost = action.kernel != nullptr ? action.kernel->cost : copy_cost;
+      if ((action.depends & loops) != 0) {
+        cycles += length(action.rows) * length(action.columns) * cost * __builtin_popcount(action.passes) / typical_lanes;
+      }
+    }
+    return cycles;
+  }
+
+  template <class T>
+  std::span<T> kept(const T* items, int count) {
+    auto* copy = static_cast<T*>(arena_.allocate(count * sizeof(T), alignof(T)));
+    std::memcpy(copy, items, count * sizeof(T));
+    return {copy, static_cast<std::size_t>(count)};
+  }
+
+  /// The kept loops go in memory's order, unless moving another one fastest saves much repeated work.
+  Nest assemble() {
+    int order[max_loops];
+    int count = 0;
+    for (const bool reduced : {false, true}) {
+      for (int number = 0; number < geometry_.count; ++number) {
+        if (!contains(moving_, number) || geometry_.is_reduced(number) != reduced) continue;
+        order[count++] = number;
+        if (reduced || nest_.memos == 0 || count == 1) continue;
+        if (tile_cycles(1U << number) < 0.75 * tile_cycles(1U << order[0])) std::swap(order[0], order[count - 1]);
+      }
+      if (!reduced) nest_.kept_loops = count;
+    }
+    nest_.loops = kept(geometry_.loops, geometry_.count);
+    nest_.order = kept(order, count);
+    nest_.actions = kept(actions_, action_count_);
+    nest_.accesses = kept(accesses_, access_count_);
+    nest_.cycles = moving_ == 0 ? 0 : tile_cycles(moving_) * static_cast<double>(nest_.tiles * nest_.blocks);
+    return nest_;
+  }
+
+  const Job& job_;
+  const Cluster& cluster_;
+  std::span<Place> places_;
+  Arena& arena_;
+  Locals locals_;
+  Geometry geometry_;
+  AxisSet reduced_ = 0;  ///< Of the loops.
+  AxisSet moving_ = 0;   ///< The loops that have more than one block.
+  std::int64_t written_bytes_ = 0;
+
+  Nest nest_;
+  Slots slots_;
+  int action_count_ = 0;
+  int access_count_ = 0;
+  Holding holdings_[max_cluster_weight];
+  Action actions_[max_cluster_weight];
+  Access accesses_[3 * max_cluster_weight];
+};
+
+FUSEFLOW_API Nest build_nest(const Job& job, const Cluster& cluster, std::span<Place> places, Arena& arena) {
+  return NestBuilder(job, cluster, places, arena).build();
+}
+
+#endif
+
+}  // namespace fuseflow::detail

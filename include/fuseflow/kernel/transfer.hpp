@@ -1,0 +1,110 @@
+// Moving Packs to and from memory in special ways: in part, and past the cache.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "fuseflow/kernel/pack.hpp"
+
+namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
+
+/// How T's lie in memory.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+
+/// Copies fewer than 64 bytes. Unlike a call to memcpy, it leaves the caller's vectors in their registers.
+FUSEFLOW_INLINE void copy_few(void* to, const void* from, int bytes, auto widest) {
+  constexpr int width = widest();
+  if ((bytes & width) != 0) {
+    const int at = bytes & -(2 * width);
+    std::memcpy(static_cast<std::byte*>(to) + at, static_cast<const std::byte*>(from) + at, width);
+  }
+  if constexpr (width > 1) copy_few(to, from, bytes, std::integral_constant<int, width / 2>{});
+}
+
+/// The first `count` lanes from memory, and zeros after them. It touches no other memory.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> load_first(const void* from, int count) {
+  constexpr int width = N * sizeof(T);
+  const int bytes = count * static_cast<int>(sizeof(T));
+#if FUSEFLOW_REGISTER_BYTES == 64
+  const __mmask64 mask = ~std::uint64_t{0} >> (64 - bytes);
+  if constexpr (width == 64) {
+    const __m512i loaded = _mm512_maskz_loadu_epi8(mask, from);
+    return Pack<T, N>::load(&loaded);
+  } else {
+    const __m256i loaded = _mm256_maskz_loadu_epi8(static_cast<__mmask32>(mask), from);
+    return Pack<T, N>::load(&loaded);
+  }
+#else
+#if FUSEFLOW_REGISTER_BYTES == 32
+  if constexpr (sizeof(T) >= 4) {
+    const auto mask = __builtin_bit_cast(__m256i, first_lanes<8>(bytes / 4).v);
+    const __m256i loaded = _mm256_maskload_epi32(static_cast<const int*>(from), mask);
+    return Pack<T, N>::load(&loaded);
+  }
+#endif
+  if (count == N) return Pack<T, N>::load(from);
+  Stored<T> lanes[N] = {};
+  copy_few(lanes, from, bytes, std::integral_constant<int, width / 2>{});
+  return Pack<T, N>::load(lanes);
+#endif
+}
+
+/// Stores the first `count` lanes, and touches no other memory.
+template <class T, int N>
+FUSEFLOW_INLINE void store_first(Pack<T, N> pack, void* to, int count) {
+  constexpr int width = N * sizeof(T);
+  const int bytes = count * static_cast<int>(sizeof(T));
+#if FUSEFLOW_REGISTER_BYTES == 64
+  const __mmask64 mask = ~std::uint64_t{0} >> (64 - bytes);
+  std::conditional_t<width == 64, VectorOf<long long, 8>, VectorOf<long long, 4>> kind;
+  typename decltype(kind)::type lanes{};
+  pack.store(&lanes);
+  if constexpr (width == 64) {
+    _mm512_mask_storeu_epi8(to, mask, lanes);
+  } else {
+    _mm256_mask_storeu_epi8(to, static_cast<__mmask32>(mask), lanes);
+  }
+#else
+  // AVX2 has masked stores too, but AMD's processors take longer over them than over this.
+  if (count == N) return pack.store(to);
+  Stored<T> lanes[N];
+  pack.store(lanes);
+  copy_few(to, lanes, bytes, std::integral_constant<int, width / 2>{});
+#endif
+}
+
+/// Stores a vector at a multiple of its size, without first reading that memory into the cache.
+template <class Vector>
+FUSEFLOW_INLINE void stream(Vector vector, void* to) {
+#if FUSEFLOW_X86
+  if constexpr (sizeof vector == 16) {
+    return _mm_stream_si128(static_cast<__m128i*>(to), __builtin_bit_cast(__m128i, vector));
+  }
+#if FUSEFLOW_REGISTER_BYTES >= 32
+  if constexpr (sizeof vector == 32) {
+    return _mm256_stream_si256(static_cast<__m256i*>(to), __builtin_bit_cast(__m256i, vector));
+  }
+#endif
+#if FUSEFLOW_REGISTER_BYTES >= 64
+  if constexpr (sizeof vector == 64) {
+    return _mm512_stream_si512(static_cast<__m512i*>(to), __builtin_bit_cast(__m512i, vector));
+  }
+#endif
+#endif
+  std::memcpy(to, &vector, sizeof vector);
+}
+
+/// Orders this thread's streamed stores before whatever it does next.
+FUSEFLOW_INLINE void finish_streaming() {
+#if FUSEFLOW_X86
+  _mm_sfence();
+#endif
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail
