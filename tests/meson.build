@@ -1,13 +1,13 @@
 # One executable a layer. The word 'shape' under 'core' stands for core/shape_test.cpp.
 layers = {
   'core': ['print'],
-  'kernel': ['math'],
-  'ops': [],
+  'kernel': ['math', 'matmul', 'thread_pool'],
+  'ops': ['array', 'elementwise', 'reduce'],
   'fuse': [],
   'graph': ['graph', 'names', 'tensor', 'variable'],
-  'plan': [],
-  'session': [],
-  'interop': [],
+  'plan': ['hints', 'passes', 'variables'],
+  'session': ['callable', 'property', 'session'],
+  'interop': ['eigen', 'xtensor'],
 }
 
 # Files of support/ that every layer links, without '.cpp'.

@@ -3,7 +3,8 @@
 
 namespace ff = fuseflow;
 
-void misuse(ff::Array<float, ff::Shape<3>>& reals, ff::Array<int, ff::Shape<3>>& integers, ff::Array<float>& any_shape) {
+void misuse(ff::Array<float, ff::Shape<3>>& reals, ff::Array<int, ff::Shape<3>>& integers,
+            ff::Array<float>& any_shape) {
   const auto function = ff::fuse([](auto x, [[maybe_unused]] auto n) {
 #ifdef REAL_FUNCTION_OF_INTEGERS
     // error: fuseflow: this op is not defined for this dtype

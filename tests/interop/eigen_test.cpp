@@ -51,7 +51,8 @@ bool aliases(auto&& dense) {
   return same;
 }
 
-TEST_CASE_TEMPLATE("matrices and their parts are viewed in place", Matrix, Eigen::MatrixXf, Eigen::Array<double, 4, 5, Eigen::RowMajor>) {
+TEST_CASE_TEMPLATE("matrices and their parts are viewed in place", Matrix, Eigen::MatrixXf,
+                   Eigen::Array<double, 4, 5, Eigen::RowMajor>) {
   Matrix m(4, 5);
   CHECK(aliases(m));
   CHECK(aliases(m.block(1, 2, 3, 2)));
@@ -66,7 +67,8 @@ TEST_CASE("a map keeps both of its strides") {
   CHECK(aliases(Eigen::Map<Eigen::MatrixXf, 0, Eigen::Stride<8, 2>>(data, 3, 4)));
 }
 
-TEST_CASE_TEMPLATE("tensors are viewed in place", Tensor, Eigen::Tensor<float, 3>, Eigen::Tensor<float, 3, Eigen::RowMajor>) {
+TEST_CASE_TEMPLATE("tensors are viewed in place", Tensor, Eigen::Tensor<float, 3>,
+                   Eigen::Tensor<float, 3, Eigen::RowMajor>) {
   Tensor tensor(2, 3, 4);
   CHECK(ff::view(tensor).shape() == ff::Dims{2, 3, 4});
   CHECK(&ff::view(tensor)(1, 1, 2) == &tensor(1, 1, 2));
@@ -102,8 +104,10 @@ TEST_CASE("as_eigen shares the elements") {
 
 TEST_CASE("as_eigen refuses what a TensorMap cannot express") {
   float data[6] = {};
-  CHECK_THROWS_WITH_AS(ff::as_eigen<1>(ff::View<float>(data, {2, 3})), "as_eigen expected rank 1, but the shape is (2, 3)", ff::Error);
-  CHECK_THROWS_WITH_AS(ff::as_eigen<2>(ff::View<float>(data, {2, 3}, {1, 2})), doctest::Contains("has strides (1, 2)"), ff::Error);
+  CHECK_THROWS_WITH_AS(ff::as_eigen<1>(ff::View<float>(data, {2, 3})),
+                       "as_eigen expected rank 1, but the shape is (2, 3)", ff::Error);
+  CHECK_THROWS_WITH_AS(ff::as_eigen<2>(ff::View<float>(data, {2, 3}, {1, 2})),
+                       doctest::Contains("has strides (1, 2)"), ff::Error);
 }
 
 }  // namespace

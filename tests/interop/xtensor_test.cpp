@@ -41,7 +41,8 @@ bool aliases(Expression&& expression) {
   const auto view = ff::view(std::forward<Expression>(expression));
   bool same = view.shape() == ff::Dims(expression.shape());
   for (int row = 0; row < view.extent(0); ++row) {
-    for (int column = 0; column < view.extent(1); ++column) same &= &view(row, column) == &expression(row, column);
+    for (int column = 0; column < view.extent(1); ++column)
+      same &= &view(row, column) == &expression(row, column);
   }
   return same;
 }

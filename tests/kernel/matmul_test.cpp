@@ -58,7 +58,8 @@ struct Matrix {
     const std::array<std::int64_t, 2> strides[] = {
         {columns, 1}, {1, rows}, {columns + 3, 1}, {2 * columns + 1, 2}, {columns, 1}};
     const auto [down, across] = strides[static_cast<int>(order)];
-    values = random_values<T>(rows * columns == 0 ? 0 : (rows - 1) * down + (columns - 1) * across + 1, exact);
+    values =
+        random_values<T>(rows * columns == 0 ? 0 : (rows - 1) * down + (columns - 1) * across + 1, exact);
     view = {values.data(), down, across};
     if (order == Order::Reversed && !values.empty()) view = {&values.back(), -down, -across};
   }
@@ -80,7 +81,8 @@ std::vector<T> by_plain_loops(Size size, Strided<const T> a, Strided<const T> b)
   for (std::int64_t row = 0; row < size.rows; ++row) {
     for (std::int64_t column = 0; column < size.columns; ++column) {
       std::int64_t sum = 0;
-      for (std::int64_t k = 0; k < size.depth; ++k) sum += static_cast<std::int64_t>(a(row, k) * b(k, column));
+      for (std::int64_t k = 0; k < size.depth; ++k)
+        sum += static_cast<std::int64_t>(a(row, k) * b(k, column));
       out.push_back(static_cast<T>(sum));
     }
   }
@@ -100,7 +102,8 @@ void check_fixed() {
   const Matrix<T> a(M, K, Order::Rows);
   const Matrix<T> b(K, N, Order::Rows);
   std::vector<T> out(std::size_t{M} * N, T{99});
-  ff::detail::MatMulOp::run_fixed<T, ff::Shape<M, K>, ff::Shape<K, N>>(a.values.data(), b.values.data(), out.data());
+  ff::detail::MatMulOp::run_fixed<T, ff::Shape<M, K>, ff::Shape<K, N>>(a.values.data(), b.values.data(),
+                                                                       out.data());
   CHECK(out == by_plain_loops({M, K, N}, a.view, b.view));
 }
 
@@ -155,7 +158,8 @@ TEST_CASE("an infinity in matmul reaches only its own row, and stays one") {
 }
 
 TEST_CASE("matmul's bits do not depend on the number of threads") {
-  for (const Size size : {Size{131, 530, 203}, {2003, 700, 1}, {1, 700, 2003}, {8, 700, 1003}, {1001, 300, 10}}) {
+  for (const Size size :
+       {Size{131, 530, 203}, {2003, 700, 1}, {1, 700, 2003}, {8, 700, 1003}, {1001, 300, 10}}) {
     for (const Order order : {Order::Rows, Order::Columns}) {
       const Matrix<float> a(size.rows, size.depth, order, false);
       const Matrix<float> b(size.depth, size.columns, order, false);

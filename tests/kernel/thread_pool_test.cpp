@@ -42,7 +42,8 @@ std::vector<T> sample(Draw draw = {}, T low = 0, T high = 0) {
   std::vector<T> out(static_cast<std::size_t>(draw.count));
   const detail::RawView bounds[] = {ff::view<>(&low), ff::view<>(&high)};
   const ff::Dims parameters[] = {{draw.count}, {draw.seed}, {draw.seed2}};
-  const detail::Fault fault = Op::template run<T>({bounds, ff::view(out), parameters, draw.number, draw.workers});
+  const detail::Fault fault =
+      Op::template run<T>({bounds, ff::view(out), parameters, draw.number, draw.workers});
   if (fault != nullptr) throw ff::Error(ff::Code::InvalidArgument, fault);
   return out;
 }
@@ -95,7 +96,9 @@ TEST_CASE("every thread of a pool takes part, the caller too, even after a rest"
 TEST_CASE("a pool serves concurrent and nested loops") {
   ff::ThreadPool pool(3);
   std::atomic<int> sound = 0;
-  const auto inner_loop = [&](std::int64_t i) { sound += runs_each_task_once(pool, 2 + static_cast<int>(i)); };
+  const auto inner_loop = [&](std::int64_t i) {
+    sound += runs_each_task_once(pool, 2 + static_cast<int>(i));
+  };
   std::vector<std::thread> callers(4);
   for (std::thread& caller : callers) {
     caller = std::thread([&] {
@@ -167,7 +170,8 @@ TEST_CASE("random integers are uniform over any range") {
   // Over three quarters of int64, a plain remainder would put half of the values in the lowest third.
   constexpr std::int64_t quarter = std::int64_t{1} << 62;
   const auto wide = sample<Op, std::int64_t>({.count = 30'000}, -2 * quarter, quarter);
-  CHECK(std::abs(std::count_if(wide.begin(), wide.end(), [](auto x) { return x < -quarter; }) - 10'000) < 400);
+  CHECK(std::abs(std::count_if(wide.begin(), wide.end(), [](auto x) { return x < -quarter; }) - 10'000) <
+        400);
 
   CHECK_THROWS_WITH((sample<Op, std::int32_t>({}, 3, 3)), "minval must be less than maxval");
 }

@@ -79,7 +79,8 @@ static_assert(is_unranked(ff::matmul(unranked, floats<3, 4>)));
 
 Offsets offsets_of(const Dims& shape, const detail::Layout& layout) {
   Offsets offsets;
-  detail::for_each_offset(shape, layout.strides, [&](std::int64_t at) { offsets.push_back(layout.offset + at); });
+  detail::for_each_offset(shape, layout.strides,
+                          [&](std::int64_t at) { offsets.push_back(layout.offset + at); });
   return offsets;
 }
 
@@ -88,7 +89,8 @@ Offsets by_pythons_rules(const Slice& slice, std::int64_t extent) {
   const bool forward = slice.step > 0;
   const auto from_front = [&](std::int64_t bound) { return bound < 0 ? bound + extent : bound; };
   std::int64_t i = forward ? 0 : extent - 1;
-  if (slice.start) i = forward ? std::max(from_front(*slice.start), i) : std::min(from_front(*slice.start), i);
+  if (slice.start)
+    i = forward ? std::max(from_front(*slice.start), i) : std::min(from_front(*slice.start), i);
   Offsets taken;
   for (; i >= 0 && i < extent; i += slice.step) {
     if (slice.stop && (forward ? i >= from_front(*slice.stop) : i <= from_front(*slice.stop))) break;
@@ -153,7 +155,8 @@ TEST_CASE("indices of every kind combine") {
 
 TEST_CASE("reshape keeps the order of elements whenever it can do without a copy") {
   const Dims shapes[] = {{24}, {4, 6}, {6, 4}, {2, 3, 4}, {2, 1, 12}, {3, 2, 2, 2}, {1, 8, 3, 1}, {2, 2, 6}};
-  const Dims layouts[] = {{12, 4, 1}, {24, 8, 2}, {-12, -4, -1}, {40, 4, 1}, {15, 5, 1}, {1, 2, 6}, {0, 0, 1}};
+  const Dims layouts[] = {{12, 4, 1}, {24, 8, 2}, {-12, -4, -1}, {40, 4, 1},
+                          {15, 5, 1}, {1, 2, 6},  {0, 0, 1}};
   const Dims from[] = {{2, 3, 4}};
   int views = 0;
   for (const Dims& strides : layouts) {
@@ -249,12 +252,14 @@ TEST_CASE("matmul with empty or mismatched operands") {
   CHECK(product(Matrix(Dims{2, 0}), Matrix(Dims{0, 3})) == Matrix(Dims{2, 3}));
   CHECK(product(Matrix(Dims{0, 2}), Matrix(Dims{2, 3})).shape() == Dims{0, 3});
   CHECK_THROWS_WITH_AS(product(Matrix(Dims{2, 3}), Matrix(Dims{2, 3})),
-                       doctest::Contains("MatMul: the inner extents differ: got (2, 3) and (2, 3)"), ff::Error);
+                       doctest::Contains("MatMul: the inner extents differ: got (2, 3) and (2, 3)"),
+                       ff::Error);
 }
 
 TEST_CASE("an index out of range is an error, not a stray read") {
   constexpr auto third = ff::fuse([](auto x) { return x(2); });
-  CHECK_THROWS_WITH_AS(third(Vector{1, 2}), doctest::Contains("an index is out of range: got (2,)"), ff::Error);
+  CHECK_THROWS_WITH_AS(third(Vector{1, 2}), doctest::Contains("an index is out of range: got (2,)"),
+                       ff::Error);
 }
 
 TEST_CASE("shape rules say what is wrong") {
@@ -281,7 +286,8 @@ TEST_CASE("shape rules say what is wrong") {
   CHECK(problem<SplitOp>({{5}}, {{0}, {2}}) == "the axis does not divide into equal parts");
   CHECK(problem<OneHotOp>({{5}, {}, {}}, {{-1}, {0}}) == "the depth must be at least 0");
   CHECK(problem<BatchMatMulV2Op>({{2, 1, 1}, {3, 1, 1}}, {{0}, {0}}) == "the batch axes do not broadcast");
-  CHECK(problem<StridedSliceOp>({{5}}, {{0}, {1}, {0}, {0}, {0}, {0}, {0}, {0}}) == "a slice's step must not be 0");
+  CHECK(problem<StridedSliceOp>({{5}}, {{0}, {1}, {0}, {0}, {0}, {0}, {0}, {0}}) ==
+        "a slice's step must not be 0");
 
   const std::vector<support::Typed<float, Shape<2>>> none;
   CHECK_THROWS_WITH(ff::concat(none, 0), "concat needs at least one tensor");

@@ -45,8 +45,9 @@ template <class T>
 // Each fuses an expression of `x` and `y`, and applies it to the variables `xs` and `ys`.
 #define CHECK_OP(expression, ...) \
   CHECK(same(ff::fuse([](auto x, [[maybe_unused]] auto y) { return expression; })(xs, ys), __VA_ARGS__))
-#define CHECK_FAULT(expression, text)                                                     \
-  CHECK_THROWS_WITH_AS(ff::fuse([](auto x, [[maybe_unused]] auto y) { return expression; })(xs, ys), doctest::Contains(text), ff::Error)
+#define CHECK_FAULT(expression, text)                                                                \
+  CHECK_THROWS_WITH_AS(ff::fuse([](auto x, [[maybe_unused]] auto y) { return expression; })(xs, ys), \
+                       doctest::Contains(text), ff::Error)
 
 TEST_CASE("real arithmetic") {
   const Floats xs{7, -7, 1, 0};
@@ -120,7 +121,8 @@ TEST_CASE("comparisons and selection") {
 
 TEST_CASE("where broadcasts all three operands") {
   const ff::Array<bool, Shape<2, 1>> condition{{true}, {false}};
-  const auto chosen = ff::fuse([](auto c, auto x, auto y) { return where(c, x, y); })(condition, Ints{1, 2}, 9);
+  const auto chosen =
+      ff::fuse([](auto c, auto x, auto y) { return where(c, x, y); })(condition, Ints{1, 2}, 9);
   CHECK((chosen == ff::Array<int, Shape<2, 2>>{{1, 2}, {9, 9}}));
 }
 
@@ -204,7 +206,8 @@ TEST_CASE("activations") {
   CHECK_NEAR(softsign(x), x / (1 + std::abs(x)));
   CHECK_NEAR(silu(x), x / (1 + std::exp(-x)));
   CHECK_NEAR(gelu(x), x * std::erfc(-x / std::sqrt(2)) / 2);
-  CHECK_NEAR(gelu(x, ff::nn::approximate), x * (1 + std::tanh(0.797884560802865 * (x + 0.044715 * x * x * x))) / 2);
+  CHECK_NEAR(gelu(x, ff::nn::approximate),
+             x * (1 + std::tanh(0.797884560802865 * (x + 0.044715 * x * x * x))) / 2);
 }
 
 constexpr auto curves = ff::fuse([](auto x) { return std::tuple{sigmoid(x), tanh(x), exp(x)}; });
@@ -218,7 +221,8 @@ TEST_CASE("sigmoid keeps NaN and saturates, and tanh stays in its range") {
   Floats dense(ff::Dims{600'000});
   for (int i = 0; i < 300'000; ++i) dense(2 * i + 1) = -(dense(2 * i) = 7 + 1e-5f * static_cast<float>(i));
   const Floats tanhs = std::get<1>(curves(dense));
-  CHECK(std::all_of(tanhs.begin(), tanhs.end(), [](float t) { return std::abs(t) <= 1 && std::abs(t) > 0.99999f; }));
+  CHECK(std::all_of(tanhs.begin(), tanhs.end(),
+                    [](float t) { return std::abs(t) <= 1 && std::abs(t) > 0.99999f; }));
 }
 
 TEST_CASE("a result has the same bits wherever it falls") {
@@ -243,7 +247,8 @@ TEST_CASE("maximum, minimum and relu keep a NaN at its position, in either opera
       Floats xs(ff::Dims{length});
       std::fill(xs.begin(), xs.end(), 1);
       xs(position) = qnan;
-      std::apply([&](const auto&... results) { wrong += (!same(results, xs) + ...); }, extremes(xs, Floats(xs.shape())));
+      std::apply([&](const auto&... results) { wrong += (!same(results, xs) + ...); },
+                 extremes(xs, Floats(xs.shape())));
     }
   }
   CHECK(wrong == 0);

@@ -85,8 +85,8 @@ std::vector<std::vector<T>> groups_of(const ff::Array<T>& x, const Dims& folded)
 template <class T, std::int64_t... Axes>
 void check_folds() {
   constexpr auto folds = ff::fuse([](auto x) {
-    return std::tuple{reduce_sum(x, axes<Axes...>), reduce_mean(x, axes<Axes...>), reduce_max(x, axes<Axes...>),
-                      reduce_min(x, axes<Axes...>, keepdims)};
+    return std::tuple{reduce_sum(x, axes<Axes...>), reduce_mean(x, axes<Axes...>),
+                      reduce_max(x, axes<Axes...>), reduce_min(x, axes<Axes...>, keepdims)};
   });
   for (const Dims& shape : {Dims{2, 3, 4}, {1, 1, 1}, {5, 67, 3}, {19, 2, 131}, {70, 33, 1}}) {
     INFO("shape ", shape, ", axes ", Dims{Axes...});
@@ -151,7 +151,8 @@ TEST_CASE("every way to give axes means the same") {
                       reduce_prod(x, axes<>)};
   })(Matrix<float>{{1, 2, 3}, {4, 5, 6}});
   const Vector<float> expected{4, 10, 18};
-  CHECK((tag == expected && integer == expected && braces == expected && list == expected && flag == expected));
+  CHECK(
+      (tag == expected && integer == expected && braces == expected && list == expected && flag == expected));
   CHECK(kept == Matrix<float>{{4, 10, 18}});
   CHECK(none == Matrix<float>{{1, 2, 3}, {4, 5, 6}});
 }
@@ -186,7 +187,8 @@ TEST_CASE("reducing nothing gives the identity") {
   const auto [greatest, least] = extremes(Vector<float>());
   CHECK(greatest.item() == -infinity);
   CHECK(least.item() == infinity);
-  CHECK_THROWS_WITH_AS(positions(Vector<float>()), doctest::Contains("the axis to search is empty"), ff::Error);
+  CHECK_THROWS_WITH_AS(positions(Vector<float>()), doctest::Contains("the axis to search is empty"),
+                       ff::Error);
 }
 
 TEST_CASE("an integer mean truncates and does not overflow") {

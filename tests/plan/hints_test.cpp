@@ -59,7 +59,8 @@ TEST_CASE_FIXTURE(NewGraph, "a layer is one typed expression, and tiles once its
   for (const char* when : {"before a call", "after one"}) {
     CAPTURE(when);
     CHECK(compiled.kernel_count() == 1);
-    check_mentions(compiled.explain(), {typed, "mul (Mul), sum (AddV2), Tanh (Tanh)", "read w: float32 (3,)"});
+    check_mentions(compiled.explain(),
+                   {typed, "mul (Mul), sum (AddV2), Tanh (Tanh)", "read w: float32 (3,)"});
     CHECK(occurrences(compiled.explain(), "tiles") == 0);
     CHECK(tiled.kernel_count() == 1);
     check_mentions(tiled.explain(), {"tiles of 3 pieces"});

@@ -157,7 +157,9 @@ TEST_CASE_FIXTURE(NewGraph, "a parameter may be fed") {
   const ff::AnyTensor axes = y.op().inputs()[1];
   const ff::Array<float, Shape<2, 2>> data{{1, 2}, {3, 4}};
   ff::Session session;
-  const auto along = [&](int axis) { return flat(session.run(y, {{grid, data}, {axes, std::vector{axis}}})); };
+  const auto along = [&](int axis) {
+    return flat(session.run(y, {{grid, data}, {axes, std::vector{axis}}}));
+  };
   CHECK(along(1) == Floats{3, 7});
   CHECK(along(0) == Floats{4, 6});
   check_error(Code::InvalidArgument, {"'y' (Sum)", "[2]"}, [&] { along(2); });

@@ -108,7 +108,8 @@ TEST_CASE_FIXTURE(NewGraph, "an edge from one variable's write does not order re
   const Scalar u_step = u.assign_add(1);
   const Scalar v_step = v.assign_add(10);
   const auto sum = [&] { return u + v; };
-  CHECK(first_run({after(u_step, sum), after(v_step, sum), after(u_step + v_step, sum)}) == Floats{12, 21, 22});
+  CHECK(first_run({after(u_step, sum), after(v_step, sum), after(u_step + v_step, sum)}) ==
+        Floats{12, 21, 22});
 }
 
 TEST_CASE_FIXTURE(NewGraph, "unordered writes all apply, in creation order") {
@@ -195,7 +196,8 @@ TEST_CASE_FIXTURE(NewGraph, "a write does not broadcast or change the shape") {
   ff::Session session;
   session.run(v.initializer());
   for (const auto& write : {v.assign(x), v.assign_add(x)}) {
-    check_error(Code::InvalidArgument, {"Assign", "(2,)", "(1,)"}, [&] { session.run(write, {{x, Floats{1}}}); });
+    check_error(Code::InvalidArgument, {"Assign", "(2,)", "(1,)"},
+                [&] { session.run(write, {{x, Floats{1}}}); });
   }
   CHECK(flat(session.run(v)) == Floats{1, 2});
 }

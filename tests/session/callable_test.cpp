@@ -48,7 +48,8 @@ TEST_CASE_FIXTURE(TwoVectors, "a callable takes arguments of any shape that fits
 
   const Floats interleaved{1, 3, 2, 4};
   using Strided = ff::View<const float, Shape<dyn>>;
-  CHECK(flat(diamond(Strided(&interleaved[0], {2}, {2}), Strided(&interleaved[3], {2}, {-2}))) == Floats{9, 11});
+  CHECK(flat(diamond(Strided(&interleaved[0], {2}, {2}), Strided(&interleaved[3], {2}, {-2}))) ==
+        Floats{9, 11});
   check_error(Code::InvalidArgument, {"(2,)", "(3,)"}, [&] { diamond(Floats(2), Floats(3)); });
   CHECK(flat(diamond(Floats{5}, Floats{3})) == Floats{23});
 }
@@ -154,7 +155,8 @@ TEST_CASE_FIXTURE(NewGraph, "a warm into allocates nothing") {
   CHECK(elsewhere(63, 63) == 2);
   CHECK(allocations(session.make_callable(ff::softmax(ff::matmul(x, x)), std::tuple{x})) == 0);
   CHECK(elsewhere(63, 63) == 1.f / 64);
-  CHECK(allocations(session.make_callable(std::tuple{x + calls, calls.assign_add(1).op()}, std::tuple{x})) == 0);
+  CHECK(allocations(session.make_callable(std::tuple{x + calls, calls.assign_add(1).op()}, std::tuple{x})) ==
+        0);
   CHECK(elsewhere(63, 63) == 3);
 }
 
@@ -181,7 +183,8 @@ TEST_CASE_FIXTURE(NewGraph, "explain has static shapes before a call, and real o
   const auto layer = ff::Session().make_callable(
       ff::matmul(ff::matmul(x, x, {.name = "inner"}), x, {.name = "outer"}), std::tuple{x});
   CHECK(layer.kernel_count() == 2);
-  check_mentions(layer.explain(), {"inner (MatMul)", "feed x: float32 (?, ?)", "result outer: float32 (?, ?)"});
+  check_mentions(layer.explain(),
+                 {"inner (MatMul)", "feed x: float32 (?, ?)", "result outer: float32 (?, ?)"});
   layer(ff::Array<float, Shape<dyn, dyn>>(Dims{8, 8}));
   CHECK(layer.kernel_count() == 2);
   check_mentions(layer.explain(), {"feed x: float32 (8, 8)", "temporaries: 1, in 256 bytes"});
@@ -209,7 +212,7 @@ TEST_CASE_FIXTURE(TwoVectors, "threads may share a session and a callable") {
     }
   };
   std::array<std::thread, 4> threads;
-  for (int id = 0; std::thread& thread : threads) thread = std::thread(work, ++id);
+  for (int id = 0; std::thread & thread : threads) thread = std::thread(work, ++id);
   for (std::thread& thread : threads) thread.join();
   CHECK(wrong == 0);
   CHECK(flat(session.run(pair)) == Floats{4 * rounds, 8 * rounds});
@@ -217,8 +220,8 @@ TEST_CASE_FIXTURE(TwoVectors, "threads may share a session and a callable") {
 
 TEST_CASE_FIXTURE(NewGraph, "the bits do not depend on the number of threads") {
   const Matrix x = ff::placeholder<float, Shape<dyn, dyn>>();
-  const std::vector<ff::AnyTensor> fetches{ff::softmax(x), ff::reduce_sum(x * x), ff::reduce_sum(x, ff::axes<0>),
-                                           ff::matmul(ff::transpose(x), x),
+  const std::vector<ff::AnyTensor> fetches{ff::softmax(x), ff::reduce_sum(x * x),
+                                           ff::reduce_sum(x, ff::axes<0>), ff::matmul(ff::transpose(x), x),
                                            ff::random_normal<float, Shape<300'001>>({.seed = 1})};
   ff::Array<float> data(Dims{1501, 203});
   for (int i = 0; float& element : data) element = std::sin(static_cast<float>(++i));

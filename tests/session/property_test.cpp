@@ -65,7 +65,8 @@ Reference folded(const Reference& values, const Extents& axes, double first, dou
   Extents shape(values.shape().begin(), values.shape().end());
   for (const std::size_t axis : axes) shape[axis] = 1;
   if (values.size() == 0) return Reference(shape, first);
-  return reshaped(xt::reduce(xt::make_xreducer_functor(op, xt::const_value<double>(first)), values, axes), shape);
+  return reshaped(xt::reduce(xt::make_xreducer_functor(op, xt::const_value<double>(first)), values, axes),
+                  shape);
 }
 
 double plus(double x, double y) { return x + y; }
@@ -123,7 +124,8 @@ class RandomGraph : support::NewGraph {
   int below(std::size_t count) { return static_cast<int>(random_() % count); }
 
   std::int64_t any_extent() {
-    constexpr std::int64_t extents[] = {1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 10, 16, 17, 33, 64, 67, 130, 257, 1031, 4099, 20'011};
+    constexpr std::int64_t extents[] = {1,  1,  2,  2,  3,  3,   4,   5,    7,    8,     10,
+                                        16, 17, 33, 64, 67, 130, 257, 1031, 4099, 20'011};
     return below(40) == 0 ? 0 : extents[below(std::size(extents))];
   }
 
@@ -165,7 +167,8 @@ class RandomGraph : support::NewGraph {
     // Clamping keeps every product, and every sum of them, within float32's integers.
     constexpr double limit = 16;
     if (largest(expected) <= limit) return values_.back();
-    const Reference clamped = combined(expected, limit, [](double x, double y) { return std::clamp(x, -y, y); });
+    const Reference clamped =
+        combined(expected, limit, [](double x, double y) { return std::clamp(x, -y, y); });
     return add(ff::minimum(ff::maximum(tensor, -limit), limit), clamped, values_.back().error);
   }
 
@@ -209,7 +212,8 @@ class RandomGraph : support::NewGraph {
         add(x * 2 - y, combined(combined(xs, xs, plus), ys, minus), 2 * error);
         break;
       default:
-        add(tanh(x) * y, combined(xs, ys, [](double p, double q) { return std::tanh(p) * q; }), product_error);
+        add(tanh(x) * y, combined(xs, ys, [](double p, double q) { return std::tanh(p) * q; }),
+            product_error);
     }
   }
 
@@ -233,7 +237,8 @@ class RandomGraph : support::NewGraph {
     const double sum_error = 32 * count * (a.error + 16 * count * rounding);
     const int choice = below(count > 0 ? 3 : 2);
     const Reference terms = choice == 1 ? combined(a.expected, a.expected, times) : a.expected;
-    const Reference expected = choice == 2 ? folded(terms, axes, -HUGE_VAL, greater) : folded(terms, axes, 0, plus);
+    const Reference expected =
+        choice == 2 ? folded(terms, axes, -HUGE_VAL, greater) : folded(terms, axes, 0, plus);
     const Tensor operand = choice == 1 ? Tensor(a.tensor * a.tensor) : a.tensor;
     const Value total = add(choice == 2 ? Tensor(ff::reduce_max(operand, axes, keeps))
                                         : Tensor(ff::reduce_sum(operand, axes, keeps)),
@@ -259,8 +264,8 @@ class RandomGraph : support::NewGraph {
     const ff::Slice slice{step > 0 ? low : high, step > 0 ? high + 1 : low, step};
     xt::xstrided_slice_vector slices(a.expected.dimension(), xt::all());
     slices[axis] = xt::range(*slice.start, *slice.stop, step);
-    add(last ? Tensor(a.tensor(ff::ellipsis, slice)) : Tensor(a.tensor(slice)), xt::strided_view(a.expected, slices),
-        a.error);
+    add(last ? Tensor(a.tensor(ff::ellipsis, slice)) : Tensor(a.tensor(slice)),
+        xt::strided_view(a.expected, slices), a.error);
   }
 
   /// Merges two neighbouring axes, or splits one.

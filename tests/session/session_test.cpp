@@ -64,7 +64,8 @@ TEST_CASE_FIXTURE(Affine, "feeds are checked, even those that are not used") {
   check_error(Code::InvalidArgument, {"'p'", "(1, 3)"}, [&] { session.run(k, {{p, wide}}); });
   check_error(Code::InvalidArgument, {"float32", "float64"},
               [&] { session.run(y, {{p, ff::Array<double>(Dims{1, 2})}}); });
-  check_error(Code::InvalidArgument, {"'k:0'", "more than once"}, [&] { session.run(k, {{k, 1}, {"k:0", 2}}); });
+  check_error(Code::InvalidArgument, {"'k:0'", "more than once"},
+              [&] { session.run(k, {{k, 1}, {"k:0", 2}}); });
   CHECK(session.run(y, {{p, ff::Array<float>(Dims{0, 2})}}).shape() == Dims{0, 2});
   CHECK(flat(session.run(y, {{p, {{1, 2}}}})) == Floats{3, 5});
 }
@@ -89,12 +90,14 @@ TEST_CASE_FIXTURE(NewGraph, "a literal feed must keep its value and its kind") {
   const auto count = ff::placeholder<int, Shape<>>({.name = "count"});
   ff::Session session;
   CHECK(session.run(count, {{count, std::int64_t{7}}}).item() == 7);
-  check_error(Code::InvalidArgument, {"count"}, [&] { session.run(count, {{count, std::int64_t{1} << 40}}); });
+  check_error(Code::InvalidArgument, {"count"},
+              [&] { session.run(count, {{count, std::int64_t{1} << 40}}); });
   check_error(Code::InvalidArgument, {"count"}, [&] { session.run(count, {{count, 1.7}}); });
 }
 
 TEST_CASE_FIXTURE(NewGraph, "an operation runs and gives no value") {
-  const auto product = ff::matmul(ff::constant({{1.f, 2.f}}), ff::constant({{1.f}, {3.f}}), {.name = "matmul_1"});
+  const auto product =
+      ff::matmul(ff::constant({{1.f, 2.f}}), ff::constant({{1.f}, {3.f}}), {.name = "matmul_1"});
   ff::Session session;
   CHECK_FALSE(session.run(product.op()).has_value());
   CHECK_FALSE(session.run("matmul_1").has_value());
@@ -113,7 +116,8 @@ TEST_CASE_FIXTURE(NewGraph, "values come in the structure of the fetches") {
   ff::Session session;
 
   SUBCASE("a tuple") {
-    const auto [first, nothing, nested] = session.run(std::tuple{product, sum.op(), std::tie(sum, total, sum)}, feeds);
+    const auto [first, nothing, nested] =
+        session.run(std::tuple{product, sum.op(), std::tie(sum, total, sum)}, feeds);
     CHECK(first.item() == 15);
     CHECK_FALSE(nothing.has_value());
     CHECK(std::get<0>(nested).item() == 8);
@@ -125,7 +129,8 @@ TEST_CASE_FIXTURE(NewGraph, "values come in the structure of the fetches") {
         session.run(std::vector<ff::Tensor<float, Shape<>>>{product, sum, total}, feeds);
     REQUIRE(values.size() == 3);
     CHECK(Floats{values[0].item(), values[1].item(), values[2].item()} == Floats{15, 8, 23});
-    CHECK(flat<float>(session.run(std::vector<std::string>{"product", "product:0"}, feeds).at(1)) == Floats{15});
+    CHECK(flat<float>(session.run(std::vector<std::string>{"product", "product:0"}, feeds).at(1)) ==
+          Floats{15});
   }
   SUBCASE("braces") {
     const std::vector<ff::AnyArray> values = session.run({total, sum.op(), "product:0"}, feeds);

@@ -17,7 +17,9 @@ struct Typed {
   using shape_type = S;
   using builder_type = TypedBuilder;
 
-  constexpr auto operator()(const auto&... indices) const { return fuseflow::detail::index(*this, indices...); }
+  constexpr auto operator()(const auto&... indices) const {
+    return fuseflow::detail::index(*this, indices...);
+  }
 };
 
 struct TypedBuilder {

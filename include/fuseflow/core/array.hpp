@@ -87,7 +87,8 @@ class Array {
     if (source.is_contiguous()) {
       if (size() != 0) std::memcpy(next, source.data(), buffer_.size());
     } else {
-      detail::for_each_offset(shape(), source.strides(), [&](std::int64_t at) { *next++ = source.data()[at]; });
+      detail::for_each_offset(shape(), source.strides(),
+                              [&](std::int64_t at) { *next++ = source.data()[at]; });
     }
   }
 
@@ -133,7 +134,8 @@ class Array {
 
   /// The only element.
   T item() const {
-    if (size() != 1) detail::fail(Code::InvalidArgument, "item needs one element, but the shape is ", shape());
+    if (size() != 1)
+      detail::fail(Code::InvalidArgument, "item needs one element, but the shape is ", shape());
     return *data();
   }
 
@@ -158,7 +160,8 @@ class Array {
   detail::Buffer release() noexcept { return std::move(buffer_); }
 
   static Dims without_dyn(Dims shape) {
-    for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = detail::greater_of<std::int64_t>(shape[axis], 0);
+    for (int axis = 0; axis < shape.rank(); ++axis)
+      shape[axis] = detail::greater_of<std::int64_t>(shape[axis], 0);
     return shape;
   }
 
@@ -194,7 +197,8 @@ class AnyArray {
       : dtype_(dtype), shape_(detail::checked_shape<AnyShape>(shape)), buffer_(dtype, shape) {}
 
   template <class T, class S>
-  AnyArray(Array<T, S> array) noexcept : dtype_(dtype_of<T>), shape_(array.shape()), buffer_(array.release()) {}
+  AnyArray(Array<T, S> array) noexcept
+      : dtype_(dtype_of<T>), shape_(array.shape()), buffer_(array.release()) {}
 
   AnyArray(const AnyArray& other) : dtype_(other.dtype_), shape_(other.shape_) {
     if (!other.has_value()) return;
@@ -234,7 +238,8 @@ class AnyArray {
  private:
   template <class T>
   T* checked_data() const {
-    if (!has_value()) detail::fail(Code::InvalidArgument, "expected ", dtype_of<T>, ", but there is no value");
+    if (!has_value())
+      detail::fail(Code::InvalidArgument, "expected ", dtype_of<T>, ", but there is no value");
     if (dtype_ != dtype_of<T>) {
       detail::fail(Code::InvalidArgument, "expected ", dtype_of<T>, ", but the array holds ", dtype_);
     }

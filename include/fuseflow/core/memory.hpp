@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "fuseflow/core/dtype.hpp"
 #include "fuseflow/core/dims.hpp"
+#include "fuseflow/core/dtype.hpp"
 
 namespace fuseflow::detail {
 
@@ -105,7 +105,8 @@ class Arena {
   template <class T>
   std::span<T> make(std::size_t count) {
     static_assert(std::is_trivially_destructible_v<T>);
-    T* objects = static_cast<T*>(allocate(count * sizeof(T), alignof(T)));  // NOLINT(bugprone-sizeof-expression)
+    T* objects =
+        static_cast<T*>(allocate(count * sizeof(T), alignof(T)));  // NOLINT(bugprone-sizeof-expression)
     for (std::size_t i = 0; i < count; ++i) new (objects + i) T();
     return {objects, count};
   }

@@ -206,7 +206,10 @@ struct RawView {
   RawView() = default;
 
   RawView(DType type, const void* first, const Dims& extents, const Dims& steps)
-      : dtype(type), data(static_cast<std::byte*>(const_cast<void*>(first))), shape(extents), strides(steps) {}
+      : dtype(type),
+        data(static_cast<std::byte*>(const_cast<void*>(first))),
+        shape(extents),
+        strides(steps) {}
 
   template <class T, class S>
   RawView(const View<T, S>& typed) : RawView(dtype_of<T>, typed.data(), typed.shape(), typed.strides()) {}

@@ -32,16 +32,20 @@ struct TensorElement<X> {
 
 template <class Literal, class... Candidates>
 struct FirstAdopted {
-  using type = std::conditional_t<Element<Literal>, Literal, std::conditional_t<Real<Literal>, double, std::int64_t>>;
+  using type =
+      std::conditional_t<Element<Literal>, Literal, std::conditional_t<Real<Literal>, double, std::int64_t>>;
 };
 
 template <class Literal, class First, class... Rest>
 struct FirstAdopted<Literal, First, Rest...>
-    : std::conditional_t<Element<First> && Adopts<Literal, First>, std::type_identity<First>, FirstAdopted<Literal, Rest...>> {};
+    : std::conditional_t<Element<First> && Adopts<Literal, First>, std::type_identity<First>,
+                         FirstAdopted<Literal, Rest...>> {};
 
-/// A scalar takes the dtype of the first tensor that keeps its kind, or failing that of the first real scalar.
+/// A scalar takes the dtype of the first tensor that keeps its kind, or failing that of the first real
+/// scalar.
 template <class Literal, class... Arguments>
-using AdoptedType = typename FirstAdopted<Literal, typename TensorElement<Arguments>::type..., std::conditional_t<Real<Arguments>, Arguments, void>...>::type;
+using AdoptedType = typename FirstAdopted<Literal, typename TensorElement<Arguments>::type...,
+                                          std::conditional_t<Real<Arguments>, Arguments, void>...>::type;
 
 /// An argument for the length of a call.
 template <class X, class... Arguments>

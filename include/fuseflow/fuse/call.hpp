@@ -21,7 +21,8 @@ struct Dense {
         bytes((S::rank == 0 ? 1 : count) * static_cast<std::int64_t>(sizeof(T))) {}
 
   FUSEFLOW_INLINE bool is_apart_from(Dense other) const {
-    return static_cast<std::uint64_t>(distance(data, other.data) + other.bytes - 1) >= static_cast<std::uint64_t>(bytes + other.bytes - 1);
+    return static_cast<std::uint64_t>(distance(data, other.data) + other.bytes - 1) >=
+           static_cast<std::uint64_t>(bytes + other.bytes - 1);
   }
 
   std::byte* data;
@@ -50,7 +51,8 @@ class Caller {
 
   static constexpr bool fits_lines = [] {
     bool fits = Compiled::is_one_map;
-    for (const TapeStep& step : Source::recording.steps) fits &= step.shape->rank() == 0 || step.shape->rank() == 1;
+    for (const TapeStep& step : Source::recording.steps)
+      fits &= step.shape->rank() == 0 || step.shape->rank() == 1;
     return fits;
   }();
 
@@ -70,11 +72,15 @@ class Caller {
 
  public:
   template <class... Outputs, class... Inputs>
-  FUSEFLOW_INLINE static Result into(Workers workers, const std::tuple<Outputs...>& outputs, const Inputs&... inputs) {
+  FUSEFLOW_INLINE static Result into(Workers workers, const std::tuple<Outputs...>& outputs,
+                                     const Inputs&... inputs) {
     if constexpr (may_be_flat) {
-      if (try_flat(workers, outputs, std::index_sequence_for<Outputs...>{}, std::index_sequence_for<Inputs...>{}, inputs...)) return {};
+      if (try_flat(workers, outputs, std::index_sequence_for<Outputs...>{},
+                   std::index_sequence_for<Inputs...>{}, inputs...))
+        return {};
     }
-    return std::apply([&](const auto&... views) { return schedule_into(workers, views..., inputs...); }, outputs);
+    return std::apply([&](const auto&... views) { return schedule_into(workers, views..., inputs...); },
+                      outputs);
   }
 
   template <class... Inputs>
@@ -106,8 +112,10 @@ class Caller {
   }
 
   template <std::size_t... Number>
-  static auto allocate_results(Invocation& call, Workers workers, std::index_sequence<Number...> /*numbers*/) {
-    std::tuple<Array<dtype_t<ResultAt<Number>>, shape_t<ResultAt<Number>>>...> arrays{{Uninitialized{}, call.result_shape(Number)}...};
+  static auto allocate_results(Invocation& call, Workers workers,
+                               std::index_sequence<Number...> /*numbers*/) {
+    std::tuple<Array<dtype_t<ResultAt<Number>>, shape_t<ResultAt<Number>>>...> arrays{
+        {Uninitialized{}, call.result_shape(Number)}...};
     const RawView views[] = {std::get<Number>(arrays).view()...};
     run(call, views, workers).check();
     if constexpr (TupleLike<typename Source::Returned>) {
@@ -127,7 +135,8 @@ class Caller {
 
   /// Calls the kernel directly if all is dense, of one shape, and too small for threads or streaming stores.
   template <class Outputs, std::size_t... Output, std::size_t... Input, class... Inputs>
-  FUSEFLOW_INLINE static bool try_flat(Workers workers, const Outputs& outputs, std::index_sequence<Output...> /*outputs*/,
+  FUSEFLOW_INLINE static bool try_flat(Workers workers, const Outputs& outputs,
+                                       std::index_sequence<Output...> /*outputs*/,
                                        std::index_sequence<Input...> /*inputs*/, const Inputs&... inputs) {
     constexpr const Piece& piece = routine.pieces[0];
     constexpr int arguments = static_cast<int>(piece.inputs.size());
@@ -136,8 +145,10 @@ class Caller {
     constexpr bool gives_scalars = shape_t<ResultAt<0>>::rank == 0;
 
     const auto& first = std::get<0>(outputs);
-    if (!(is_dense_like(std::get<Output>(outputs), first) && ...) || (gives_scalars && first.rank() != 0)) return false;
-    if (!((input_places[Input] < 0 || shape_t<Inputs>::rank == 0 || is_dense_like(inputs, first)) && ...)) return false;
+    if (!(is_dense_like(std::get<Output>(outputs), first) && ...) || (gives_scalars && first.rank() != 0))
+      return false;
+    if (!((input_places[Input] < 0 || shape_t<Inputs>::rank == 0 || is_dense_like(inputs, first)) && ...))
+      return false;
     const std::int64_t count = first.size();
     if (workers.tasks_for(static_cast<double>(count) * piece.kernel->cost / typical_lanes) > 1) return false;
 
@@ -147,7 +158,8 @@ class Caller {
     unrolled<result_count>([&](int i) __attribute__((always_inline)) {
       // A scalar is read before anything is written.
       safe &= ((shape_t<Inputs>::rank == 0 || written[i].is_apart_from(read[Input]) ||
-                (written[i].data == read[Input].data && written[i].bytes == read[Input].bytes)) && ...);
+                (written[i].data == read[Input].data && written[i].bytes == read[Input].bytes)) &&
+               ...);
       safe &= ((static_cast<int>(Output) >= i || written[i].is_apart_from(written[Output])) && ...);
     });
     if (!safe) return false;

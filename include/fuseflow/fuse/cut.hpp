@@ -9,7 +9,8 @@
 
 namespace fuseflow::detail {
 
-/// Says which steps are the outputs of pieces. The other elementwise steps are part of each piece that uses them.
+/// Says which steps are the outputs of pieces. The other elementwise steps are part of each piece that uses
+/// them.
 template <int Size>
 class Cut {
  public:
@@ -26,8 +27,10 @@ class Cut {
       if (op.kind == OpKind::Input || op.kind == OpKind::Constant) continue;
       const Facts& self = facts[step];
       int piece = self.user;
-      if (op.kind != OpKind::Map || op.fallible || self.is_result || self.stands_alone || !can_join(self, op, budgets)) {
-        const bool may_group = groups && self.is_result && op.kind == OpKind::Map && !op.fallible && !self.stands_alone;
+      if (op.kind != OpKind::Map || op.fallible || self.is_result || self.stands_alone ||
+          !can_join(self, op, budgets)) {
+        const bool may_group =
+            groups && self.is_result && op.kind == OpKind::Map && !op.fallible && !self.stands_alone;
         piece = head[step] = may_group ? group_for(tape, step, facts, budgets) : step;
         budgets[piece].operands += 1;
         if (piece == step) ++pieces;
@@ -37,7 +40,8 @@ class Cut {
         Facts& used = facts[operand];
         if (piece >= 0 && used.user != piece) budgets[piece].add(tape.steps[operand].kind, used);
         used.user = used.user == nobody || used.user == piece ? piece : several;
-        used.stands_alone |= op.kind == OpKind::Call || op.kind == OpKind::View || (used.is_dear && is_smaller(tape, operand, step, facts));
+        used.stands_alone |= op.kind == OpKind::Call || op.kind == OpKind::View ||
+                             (used.is_dear && is_smaller(tape, operand, step, facts));
       }
     }
   }
@@ -70,7 +74,8 @@ class Cut {
     constexpr void add(OpKind kind, const Facts& used) {
       if (kind == OpKind::Constant || kind == OpKind::Input) steps += 1;
       if (kind == OpKind::Map && used.ops <= repeatable_ops) steps += 2 * used.ops;
-      if (kind != OpKind::Constant) operands += kind == OpKind::Map && used.ops <= repeatable_ops ? 3 * used.ops + 1 : 1;
+      if (kind != OpKind::Constant)
+        operands += kind == OpKind::Map && used.ops <= repeatable_ops ? 3 * used.ops + 1 : 1;
     }
 
     constexpr bool has_room() const { return operands + 24 <= max_kernel_operands && steps + operands < 200; }
@@ -117,8 +122,9 @@ class Cut {
     for (const int other : tape.results) {
       if (other <= step || head[other] != other || (self.user != nobody && self.user != other)) continue;
       const TapeStep& op = tape.steps[other];
-      if (op.kind == OpKind::Map && !op.fallible && facts[other].user == nobody && *op.shape == *tape.steps[step].shape &&
-          (self.sources & facts[other].sources) != 0 && self.is_reduced == facts[other].is_reduced && budgets[other].has_room()) {
+      if (op.kind == OpKind::Map && !op.fallible && facts[other].user == nobody &&
+          *op.shape == *tape.steps[step].shape && (self.sources & facts[other].sources) != 0 &&
+          self.is_reduced == facts[other].is_reduced && budgets[other].has_room()) {
         return other;
       }
     }
@@ -131,11 +137,13 @@ template <int Size>
 struct Body {
   constexpr Body(const Recording& tape, const Cut<Size>& cut, int head) {
     bool needed[Size]{};
-    const bool computes_inline = tape.steps[head].kind == OpKind::Map || tape.steps[head].kind == OpKind::Reduce;
+    const bool computes_inline =
+        tape.steps[head].kind == OpKind::Map || tape.steps[head].kind == OpKind::Reduce;
     for (int step = head; step >= 0; --step) {
       const bool is_output = cut.head[step] == head;
       needed[step] |= is_output;
-      is_input[step] = !is_output && (!computes_inline || cut.head[step] != cut.inlined || tape.steps[step].kind == OpKind::Input);
+      is_input[step] = !is_output && (!computes_inline || cut.head[step] != cut.inlined ||
+                                      tape.steps[step].kind == OpKind::Input);
       if (!needed[step] || is_input[step]) continue;
       for (const int operand : tape.operands_of(step)) needed[operand] = true;
     }

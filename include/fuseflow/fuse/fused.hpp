@@ -32,7 +32,8 @@ auto output_views(Outputs& outputs) {
 /// Whether the views can take the results; if not, compilation fails with the reason.
 template <class... Views, class... Results>
 constexpr bool check_outputs(std::tuple<Views...>* /*views*/, std::tuple<Results...>* /*results*/) {
-  static_assert(sizeof...(Views) == sizeof...(Results), "fuseflow: give one output for each result, with std::tie for several");
+  static_assert(sizeof...(Views) == sizeof...(Results),
+                "fuseflow: give one output for each result, with std::tie for several");
   if constexpr (sizeof...(Views) == sizeof...(Results)) {
     constexpr bool writable = (!std::is_const_v<typename Views::element_type> && ...);
     constexpr bool same_dtypes = (std::is_same_v<dtype_t<Views>, dtype_t<Results>> && ...);
@@ -71,8 +72,10 @@ class Fused {
   FUSEFLOW_INLINE Result into(Outputs&& outputs, const Arguments&... arguments) const {
     using Source = TraceFor<Arguments...>;
     using Views = decltype(detail::output_views(outputs));
-    if constexpr (detail::check_outputs(static_cast<Views*>(nullptr), static_cast<typename Source::Results*>(nullptr))) {
-      return write<Source>(detail::output_views(outputs), detail::Held<Arguments, Arguments...>(arguments)...);
+    if constexpr (detail::check_outputs(static_cast<Views*>(nullptr),
+                                        static_cast<typename Source::Results*>(nullptr))) {
+      return write<Source>(detail::output_views(outputs),
+                           detail::Held<Arguments, Arguments...>(arguments)...);
     } else {
       return {};
     }
@@ -84,11 +87,14 @@ class Fused {
     requires detail::Operands<Arguments...>
   constexpr auto operator()(const Arguments&... arguments) const {
     using Builder = detail::BuilderOf<Arguments...>;
-    const auto results = Function{}(operand<Builder, Arguments, Arguments...>(arguments, detail::first_symbolic(arguments...))...);
+    const auto results = Function{}(
+        operand<Builder, Arguments, Arguments...>(arguments, detail::first_symbolic(arguments...))...);
     if constexpr (std::is_same_v<Builder, detail::TapeBuilder>) {
       return results;
     } else {
-      const auto offer = [](const auto& result) { return Builder::offer(result, detail::PatternsOf<TraceFor<Arguments...>>::patterns); };
+      const auto offer = [](const auto& result) {
+        return Builder::offer(result, detail::PatternsOf<TraceFor<Arguments...>>::patterns);
+      };
       if constexpr (detail::TupleLike<std::remove_const_t<decltype(results)>>) {
         return std::apply([&](const auto&... each) { return std::tuple{offer(each)...}; }, results);
       } else {

@@ -57,7 +57,8 @@ struct PieceAt {
       -> Program<Results<body.position[body.outputs[Output]]...>, decltype(step<body.steps[Position]>())...>;
 
   static auto program() {
-    return decltype(assemble(std::make_index_sequence<body.output_count>{}, std::make_index_sequence<body.size>{})){};
+    return decltype(assemble(std::make_index_sequence<body.output_count>{},
+                             std::make_index_sequence<body.size>{})){};
   }
 };
 

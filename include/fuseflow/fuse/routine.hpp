@@ -76,11 +76,14 @@ class RoutineOf {
   /// Room for all the bookkeeping of a call, and for small temporaries.
   static constexpr std::size_t stack_bytes = [] {
     constexpr std::size_t temporaries = 8192;
-    std::size_t bytes = temporaries + (terms.size() + Source::result_count) * (sizeof(Value) + sizeof(Place) + 64);
+    std::size_t bytes =
+        temporaries + (terms.size() + Source::result_count) * (sizeof(Value) + sizeof(Place) + 64);
     std::size_t externals = Source::result_count;
-    for (const Term& term : terms) externals += term.kind == OpKind::Input || term.kind == OpKind::Constant ? 1 : 0;
+    for (const Term& term : terms)
+      externals += term.kind == OpKind::Input || term.kind == OpKind::Constant ? 1 : 0;
     bytes += Source::result_count * (1536 + 8 * externals);
-    for (const Piece& piece : pieces) bytes += piece.outputs.size() * (1024 + 384 * (piece.inputs.size() + piece.outputs.size()));
+    for (const Piece& piece : pieces)
+      bytes += piece.outputs.size() * (1024 + 384 * (piece.inputs.size() + piece.outputs.size()));
     return bytes;
   }();
 };
@@ -92,7 +95,8 @@ inline namespace FUSEFLOW_ENGINE {
 /// One call of a Routine.
 class Invocation {
  public:
-  Invocation(const Routine& routine, std::span<std::byte> stack) noexcept : routine_(routine), arena_(stack) {}
+  Invocation(const Routine& routine, std::span<std::byte> stack) noexcept
+      : routine_(routine), arena_(stack) {}
 
   /// Works out every shape.
   FUSEFLOW_API Result bind_inputs(std::span<const RawView> inputs);
@@ -125,9 +129,11 @@ FUSEFLOW_API Result Invocation::bind_inputs(std::span<const RawView> inputs) {
     value.dtype = term.dtype;
     if (term.kind == OpKind::Input) {
       value = {term.dtype, Role::Input, inputs[index].shape, inputs[index].data, inputs[index].strides};
-      if (value.shape.num_elements() < 0) return Result(Code::InvalidArgument, "argument ", index, " has the impossible shape ", value.shape);
+      if (value.shape.num_elements() < 0)
+        return Result(Code::InvalidArgument, "argument ", index, " has the impossible shape ", value.shape);
     } else if (term.kind == OpKind::Constant) {
-      static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fuseflow: big-endian machines are not supported");
+      static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+                    "fuseflow: big-endian machines are not supported");
       value.role = Role::Input;
       value.data = reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&term.bits));
     } else if (Result inferred = infer(index); !inferred) {
@@ -150,8 +156,11 @@ FUSEFLOW_API Result Invocation::infer(std::size_t index) {
   for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = values_[term.operands[i]].shape;
   const OpArguments arguments{shapes, term.parameters, term.output};
   Inferred inferred = term.def->shape(arguments);
-  if (inferred.ok() && inferred.shape.num_elements() < 0) inferred = "the result would have over 2^63 elements";
-  if (!inferred.ok()) return Result(Code::InvalidArgument, term.def->type, ": ", ShapeProblem{term.def, inferred.problem, arguments});
+  if (inferred.ok() && inferred.shape.num_elements() < 0)
+    inferred = "the result would have over 2^63 elements";
+  if (!inferred.ok())
+    return Result(Code::InvalidArgument, term.def->type, ": ",
+                  ShapeProblem{term.def, inferred.problem, arguments});
   shape = inferred.shape;
   return {};
 }
@@ -161,7 +170,8 @@ FUSEFLOW_API Result Invocation::bind_outputs(std::span<const RawView> outputs) {
   for (std::size_t number = 0; number < outputs.size(); ++number) {
     const RawView& output = outputs[number];
     if (output.shape != result_shape(number)) {
-      return Result(Code::InvalidArgument, "output ", number, " should have shape ", result_shape(number), ", but has ", output.shape);
+      return Result(Code::InvalidArgument, "output ", number, " should have shape ", result_shape(number),
+                    ", but has ", output.shape);
     }
     Value& result = values_[routine_.results[number]];
     Value& target = result.role == Role::Temporary ? result : values_[routine_.terms.size() + number];
@@ -186,7 +196,8 @@ FUSEFLOW_API void Invocation::split_by_shape(const Piece& piece, Piece*& next) {
       }
     }
     const std::span<int> outputs = arena_.make<int>(piece.outputs.size());
-    for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = piece.outputs[i] == output ? output : Piece::unused;
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      outputs[i] = piece.outputs[i] == output ? output : Piece::unused;
     *next = piece;
     next->inputs = inputs;
     (next++)->outputs = outputs;

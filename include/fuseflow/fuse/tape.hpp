@@ -30,7 +30,8 @@ struct Keyhole {
 template <class Sig>
 constexpr std::uint64_t hash_of_name() {
   std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a. A collision would be a redefinition, and not compile.
-  for (const char letter : __PRETTY_FUNCTION__) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+  for (const char letter : __PRETTY_FUNCTION__)
+    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
   return hash;
 }
 
@@ -57,7 +58,7 @@ struct Run {
 struct TapeStep {
   OpKind kind = OpKind::Input;  ///< Input for an argument, Constant for a literal, or else the op's.
   DType dtype{};
-  std::uint64_t key = 0;  ///< An argument's number, a literal's bits, or the key of an op's Signature.
+  std::uint64_t key = 0;        ///< An argument's number, a literal's bits, or the key of an op's Signature.
   const Dims* shape = nullptr;  ///< What the types know.
   const OpDef* def = nullptr;
   bool fallible = false;
@@ -112,8 +113,9 @@ struct Tape {
     for (const int input : inputs) first_possible = greater_of(first_possible, input + 1);
     for (int position = first_possible; position < steps.size(); ++position) {
       const TapeStep& other = steps[position];
-      if (other.key == step.key && other.kind == step.kind && other.dtype == step.dtype && other.output == step.output &&
-          operands.holds(other.operands, inputs) && parameters.holds(other.parameters, values)) {
+      if (other.key == step.key && other.kind == step.kind && other.dtype == step.dtype &&
+          other.output == step.output && operands.holds(other.operands, inputs) &&
+          parameters.holds(other.parameters, values)) {
         return position;
       }
     }
@@ -167,7 +169,8 @@ struct TapeBuilder {
   };
 
   template <class Sig, class S, class... Xs>
-  static constexpr Traced<typename Sig::result, S> emit(Naming /*naming*/, std::span<const Dims> parameters, const Xs&... operands) {
+  static constexpr Traced<typename Sig::result, S> emit(Naming /*naming*/, std::span<const Dims> parameters,
+                                                        const Xs&... operands) {
     const auto& first = first_symbolic(operands...);
     if constexpr (Sig::op::kind == OpKind::Forward) {
       return {first.tape, first.step};
@@ -180,14 +183,18 @@ struct TapeBuilder {
   }
 
   template <class Sig, class S, class X>
-  static constexpr auto emit_each(int /*count*/, Naming /*naming*/, std::span<const Dims> parameters, const X& operand) {
+  static constexpr auto emit_each(int /*count*/, Naming /*naming*/, std::span<const Dims> parameters,
+                                  const X& operand) {
     std::array<Dims, Sig::op::parameters.size()> kept;
     for (std::size_t i = 0; i < kept.size(); ++i) kept[i] = parameters[i];
-    return [operand, kept](int output) { return record<Sig, S>(operand.tape, {&operand.step, 1}, kept, output); };
+    return [operand, kept](int output) {
+      return record<Sig, S>(operand.tape, {&operand.step, 1}, kept, output);
+    };
   }
 
   template <class Sig, class S, class X>
-  static constexpr auto emit_list(Naming /*naming*/, std::span<const Dims> parameters, std::span<X> operands) {
+  static constexpr auto emit_list(Naming /*naming*/, std::span<const Dims> parameters,
+                                  std::span<X> operands) {
     TapeList<int> inputs;
     for (const auto& operand : operands) inputs.push_back(operand.step);
     return record<Sig, S>(operands[0].tape, {&inputs[0], operands.size()}, parameters);
@@ -208,9 +215,12 @@ struct TapeBuilder {
 
  private:
   template <class Sig, class S>
-  static constexpr Traced<typename Sig::result, S> record(Tape* tape, std::span<const int> inputs, std::span<const Dims> parameters, int output = 0) {
+  static constexpr Traced<typename Sig::result, S> record(Tape* tape, std::span<const int> inputs,
+                                                          std::span<const Dims> parameters, int output = 0) {
     using Op = typename Sig::op;
-    const TapeStep step{Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, &S::dims, &op_def<Op>, is_fallible<Sig>, output};
+    const TapeStep step{
+        Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, &S::dims, &op_def<Op>, is_fallible<Sig>,
+        output};
     return {tape, tape->record(step, inputs, parameters)};
   }
 };

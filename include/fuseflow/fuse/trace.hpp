@@ -50,11 +50,13 @@ inline constexpr bool all_symbolic<std::tuple<Xs...>> = sizeof...(Xs) > 0 && (Sy
 
 /// Numbers the steps that `results` need, and the arguments, from 0. The others get -1.
 constexpr int number_live_steps(const Tape& tape, std::span<const int> results, TapeList<int>& numbers) {
-  for (int step = 0; step < tape.steps.size(); ++step) numbers.push_back(tape.steps[step].kind == OpKind::Input ? 0 : -1);
+  for (int step = 0; step < tape.steps.size(); ++step)
+    numbers.push_back(tape.steps[step].kind == OpKind::Input ? 0 : -1);
   for (const int result : results) numbers[result] = 0;
   for (int step = tape.steps.size() - 1; step >= 0; --step) {
     const Run operands = tape.steps[step].operands;
-    for (int i = 0; i < operands.count && numbers[step] == 0; ++i) numbers[tape.operands[operands.first + i]] = 0;
+    for (int i = 0; i < operands.count && numbers[step] == 0; ++i)
+      numbers[tape.operands[operands.first + i]] = 0;
   }
   int live = 0;
   for (int step = 0; step < tape.steps.size(); ++step) {
@@ -93,7 +95,8 @@ template <class Function, class... Arguments>
 struct Trace {
   using Returned = std::invoke_result_t<const Function&, Arguments...>;
   using Results = decltype(as_tuple(std::declval<Returned>()));
-  static_assert(all_symbolic<Results>, "fuseflow: a fused function must return a tensor or a tuple of tensors");
+  static_assert(all_symbolic<Results>,
+                "fuseflow: a fused function must return a tensor or a tuple of tensors");
 
   static constexpr std::size_t result_count = std::tuple_size_v<Results>;
 
@@ -110,7 +113,8 @@ struct Trace {
     Tape tape;
     TapeList<int> numbers;
     const int live = number_live_steps(tape, run(tape, std::index_sequence_for<Arguments...>{}), numbers);
-    return {static_cast<std::size_t>(live), static_cast<std::size_t>(tape.operands.size()), static_cast<std::size_t>(tape.parameters.size())};
+    return {static_cast<std::size_t>(live), static_cast<std::size_t>(tape.operands.size()),
+            static_cast<std::size_t>(tape.parameters.size())};
   }
 
   static constexpr TapeSizes sizes = measure();

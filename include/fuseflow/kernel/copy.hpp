@@ -51,7 +51,8 @@ class GridCopier {
     if (to.column_bytes == size) {
       if (from.column_bytes == size || from.column_bytes == 0) return copy_rows(from, to, rows, columns);
       if constexpr (size >= 4) {
-        if (from.row_bytes == size && 4 * lesser(rows, columns) > lanes) return transpose(from, to, rows, columns);
+        if (from.row_bytes == size && 4 * lesser(rows, columns) > lanes)
+          return transpose(from, to, rows, columns);
       }
     }
     if (columns < lesser<std::int64_t>(rows, lanes)) turn();
@@ -145,7 +146,8 @@ FUSEFLOW_API void copy_elements(const RawView& from, const RawView& to) {
     if (next.extent == 0) return;
     if (next.extent == 1) continue;
     Axis& inner = axes[greater_of(rank - 1, 0)];
-    if (rank > 0 && next.from_bytes == inner.from_bytes * inner.extent && next.to_bytes == inner.to_bytes * inner.extent) {
+    if (rank > 0 && next.from_bytes == inner.from_bytes * inner.extent &&
+        next.to_bytes == inner.to_bytes * inner.extent) {
       inner.extent *= next.extent;
     } else {
       axes[rank++] = next;

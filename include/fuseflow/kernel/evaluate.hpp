@@ -76,7 +76,9 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
  public:
   struct Values : StepValue<Position, typename Steps::type, N>... {};
 
-  FUSEFLOW_INLINE explicit Evaluator(const Strip* strips) : strips_(strips) { (bind<Position>(Steps{}), ...); }
+  FUSEFLOW_INLINE explicit Evaluator(const Strip* strips) : strips_(strips) {
+    (bind<Position>(Steps{}), ...);
+  }
 
   FUSEFLOW_INLINE void next_row() { (advance(Steps{}), ...); }
 
@@ -170,7 +172,9 @@ FUSEFLOW_INLINE void unrolled(const F& f) {
 
 /// How many Packs make a bundle. Cheap programs need several in flight to keep the processor busy.
 template <class P>
-inline constexpr int bundle_packs = P::cost <= 8 ? 4 : P::cost <= 32 ? 2 : 1;
+inline constexpr int bundle_packs = P::cost <= 8    ? 4
+                                    : P::cost <= 32 ? 2
+                                                    : 1;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

@@ -43,7 +43,8 @@ class Geometry {
     }
     rows = lesser(rows, elements);
     const std::int64_t columns = width * rows <= elements ? width : whole_bundles(elements / rows);
-    if (reduced_loop != row_loop) rows = lesser(height, flat ? whole_bundles(elements / columns) : elements / columns);
+    if (reduced_loop != row_loop)
+      rows = lesser(height, flat ? whole_bundles(elements / columns) : elements / columns);
 
     for (int loop = 0; loop < count; ++loop) {
       const std::int64_t block = loop == column_loop ? columns : loop == row_loop ? rows : 1;
@@ -98,12 +99,14 @@ class Geometry {
     // An empty axis leaves nothing to fold, so it stands for all the reduced ones.
     AxisSet dropped = 0;
     for (int number = 0; number < cluster.domain.rank(); ++number) {
-      if (cluster.domain[number] == 0 && contains(cluster.reduced, number)) dropped = cluster.reduced ^ 1U << number;
+      if (cluster.domain[number] == 0 && contains(cluster.reduced, number))
+        dropped = cluster.reduced ^ 1U << number;
     }
     for (int number = cluster.domain.rank() - 1; number >= 0; --number) {
       if (cluster.domain[number] == 1 || contains(dropped, number)) continue;
       int place = count++;
-      for (; place > 0 && belongs_inside(number, axes_[place - 1].number); --place) axes_[place] = axes_[place - 1];
+      for (; place > 0 && belongs_inside(number, axes_[place - 1].number); --place)
+        axes_[place] = axes_[place - 1];
       axes_[place] = {number, cluster.domain[number], contains(cluster.reduced, number)};
     }
   }
@@ -111,7 +114,8 @@ class Geometry {
   bool can_merge(const Axis& inner, const Axis& outer) const {
     for (const Footprint& value : footprints_) {
       if (contains(value.varying, inner.number) != contains(value.varying, outer.number)) return false;
-      if (value.in_memory && value.strides[outer.number] != value.strides[inner.number] * inner.extent) return false;
+      if (value.in_memory && value.strides[outer.number] != value.strides[inner.number] * inner.extent)
+        return false;
     }
     return inner.reduced == outer.reduced;
   }

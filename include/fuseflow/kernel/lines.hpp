@@ -1,4 +1,5 @@
-// One elementwise kernel on values of one axis: the commonest job, without a schedule's cost to run or to compile.
+// One elementwise kernel on values of one axis: the commonest job, without a schedule's cost to run or to
+// compile.
 #pragma once
 
 #include <cstddef>
@@ -13,13 +14,15 @@ namespace fuseflow::detail {
 inline namespace FUSEFLOW_ENGINE {
 
 /// Runs a Map piece whose values are all Inputs and Outputs of rank 0 or 1, and may overlap as in a Job.
-FUSEFLOW_API Result map_lines(const Piece& piece, std::span<const Value> values, Arena& arena, Workers workers);
+FUSEFLOW_API Result map_lines(const Piece& piece, std::span<const Value> values, Arena& arena,
+                              Workers workers);
 
 #if FUSEFLOW_DEFINITIONS
 
 class LineMapper {
  public:
-  LineMapper(const Piece& piece, std::span<const Value> values) : kernel_(*piece.kernel), arguments_(static_cast<int>(piece.inputs.size())) {
+  LineMapper(const Piece& piece, std::span<const Value> values)
+      : kernel_(*piece.kernel), arguments_(static_cast<int>(piece.inputs.size())) {
     for (const std::span<const int> indices : {piece.inputs, piece.outputs}) {
       for (const int index : indices) {
         const Value& value = values[index];
@@ -42,9 +45,13 @@ class LineMapper {
         if (other.data != other.value->data || !shares_elements(*output.value, *other.value)) continue;
         if (j >= arguments_) return overlapping_outputs();
         streams_ = false;
-        if (one_sweep && other.data == output.data && other.length == output.length && other.stride == output.stride && other.size == output.size) continue;
+        if (one_sweep && other.data == output.data && other.length == output.length &&
+            other.stride == output.stride && other.size == output.size)
+          continue;
         std::byte* copy = arena.try_allocate(other.length * other.size);
-        if (copy == nullptr) return Result(Code::ResourceExhausted, "out of memory for a copy of an input that an output overlaps");
+        if (copy == nullptr)
+          return Result(Code::ResourceExhausted,
+                        "out of memory for a copy of an input that an output overlaps");
         move(other.data, other.stride, copy, other.size, other.size, other.length);
         other.data = copy;
         other.stride = other.size;
@@ -62,7 +69,8 @@ class LineMapper {
       while (lines_[first].length != length) ++first;
       if (first < i || length == 0) continue;
 
-      const std::int64_t tasks = workers.tasks_for(static_cast<double>(length) * kernel_.cost / typical_lanes);
+      const std::int64_t tasks =
+          workers.tasks_for(static_cast<double>(length) * kernel_.cost / typical_lanes);
       const std::int64_t share = round_up<std::int64_t>(ceil_div(length, tasks), max_bundle_bytes);
       workers.parallel_for(ceil_div(length, share), [&](std::int64_t task) {
         outcome.report({sweep(length, task * share, lesser(length, (task + 1) * share))});
@@ -80,7 +88,8 @@ class LineMapper {
     int size;
   };
 
-  FUSEFLOW_NOINLINE static void move(const std::byte* from, std::int64_t from_stride, std::byte* to, std::int64_t to_stride, int size, std::int64_t count) {
+  FUSEFLOW_NOINLINE static void move(const std::byte* from, std::int64_t from_stride, std::byte* to,
+                                     std::int64_t to_stride, int size, std::int64_t count) {
     for (; count > 0; --count, from += from_stride, to += to_stride) {
       size == 4 ? std::memcpy(to, from, 4) : size == 8 ? std::memcpy(to, from, 8) : std::memcpy(to, from, 1);
     }
@@ -90,7 +99,9 @@ class LineMapper {
   FUSEFLOW_NOINLINE Fault sweep(std::int64_t length, std::int64_t first, std::int64_t last) const {
     alignas(buffer_alignment) std::byte scratch[max_kernel_operands * max_bundle_bytes];
     const std::int64_t slot_bytes = max_kernel_operands / count_ * max_bundle_bytes;
-    const auto is_direct = [&](const Line& line) { return line.length == length && line.stride == line.size; };
+    const auto is_direct = [&](const Line& line) {
+      return line.length == length && line.stride == line.size;
+    };
 
     Strip strips[max_kernel_operands];
     std::int64_t chunk = last - first;
@@ -99,7 +110,9 @@ class LineMapper {
       const Line& line = lines_[i];
       const bool repeats = i < arguments_ && line.length != length;
       strips[i] = {scratch + i * slot_bytes, 0, repeats ? 0 : 1};
-      if (repeats && line.length > 0) move(line.data, 0, strips[i].data, line.size, line.size, lesser<std::int64_t>(chunk, max_bundle_bytes / line.size));
+      if (repeats && line.length > 0)
+        move(line.data, 0, strips[i].data, line.size, line.size,
+             lesser<std::int64_t>(chunk, max_bundle_bytes / line.size));
       if (!repeats && !is_direct(line)) chunk = lesser(chunk, slot_bytes / line.size);
       if (i >= arguments_) written += line.length * line.size;
     }
@@ -118,7 +131,8 @@ class LineMapper {
       if (const Fault fault = kernel_.map({strips, 1, columns, streams})) return fault;
       for (int i = arguments_; i < count_; ++i) {
         const Line& line = lines_[i];
-        if (line.length == length && !is_direct(line)) move(strips[i].data, line.size, line.data + first * line.stride, line.stride, line.size, columns);
+        if (line.length == length && !is_direct(line))
+          move(strips[i].data, line.size, line.data + first * line.stride, line.stride, line.size, columns);
       }
     }
     if (streams) finish_streaming();
@@ -132,7 +146,8 @@ class LineMapper {
   Line lines_[max_kernel_operands];
 };
 
-FUSEFLOW_API Result map_lines(const Piece& piece, std::span<const Value> values, Arena& arena, Workers workers) {
+FUSEFLOW_API Result map_lines(const Piece& piece, std::span<const Value> values, Arena& arena,
+                              Workers workers) {
   LineMapper mapper(piece, values);
   if (Result safe = mapper.protect_inputs(arena); !safe) return safe;
   const Fault fault = mapper.run(workers);

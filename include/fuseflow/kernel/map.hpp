@@ -153,8 +153,10 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   template <int Count, bool Streams>
   FUSEFLOW_INLINE std::int64_t map_bundles(std::int64_t column, std::int64_t columns) {
     using Scalar = Bundle<TypeAt<First>, lanes, Count, Streams>;
-    const auto bundles = static_cast<std::int64_t>(static_cast<std::uint64_t>(columns - column) / (Count * lanes));
-    Eigen::TensorMap<Eigen::Tensor<Scalar, 1>> row(reinterpret_cast<Scalar*>(address<First>(0, column)), bundles);
+    const auto bundles =
+        static_cast<std::int64_t>(static_cast<std::uint64_t>(columns - column) / (Count * lanes));
+    Eigen::TensorMap<Eigen::Tensor<Scalar, 1>> row(reinterpret_cast<Scalar*>(address<First>(0, column)),
+                                                   bundles);
     row = row.nullaryExpr(Generator<Count, Streams>{this, column});
     return column + bundles * Count * lanes;
   }

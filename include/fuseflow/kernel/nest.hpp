@@ -51,7 +51,8 @@ struct Action {
   bool streams;  ///< As in Tile.
   int size;      ///< For a Copy: the bytes in an element.
   int piece;
-  int first_operand;  ///< Arguments come first, then results. A Reduce's results are its states and its values.
+  int first_operand;  ///< Arguments come first, then results. A Reduce's results are its states and its
+                      ///< values.
   int operands;
   unsigned passes;  ///< A bit for each pass that needs it.
 
@@ -130,7 +131,8 @@ class Cursor {
   }
 
   /// Runs some tiles of the kept loops. With more than one task, `workers` share each pass.
-  FUSEFLOW_NOINLINE Outcome run(std::int64_t first, std::int64_t last, Workers workers = {}, std::int64_t tasks = 1) {
+  FUSEFLOW_NOINLINE Outcome run(std::int64_t first, std::int64_t last, Workers workers = {},
+                                std::int64_t tasks = 1) {
     for (std::int64_t tile = first; tile < last && outcome_.fault == nullptr; ++tile) {
       move(nest_.order.first(nest_.kept_loops), tile, tile == first);
       if (nest_.blocks == 1) {
@@ -183,7 +185,8 @@ class Cursor {
     }
     for (const Action& action : nest_.actions) {
       if (!reduces_in(pass, action)) continue;
-      for (int level = __builtin_popcountll(last - first) - 1; level > 0; --level) merge(action, level - 1, level);
+      for (int level = __builtin_popcountll(last - first) - 1; level > 0; --level)
+        merge(action, level - 1, level);
     }
   }
 
@@ -259,14 +262,16 @@ class Cursor {
     Tile tile{strips_, length(action.rows), length(action.columns), action.streams};
     if (action.kind == Action::Kind::Copy) {
       return copy_grid(action.size, {address(accesses[0]), accesses[0].row_bytes, accesses[0].column_bytes},
-                       {address(accesses[1]), accesses[1].row_bytes, accesses[1].column_bytes}, tile.rows, tile.columns);
+                       {address(accesses[1]), accesses[1].row_bytes, accesses[1].column_bytes}, tile.rows,
+                       tile.columns);
     }
 
     for (int i = 0; i < action.operands; ++i) {
       strips_[i] = {address(accesses[i]), accesses[i].row_bytes, accesses[i].column_bytes != 0 ? 1 : 0};
     }
     if (action.flat) tile.columns *= std::exchange(tile.rows, 1);
-    const Fault fault = action.kind == Action::Kind::Map ? action.kernel->map(tile) : reduce(action, tile, block);
+    const Fault fault =
+        action.kind == Action::Kind::Map ? action.kernel->map(tile) : reduce(action, tile, block);
     if (fault != nullptr && outcome_.fault == nullptr) outcome_ = {fault, action.piece};
   }
 
@@ -274,7 +279,8 @@ class Cursor {
     const Reduction& reduction = *action.kernel->reduction;
     int level = __builtin_popcountll(block);
     tile.position = start_[nest_.reduced_loop];
-    const Fault fault = (nest_.reduced_loop == column_loop ? reduction.along : reduction.across)(tile, states(action, level));
+    const Fault fault =
+        (nest_.reduced_loop == column_loop ? reduction.along : reduction.across)(tile, states(action, level));
     for (; (block & 1) != 0; block >>= 1, --level) merge(action, level - 1, level);
     if (nest_.blocks == 1) finish(action);
     return fault;
@@ -295,7 +301,8 @@ FUSEFLOW_API Outcome run_nest(const Nest& nest, Workers workers) {
   const std::int64_t tasks = workers.tasks_for(nest.cycles);
   if (tasks == 1) return Cursor(nest).run(0, nest.tiles);
   if (nest.tiles < tasks && nest.tiles < nest.blocks && nest.tiles % workers.threads() != 0) {
-    return Cursor(nest).run(0, nest.tiles, workers, workers.tasks_for(nest.cycles / static_cast<double>(nest.tiles * nest.passes)));
+    return Cursor(nest).run(0, nest.tiles, workers,
+                            workers.tasks_for(nest.cycles / static_cast<double>(nest.tiles * nest.passes)));
   }
   const std::int64_t parts = lesser(tasks, nest.tiles);
   SharedOutcome outcome;

@@ -13,7 +13,8 @@ struct ByteRange {
   ByteRange() = default;
 
   /// With `below`, only the axes whose strides are smaller than that count.
-  FUSEFLOW_NOINLINE explicit ByteRange(const Value& value, std::int64_t below = 0) : high(dtype_size(value.dtype)) {
+  FUSEFLOW_NOINLINE explicit ByteRange(const Value& value, std::int64_t below = 0)
+      : high(dtype_size(value.dtype)) {
     const std::int64_t size = high;
     for (int axis = 0; axis < value.shape.rank(); ++axis) {
       if (value.shape[axis] == 0) {
@@ -21,7 +22,8 @@ struct ByteRange {
         return;
       }
       const std::int64_t stride = value.strides[axis] * size;
-      if (below == 0 || __builtin_llabs(stride) < below) (stride < 0 ? low : high) += stride * (value.shape[axis] - 1);
+      if (below == 0 || __builtin_llabs(stride) < below)
+        (stride < 0 ? low : high) += stride * (value.shape[axis] - 1);
     }
   }
 
@@ -30,7 +32,8 @@ struct ByteRange {
 };
 
 inline std::int64_t distance(const std::byte* from, const std::byte* to) {
-  return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from));
+  return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to) -
+                                   reinterpret_cast<std::uintptr_t>(from));
 }
 
 /// For a `b` that starts `gap` bytes after `a`.

@@ -40,7 +40,8 @@ FUSEFLOW_INLINE typename VectorOf<To, N>::type convert_lanes(typename VectorOf<F
     return convert_lanes<To, N, Wider>(__builtin_convertvector(from, typename VectorOf<Wider, N>::type));
   } else if constexpr (2 * sizeof(To) < sizeof(From)) {
     using Narrower = SignedOfSize<sizeof(From) / 2>;
-    return convert_lanes<To, N, Narrower>(__builtin_convertvector(from, typename VectorOf<Narrower, N>::type));
+    return convert_lanes<To, N, Narrower>(
+        __builtin_convertvector(from, typename VectorOf<Narrower, N>::type));
   } else {
     return __builtin_convertvector(from, typename VectorOf<To, N>::type);
   }
@@ -74,7 +75,8 @@ struct Pack<bool, N> {
   }
 
   FUSEFLOW_INLINE void store(void* to) const {
-    *static_cast<typename VectorOf<std::uint8_t, N>::unaligned*>(to) = convert_lanes<std::uint8_t, N, Lane>(-v);
+    *static_cast<typename VectorOf<std::uint8_t, N>::unaligned*>(to) =
+        convert_lanes<std::uint8_t, N, Lane>(-v);
   }
 
   FUSEFLOW_INLINE bool operator[](int lane) const { return v[lane] != 0; }
@@ -153,7 +155,8 @@ struct Pack {
 
  private:
   using Wrapping =
-      typename VectorOf<std::conditional_t<Real<T>, T, std::make_unsigned_t<SignedOfSize<sizeof(T)>>>, N>::type;
+      typename VectorOf<std::conditional_t<Real<T>, T, std::make_unsigned_t<SignedOfSize<sizeof(T)>>>,
+                        N>::type;
 
   FUSEFLOW_INLINE Wrapping wrap() const { return __builtin_bit_cast(Wrapping, v); }
   FUSEFLOW_INLINE static Pack unwrap(Wrapping vector) { return Pack(__builtin_bit_cast(Vector, vector)); }

@@ -162,7 +162,8 @@ class Partitioner {
 
   bool join(int number, const Candidate& candidate) {
     const Group& group = *groups_[number];
-    if (group.kind != OpKind::Map || group.weight + weight_of(candidate.piece) > max_cluster_weight) return false;
+    if (group.kind != OpKind::Map || group.weight + weight_of(candidate.piece) > max_cluster_weight)
+      return false;
     return candidate.piece.kind == OpKind::Map ? join_map(number, candidate) : join_reduce(number, candidate);
   }
 
@@ -196,9 +197,11 @@ class Partitioner {
   bool join_map(int number, const Candidate& candidate) {
     const Group& group = *groups_[number];
     for (const Frame frame : {Frame::Full, Frame::Kept}) {
-      if (candidate.demand.frames != 0 && (candidate.demand.frames & static_cast<unsigned>(frame)) == 0) continue;
+      if (candidate.demand.frames != 0 && (candidate.demand.frames & static_cast<unsigned>(frame)) == 0)
+        continue;
       if (!agree(group, candidate, frame)) continue;
-      if (covers(group, *candidate.shape, frame) || !(candidate.demand.stored || repays_storing(group, candidate))) {
+      if (covers(group, *candidate.shape, frame) ||
+          !(candidate.demand.stored || repays_storing(group, candidate))) {
         seat(number, candidate, frame);
         return true;
       }
@@ -241,7 +244,8 @@ class Partitioner {
       ++group.reductions;
     }
     for (const int input : piece.inputs) {
-      if (input != Piece::unused) demands_[input].add(number, static_cast<unsigned>(Cluster::input_frame(piece, frame)));
+      if (input != Piece::unused)
+        demands_[input].add(number, static_cast<unsigned>(Cluster::input_frame(piece, frame)));
     }
   }
 

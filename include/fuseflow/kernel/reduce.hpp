@@ -54,7 +54,8 @@ struct Fold {
 
   static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
     for (std::int64_t i = 0; i < count; i += Whole::lanes) {
-      convert<Result>(Op::finish(Whole::load(states + i * widest), folded)).store(results + i * sizeof(Result));
+      convert<Result>(Op::finish(Whole::load(states + i * widest), folded))
+          .store(results + i * sizeof(Result));
     }
   }
 
@@ -129,9 +130,11 @@ struct Search {
     }
   }
 
-  static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t /*folded*/) {
+  static void finish(const std::byte* states, std::byte* results, std::int64_t count,
+                     std::int64_t /*folded*/) {
     for (std::int64_t i = 0; i < count; ++i) {
-      reinterpret_cast<Result*>(results)[i] = static_cast<Result>(reinterpret_cast<const State*>(states)[i].position);
+      reinterpret_cast<Result*>(results)[i] =
+          static_cast<Result>(reinterpret_cast<const State*>(states)[i].position);
     }
   }
 };
@@ -177,7 +180,8 @@ class ReduceKernel {
       Lanes run[packs];
       const std::int64_t last = lesser(columns, column + longest_run * bundle) - bundle;
       for (; column <= last; column += bundle) {
-        unrolled<packs>([&](int i) { run[i].add(value(rows, WholePack{column, i * lanes}), column + i * lanes); });
+        unrolled<packs>(
+            [&](int i) { run[i].add(value(rows, WholePack{column, i * lanes}), column + i * lanes); });
       }
       unrolled<packs / 2>([&](int i) { run[i].merge(run[i + packs / 2]); });
       unrolled<packs / 2>([&](int i) { total.merge(run[i]); });

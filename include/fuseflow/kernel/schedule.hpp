@@ -91,7 +91,8 @@ class Schedule::Planner {
       const Cluster& cluster = clusters_[now_];
       cluster.kind == OpKind::View ? add_view(job_.pieces[cluster.pieces[0]]) : add_kernel(cluster);
       if (too_large_ != nullptr) {
-        return Result(Code::ResourceExhausted, "out of memory for a ", too_large_->dtype, " array of shape ", too_large_->shape);
+        return Result(Code::ResourceExhausted, "out of memory for a ", too_large_->dtype, " array of shape ",
+                      too_large_->shape);
       }
       while (Block* block = dying_[now_]) {
         dying_[now_] = std::exchange(block->next, free_);
@@ -107,9 +108,9 @@ class Schedule::Planner {
 
  private:
   struct Life {
-    int root;        ///< The value whose memory it may be a view of.
-    int made = -1;   ///< In this cluster.
-    int last = -1;   ///< The last cluster that reads it or a view of it.
+    int root;       ///< The value whose memory it may be a view of.
+    int made = -1;  ///< In this cluster.
+    int last = -1;  ///< The last cluster that reads it or a view of it.
   };
 
   /// The memory of a temporary.
@@ -119,7 +120,9 @@ class Schedule::Planner {
     Block* next;
   };
 
-  int index_of(const External& external) const { return static_cast<int>(external.value - job_.values.data()); }
+  int index_of(const External& external) const {
+    return static_cast<int>(external.value - job_.values.data());
+  }
   bool is_output(int value) const { return job_.values[value].role == Role::Output; }
   Place own_place(int value) const { return {&job_.values[value].data, 0, job_.values[value].strides}; }
 
@@ -134,7 +137,8 @@ class Schedule::Planner {
         for (const int output : piece.outputs) {
           if (output == Piece::unused) continue;
           lives_[output].made = number;
-          if (clusters_[number].kind == OpKind::View && !is_output(output)) lives_[output].root = lives_[piece.inputs[0]].root;
+          if (clusters_[number].kind == OpKind::View && !is_output(output))
+            lives_[output].root = lives_[piece.inputs[0]].root;
         }
       }
     }
@@ -153,7 +157,8 @@ class Schedule::Planner {
     std::size_t next_input = outputs;
     for (const Value& value : job_.values) {
       if (value.role == Role::Temporary) continue;
-      const External& external = externals[value.role == Role::Output ? next_output++ : next_input++] = {&value, ByteRange(value)};
+      const External& external =
+          externals[value.role == Role::Output ? next_output++ : next_input++] = {&value, ByteRange(value)};
       if (value.role == Role::Input) places_[index_of(external)] = own_place(index_of(external));
     }
 
@@ -178,7 +183,8 @@ class Schedule::Planner {
     const Value& read = job_.values[input];
     const Value& written = job_.values[output];
     const Place& place = places_[input];
-    bool same = input_frame == output_frame && read.shape == written.shape && dtype_size(read.dtype) == dtype_size(written.dtype) &&
+    bool same = input_frame == output_frame && read.shape == written.shape &&
+                dtype_size(read.dtype) == dtype_size(written.dtype) &&
                 *place.base + place.offset == written.data;
     for (int axis = 0; same && axis < read.shape.rank(); ++axis) {
       same = read.shape[axis] == 1 || place.strides[axis] == written.strides[axis];
@@ -198,8 +204,10 @@ class Schedule::Planner {
         const Piece& piece = job_.pieces[cluster.pieces[member]];
         for (const int read : piece.inputs) {
           if (read == Piece::unused || lives_[read].root != overwritten) continue;
-          if (!lines_up(read, Cluster::input_frame(piece, cluster.frames[member]), output, frame)) return false;
-          places_[output].last_old_reader = greater_of(places_[output].last_old_reader, cluster.pieces[member]);
+          if (!lines_up(read, Cluster::input_frame(piece, cluster.frames[member]), output, frame))
+            return false;
+          places_[output].last_old_reader =
+              greater_of(places_[output].last_old_reader, cluster.pieces[member]);
         }
       }
     }
@@ -212,7 +220,9 @@ class Schedule::Planner {
     const Value& value = job_.values[index];
     const std::int64_t bytes = dense_bytes(value.dtype, value.shape);
     Block** link = &free_;
-    for (int tried = 0; *link != nullptr && tried < blocks_to_try && ((*link)->bytes < bytes || (*link)->bytes / 4 > bytes); ++tried) {
+    for (int tried = 0;
+         *link != nullptr && tried < blocks_to_try && ((*link)->bytes < bytes || (*link)->bytes / 4 > bytes);
+         ++tried) {
       link = &(*link)->next;
     }
     Block* block = *link;
@@ -234,11 +244,13 @@ class Schedule::Planner {
   void place(int value, Frame frame) {
     const bool calls = clusters_[now_].kind == OpKind::Call;
     if (!is_output(value)) {
-      if (calls || lives_[value].last > now_) places_[value] = temporary(value, greater_of(lives_[value].last, now_));
+      if (calls || lives_[value].last > now_)
+        places_[value] = temporary(value, greater_of(lives_[value].last, now_));
       return;
     }
     places_[value] = own_place(value);
-    if (!may_write_in_place(value, frame) || (calls && !is_row_major(job_.values[value].shape, job_.values[value].strides))) {
+    if (!may_write_in_place(value, frame) ||
+        (calls && !is_row_major(job_.values[value].shape, job_.values[value].strides))) {
       places_[value] = temporary(value, static_cast<int>(clusters_.size()));
     }
   }
@@ -345,7 +357,8 @@ FUSEFLOW_API void Schedule::copy_in_parallel(const RawView& from, const RawView&
 FUSEFLOW_API Outcome Schedule::run(Workers workers) const {
   for (const Stage* stage = first_; stage != nullptr; stage = stage->next) {
     const std::span<RawView> views = stage->views;
-    for (std::size_t i = 0; i < views.size(); ++i) views[i].data = *stage->places[i].base + stage->places[i].offset;
+    for (std::size_t i = 0; i < views.size(); ++i)
+      views[i].data = *stage->places[i].base + stage->places[i].offset;
 
     Outcome outcome;
     if (const Piece* piece = stage->call) {

@@ -110,7 +110,8 @@ class Locals {
     if (value == Piece::unused) return -1;
     const int known = places_[value].local;
     const bool is_here = known >= 0 && known < count_ && locals_[known].value == value;
-    return is_here && (locals_[known].maker >= 0 || locals_[known].frame == frame) ? known : add(value, frame, -1, 0);
+    return is_here && (locals_[known].maker >= 0 || locals_[known].frame == frame) ? known
+                                                                                   : add(value, frame, -1, 0);
   }
 
   FUSEFLOW_NOINLINE int add(int value, Frame frame, int maker, int ready) {
@@ -124,11 +125,13 @@ class Locals {
 
     const Dims& shape = job_.values[value].shape;
     for (int axis = cluster_.domain.rank() - 1, own = shape.rank(); axis >= 0; --axis) {
-      const bool varies = !(frame == Frame::Kept && contains(cluster_.reduced, axis)) && --own >= 0 && shape[own] != 1;
+      const bool varies =
+          !(frame == Frame::Kept && contains(cluster_.reduced, axis)) && --own >= 0 && shape[own] != 1;
       footprint.varying |= AxisSet{varies} << axis;
       footprint.strides[axis] = varies && footprint.in_memory ? place.strides[own] * footprint.size : 0;
     }
-    if (shape.num_elements() == 0) footprint.varying |= cluster_.reduced;  // Whichever of them is looped over.
+    if (shape.num_elements() == 0)
+      footprint.varying |= cluster_.reduced;  // Whichever of them is looped over.
     locals_[count_] = {value, frame, maker, -1, ready};
     return place.local = count_++;
   }
@@ -146,7 +149,12 @@ class Locals {
 class NestBuilder {
  public:
   NestBuilder(const Job& job, const Cluster& cluster, std::span<Place> places, Arena& arena)
-      : job_(job), cluster_(cluster), places_(places), arena_(arena), locals_(job, cluster, places), geometry_(cluster, locals_.footprints()) {}
+      : job_(job),
+        cluster_(cluster),
+        places_(places),
+        arena_(arena),
+        locals_(job, cluster, places),
+        geometry_(cluster, locals_.footprints()) {}
 
   Nest build() {
     for (int loop = 0; loop < geometry_.count; ++loop) {
@@ -155,7 +163,8 @@ class NestBuilder {
     }
     locate();
     for (std::int64_t elements = preferred_elements(); !plan_tile(elements);) {
-      elements = greater_of<std::int64_t>(loop(row_loop).block, 1) * greater_of<std::int64_t>(loop(column_loop).block, 1) / 2;
+      elements = greater_of<std::int64_t>(loop(row_loop).block, 1) *
+                 greater_of<std::int64_t>(loop(column_loop).block, 1) / 2;
     }
     return assemble();
   }
@@ -197,8 +206,10 @@ class NestBuilder {
         holding.depends |= AxisSet{1} << number;
         if (value.in_memory) strides[number] = value.strides[axis];
       }
-      if (value.in_memory) holding.memory = {place.base, strides, place.offset, strides[row_loop], strides[column_loop]};
-      if (value.written) written_bytes_ += job_.values[locals_[local].value].shape.num_elements() * value.size;
+      if (value.in_memory)
+        holding.memory = {place.base, strides, place.offset, strides[row_loop], strides[column_loop]};
+      if (value.written)
+        written_bytes_ += job_.values[locals_[local].value].shape.num_elements() * value.size;
     }
   }
 
@@ -211,7 +222,8 @@ class NestBuilder {
     if (members() == 1 || geometry_.transposes) return alone;
     if (geometry_.reduced_loop == no_loop) return shared;
     const std::int64_t row = geometry_.extent(column_loop);
-    return geometry_.reduced_loop == column_loop && row <= alone ? greater_of(row, around_reductions) : around_reductions;
+    return geometry_.reduced_loop == column_loop && row <= alone ? greater_of(row, around_reductions)
+                                                                 : around_reductions;
   }
 
   /// Lists the actions for tiles of about this many elements. False if smaller tiles would be better.
@@ -302,9 +314,11 @@ class NestBuilder {
     const std::int64_t columns = contains(spans, column_loop) ? loop(column_loop).block : 1;
     const std::int64_t rows = contains(spans, row_loop) ? loop(row_loop).block : 1;
     const bool padded = contains(spans, column_loop) && !geometry_.flat;
-    const std::int64_t pitch = padded ? round_up<std::int64_t>(columns * size, buffer_alignment) : columns * size;
+    const std::int64_t pitch =
+        padded ? round_up<std::int64_t>(columns * size, buffer_alignment) : columns * size;
     slot = slots_.take(rows * pitch, lasting);
-    return {nullptr, nullptr, slots_.offset(slot), contains(spans, row_loop) ? pitch : 0, contains(spans, column_loop) ? size : 0};
+    return {nullptr, nullptr, slots_.offset(slot), contains(spans, row_loop) ? pitch : 0,
+            contains(spans, column_loop) ? size : 0};
   }
 
   static Access turned(Access access) {
@@ -316,7 +330,8 @@ class NestBuilder {
   bool is_dense(const Access& access, int size, Form form) const {
     if (form == Form::Column) return access.row_bytes == size || loop(row_loop).block == 1;
     const std::int64_t columns = loop(column_loop).block;
-    return (access.column_bytes == size || columns == 1) && (form != Form::Flat || access.row_bytes == columns * size);
+    return (access.column_bytes == size || columns == 1) &&
+           (form != Form::Flat || access.row_bytes == columns * size);
   }
 
   /// A local as a kernel's argument: where it lies, or after a copy that gathers it or repeats it.
@@ -337,7 +352,8 @@ class NestBuilder {
         const std::int64_t length = loop(lanes_loop).block * (form == Form::Flat ? loop(row_loop).block : 1);
         columns = {no_loop, lesser<std::int64_t>(length, max_bundle_bytes / size)};
         const auto pitch = round_up<std::int64_t>(columns.fixed * size, buffer_alignment);
-        holding.adapter_slot = slots_.take(pitch * (many_rows ? loop(row_loop).block : 1), lasts(holding.depends));
+        holding.adapter_slot =
+            slots_.take(pitch * (many_rows ? loop(row_loop).block : 1), lasts(holding.depends));
         target = {nullptr, nullptr, slots_.offset(holding.adapter_slot), many_rows ? pitch : 0, size};
       } else {
         const AxisSet spans = form == Form::Flat || many_rows ? tile_loops : AxisSet{1} << lanes_loop;
@@ -382,7 +398,9 @@ class NestBuilder {
     AxisSet depends = reduces ? ~AxisSet{0} : 0;
     for (const int local : outputs_of(member)) depends |= local < 0 ? 0 : holdings_[local].depends;
     const AxisSet spans = depends & tile_loops;
-    const Form form = !contains(spans, column_loop) ? Form::Column : spans == tile_loops && geometry_.flat ? Form::Flat : Form::Rows;
+    const Form form = !contains(spans, column_loop)           ? Form::Column
+                      : spans == tile_loops && geometry_.flat ? Form::Flat
+                                                              : Form::Rows;
 
     Access operands[max_kernel_operands + 2];
     std::size_t count = 0;
@@ -409,13 +427,15 @@ class NestBuilder {
       } else if (Holding& holding = holdings_[local]; !reduces && (writes_directly(member, local, form))) {
         result = holding.current = holding.memory;
       } else {
-        result = holding.current = take_tile(holding.depends & tile_loops, footprint(local).size, reduces || lasts(depends), holding.slot);
+        result = holding.current = take_tile(holding.depends & tile_loops, footprint(local).size,
+                                             reduces || lasts(depends), holding.slot);
       }
       streams = streams && local >= 0 && should_stream(local);
       operands[count++] = result;
     }
 
-    Action& action = add_action(reduces ? Action::Kind::Reduce : Action::Kind::Map, passes, depends, {operands, count});
+    Action& action =
+        add_action(reduces ? Action::Kind::Reduce : Action::Kind::Map, passes, depends, {operands, count});
     action.kernel = piece.kernel;
     action.piece = cluster_.pieces[member];
     action.size = reduces ? footprint(outputs_of(member)[0]).size : 0;
@@ -458,13 +478,16 @@ class NestBuilder {
   /// Roughly, the cycles that one tile spends on the actions which depend on any of `loops`.
   double tile_cycles(AxisSet loops) const {
     constexpr int copy_cost = 4;
-    const auto length = [&](Reach reach) { return static_cast<double>(reach.loop == no_loop ? reach.fixed : loop(reach.loop).block); };
+    const auto length = [&](Reach reach) {
+      return static_cast<double>(reach.loop == no_loop ? reach.fixed : loop(reach.loop).block);
+    };
     double cycles = 0;
     for (int i = 0; i < action_count_; ++i) {
       const Action& action = actions_[i];
       const int cost = action.kernel != nullptr ? action.kernel->cost : copy_cost;
       if ((action.depends & loops) != 0) {
-        cycles += length(action.rows) * length(action.columns) * cost * __builtin_popcount(action.passes) / typical_lanes;
+        cycles += length(action.rows) * length(action.columns) * cost * __builtin_popcount(action.passes) /
+                  typical_lanes;
       }
     }
     return cycles;
@@ -486,7 +509,8 @@ class NestBuilder {
         if (!contains(moving_, number) || geometry_.is_reduced(number) != reduced) continue;
         order[count++] = number;
         if (reduced || nest_.memos == 0 || count == 1) continue;
-        if (tile_cycles(1U << number) < 0.75 * tile_cycles(1U << order[0])) std::swap(order[0], order[count - 1]);
+        if (tile_cycles(1U << number) < 0.75 * tile_cycles(1U << order[0]))
+          std::swap(order[0], order[count - 1]);
       }
       if (!reduced) nest_.kept_loops = count;
     }

@@ -42,7 +42,9 @@ class Workers {
     requires(!std::same_as<P, Workers>)
   explicit Workers(P& pool) noexcept
       : pool_(const_cast<void*>(static_cast<const void*>(&pool))),
-        run_([](void* self, std::int64_t count, Task task) { static_cast<P*>(self)->parallel_for(count, task); }),
+        run_([](void* self, std::int64_t count, Task task) {
+          static_cast<P*>(self)->parallel_for(count, task);
+        }),
         threads_(static_cast<int>(pool.threads())) {}
 
   constexpr int threads() const noexcept { return threads_; }
