@@ -1,12 +1,12 @@
 # One executable a layer. The word 'shape' under 'core' stands for core/shape_test.cpp.
 layers = {
-  'core': ['print'],
+  'core': ['array', 'print'],
   'kernel': ['math', 'matmul', 'thread_pool'],
   'ops': ['array', 'elementwise', 'reduce'],
-  'fuse': [],
+  'fuse': ['calls', 'layouts'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['hints', 'passes', 'variables'],
-  'session': ['callable', 'property', 'session'],
+  'session': ['callable', 'property', 'session', 'tour'],
   'interop': ['eigen', 'xtensor'],
 }
 
@@ -48,6 +48,4 @@ test('compile_fail', python,
 
 test('tools', python, args: [files('tools_test.py'), meson.project_build_root()], timeout: 120)
 
-if import('fs').exists('embedding/meson.build')
-  subdir('embedding')
-endif
+subdir('embedding')

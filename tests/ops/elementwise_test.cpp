@@ -44,9 +44,9 @@ template <class T>
 
 // Each fuses an expression of `x` and `y`, and applies it to the variables `xs` and `ys`.
 #define CHECK_OP(expression, ...) \
-  CHECK(same(ff::fuse([](auto x, [[maybe_unused]] auto y) { return expression; })(xs, ys), __VA_ARGS__))
+  CHECK(same(ff::fuse([]([[maybe_unused]] auto x, [[maybe_unused]] auto y) { return expression; })(xs, ys), __VA_ARGS__))
 #define CHECK_FAULT(expression, text)                                                                \
-  CHECK_THROWS_WITH_AS(ff::fuse([](auto x, [[maybe_unused]] auto y) { return expression; })(xs, ys), \
+  CHECK_THROWS_WITH_AS(ff::fuse([]([[maybe_unused]] auto x, [[maybe_unused]] auto y) { return expression; })(xs, ys), \
                        doctest::Contains(text), ff::Error)
 
 TEST_CASE("real arithmetic") {

@@ -199,7 +199,7 @@ TEST_CASE("an integer mean truncates and does not overflow") {
 TEST_CASE("reduce_max and reduce_min see a NaN at any position") {
   for (int length = 1; length <= 67; ++length) {
     for (int position = 0; position < length; ++position) {
-      Vector<float> x(scrambled<float>({length}).view());
+      Vector<float> x(scrambled<float>({length}));
       x(position) = not_a_number;
       const auto [greatest, least] = extremes(x);
       CHECK((std::isnan(greatest.item()) && std::isnan(least.item())));
@@ -254,7 +254,7 @@ TEST_CASE("softmax and log_softmax agree with plain loops") {
   constexpr auto normalized = ff::fuse([](auto x) {
     return std::tuple{softmax(x), ff::nn::log_softmax(x), transpose(softmax(transpose(x), axes<0>))};
   });
-  const Matrix<float> x(scrambled<float>({5, 37}).view());
+  const Matrix<float> x(scrambled<float>({5, 37}));
   const auto [weights, logarithms, by_columns] = normalized(x);
   for (int row = 0; row < 5; ++row) {
     double total = 0;

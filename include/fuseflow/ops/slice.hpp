@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string_view>
 #include <type_traits>
@@ -34,19 +35,22 @@ namespace detail {
 
 /// The indices that a slice takes from one axis.
 struct IndexRange {
-  constexpr IndexRange(const Slice& slice, std::int64_t extent) {
-    const bool forward = slice.step > 0;
+  /// A bound that every axis clamps to its far end, or with a minus sign to its near end.
+  static constexpr std::int64_t beyond = (std::numeric_limits<std::int64_t>::max)();
+
+  constexpr IndexRange(std::int64_t begin, std::int64_t end, std::int64_t stride, std::int64_t extent) {
+    const bool forward = stride > 0;
     const std::int64_t lowest = forward ? 0 : -1;
     const std::int64_t highest = lowest + extent;
     const auto clamped = [&](std::int64_t bound) {
       return lesser(greater_of(bound < 0 ? bound + extent : bound, lowest), highest);
     };
-    const std::int64_t start = slice.start ? clamped(*slice.start) : (forward ? lowest : highest);
-    const std::int64_t stop = slice.stop ? clamped(*slice.stop) : (forward ? highest : lowest);
+    const std::int64_t start = clamped(begin);
+    const std::int64_t stop = clamped(end);
     if (forward ? stop <= start : stop >= start) return;
     first = start;
-    count = (stop - start + (forward ? -1 : 1)) / slice.step + 1;
-    if (count > 1) step = slice.step;
+    count = (stop - start + (forward ? -1 : 1)) / stride + 1;
+    if (count > 1) step = stride;
   }
 
   std::int64_t first = 0;
@@ -144,14 +148,14 @@ struct StridedSliceOp : ViewOp {
         layout.offset += (begin[entry] < 0 ? begin[entry] + extent : begin[entry]) * stride;
         continue;
       }
-      Slice slice{.step = steps[entry]};
-      if (!marks(args, BeginMask, entry)) slice.start = begin[entry];
-      if (!marks(args, EndMask, entry)) slice.stop = end[entry];
-      if (extent == dyn || (slice.start && !begin.has_rank()) || (slice.stop && !end.has_rank())) {
+      const bool has_begin = !marks(args, BeginMask, entry);
+      const bool has_end = !marks(args, EndMask, entry);
+      if (extent == dyn || (has_begin && !begin.has_rank()) || (has_end && !end.has_rank())) {
         add_axis(extent == 0 ? 0 : dyn, 0);
         continue;
       }
-      const IndexRange range(slice, extent);
+      const std::int64_t last = steps[entry] > 0 ? IndexRange::beyond : -IndexRange::beyond;
+      const IndexRange range(has_begin ? begin[entry] : -last, has_end ? end[entry] : last, steps[entry], extent);
       layout.offset += range.first * stride;
       add_axis(range.count, range.step * stride);
     }

@@ -1,0 +1,43 @@
+#include <fuseflow/fuse.hpp>
+
+#include <array>
+#include <tuple>
+#include <vector>
+
+namespace ff = fuseflow;
+
+inline constexpr auto twice = ff::fuse([](auto x) { return x + x; });
+
+ff::Result misuse(std::array<float, 3>& out, const std::array<float, 3>& x) {
+#ifdef CAPTURE
+  // error: fuseflow: a fused function cannot capture
+  ff::fuse([factor = x[0]](auto y) { return y * factor; });
+#endif
+#ifdef OUTPUT_DTYPE
+  // error: fuseflow: an output's dtype is not that of its result
+  std::vector<double> doubles(3);
+  twice.into(doubles, x).check();
+#endif
+#ifdef OUTPUT_SHAPE
+  // error: fuseflow: an output's shape is not that of its result
+  std::array<float, 2> two{};
+  twice.into(two, x).check();
+#endif
+#ifdef OUTPUT_COUNT
+  // error: fuseflow: give one output for each result
+  twice.into(std::tie(out, out), x).check();
+#endif
+#ifdef OUTPUT_READ_ONLY
+  // error: fuseflow: an output is read-only
+  twice.into(x, x).check();
+#endif
+#ifdef VIEW_OF_TEMPORARY
+  // error: fuseflow: a view of a temporary container would dangle
+  ff::view(std::vector<float>(3));
+#endif
+#ifdef EMPTY_AGAINST_TWO
+  // error: broadcast
+  ff::fuse([](auto a, auto b) { return a + b; })(ff::view<2, 1>(x.data()), ff::view<0, 1>(x.data()));
+#endif
+  return twice.into(out, x);
+}
