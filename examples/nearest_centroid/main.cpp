@@ -68,9 +68,10 @@ int classify(const idx::Dataset& data) {
   constexpr std::int64_t batch = 1000;
   for (std::int64_t first = 0; first < data.train.count; first += batch) {
     const std::int64_t count = std::min(batch, data.train.count - first);
-    session.run(accumulate,
-                {{pixels, ff::view<dyn, pixels_per_image>(&data.train.pixels[first * pixels_per_image], count)},
-                 {labels, ff::view<dyn>(&data.train.labels[first], count)}});
+    session.run(
+        accumulate,
+        {{pixels, ff::view<dyn, pixels_per_image>(&data.train.pixels[first * pixels_per_image], count)},
+         {labels, ff::view<dyn>(&data.train.labels[first], count)}});
   }
 
   auto predict = session.make_callable(nearest, std::tuple{pixels});
@@ -82,7 +83,8 @@ int classify(const idx::Dataset& data) {
   const auto means = session.run(centroids);
   const std::span<const float> flat_means(means.begin(), means.end());
   const Timed eigen = time_labelling([&] { return peers::label_with_eigen(data.test.pixels, flat_means); });
-  const Timed xtensor = time_labelling([&] { return peers::label_with_xtensor(data.test.pixels, flat_means); });
+  const Timed xtensor =
+      time_labelling([&] { return peers::label_with_xtensor(data.test.pixels, flat_means); });
 
   std::printf("%s\nInstruction set: %s\n\n", predict.explain().c_str(), ff::instruction_set().data());
   const auto report = [&](const char* name, const Timed& timed) {
@@ -96,8 +98,9 @@ int classify(const idx::Dataset& data) {
   report("xtensor", xtensor);
 
   // Rounding may tip a near tie either way, but no more than that.
-  const std::int64_t agreed = std::transform_reduce(ours.labels.begin(), ours.labels.end(), eigen.labels.begin(),
-                                                    std::int64_t{0}, std::plus{}, std::equal_to{});
+  const std::int64_t agreed =
+      std::transform_reduce(ours.labels.begin(), ours.labels.end(), eigen.labels.begin(), std::int64_t{0},
+                            std::plus{}, std::equal_to{});
   if (agreed >= data.test.count - data.test.count / 1000) return 0;
   std::fprintf(stderr, "fuseflow and Eigen agree on only %lld labels\n", static_cast<long long>(agreed));
   return 1;

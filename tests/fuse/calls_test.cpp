@@ -169,9 +169,8 @@ TEST_CASE("fused functions call each other") {
 }
 
 TEST_CASE("the bits depend on neither threads nor alignment") {
-  static constexpr auto statistics = ff::fuse([](auto x) {
-    return std::tuple{reduce_sum(sin(x)), reduce_mean(x, ff::axes<0>), softmax(x)};
-  });
+  static constexpr auto statistics = ff::fuse(
+      [](auto x) { return std::tuple{reduce_sum(sin(x)), reduce_mean(x, ff::axes<0>), softmax(x)}; });
   for (const auto [rows, columns] : {std::array{1, 700'001}, std::array{100'001, 7}, std::array{701, 1001}}) {
     Floats values(rows * columns + 1);
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<float>(i));

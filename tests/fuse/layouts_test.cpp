@@ -44,9 +44,11 @@ void check_standardize(std::mt19937& random, const Dims& shape, ff::ThreadPool& 
   Scattered<float> x(shape, random), gain(thinned(shape, random), random), out(shape, random);
   Scattered<float> variance(with_unit(shape, axis), random);
   INFO("x ", shape, " with strides ", x.view().strides(), ", gain ", gain.shape());
-  CHECK(support::allocations_during([&] {
-          standardize<Axis>.on(pool).into(std::tuple{out.view(), variance.view()}, x.view(), gain.view()).check();
-        }) == 0);
+  CHECK(support::
+            allocations_during(
+                [&] {
+                  standardize<Axis>.on(pool).into(std::tuple{out.view(), variance.view()}, x.view(), gain.view()).check();
+                }) == 0);
 
   Scattered<double> mean(variance.shape(), random, support::Layout::Dense);
   double* next = mean.view().data();
@@ -54,7 +56,8 @@ void check_standardize(std::mt19937& random, const Dims& shape, ff::ThreadPool& 
     *next++ = sum_along(axis, shape[axis], index, [&](const Dims& at) { return x[at]; }) / count;
   });
   variance.check([&](const Dims& index) {
-    return sum_along(axis, shape[axis], index, [&](const Dims& at) { return std::pow(x[at] - mean[at], 2); }) /
+    return sum_along(axis, shape[axis], index,
+                     [&](const Dims& at) { return std::pow(x[at] - mean[at], 2); }) /
            count;
   });
   out.check([&](const Dims& at) { return (x[at] - mean[at]) / std::sqrt(variance[at] + 1) * gain[at]; });
@@ -70,7 +73,8 @@ TEST_CASE_TEMPLATE("elementwise programs broadcast over any layout, and allocate
     Scattered<T> a(thinned(shape, random), random), b(thinned(shape, random), random), c(shape, random);
     Scattered<T> out(shape, random);
     INFO("trial ", trial, ": ", a.shape(), b.shape(), c.shape());
-    CHECK(support::allocations_during([&] { blend.into(out.view(), a.view(), b.view(), c.view()).check(); }) == 0);
+    CHECK(support::allocations_during(
+              [&] { blend.into(out.view(), a.view(), b.view(), c.view()).check(); }) == 0);
     out.check([&](const Dims& at) { return std::tanh(a[at]) * b[at] + c[at]; });
   }
 }
@@ -119,8 +123,8 @@ TEST_CASE("a reduction of a broadcast never stores its operand") {
     Scattered<float> points({sizes[0], sizes[2]}, random), centres({sizes[1], sizes[2]}, random);
     Scattered<float> out({sizes[0], sizes[1]}, random);
     INFO("trial ", trial, ": ", sizes);
-    CHECK(support::allocations_during([&] { distances.into(out.view(), points.view(), centres.view()).check(); }) ==
-          0);
+    CHECK(support::allocations_during(
+              [&] { distances.into(out.view(), points.view(), centres.view()).check(); }) == 0);
     out.check([&](const Dims& at) {
       return sum_along(2, sizes[2], {at[0], at[1], 0}, [&](const Dims& term) {
         return std::pow(points[{term[0], term[2]}] - centres[{term[1], term[2]}], 2);
@@ -147,7 +151,8 @@ TEST_CASE("transposes, slices and matmul mix with elementwise ops") {
       return std::max(sum_along(0, depth, {0}, term) + bias[{column}], 0.0);
     };
     turned.check([&](const Dims& at) { return 2 * product(at[1], at[0]); });
-    difference.check([&](const Dims& at) { return product(rows - 1 - at[0], at[1]) - product(at[0], at[1]); });
+    difference.check(
+        [&](const Dims& at) { return product(rows - 1 - at[0], at[1]) - product(at[0], at[1]); });
   }
 }
 

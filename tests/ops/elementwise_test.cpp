@@ -43,11 +43,13 @@ template <class T>
 }
 
 // Each fuses an expression of `x` and `y`, and applies it to the variables `xs` and `ys`.
-#define CHECK_OP(expression, ...) \
-  CHECK(same(ff::fuse([]([[maybe_unused]] auto x, [[maybe_unused]] auto y) { return expression; })(xs, ys), __VA_ARGS__))
+#define CHECK_OP(expression, ...)                                                                           \
+  CHECK(same(ff::fuse([]([[maybe_unused]] auto x, [[maybe_unused]] auto y) { return expression; })(xs, ys), \
+             __VA_ARGS__))
 #define CHECK_FAULT(expression, text)                                                                \
-  CHECK_THROWS_WITH_AS(ff::fuse([]([[maybe_unused]] auto x, [[maybe_unused]] auto y) { return expression; })(xs, ys), \
-                       doctest::Contains(text), ff::Error)
+  CHECK_THROWS_WITH_AS(                                                                              \
+      ff::fuse([]([[maybe_unused]] auto x, [[maybe_unused]] auto y) { return expression; })(xs, ys), \
+      doctest::Contains(text), ff::Error)
 
 TEST_CASE("real arithmetic") {
   const Floats xs{7, -7, 1, 0};

@@ -33,7 +33,8 @@ enum class Layout : std::uint8_t { Dense, Any };
 template <class T>
 class Scattered {
  public:
-  Scattered(const Dims& shape, std::mt19937& random, Layout layout = Layout::Any) : shape_(shape), strides_(shape) {
+  Scattered(const Dims& shape, std::mt19937& random, Layout layout = Layout::Any)
+      : shape_(shape), strides_(shape) {
     const auto sometimes = [&] { return layout == Layout::Any && random() % 4 == 0; };
     std::vector<int> order(shape.rank());
     std::iota(order.rbegin(), order.rend(), 0);
@@ -91,7 +92,8 @@ class Scattered {
 
 /// Extents around the sizes where kernels change their method.
 inline Dims random_shape(std::mt19937& random, int rank, std::int64_t most_elements = 40'000) {
-  constexpr std::int64_t extents[] = {1, 2, 3, 5, 8, 10, 16, 17, 31, 32, 33, 64, 65, 100, 257, 1000, 4099, 20'001};
+  constexpr std::int64_t extents[] = {1,  2,  3,  5,  8,   10,  16,   17,   31,
+                                      32, 33, 64, 65, 100, 257, 1000, 4099, 20'001};
   Dims shape = Dims::filled(rank, 1);
   do {
     for (int axis = 0; axis < rank; ++axis) shape[axis] = extents[random() % std::size(extents)];

@@ -81,7 +81,7 @@ class RoutineOf {
     std::size_t externals = Source::result_count;
     for (const Term& term : terms)
       externals += term.kind == OpKind::Input || term.kind == OpKind::Constant ? 1 : 0;
-    bytes += Source::result_count * (1536 + 8 * externals);
+    bytes += Source::result_count * 1536 + externals * (sizeof(Region) + 2 * sizeof(Region::Member));
     for (const Piece& piece : pieces)
       bytes += piece.outputs.size() * (1024 + 384 * (piece.inputs.size() + piece.outputs.size()));
     return bytes;

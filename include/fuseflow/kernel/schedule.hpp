@@ -3,10 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <span>
 
-#include "fuseflow/kernel/overlap.hpp"
+#include "fuseflow/kernel/regions.hpp"
 #include "fuseflow/kernel/tiling.hpp"
 
 namespace fuseflow::detail {
@@ -18,15 +17,7 @@ class Schedule {
   FUSEFLOW_API Result prepare(const Job& job, Arena& arena);
 
   /// Once only the values' `data` have changed: whether they still overlap as they did.
-  bool is_current() const {
-    const std::int64_t* gap = gaps_.data();
-    for (std::size_t output = 0; output < outputs_; ++output) {
-      for (std::size_t other = output + 1; other < externals_.size(); ++other) {
-        if (*gap++ != overlap_gap(externals_[output], externals_[other])) return false;
-      }
-    }
-    return true;
-  }
+  bool is_current() { return regions_.are_current(); }
 
   /// Reads the values' `data` and the pieces' `draw` anew, and allocates nothing. One run at a time.
   FUSEFLOW_API Outcome run(Workers workers) const;
@@ -36,19 +27,6 @@ class Schedule {
 
  private:
   class Planner;
-
-  struct External {
-    const Value* value;
-    ByteRange range;
-  };
-
-  static constexpr std::int64_t apart = (std::numeric_limits<std::int64_t>::min)();
-
-  /// How far `b` starts after `a`, if their ranges intersect.
-  static std::int64_t overlap_gap(const External& a, const External& b) {
-    const std::int64_t gap = distance(a.value->data, b.value->data);
-    return intersect(a.range, b.range, gap) ? gap : apart;
-  }
 
   /// A loop nest, a call, or with neither a copy. The last of the views is the one that is written.
   struct Stage {
@@ -63,9 +41,7 @@ class Schedule {
 
   const Piece* pieces_ = nullptr;
   const Stage* first_ = nullptr;
-  std::span<External> externals_;  ///< The outputs, then the inputs.
-  std::size_t outputs_ = 0;
-  std::span<std::int64_t> gaps_;
+  Regions regions_;
   std::int64_t temporary_bytes_ = 0;
   int temporary_count_ = 0;
 };
@@ -99,18 +75,19 @@ class Schedule::Planner {
         free_ = block;
       }
     }
-    for (const External& output : schedule_.externals_.first(schedule_.outputs_)) {
-      const int value = index_of(output);
-      if (places_[value].base != &output.value->data) add_copy(value, places_[value], own_place(value));
+    for (int value = 0; value < static_cast<int>(job_.values.size()); ++value) {
+      if (is_output(value) && places_[value].base != &job_.values[value].data) {
+        add_copy(value, places_[value], own_place(value));
+      }
     }
     return {};
   }
 
  private:
   struct Life {
-    int root;       ///< The value whose memory it may be a view of.
-    int made = -1;  ///< In this cluster.
-    int last = -1;  ///< The last cluster that reads it or a view of it.
+    int root;                                         ///< The value whose memory it may be a view of.
+    int last = -1;                                    ///< The last cluster that reads it or a view of it.
+    std::span<const Region::Member> neighbours = {};  ///< For an Output: the values that it may overlap.
   };
 
   /// The memory of a temporary.
@@ -120,9 +97,7 @@ class Schedule::Planner {
     Block* next;
   };
 
-  int index_of(const External& external) const {
-    return static_cast<int>(external.value - job_.values.data());
-  }
+  int index_of(const Value* value) const { return static_cast<int>(value - job_.values.data()); }
   bool is_output(int value) const { return job_.values[value].role == Role::Output; }
   Place own_place(int value) const { return {&job_.values[value].data, 0, job_.values[value].strides}; }
 
@@ -136,7 +111,6 @@ class Schedule::Planner {
         }
         for (const int output : piece.outputs) {
           if (output == Piece::unused) continue;
-          lives_[output].made = number;
           if (clusters_[number].kind == OpKind::View && !is_output(output))
             lives_[output].root = lives_[piece.inputs[0]].root;
         }
@@ -146,36 +120,24 @@ class Schedule::Planner {
 
   /// False if two outputs, or two elements of one, share memory.
   bool find_overlaps() {
-    std::size_t count = 0;
-    for (const Value& value : job_.values) {
-      count += value.role != Role::Temporary ? 1 : 0;
-      schedule_.outputs_ += value.role == Role::Output ? 1 : 0;
+    for (int value = 0; value < static_cast<int>(job_.values.size()); ++value) {
+      if (job_.values[value].role == Role::Input) places_[value] = own_place(value);
     }
-    const std::size_t outputs = schedule_.outputs_;
-    const std::span<External> externals = schedule_.externals_ = arena_.make<External>(count);
-    std::size_t next_output = 0;
-    std::size_t next_input = outputs;
-    for (const Value& value : job_.values) {
-      if (value.role == Role::Temporary) continue;
-      const External& external =
-          externals[value.role == Role::Output ? next_output++ : next_input++] = {&value, ByteRange(value)};
-      if (value.role == Role::Input) places_[index_of(external)] = own_place(index_of(external));
-    }
-
-    schedule_.gaps_ = arena_.make<std::int64_t>(outputs * count - outputs * (outputs + 1) / 2);
-    std::int64_t* gap = schedule_.gaps_.data();
-    for (std::size_t output = 0; output < outputs; ++output) {
-      if (may_overlap_itself(*externals[output].value)) return false;
-      for (std::size_t other = output + 1; other < count; ++other) {
-        *gap++ = overlap_gap(externals[output], externals[other]);
-        if (other < outputs && collide(externals[output], externals[other])) return false;
+    schedule_.regions_ = Regions(job_.values, arena_);
+    for (const Region& region : schedule_.regions_.all()) {
+      for (const Region::Member& member : region.members) {
+        const Value* output = member.value;
+        if (output->role != Role::Output) continue;
+        if (may_overlap_itself(*output)) return false;
+        lives_[index_of(output)].neighbours = region.members;
+        for (const Region::Member& other : region.members) {
+          if (other.value < output && other.value->role == Role::Output &&
+              shares_elements(*output, *other.value))
+            return false;
+        }
       }
     }
     return true;
-  }
-
-  static bool collide(const External& a, const External& b) {
-    return overlap_gap(a, b) != apart && shares_elements(*a.value, *b.value);
   }
 
   /// Whether reading `input` in one frame and writing `output` in another touch the same addresses in step.
@@ -195,10 +157,10 @@ class Schedule::Planner {
   /// Whether the current cluster may write an output to its own place. Notes whom it must wait for.
   bool may_write_in_place(int output, Frame frame) {
     const Cluster& cluster = clusters_[now_];
-    const External written{&job_.values[output], ByteRange(job_.values[output])};
-    for (const External& input : schedule_.externals_.subspan(schedule_.outputs_)) {
-      const int overwritten = index_of(input);
-      if (lives_[overwritten].last < now_ || !collide(written, input)) continue;
+    for (const Region::Member& neighbour : lives_[output].neighbours) {
+      const int overwritten = index_of(neighbour.value);
+      if (is_output(overwritten) || lives_[overwritten].last < now_) continue;
+      if (!shares_elements(job_.values[output], *neighbour.value)) continue;
       if (lives_[overwritten].last > now_ || cluster.kind != OpKind::Map) return false;
       for (std::size_t member = 0; member < cluster.pieces.size(); ++member) {
         const Piece& piece = job_.pieces[cluster.pieces[member]];

@@ -155,7 +155,8 @@ struct StridedSliceOp : ViewOp {
         continue;
       }
       const std::int64_t last = steps[entry] > 0 ? IndexRange::beyond : -IndexRange::beyond;
-      const IndexRange range(has_begin ? begin[entry] : -last, has_end ? end[entry] : last, steps[entry], extent);
+      const IndexRange range(has_begin ? begin[entry] : -last, has_end ? end[entry] : last, steps[entry],
+                             extent);
       layout.offset += range.first * stride;
       add_axis(range.count, range.step * stride);
     }

@@ -1,0 +1,112 @@
+// Which of a job's inputs and outputs lie together in memory, found without comparing every pair.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+#include "fuseflow/core/memory.hpp"
+#include "fuseflow/kernel/overlap.hpp"
+
+namespace fuseflow::detail {
+
+/// Memory that no value outside it can collide with: one value, or several of which some are written.
+struct Region {
+  struct Member {
+    const Value* value;
+    std::int64_t gap;  ///< How far its `data` lies after the first member's.
+  };
+
+  std::int64_t start() const { return distance(nullptr, members[0].value->data) + range.low; }
+  std::int64_t end() const { return start() + range.high - range.low; }
+
+  std::span<Member> members;
+  ByteRange range;  ///< Relative to the first member's `data`.
+  bool written;
+};
+
+class Regions {
+ public:
+  Regions() = default;
+
+  /// Leaves out temporaries and empty values.
+  FUSEFLOW_API Regions(std::span<const Value> values, Arena& arena);
+
+  /// Once only the values' `data` have changed: whether they still overlap as they did.
+  bool are_current() {
+    for (const Region& region : regions_) {
+      for (const Region::Member& member : region.members.subspan(1)) {
+        if (distance(region.members[0].value->data, member.value->data) != member.gap) return false;
+      }
+    }
+    if (are_apart_and_in_order()) return true;
+    sort();
+    return are_apart_and_in_order();
+  }
+
+  std::span<const Region> all() const { return regions_; }
+
+ private:
+  FUSEFLOW_API void sort();
+
+  bool are_apart_and_in_order() const {
+    std::int64_t end_of_any = 0;
+    std::int64_t end_of_written = 0;
+    for (const Region& region : regions_) {
+      if (region.start() < (region.written ? end_of_any : end_of_written)) return false;
+      end_of_any = greater_of(end_of_any, region.end());
+      if (region.written) end_of_written = region.end();
+    }
+    return true;
+  }
+
+  std::span<Region> regions_;
+};
+
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API void Regions::sort() {
+  std::sort(regions_.begin(), regions_.end(),
+            [](const Region& a, const Region& b) { return a.start() < b.start(); });
+}
+
+FUSEFLOW_API Regions::Regions(std::span<const Value> values, Arena& arena) {
+  std::size_t count = 0;
+  for (const Value& value : values) count += value.role != Role::Temporary ? 1 : 0;
+  const std::span<Region> alone = arena.make<Region>(count);
+  const std::span<Region::Member> singles = arena.make<Region::Member>(count);
+  count = 0;
+  for (const Value& value : values) {
+    if (value.role == Role::Temporary || value.shape.num_elements() == 0) continue;
+    singles[count].value = &value;
+    alone[count] = {singles.subspan(count, 1), ByteRange(value), value.role == Role::Output};
+    ++count;
+  }
+  regions_ = alone.first(count);
+  sort();
+
+  // Each run of values whose ranges touch becomes one region, unless none of them is written.
+  count = 0;
+  for (std::size_t first = 0, last = 0; first < regions_.size(); first = last) {
+    Region joined = regions_[first];
+    for (last = first + 1; last < regions_.size() && regions_[last].start() < joined.end(); ++last) {
+      joined.range.high += greater_of<std::int64_t>(regions_[last].end() - joined.end(), 0);
+      joined.written |= regions_[last].written;
+    }
+    if (!joined.written || last == first + 1) {
+      while (first < last) regions_[count++] = regions_[first++];
+      continue;
+    }
+    joined.members = arena.make<Region::Member>(last - first);
+    for (std::size_t i = first; i < last; ++i) {
+      const Value* value = regions_[i].members[0].value;
+      joined.members[i - first] = {value, distance(regions_[first].members[0].value->data, value->data)};
+    }
+    regions_[count++] = joined;
+  }
+  regions_ = regions_.first(count);
+}
+
+#endif
+
+}  // namespace fuseflow::detail
