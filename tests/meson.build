@@ -3,7 +3,7 @@ layers = {
   'core': ['array', 'print'],
   'kernel': ['math', 'matmul', 'thread_pool'],
   'ops': ['array', 'elementwise', 'reduce'],
-  'fuse': ['calls', 'layouts'],
+  'fuse': ['calls', 'fixed', 'layouts'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['hints', 'passes', 'variables'],
   'session': ['callable', 'property', 'session', 'tour'],

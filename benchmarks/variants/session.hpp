@@ -17,8 +17,7 @@ auto placeholders(List<Shapes...>) {
 // A plain Tensor offers the planner no program, as with a graph that was imported or built in a loop.
 template <class Expression>
 auto erase_type(const Expression& expression) {
-  const ff::Tensor<ff::dtype_t<Expression>, ff::shape_t<Expression>> plain = expression;
-  return plain;
+  return ff::Tensor<ff::dtype_t<Expression>, ff::shape_t<Expression>>(expression);
 }
 
 template <class... Expressions>

@@ -277,7 +277,7 @@ TEST_CASE_FIXTURE(NewGraph, "set_shape only ever adds to what is known") {
 
 TEST_CASE_FIXTURE(NewGraph, "as and ensure_shape refine a tensor's type") {
   const auto x = ff::placeholder<int, Shape<dyn, 3>>({.name = "x"});
-  const ff::AnyTensor any = x;
+  const ff::AnyTensor& any = x;
   CHECK(any.as<int, Shape<dyn, 3>>().id() == x.id());
   CHECK_FAILS(InvalidArgument, "expected float32 of shape <unknown>, but 'x:0' is int32", any.as<float>());
   CHECK_FAILS(InvalidArgument, "ensure_shape", any.as<int, Shape<2, 3>>());

@@ -39,6 +39,7 @@ static_assert(!owns<decltype(xt::adapt(std::declval<int*>(), 6, xt::no_ownership
 template <class Expression>
 bool aliases(Expression&& expression) {
   const auto view = ff::view(std::forward<Expression>(expression));
+  // NOLINTNEXTLINE(bugprone-use-after-move): a view takes nothing away
   bool same = view.shape() == ff::Dims(expression.shape());
   for (int row = 0; row < view.extent(0); ++row) {
     for (int column = 0; column < view.extent(1); ++column)

@@ -92,6 +92,7 @@ class RandomGraph : support::NewGraph {
   void check() {
     INFO(log_.str());
     std::vector<Tensor> tensors;
+    tensors.reserve(fetched_.size());
     for (const std::size_t index : fetched_) tensors.push_back(values_[index].tensor);
     const auto plain = ff::Session({.optimize = false}).run(tensors, feeds_);
     const auto tiled = ff::Session().run(tensors, feeds_);

@@ -14,7 +14,6 @@
 
 #include <array>
 #include <cstddef>
-#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -118,7 +117,7 @@ using SignatureOf = Signature<Op, typename Op::template Output<OperandType<Xs>..
 
 /// Records Op. Scalar operands are literals that already have their dtypes.
 template <class Op, class Parameters = Known<>, class... Xs>
-constexpr auto build_with(Naming naming, std::span<const Dims> parameters, const Xs&... operands) {
+constexpr auto build_with(Naming naming, Span<const Dims> parameters, const Xs&... operands) {
   return BuilderOf<Xs...>::template emit<SignatureOf<Op, Xs...>, ResultShape<Op, Parameters, Xs...>>(
       naming, parameters, operands...);
 }

@@ -109,13 +109,12 @@ class Dims {
   }
 
   /// `(2, ?)`, `(3,)`, `()` or `<unknown>`.
-  template <class Sink>
-  FUSEFLOW_NOINLINE friend void write_text(Sink& sink, const Dims& dims) {
+  FUSEFLOW_NOINLINE friend void write_text(detail::Sink& sink, const Dims& dims) {
     if (!dims.has_rank()) return sink("<unknown>");
     sink("(");
     for (int axis = 0; axis < dims.rank_; ++axis) {
       if (axis > 0) sink(", ");
-      dims[axis] == dyn ? sink("?") : detail::write_part(sink, dims[axis]);
+      dims[axis] == dyn ? sink("?") : sink(dims[axis]);
     }
     sink(dims.rank_ == 1 ? ",)" : ")");
   }

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -37,42 +38,98 @@ class FUSEFLOW_SHARED Error : public std::runtime_error {
 
 namespace detail {
 
-/// Passes the text of one part of a message to `sink`, without allocating. A part is a string, an
-/// integer, or a type with an overload of `write_text`.
-template <class Sink, class Part>
-void write_part(Sink& sink, const Part& part) {
-  if constexpr (std::is_convertible_v<const Part&, std::string_view>) {
-    sink(std::string_view(part));
-  } else if constexpr (std::is_integral_v<Part>) {
-    char digits[24];
-    sink(std::string_view(digits, std::to_chars(digits, digits + sizeof digits, part).ptr));
+class Sink;
+
+/// A borrowed piece of a message: a string, an integer, or a type with an overload of `write_text`.
+/// Messages are lists of these, so that each new one compiles to almost nothing.
+class Part {
+ public:
+  Part(const char* text) : Part(std::string_view(text)) {}
+  Part(const std::string& text) : Part(std::string_view(text)) {}
+  Part(std::string_view text) : value_(text.data()), size_(text.size()) {}
+
+  template <class T>
+    requires std::is_integral_v<T> || requires(Sink& sink, const T& value) { write_text(sink, value); }
+  Part(const T& value) : value_(&value), write_(write<T>) {}
+
+ private:
+  friend Sink;
+
+  template <class T>
+  static void write(Sink& sink, const void* value);
+
+  const void* value_;
+  std::size_t size_ = 0;
+  void (*write_)(Sink&, const void*) = nullptr;  ///< Null for a string.
+};
+
+/// Where text goes. Only `append` may allocate.
+class Sink {
+ public:
+  using Append = void (*)(void* target, std::string_view text);
+
+  Sink(void* target, Append append) : target_(target), append_(append) {}
+
+  explicit Sink(std::string& text)
+      : Sink(&text, [](void* target, std::string_view more) { *static_cast<std::string*>(target) += more; }) {}
+
+  FUSEFLOW_COLD void operator()(std::initializer_list<Part> parts) {
+    for (const Part& part : parts) {
+      part.write_ != nullptr ? part.write_(*this, part.value_)
+                             : append_(target_, {static_cast<const char*>(part.value_), part.size_});
+    }
+  }
+
+  void operator()(const Part& part) { (*this)({part}); }
+
+  FUSEFLOW_COLD void write_integer(std::uint64_t magnitude, bool negative) {
+    char digits[24] = {'-'};
+    const char* end = std::to_chars(digits + 1, digits + sizeof digits, magnitude).ptr;
+    (*this)(std::string_view(negative ? digits : digits + 1, end));
+  }
+
+ private:
+  void* target_;
+  Append append_;
+};
+
+template <class T>
+void Part::write(Sink& sink, const void* value) {
+  const T& typed = *static_cast<const T*>(value);
+  if constexpr (std::is_integral_v<T>) {
+    const auto bits = static_cast<std::uint64_t>(typed);  // NOLINT(bugprone-signed-char-misuse)
+    const bool negative = std::is_signed_v<T> && bits >> 63 != 0;
+    sink.write_integer(negative ? -bits : bits, negative);
   } else {
-    write_text(sink, part);
+    write_text(sink, typed);
   }
 }
 
-struct StringSink {
-  FUSEFLOW_NOINLINE void operator()(std::string_view part) { text += part; }
-  std::string text;
-};
+FUSEFLOW_COLD inline std::string joined(std::initializer_list<Part> parts) {
+  std::string result;
+  Sink{result}(parts);
+  return result;
+}
 
 /// The parts, joined.
 template <class... Parts>
 std::string text(const Parts&... parts) {
-  StringSink sink;
-  (write_part(sink, parts), ...);
-  return std::move(sink.text);
+  return joined({parts...});
+}
+
+[[noreturn]] FUSEFLOW_COLD inline void fail_with(Code code, std::initializer_list<Part> parts) {
+#if defined(__cpp_exceptions)
+  throw Error(code, joined(parts));
+#else
+  std::fprintf(stderr, "fuseflow: error %d: %s\n", static_cast<int>(code), joined(parts).c_str());
+  std::abort();
+#endif
 }
 
 /// Throws an Error. Without exceptions, prints the message and aborts.
 template <class... Parts>
-[[noreturn]] FUSEFLOW_COLD void fail(Code code, const Parts&... parts) {
-#if defined(__cpp_exceptions)
-  throw Error(code, text(parts...));
-#else
-  std::fprintf(stderr, "fuseflow: error %d: %s\n", static_cast<int>(code), text(parts...).c_str());
-  std::abort();
-#endif
+[[noreturn]] FUSEFLOW_INLINE void fail(Code code, const Parts&... parts) {
+  fail_with(code, {parts...});
 }
 
 }  // namespace detail
@@ -85,9 +142,8 @@ class [[nodiscard]] Result {
 
   /// A failure. A message longer than the buffer is cut short.
   template <class... Parts>
-  FUSEFLOW_COLD explicit Result(Code code, const Parts&... parts) noexcept : code_(code) {
-    Sink sink{this};
-    (detail::write_part(sink, parts), ...);
+  explicit Result(Code code, const Parts&... parts) noexcept : code_(code) {
+    detail::Sink(this, append)({parts...});
   }
 
   Result(const Result& other) noexcept { *this = other; }
@@ -112,13 +168,10 @@ class [[nodiscard]] Result {
   }
 
  private:
-  struct Sink {
-    FUSEFLOW_NOINLINE void operator()(std::string_view part) const noexcept {
-      const std::size_t room = sizeof result->message_ - result->length_;
-      result->length_ += part.copy(result->message_ + result->length_, room);
-    }
-    Result* result;
-  };
+  static void append(void* target, std::string_view text) noexcept {
+    Result& result = *static_cast<Result*>(target);
+    result.length_ += text.copy(result.message_ + result.length_, sizeof result.message_ - result.length_);
+  }
 
   Code code_ = Code::Ok;
   std::size_t length_ = 0;

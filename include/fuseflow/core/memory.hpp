@@ -4,12 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <new>
-#include <span>
 #include <type_traits>
 #include <utility>
 
 #include "fuseflow/core/dims.hpp"
 #include "fuseflow/core/dtype.hpp"
+#include "fuseflow/core/span.hpp"
 
 namespace fuseflow::detail {
 
@@ -75,7 +75,7 @@ class Buffer {
 class Arena {
  public:
   Arena() = default;
-  explicit Arena(std::span<std::byte> block) noexcept : next_(block.data()), left_(block.size()) {}
+  explicit Arena(Span<std::byte> block) noexcept : next_(block.data()), left_(block.size()) {}
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena() {
@@ -103,11 +103,11 @@ class Arena {
 
   /// Value-initialised objects for bookkeeping.
   template <class T>
-  std::span<T> make(std::size_t count) {
+  Span<T> make(std::size_t count) {
     static_assert(std::is_trivially_destructible_v<T>);
     T* objects =
         static_cast<T*>(allocate(count * sizeof(T), alignof(T)));  // NOLINT(bugprone-sizeof-expression)
-    for (std::size_t i = 0; i < count; ++i) new (objects + i) T();
+    for (std::size_t i = 0; i < count; ++i) new (static_cast<void*>(objects + i)) T();
     return {objects, count};
   }
 

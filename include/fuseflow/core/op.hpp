@@ -13,11 +13,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <span>
 #include <string_view>
 
 #include "fuseflow/core/dims.hpp"
 #include "fuseflow/core/dtype.hpp"
+#include "fuseflow/core/span.hpp"
 
 namespace fuseflow::detail {
 
@@ -53,8 +53,8 @@ inline constexpr std::int64_t every_axis = (std::numeric_limits<std::int64_t>::m
 
 /// What a shape rule sees. Shapes may be partly known, except at run time.
 struct OpArguments {
-  std::span<const Dims> inputs;
-  std::span<const Dims> parameters;
+  Span<const Dims> inputs;
+  Span<const Dims> parameters;
   int output = 0;
 };
 
@@ -83,7 +83,7 @@ constexpr bool contains(AxisSet axes, int axis) { return ((axes >> axis) & 1U) !
 struct OpDef {
   std::string_view type;
   OpKind kind;
-  std::span<const Parameter> parameters = {};
+  Span<const Parameter> parameters = {};
   Inferred (*shape)(const OpArguments&) = nullptr;
 
   /// For a View: turns the input's layout into the output's. False if no strides can express it.
@@ -142,13 +142,12 @@ struct Signature {
 
 /// A broken shape rule as part of a message: "the shapes do not broadcast: got (2,) and (3,)".
 struct ShapeProblem {
-  template <class Sink>
   friend void write_text(Sink& sink, const ShapeProblem& self) {
     sink(self.problem);
-    const std::span<const Dims> inputs = self.arguments.inputs;
+    const Span<const Dims> inputs = self.arguments.inputs;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       sink(i == 0 ? ": got " : " and ");
-      write_part(sink, inputs[i]);
+      sink(inputs[i]);
     }
     for (std::size_t i = 0; i < self.def->parameters.size(); ++i) {
       sink(", ");
@@ -157,7 +156,7 @@ struct ShapeProblem {
       const Dims& values = self.arguments.parameters[i];
       for (int entry = 0; entry < values.rank(); ++entry) {
         if (entry > 0) sink(", ");
-        write_part(sink, values[entry]);
+        sink(values[entry]);
       }
       sink("]");
     }

@@ -38,7 +38,7 @@ using AxisValues = std::conditional_t<(S::rank < 0), Dims, PerAxis<greater_of(S:
 struct Unchecked {};
 
 template <class S>
-constexpr const Dims& checked_shape(const Dims& shape) {
+constexpr Dims checked_shape(const Dims& shape) {
   if (!shape.is_fully_defined()) fail(Code::InvalidArgument, "data needs a fully known shape, not ", shape);
   if (shape.num_elements() < 0) fail(Code::InvalidArgument, "shape ", shape, " has over 2^63 elements");
   if (!shape.is_compatible_with(S::dims)) {

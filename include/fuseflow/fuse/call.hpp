@@ -8,26 +8,11 @@
 #include <utility>
 
 #include "fuseflow/core/array.hpp"
+#include "fuseflow/fuse/fixed.hpp"
 #include "fuseflow/fuse/routine.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
-
-/// A view as a dense line of bytes.
-struct Dense {
-  template <class T, class S>
-  FUSEFLOW_INLINE Dense(const View<T, S>& view, std::int64_t count)
-      : data(reinterpret_cast<std::byte*>(const_cast<std::remove_const_t<T>*>(view.data()))),
-        bytes((S::rank == 0 ? 1 : count) * static_cast<std::int64_t>(sizeof(T))) {}
-
-  FUSEFLOW_INLINE bool is_apart_from(Dense other) const {
-    return static_cast<std::uint64_t>(distance(data, other.data) + other.bytes - 1) >=
-           static_cast<std::uint64_t>(bytes + other.bytes - 1);
-  }
-
-  std::byte* data;
-  std::int64_t bytes;
-};
 
 template <class View, class Like>
 FUSEFLOW_INLINE bool is_dense_like(const View& view, const Like& like) {
@@ -45,6 +30,7 @@ class Caller {
   using Compiled = RoutineOf<Source>;
   static constexpr const Routine& routine = Compiled::routine;
   static constexpr std::size_t result_count = Source::result_count;
+  using Numbers = std::make_index_sequence<result_count>;
 
   template <std::size_t Number>
   using ResultAt = std::tuple_element_t<Number, typename Source::Results>;
@@ -70,7 +56,25 @@ class Caller {
     return false;
   }();
 
+  /// A flat kernel of more than a few registers gains nothing from being unrolled.
+  static constexpr bool is_fixed = Fixed<Source>::applies && !(may_be_flat && Fixed<Source>::bytes > 1024);
+
  public:
+  template <class... Outputs, class... Inputs>
+    requires is_fixed
+  FUSEFLOW_INLINE static Result into(Workers /*workers*/, const std::tuple<Outputs...>& outputs,
+                                     const Inputs&... inputs) {
+    return Fixed<Source>::into(outputs, std::index_sequence_for<Outputs...>{}, inputs...);
+  }
+
+  template <class... Inputs>
+    requires is_fixed
+  static auto allocate(Workers workers, const Inputs&... inputs) {
+    auto arrays = make_arrays([](std::size_t number) { return Fixed<Source>::result_shape(number); }, Numbers{});
+    std::apply([&](auto&... each) { into(workers, std::tuple{each.view()...}, inputs...).check(); }, arrays);
+    return returned(std::move(arrays));
+  }
+
   template <class... Outputs, class... Inputs>
   FUSEFLOW_INLINE static Result into(Workers workers, const std::tuple<Outputs...>& outputs,
                                      const Inputs&... inputs) {
@@ -89,11 +93,18 @@ class Caller {
     Invocation call(routine, stack);
     const RawView views[] = {inputs...};
     call.bind_inputs(views).check();
-    return allocate_results(call, workers, std::make_index_sequence<result_count>{});
+    auto arrays = make_arrays([&](std::size_t number) { return call.result_shape(number); }, Numbers{});
+    std::apply(
+        [&](auto&... each) {
+          const RawView outputs[] = {each.view()...};
+          run(call, outputs, workers).check();
+        },
+        arrays);
+    return returned(std::move(arrays));
   }
 
  private:
-  static Result run(Invocation& call, std::span<const RawView> outputs, Workers workers) {
+  static Result run(Invocation& call, Span<const RawView> outputs, Workers workers) {
     if constexpr (fits_lines) {
       return call.run_as_lines(outputs, workers);
     } else {
@@ -107,17 +118,18 @@ class Caller {
     alignas(buffer_alignment) std::byte stack[Compiled::stack_bytes];
     Invocation call(routine, stack);
     const RawView views[] = {typed...};
-    if (Result bound = call.bind_inputs(std::span(views).subspan(result_count)); !bound) return bound;
+    if (Result bound = call.bind_inputs({views + result_count, sizeof...(Views) - result_count}); !bound) return bound;
     return run(call, {views, result_count}, workers);
   }
 
   template <std::size_t... Number>
-  static auto allocate_results(Invocation& call, Workers workers,
-                               std::index_sequence<Number...> /*numbers*/) {
-    std::tuple<Array<dtype_t<ResultAt<Number>>, shape_t<ResultAt<Number>>>...> arrays{
-        {Uninitialized{}, call.result_shape(Number)}...};
-    const RawView views[] = {std::get<Number>(arrays).view()...};
-    run(call, views, workers).check();
+  static auto make_arrays(const auto& shape_of, std::index_sequence<Number...> /*numbers*/) {
+    return std::tuple{
+        Array<dtype_t<ResultAt<Number>>, shape_t<ResultAt<Number>>>(Uninitialized{}, shape_of(Number))...};
+  }
+
+  /// One array, unless the function returns a tuple.
+  static auto returned(auto arrays) {
     if constexpr (TupleLike<typename Source::Returned>) {
       return arrays;
     } else {
@@ -126,7 +138,7 @@ class Caller {
   }
 
   /// Where a step comes in a list of the only piece's values, or -1.
-  static constexpr int place_in(std::span<const int> values, int step) {
+  static constexpr int place_in(Span<const int> values, int step) {
     for (std::size_t place = 0; place < values.size(); ++place) {
       if (values[place] == step) return static_cast<int>(place);
     }

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
 
 #include "fuseflow/kernel/compile.hpp"
 
@@ -19,24 +18,24 @@ struct Term {
   std::uint64_t bits = 0;  ///< For a Constant, as `to_bits` gives them.
 
   const OpDef* def = nullptr;
-  std::span<const int> operands = {};  ///< Positions of earlier terms.
+  Span<const int> operands = {};  ///< Positions of earlier terms.
 
   // Only in a Recipe. A Pattern's reduction takes its axes from the node that it matches.
   const Kernel* kernel = nullptr;
-  std::span<const Dims> parameters = {};
+  Span<const Dims> parameters = {};
   int output = 0;
 };
 
 /// A Program with one result: where the same ops are found in a graph, its kernel can stand for them.
 struct Pattern {
-  std::span<const Term> terms;
+  Span<const Term> terms;
   const Kernel* kernel;
 };
 
 /// The ops that a Composite stands for, and compiled groups of them.
 struct Recipe {
-  std::span<const Term> terms;
-  std::span<const Pattern> patterns;
+  Span<const Term> terms;
+  Span<const Pattern> patterns;
 };
 
 template <int... Operands>

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <utility>
 
 #include "fuseflow/fuse/pieces.hpp"
@@ -15,10 +14,14 @@
 namespace fuseflow::detail {
 
 struct Routine {
-  std::span<const Term> terms;    ///< The arguments come first.
-  std::span<const Piece> pieces;  ///< Whose values are numbered as the terms are.
-  std::span<const int> results;
+  Span<const Term> terms;    ///< The arguments come first.
+  Span<const Piece> pieces;  ///< Whose values are numbered as the terms are.
+  Span<const int> results;
 };
+
+FUSEFLOW_COLD inline Result misshapen_output(std::size_t number, const Dims& expected, const Dims& actual) {
+  return Result(Code::InvalidArgument, "output ", number, " should have shape ", expected, ", but has ", actual);
+}
 
 inline namespace FUSEFLOW_ISA {
 
@@ -83,7 +86,7 @@ class RoutineOf {
       externals += term.kind == OpKind::Input || term.kind == OpKind::Constant ? 1 : 0;
     bytes += Source::result_count * 1536 + externals * (sizeof(Region) + 2 * sizeof(Region::Member));
     for (const Piece& piece : pieces)
-      bytes += piece.outputs.size() * (1024 + 384 * (piece.inputs.size() + piece.outputs.size()));
+      bytes += piece.outputs.size() * (1280 + 384 * (piece.inputs.size() + piece.outputs.size()));
     return bytes;
   }();
 };
@@ -95,33 +98,33 @@ inline namespace FUSEFLOW_ENGINE {
 /// One call of a Routine.
 class Invocation {
  public:
-  Invocation(const Routine& routine, std::span<std::byte> stack) noexcept
+  Invocation(const Routine& routine, Span<std::byte> stack) noexcept
       : routine_(routine), arena_(stack) {}
 
   /// Works out every shape.
-  FUSEFLOW_API Result bind_inputs(std::span<const RawView> inputs);
+  FUSEFLOW_API Result bind_inputs(Span<const RawView> inputs);
 
   const Dims& result_shape(std::size_t number) const { return values_[routine_.results[number]].shape; }
 
-  FUSEFLOW_API Result run(std::span<const RawView> outputs, Workers workers);
+  FUSEFLOW_API Result run(Span<const RawView> outputs, Workers workers);
 
   /// For a routine that is one Map on values of at most one axis. It is much cheaper to compile than `run`.
-  FUSEFLOW_API Result run_as_lines(std::span<const RawView> outputs, Workers workers);
+  FUSEFLOW_API Result run_as_lines(Span<const RawView> outputs, Workers workers);
 
  private:
   FUSEFLOW_API Result infer(std::size_t index);
-  FUSEFLOW_API Result bind_outputs(std::span<const RawView> outputs);
-  FUSEFLOW_API std::span<const Piece> job_pieces();
+  FUSEFLOW_API Result bind_outputs(Span<const RawView> outputs);
+  FUSEFLOW_API Span<const Piece> job_pieces();
   FUSEFLOW_API void split_by_shape(const Piece& piece, Piece*& next);
 
   const Routine& routine_;
   Arena arena_;
-  std::span<Value> values_;  ///< The terms', then a spare one for each result.
+  Span<Value> values_;  ///< The terms', then a spare one for each result.
 };
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API Result Invocation::bind_inputs(std::span<const RawView> inputs) {
+FUSEFLOW_API Result Invocation::bind_inputs(Span<const RawView> inputs) {
   values_ = arena_.make<Value>(routine_.terms.size() + routine_.results.size());
   for (std::size_t index = 0; index < routine_.terms.size(); ++index) {
     const Term& term = routine_.terms[index];
@@ -152,7 +155,7 @@ FUSEFLOW_API Result Invocation::infer(std::size_t index) {
     if (fits && shape.num_elements() >= 0) return {};
   }
 
-  const std::span<Dims> shapes = arena_.make<Dims>(term.operands.size());
+  const Span<Dims> shapes = arena_.make<Dims>(term.operands.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = values_[term.operands[i]].shape;
   const OpArguments arguments{shapes, term.parameters, term.output};
   Inferred inferred = term.def->shape(arguments);
@@ -166,13 +169,10 @@ FUSEFLOW_API Result Invocation::infer(std::size_t index) {
 }
 
 /// A result that is an argument or another result gets its spare value.
-FUSEFLOW_API Result Invocation::bind_outputs(std::span<const RawView> outputs) {
+FUSEFLOW_API Result Invocation::bind_outputs(Span<const RawView> outputs) {
   for (std::size_t number = 0; number < outputs.size(); ++number) {
     const RawView& output = outputs[number];
-    if (output.shape != result_shape(number)) {
-      return Result(Code::InvalidArgument, "output ", number, " should have shape ", result_shape(number),
-                    ", but has ", output.shape);
-    }
+    if (output.shape != result_shape(number)) return misshapen_output(number, result_shape(number), output.shape);
     Value& result = values_[routine_.results[number]];
     Value& target = result.role == Role::Temporary ? result : values_[routine_.terms.size() + number];
     target = {output.dtype, Role::Output, output.shape, output.data, output.strides};
@@ -183,9 +183,9 @@ FUSEFLOW_API Result Invocation::bind_outputs(std::span<const RawView> outputs) {
 /// Results that the types could not tell apart turned out to differ in shape: the kernel runs once for each.
 FUSEFLOW_API void Invocation::split_by_shape(const Piece& piece, Piece*& next) {
   for (const int output : piece.outputs) {
-    const std::span<bool> needed = arena_.make<bool>(output + 1);
+    const Span<bool> needed = arena_.make<bool>(output + 1);
     needed[output] = true;
-    const std::span<int> inputs = arena_.make<int>(piece.inputs.size());
+    const Span<int> inputs = arena_.make<int>(piece.inputs.size());
     for (int term = output, left = static_cast<int>(inputs.size()); left > 0; --term) {
       for (; left > 0 && piece.inputs[left - 1] > term; --left) inputs[left - 1] = Piece::unused;
       if (left == 0 || !needed[term]) continue;
@@ -195,7 +195,7 @@ FUSEFLOW_API void Invocation::split_by_shape(const Piece& piece, Piece*& next) {
         for (const int operand : routine_.terms[term].operands) needed[operand] = true;
       }
     }
-    const std::span<int> outputs = arena_.make<int>(piece.outputs.size());
+    const Span<int> outputs = arena_.make<int>(piece.outputs.size());
     for (std::size_t i = 0; i < outputs.size(); ++i)
       outputs[i] = piece.outputs[i] == output ? output : Piece::unused;
     *next = piece;
@@ -204,7 +204,7 @@ FUSEFLOW_API void Invocation::split_by_shape(const Piece& piece, Piece*& next) {
   }
 }
 
-FUSEFLOW_API std::span<const Piece> Invocation::job_pieces() {
+FUSEFLOW_API Span<const Piece> Invocation::job_pieces() {
   Piece* const pieces = arena_.make<Piece>(routine_.pieces.size() + routine_.results.size()).data();
   Piece* next = pieces;
   for (const Piece& piece : routine_.pieces) {
@@ -218,20 +218,20 @@ FUSEFLOW_API std::span<const Piece> Invocation::job_pieces() {
     next->inputs = routine_.results.subspan(number, 1);
     (next++)->outputs = {&(arena_.make<int>(1)[0] = spare), 1};
   }
-  return {pieces, next};
+  return {pieces, static_cast<std::size_t>(next - pieces)};
 }
 
-FUSEFLOW_API Result Invocation::run(std::span<const RawView> outputs, Workers workers) {
+FUSEFLOW_API Result Invocation::run(Span<const RawView> outputs, Workers workers) {
   if (Result bound = bind_outputs(outputs); !bound) return bound;
-  const Job job{.values = values_, .pieces = job_pieces(), .frugal = true};
+  const Job job{.values = values_, .pieces = job_pieces(), .frugal = true, .workers = workers};
   Schedule schedule;
   if (Result prepared = schedule.prepare(job, arena_); !prepared) return prepared;
-  const Outcome outcome = schedule.run(workers);
+  const Outcome outcome = schedule.run();
   if (outcome.fault == nullptr) return {};
   return Result(Code::InvalidArgument, job.pieces[outcome.piece].def->type, ": ", outcome.fault);
 }
 
-FUSEFLOW_API Result Invocation::run_as_lines(std::span<const RawView> outputs, Workers workers) {
+FUSEFLOW_API Result Invocation::run_as_lines(Span<const RawView> outputs, Workers workers) {
   if (Result bound = bind_outputs(outputs); !bound) return bound;
   return map_lines(routine_.pieces[0], values_, arena_, workers);
 }

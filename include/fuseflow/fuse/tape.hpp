@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string_view>
 #include <type_traits>
 
@@ -86,12 +85,12 @@ class TapeList {
     items_[size_++] = item;
   }
 
-  constexpr Run append(std::span<const T> items) {
+  constexpr Run append(Span<const T> items) {
     for (const T& item : items) push_back(item);
     return {size_ - static_cast<int>(items.size()), static_cast<int>(items.size())};
   }
 
-  constexpr bool holds(Run run, std::span<const T> items) const {
+  constexpr bool holds(Run run, Span<const T> items) const {
     bool same = run.count == static_cast<int>(items.size());
     for (int i = 0; same && i < run.count; ++i) same = items_[run.first + i] == items[i];
     return same;
@@ -108,7 +107,7 @@ class TapeList {
 
 struct Tape {
   /// The position of this step, which is added unless the tape has an equal one.
-  constexpr int record(TapeStep step, std::span<const int> inputs = {}, std::span<const Dims> values = {}) {
+  constexpr int record(TapeStep step, Span<const int> inputs = {}, Span<const Dims> values = {}) {
     int first_possible = 0;
     for (const int input : inputs) first_possible = greater_of(first_possible, input + 1);
     for (int position = first_possible; position < steps.size(); ++position) {
@@ -169,7 +168,7 @@ struct TapeBuilder {
   };
 
   template <class Sig, class S, class... Xs>
-  static constexpr Traced<typename Sig::result, S> emit(Naming /*naming*/, std::span<const Dims> parameters,
+  static constexpr Traced<typename Sig::result, S> emit(Naming /*naming*/, Span<const Dims> parameters,
                                                         const Xs&... operands) {
     const auto& first = first_symbolic(operands...);
     if constexpr (Sig::op::kind == OpKind::Forward) {
@@ -183,7 +182,7 @@ struct TapeBuilder {
   }
 
   template <class Sig, class S, class X>
-  static constexpr auto emit_each(int /*count*/, Naming /*naming*/, std::span<const Dims> parameters,
+  static constexpr auto emit_each(int /*count*/, Naming /*naming*/, Span<const Dims> parameters,
                                   const X& operand) {
     std::array<Dims, Sig::op::parameters.size()> kept;
     for (std::size_t i = 0; i < kept.size(); ++i) kept[i] = parameters[i];
@@ -193,8 +192,8 @@ struct TapeBuilder {
   }
 
   template <class Sig, class S, class X>
-  static constexpr auto emit_list(Naming /*naming*/, std::span<const Dims> parameters,
-                                  std::span<X> operands) {
+  static constexpr auto emit_list(Naming /*naming*/, Span<const Dims> parameters,
+                                  Span<X> operands) {
     TapeList<int> inputs;
     for (const auto& operand : operands) inputs.push_back(operand.step);
     return record<Sig, S>(operands[0].tape, {&inputs[0], operands.size()}, parameters);
@@ -215,8 +214,8 @@ struct TapeBuilder {
 
  private:
   template <class Sig, class S>
-  static constexpr Traced<typename Sig::result, S> record(Tape* tape, std::span<const int> inputs,
-                                                          std::span<const Dims> parameters, int output = 0) {
+  static constexpr Traced<typename Sig::result, S> record(Tape* tape, Span<const int> inputs,
+                                                          Span<const Dims> parameters, int output = 0) {
     using Op = typename Sig::op;
     const TapeStep step{
         Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, &S::dims, &op_def<Op>, is_fallible<Sig>,

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <cstddef>
-#include <span>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -14,20 +13,20 @@ namespace fuseflow::detail {
 
 /// A finished tape. The arguments are its first steps.
 struct Recording {
-  constexpr std::span<const int> operands_of(int step) const {
+  constexpr Span<const int> operands_of(int step) const {
     return operands.subspan(steps[step].operands.first, steps[step].operands.count);
   }
 
-  constexpr std::span<const Dims> parameters_of(int step) const {
+  constexpr Span<const Dims> parameters_of(int step) const {
     return parameters.subspan(steps[step].parameters.first, steps[step].parameters.count);
   }
 
   constexpr int size() const { return static_cast<int>(steps.size()); }
 
-  std::span<const TapeStep> steps;
-  std::span<const int> operands;
-  std::span<const Dims> parameters;
-  std::span<const int> results;
+  Span<const TapeStep> steps;
+  Span<const int> operands;
+  Span<const Dims> parameters;
+  Span<const int> results;
 };
 
 template <class R>
@@ -49,7 +48,7 @@ template <class... Xs>
 inline constexpr bool all_symbolic<std::tuple<Xs...>> = sizeof...(Xs) > 0 && (Symbolic<Xs> && ...);
 
 /// Numbers the steps that `results` need, and the arguments, from 0. The others get -1.
-constexpr int number_live_steps(const Tape& tape, std::span<const int> results, TapeList<int>& numbers) {
+constexpr int number_live_steps(const Tape& tape, Span<const int> results, TapeList<int>& numbers) {
   for (int step = 0; step < tape.steps.size(); ++step)
     numbers.push_back(tape.steps[step].kind == OpKind::Input ? 0 : -1);
   for (const int result : results) numbers[result] = 0;
@@ -73,7 +72,7 @@ struct TapeSizes {
 
 template <std::size_t Steps, std::size_t Operands, std::size_t Parameters, std::size_t Results>
 struct FrozenTape {
-  constexpr FrozenTape(const Tape& tape, std::span<const int> roots) {
+  constexpr FrozenTape(const Tape& tape, Span<const int> roots) {
     TapeList<int> numbers;
     number_live_steps(tape, roots, numbers);
     for (int i = 0; i < tape.steps.size(); ++i) {

@@ -6,7 +6,6 @@
 #include <cstring>
 #include <memory>
 #include <new>
-#include <span>
 #include <string_view>
 #include <utility>
 
@@ -39,8 +38,8 @@ struct OpInput {
 struct OpRequest {
   const TypedOp& op;
   Naming naming;
-  std::span<const OpInput> operands;
-  std::span<const Dims> parameters = {};
+  Span<const OpInput> operands;
+  Span<const Dims> parameters = {};
   const Dims& static_shape = AnyShape::dims;  ///< What the result's type promises.
   int output_count = 1;
   const AttrMap* attrs = nullptr;  ///< Besides the parameters.
@@ -63,7 +62,7 @@ FUSEFLOW_API AnyArray copy_of(const RawView& values);
 FUSEFLOW_API AnyArray parameter_array(const Dims& values, bool scalar);
 
 /// The graph that all the tensors among `inputs` are in; the default graph if there are none.
-FUSEFLOW_API const std::shared_ptr<GraphState>& common_graph(std::span<const OpInput> inputs);
+FUSEFLOW_API const std::shared_ptr<GraphState>& common_graph(Span<const OpInput> inputs);
 
 /// A node in the making. It holds the graph's lock, and the graph has the node only after `finish`.
 class Draft {
@@ -82,7 +81,7 @@ class Draft {
   FUSEFLOW_API Port port_for(const Parameter& parameter, const Dims& values, const Dims& operand);
 
   /// Adds the node, under the current scope's device and control inputs and any `also_after`.
-  FUSEFLOW_API Node* finish(std::span<Node* const> also_after = {});
+  FUSEFLOW_API Node* finish(Span<Node* const> also_after = {});
 
   Node node;
 
@@ -124,7 +123,7 @@ FUSEFLOW_API AnyArray parameter_array(const Dims& values, bool scalar) {
   return copy_of({narrow ? DType::Int32 : DType::Int64, data, shape, row_major_strides(shape)});
 }
 
-FUSEFLOW_API const std::shared_ptr<GraphState>& common_graph(std::span<const OpInput> inputs) {
+FUSEFLOW_API const std::shared_ptr<GraphState>& common_graph(Span<const OpInput> inputs) {
   const Handle* first = nullptr;
   for (const OpInput& input : inputs) {
     if (input.tensor == nullptr) continue;
@@ -216,12 +215,12 @@ FUSEFLOW_API Node* Draft::append(Node&& added) {
   return new (memory) Node(std::move(added));
 }
 
-FUSEFLOW_API Node* Draft::finish(std::span<Node* const> also_after) {
+FUSEFLOW_API Node* Draft::finish(Span<Node* const> also_after) {
   if (const std::size_t most = also_after.size() + scope_.control_inputs.size(); most > 0) {
-    const std::span<Node*> controls = graph_.arena.make<Node*>(most);
+    const Span<Node*> controls = graph_.arena.make<Node*>(most);
     NameTable listed;
     std::size_t count = 0;
-    for (const std::span<Node* const> list : {also_after, std::span(scope_.control_inputs)}) {
+    for (const Span<Node* const> list : {also_after, Span<Node* const>(scope_.control_inputs)}) {
       for (Node* control : list) {
         if (listed.find(control->name) != nullptr) continue;
         if (most > 1) listed.add(control->name, 0);
@@ -240,14 +239,14 @@ FUSEFLOW_API Handle add_op(const OpRequest& request) {
 
   alignas(Dims) std::byte block[4 * sizeof(Dims)];
   Arena scratch(block);
-  const std::span<Dims> shapes = scratch.make<Dims>(request.operands.size());
+  const Span<Dims> shapes = scratch.make<Dims>(request.operands.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     const OpInput& operand = request.operands[i];
     shapes[i] = operand.tensor != nullptr ? type_of(operand.tensor->port).shape : *operand.literal_shape;
   }
   draft.infer_outputs(request.op, {shapes, request.parameters}, request.static_shape, request.output_count);
 
-  const std::span<Port> inputs = graph->arena.make<Port>(shapes.size() + count_parameter_inputs(def));
+  const Span<Port> inputs = graph->arena.make<Port>(shapes.size() + count_parameter_inputs(def));
   for (std::size_t i = 0, operand = 0; i < inputs.size(); ++i) {
     if (const int found = parameter_at(def, i, inputs.size()); found >= 0) {
       const auto parameter = static_cast<std::size_t>(found);

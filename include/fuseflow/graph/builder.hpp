@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -75,17 +74,17 @@ class PartScope : public ScopeGuard {
   Naming naming() const { return {name(), {}}; }
 };
 
-FUSEFLOW_API void offer_patterns(GraphState& graph, std::span<const Pattern> patterns);
+FUSEFLOW_API void offer_patterns(GraphState& graph, Span<const Pattern> patterns);
 
 struct GraphBuilder {
   template <class Sig, class S, class... Xs>
-  static Emitted<Sig, S, Xs...> emit(Naming naming, std::span<const Dims> parameters, const Xs&... operands) {
+  static Emitted<Sig, S, Xs...> emit(Naming naming, Span<const Dims> parameters, const Xs&... operands) {
     const OpInput inputs[] = {op_input(operands)...};
     return {Unchecked{}, add_op({typed_op<Sig>, naming, inputs, parameters, S::dims})};
   }
 
   template <class Sig, class S>
-  static auto emit_each(int count, Naming naming, std::span<const Dims> parameters,
+  static auto emit_each(int count, Naming naming, Span<const Dims> parameters,
                         const AnyTensor& operand) {
     const OpInput inputs[] = {op_input(operand)};
     return [first = add_op({typed_op<Sig>, naming, inputs, parameters, S::dims, count})](int index) {
@@ -94,8 +93,8 @@ struct GraphBuilder {
   }
 
   template <class Sig, class S, class X>
-  static Tensor<typename Sig::result, S> emit_list(Naming naming, std::span<const Dims> parameters,
-                                                   std::span<X> operands) {
+  static Tensor<typename Sig::result, S> emit_list(Naming naming, Span<const Dims> parameters,
+                                                   Span<X> operands) {
     std::vector<OpInput> inputs(operands.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = op_input(operands[i]);
     return {Unchecked{}, add_op({typed_op<Sig>, naming, inputs, parameters, S::dims})};
@@ -113,7 +112,7 @@ struct GraphBuilder {
   }
 
   template <class T, class S>
-  static Tensor<T, S> offer(const Tensor<T, S>& result, std::span<const Pattern> patterns) {
+  static Tensor<T, S> offer(const Tensor<T, S>& result, Span<const Pattern> patterns) {
     offer_patterns(*state_of(result), patterns);
     return result;
   }
@@ -121,7 +120,7 @@ struct GraphBuilder {
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API void offer_patterns(GraphState& graph, std::span<const Pattern> patterns) {
+FUSEFLOW_API void offer_patterns(GraphState& graph, Span<const Pattern> patterns) {
   const Lock lock(graph.mutex);
   for (const Pattern& pattern : patterns) {
     bool known = false;

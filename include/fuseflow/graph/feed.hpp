@@ -28,7 +28,6 @@ struct FeedKey {
   template <std::convertible_to<std::string_view> Name>
   FeedKey(const Name& key) : name(std::string_view(key)) {}
 
-  template <class Sink>
   friend void write_text(Sink& sink, const FeedKey& key) {
     key.tensor.graph != nullptr ? write_text(sink, key.tensor.port) : sink(key.name);
   }

@@ -88,7 +88,7 @@ class AnyTensor {
 
  protected:
   AnyArray evaluate(detail::Runner* session, const Feeds& feeds,
-                    std::span<const detail::Pattern* const> hints) const {
+                    detail::Span<const detail::Pattern* const> hints) const {
     return runner_for(handle_, session).evaluate(handle_.port, feeds, hints);
   }
 

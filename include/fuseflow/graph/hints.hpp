@@ -7,7 +7,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -22,11 +21,11 @@ class Expr;
 namespace detail {
 
 /// Patterns that may be found in a graph. A wrong one is never used, so they change only the speed.
-using Hints = std::span<const Pattern* const>;
+using Hints = Span<const Pattern* const>;
 
 /// One of the distinct types in some fetches.
 struct Site {
-  std::span<const int> children = {};  ///< Positions of earlier sites.
+  Span<const int> children = {};  ///< Positions of earlier sites.
   Dims shape = {};
   OpKind kind = OpKind::Input;
   bool fallible = false;
@@ -94,9 +93,9 @@ struct Outline {
     int first_operand = 0;  ///< In `operands`.
   };
 
-  constexpr Outline(std::span<const Site> sites, int root) { add_op(sites, root); }
+  constexpr Outline(Span<const Site> sites, int root) { add_op(sites, root); }
 
-  constexpr int add_op(std::span<const Site> sites, int at) {
+  constexpr int add_op(Span<const Site> sites, int at) {
     const Site& site = sites[at];
     const int first = operand_count;
     operand_count += static_cast<int>(site.children.size());
@@ -231,13 +230,13 @@ struct ProgramAt {
 /// A single op needs no Pattern: its node has a kernel.
 constexpr bool needs_pattern(const Site& site) { return site.stored && site.inlined != 0; }
 
-constexpr int count_patterns(std::span<const Site> sites) {
+constexpr int count_patterns(Span<const Site> sites) {
   int count = 0;
   for (const Site& site : sites) count += needs_pattern(site) ? 1 : 0;
   return count;
 }
 
-constexpr int site_of_pattern(std::span<const Site> sites, int pattern) {
+constexpr int site_of_pattern(Span<const Site> sites, int pattern) {
   int at = 0;
   while (!needs_pattern(sites[at]) || pattern-- > 0) ++at;
   return at;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -52,9 +51,8 @@ struct Node {
   bool is(OpKind kind) const { return implementation.def != nullptr && implementation.def->kind == kind; }
 
   /// `node 'sum' (AddV2)`, as errors begin.
-  template <class Sink>
   FUSEFLOW_NOINLINE friend void write_text(Sink& sink, const Node& node) {
-    sink(text("node '", node.name, "' (", node.type, ")"));
+    sink({"node '", node.name, "' (", node.type, ")"});
   }
 
   int id = 0;  ///< Its place in creation order.
@@ -63,9 +61,9 @@ struct Node {
   std::string_view type = {};
   std::string_view device = {};
   Implementation implementation = {};
-  std::span<const Port> inputs = {};
-  std::span<Node* const> control_inputs = {};
-  std::span<OutputType> outputs = {};
+  Span<const Port> inputs = {};
+  Span<Node* const> control_inputs = {};
+  Span<OutputType> outputs = {};
   AttrMap attrs = {};
 
   /// For a Variable: its Assign of the initial value, and the read that ops take in its place.
@@ -77,12 +75,11 @@ struct Node {
 inline OutputType& type_of(Port port) { return port.node->outputs[static_cast<std::size_t>(port.index)]; }
 
 /// The tensor's name, `sum:0`, or the node's.
-template <class Sink>
-FUSEFLOW_NOINLINE void write_text(Sink& sink, Port port) {
+FUSEFLOW_NOINLINE inline void write_text(Sink& sink, Port port) {
   sink(port.node->name);
   if (port.index == Port::no_output) return;
   sink(":");
-  write_part(sink, port.index);
+  sink(port.index);
 }
 
 }  // namespace fuseflow::detail

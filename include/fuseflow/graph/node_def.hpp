@@ -32,7 +32,6 @@ FUSEFLOW_API std::string proto_text(const AttrValue& value);
 
 /// One element as part of a message, in the fewest digits that read back exactly.
 struct ElementText {
-  template <class Sink>
   friend void write_text(Sink& sink, const ElementText& self) {
     visit_dtype(self.dtype, [&]<class T>(std::type_identity<T>) {
       const T value = *static_cast<const T*>(self.element);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -16,14 +15,14 @@ class OpSet {
  public:
   struct Entry {
     const detail::TypedOp* op;
-    std::span<const DType> operands;
+    detail::Span<const DType> operands;
   };
 
   OpSet() = default;
   explicit OpSet(std::vector<Entry> entries) : entries_(std::move(entries)) {}
 
   /// Null unless the set has `type` for these inputs, and for `result` if that is a dtype.
-  FUSEFLOW_API const detail::TypedOp* find(std::string_view type, std::span<const detail::OpInput> inputs,
+  FUSEFLOW_API const detail::TypedOp* find(std::string_view type, detail::Span<const detail::OpInput> inputs,
                                            DType result) const;
 
  private:
@@ -43,14 +42,14 @@ namespace detail {
 /// Adds a node that has exactly these inputs, parameters among them, and these attributes. If `op` is null,
 /// nothing is known of it but what the options say.
 FUSEFLOW_API Node* add_wired(GraphState& graph, std::string_view type, const TypedOp* op,
-                             std::span<const OpInput> inputs, const CreateOpOptions& options);
+                             Span<const OpInput> inputs, const CreateOpOptions& options);
 
 }  // namespace detail
 
 #if FUSEFLOW_DEFINITIONS
 
 FUSEFLOW_API const detail::TypedOp* OpSet::find(std::string_view type,
-                                                std::span<const detail::OpInput> inputs, DType result) const {
+                                                detail::Span<const detail::OpInput> inputs, DType result) const {
   for (const auto& [op, operands] : entries_) {
     const detail::OpDef& def = *op->implementation.def;
     bool matches = def.type == type && (result == DType{} || result == op->result) &&
@@ -80,12 +79,12 @@ inline Dims known_parameter(const Node& node, int parameter) {
 }
 
 FUSEFLOW_API Node* add_wired(GraphState& graph, std::string_view type, const TypedOp* op,
-                             std::span<const OpInput> inputs, const CreateOpOptions& options) {
+                             Span<const OpInput> inputs, const CreateOpOptions& options) {
   Draft draft(graph, {options.name, type}, type);
   Node& node = draft.node;
   node.type = keep(graph.arena, type);
   node.attrs = options.attrs;
-  const std::span<Port> ports = graph.arena.make<Port>(inputs.size());
+  const Span<Port> ports = graph.arena.make<Port>(inputs.size());
   for (std::size_t i = 0; i < ports.size(); ++i) ports[i] = inputs[i].tensor->port;
   node.inputs = ports;
 

@@ -44,14 +44,18 @@ struct PrintOp : OpBase {
 /// Gathers text, so that a short line is one write and lines from different threads do not mix.
 class ErrorLine {
  public:
-  void operator()(std::string_view part) {
-    for (const char c : part) {
+  Sink sink() {
+    return {this, [](void* self, std::string_view text) { static_cast<ErrorLine*>(self)->append(text); }};
+  }
+
+ private:
+  void append(std::string_view text) {
+    for (const char c : text) {
       buffer_[size_++] = c;
       if (size_ == sizeof buffer_ || c == '\n') std::fwrite(buffer_, 1, std::exchange(size_, 0), stderr);
     }
   }
 
- private:
   char buffer_[1024];
   std::size_t size_ = 0;
 };
@@ -61,16 +65,17 @@ FUSEFLOW_API Fault print_and_copy(const Call& call) {
   const RawView& message = call.inputs[1];
   copy_elements(call.inputs[0], values);
 
-  ErrorLine line;
+  ErrorLine gathered;
+  Sink line = gathered.sink();
   for_each_offset(message.shape, message.strides,
-                  [&](std::int64_t at) { line({message.as<char>() + at, 1}); });
+                  [&](std::int64_t at) { line(std::string_view(message.as<char>() + at, 1)); });
   const std::int64_t count = values.shape.num_elements();
   const std::int64_t most = call.parameters[0][0];
   const std::int64_t shown = most < 0 ? count : lesser(most, count);
   line("[");
   for (std::int64_t i = 0; i < shown; ++i) {
     if (i > 0) line(" ");
-    write_text(line, ElementText{values.dtype, values.data + i * dtype_size(values.dtype)});
+    line(ElementText{values.dtype, values.data + i * dtype_size(values.dtype)});
   }
   line(shown < count ? "...]\n" : "]\n");
   return nullptr;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 
 #include "fuseflow/graph/context.hpp"
 #include "fuseflow/graph/feed.hpp"
@@ -13,7 +12,7 @@ namespace detail {
 class Runner {
  public:
   virtual const std::shared_ptr<GraphState>& graph_state() const = 0;
-  virtual AnyArray evaluate(Port fetch, const Feeds& feeds, std::span<const Pattern* const> hints) = 0;
+  virtual AnyArray evaluate(Port fetch, const Feeds& feeds, Span<const Pattern* const> hints) = 0;
   virtual void execute(Node* target, const Feeds& feeds) = 0;
 
  protected:

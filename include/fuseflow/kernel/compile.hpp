@@ -29,7 +29,11 @@ struct CallKernel;
 
 template <class Op, class Result, class... Operands>
 struct CallKernel<Signature<Op, Result, Operands...>> {
-  static constexpr Kernel kernel{.call = &Op::template run<Result, Operands...>};
+  static constexpr Kernel kernel = [] {
+    Kernel compiled{.call = &Op::template run<Result, Operands...>, .cost = Op::stateful ? 32 : 4};
+    if constexpr (requires { &Op::depth; }) compiled.depth = &Op::depth;
+    return compiled;
+  }();
 };
 
 /// The kernel of one op, or null if its kind needs none.

@@ -8,9 +8,13 @@
 #include <utility>
 
 #include "fuseflow/kernel/kernel.hpp"
+#include "fuseflow/kernel/math.hpp"
 #include "fuseflow/kernel/program.hpp"
 #include "fuseflow/kernel/transfer.hpp"
 
+#ifndef FUSEFLOW_HINT
+#define FUSEFLOW_HINT 2
+#endif
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
@@ -62,8 +66,42 @@ struct PartOfPack {
     return first_lanes<N>(count);
   }
 
+  FUSEFLOW_INLINE void store(auto pack, std::byte* first) const { store_first(pack, first, count); }
+
   std::int64_t column;
   int count;
+};
+
+/// The same for a known count. A power of two needs no mask, so its values can stay in registers.
+template <int Count>
+struct FixedPart {
+  template <class T, int N>
+  static constexpr bool is_plain = Count == N || ((Count & (Count - 1)) == 0 && !std::is_same_v<T, bool>);
+
+  template <class T, int N>
+  FUSEFLOW_INLINE Pack<T, N> load(const std::byte* first) const {
+    if constexpr (is_plain<T, N>) {
+      return resized<N>(Pack<T, Count>::load(first));
+    } else {
+      return load_first<T, N>(first, Count);
+    }
+  }
+
+  template <int N>
+  FUSEFLOW_INLINE Pack<bool, N> lanes() const {
+    return first_lanes<N>(Count);
+  }
+
+  template <class T, int N>
+  FUSEFLOW_INLINE void store(Pack<T, N> pack, std::byte* first) const {
+    if constexpr (is_plain<T, N>) {
+      resized<Count>(pack).store(first);
+    } else {
+      store_first(pack, first, Count);
+    }
+  }
+
+  std::int64_t column;
 };
 
 /// A position in a tile's rows. As a local with constant indices it lives in registers, and the compiler
@@ -76,11 +114,23 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
  public:
   struct Values : StepValue<Position, typename Steps::type, N>... {};
 
-  FUSEFLOW_INLINE explicit Evaluator(const Strip* strips) : strips_(strips) {
+  FUSEFLOW_INLINE explicit Evaluator(const Strip* strips, Strip ahead = {}) : strips_(strips), ahead_(ahead) {
     (bind<Position>(Steps{}), ...);
   }
 
-  FUSEFLOW_INLINE void next_row() { (advance(Steps{}), ...); }
+  FUSEFLOW_INLINE void next_row() {
+    (advance(Steps{}), ...);
+    ahead_.data += ahead_.row_bytes;
+  }
+
+  /// Prefetches as much as `Packs` Packs from `column` on stand for.
+  template <int Packs>
+  FUSEFLOW_INLINE void look_ahead(std::int64_t column) const {
+    constexpr int line_bytes = 64;
+    if (ahead_.advances == 0) return;
+    const std::byte* first = ahead_.data + column * ahead_.advances;
+    for (int at = 0; at < Packs * register_bytes; at += line_bytes) __builtin_prefetch(first + at, 0, FUSEFLOW_HINT);
+  }
 
   /// Computes every elementwise step.
   template <class Place>
@@ -156,6 +206,7 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   }
 
   const Strip* strips_;
+  Strip ahead_;
   const std::byte* rows_[arguments];
   std::int64_t column_bytes_[arguments];
   Values invariants_;

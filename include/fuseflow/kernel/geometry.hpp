@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <utility>
 
 #include "fuseflow/kernel/nest.hpp"
@@ -25,7 +24,7 @@ class Geometry {
   /// A loop that is not there stands for no axis.
   static constexpr int no_axis = -1;
 
-  Geometry(const Cluster& cluster, std::span<const Footprint> footprints) : footprints_(footprints) {
+  Geometry(const Cluster& cluster, Span<const Footprint> footprints) : footprints_(footprints) {
     order_axes(cluster);
     merge_axes();
     cluster.reductions > 0 ? choose_reducing_tile() : choose_mapping_tile();
@@ -39,7 +38,7 @@ class Geometry {
     if (reduced_loop == row_loop) {
       rows = height <= longest_fold || width < wide_row ? lesser(height, longest_fold) : rows_in_flight;
     } else if (transposes && !flat) {
-      rows = lesser(height, transposed_rows);
+      rows = lesser(height, KNOB(TROWS, 32));
     }
     rows = lesser(rows, elements);
     const std::int64_t columns = width * rows <= elements ? width : whole_bundles(elements / rows);
@@ -163,14 +162,14 @@ class Geometry {
   void choose_reducing_tile() {
     const int folded = find(true);
     const int kept = find(false);
-    const bool along = folded < kept ? extent(folded) >= short_row || extent(kept) < few_lanes
+    const bool along = folded < kept ? extent(folded) >= KNOB(SHORT, 32) || extent(kept) < few_lanes
                                      : extent(kept) < few_lanes && extent(folded) >= 2 * short_row;
     move_to(column_loop, along ? folded : kept);
     move_to(row_loop, find(!along, row_loop));
     reduced_loop = along ? column_loop : row_loop;
   }
 
-  std::span<const Footprint> footprints_;
+  Span<const Footprint> footprints_;
   Axis axes_[max_loops];
 };
 

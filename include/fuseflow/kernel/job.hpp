@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "fuseflow/kernel/kernel.hpp"
 
@@ -35,25 +34,27 @@ struct Piece {
 
   /// Indices of values. A Map's outputs all have one shape, to which its inputs broadcast, and some of
   /// either may be `unused`. A Reduce folds the broadcast of its inputs. The rest have one output.
-  std::span<const int> inputs;
-  std::span<const int> outputs;
+  Span<const int> inputs;
+  Span<const int> outputs;
 
   const OpDef* def = nullptr;        ///< For a Reduce or a View.
-  std::span<const Dims> parameters;  ///< Those of `def`, or of a Call's op.
+  Span<const Dims> parameters;  ///< Those of `def`, or of a Call's op.
   int output = 0;                    ///< Which of a View op's results this is.
   std::uint64_t draw = 0;            ///< Passed on to a Call, and read anew on each run.
 };
 
 /// Each piece comes after those that make its inputs, and leads to some Output.
 struct Job {
-  std::span<const Value> values;
-  std::span<const Piece> pieces;
+  Span<const Value> values;
+  Span<const Piece> pieces;
 
   /// Whether to compute a value again where storing it would take memory from the heap.
   bool frugal = false;
 
   /// Whether pieces may share a loop nest. If not, every value is stored.
   bool fuses = true;
+
+  Workers workers = {};
 };
 
 }  // namespace fuseflow::detail

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "fuseflow/core/op.hpp"
 #include "fuseflow/core/view.hpp"
@@ -40,6 +39,9 @@ struct Tile {
   std::int64_t columns;
   bool streams = false;       ///< Whether results should bypass the cache.
   std::int64_t position = 0;  ///< Where the tile starts on the axis that is reduced.
+
+  /// Memory for the kernel to prefetch as it goes, if any. Its `advances` is the size of an element.
+  Strip ahead = {};
 };
 
 /// Null, or why some element has no result.
@@ -59,13 +61,16 @@ struct Reduction {
   int state_bytes;
 };
 
+struct Epilogue;
+
 /// The arguments of an op that has loops of its own. Its shape rule has accepted them.
 struct Call {
-  std::span<const RawView> inputs;  ///< With any strides.
+  Span<const RawView> inputs;  ///< With any strides.
   RawView output;                   ///< Dense, row-major, not empty, and apart from every input.
-  std::span<const Dims> parameters;
+  Span<const Dims> parameters;
   std::uint64_t draw = 0;  ///< How often a stateful op has run before.
   Workers workers;
+  const Epilogue* epilogue = nullptr;  ///< To apply once to each element of a matrix, for a contraction.
 };
 
 /// One of `map`, `reduction` and `call` is set.
@@ -77,6 +82,9 @@ struct Kernel {
   std::uint64_t uniform = 0;  ///< A bit for each argument that is one element, which is read only once.
   int cost = 1;               ///< Roughly, cycles for each register of elements.
   bool fallible = false;      ///< Whether `map` or `reduction` can return a Fault.
+
+  /// For a contraction: how many products it sums for each element of its result.
+  std::int64_t (*depth)(const Call&) = nullptr;
 };
 
 }  // namespace fuseflow::detail

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <span>
 
 #include "fuseflow/kernel/nest.hpp"
 #include "fuseflow/kernel/overlap.hpp"
@@ -14,16 +13,16 @@ namespace fuseflow::detail {
 inline namespace FUSEFLOW_ENGINE {
 
 /// Runs a Map piece whose values are all Inputs and Outputs of rank 0 or 1, and may overlap as in a Job.
-FUSEFLOW_API Result map_lines(const Piece& piece, std::span<const Value> values, Arena& arena,
+FUSEFLOW_API Result map_lines(const Piece& piece, Span<const Value> values, Arena& arena,
                               Workers workers);
 
 #if FUSEFLOW_DEFINITIONS
 
 class LineMapper {
  public:
-  LineMapper(const Piece& piece, std::span<const Value> values)
+  LineMapper(const Piece& piece, Span<const Value> values)
       : kernel_(*piece.kernel), arguments_(static_cast<int>(piece.inputs.size())) {
-    for (const std::span<const int> indices : {piece.inputs, piece.outputs}) {
+    for (const Span<const int> indices : {piece.inputs, piece.outputs}) {
       for (const int index : indices) {
         const Value& value = values[index];
         const int size = dtype_size(value.dtype);
@@ -146,7 +145,7 @@ class LineMapper {
   Line lines_[max_kernel_operands];
 };
 
-FUSEFLOW_API Result map_lines(const Piece& piece, std::span<const Value> values, Arena& arena,
+FUSEFLOW_API Result map_lines(const Piece& piece, Span<const Value> values, Arena& arena,
                               Workers workers) {
   LineMapper mapper(piece, values);
   if (Result safe = mapper.protect_inputs(arena); !safe) return safe;

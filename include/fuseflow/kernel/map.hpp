@@ -47,7 +47,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
  public:
   [[gnu::flatten]] static Fault run(const Tile& tile) {
-    MapKernel kernel(tile.operands);
+    MapKernel kernel(tile.operands, tile.ahead);
     const std::int64_t columns = tile.columns;
     const bool streams = tile.streams;
     for (std::int64_t rows = tile.rows; rows > 0; --rows) {
@@ -57,8 +57,20 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     return kernel.evaluator_.fault;
   }
 
+  /// One row of a few columns, compiled into the caller. The results overlap nothing.
+  template <int Columns>
+  FUSEFLOW_INLINE static Fault run_fixed(const Strip* strips) {
+    MapKernel kernel(strips, {});
+    if constexpr (Columns >= lanes) {
+#pragma GCC unroll 4
+      for (int column = 0; column + lanes <= Columns; column += lanes) kernel.map_one(FixedPart<lanes>{column});
+    }
+    if constexpr (Columns % lanes != 0) kernel.map_one(FixedPart<Columns % lanes>{Columns / lanes * lanes});
+    return kernel.evaluator_.fault;
+  }
+
  private:
-  explicit MapKernel(const Strip* strips) : evaluator_(strips), result_strips_(strips + P::arguments) {
+  MapKernel(const Strip* strips, Strip ahead) : evaluator_(strips, ahead), result_strips_(strips + P::arguments) {
     for_results([&]<int>(int result) { results_[result] = result_strips_[result].data; });
   }
 
@@ -101,7 +113,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
         if (column == columns) return;
         head = static_cast<int>(lesser<std::int64_t>(columns - column, lanes));
       }
-      map_part({column, head});
+      map_one(PartOfPack{column, head});
       column += std::exchange(head, 0);
       if (column == columns) return;
     }
@@ -113,11 +125,11 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     return aligned;
   }
 
-  FUSEFLOW_INLINE void map_part(PartOfPack place) {
+  FUSEFLOW_INLINE void map_one(auto place) {
     Values values;
     evaluator_.evaluate(values, place);
     for_results([&]<int Position>(int result) {
-      store_first(at<Position>(values), address<Position>(result, place.column), place.count);
+      place.store(at<Position>(values), address<Position>(result, place.column));
     });
   }
 
@@ -129,6 +141,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
     FUSEFLOW_INLINE BundleAt<First> operator()(std::int64_t index) const {
       const std::int64_t column = start + index * Count * lanes;
+      kernel->evaluator_.template look_ahead<Count>(column);
       Values values[Count];
       unrolled<Count>([&](int i) { kernel->evaluator_.evaluate(values[i], WholePack{column, i * lanes}); });
       [[maybe_unused]] int result = 0;

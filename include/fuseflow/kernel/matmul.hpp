@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "fuseflow/kernel/copy.hpp"
+#include "fuseflow/kernel/epilogue.hpp"
 #include "fuseflow/kernel/matmul_tile.hpp"
 #include "fuseflow/kernel/workers.hpp"
 
@@ -24,12 +25,18 @@ double cycles_of(const Product<T>& p) {
 template <class T>
 class MatMul {
  public:
-  static void run(Product<T> p, Workers workers) {
-    if (p.depth == 0) return clear(p);
-    if (prefers_transpose(p)) p = p.transposed();
+  static void run(const Product<T>& p, Workers workers, const Epilogue* epilogue = nullptr) {
+    const bool turns = prefers_transpose(p);
+    const bool in_blocks = p.depth > 0 && !turns && !suits_dots(p);
+    p.depth == 0 ? clear(p) : share(turns ? p.transposed() : p, workers, in_blocks ? epilogue : nullptr);
+    if (epilogue != nullptr && !in_blocks) epilogue->apply(0, 0, p.rows, p.columns);
+  }
+
+ private:
+  static void share(const Product<T>& p, Workers workers, const Epilogue* epilogue) {
     const Method method = choose_method(p);
     const std::int64_t tasks = workers.tasks_for(cycles_of(p));
-    if (tasks == 1) return run_part(p, method);
+    if (tasks == 1) return run_part(p, method, {epilogue, 0, 0});
 
     // Columns are shared first, since parts with the same columns each pack them.
     const std::int64_t width = round_up(ceil_div(p.columns, tasks), panel_columns);
@@ -37,11 +44,11 @@ class MatMul {
     const std::int64_t wanted = lesser(tasks, 2 * std::int64_t{workers.threads()});
     const std::int64_t height = round_up(ceil_div(p.rows, ceil_div(wanted, across)), 2 * tile_rows);
     workers.parallel_for(across * ceil_div(p.rows, height), [&](std::int64_t task) {
-      run_part(p.part(task / across * height, task % across * width, height, width), method);
+      const Corner corner{epilogue, task / across * height, task % across * width};
+      run_part(p.part(corner.row, corner.column, height, width), method, corner);
     });
   }
 
- private:
   using Tiles = MatMulTiles<T>;
 
   static constexpr std::int64_t lanes = full_lanes<T>;
@@ -60,6 +67,13 @@ class MatMul {
     InPlace,   ///< `b` is small and its rows are contiguous.
     Streamed,  ///< Its rows are contiguous, and each is used too few times to repay a copy.
     Dots,      ///< There are too few columns to fill a register, so the lanes run along k.
+  };
+
+  /// Where a part lies in the whole result, for the epilogue if there is one.
+  struct Corner {
+    const Epilogue* epilogue;
+    std::int64_t row;
+    std::int64_t column;
   };
 
   static bool suits_dots(const Product<T>& p) {
@@ -89,7 +103,7 @@ class MatMul {
     }
   }
 
-  FUSEFLOW_NOINLINE static void run_part(const Product<T>& p, Method method) {
+  FUSEFLOW_NOINLINE static void run_part(const Product<T>& p, Method method, Corner corner) {
     alignas(64) T panel[panel_depth * panel_columns];
     if (method == Method::Dots) return run_dots(p, panel);
     const std::int64_t deepest = method == Method::Streamed ? stream_depth : panel_depth;
@@ -101,7 +115,8 @@ class MatMul {
           if (method == Method::Packed || block.columns % lanes != 0) {
             block.b = pack(block.b, block.depth, block.columns, panel);
           }
-          run_block(block, k > 0);
+          const bool is_last = k + depth >= p.depth;
+          run_block(block, k > 0, {is_last ? corner.epilogue : nullptr, corner.row + row, corner.column + column});
         }
       }
     }
@@ -133,13 +148,18 @@ class MatMul {
     return {panel, packed.row_stride, 1};
   }
 
-  static void run_block(const Product<T>& p, bool accumulates) {
-    for (std::int64_t row = 0; row < p.rows; row += tile_rows) {
+  static void run_block(const Product<T>& p, bool accumulates, Corner corner) {
+    constexpr std::int64_t epilogue_rows = 4 * tile_rows;
+    for (std::int64_t row = 0, finished = 0; row < p.rows; row += tile_rows) {
       for (std::int64_t column = 0; column < p.columns;) {
         const auto [tile, width] = Tiles::for_size(p.rows - row, p.columns - column);
         tile(p, row, column, accumulates);
         column += width;
       }
+      const std::int64_t done = lesser(row + tile_rows, p.rows);
+      if (corner.epilogue == nullptr || (done < finished + epilogue_rows && done < p.rows)) continue;
+      corner.epilogue->apply(corner.row + finished, corner.column, done - finished, p.columns);
+      finished = done;
     }
   }
 

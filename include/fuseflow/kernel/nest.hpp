@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <span>
 
 #include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/kernel/kernel.hpp"
@@ -63,6 +62,9 @@ struct Action {
   const Kernel* kernel;
   Reach rows;
   Reach columns;
+
+  /// What its kernel prefetches for a later tile, if `base` is set. So memory is read while others compute.
+  Access ahead;
 };
 
 struct Outcome {
@@ -73,10 +75,10 @@ struct Outcome {
 /// For each tile of the kept loops, a nest makes `passes` passes through the reduced loops. A last pass,
 /// which does not loop, stores what has one value for each row.
 struct Nest {
-  std::span<const Loop> loops;
-  std::span<const int> order;  ///< The loops that move: the kept ones, fastest first, then the reduced ones.
-  std::span<const Action> actions;
-  std::span<const Access> accesses;
+  Span<const Loop> loops;
+  Span<const int> order;  ///< The loops that move: the kept ones, fastest first, then the reduced ones.
+  Span<const Action> actions;
+  Span<const Access> accesses;
 
   int kept_loops = 0;
   int reduced_loop = no_loop;  ///< Which of a tile's two loops is reduced.
@@ -157,7 +159,7 @@ class Cursor {
   }
 
   /// Goes to block number `index` of some loops. Unless it `jumps`, that is the next one.
-  void move(std::span<const int> loops, std::int64_t index, bool jumps) {
+  void move(Span<const int> loops, std::int64_t index, bool jumps) {
     ++clock_;
     for (const int number : loops) {
       const Loop& loop = nest_.loops[number];
@@ -268,6 +270,9 @@ class Cursor {
 
     for (int i = 0; i < action.operands; ++i) {
       strips_[i] = {address(accesses[i]), accesses[i].row_bytes, accesses[i].column_bytes != 0 ? 1 : 0};
+    }
+    if (action.ahead.base != nullptr) {
+      tile.ahead = {address(action.ahead), action.ahead.row_bytes, action.ahead.column_bytes};
     }
     if (action.flat) tile.columns *= std::exchange(tile.rows, 1);
     const Fault fault =

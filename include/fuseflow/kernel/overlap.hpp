@@ -36,6 +36,22 @@ inline std::int64_t distance(const std::byte* from, const std::byte* to) {
                                    reinterpret_cast<std::uintptr_t>(from));
 }
 
+/// A dense view of `count` elements, or a scalar, as a line of bytes.
+struct Dense {
+  template <class T, class S>
+  FUSEFLOW_INLINE Dense(const View<T, S>& view, std::int64_t count)
+      : data(reinterpret_cast<std::byte*>(const_cast<std::remove_const_t<T>*>(view.data()))),
+        bytes((S::rank == 0 ? 1 : count) * static_cast<std::int64_t>(sizeof(T))) {}
+
+  FUSEFLOW_INLINE bool is_apart_from(Dense other) const {
+    return static_cast<std::uint64_t>(distance(data, other.data) + other.bytes - 1) >=
+           static_cast<std::uint64_t>(bytes + other.bytes - 1);
+  }
+
+  std::byte* data;
+  std::int64_t bytes;
+};
+
 /// For a `b` that starts `gap` bytes after `a`.
 constexpr bool intersect(ByteRange a, ByteRange b, std::int64_t gap) {
   return greater_of(a.low, gap + b.low) < lesser(a.high, gap + b.high);

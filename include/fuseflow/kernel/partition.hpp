@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "fuseflow/core/memory.hpp"
 #include "fuseflow/kernel/job.hpp"
@@ -38,15 +37,15 @@ struct Cluster {
   }
 
   OpKind kind = OpKind::Map;  ///< Map for a loop nest, Call, or View for a View or a Forward.
-  std::span<const int> pieces;
-  std::span<const Frame> frames;  ///< Of each piece's outputs.
+  Span<const int> pieces;
+  Span<const Frame> frames;  ///< Of each piece's outputs.
   Dims domain;                    ///< What the nest loops over.
   AxisSet reduced = 0;
   int reductions = 0;
 };
 
 /// The clusters, in the order to run them. Shapes may be partly known. Takes linear time.
-FUSEFLOW_API std::span<const Cluster> partition(const Job& job, Arena& arena);
+FUSEFLOW_API Span<const Cluster> partition(const Job& job, Arena& arena);
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -61,10 +60,10 @@ class Partitioner {
         seats_(arena.make<Seat>(job.pieces.size())),
         groups_(arena.make<Group*>(job.pieces.size())) {}
 
-  std::span<const Cluster> run() {
+  Span<const Cluster> run() {
     for (int piece = static_cast<int>(job_.pieces.size()) - 1; piece >= 0; --piece) place(piece);
 
-    const std::span<Cluster> clusters = arena_.make<Cluster>(count_);
+    const Span<Cluster> clusters = arena_.make<Cluster>(count_);
     int* pieces = arena_.make<int>(job_.pieces.size()).data();
     Frame* frames = arena_.make<Frame>(job_.pieces.size()).data();
     for (int number = 0; number < count_; ++number) {
@@ -251,14 +250,14 @@ class Partitioner {
 
   const Job& job_;
   Arena& arena_;
-  std::span<Demand> demands_;
-  std::span<Seat> seats_;
-  std::span<Group*> groups_;
+  Span<Demand> demands_;
+  Span<Seat> seats_;
+  Span<Group*> groups_;
   int count_ = 0;
   int newest_nest_ = -1;
 };
 
-FUSEFLOW_API std::span<const Cluster> partition(const Job& job, Arena& arena) {
+FUSEFLOW_API Span<const Cluster> partition(const Job& job, Arena& arena) {
   return Partitioner(job, arena).run();
 }
 

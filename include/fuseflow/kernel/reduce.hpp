@@ -180,6 +180,7 @@ class ReduceKernel {
       Lanes run[packs];
       const std::int64_t last = lesser(columns, column + longest_run * bundle) - bundle;
       for (; column <= last; column += bundle) {
+        rows.template look_ahead<packs>(column);
         unrolled<packs>(
             [&](int i) { run[i].add(value(rows, WholePack{column, i * lanes}), column + i * lanes); });
       }
@@ -194,7 +195,7 @@ class ReduceKernel {
   }
 
   [[gnu::flatten]] static Fault along(const Tile& tile, std::byte* states) {
-    Rows rows(tile.operands);
+    Rows rows(tile.operands, tile.ahead);
     for (std::int64_t row = 0; row < tile.rows; ++row, rows.next_row()) {
       reinterpret_cast<State*>(states)[row] = fold_row(rows, tile.columns).folded(tile.position);
     }
@@ -205,7 +206,7 @@ class ReduceKernel {
     auto* states = reinterpret_cast<State*>(memory);
     Fault fault = nullptr;
     const auto down_the_rows = [&](const auto& add) {
-      Rows rows(tile.operands);
+      Rows rows(tile.operands, tile.ahead);
       for (std::int64_t row = 0; row < tile.rows; ++row, rows.next_row()) add(rows, row);
       if (rows.fault != nullptr) fault = rows.fault;
     };
@@ -214,6 +215,7 @@ class ReduceKernel {
     for (; column + bundle <= tile.columns; column += bundle) {
       Lanes totals[packs];
       down_the_rows([&](Rows& rows, std::int64_t row) {
+        rows.template look_ahead<packs>(column);
         unrolled<packs>([&](int i) { totals[i].add(value(rows, WholePack{column, i * lanes}), row); });
       });
       unrolled<packs>([&](int i) { totals[i].store_each(states + column + i * lanes, tile.position); });

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <span>
 
 #include "fuseflow/core/memory.hpp"
 #include "fuseflow/kernel/overlap.hpp"
@@ -20,7 +19,7 @@ struct Region {
   std::int64_t start() const { return distance(nullptr, members[0].value->data) + range.low; }
   std::int64_t end() const { return start() + range.high - range.low; }
 
-  std::span<Member> members;
+  Span<Member> members;
   ByteRange range;  ///< Relative to the first member's `data`.
   bool written;
 };
@@ -30,7 +29,7 @@ class Regions {
   Regions() = default;
 
   /// Leaves out temporaries and empty values.
-  FUSEFLOW_API Regions(std::span<const Value> values, Arena& arena);
+  FUSEFLOW_API Regions(Span<const Value> values, Arena& arena);
 
   /// Once only the values' `data` have changed: whether they still overlap as they did.
   bool are_current() {
@@ -44,7 +43,7 @@ class Regions {
     return are_apart_and_in_order();
   }
 
-  std::span<const Region> all() const { return regions_; }
+  Span<const Region> all() const { return regions_; }
 
  private:
   FUSEFLOW_API void sort();
@@ -60,7 +59,7 @@ class Regions {
     return true;
   }
 
-  std::span<Region> regions_;
+  Span<Region> regions_;
 };
 
 #if FUSEFLOW_DEFINITIONS
@@ -70,11 +69,11 @@ FUSEFLOW_API void Regions::sort() {
             [](const Region& a, const Region& b) { return a.start() < b.start(); });
 }
 
-FUSEFLOW_API Regions::Regions(std::span<const Value> values, Arena& arena) {
+FUSEFLOW_API Regions::Regions(Span<const Value> values, Arena& arena) {
   std::size_t count = 0;
   for (const Value& value : values) count += value.role != Role::Temporary ? 1 : 0;
-  const std::span<Region> alone = arena.make<Region>(count);
-  const std::span<Region::Member> singles = arena.make<Region::Member>(count);
+  const Span<Region> alone = arena.make<Region>(count);
+  const Span<Region::Member> singles = arena.make<Region::Member>(count);
   count = 0;
   for (const Value& value : values) {
     if (value.role == Role::Temporary || value.shape.num_elements() == 0) continue;

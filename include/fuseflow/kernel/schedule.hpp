@@ -3,8 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
+#include "fuseflow/kernel/launch.hpp"
 #include "fuseflow/kernel/regions.hpp"
 #include "fuseflow/kernel/tiling.hpp"
 
@@ -20,7 +20,7 @@ class Schedule {
   bool is_current() { return regions_.are_current(); }
 
   /// Reads the values' `data` and the pieces' `draw` anew, and allocates nothing. One run at a time.
-  FUSEFLOW_API Outcome run(Workers workers) const;
+  Outcome run() const { return waves_.empty() ? run_launches(first_, workers_) : run_waves(waves_, workers_); }
 
   std::int64_t temporary_bytes() const { return temporary_bytes_; }
   int temporary_count() const { return temporary_count_; }
@@ -28,19 +28,9 @@ class Schedule {
  private:
   class Planner;
 
-  /// A loop nest, a call, or with neither a copy. The last of the views is the one that is written.
-  struct Stage {
-    Nest nest;
-    const Piece* call;
-    std::span<RawView> views;
-    std::span<Place> places;
-    const Stage* next;
-  };
-
-  static FUSEFLOW_API void copy_in_parallel(const RawView& from, const RawView& to, Workers workers);
-
-  const Piece* pieces_ = nullptr;
-  const Stage* first_ = nullptr;
+  Workers workers_;
+  Launch* first_ = nullptr;
+  Span<const Wave> waves_;  ///< Empty unless launches may run at once.
   Regions regions_;
   std::int64_t temporary_bytes_ = 0;
   int temporary_count_ = 0;
@@ -65,37 +55,56 @@ class Schedule::Planner {
     if (!find_overlaps()) return overlapping_outputs();
     for (now_ = 0; now_ < static_cast<int>(clusters_.size()); ++now_) {
       const Cluster& cluster = clusters_[now_];
-      cluster.kind == OpKind::View ? add_view(job_.pieces[cluster.pieces[0]]) : add_kernel(cluster);
+      const int first = now_;
+      if (cluster.kind == OpKind::Map) {
+        add_nest(cluster);
+      } else {
+        cluster.kind == OpKind::View ? add_view(job_.pieces[cluster.pieces[0]]) : add_call(cluster.pieces[0]);
+      }
       if (too_large_ != nullptr) {
         return Result(Code::ResourceExhausted, "out of memory for a ", too_large_->dtype, " array of shape ",
                       too_large_->shape);
       }
-      while (Block* block = dying_[now_]) {
-        dying_[now_] = std::exchange(block->next, free_);
-        free_ = block;
+      for (Block*& list : dying_.subspan(first, now_ - first + 1)) {
+        while (list != nullptr) {
+          Block* block = std::exchange(list, list->next);
+          block->next = std::exchange(free_, block);
+        }
       }
     }
     for (int value = 0; value < static_cast<int>(job_.values.size()); ++value) {
       if (is_output(value) && places_[value].base != &job_.values[value].data) {
+        open_launch(0).waits_for_all = true;
         add_copy(value, places_[value], own_place(value));
       }
+    }
+    if (threaded() && job_.workers.tasks_for(cycles_) > 1 && schedule_.first_->next != nullptr) {
+      schedule_.waves_ = form_waves(schedule_.first_, job_.workers, arena_);
     }
     return {};
   }
 
  private:
+  struct Block;
+
   struct Life {
     int root;                                         ///< The value whose memory it may be a view of.
     int last = -1;                                    ///< The last cluster that reads it or a view of it.
-    std::span<const Region::Member> neighbours = {};  ///< For an Output: the values that it may overlap.
+    Span<const Region::Member> neighbours = {};  ///< For an Output: the values that it may overlap.
+    Launch* writer = nullptr;                    ///< Of the memory that it lies in.
+    Block* block = nullptr;                      ///< That memory, if it is a temporary.
   };
 
   /// The memory of a temporary.
   struct Block {
     std::byte* data;
     std::int64_t bytes;
-    Block* next;
+    Block* next = nullptr;
+    const Launch* reader = nullptr;  ///< The last to use it.
+    int readers = 0;
   };
+
+  bool threaded() const { return job_.workers.threads() > 1; }
 
   int index_of(const Value* value) const { return static_cast<int>(value - job_.values.data()); }
   bool is_output(int value) const { return job_.values[value].role == Role::Output; }
@@ -176,28 +185,42 @@ class Schedule::Planner {
     return true;
   }
 
-  /// Dense memory for a value, until the end of cluster `until`.
-  Place temporary(int index, int until) {
+  /// Whether the current launch is sure to start after every user of a block has ended.
+  bool follows_users(const Block& block) const {
+    bool follows = !threaded();
+    for (const Launch* source : launch_->sources) follows |= block.readers == 1 && source == block.reader;
+    return follows;
+  }
+
+  /// A free block of about this size. Small branches keep their own, so that they can run side by side.
+  Block* reuse(std::int64_t bytes) {
     constexpr int blocks_to_try = 16;  // Keeps planning linear.
+    constexpr std::int64_t small_block = 1 << 20;
+    constexpr std::int64_t spare_memory = 32 << 20;
+    const bool may_wait = bytes > small_block || schedule_.temporary_bytes_ > spare_memory;
+    Block** link = &free_;
+    for (int tried = 0; *link != nullptr && tried < blocks_to_try; ++tried, link = &(*link)->next) {
+      const Block& block = **link;
+      if (block.bytes < bytes || block.bytes / 4 > greater_of<std::int64_t>(bytes, 64) || !(may_wait || follows_users(block))) continue;
+      launch_->waits_for_all |= !follows_users(block);
+      return std::exchange(*link, block.next);
+    }
+    return nullptr;
+  }
+
+  /// Dense memory for a value like number `index`, which `holder` lies in until the end of cluster `until`.
+  Place temporary(int index, int holder, int until) {
     const Value& value = job_.values[index];
     const std::int64_t bytes = dense_bytes(value.dtype, value.shape);
-    Block** link = &free_;
-    for (int tried = 0;
-         *link != nullptr && tried < blocks_to_try && ((*link)->bytes < bytes || (*link)->bytes / 4 > bytes);
-         ++tried) {
-      link = &(*link)->next;
-    }
-    Block* block = *link;
-    if (block != nullptr && block->bytes >= bytes && bytes >= 0) {
-      *link = block->next;
-    } else {
-      block = arena_.make<Block>(1).data();
-      *block = {bytes < 0 ? nullptr : arena_.try_allocate(bytes), bytes, nullptr};
+    Block* block = bytes < 0 ? nullptr : reuse(bytes);
+    if (block == nullptr) {
+      block = &(arena_.make<Block>(1)[0] = {bytes < 0 ? nullptr : arena_.try_allocate(bytes), bytes});
       if (block->data == nullptr) too_large_ = &value;
       schedule_.temporary_bytes_ += bytes;
       ++schedule_.temporary_count_;
     }
-    block->next = std::exchange(dying_[until], block);
+    *block = {block->data, block->bytes, std::exchange(dying_[until], block), launch_, 0};
+    lives_[holder].block = block;
     return {&block->data, 0, bytes < 0 ? value.shape : row_major_strides(value.shape)};
   }
 
@@ -205,46 +228,83 @@ class Schedule::Planner {
   /// goes to a temporary, and is copied once everything else has run.
   void place(int value, Frame frame) {
     const bool calls = clusters_[now_].kind == OpKind::Call;
+    lives_[value].writer = launch_;
     if (!is_output(value)) {
       if (calls || lives_[value].last > now_)
-        places_[value] = temporary(value, greater_of(lives_[value].last, now_));
+        places_[value] = temporary(value, value, greater_of(lives_[value].last, now_));
       return;
     }
     places_[value] = own_place(value);
+    launch_->waits_for_all |= lives_[value].neighbours.size() > 1;
     if (!may_write_in_place(value, frame) ||
         (calls && !is_row_major(job_.values[value].shape, job_.values[value].strides))) {
-      places_[value] = temporary(value, static_cast<int>(clusters_.size()));
+      places_[value] = temporary(value, value, static_cast<int>(clusters_.size()));
     }
   }
 
-  Stage& add_stage(std::size_t views) {
-    Stage& stage = arena_.make<Stage>(1)[0];
-    stage.views = arena_.make<RawView>(views);
-    stage.places = arena_.make<Place>(views);
-    *std::exchange(link_, &stage.next) = &stage;
-    return stage;
+  /// Starts a launch that reads at most this many values.
+  FUSEFLOW_NOINLINE Launch& open_launch(std::size_t reads) {
+    launch_ = arena_.make<Launch>(1).data();
+    if (threaded()) launch_->sources = arena_.make<Launch*>(reads).first(0);
+    *std::exchange(link_, &launch_->next) = launch_;
+    return *launch_;
   }
 
-  FUSEFLOW_NOINLINE void set_view(Stage& stage, std::size_t position, int value, const Place& place) {
-    stage.views[position] = {job_.values[value].dtype, nullptr, job_.values[value].shape, place.strides};
-    stage.places[position] = place;
+  /// Notes that the current launch depends on whatever wrote a value.
+  FUSEFLOW_NOINLINE void read(int value) {
+    if (value == Piece::unused || lives_[value].writer == nullptr) return;
+    if (Block* block = lives_[value].block; block != nullptr && std::exchange(block->reader, launch_) != launch_) ++block->readers;
+    Span<Launch*>& sources = launch_->sources;
+    for (const Launch* source : sources.last(lesser<std::size_t>(sources.size(), max_cluster_weight))) {
+      if (source == lives_[value].writer) return;
+    }
+    sources = {sources.data(), sources.size() + 1};
+    sources.back() = lives_[value].writer;
   }
 
-  void add_copy(int value, const Place& from, const Place& to) {
-    Stage& stage = add_stage(2);
-    set_view(stage, 0, value, from);
-    set_view(stage, 1, value, to);
+  /// Starts one launch for `count` clusters from the current one on.
+  Launch& open_clusters(int count) {
+    const Span<const Cluster> clusters = clusters_.subspan(now_, count);
+    std::size_t reads = 0;
+    for (const Cluster& cluster : clusters) reads += weight_of(cluster);
+    open_launch(reads);
+    for (const Cluster& cluster : clusters.first(threaded() ? count : 0)) {
+      for (const int piece : cluster.pieces) {
+        for (const int input : job_.pieces[piece].inputs) read(input);
+      }
+    }
+    return *launch_;
+  }
+
+  void set_cycles(double cycles) { cycles_ += launch_->cycles = cycles; }
+
+  FUSEFLOW_NOINLINE void set_view(std::size_t position, int value, const Place& place) {
+    launch_->views[position] = {job_.values[value].dtype, nullptr, job_.values[value].shape, place.strides};
+    launch_->places[position] = place;
+  }
+
+  /// Makes the current launch copy a value like number `like`.
+  void add_copy(int like, const Place& from, const Place& to) {
+    launch_->views = arena_.make<RawView>(2);
+    launch_->places = arena_.make<Place>(2);
+    set_view(0, like, from);
+    set_view(1, like, to);
+    set_cycles(static_cast<double>(job_.values[like].shape.num_elements()) / 2);
   }
 
   void add_view(const Piece& piece) {
     const int input = piece.inputs[0];
     const int output = piece.outputs[0];
+    Life& life = lives_[output];
+    life.writer = lives_[input].writer;
+    life.block = lives_[input].block;
     Place view = places_[input];
     if (piece.kind == OpKind::View) {
       const OpArguments arguments{{&job_.values[input].shape, 1}, piece.parameters, piece.output};
       Layout layout{0, view.strides};
       if (!piece.def->restride(arguments, layout)) {
-        view = temporary(input, greater_of(lives_[lives_[output].root].last, now_));
+        life.writer = &open_clusters(1);
+        view = temporary(input, output, greater_of(lives_[life.root].last, now_));
         add_copy(input, places_[input], view);
         layout = {0, view.strides};
         piece.def->restride(arguments, layout);
@@ -256,84 +316,135 @@ class Schedule::Planner {
       places_[output] = view;
       return;
     }
+    open_launch(1);
+    if (threaded()) read(output);
+    life.block = nullptr;
     place(output, Frame::Full);
     add_copy(output, view, places_[output]);
   }
 
-  void add_kernel(const Cluster& cluster) {
+  void add_nest(const Cluster& cluster) {
+    Launch& launch = open_clusters(1);
     for (std::size_t member = 0; member < cluster.pieces.size(); ++member) {
       for (const int output : job_.pieces[cluster.pieces[member]].outputs) {
         if (output != Piece::unused) place(output, cluster.frames[member]);
       }
     }
     if (too_large_ != nullptr) return;
-    if (cluster.kind == OpKind::Map) {
-      add_stage(0).nest = build_nest(job_, cluster, places_, arena_);
-      return;
+    launch.nest = build_nest(job_, cluster, places_, arena_);
+    set_cycles(launch.nest.cycles);
+  }
+
+  void add_call(int index) {
+    const Piece& piece = job_.pieces[index];
+    const int output = piece.outputs[0];
+    const std::size_t count = piece.inputs.size();
+    const std::int64_t elements = job_.values[output].shape.num_elements();
+    const bool has_epilogue = job_.fuses && piece.kernel->depth != nullptr && elements > 0 &&
+                              now_ + 1 < static_cast<int>(clusters_.size()) &&
+                              is_epilogue(clusters_[now_ + 1], piece);
+    Launch& launch = open_clusters(has_epilogue ? 2 : 1);
+    launch.waits_for_all = piece.def->stateful;
+    if (has_epilogue) {
+      add_epilogue(clusters_[++now_], piece);
+    } else {
+      place(output, Frame::Full);
+      launch.places = arena_.make<Place>(count + 1);
     }
-    const Piece& piece = job_.pieces[cluster.pieces[0]];
-    if (job_.values[piece.outputs[0]].shape.num_elements() == 0) return;
-    Stage& stage = add_stage(piece.inputs.size() + 1);
-    stage.call = &piece;
-    for (std::size_t i = 0; i <= piece.inputs.size(); ++i) {
-      const int value = i < piece.inputs.size() ? piece.inputs[i] : piece.outputs[0];
-      set_view(stage, i, value, places_[value]);
+    if (elements == 0 || too_large_ != nullptr) return;
+
+    launch.call = &piece;
+    launch.piece = index;
+    launch.views = arena_.make<RawView>(count + 1);
+    for (std::size_t i = 0; i <= count; ++i) {
+      const int value = i < count ? piece.inputs[i] : output;
+      set_view(i, value, places_[value]);
     }
+    const Call call{launch.views, launch.views.back(), piece.parameters, 0, {}};
+    const auto cost = piece.kernel->depth != nullptr ? piece.kernel->depth(call) / 2 + 1 : piece.kernel->cost;
+    set_cycles(static_cast<double>(elements) * static_cast<double>(cost) / typical_lanes);
+  }
+
+  /// Whether a cluster is a chain of kernels on a contraction's matrix, which can take their operands where they lie.
+  bool is_epilogue(const Cluster& cluster, const Piece& contraction) const {
+    int chain = contraction.outputs[0];
+    const Value& product = job_.values[chain];
+    if (cluster.kind != OpKind::Map || cluster.reductions > 0 || product.shape.rank() != 2) return false;
+    for (const int index : cluster.pieces) {
+      const Piece& piece = job_.pieces[index];
+      if (is_output(chain) || lives_[chain].last != now_ + 1 || piece.kernel->fallible || piece.outputs.size() != 1) return false;
+      for (std::size_t i = 0; i < piece.inputs.size(); ++i) {
+        const int input = piece.inputs[i];
+        if (input == chain) continue;
+        if (places_[input].base == nullptr) return false;
+        const Dims& shape = job_.values[input].shape;
+        const int last = shape.rank() - 1;
+        const bool has_rows = last >= 0 && shape[last] == product.shape[1] && places_[input].strides[last] == 1;
+        if (!has_rows && (piece.kernel->uniform >> i & 1) == 0) return false;
+      }
+      chain = piece.outputs[0];
+      const Value& result = job_.values[chain];
+      if (result.shape != product.shape || dtype_size(result.dtype) != dtype_size(product.dtype)) return false;
+    }
+    for (const Region::Member& neighbour : lives_[chain].neighbours) {
+      for (const int factor : contraction.inputs) {
+        if (lives_[factor].root == index_of(neighbour.value)) return false;
+      }
+    }
+    return !is_output(chain) || is_row_major(product.shape, job_.values[chain].strides);
+  }
+
+  /// The product is made where the chain's result belongs, unless that holds an input. All else is in place.
+  void add_epilogue(const Cluster& cluster, const Piece& contraction) {
+    const int product = contraction.outputs[0];
+    const int result = job_.pieces[cluster.pieces.back()].outputs[0];
+    place(result, Frame::Full);
+    places_[product] = places_[result].last_old_reader < 0 ? places_[result] : temporary(product, product, now_);
+
+    std::size_t next = contraction.inputs.size() + 1;
+    launch_->places = arena_.make<Place>(next + weight_of(cluster));
+    launch_->epilogue.steps = arena_.make<Epilogue::Step>(cluster.pieces.size());
+    for (std::size_t member = 0; member < cluster.pieces.size(); ++member) {
+      const Piece& piece = job_.pieces[cluster.pieces[member]];
+      if (piece.outputs[0] != result) places_[piece.outputs[0]] = places_[product];
+      const Span<Grid> operands = arena_.make<Grid>(piece.inputs.size() + 1);
+      launch_->epilogue.steps[member] = {piece.kernel, operands};
+      for (std::size_t i = 0; i < operands.size(); ++i) {
+        const int index = i < piece.inputs.size() ? piece.inputs[i] : piece.outputs[0];
+        const Value& value = job_.values[index];
+        const Place& place = launch_->places[next++] = places_[index];
+        const std::int64_t size = dtype_size(value.dtype);
+        const bool has_many_rows = value.shape.rank() == 2 && value.shape[0] > 1;
+        operands[i] = {nullptr, has_many_rows ? place.strides[0] * size : 0, value.shape.rank() > 0 ? size : 0};
+      }
+    }
+  }
+
+  std::size_t weight_of(const Cluster& cluster) const {
+    std::size_t operands = 0;
+    for (const int piece : cluster.pieces) operands += job_.pieces[piece].inputs.size() + 1;
+    return operands;
   }
 
   Schedule& schedule_;
   const Job& job_;
   Arena& arena_;
-  std::span<const Cluster> clusters_;
-  std::span<Place> places_;
-  std::span<Life> lives_;
-  std::span<Block*> dying_;  ///< The blocks that each cluster is the last to use.
+  Span<const Cluster> clusters_;
+  Span<Place> places_;
+  Span<Life> lives_;
+  Span<Block*> dying_;  ///< The blocks that each cluster is the last to use.
   Block* free_ = nullptr;
-  const Stage** link_;
+  Launch** link_;
+  Launch* launch_ = nullptr;  ///< The current one.
+  double cycles_ = 0;
   const Value* too_large_ = nullptr;
   int now_ = 0;
 };
 
 FUSEFLOW_API Result Schedule::prepare(const Job& job, Arena& arena) {
   *this = {};
-  pieces_ = job.pieces.data();
+  workers_ = job.workers;
   return Planner(*this, job, arena).run();
-}
-
-FUSEFLOW_API void Schedule::copy_in_parallel(const RawView& from, const RawView& to, Workers workers) {
-  int axis = 0;
-  while (axis < from.shape.rank() - 1 && from.shape[axis] < workers.threads()) ++axis;
-  const std::int64_t tasks = workers.tasks_for(static_cast<double>(from.shape.num_elements()) / 2);
-  if (tasks == 1) return copy_elements(from, to);
-  workers.parallel_for(tasks, [&](std::int64_t task) {
-    const std::int64_t first = from.shape[axis] * task / tasks;
-    RawView parts[] = {from, to};
-    for (RawView& part : parts) {
-      part.data += first * part.strides[axis] * dtype_size(part.dtype);
-      part.shape[axis] = from.shape[axis] * (task + 1) / tasks - first;
-    }
-    copy_elements(parts[0], parts[1]);
-  });
-}
-
-FUSEFLOW_API Outcome Schedule::run(Workers workers) const {
-  for (const Stage* stage = first_; stage != nullptr; stage = stage->next) {
-    const std::span<RawView> views = stage->views;
-    for (std::size_t i = 0; i < views.size(); ++i)
-      views[i].data = *stage->places[i].base + stage->places[i].offset;
-
-    Outcome outcome;
-    if (const Piece* piece = stage->call) {
-      const Call call{views.first(views.size() - 1), views.back(), piece->parameters, piece->draw, workers};
-      outcome = {piece->kernel->call(call), static_cast<int>(piece - pieces_)};
-    } else if (!views.empty()) {
-      copy_in_parallel(views[0], views[1], workers);
-    } else if (stage->nest.tiles > 0) {
-      outcome = run_nest(stage->nest, workers);
-    }
-    if (outcome.fault != nullptr) return outcome;
-  }
-  return {};
 }
 
 #endif

@@ -15,14 +15,9 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <mutex>
 #include <thread>
-
-// It comes first, to quieten g++'s warnings about the intrinsics that Eigen includes too.
-#include "fuseflow/kernel/isa.hpp"
-
-// The module alone: EIGEN_USE_THREADS would change the user's Eigen.
-#include <unsupported/Eigen/CXX11/ThreadPool>
 
 #pragma pop_macro("max")
 #pragma pop_macro("min")
@@ -67,11 +62,25 @@ namespace detail {
 /// waits only for tasks that are already running, and nested or concurrent loops cannot deadlock.
 class Crew {
  public:
-  explicit Crew(int helpers) : size_(helpers), threads_(helpers, /*allow_spinning=*/false) {}
+  // It delegates, so that the destructor ends the threads so far if one cannot be started.
+  FUSEFLOW_COLD explicit Crew(int helpers) : Crew() {
+    threads_ = new std::thread[helpers];
+    for (; size_ < helpers; ++size_) threads_[size_] = std::thread([this] { serve(); });
+  }
+
+  FUSEFLOW_COLD ~Crew() {
+    {
+      const std::lock_guard lock(mutex_);
+      ending_ = true;
+    }
+    bell_.notify_all();
+    for (int i = 0; i < size_; ++i) threads_[i].join();
+    delete[] threads_;
+  }
 
   void run(std::int64_t count, Task task) noexcept {
     Loop loop{.task = task, .count = count};
-    for (int missing = open(loop); missing > 0; --missing) threads_.Schedule([this] { help(); });
+    for (int missing = open(loop); missing > 0; --missing) bell_.notify_one();
     loop.work();
     close(loop);
     const auto finished = [&] { return loop.helpers.load(std::memory_order_acquire) == 0; };
@@ -81,6 +90,8 @@ class Crew {
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  Crew() = default;
 
   /// How long an idle helper stays awake. Kernels come in bursts, and waking a thread takes tens of
   /// microseconds.
@@ -123,6 +134,7 @@ class Crew {
     const auto wanted = static_cast<int>(alone ? lesser<std::int64_t>(loop.count - 1, size_) : size_);
     const int missing = greater_of(wanted - awake_, 0);
     awake_ += missing;
+    summons_ += missing;
     loop.next = loops_;
     loops_ = &loop;
     lock.unlock();
@@ -164,12 +176,25 @@ class Crew {
     }
   }
 
-  const int size_;
+  void serve() {
+    for (std::unique_lock lock(mutex_);; lock.lock()) {
+      while (summons_ == 0 && !ending_) bell_.wait(lock);
+      if (ending_) return;
+      --summons_;
+      lock.unlock();
+      help();
+    }
+  }
+
+  int size_ = 0;
+  std::thread* threads_ = nullptr;
+  std::condition_variable bell_;
   std::atomic<std::uint64_t> opened_ = 0;
-  std::mutex mutex_;  ///< Guards the next two.
+  std::mutex mutex_;  ///< Guards the rest.
   Loop* loops_ = nullptr;
   int awake_ = 0;
-  Eigen::ThreadPool threads_;  ///< Last, so that its threads end before the rest is destroyed.
+  int summons_ = 0;  ///< How many of those that count as awake have yet to wake.
+  bool ending_ = false;
 };
 
 }  // namespace detail

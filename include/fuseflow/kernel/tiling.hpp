@@ -3,152 +3,19 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
-#include "fuseflow/kernel/geometry.hpp"
+#include "fuseflow/kernel/locals.hpp"
 
 namespace fuseflow::detail {
 
-/// Where a job's value lies, if it is stored.
-struct Place {
-  std::byte* const* base = nullptr;  ///< Null if it lives only in tiles.
-  std::int64_t offset = 0;           ///< In bytes.
-  Dims strides;                      ///< In elements.
-
-  /// If it is written over inputs: the last piece that reads them.
-  int last_old_reader = -1;
-
-  int local = -1;  ///< Its number in the nest being built.
-};
-
 /// A nest for a cluster whose inputs and stored outputs have places.
-FUSEFLOW_API Nest build_nest(const Job& job, const Cluster& cluster, std::span<Place> places, Arena& arena);
+FUSEFLOW_API Nest build_nest(const Job& job, const Cluster& cluster, Span<Place> places, Arena& arena);
 
 #if FUSEFLOW_DEFINITIONS
 
-/// Hands out the scratch space of a nest.
-class Slots {
- public:
-  /// A `lasting` slot keeps its contents from tile to tile, so it is never shared.
-  int take(std::int64_t bytes, bool lasting) {
-    bytes = round_up<std::int64_t>(greater_of<std::int64_t>(bytes, 1), buffer_alignment);
-    for (int slot = 0; slot < count_ && !lasting && free_ > 0; ++slot) {
-      if (slots_[slot].state != State::Free || slots_[slot].bytes != bytes) continue;
-      slots_[slot].state = State::Taken;
-      --free_;
-      return slot;
-    }
-    slots_[count_] = {std::exchange(used_, used_ + bytes), bytes, lasting ? State::Lasting : State::Taken};
-    return count_++;
-  }
-
-  void release(int slot) {
-    if (slot < 0 || slots_[slot].state != State::Taken) return;
-    slots_[slot].state = State::Free;
-    ++free_;
-  }
-
-  void clear() { used_ = count_ = free_ = 0; }
-  std::int64_t offset(int slot) const { return slots_[slot].offset; }
-  std::int64_t used() const { return used_; }
-
- private:
-  enum class State : std::uint8_t { Free, Taken, Lasting };
-
-  struct Slot {
-    std::int64_t offset;
-    std::int64_t bytes;
-    State state;
-  };
-
-  Slot slots_[max_cluster_weight];
-  int count_ = 0;
-  int free_ = 0;
-  std::int64_t used_ = 0;
-};
-
-/// The values that a cluster touches, numbered from 0.
-class Locals {
- public:
-  struct Local {
-    int value;
-    Frame frame;
-    int maker;      ///< The member of the cluster that computes it, or -1.
-    int last_user;  ///< The last member that reads it, or -1.
-    int ready;      ///< The first pass in which it can be had.
-  };
-
-  Locals(const Job& job, const Cluster& cluster, std::span<Place> places)
-      : job_(job), cluster_(cluster), places_(places) {
-    int next = 0;
-    for (int member = 0; member < static_cast<int>(cluster.pieces.size()); ++member) {
-      const Piece& piece = job.pieces[cluster.pieces[member]];
-      const Frame frame = cluster.frames[member];
-      int ready = piece.kind == OpKind::Reduce ? 1 : 0;
-      int inputs_ready = 0;
-      first_operand_[member] = next;
-      for (const int input : piece.inputs) {
-        const int local = operands_[next++] = find(input, Cluster::input_frame(piece, frame));
-        if (local < 0) continue;
-        locals_[local].last_user = member;
-        inputs_ready = greater_of(inputs_ready, locals_[local].ready);
-      }
-      ready += inputs_ready;
-      for (const int output : piece.outputs) operands_[next++] = add(output, frame, member, ready);
-    }
-  }
-
-  /// A member's inputs and then its outputs, with -1 for those that are unused.
-  const int* operands(int member) const { return operands_ + first_operand_[member]; }
-
-  const Local& operator[](int local) const { return locals_[local]; }
-  int size() const { return count_; }
-  std::span<const Footprint> footprints() const { return {footprints_, static_cast<std::size_t>(count_)}; }
-
- private:
-  int find(int value, Frame frame) {
-    if (value == Piece::unused) return -1;
-    const int known = places_[value].local;
-    const bool is_here = known >= 0 && known < count_ && locals_[known].value == value;
-    return is_here && (locals_[known].maker >= 0 || locals_[known].frame == frame) ? known
-                                                                                   : add(value, frame, -1, 0);
-  }
-
-  FUSEFLOW_NOINLINE int add(int value, Frame frame, int maker, int ready) {
-    if (value == Piece::unused) return -1;
-    Place& place = places_[value];
-    Footprint& footprint = footprints_[count_];
-    footprint.varying = 0;
-    footprint.size = dtype_size(job_.values[value].dtype);
-    footprint.in_memory = place.base != nullptr;
-    footprint.written = footprint.in_memory && maker >= 0;
-
-    const Dims& shape = job_.values[value].shape;
-    for (int axis = cluster_.domain.rank() - 1, own = shape.rank(); axis >= 0; --axis) {
-      const bool varies =
-          !(frame == Frame::Kept && contains(cluster_.reduced, axis)) && --own >= 0 && shape[own] != 1;
-      footprint.varying |= AxisSet{varies} << axis;
-      footprint.strides[axis] = varies && footprint.in_memory ? place.strides[own] * footprint.size : 0;
-    }
-    if (shape.num_elements() == 0)
-      footprint.varying |= cluster_.reduced;  // Whichever of them is looped over.
-    locals_[count_] = {value, frame, maker, -1, ready};
-    return place.local = count_++;
-  }
-
-  const Job& job_;
-  const Cluster& cluster_;
-  std::span<Place> places_;
-  int count_ = 0;
-  int first_operand_[max_cluster_weight];
-  int operands_[max_cluster_weight];
-  Local locals_[max_cluster_weight];
-  Footprint footprints_[max_cluster_weight];
-};
-
 class NestBuilder {
  public:
-  NestBuilder(const Job& job, const Cluster& cluster, std::span<Place> places, Arena& arena)
+  NestBuilder(const Job& job, const Cluster& cluster, Span<Place> places, Arena& arena)
       : job_(job),
         cluster_(cluster),
         places_(places),
@@ -216,9 +83,9 @@ class NestBuilder {
   /// One kernel alone has nothing to keep in the cache. Otherwise a tile's values should share L1,
   /// though a row that is reduced and then used again should stay whole.
   std::int64_t preferred_elements() const {
-    constexpr std::int64_t alone = 16384;
-    constexpr std::int64_t shared = 1024;
-    constexpr std::int64_t around_reductions = 4096;
+    const std::int64_t alone = KNOB(ALONE, 16384);
+    const std::int64_t shared = KNOB(SHARED, 1024);
+    const std::int64_t around_reductions = KNOB(AROUND, 4096);
     if (members() == 1 || geometry_.transposes) return alone;
     if (geometry_.reduced_loop == no_loop) return shared;
     const std::int64_t row = geometry_.extent(column_loop);
@@ -228,7 +95,7 @@ class NestBuilder {
 
   /// Lists the actions for tiles of about this many elements. False if smaller tiles would be better.
   bool plan_tile(std::int64_t elements) {
-    constexpr std::int64_t cache_bytes = 24 * 1024;
+    const std::int64_t cache_bytes = KNOB(CACHE, 24 * 1024);
     geometry_.size_tile(elements);
     nest_ = {};
     nest_.reduced_loop = geometry_.reduced_loop;
@@ -277,7 +144,7 @@ class NestBuilder {
     }
   }
 
-  std::span<const int> outputs_of(int member) const {
+  Span<const int> outputs_of(int member) const {
     return {locals_.operands(member) + piece_of(member).inputs.size(), piece_of(member).outputs.size()};
   }
 
@@ -297,7 +164,7 @@ class NestBuilder {
     return contains(depends, number) ? Reach{number, 0} : Reach{no_loop, loop(number).block};
   }
 
-  Action& add_action(Action::Kind kind, unsigned passes, AxisSet depends, std::span<const Access> operands) {
+  Action& add_action(Action::Kind kind, unsigned passes, AxisSet depends, Span<const Access> operands) {
     Action& action = actions_[action_count_++] = {};
     action.kind = kind;
     action.passes = passes;
@@ -493,8 +360,43 @@ class NestBuilder {
     return cycles;
   }
 
+  /// A local's next tile along `fastest`, as rows for a kernel to prefetch. No `base` if it has none.
+  Access next_tile(int local, int fastest) const {
+    const int size = footprint(local).size;
+    Access access = holdings_[local].memory;
+    const std::int64_t step = access.strides[fastest] * loop(fastest).block;
+    access.offset += action_count_ == 1 ? KNOB(NEAR, 2048) : step;
+    if (access.row_bytes == size && access.column_bytes == size * loop(row_loop).block) {
+      access.row_bytes = size * loop(column_loop).block;
+      access.column_bytes = size;
+    }
+    return step != 0 && access.column_bytes == size && (access.row_bytes != 0 || loop(row_loop).block == 1) ? access : Access{};
+  }
+
+  /// Gives each large array to one kernel of each pass that needs it, the longest running first.
+  void plan_prefetches(int fastest) {
+    for (int local = 0; local < locals_.size(); ++local) {
+      const Footprint& value = footprint(local);
+      const std::int64_t bytes = job_.values[locals_[local].value].shape.num_elements() * value.size;
+      if (!value.in_memory || bytes < KNOB(LARGE, 1 << 20) || (value.written && (nest_.streams || !KNOB(OUT, 1)))) continue;
+      if (action_count_ == 1 && !KNOB(SELF, 1)) continue;
+      const Access ahead = next_tile(local, fastest);
+      for (unsigned passes = ahead.base != nullptr ? holdings_[local].passes : 0; passes != 0;) {
+        Action* chosen = nullptr;
+        for (Action& action : Span(actions_, action_count_)) {
+          const bool is_free = action.kernel != nullptr && action.ahead.base == nullptr && action.memo < 0 &&
+                               action.columns.loop == column_loop && (action.passes & passes) != 0;
+          if (is_free && (chosen == nullptr || action.kernel->cost > chosen->kernel->cost)) chosen = &action;
+        }
+        if (chosen == nullptr) break;
+        chosen->ahead = ahead;
+        passes &= ~chosen->passes;
+      }
+    }
+  }
+
   template <class T>
-  std::span<T> kept(const T* items, int count) {
+  Span<T> kept(const T* items, int count) {
     auto* copy = static_cast<T*>(arena_.allocate(count * sizeof(T), alignof(T)));
     std::memcpy(copy, items, count * sizeof(T));
     return {copy, static_cast<std::size_t>(count)};
@@ -514,17 +416,18 @@ class NestBuilder {
       }
       if (!reduced) nest_.kept_loops = count;
     }
+    if (count > 0) plan_prefetches(order[nest_.blocks > 1 ? nest_.kept_loops : 0]);
     nest_.loops = kept(geometry_.loops, geometry_.count);
     nest_.order = kept(order, count);
     nest_.actions = kept(actions_, action_count_);
     nest_.accesses = kept(accesses_, access_count_);
-    nest_.cycles = moving_ == 0 ? 0 : tile_cycles(moving_) * static_cast<double>(nest_.tiles * nest_.blocks);
+    nest_.cycles = tile_cycles(moving_ == 0 ? ~AxisSet{0} : moving_) * static_cast<double>(nest_.tiles * nest_.blocks);
     return nest_;
   }
 
   const Job& job_;
   const Cluster& cluster_;
-  std::span<Place> places_;
+  Span<Place> places_;
   Arena& arena_;
   Locals locals_;
   Geometry geometry_;
@@ -541,7 +444,7 @@ class NestBuilder {
   Access accesses_[3 * max_cluster_weight];
 };
 
-FUSEFLOW_API Nest build_nest(const Job& job, const Cluster& cluster, std::span<Place> places, Arena& arena) {
+FUSEFLOW_API Nest build_nest(const Job& job, const Cluster& cluster, Span<Place> places, Arena& arena) {
   return NestBuilder(job, cluster, places, arena).build();
 }
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <type_traits>
 
 #include "fuseflow/core/build.hpp"
@@ -82,8 +81,8 @@ constexpr Dims common_shape(const Dims& a, const Dims& b) {
 
 /// What holds for every value that `rule` accepts of the parameters from `next` on, where one with
 /// `choices` may be any number below that.
-constexpr Inferred certain_shape(Inferred (*rule)(const OpArguments&), std::span<const Dims> inputs,
-                                 std::span<Dims> parameters, std::span<const int> choices, std::size_t next) {
+constexpr Inferred certain_shape(Inferred (*rule)(const OpArguments&), Span<const Dims> inputs,
+                                 Span<Dims> parameters, Span<const int> choices, std::size_t next) {
   while (next < parameters.size() && choices[next] == 0) ++next;
   if (next == parameters.size()) return rule({inputs, parameters});
   Inferred certain = "no value fits";

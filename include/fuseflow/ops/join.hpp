@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string_view>
 #include <tuple>
 #include <utility>
@@ -204,7 +203,7 @@ constexpr auto join(const Xs& parts, const Axis& axis, Naming naming) {
   using OfOne = CertainRule<Op, Given<Axis>, shape_t<X>>;
   using OfTwo = CertainRule<Op, Given<Axis>, shape_t<X>, shape_t<X>>;
   static_assert(OfOne::inferred.ok(), "fuseflow: these shapes cannot be joined along this axis");
-  const std::span<const X> list(parts);
+  const Span<const X> list(parts);
   if (list.empty()) fail(Code::InvalidArgument, naming.fallback, " needs at least one tensor");
   return X::builder_type::template emit_list<Signature<Op, dtype_t<X>, dtype_t<X>>,
                                              ShapeFrom<CommonShape<OfOne, OfTwo>>>(

@@ -59,6 +59,11 @@ struct BatchMatMulV2Op : OpBase {
     return result;
   }
 
+  static std::int64_t depth(const Call& call) {
+    const Dims& a = call.inputs[0].shape;
+    return a[a.rank() - (call.parameters[0][0] != 0 ? 2 : 1)];
+  }
+
   template <class T, class...>
   static Fault run(const Call& call) {
     const RawView& a = call.inputs[0];
@@ -66,7 +71,7 @@ struct BatchMatMulV2Op : OpBase {
     const int last = call.output.shape.rank() - 1;
     const bool flips_a = call.parameters[0][0] != 0;
     Product<T> first{.rows = call.output.shape[last - 1],
-                     .depth = a.shape[a.shape.rank() - (flips_a ? 2 : 1)],
+                     .depth = depth(call),
                      .columns = call.output.shape[last],
                      .a = first_matrix<T>(a, flips_a),
                      .b = first_matrix<T>(b, call.parameters[1][0] != 0),
@@ -77,7 +82,7 @@ struct BatchMatMulV2Op : OpBase {
       first.rows *= std::exchange(count, 1);
       first.a.row_stride = first.depth;
     }
-    count == 1 ? MatMul<T>::run(first, call.workers) : run_batch(call, first, count);
+    count == 1 ? MatMul<T>::run(first, call.workers, call.epilogue) : run_batch(call, first, count);
     return nullptr;
   }
 
@@ -136,9 +141,13 @@ struct MatMulOp : BatchMatMulV2Op {
     return BatchMatMulV2Op::shape({matrices, args.parameters});
   }
 
-  /// For tiny operands that are dense, row-major and not transposed.
-  template <class T, class ShapeA, class ShapeB>
-  FUSEFLOW_INLINE static void run_fixed(const T* a, const T* b, T* out) {
+  static constexpr bool unrolls(Span<const Dims> parameters) {
+    return parameters[0][0] == 0 && parameters[1][0] == 0;
+  }
+
+  /// For tiny operands that are dense and row-major, if it `unrolls`.
+  template <class ShapeA, class ShapeB, class T>
+  FUSEFLOW_INLINE static void run_fixed(T* out, const T* a, const T* b) {
     matmul_fixed<T, ShapeA::dims[0], ShapeA::dims[1], ShapeB::dims[1]>(a, b, out);
   }
 };

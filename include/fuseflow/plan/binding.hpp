@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string>
 
 #include "fuseflow/graph/arguments.hpp"
@@ -21,9 +20,9 @@ struct Stage {
   };
 
   Job job;
-  std::span<Piece> pieces;
-  std::span<const int> origins;  ///< The instruction of each piece.
-  std::span<const Link> links;
+  Span<Piece> pieces;
+  Span<const int> origins;  ///< The instruction of each piece.
+  Span<const Link> links;
 };
 
 class Binding {
@@ -48,7 +47,7 @@ class Binding {
 
   /// Lowers a segment. `results` is empty, or says where each of the plan's results goes. What the segment
   /// keeps is stored in `storage`, and all else in `arena`.
-  FUSEFLOW_API Stage stage(const Segment& segment, std::span<const RawView> results, Arena& arena,
+  FUSEFLOW_API Stage stage(const Segment& segment, Span<const RawView> results, Arena& arena,
                            Arena& storage);
 
  private:
@@ -68,8 +67,8 @@ class Binding {
   const Plan* plan_ = nullptr;
   Mode mode_ = Mode::Real;
   Arena* arena_ = nullptr;
-  std::span<Slot> slots_;
-  std::span<Dims> operand_shapes_;
+  Span<Slot> slots_;
+  Span<Dims> operand_shapes_;
   const Dims* newest_shape_ = nullptr;
 };
 
@@ -85,7 +84,7 @@ FUSEFLOW_API RawView Binding::elements(int index) const {
 
 [[gnu::cold]] FUSEFLOW_API Result Binding::read_late_parameters(int index) {
   const Instruction& instruction = (*plan_)[index];
-  const std::span<Dims> parameters = arena_->make<Dims>(instruction.parameter_count());
+  const Span<Dims> parameters = arena_->make<Dims>(instruction.parameter_count());
   slots_[index].parameters = parameters.data();
   auto next = instruction.late_inputs().begin();
   for (std::size_t i = 0; i < parameters.size(); ++i) {
@@ -124,7 +123,7 @@ FUSEFLOW_API Result Binding::infer(int index) {
   if (instruction.late_parameters != 0) {
     if (Result read = read_late_parameters(index); !read) return read;
   }
-  const std::span<const int> operands = instruction.operands();
+  const Span<const int> operands = instruction.operands();
   if (operands.size() > operand_shapes_.size()) operand_shapes_ = arena_->make<Dims>(2 * operands.size());
   for (std::size_t i = 0; i < operands.size(); ++i) operand_shapes_[i] = shape(operands[i]);
   const OpArguments arguments{operand_shapes_.first(operands.size()),
@@ -169,8 +168,8 @@ class Binding::Stager {
     pieces_ = arena.make<Piece>(steps_.size() + outputs);
   }
 
-  Stage finish(std::span<const RawView> kept, std::span<const int> kept_steps,
-               std::span<const RawView> results) {
+  Stage finish(Span<const RawView> kept, Span<const int> kept_steps,
+               Span<const RawView> results) {
     for (const int step : steps_) add_piece(step);
     const std::size_t outputs = kept.size() + results.size();
     const auto source = [&](std::size_t i) {
@@ -211,8 +210,8 @@ class Binding::Stager {
   }
 
   /// A piece with a new value as its output.
-  FUSEFLOW_NOINLINE Piece& new_piece(int origin, std::span<const int> arguments) {
-    const std::span<int> indices = indices_.first(arguments.size() + 1);
+  FUSEFLOW_NOINLINE Piece& new_piece(int origin, Span<const int> arguments) {
+    const Span<int> indices = indices_.first(arguments.size() + 1);
     indices_ = indices_.subspan(indices.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) indices[i] = value_of(arguments[i]);
     indices.back() = value_count_++;
@@ -269,14 +268,14 @@ class Binding::Stager {
 
   Binding& binding_;
   const Plan& plan_;
-  std::span<const int> steps_;
+  Span<const int> steps_;
   Arena& arena_;
-  std::span<int> indices_;  ///< Room left for the inputs and outputs of pieces.
-  std::span<int> holders_;  ///< The instruction of each value, except for copies.
-  std::span<int> origins_;
-  std::span<Piece> pieces_;
-  std::span<Value> values_;
-  std::span<Stage::Link> links_;
+  Span<int> indices_;  ///< Room left for the inputs and outputs of pieces.
+  Span<int> holders_;  ///< The instruction of each value, except for copies.
+  Span<int> origins_;
+  Span<Piece> pieces_;
+  Span<Value> values_;
+  Span<Stage::Link> links_;
   int value_count_ = 0;
   int input_count_ = 0;
   int piece_count_ = 0;
@@ -288,9 +287,9 @@ FUSEFLOW_NOINLINE inline RawView dense_layout(DType dtype, const Dims& shape) {
   return {dtype, nullptr, shape, row_major_strides(shape)};
 }
 
-FUSEFLOW_API Stage Binding::stage(const Segment& segment, std::span<const RawView> results, Arena& arena,
+FUSEFLOW_API Stage Binding::stage(const Segment& segment, Span<const RawView> results, Arena& arena,
                                   Arena& storage) {
-  const std::span<RawView> kept = arena.make<RawView>(segment.kept.size());
+  const Span<RawView> kept = arena.make<RawView>(segment.kept.size());
   for (std::size_t i = 0; i < kept.size(); ++i) {
     const Instruction& instruction = (*plan_)[segment.kept[i]];
     kept[i] = dense_layout(instruction.dtype, shape(segment.kept[i]));

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "fuseflow/plan/instruction.hpp"
 
@@ -15,15 +14,15 @@ FUSEFLOW_API void expand_composites(Plan& plan, Arena& scratch);
 
 /// What the shape rule of `part` knows before a run. What it refuses is left for the run to report.
 FUSEFLOW_COLD inline Dims static_shape(const Plan& plan, const Instruction& part, Arena& scratch) {
-  const std::span<Dims> inputs = scratch.make<Dims>(part.inputs.size());
+  const Span<Dims> inputs = scratch.make<Dims>(part.inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = *plan[part.inputs[i]].shape;
   return part.def->shape({inputs, {part.parameters, part.parameter_count()}, part.output}).shape;
 }
 
 /// Writes the parts of `composite` from `next` on, and then a Forward that stands for the whole.
 FUSEFLOW_COLD inline void expand(const Instruction& composite, Plan& plan, int& next, Arena& scratch) {
-  const std::span<const Term> terms = composite.node->implementation.recipe->terms;
-  const std::span<int> values = make_indices(scratch, terms.size());
+  const Span<const Term> terms = composite.node->implementation.recipe->terms;
+  const Span<int> values = make_indices(scratch, terms.size());
   for (std::size_t at = 0; at < terms.size(); ++at) {
     const Term& term = terms[at];
     if (term.kind == OpKind::Input) {
@@ -57,8 +56,8 @@ FUSEFLOW_API void expand_composites(Plan& plan, Arena& scratch) {
   }
   if (parts == 0) return;
 
-  const std::span<Instruction> before = plan.instructions;
-  const std::span<int> renamed = make_indices(scratch, before.size());
+  const Span<Instruction> before = plan.instructions;
+  const Span<int> renamed = make_indices(scratch, before.size());
   plan.instructions = plan.arena.make<Instruction>(before.size() + parts);
   int next = 0;
   for (std::size_t index = 0; index < before.size(); ++index) {

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string>
 
 #include "fuseflow/kernel/partition.hpp"
@@ -24,7 +23,7 @@ struct Temporaries {
 
 /// `stages` has one for each segment. `temporaries` is null before the first run.
 FUSEFLOW_API Explanation explain_stages(const Plan& plan, const Binding& binding,
-                                        std::span<const Stage> stages, const Temporaries* temporaries);
+                                        Span<const Stage> stages, const Temporaries* temporaries);
 
 /// From the shapes that are known before a run.
 FUSEFLOW_API Explanation explain_statically(const Plan& plan);
@@ -40,7 +39,7 @@ class Explainer {
     for (const Cluster& cluster : partition(stage.job, scratch_)) {
       const Piece& last = stage.pieces[cluster.pieces.back()];
       if (cluster.kind == OpKind::View && stage.job.values[last.outputs[0]].role != Role::Output) continue;
-      out_.text += text("kernel ", ++kernels_, ": ");
+      out_({"kernel ", ++kernels_, ": "});
       add_heading(stage, cluster);
       for (const int piece : cluster.pieces) add_nodes(stage.origins[piece], stage.pieces[piece]);
     }
@@ -64,7 +63,7 @@ class Explainer {
     out_(temporaries != nullptr
              ? text("  temporaries: ", temporaries->count, ", in ", temporaries->bytes, " bytes\n")
              : "  temporaries: known after the first call\n");
-    return {std::move(out_.text), kernels_};
+    return {std::move(text_), kernels_};
   }
 
  private:
@@ -80,11 +79,11 @@ class Explainer {
     }
     if (cluster.kind == OpKind::Map) {
       out_(" over ");
-      write_part(out_, cluster.domain);
+      out_(cluster.domain);
       for (int axis = 0, listed = 0; axis < cluster.domain.rank(); ++axis) {
         if (!contains(cluster.reduced, axis)) continue;
         out_(listed++ == 0 ? ", reducing axis " : " and ");
-        write_part(out_, axis);
+        out_(axis);
       }
     }
     out_("\n");
@@ -95,7 +94,7 @@ class Explainer {
     const Match* match = piece.kind != OpKind::Forward ? plan_[origin].match : nullptr;
     const char* separator = "  ";
     ++line_;
-    for (const int index : match != nullptr ? match->covered : std::span(&origin, 1)) {
+    for (const int index : match != nullptr ? match->covered : Span(&origin, 1)) {
       if (std::exchange(listed_by_[index], line_) == line_) continue;
       const Instruction& instruction = plan_[index];
       out_(std::exchange(separator, ", "));
@@ -115,14 +114,15 @@ class Explainer {
   const Plan& plan_;
   const Binding& binding_;
   Arena scratch_;
-  std::span<int> listed_by_;  ///< For each instruction, the last line that named it.
-  StringSink out_;
+  Span<int> listed_by_;  ///< For each instruction, the last line that named it.
+  std::string text_;
+  Sink out_{text_};
   int line_ = 0;
   int kernels_ = 0;
 };
 
 FUSEFLOW_API Explanation explain_stages(const Plan& plan, const Binding& binding,
-                                        std::span<const Stage> stages, const Temporaries* temporaries) {
+                                        Span<const Stage> stages, const Temporaries* temporaries) {
   Explainer explainer(plan, binding);
   for (const Stage& stage : stages) explainer.add_kernels(stage);
   return explainer.finish(temporaries);
@@ -133,11 +133,11 @@ FUSEFLOW_API Explanation explain_statically(const Plan& plan) {
   Binding binding(plan, Binding::Mode::Dry, arena);
   for (int index = 0; index < plan.size(); ++index) binding.infer(index).check();
 
-  const std::span<RawView> results = arena.make<RawView>(plan.results.size());
+  const Span<RawView> results = arena.make<RawView>(plan.results.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
     results[i] = dense_layout(plan[plan.results[i]].dtype, binding.shape(plan.results[i]));
   }
-  const std::span<Stage> stages = arena.make<Stage>(plan.segments.size());
+  const Span<Stage> stages = arena.make<Stage>(plan.segments.size());
   for (std::size_t i = 0; i < stages.size(); ++i) {
     stages[i] = binding.stage(plan.segments[i], results.first(i + 1 < stages.size() ? 0 : results.size()),
                               arena, arena);

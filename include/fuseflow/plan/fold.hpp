@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "fuseflow/kernel/schedule.hpp"
 #include "fuseflow/plan/binding.hpp"
@@ -60,8 +59,8 @@ class Folding {
 
   /// Only the last constants on the way to the results are kept, so that the rest fuse and share memory.
   FUSEFLOW_COLD Segment choose_steps() {
-    const std::span<int> steps = make_indices(scratch_, states_.size());
-    const std::span<int> kept = make_indices(scratch_, states_.size());
+    const Span<int> steps = make_indices(scratch_, states_.size());
+    const Span<int> kept = make_indices(scratch_, states_.size());
     std::size_t first_step = steps.size();
     std::size_t first_kept = kept.size();
     for (const int result : plan_.results) states_[result].wanted = true;
@@ -89,7 +88,7 @@ class Folding {
     if (segment.kept.empty()) return;
     const Stage stage = binding_.stage(segment, {}, scratch_, plan_.arena);
     Schedule schedule;
-    if (!schedule.prepare(stage.job, scratch_) || schedule.run({}).fault != nullptr) return;
+    if (!schedule.prepare(stage.job, scratch_) || schedule.run().fault != nullptr) return;
     for (const int index : segment.kept) {
       plan_[index] = {.kind = OpKind::Constant,
                       .dtype = plan_[index].dtype,
@@ -102,7 +101,7 @@ class Folding {
   Plan& plan_;
   Arena& scratch_;
   Binding binding_;
-  std::span<State> states_;
+  Span<State> states_;
 };
 
 FUSEFLOW_API void fold_constants(Plan& plan, Arena& scratch) { Folding(plan, scratch).run(); }

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "fuseflow/core/memory.hpp"
 #include "fuseflow/core/op.hpp"
@@ -17,8 +16,8 @@ inline constexpr int absent = -1;
 
 /// What a plan is made for.
 struct Request {
-  std::span<const Port> feeds;
-  std::span<const Port> fetches;  ///< Tensors and operations.
+  Span<const Port> feeds;
+  Span<const Port> fetches;  ///< Tensors and operations.
   Hints hints;
   bool optimize = true;
   std::int64_t seed = 0;  ///< For random ops that have none.
@@ -27,8 +26,8 @@ struct Request {
 /// A compiled Pattern that stands for an instruction and some of its ancestors.
 struct Match {
   const Kernel* kernel = nullptr;
-  std::span<const int> arguments;
-  std::span<const int> covered;  ///< The instructions that it computes, some perhaps twice.
+  Span<const int> arguments;
+  Span<const int> covered;  ///< The instructions that it computes, some perhaps twice.
 };
 
 /// One value, and how to get it. Instructions refer to earlier ones by index.
@@ -43,14 +42,14 @@ struct Instruction {
 
   std::size_t parameter_count() const { return def != nullptr ? def->parameters.size() : 0; }
 
-  std::span<int> operands() const {
+  Span<int> operands() const {
     return inputs.first(inputs.size() - static_cast<std::size_t>(__builtin_popcount(late_parameters)));
   }
 
-  std::span<int> late_inputs() const { return inputs.subspan(operands().size()); }
+  Span<int> late_inputs() const { return inputs.subspan(operands().size()); }
 
   /// What its kernel reads.
-  std::span<const int> arguments() const { return match != nullptr ? match->arguments : operands(); }
+  Span<const int> arguments() const { return match != nullptr ? match->arguments : operands(); }
 
   OpKind kind = OpKind::Control;
   DType dtype{};
@@ -58,8 +57,8 @@ struct Instruction {
   std::uint32_t late_parameters = 0;  ///< A bit for each parameter that is one of `inputs`.
   int output = 0;                     ///< Which result of its op it is.
 
-  std::span<int> inputs = {};       ///< The operands, then the late parameters.
-  std::span<const int> after = {};  ///< Control inputs, until variables are ordered.
+  Span<int> inputs = {};       ///< The operands, then the late parameters.
+  Span<const int> after = {};  ///< Control inputs, until variables are ordered.
 
   const Node* node = nullptr;
   const OpDef* def = nullptr;
@@ -73,8 +72,8 @@ struct Instruction {
 /// Instructions that run as one Job. A new segment starts where a shape depends on a computed value.
 struct Segment {
   int end = 0;                 ///< The first instruction of the next one.
-  std::span<const int> steps;  ///< Those that become pieces.
-  std::span<const int> kept;   ///< Steps that are stored: for later segments, or only so that they run.
+  Span<const int> steps;  ///< Those that become pieces.
+  Span<const int> kept;   ///< Steps that are stored: for later segments, or only so that they run.
 };
 
 struct Plan {
@@ -89,14 +88,14 @@ struct Plan {
   const Instruction& operator[](int index) const { return instructions[static_cast<std::size_t>(index)]; }
 
   /// The feeds come first, in order.
-  std::span<Instruction> instructions;
+  Span<Instruction> instructions;
   int feed_count = 0;
 
   /// The value of each fetched tensor, and then the last value of each of `written`.
-  std::span<int> results;
-  std::span<const Node*> written;
+  Span<int> results;
+  Span<const Node*> written;
 
-  std::span<const Segment> segments;
+  Span<const Segment> segments;
   bool fuses = true;
 
   Arena arena;
@@ -104,20 +103,20 @@ struct Plan {
 };
 
 /// Replaces each index with its entry in `renamed`.
-inline void rename(std::span<int> indices, std::span<const int> renamed) {
+inline void rename(Span<int> indices, Span<const int> renamed) {
   for (int& index : indices) index = renamed[index];
 }
 
 /// Memory for one int per instruction or node.
-FUSEFLOW_NOINLINE inline std::span<int> make_indices(Arena& arena, std::size_t count, int value = absent) {
-  const std::span<int> indices = arena.make<int>(count);
+FUSEFLOW_NOINLINE inline Span<int> make_indices(Arena& arena, std::size_t count, int value = absent) {
+  const Span<int> indices = arena.make<int>(count);
   for (int& index : indices) index = value;
   return indices;
 }
 
 /// How often each instruction is an input or a result.
-FUSEFLOW_NOINLINE inline std::span<int> count_uses(const Plan& plan, Arena& scratch) {
-  const std::span<int> uses = make_indices(scratch, plan.instructions.size(), 0);
+FUSEFLOW_NOINLINE inline Span<int> count_uses(const Plan& plan, Arena& scratch) {
+  const Span<int> uses = make_indices(scratch, plan.instructions.size(), 0);
   for (const Instruction& instruction : plan.instructions) {
     for (const int input : instruction.inputs) ++uses[input];
   }

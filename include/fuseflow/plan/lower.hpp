@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "fuseflow/graph/arguments.hpp"
 #include "fuseflow/plan/instruction.hpp"
@@ -38,7 +37,7 @@ class Lowering {
       if (entry.node != nullptr) add_node(*entry.node, entry.required);
     }
 
-    const std::span<int> results = make_indices(plan_.arena, request_.fetches.size());
+    const Span<int> results = make_indices(plan_.arena, request_.fetches.size());
     std::size_t tensors = 0;
     for (const Port port : request_.fetches) {
       if (port.index != Port::no_output) results[tensors++] = value_of(port);
@@ -89,9 +88,9 @@ class Lowering {
     } while (++output < static_cast<int>(node.outputs.size()));
   }
 
-  std::span<const int> controls_of(const Node& node) {
+  Span<const int> controls_of(const Node& node) {
     if (node.control_inputs.empty()) return {};
-    const std::span<int> after = make_indices(plan_.arena, node.control_inputs.size());
+    const Span<int> after = make_indices(plan_.arena, node.control_inputs.size());
     std::size_t count = 0;
     for (const Node* control : node.control_inputs) {
       if (first_[control->id] != absent) after[count++] = first_[control->id];
@@ -99,15 +98,15 @@ class Lowering {
     return after.first(count);
   }
 
-  std::span<int> copy_of(std::span<const int> indices) {
-    const std::span<int> copy = make_indices(plan_.arena, indices.size());
+  Span<int> copy_of(Span<const int> indices) {
+    const Span<int> copy = make_indices(plan_.arena, indices.size());
     for (std::size_t i = 0; i < indices.size(); ++i) copy[i] = indices[i];
     return copy;
   }
 
   FUSEFLOW_COLD void add_parameters(const Node& node, std::size_t inputs, Instruction& model) {
-    const std::span<const Parameter> parameters = node.implementation.def->parameters;
-    const std::span<Dims> values = plan_.arena.make<Dims>(parameters.size());
+    const Span<const Parameter> parameters = node.implementation.def->parameters;
+    const Span<Dims> values = plan_.arena.make<Dims>(parameters.size());
     for (int i = 0; i < static_cast<int>(parameters.size()); ++i) {
       const auto port = parameter_input(node, i);
       if (!port) {
@@ -147,7 +146,7 @@ class Lowering {
   const Request& request_;
   const Subgraph& subgraph_;
   Plan& plan_;
-  std::span<int> first_;  ///< For each node, the instruction of its first output.
+  Span<int> first_;  ///< For each node, the instruction of its first output.
   int next_ = 0;
 };
 

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstring>
-#include <span>
 
 #include "fuseflow/plan/instruction.hpp"
 
@@ -99,7 +98,7 @@ class Matcher {
   }
 
   /// Finds the instruction of each term, from the last back.
-  bool bind(std::span<const Term> terms, int root) {
+  bool bind(Span<const Term> terms, int root) {
     for (std::size_t at = 0; at < terms.size(); ++at) bound_[at] = absent;
     bound_[terms.size() - 1] = root;
     for (std::size_t at = terms.size(); at-- > 0;) {
@@ -113,7 +112,7 @@ class Matcher {
     return true;
   }
 
-  bool repeats_costly_work(std::span<const Term> terms) {
+  bool repeats_costly_work(Span<const Term> terms) {
     for (std::size_t at = 0; at < terms.size(); ++at) {
       Visit& visit = visits_[bound_[at]];
       if (terms[at].def == nullptr) {
@@ -135,8 +134,8 @@ class Matcher {
   }
 
   const Match* record(const Pattern& pattern) {
-    const std::span<const Term> terms = pattern.terms;
-    const std::span<int> arguments = make_indices(plan_.arena, terms.size());
+    const Span<const Term> terms = pattern.terms;
+    const Span<int> arguments = make_indices(plan_.arena, terms.size());
     std::size_t argument_count = 0;
     std::size_t first_op = terms.size();
     for (std::size_t at = terms.size(); at-- > 0;) {
@@ -152,9 +151,9 @@ class Matcher {
   }
 
   Plan& plan_;
-  std::span<const int> uses_;
-  std::span<Visit> visits_;
-  std::span<int> bound_;  ///< The instruction of each term.
+  Span<const int> uses_;
+  Span<Visit> visits_;
+  Span<int> bound_;  ///< The instruction of each term.
   Root no_root_;
   Root* roots_ = &no_root_;
 };

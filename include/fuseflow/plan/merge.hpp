@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <span>
 
 #include "fuseflow/plan/instruction.hpp"
 
@@ -34,7 +33,7 @@ inline std::uint64_t hash_of(const Instruction& instruction) {
   };
   mix(instruction.output);
   for (const int input : instruction.inputs) mix(input);
-  for (const Dims& parameter : std::span(instruction.parameters, instruction.parameter_count())) {
+  for (const Dims& parameter : Span(instruction.parameters, instruction.parameter_count())) {
     for (const std::int64_t value : parameter) mix(value);
   }
   const auto* bytes = static_cast<const unsigned char*>(instruction.elements);
@@ -62,8 +61,8 @@ inline bool are_equal(const Instruction& a, const Instruction& b) {
 FUSEFLOW_API void merge_common(Plan& plan, Arena& scratch) {
   std::size_t slots = 2;
   while (slots < 2 * plan.instructions.size()) slots *= 2;
-  const std::span<int> table = make_indices(scratch, slots);
-  const std::span<int> renamed = make_indices(scratch, plan.instructions.size());
+  const Span<int> table = make_indices(scratch, slots);
+  const Span<int> renamed = make_indices(scratch, plan.instructions.size());
 
   for (int index = 0; index < plan.size(); ++index) {
     Instruction& instruction = plan[index];

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 
 #include "fuseflow/graph/state.hpp"
 #include "fuseflow/plan/expand.hpp"
@@ -27,12 +26,12 @@ inline Hints gather_patterns(const GraphState& graph, const Request& request, co
                              Arena& scratch) {
   const auto recipe_patterns = [](const Instruction& instruction) {
     return instruction.kind == OpKind::Composite ? instruction.node->implementation.recipe->patterns
-                                                 : std::span<const Pattern>();
+                                                 : Span<const Pattern>();
   };
   std::size_t count = request.hints.size() + graph.patterns.size();
   for (const Instruction& instruction : plan.instructions) count += recipe_patterns(instruction).size();
 
-  const std::span<const Pattern*> patterns = scratch.make<const Pattern*>(count);
+  const Span<const Pattern*> patterns = scratch.make<const Pattern*>(count);
   auto next = patterns.begin();
   for (const Pattern* pattern : request.hints) *next++ = pattern;
   for (const Pattern* pattern : graph.patterns) *next++ = pattern;

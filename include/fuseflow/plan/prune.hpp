@@ -1,7 +1,6 @@
 // The first pass: cut the graph at the feeds, and keep only the nodes that the fetches need.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -24,9 +23,9 @@ struct Subgraph {
     return feed;
   }
 
-  std::span<Entry> entries;  ///< By node id.
-  std::span<const Port> feeds;
-  std::span<int> earlier_feed;  ///< For each feed, the one before it of the same node.
+  Span<Entry> entries;  ///< By node id.
+  Span<const Port> feeds;
+  Span<int> earlier_feed;  ///< For each feed, the one before it of the same node.
 };
 
 /// Throws if a tensor is fed twice, or if a needed node cannot run.
@@ -76,7 +75,7 @@ FUSEFLOW_API Subgraph prune(const Request& request, Arena& scratch) {
   for (const Port port : request.fetches) newest = greater_of(newest, port.node->id);
   const Subgraph subgraph{scratch.make<Subgraph::Entry>(newest + 1), request.feeds,
                           make_indices(scratch, request.feeds.size())};
-  const std::span<Subgraph::Entry> entries = subgraph.entries;
+  const Span<Subgraph::Entry> entries = subgraph.entries;
 
   for (int feed = 0; const Port port : request.feeds) {
     if (subgraph.feed_of(port) != absent) fail(Code::InvalidArgument, "'", port, "' is fed more than once");

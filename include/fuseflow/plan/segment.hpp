@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 
 #include "fuseflow/plan/instruction.hpp"
 
@@ -15,9 +14,9 @@ FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch);
 
 /// For each instruction, the last step that reads it: `plan.size()` for a result, one more for an op that
 /// must run though nothing uses it, and `absent` if it is only ever computed inside matches.
-inline std::span<int> find_last_readers(const Plan& plan, Arena& scratch) {
-  const std::span<const int> uses = count_uses(plan, scratch);
-  const std::span<int> readers = make_indices(scratch, plan.instructions.size());
+inline Span<int> find_last_readers(const Plan& plan, Arena& scratch) {
+  const Span<const int> uses = count_uses(plan, scratch);
+  const Span<int> readers = make_indices(scratch, plan.instructions.size());
   for (const int result : plan.results) readers[result] = plan.size();
   for (int index = plan.size() - 1; index >= 0; --index) {
     const Instruction& instruction = plan[index];
@@ -30,7 +29,7 @@ inline std::span<int> find_last_readers(const Plan& plan, Arena& scratch) {
 }
 
 FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch) {
-  const std::span<int> ends = make_indices(scratch, plan.instructions.size() + 1);
+  const Span<int> ends = make_indices(scratch, plan.instructions.size() + 1);
   std::size_t count = 0;
   for (int index = 0; index < plan.size(); ++index) {
     for (const int input : plan[index].late_inputs()) {
@@ -39,12 +38,12 @@ FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch) {
   }
   ends[count++] = plan.size();
 
-  const std::span<const int> readers = find_last_readers(plan, scratch);
-  const std::span<Segment> segments = plan.arena.make<Segment>(count);
+  const Span<const int> readers = find_last_readers(plan, scratch);
+  const Span<Segment> segments = plan.arena.make<Segment>(count);
   int index = 0;
   for (std::size_t at = 0; at < count; ++at) {
-    const std::span<int> steps = make_indices(plan.arena, ends[at] - index);
-    const std::span<int> kept = make_indices(plan.arena, ends[at] - index);
+    const Span<int> steps = make_indices(plan.arena, ends[at] - index);
+    const Span<int> kept = make_indices(plan.arena, ends[at] - index);
     std::size_t step_count = 0;
     std::size_t kept_count = 0;
     const int first_later_reader = at + 1 < count ? ends[at] : plan.size() + 1;

@@ -1,7 +1,6 @@
 // Removes the instructions that do nothing, and those that nothing needs.
 #pragma once
 
-#include <span>
 
 #include "fuseflow/plan/instruction.hpp"
 
@@ -13,7 +12,7 @@ FUSEFLOW_API void sweep(Plan& plan, Arena& scratch);
 #if FUSEFLOW_DEFINITIONS
 
 /// Routes around each Forward whose check cannot fail.
-inline void bypass_forwards(Plan& plan, std::span<int> renamed) {
+inline void bypass_forwards(Plan& plan, Span<int> renamed) {
   for (int index = 0; index < plan.size(); ++index) {
     Instruction& instruction = plan[index];
     rename(instruction.inputs, renamed);
@@ -28,10 +27,10 @@ inline void bypass_forwards(Plan& plan, std::span<int> renamed) {
 }
 
 FUSEFLOW_API void sweep(Plan& plan, Arena& scratch) {
-  const std::span<int> renamed = make_indices(scratch, plan.instructions.size());
+  const Span<int> renamed = make_indices(scratch, plan.instructions.size());
   bypass_forwards(plan, renamed);
 
-  const std::span<int> uses = count_uses(plan, scratch);
+  const Span<int> uses = count_uses(plan, scratch);
   const auto is_needed = [&](int index) {
     const Instruction& instruction = plan[index];
     const bool runs =

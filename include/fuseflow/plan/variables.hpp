@@ -7,7 +7,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 
 #include "fuseflow/plan/instruction.hpp"
 
@@ -38,7 +37,7 @@ class Versioning {
 
  private:
   /// The writes that an instruction comes after: the newest of each variable. Clocks are shared.
-  using Clock = std::span<const int>;
+  using Clock = Span<const int>;
 
   struct State {
     Clock clock;
@@ -80,7 +79,7 @@ class Versioning {
     const bool writes = instruction.kind == OpKind::Assign;
     const bool snapshot = is_snapshot(instruction);
     const int first = instruction.inputs.empty() ? absent : instruction.inputs[0];
-    const std::span<int> reads = instruction.inputs.subspan(writes ? 1 : 0);
+    const Span<int> reads = instruction.inputs.subspan(writes ? 1 : 0);
     const Clock controls = join({}, instruction.after);
     state.clock = join(controls, reads);
     for (int& input : reads) {
@@ -110,7 +109,7 @@ class Versioning {
   }
 
   /// The clock of what comes after both `clock` and `inputs`.
-  FUSEFLOW_NOINLINE Clock join(Clock clock, std::span<const int> inputs) {
+  FUSEFLOW_NOINLINE Clock join(Clock clock, Span<const int> inputs) {
     std::size_t count = 0;
     for (const int input : inputs) {
       const Clock other = states_[input].clock;
@@ -141,7 +140,7 @@ class Versioning {
   }
 
   FUSEFLOW_NOINLINE Clock gathered(std::size_t count) {
-    const std::span<int> clock = make_indices(scratch_, count);
+    const Span<int> clock = make_indices(scratch_, count);
     for (std::size_t i = 0; i < count; ++i) clock[i] = std::exchange(states_[joined_[i]].joined, absent);
     return clock;
   }
@@ -152,7 +151,7 @@ class Versioning {
       if (states_[index].latest > index) joined_[count++] = index;
     }
     const std::size_t fetched = plan_.results.size();
-    const std::span<int> results = make_indices(plan_.arena, fetched + count);
+    const Span<int> results = make_indices(plan_.arena, fetched + count);
     plan_.written = plan_.arena.make<const Node*>(count);
     for (std::size_t i = 0; i < fetched; ++i) results[i] = plan_.results[i];
     for (std::size_t i = 0; i < count; ++i) {
@@ -164,8 +163,8 @@ class Versioning {
 
   Plan& plan_;
   Arena& scratch_;
-  std::span<State> states_;
-  std::span<int> joined_;  ///< The variables that `gather` has met.
+  Span<State> states_;
+  Span<int> joined_;  ///< The variables that `gather` has met.
 };
 
 FUSEFLOW_API void version_variables(Plan& plan, Arena& scratch) {

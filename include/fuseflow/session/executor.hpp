@@ -5,10 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <utility>
 
-#include "fuseflow/graph/literal.hpp"
+#include "fuseflow/graph/feed.hpp"
 #include "fuseflow/kernel/schedule.hpp"
 #include "fuseflow/plan/explain.hpp"
 #include "fuseflow/plan/plan.hpp"
@@ -21,8 +20,8 @@ class Execution;
 /// A plan, tied to one session's state. Any number of threads may run it at once.
 class Executable {
  public:
-  FUSEFLOW_API Executable(std::shared_ptr<SessionState> session, std::span<const Port> feeds,
-                          std::span<const Port> fetches, Hints hints);
+  FUSEFLOW_API Executable(std::shared_ptr<SessionState> session, Span<const Port> feeds,
+                          Span<const Port> fetches, Hints hints);
   FUSEFLOW_API ~Executable();
 
   FUSEFLOW_API Explanation explain();
@@ -36,14 +35,14 @@ class Executable {
     NodeState* state = nullptr;
   };
 
-  FUSEFLOW_API std::span<const StateUse> find_state_uses(bool variables);
+  FUSEFLOW_API Span<const StateUse> find_state_uses(bool variables);
 
   std::shared_ptr<SessionState> session_;
   Plan plan_;
-  std::span<Port> fetches_;
-  std::span<const StateUse> reads_;
-  std::span<const StateUse> draws_;
-  std::span<NodeState*> writes_;
+  Span<Port> fetches_;
+  Span<const StateUse> reads_;
+  Span<const StateUse> draws_;
+  Span<NodeState*> writes_;
   bool fallible_ = false;  ///< Whether some kernel may stop half way.
   bool varies_ = false;    ///< Whether shapes depend on values, so that each run must infer them.
 
@@ -138,10 +137,10 @@ class Execution {
   std::atomic<Execution*> next_ = nullptr;
 
   Arena fixed_;
-  std::span<FeedSlot> feeds_;
-  std::span<RawView> variables_;
-  std::span<RawView> results_;  ///< The caller's outputs, then the writes.
-  std::span<Stage> stages_;
+  Span<FeedSlot> feeds_;
+  Span<RawView> variables_;
+  Span<RawView> results_;  ///< The caller's outputs, then the writes.
+  Span<Stage> stages_;
   std::unique_ptr<AnyArray[]> literals_;  ///< For each feed, the numbers that it gave in braces.
   std::size_t fetched_;
   std::size_t fed_ = 0;
@@ -157,13 +156,13 @@ class Execution {
   bool scheduled_ = false;
   Arena last_job_;
   Schedule schedule_;
-  std::span<Draw> draws_;
+  Span<Draw> draws_;
 };
 
 #if FUSEFLOW_DEFINITIONS
 
 [[gnu::cold]] FUSEFLOW_API Executable::Executable(std::shared_ptr<SessionState> session,
-                                                  std::span<const Port> feeds, std::span<const Port> fetches,
+                                                  Span<const Port> feeds, Span<const Port> fetches,
                                                   Hints hints)
     : session_(std::move(session)) {
   make_plan(*session_->graph(), {feeds, fetches, hints, session_->optimizes(), session_->seed()}, plan_);
@@ -185,14 +184,14 @@ class Execution {
   for (Execution* next = executions_; next != nullptr;) delete std::exchange(next, next->next_.load());
 }
 
-[[gnu::cold]] FUSEFLOW_API std::span<const Executable::StateUse> Executable::find_state_uses(bool variables) {
+[[gnu::cold]] FUSEFLOW_API Span<const Executable::StateUse> Executable::find_state_uses(bool variables) {
   const auto uses_state = [&](const Instruction& instruction) {
     return variables ? instruction.kind == OpKind::Variable
                      : instruction.kind == OpKind::Call && instruction.def->stateful;
   };
   std::size_t count = 0;
   for (const Instruction& instruction : plan_.instructions) count += uses_state(instruction) ? 1 : 0;
-  const std::span<StateUse> uses = plan_.arena.make<StateUse>(count);
+  const Span<StateUse> uses = plan_.arena.make<StateUse>(count);
   for (int index = plan_.size() - 1; count > 0; --index) {
     if (uses_state(plan_[index])) uses[--count] = {index, &session_->state_of(*plan_[index].node)};
   }
@@ -391,6 +390,7 @@ FUSEFLOW_API void Execution::aim_writes() {
   const bool last = segment + 1 == stages_.size();
   Stage& stage = stages_[segment];
   stage = binding_.stage(plan_.segments[segment], results_.first(last ? results_.size() : 0), arena, arena);
+  stage.job.workers = executable_.session_->workers();
   schedule_.prepare(stage.job, arena).check();
 
   draws_ = arena.make<Draw>(executable_.draws_.size());
@@ -407,7 +407,7 @@ FUSEFLOW_API void Execution::aim_writes() {
 FUSEFLOW_API void Execution::run(const Stage& stage) {
   for (const Draw& draw : draws_)
     draw.piece->draw = draw.state->draws.fetch_add(1, std::memory_order_relaxed);
-  const Outcome outcome = schedule_.run(executable_.session_->workers());
+  const Outcome outcome = schedule_.run();
   if (outcome.fault != nullptr) {
     fail(Code::InvalidArgument, *plan_[stage.origins[outcome.piece]].node, ": ", outcome.fault);
   }

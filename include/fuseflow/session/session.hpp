@@ -7,7 +7,6 @@
 #include <initializer_list>
 #include <memory>
 #include <mutex>
-#include <span>
 #include <string>
 #include <tuple>
 #include <unordered_map>
@@ -55,7 +54,7 @@ class Session final : public detail::Runner {
   // The forms for braces are templates only so that a program that lacks them does not compile them.
   template <std::same_as<Fetch> Item = Fetch>
   std::vector<AnyArray> run(std::initializer_list<Fetch> fetches, const Feeds& feeds = {}) {
-    return run(std::span<const Item>(fetches), feeds);
+    return run(detail::Span<const Item>(fetches), feeds);
   }
 
   /// Plans `fetches` as a function of `feeds`: a tuple or a run-time list of tensors or their names.
@@ -71,17 +70,17 @@ class Session final : public detail::Runner {
 
   template <class Fetches>
   auto make_callable(const Fetches& fetches, std::initializer_list<Fetch> feeds) {
-    return make_callable(fetches, std::span<const Fetch>(feeds));
+    return make_callable(fetches, detail::Span<const Fetch>(feeds));
   }
 
-  template <class FeedList = std::span<const Fetch>>
+  template <class FeedList = detail::Span<const Fetch>>
   auto make_callable(std::initializer_list<Fetch> fetches, const FeedList& feeds = {}) {
-    return make_callable(std::span<const Fetch>(fetches), feeds);
+    return make_callable(detail::Span<const Fetch>(fetches), feeds);
   }
 
   template <std::same_as<Fetch> Item = Fetch>
   auto make_callable(std::initializer_list<Fetch> fetches, std::initializer_list<Fetch> feeds) {
-    return make_callable(std::span<const Item>(fetches), std::span<const Item>(feeds));
+    return make_callable(detail::Span<const Item>(fetches), detail::Span<const Item>(feeds));
   }
 
  private:
@@ -95,19 +94,19 @@ class Session final : public detail::Runner {
   }
 
   template <class Fetches>
-  detail::Fetched<Fetches> run_ports(const Fetches& fetches, std::span<const detail::Port> ports,
+  detail::Fetched<Fetches> run_ports(const Fetches& fetches, detail::Span<const detail::Port> ports,
                                      const Feeds& feeds) {
     return detail::assemble_values(fetches, ports.size(), [&](AnyArray* arrays) {
       fetch_into(arrays, ports, feeds, detail::hints_for<Fetches>());
     });
   }
 
-  FUSEFLOW_API void fetch_into(AnyArray* arrays, std::span<const detail::Port> fetches, const Feeds& feeds,
+  FUSEFLOW_API void fetch_into(AnyArray* arrays, detail::Span<const detail::Port> fetches, const Feeds& feeds,
                                detail::Hints hints);
-  FUSEFLOW_API std::shared_ptr<detail::Executable> cached_plan(std::span<const detail::Port> fetches,
+  FUSEFLOW_API std::shared_ptr<detail::Executable> cached_plan(detail::Span<const detail::Port> fetches,
                                                                const Feeds& feeds, detail::Hints hints);
-  FUSEFLOW_API std::shared_ptr<detail::Executable> plan(std::span<const detail::Port> feeds,
-                                                        std::span<const detail::Port> fetches,
+  FUSEFLOW_API std::shared_ptr<detail::Executable> plan(detail::Span<const detail::Port> feeds,
+                                                        detail::Span<const detail::Port> fetches,
                                                         detail::Hints hints) const;
 
   std::shared_ptr<detail::SessionState> state_;
@@ -143,7 +142,7 @@ FUSEFLOW_API void Session::execute(detail::Node* target, const Feeds& feeds) {
   evaluate({target, detail::Port::no_output}, feeds, {});
 }
 
-FUSEFLOW_API void Session::fetch_into(AnyArray* arrays, std::span<const detail::Port> fetches,
+FUSEFLOW_API void Session::fetch_into(AnyArray* arrays, detail::Span<const detail::Port> fetches,
                                       const Feeds& feeds, detail::Hints hints) {
   const std::shared_ptr<detail::Executable> executable = cached_plan(fetches, feeds, hints);
   const detail::Execution::Lease execution(*executable);
@@ -151,7 +150,7 @@ FUSEFLOW_API void Session::fetch_into(AnyArray* arrays, std::span<const detail::
   execution->collect(arrays);
 }
 
-FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(std::span<const detail::Port> fetches,
+FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(detail::Span<const detail::Port> fetches,
                                                                       const Feeds& feeds,
                                                                       detail::Hints hints) {
   const detail::GraphState& graph = *state_->graph();
@@ -165,7 +164,7 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(std::span<
   const auto add = [&](std::uint64_t word) {
     std::memcpy(std::exchange(next, next + sizeof word), &word, sizeof word);
   };
-  const auto add_ports = [&](std::span<const detail::Port> ports) {
+  const auto add_ports = [&](detail::Span<const detail::Port> ports) {
     for (const detail::Port port : ports) {
       add(static_cast<std::uint64_t>(port.node->id) << 32U | static_cast<std::uint32_t>(port.index));
     }
@@ -180,7 +179,7 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(std::span<
 }
 
 [[gnu::cold]] FUSEFLOW_API std::shared_ptr<detail::Executable> Session::plan(
-    std::span<const detail::Port> feeds, std::span<const detail::Port> fetches, detail::Hints hints) const {
+    detail::Span<const detail::Port> feeds, detail::Span<const detail::Port> fetches, detail::Hints hints) const {
   detail::check_not_empty(*state_->graph());
   for (const detail::Port feed : feeds) {
     if (feed.index == detail::Port::no_output) {

@@ -1,0 +1,44 @@
+// The library's own span. It uses some seventy of these types, and std::span takes 20 ms to compile for each.
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+namespace fuseflow::detail {
+
+template <class T>
+class Span {
+ public:
+  constexpr Span() = default;
+  constexpr Span(T* first, std::size_t count) : first_(first), count_(count) {}
+
+  template <std::size_t Count>
+  constexpr Span(T (&array)[Count]) : Span(array, Count) {}
+
+  template <class Container>
+    requires requires(Container& container, T* element) { element = container.data(); }
+  constexpr Span(Container&& container)  // NOLINT(bugprone-forwarding-reference-overload)
+      : Span(container.data(), container.size()) {
+    static_assert(sizeof(*container.data()) == sizeof(T));  // NOLINT(bugprone-sizeof-expression)
+  }
+
+  constexpr T* data() const { return first_; }
+  constexpr std::size_t size() const { return count_; }
+  constexpr bool empty() const { return count_ == 0; }
+  constexpr T* begin() const { return first_; }
+  constexpr T* end() const { return first_ + count_; }
+  constexpr T& operator[](std::size_t index) const { return first_[index]; }
+  constexpr T& back() const { return first_[count_ - 1]; }
+
+  constexpr Span first(std::size_t count) const { return {first_, count}; }
+  constexpr Span last(std::size_t count) const { return {end() - count, count}; }
+  constexpr Span subspan(std::size_t offset) const { return {first_ + offset, count_ - offset}; }
+  constexpr Span subspan(std::size_t offset, std::size_t count) const { return {first_ + offset, count}; }
+
+ private:
+  T* first_ = nullptr;
+  std::size_t count_ = 0;
+};
+
+}  // namespace fuseflow::detail

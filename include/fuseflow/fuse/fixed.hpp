@@ -1,0 +1,344 @@
+// A traced function on tiny static shapes, as straight-line code with no schedule.
+//
+// Every value is dense and on the stack, and the outputs are written last, so any aliasing is safe.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <tuple>
+#include <utility>
+
+#include "fuseflow/fuse/routine.hpp"
+
+namespace fuseflow::detail {
+
+/// How a piece reads one of its inputs: in row-major order of `shape`.
+struct Walk {
+  constexpr bool is_dense() const { return is_row_major(shape, layout.strides); }
+
+  Dims shape;
+  Layout layout;
+};
+
+/// The real shape of each step of a recording, if its arguments' shapes are static and all are small.
+template <int Size>
+struct FixedShapes {
+  static constexpr std::int64_t most_elements = 1024;
+  static constexpr std::int64_t most_bytes = 16 * 1024;
+
+  constexpr explicit FixedShapes(const Recording& tape) {
+    for (int step = 0; step < Size; ++step) {
+      const OpKind kind = tape.steps[step].kind;
+      shapes[step] = kind == OpKind::Input || kind == OpKind::Constant ? *tape.steps[step].shape : infer(tape, step);
+      if (shapes[step].num_elements() < 1 || shapes[step].num_elements() > most_elements) return;
+    }
+    known = true;
+  }
+
+  constexpr Dims infer(const Recording& tape, int step) const {
+    TapeList<Dims> inputs;
+    for (const int operand : tape.operands_of(step)) inputs.push_back(shapes[operand]);
+    const Span<const Dims> operands(&inputs[0], inputs.size());
+    return tape.steps[step].def->shape({operands, tape.parameters_of(step), tape.steps[step].output}).shape;
+  }
+
+  /// What a piece loops over, and which of those axes it reduces.
+  constexpr std::pair<Dims, AxisSet> domain(const Piece& piece) const {
+    if (piece.kind != OpKind::Reduce) return {shapes[piece.outputs[0]], 0};
+    Dims all;
+    for (const int input : piece.inputs) broadcast_into(all, shapes[input]);
+    return {all, piece.def->axes({{&all, 1}, piece.parameters})};
+  }
+
+  /// An input is broadcast to the piece's domain, whose reduced axes come last.
+  constexpr Walk walk(const Piece& piece, int input) const {
+    const Dims& shape = shapes[input];
+    Walk own{shape, {0, row_major_strides(shape)}};
+    if (piece.kind == OpKind::View) {
+      piece.def->restride({{&shape, 1}, piece.parameters, piece.output}, own.layout);
+      return {shapes[piece.outputs[0]], own.layout};
+    }
+    if (piece.kind == OpKind::Call) return own;
+
+    const auto [extents, reduced] = domain(piece);
+    Walk spread;
+    for (const bool is_reduced : {false, true}) {
+      for (int axis = 0; axis < extents.rank(); ++axis) {
+        if (contains(reduced, axis) != is_reduced) continue;
+        const int own_axis = axis + shape.rank() - extents.rank();
+        spread.shape.push_back(extents[axis]);
+        spread.layout.strides.push_back(own_axis < 0 || shape[own_axis] == 1 ? 0 : own.layout.strides[own_axis]);
+      }
+    }
+    return spread;
+  }
+
+  Dims shapes[Size];
+  bool known = false;
+};
+
+inline namespace FUSEFLOW_ISA {
+
+template <class Source>
+class Fixed {
+  using All = Pieces<Source, true>;
+  using Shapes = FixedShapes<Source::size>;
+  static constexpr const Recording& tape = Source::recording;
+  static constexpr const Routine& routine = RoutineOf<Source>::routine;
+  static constexpr Shapes facts{tape};
+
+ public:
+  /// The stack that the pieces' inputs and outputs take, or -1 if some shapes do not suit.
+  static constexpr std::int64_t bytes = [] {
+    std::int64_t total = 0;
+    for (const Piece& piece : routine.pieces) {
+      if (!facts.known) return std::int64_t{-1};
+      for (const int output : piece.outputs) {
+        if (facts.shapes[output] != facts.shapes[piece.outputs[0]]) return std::int64_t{-1};
+        total += dense_bytes(tape.steps[output].dtype, facts.shapes[output]);
+      }
+      for (const int input : piece.inputs) {
+        const Walk walk = facts.walk(piece, input);
+        if (facts.shapes[input].rank() > 0 && !walk.is_dense()) total += dense_bytes(tape.steps[input].dtype, walk.shape);
+      }
+    }
+    return total;
+  }();
+
+  static constexpr bool applies = facts.known && bytes >= 0 && bytes <= Shapes::most_bytes;
+
+  static constexpr const Dims& result_shape(std::size_t number) { return facts.shapes[tape.results[number]]; }
+
+  template <class... Outputs, std::size_t... Number, class... Inputs>
+  FUSEFLOW_INLINE static Result into(const std::tuple<Outputs...>& outputs, std::index_sequence<Number...> /*numbers*/,
+                                     const Inputs&... inputs) {
+    bool plain = (inputs.is_contiguous() && ...) && (is_plain<Number>(std::get<Number>(outputs)) && ...);
+    const Dense written[] = {{std::get<Number>(outputs), count_of<tape.results[Number]>}...};
+    unrolled<sizeof...(Number)>([&](int i) __attribute__((always_inline)) {
+      plain &= ((static_cast<int>(Number) >= i || written[i].is_apart_from(written[Number])) && ...);
+    });
+    if (!plain) [[unlikely]] {
+      return through_copies(outputs, std::index_sequence<Number...>{}, inputs...);
+    }
+    const Outcome outcome = run({written[Number].data...}, {inputs.data()...}, Steps{}, PieceNumbers{});
+    return outcome.fault == nullptr ? Result() : faulted(outcome);
+  }
+
+ private:
+  using Steps = std::make_integer_sequence<int, Source::size>;
+  using PieceNumbers = std::make_integer_sequence<int, All::count>;
+
+  template <int Step>
+  using TypeAt = TypeOf<tape.steps[Step].dtype>;
+
+  template <int Step>
+  static constexpr int count_of = static_cast<int>(facts.shapes[Step].num_elements());
+
+  template <int Step>
+  struct ShapeAt {
+    static constexpr Dims dims = facts.shapes[Step];
+  };
+
+  /// Kernels that finish reductions write whole registers.
+  template <class T, std::int64_t Count>
+  struct alignas(register_bytes) Elements {
+    T data[Count];
+  };
+
+  template <int Step>
+  struct Slot : Elements<TypeAt<Step>, All::cut.head[Step] == All::cut.inlined ? 1 : count_of<Step>> {};
+
+  template <int... Step>
+  struct Frame : Slot<Step>... {
+    const void* at[Source::size];
+  };
+
+  /// Input number `Position` of a piece, in the order in which that reads it.
+  template <int Number, int Position>
+  struct Operand {
+    static constexpr const Piece& piece = routine.pieces[Number];
+    static constexpr int step = piece.inputs[Position];
+    static constexpr Walk walk = facts.walk(piece, step);
+    static constexpr bool in_place = walk.is_dense() || (piece.kind != OpKind::View && tape.steps[step].shape->rank() == 0);
+    using T = TypeAt<step>;
+
+    FUSEFLOW_INLINE explicit Operand(const void* const* at) : first(static_cast<const T*>(at[step]) + walk.layout.offset) {
+      if constexpr (!in_place) gather<0>(std::exchange(first, copy.data), copy.data);
+    }
+
+    FUSEFLOW_INLINE std::byte* bytes() const { return reinterpret_cast<std::byte*>(const_cast<T*>(first)); }
+
+    template <int Axis>
+    FUSEFLOW_INLINE static void gather(const T* from, T* to) {
+      if constexpr (Axis == walk.shape.rank()) {
+        *to = *from;
+      } else {
+        constexpr std::int64_t to_stride = row_major_strides(walk.shape)[Axis];
+        for (int i = 0; i < walk.shape[Axis]; ++i) gather<Axis + 1>(from + i * walk.layout.strides[Axis], to + i * to_stride);
+      }
+    }
+
+    const T* first;
+    Elements<T, in_place ? 1 : walk.shape.num_elements()> copy;
+  };
+
+  template <int Step>
+  FUSEFLOW_INLINE static TypeAt<Step>* claim(auto& frame) {
+    TypeAt<Step>* data = static_cast<Slot<Step>&>(frame).data;
+    frame.at[Step] = data;
+    return data;
+  }
+
+  template <int Number, int... Position, int... Output>
+  FUSEFLOW_INLINE static Fault run_piece(auto& frame, std::integer_sequence<int, Position...> /*inputs*/,
+                                         std::integer_sequence<int, Output...> /*outputs*/) {
+    constexpr const Piece& piece = routine.pieces[Number];
+    constexpr int head = All::heads[Number];
+    return [&](const auto&... operands) __attribute__((always_inline)) -> Fault {
+      if constexpr (piece.kind == OpKind::Map) {
+        const Strip strips[] = {{operands.bytes(), 0, 1}...,
+                                {reinterpret_cast<std::byte*>(claim<piece.outputs[Output]>(frame)), 0, 1}...};
+        return MapKernel<PieceProgram<PieceAt<All, head>>>::template run_fixed<count_of<head>>(strips);
+      } else if constexpr (piece.kind == OpKind::Reduce) {
+        return reduce<Number>(claim<head>(frame), operands...);
+      } else if constexpr (piece.kind == OpKind::View) {
+        (std::memcpy(claim<head>(frame), operands.first, count_of<head> * sizeof(TypeAt<head>)), ...);
+        return nullptr;
+      } else {
+        return call<Number>(claim<head>(frame), operands...);
+      }
+    }(Operand<Number, Position>(frame.at)...);
+  }
+
+  template <int Number, class T, class... Operands>
+  FUSEFLOW_INLINE static Fault reduce(T* results, const Operands&... operands) {
+    constexpr Reduction reduction = *routine.pieces[Number].kernel->reduction;
+    constexpr std::int64_t rows = count_of<All::heads[Number]>;
+    constexpr std::int64_t columns = facts.domain(routine.pieces[Number]).first.num_elements() / rows;
+    const Strip strips[] = {{operands.bytes(), columns * std::int64_t{sizeof(typename Operands::T)}, 1}...};
+    Elements<std::byte, rows * reduction.state_bytes> states{};
+    const Fault fault = reduction.along({strips, rows, columns}, states.data);
+    reduction.finish(states.data, reinterpret_cast<std::byte*>(results), rows, columns);
+    return fault;
+  }
+
+  template <int Number, class T, class... Operands>
+  FUSEFLOW_INLINE static Fault call(T* result, const Operands&... operands) {
+    constexpr const Piece& piece = routine.pieces[Number];
+    constexpr int head = All::heads[Number];
+    using Op = typename SignatureFor<tape.steps[head].key>::op;
+    if constexpr (requires { requires Op::unrolls(piece.parameters); }) {
+      Op::template run_fixed<ShapeAt<Operands::step>...>(result, operands.first...);
+      return nullptr;
+    } else {
+      const RawView inputs[] = {dense_view<Operands::step>(operands.first)...};
+      return piece.kernel->call({inputs, dense_view<head>(result), piece.parameters, 0, {}});
+    }
+  }
+
+  template <int Step>
+  static RawView dense_view(const void* data) {
+    return {tape.steps[Step].dtype, data, facts.shapes[Step], row_major_strides(facts.shapes[Step])};
+  }
+
+  template <int Step, std::size_t Arguments>
+  FUSEFLOW_INLINE static void bind(auto& frame, const void* const (&inputs)[Arguments]) {
+    if constexpr (tape.steps[Step].kind == OpKind::Input) {
+      frame.at[Step] = inputs[Step];
+    } else if constexpr (tape.steps[Step].kind == OpKind::Constant) {
+      *claim<Step>(frame) = from_bits<TypeAt<Step>>(tape.steps[Step].key);
+    }
+  }
+
+  template <std::size_t Arguments, int... Step, int... Number>
+  [[gnu::flatten]] static Outcome run(std::byte* const (&outputs)[Source::result_count],
+                                      const void* const (&inputs)[Arguments],
+                                      std::integer_sequence<int, Step...> /*steps*/,
+                                      std::integer_sequence<int, Number...> /*pieces*/) {
+    Frame<Step...> frame;
+    (bind<Step>(frame, inputs), ...);
+    Outcome outcome;
+    const auto succeeds = [&](Fault fault, int piece) { return (outcome = {fault, piece}).fault == nullptr; };
+    if ((succeeds(run_piece<Number>(frame, std::make_integer_sequence<int, routine.pieces[Number].inputs.size()>{},
+                                    std::make_integer_sequence<int, routine.pieces[Number].outputs.size()>{}),
+                  Number) && ...)) {
+      deliver(frame, outputs, std::make_index_sequence<Source::result_count>{});
+    }
+    return outcome;
+  }
+
+  /// A result may be an argument, which another output may overwrite, so all are read first.
+  template <std::size_t... Number>
+  FUSEFLOW_INLINE static void deliver(const auto& frame, std::byte* const* outputs, std::index_sequence<Number...> /*numbers*/) {
+    [&](const auto&... results) { (std::memcpy(outputs[Number], &results, sizeof results), ...); }(
+        copy_of<tape.results[Number]>(frame.at[tape.results[Number]])...);
+  }
+
+  template <int Step>
+  using Copy = std::array<TypeAt<Step>, count_of<Step>>;
+
+  template <int Step>
+  FUSEFLOW_INLINE static Copy<Step> copy_of(const void* elements) {
+    Copy<Step> copy;
+    std::memcpy(&copy, elements, sizeof copy);
+    return copy;
+  }
+
+  template <std::size_t Number, class View>
+  FUSEFLOW_INLINE static bool is_plain(const View& output) {
+    constexpr Dims shape = result_shape(Number);
+    bool same = output.rank() == shape.rank();
+    for (int axis = 0; same && axis < shape.rank(); ++axis) same = output.extent(axis) == shape[axis];
+    return same && output.is_contiguous();
+  }
+
+  FUSEFLOW_COLD static Result faulted(Outcome outcome) {
+    return Result(Code::InvalidArgument, routine.pieces[outcome.piece].def->type, ": ", outcome.fault);
+  }
+
+  template <class T, class S>
+  static auto packed(const View<T, S>& input) {
+    std::array<std::remove_const_t<T>, S::dims.num_elements()> copy{};
+    auto* next = copy.data();
+    for_each_offset(input.shape(), input.strides(), [&](std::int64_t at) { *next++ = input.data()[at]; });
+    return copy;
+  }
+
+  template <class T, class S>
+  static void unpack(const T* next, const View<T, S>& output) {
+    for_each_offset(output.shape(), output.strides(), [&](std::int64_t at) { output.data()[at] = *next++; });
+  }
+
+  template <class... Outputs, std::size_t... Number, class... Inputs>
+  FUSEFLOW_NOINLINE static Result through_copies(std::tuple<Outputs...> outputs, std::index_sequence<Number...> /*numbers*/,
+                                                 Inputs... inputs) {
+    const RawView views[] = {std::get<Number>(outputs)...};
+    const Dims shapes[] = {result_shape(Number)...};
+    if (Result checked = check_outputs(views, shapes); !checked) return checked;
+    std::tuple<Copy<tape.results[Number]>...> results;
+    const Outcome outcome = run({reinterpret_cast<std::byte*>(std::get<Number>(results).data())...},
+                                {packed(inputs).data()...}, Steps{}, PieceNumbers{});
+    if (outcome.fault != nullptr) return faulted(outcome);
+    (unpack(std::get<Number>(results).data(), std::get<Number>(outputs)), ...);
+    return {};
+  }
+
+  FUSEFLOW_COLD static Result check_outputs(Span<const RawView> outputs, const Dims* shapes) {
+    Value values[Source::result_count];
+    for (std::size_t number = 0; number < outputs.size(); ++number) {
+      const RawView& output = outputs[number];
+      if (output.shape != shapes[number]) return misshapen_output(number, shapes[number], output.shape);
+      values[number] = {output.dtype, Role::Output, output.shape, output.data, output.strides};
+      if (may_overlap_itself(values[number])) return overlapping_outputs();
+      for (const Value& other : Span(values, number)) {
+        if (shares_elements(values[number], other)) return overlapping_outputs();
+      }
+    }
+    return {};
+  }
+};
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail
