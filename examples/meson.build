@@ -1,6 +1,6 @@
 if get_option('tests')
   # Each example exits non-zero on a wrong result.
-  foreach name : ['diamond', 'fused_functions', 'lookup_by_name', 'two_graphs']
+  foreach name : ['diamond', 'fused_functions', 'lookup_by_name', 'measure', 'two_graphs']
     program = executable(name, name + '.cpp', dependencies: fuseflow_prebuilt_dep, override_options: strict)
     test(name, program, suite: 'examples')
   endforeach

@@ -5,8 +5,8 @@ layers = {
   'ops': ['array', 'elementwise', 'reduce'],
   'fuse': ['calls', 'fixed', 'layouts'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
-  'plan': ['hints', 'passes', 'variables'],
-  'session': ['callable', 'property', 'session', 'tour'],
+  'plan': ['hints', 'passes', 'schedule', 'variables'],
+  'session': ['callable', 'measure', 'property', 'session', 'tour'],
   'interop': ['eigen', 'xtensor'],
 }
 

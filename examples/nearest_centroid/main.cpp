@@ -87,7 +87,8 @@ int classify(const idx::Dataset& data) {
   const Timed xtensor =
       time_labelling([&] { return peers::label_with_xtensor(data.test.pixels, flat_means); });
 
-  std::printf("%s\nInstruction set: %s\n\n", predict.explain().c_str(), std::string(ff::instruction_set()).c_str());
+  std::printf("%s\nInstruction set: %s\n\n", predict.explain().c_str(),
+              std::string(ff::instruction_set()).c_str());
   const auto report = [&](const char* name, const Timed& timed) {
     std::printf("%-14s %5lld of %lld right in %7.2f ms  (%.1fx)\n", name,
                 static_cast<long long>(count_right(timed.labels, data.test.labels)),

@@ -1,6 +1,12 @@
 // Fused functions, views and the ops that they can use. It needs no Graph, exceptions or RTTI.
 #pragma once
 
+// Some standard headers do not survive these macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include "fuseflow/core/array.hpp"
 #include "fuseflow/core/print.hpp"
 #include "fuseflow/fuse/fused.hpp"
@@ -16,3 +22,6 @@
 #include "fuseflow/ops/reduce.hpp"
 #include "fuseflow/ops/slice.hpp"
 #include "fuseflow/ops/softmax.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")

@@ -1,6 +1,12 @@
 // All of fuse.hpp, with Graph and Session.
 #pragma once
 
+// Some standard headers do not survive these macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include "fuseflow/fuse.hpp"
 #include "fuseflow/graph/builder.hpp"
 #include "fuseflow/graph/constant.hpp"
@@ -15,3 +21,6 @@
 #include "fuseflow/graph/scopes.hpp"
 #include "fuseflow/graph/variable.hpp"
 #include "fuseflow/session/session.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")

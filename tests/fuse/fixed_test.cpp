@@ -25,10 +25,13 @@ void check_against_nests(const Function& function) {
   for (int trial = 0; trial < 12; ++trial) {
     const auto layout = trial == 0 ? support::Layout::Dense : support::Layout::Any;
     const auto check = [&](auto... arguments) {
-      const auto expected =
-          fused(ff::View<T, ff::detail::DynamicShape<Shapes::rank>>(arguments.view().data(), Shapes::dims, arguments.view().strides())...);
+      const auto expected = fused(ff::View<T, ff::detail::DynamicShape<Shapes::rank>>(
+          arguments.view().data(), Shapes::dims, arguments.view().strides())...);
       Scattered<T> out(expected.shape(), random, layout);
-      fused.into(out.view(), ff::View<T, Shapes>(arguments.view().data(), Shapes::dims, arguments.view().strides())...).check();
+      fused
+          .into(out.view(),
+                ff::View<T, Shapes>(arguments.view().data(), Shapes::dims, arguments.view().strides())...)
+          .check();
       const T* next = expected.data();
       out.check([&](const Dims&) { return *next++; });
     };
@@ -55,9 +58,11 @@ TEST_CASE("fixed-size outputs are checked, and may be the arguments") {
   std::array<int, 3> a{1, 2, 3}, b{4, 5, 6}, sum{};
   CHECK(swap_and_add.into(std::tie(a, b, sum), a, b));
   CHECK((a == std::array{4, 5, 6} && b == std::array{1, 2, 3} && sum == std::array{5, 7, 9}));
-  CHECK(swap_and_add.into(std::tie(a, sum, sum), a, b).message() == "an output overlaps itself or another output");
+  CHECK(swap_and_add.into(std::tie(a, sum, sum), a, b).message() ==
+        "an output overlaps itself or another output");
   const auto two = ff::view<ff::dyn>(sum.data(), 2);
-  CHECK(swap_and_add.into(std::tie(a, b, two), a, b).message() == "output 2 should have shape (3,), but has (2,)");
+  CHECK(swap_and_add.into(std::tie(a, b, two), a, b).message() ==
+        "output 2 should have shape (3,), but has (2,)");
 
   b[2] = 0;
   CHECK_FALSE(ff::fuse([](auto x, auto y) { return x % y; }).into(sum, a, b));

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
+#include <set>
 #include <tuple>
 #include <vector>
 
@@ -26,7 +27,9 @@ constexpr const char* typed = "one typed Eigen expression";
 template <class... Fetches>
 std::vector<int> pattern_sizes(const Fetches&... /*fetches*/) {
   std::vector<int> sizes;
+  std::set<const void*> seen;
   for (const ff::detail::Pattern* pattern : ff::detail::hints_of<Fetches...>()) {
+    if (!seen.insert(pattern).second) continue;
     sizes.push_back(0);
     for (const ff::detail::Term& term : pattern->terms) sizes.back() += term.def != nullptr ? 1 : 0;
   }
@@ -74,7 +77,7 @@ TEST_CASE_FIXTURE(TwoVectors, "patterns are the largest elementwise subtrees, un
   CHECK(pattern_sizes(x, x + w).empty());
   CHECK(pattern_sizes(x * w + x, x * w + x) == Sizes{2});
   CHECK(pattern_sizes(ff::reduce_sum(x * w + x) * 2 + 1) == Sizes{3, 2});
-  CHECK(pattern_sizes(ff::transpose(x * w + x) * w + x) == Sizes{2, 2});
+  CHECK(pattern_sizes(ff::transpose(x * w + x) * w - x) == Sizes{2, 2});
 
   const auto total = callable(ff::reduce_sum(x * w + x));
   check_mentions(total.explain(), {typed, "reducing axis 0"});

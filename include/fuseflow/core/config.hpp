@@ -1,8 +1,6 @@
 // Compiler attributes and the switch for separate compilation.
 #pragma once
 
-#include <cstdlib>
-#define KNOB(name, value) [] { static const long v = std::getenv(#name) ? std::atol(std::getenv(#name)) : (value); return v; }()
 #define FUSEFLOW_INLINE [[gnu::always_inline]] inline
 #define FUSEFLOW_NOINLINE [[gnu::noinline]]
 #define FUSEFLOW_COLD [[gnu::cold, gnu::noinline]]

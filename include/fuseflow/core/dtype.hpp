@@ -81,9 +81,7 @@ using dtype_t = typename std::remove_cvref_t<X>::value_type;
 constexpr std::string_view dtype_name(DType dtype) { return detail::info(dtype).name; }
 constexpr int dtype_size(DType dtype) { return detail::info(dtype).bytes; }
 
-inline void write_text(detail::Sink& sink, DType dtype) {
-  sink(dtype_name(dtype));
-}
+inline void write_text(detail::Sink& sink, DType dtype) { sink(dtype_name(dtype)); }
 
 template <class Traits>
 std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, DType dtype) {

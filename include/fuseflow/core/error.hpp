@@ -71,7 +71,8 @@ class Sink {
   Sink(void* target, Append append) : target_(target), append_(append) {}
 
   explicit Sink(std::string& text)
-      : Sink(&text, [](void* target, std::string_view more) { *static_cast<std::string*>(target) += more; }) {}
+      : Sink(&text, [](void* target, std::string_view more) { *static_cast<std::string*>(target) += more; }) {
+  }
 
   FUSEFLOW_COLD void operator()(std::initializer_list<Part> parts) {
     for (const Part& part : parts) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <new>
 #include <type_traits>
 #include <utility>
@@ -109,6 +110,14 @@ class Arena {
         static_cast<T*>(allocate(count * sizeof(T), alignof(T)));  // NOLINT(bugprone-sizeof-expression)
     for (std::size_t i = 0; i < count; ++i) new (static_cast<void*>(objects + i)) T();
     return {objects, count};
+  }
+
+  template <class T>
+  Span<T> copy(Span<const T> items) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    void* memory = allocate(items.size() * sizeof(T), alignof(T));
+    if (!items.empty()) std::memcpy(memory, items.data(), items.size() * sizeof(T));
+    return {static_cast<T*>(memory), items.size()};
   }
 
   /// Frees everything, keeping the current heap block for what comes next.

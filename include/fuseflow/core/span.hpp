@@ -2,8 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <type_traits>
-#include <utility>
+#include <iterator>
 
 namespace fuseflow::detail {
 
@@ -17,10 +16,10 @@ class Span {
   constexpr Span(T (&array)[Count]) : Span(array, Count) {}
 
   template <class Container>
-    requires requires(Container& container, T* element) { element = container.data(); }
+    requires requires(Container& container, T* element) { element = std::data(container); }
   constexpr Span(Container&& container)  // NOLINT(bugprone-forwarding-reference-overload)
-      : Span(container.data(), container.size()) {
-    static_assert(sizeof(*container.data()) == sizeof(T));  // NOLINT(bugprone-sizeof-expression)
+      : Span(std::data(container), container.size()) {
+    static_assert(sizeof(*std::data(container)) == sizeof(T));  // NOLINT(bugprone-sizeof-expression)
   }
 
   constexpr T* data() const { return first_; }

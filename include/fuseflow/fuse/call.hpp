@@ -56,6 +56,22 @@ class Caller {
     return false;
   }();
 
+  /// The array argument whose shape all must have, if the function is one kernel that reduces them to a
+  /// scalar.
+  static constexpr int folded_argument = [] {
+    if constexpr (Compiled::All::count == 1 && result_count == 1) {
+      const Recording& tape = Source::recording;
+      const Piece& piece = routine.pieces[0];
+      if (piece.kind != OpKind::Reduce || piece.kernel->fallible || tape.results[0] != piece.outputs[0] ||
+          tape.steps[tape.results[0]].shape->rank() != 0)
+        return -1;
+      for (const int input : piece.inputs) {
+        if (tape.steps[input].shape->rank() > 0) return input;
+      }
+    }
+    return -1;
+  }();
+
   /// A flat kernel of more than a few registers gains nothing from being unrolled.
   static constexpr bool is_fixed = Fixed<Source>::applies && !(may_be_flat && Fixed<Source>::bytes > 1024);
 
@@ -70,7 +86,8 @@ class Caller {
   template <class... Inputs>
     requires is_fixed
   static auto allocate(Workers workers, const Inputs&... inputs) {
-    auto arrays = make_arrays([](std::size_t number) { return Fixed<Source>::result_shape(number); }, Numbers{});
+    auto arrays =
+        make_arrays([](std::size_t number) { return Fixed<Source>::result_shape(number); }, Numbers{});
     std::apply([&](auto&... each) { into(workers, std::tuple{each.view()...}, inputs...).check(); }, arrays);
     return returned(std::move(arrays));
   }
@@ -82,6 +99,8 @@ class Caller {
       if (try_flat(workers, outputs, std::index_sequence_for<Outputs...>{},
                    std::index_sequence_for<Inputs...>{}, inputs...))
         return {};
+    } else if constexpr (folded_argument >= 0) {
+      if (try_fold(workers, std::get<0>(outputs), std::index_sequence_for<Inputs...>{}, inputs...)) return {};
     }
     return std::apply([&](const auto&... views) { return schedule_into(workers, views..., inputs...); },
                       outputs);
@@ -118,7 +137,8 @@ class Caller {
     alignas(buffer_alignment) std::byte stack[Compiled::stack_bytes];
     Invocation call(routine, stack);
     const RawView views[] = {typed...};
-    if (Result bound = call.bind_inputs({views + result_count, sizeof...(Views) - result_count}); !bound) return bound;
+    if (Result bound = call.bind_inputs({views + result_count, sizeof...(Views) - result_count}); !bound)
+      return bound;
     return run(call, {views, result_count}, workers);
   }
 
@@ -143,6 +163,31 @@ class Caller {
       if (values[place] == step) return static_cast<int>(place);
     }
     return -1;
+  }
+
+  /// Folds directly if all is dense, of one shape, and too small for threads.
+  template <class Output, std::size_t... Input, class... Inputs>
+  FUSEFLOW_INLINE static bool try_fold(Workers workers, const Output& output,
+                                       std::index_sequence<Input...> /*inputs*/, const Inputs&... inputs) {
+    constexpr const Piece& piece = routine.pieces[0];
+    constexpr int places[] = {place_in(piece.inputs, Input)...};
+    const auto& like = std::get<folded_argument>(std::tie(inputs...));
+    if (output.rank() != 0 ||
+        !((places[Input] < 0 || shape_t<Inputs>::rank == 0 || is_dense_like(inputs, like)) && ...))
+      return false;
+    const std::int64_t count = like.size();
+    if (workers.tasks_for(static_cast<double>(count) * piece.kernel->cost / typical_lanes) > 1) return false;
+
+    Strip strips[piece.inputs.size()];
+    ((places[Input] >= 0
+          ? void(strips[places[Input]] = {Dense(inputs, count).data,
+                                          shape_t<Inputs>::rank == 0 ? 0
+                                                                     : std::int64_t{sizeof(dtype_t<Inputs>)},
+                                          1})
+          : void()),
+     ...);
+    fold_line(*piece.kernel, strips, count, Dense(output, 1).data);
+    return true;
   }
 
   /// Calls the kernel directly if all is dense, of one shape, and too small for threads or streaming stores.

@@ -31,7 +31,8 @@ struct FixedShapes {
   constexpr explicit FixedShapes(const Recording& tape) {
     for (int step = 0; step < Size; ++step) {
       const OpKind kind = tape.steps[step].kind;
-      shapes[step] = kind == OpKind::Input || kind == OpKind::Constant ? *tape.steps[step].shape : infer(tape, step);
+      shapes[step] =
+          kind == OpKind::Input || kind == OpKind::Constant ? *tape.steps[step].shape : infer(tape, step);
       if (shapes[step].num_elements() < 1 || shapes[step].num_elements() > most_elements) return;
     }
     known = true;
@@ -69,7 +70,8 @@ struct FixedShapes {
         if (contains(reduced, axis) != is_reduced) continue;
         const int own_axis = axis + shape.rank() - extents.rank();
         spread.shape.push_back(extents[axis]);
-        spread.layout.strides.push_back(own_axis < 0 || shape[own_axis] == 1 ? 0 : own.layout.strides[own_axis]);
+        spread.layout.strides.push_back(own_axis < 0 || shape[own_axis] == 1 ? 0
+                                                                             : own.layout.strides[own_axis]);
       }
     }
     return spread;
@@ -101,7 +103,8 @@ class Fixed {
       }
       for (const int input : piece.inputs) {
         const Walk walk = facts.walk(piece, input);
-        if (facts.shapes[input].rank() > 0 && !walk.is_dense()) total += dense_bytes(tape.steps[input].dtype, walk.shape);
+        if (facts.shapes[input].rank() > 0 && !walk.is_dense())
+          total += dense_bytes(tape.steps[input].dtype, walk.shape);
       }
     }
     return total;
@@ -112,8 +115,8 @@ class Fixed {
   static constexpr const Dims& result_shape(std::size_t number) { return facts.shapes[tape.results[number]]; }
 
   template <class... Outputs, std::size_t... Number, class... Inputs>
-  FUSEFLOW_INLINE static Result into(const std::tuple<Outputs...>& outputs, std::index_sequence<Number...> /*numbers*/,
-                                     const Inputs&... inputs) {
+  FUSEFLOW_INLINE static Result into(const std::tuple<Outputs...>& outputs,
+                                     std::index_sequence<Number...> /*numbers*/, const Inputs&... inputs) {
     bool plain = (inputs.is_contiguous() && ...) && (is_plain<Number>(std::get<Number>(outputs)) && ...);
     const Dense written[] = {{std::get<Number>(outputs), count_of<tape.results[Number]>}...};
     unrolled<sizeof...(Number)>([&](int i) __attribute__((always_inline)) {
@@ -141,7 +144,6 @@ class Fixed {
     static constexpr Dims dims = facts.shapes[Step];
   };
 
-  /// Kernels that finish reductions write whole registers.
   template <class T, std::int64_t Count>
   struct alignas(register_bytes) Elements {
     T data[Count];
@@ -161,10 +163,12 @@ class Fixed {
     static constexpr const Piece& piece = routine.pieces[Number];
     static constexpr int step = piece.inputs[Position];
     static constexpr Walk walk = facts.walk(piece, step);
-    static constexpr bool in_place = walk.is_dense() || (piece.kind != OpKind::View && tape.steps[step].shape->rank() == 0);
+    static constexpr bool in_place =
+        walk.is_dense() || (piece.kind != OpKind::View && tape.steps[step].shape->rank() == 0);
     using T = TypeAt<step>;
 
-    FUSEFLOW_INLINE explicit Operand(const void* const* at) : first(static_cast<const T*>(at[step]) + walk.layout.offset) {
+    FUSEFLOW_INLINE explicit Operand(const void* const* at)
+        : first(static_cast<const T*>(at[step]) + walk.layout.offset) {
       if constexpr (!in_place) gather<0>(std::exchange(first, copy.data), copy.data);
     }
 
@@ -176,7 +180,8 @@ class Fixed {
         *to = *from;
       } else {
         constexpr std::int64_t to_stride = row_major_strides(walk.shape)[Axis];
-        for (int i = 0; i < walk.shape[Axis]; ++i) gather<Axis + 1>(from + i * walk.layout.strides[Axis], to + i * to_stride);
+        for (int i = 0; i < walk.shape[Axis]; ++i)
+          gather<Axis + 1>(from + i * walk.layout.strides[Axis], to + i * to_stride);
       }
     }
 
@@ -261,9 +266,11 @@ class Fixed {
     (bind<Step>(frame, inputs), ...);
     Outcome outcome;
     const auto succeeds = [&](Fault fault, int piece) { return (outcome = {fault, piece}).fault == nullptr; };
-    if ((succeeds(run_piece<Number>(frame, std::make_integer_sequence<int, routine.pieces[Number].inputs.size()>{},
-                                    std::make_integer_sequence<int, routine.pieces[Number].outputs.size()>{}),
-                  Number) && ...)) {
+    if ((succeeds(
+             run_piece<Number>(frame, std::make_integer_sequence<int, routine.pieces[Number].inputs.size()>{},
+                               std::make_integer_sequence<int, routine.pieces[Number].outputs.size()>{}),
+             Number) &&
+         ...)) {
       deliver(frame, outputs, std::make_index_sequence<Source::result_count>{});
     }
     return outcome;
@@ -271,9 +278,11 @@ class Fixed {
 
   /// A result may be an argument, which another output may overwrite, so all are read first.
   template <std::size_t... Number>
-  FUSEFLOW_INLINE static void deliver(const auto& frame, std::byte* const* outputs, std::index_sequence<Number...> /*numbers*/) {
-    [&](const auto&... results) { (std::memcpy(outputs[Number], &results, sizeof results), ...); }(
-        copy_of<tape.results[Number]>(frame.at[tape.results[Number]])...);
+  FUSEFLOW_INLINE static void deliver(const auto& frame, std::byte* const* outputs,
+                                      std::index_sequence<Number...> /*numbers*/) {
+    [&](const auto&... results) {
+      (std::memcpy(outputs[Number], &results, sizeof results), ...);
+    }(copy_of<tape.results[Number]>(frame.at[tape.results[Number]])...);
   }
 
   template <int Step>
@@ -312,7 +321,8 @@ class Fixed {
   }
 
   template <class... Outputs, std::size_t... Number, class... Inputs>
-  FUSEFLOW_NOINLINE static Result through_copies(std::tuple<Outputs...> outputs, std::index_sequence<Number...> /*numbers*/,
+  FUSEFLOW_NOINLINE static Result through_copies(std::tuple<Outputs...> outputs,
+                                                 std::index_sequence<Number...> /*numbers*/,
                                                  Inputs... inputs) {
     const RawView views[] = {std::get<Number>(outputs)...};
     const Dims shapes[] = {result_shape(Number)...};

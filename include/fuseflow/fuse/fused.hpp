@@ -13,6 +13,8 @@
 namespace fuseflow {
 namespace detail {
 
+struct Measurer;
+
 template <class X>
 concept Data = Viewable<const X> || Scalar<X>;
 
@@ -112,6 +114,8 @@ class Fused {
   }
 
  private:
+  friend detail::Measurer;
+
   FUSEFLOW_COLD static Result scalar_out_of_range() {
     return Result(Code::InvalidArgument, "a scalar argument is out of the range of the tensors' dtype");
   }

@@ -26,10 +26,12 @@ struct Term {
   int output = 0;
 };
 
-/// A Program with one result: where the same ops are found in a graph, its kernel can stand for them.
+/// A Program whose first result is its last step. Where the same ops are found in a graph, its kernel can
+/// stand for them.
 struct Pattern {
   Span<const Term> terms;
   const Kernel* kernel;
+  Span<const int> by_products;  ///< The terms of its other results.
 };
 
 /// The ops that a Composite stands for, and compiled groups of them.
@@ -65,11 +67,16 @@ inline constexpr auto terms_of = nullptr;
 template <class Results, class... Steps>
 inline constexpr auto terms_of<Program<Results, Steps...>> = std::array{term_of(Steps{})...};
 
+template <class P>
+inline constexpr auto by_products_of = nullptr;
+
+template <int First, int... Others, class... Steps>
+inline constexpr auto by_products_of<Program<Results<First, Others...>, Steps...>> = operand_list<Others...>;
+
 inline namespace FUSEFLOW_ISA {
 
-/// The Pattern of a Program whose one result is its last step.
 template <class P>
-inline constexpr Pattern pattern_of{terms_of<P>, &program_kernel<P>};
+inline constexpr Pattern pattern_of{terms_of<P>, &program_kernel<P>, by_products_of<P>};
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

@@ -38,6 +38,24 @@ class PatternsOf {
   static constexpr auto patterns = collect(std::make_index_sequence<All::count>{});
 };
 
+template <class Source, int Index>
+constexpr const Kernel* kernel_at() {
+  constexpr TapeStep step = Source::recording.steps[Index];
+  if constexpr (step.kind == OpKind::Input || step.kind == OpKind::Constant) {
+    return nullptr;
+  } else {
+    return kernel_of<SignatureFor<step.key>>();
+  }
+}
+
+/// A recording's steps, each op with its own kernel.
+template <class Source>
+inline constexpr auto terms_with_kernels = []<int... Index>(std::integer_sequence<int, Index...>) {
+  auto terms = bare_terms<Source>();
+  ((terms[Index].kernel = kernel_at<Source, Index>()), ...);
+  return terms;
+}(std::make_integer_sequence<int, Source::size>{});
+
 template <class Sig>
 class CompositeRecipe;
 
@@ -49,27 +67,8 @@ class CompositeRecipe<Signature<Op, Result, Operands...>> {
 
   using Source = Trace<Compose, Traced<Operands, AnyShape>...>;
 
-  template <int Index>
-  static constexpr const Kernel* kernel_at() {
-    constexpr TapeStep step = Source::recording.steps[Index];
-    if constexpr (step.kind == OpKind::Input || step.kind == OpKind::Constant) {
-      return nullptr;
-    } else {
-      return kernel_of<SignatureFor<step.key>>();
-    }
-  }
-
-  template <std::size_t... Index>
-  static constexpr auto with_kernels(std::index_sequence<Index...> /*indices*/) {
-    auto terms = bare_terms<Source>();
-    ((terms[Index].kernel = kernel_at<Index>()), ...);
-    return terms;
-  }
-
-  static constexpr auto terms = with_kernels(std::make_index_sequence<Source::size>{});
-
  public:
-  static constexpr Recipe recipe{terms, PatternsOf<Source>::patterns};
+  static constexpr Recipe recipe{terms_with_kernels<Source>, PatternsOf<Source>::patterns};
 };
 
 /// The Recipe of a Composite op, and null for other kinds.

@@ -20,7 +20,8 @@ struct Routine {
 };
 
 FUSEFLOW_COLD inline Result misshapen_output(std::size_t number, const Dims& expected, const Dims& actual) {
-  return Result(Code::InvalidArgument, "output ", number, " should have shape ", expected, ", but has ", actual);
+  return Result(Code::InvalidArgument, "output ", number, " should have shape ", expected, ", but has ",
+                actual);
 }
 
 inline namespace FUSEFLOW_ISA {
@@ -98,13 +99,15 @@ inline namespace FUSEFLOW_ENGINE {
 /// One call of a Routine.
 class Invocation {
  public:
-  Invocation(const Routine& routine, Span<std::byte> stack) noexcept
-      : routine_(routine), arena_(stack) {}
+  Invocation(const Routine& routine, Span<std::byte> stack) noexcept : routine_(routine), arena_(stack) {}
 
   /// Works out every shape.
   FUSEFLOW_API Result bind_inputs(Span<const RawView> inputs);
 
   const Dims& result_shape(std::size_t number) const { return values_[routine_.results[number]].shape; }
+
+  /// Makes a schedule that can run for as long as this lives.
+  FUSEFLOW_API Result prepare(Span<const RawView> outputs, Workers workers, bool fuses, Schedule& schedule);
 
   FUSEFLOW_API Result run(Span<const RawView> outputs, Workers workers);
 
@@ -120,6 +123,7 @@ class Invocation {
   const Routine& routine_;
   Arena arena_;
   Span<Value> values_;  ///< The terms', then a spare one for each result.
+  Span<const Piece> pieces_;
 };
 
 #if FUSEFLOW_DEFINITIONS
@@ -172,7 +176,8 @@ FUSEFLOW_API Result Invocation::infer(std::size_t index) {
 FUSEFLOW_API Result Invocation::bind_outputs(Span<const RawView> outputs) {
   for (std::size_t number = 0; number < outputs.size(); ++number) {
     const RawView& output = outputs[number];
-    if (output.shape != result_shape(number)) return misshapen_output(number, result_shape(number), output.shape);
+    if (output.shape != result_shape(number))
+      return misshapen_output(number, result_shape(number), output.shape);
     Value& result = values_[routine_.results[number]];
     Value& target = result.role == Role::Temporary ? result : values_[routine_.terms.size() + number];
     target = {output.dtype, Role::Output, output.shape, output.data, output.strides};
@@ -221,14 +226,19 @@ FUSEFLOW_API Span<const Piece> Invocation::job_pieces() {
   return {pieces, static_cast<std::size_t>(next - pieces)};
 }
 
-FUSEFLOW_API Result Invocation::run(Span<const RawView> outputs, Workers workers) {
+FUSEFLOW_API Result Invocation::prepare(Span<const RawView> outputs, Workers workers, bool fuses,
+                                        Schedule& schedule) {
   if (Result bound = bind_outputs(outputs); !bound) return bound;
-  const Job job{.values = values_, .pieces = job_pieces(), .frugal = true, .workers = workers};
+  pieces_ = job_pieces();
+  return schedule.prepare({values_, pieces_, /*frugal=*/true, fuses, workers}, arena_);
+}
+
+FUSEFLOW_API Result Invocation::run(Span<const RawView> outputs, Workers workers) {
   Schedule schedule;
-  if (Result prepared = schedule.prepare(job, arena_); !prepared) return prepared;
+  if (Result prepared = prepare(outputs, workers, true, schedule); !prepared) return prepared;
   const Outcome outcome = schedule.run();
   if (outcome.fault == nullptr) return {};
-  return Result(Code::InvalidArgument, job.pieces[outcome.piece].def->type, ": ", outcome.fault);
+  return Result(Code::InvalidArgument, pieces_[outcome.piece].def->type, ": ", outcome.fault);
 }
 
 FUSEFLOW_API Result Invocation::run_as_lines(Span<const RawView> outputs, Workers workers) {

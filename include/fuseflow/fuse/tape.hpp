@@ -192,8 +192,7 @@ struct TapeBuilder {
   }
 
   template <class Sig, class S, class X>
-  static constexpr auto emit_list(Naming /*naming*/, Span<const Dims> parameters,
-                                  Span<X> operands) {
+  static constexpr auto emit_list(Naming /*naming*/, Span<const Dims> parameters, Span<X> operands) {
     TapeList<int> inputs;
     for (const auto& operand : operands) inputs.push_back(operand.step);
     return record<Sig, S>(operands[0].tape, {&inputs[0], operands.size()}, parameters);

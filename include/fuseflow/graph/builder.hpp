@@ -84,8 +84,7 @@ struct GraphBuilder {
   }
 
   template <class Sig, class S>
-  static auto emit_each(int count, Naming naming, Span<const Dims> parameters,
-                        const AnyTensor& operand) {
+  static auto emit_each(int count, Naming naming, Span<const Dims> parameters, const AnyTensor& operand) {
     const OpInput inputs[] = {op_input(operand)};
     return [first = add_op({typed_op<Sig>, naming, inputs, parameters, S::dims, count})](int index) {
       return Tensor<typename Sig::result, S>(Unchecked{}, {first.graph, {first.port.node, index}});

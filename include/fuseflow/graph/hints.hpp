@@ -93,7 +93,16 @@ struct Outline {
     int first_operand = 0;  ///< In `operands`.
   };
 
-  constexpr Outline(Span<const Site> sites, int root) { add_op(sites, root); }
+  constexpr Outline(Span<const Site> sites, int root) {
+    add_op(sites, root);
+    for (int at = 0; at < Count - 1 && sites[root].kind == OpKind::Map; ++at) {
+      const Site& site = sites[lines[at].site];
+      bool is_new = lines[at].argument < 0 && site.stored && site.shape == sites[root].shape &&
+                    argument_count + by_product_count + 2 <= max_kernel_operands;
+      for (int i = 0; i < by_product_count; ++i) is_new &= lines[by_products[i]].site != lines[at].site;
+      if (is_new) by_products[by_product_count++] = at;
+    }
+  }
 
   constexpr int add_op(Span<const Site> sites, int at) {
     const Site& site = sites[at];
@@ -114,6 +123,8 @@ struct Outline {
 
   Line lines[Count] = {};
   int operands[Count] = {};
+  int by_products[Count] = {};  ///< The lines that are also needed elsewhere, as an optimizer's moments are.
+  int by_product_count = 0;
   int line_count = 0;
   int operand_count = 0;
   int argument_count = 0;
@@ -222,9 +233,9 @@ struct ProgramAt {
     }
   }
 
-  template <int... Index>
-  static auto program(std::integer_sequence<int, Index...>)
-      -> Program<Results<count - 1>, decltype(step<Index>())...>;
+  template <int... Index, int... Extra>
+  static auto program(std::integer_sequence<int, Index...>, std::integer_sequence<int, Extra...>)
+      -> Program<Results<count - 1, outline.by_products[Extra]...>, decltype(step<Index>())...>;
 };
 
 /// A single op needs no Pattern: its node has a kernel.
@@ -242,8 +253,10 @@ constexpr int site_of_pattern(Span<const Site> sites, int pattern) {
   return at;
 }
 
-template <class At>
-using ProgramFrom = decltype(At::program(std::make_integer_sequence<int, At::count>{}));
+template <class At, bool WithByProducts>
+using ProgramFrom = decltype(At::program(
+    std::make_integer_sequence<int, At::count>{},
+    std::make_integer_sequence<int, WithByProducts ? At::outline.by_product_count : 0>{}));
 
 inline namespace FUSEFLOW_ISA {
 
@@ -252,8 +265,10 @@ struct HintsOf;
 
 template <class Set, int... Index>
 struct HintsOf<Set, std::integer_sequence<int, Index...>> {
-  static constexpr std::array<const Pattern*, sizeof...(Index)> list{
-      &pattern_of<ProgramFrom<ProgramAt<Set, site_of_pattern(sites_of<Set>, Index)>>>...};
+  // The two are one Pattern where there are no by-products.
+  static constexpr std::array<const Pattern*, 2 * sizeof...(Index)> list{
+      &pattern_of<ProgramFrom<ProgramAt<Set, site_of_pattern(sites_of<Set>, Index)>, true>>...,
+      &pattern_of<ProgramFrom<ProgramAt<Set, site_of_pattern(sites_of<Set>, Index)>, false>>...};
 };
 
 }  // namespace FUSEFLOW_ISA

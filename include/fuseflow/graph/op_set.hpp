@@ -49,7 +49,8 @@ FUSEFLOW_API Node* add_wired(GraphState& graph, std::string_view type, const Typ
 #if FUSEFLOW_DEFINITIONS
 
 FUSEFLOW_API const detail::TypedOp* OpSet::find(std::string_view type,
-                                                detail::Span<const detail::OpInput> inputs, DType result) const {
+                                                detail::Span<const detail::OpInput> inputs,
+                                                DType result) const {
   for (const auto& [op, operands] : entries_) {
     const detail::OpDef& def = *op->implementation.def;
     bool matches = def.type == type && (result == DType{} || result == op->result) &&

@@ -6,23 +6,10 @@
 #include <cstring>
 #include <utility>
 
-#include "fuseflow/core/view.hpp"
+#include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/kernel/transfer.hpp"
 
 namespace fuseflow::detail {
-
-/// A rectangle of elements in memory.
-struct Grid {
-  std::byte* at(std::int64_t row, std::int64_t column) const {
-    return data + row * row_bytes + column * column_bytes;
-  }
-
-  Grid transposed() const { return {data, column_bytes, row_bytes}; }
-
-  std::byte* data;
-  std::int64_t row_bytes;
-  std::int64_t column_bytes;
-};
 
 inline namespace FUSEFLOW_ENGINE {
 
@@ -103,6 +90,7 @@ class GridCopier {
 
   /// The columns of `from` and the rows of `to` are dense.
   static void transpose(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+    const bool is_far = from.column_bytes >= 1024;  // Processors do not prefetch along such strides.
     for (std::int64_t column = 0; column < columns; column += lanes) {
       const auto width = static_cast<int>(lesser<std::int64_t>(columns - column, lanes));
       for (std::int64_t row = 0; row < rows; row += lanes) {
@@ -112,6 +100,10 @@ class GridCopier {
 #pragma GCC unroll 16
         for (int i = 0; i < lanes; ++i) {
           square[i] = load_first<T, lanes>(source + lesser(i, width - 1) * from.column_bytes, height);
+        }
+        if (is_far) {
+#pragma GCC unroll 16
+          for (int i = 0; i < lanes; ++i) __builtin_prefetch(source + (lanes + i) * from.column_bytes, 0, 2);
         }
         transpose_square(square);
         std::byte* target = to.at(row, column);

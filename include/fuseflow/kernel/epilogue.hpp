@@ -3,7 +3,6 @@
 
 #include <cstdint>
 
-#include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/kernel/kernel.hpp"
 
 namespace fuseflow::detail {
@@ -16,7 +15,8 @@ struct Epilogue {
   };
 
   /// Runs every step on one rectangle. Threads may do so at once, on different ones.
-  FUSEFLOW_NOINLINE void apply(std::int64_t row, std::int64_t column, std::int64_t rows, std::int64_t columns) const {
+  FUSEFLOW_NOINLINE void apply(std::int64_t row, std::int64_t column, std::int64_t rows,
+                               std::int64_t columns) const {
     for (const Step& step : steps) {
       Strip strips[max_kernel_operands];
       Strip* next = strips;

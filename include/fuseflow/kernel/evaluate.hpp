@@ -12,9 +12,6 @@
 #include "fuseflow/kernel/program.hpp"
 #include "fuseflow/kernel/transfer.hpp"
 
-#ifndef FUSEFLOW_HINT
-#define FUSEFLOW_HINT 2
-#endif
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
@@ -114,7 +111,7 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
  public:
   struct Values : StepValue<Position, typename Steps::type, N>... {};
 
-  FUSEFLOW_INLINE explicit Evaluator(const Strip* strips, Strip ahead = {}) : strips_(strips), ahead_(ahead) {
+  FUSEFLOW_INLINE explicit Evaluator(const Strip* strips, Grid ahead = {}) : strips_(strips), ahead_(ahead) {
     (bind<Position>(Steps{}), ...);
   }
 
@@ -127,9 +124,9 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   template <int Packs>
   FUSEFLOW_INLINE void look_ahead(std::int64_t column) const {
     constexpr int line_bytes = 64;
-    if (ahead_.advances == 0) return;
-    const std::byte* first = ahead_.data + column * ahead_.advances;
-    for (int at = 0; at < Packs * register_bytes; at += line_bytes) __builtin_prefetch(first + at, 0, FUSEFLOW_HINT);
+    if (ahead_.column_bytes == 0) return;
+    const std::byte* first = ahead_.data + column * ahead_.column_bytes;
+    for (int at = 0; at < Packs * register_bytes; at += line_bytes) __builtin_prefetch(first + at, 0, 2);
   }
 
   /// Computes every elementwise step.
@@ -206,7 +203,7 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   }
 
   const Strip* strips_;
-  Strip ahead_;
+  Grid ahead_;
   const std::byte* rows_[arguments];
   std::int64_t column_bytes_[arguments];
   Values invariants_;

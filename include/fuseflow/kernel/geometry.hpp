@@ -27,7 +27,8 @@ class Geometry {
   Geometry(const Cluster& cluster, Span<const Footprint> footprints) : footprints_(footprints) {
     order_axes(cluster);
     merge_axes();
-    cluster.reductions > 0 ? choose_reducing_tile() : choose_mapping_tile();
+    cluster.reductions > 0 ? choose_reducing_tile(cluster.pieces.size() > 2 ? 2 * short_row : short_row)
+                           : choose_mapping_tile();
   }
 
   /// Sizes the tile to hold about `elements`.
@@ -38,7 +39,7 @@ class Geometry {
     if (reduced_loop == row_loop) {
       rows = height <= longest_fold || width < wide_row ? lesser(height, longest_fold) : rows_in_flight;
     } else if (transposes && !flat) {
-      rows = lesser(height, KNOB(TROWS, 32));
+      rows = lesser(height, transposed_rows);
     }
     rows = lesser(rows, elements);
     const std::int64_t columns = width * rows <= elements ? width : whole_bundles(elements / rows);
@@ -69,7 +70,7 @@ class Geometry {
   static constexpr std::int64_t longest_fold = 64;    ///< Bounds the rounding error within a tile.
   static constexpr std::int64_t wide_row = 256;       ///< From here, each row is a stream of its own.
   static constexpr std::int64_t rows_in_flight = 16;  ///< As many streams as prefetchers follow.
-  static constexpr std::int64_t transposed_rows = 32;
+  static constexpr std::int64_t transposed_rows = 64;
 
   struct Axis {
     int number;  ///< The innermost of the domain's axes that it stands for.
@@ -159,10 +160,11 @@ class Geometry {
   }
 
   /// Lanes run along the innermost axis, unless it is short and the other kind of axis is not.
-  void choose_reducing_tile() {
+  /// Turning a tile costs the same for any number of kernels, so many of them need longer rows.
+  void choose_reducing_tile(std::int64_t long_enough) {
     const int folded = find(true);
     const int kept = find(false);
-    const bool along = folded < kept ? extent(folded) >= KNOB(SHORT, 32) || extent(kept) < few_lanes
+    const bool along = folded < kept ? extent(folded) >= long_enough || extent(kept) < few_lanes
                                      : extent(kept) < few_lanes && extent(folded) >= 2 * short_row;
     move_to(column_loop, along ? folded : kept);
     move_to(row_loop, find(!along, row_loop));

@@ -37,10 +37,10 @@ struct Piece {
   Span<const int> inputs;
   Span<const int> outputs;
 
-  const OpDef* def = nullptr;        ///< For a Reduce or a View.
+  const OpDef* def = nullptr;   ///< For a Reduce or a View.
   Span<const Dims> parameters;  ///< Those of `def`, or of a Call's op.
-  int output = 0;                    ///< Which of a View op's results this is.
-  std::uint64_t draw = 0;            ///< Passed on to a Call, and read anew on each run.
+  int output = 0;               ///< Which of a View op's results this is.
+  std::uint64_t draw = 0;       ///< Passed on to a Call, and read anew on each run.
 };
 
 /// Each piece comes after those that make its inputs, and leads to some Output.

@@ -19,6 +19,9 @@ inline constexpr int max_bundle_bytes = 256;
 /// Results this large would not stay in the cache, so they should not be read into it just to be overwritten.
 inline constexpr std::int64_t streaming_bytes = std::int64_t{6} << 20;
 
+/// The tile of a kernel that runs alone, in elements. It is a leaf of the tree that a long reduction forms.
+inline constexpr std::int64_t lone_tile = 16384;
+
 /// How many elements a register holds, for estimates of time.
 inline constexpr double typical_lanes = 8;
 
@@ -32,6 +35,19 @@ struct Strip {
   std::int64_t advances;
 };
 
+/// A rectangle of elements in memory.
+struct Grid {
+  std::byte* at(std::int64_t row, std::int64_t column) const {
+    return data + row * row_bytes + column * column_bytes;
+  }
+
+  Grid transposed() const { return {data, column_bytes, row_bytes}; }
+
+  std::byte* data;
+  std::int64_t row_bytes;
+  std::int64_t column_bytes;
+};
+
 /// A rectangle of work. A result may lie exactly where an argument does.
 struct Tile {
   const Strip* operands;  ///< The arguments, then the results.
@@ -39,9 +55,7 @@ struct Tile {
   std::int64_t columns;
   bool streams = false;       ///< Whether results should bypass the cache.
   std::int64_t position = 0;  ///< Where the tile starts on the axis that is reduced.
-
-  /// Memory for the kernel to prefetch as it goes, if any. Its `advances` is the size of an element.
-  Strip ahead = {};
+  Grid ahead = {};  ///< Dense rows for the kernel to prefetch as it goes, unless `column_bytes` is 0.
 };
 
 /// Null, or why some element has no result.
@@ -61,12 +75,18 @@ struct Reduction {
   int state_bytes;
 };
 
+inline std::int64_t bytes_of(Span<const RawView> views) {
+  std::int64_t bytes = 0;
+  for (const RawView& view : views) bytes += view.shape.num_elements() * dtype_size(view.dtype);
+  return bytes;
+}
+
 struct Epilogue;
 
 /// The arguments of an op that has loops of its own. Its shape rule has accepted them.
 struct Call {
   Span<const RawView> inputs;  ///< With any strides.
-  RawView output;                   ///< Dense, row-major, not empty, and apart from every input.
+  RawView output;              ///< Dense, row-major, not empty, and apart from every input.
   Span<const Dims> parameters;
   std::uint64_t draw = 0;  ///< How often a stateful op has run before.
   Workers workers;

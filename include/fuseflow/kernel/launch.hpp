@@ -57,7 +57,8 @@ FUSEFLOW_API Outcome run_waves(Span<const Wave> waves, Workers workers);
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_NOINLINE inline void copy_in_parallel(const RawView& from, const RawView& to, std::int64_t tasks, Workers workers) {
+FUSEFLOW_NOINLINE inline void copy_in_parallel(const RawView& from, const RawView& to, std::int64_t tasks,
+                                               Workers workers) {
   if (tasks == 1) return copy_elements(from, to);
   int axis = 0;
   while (axis < from.shape.rank() - 1 && from.shape[axis] < workers.threads()) ++axis;
@@ -86,14 +87,15 @@ inline Outcome run_launch(const Launch& launch, Workers workers) {
     for (Grid& operand : step.operands) operand.data = place++->address();
   }
   const Piece& piece = *launch.call;
-  return {piece.kernel->call({views.first(views.size() - 1), views.back(), piece.parameters, piece.draw, workers,
-                              launch.epilogue.steps.empty() ? nullptr : &launch.epilogue}),
+  return {piece.kernel->call({views.first(views.size() - 1), views.back(), piece.parameters, piece.draw,
+                              workers, launch.epilogue.steps.empty() ? nullptr : &launch.epilogue}),
           launch.piece};
 }
 
 FUSEFLOW_API Outcome run_launches(const Launch* first, Workers workers) {
   Outcome outcome;
-  for (; first != nullptr && outcome.fault == nullptr; first = first->next) outcome = run_launch(*first, workers);
+  for (; first != nullptr && outcome.fault == nullptr; first = first->next)
+    outcome = run_launch(*first, workers);
   return outcome;
 }
 
@@ -144,7 +146,8 @@ FUSEFLOW_API Outcome run_waves(Span<const Wave> waves, Workers workers) {
     workers.parallel_for(static_cast<std::int64_t>(wave.shared), [&](std::int64_t strand) {
       outcome.report(run_launches(wave.strands[strand]->first, {}));
     });
-    for (const Strand* strand : wave.strands.subspan(wave.shared)) outcome.report(run_launches(strand->first, workers));
+    for (const Strand* strand : wave.strands.subspan(wave.shared))
+      outcome.report(run_launches(strand->first, workers));
     if (outcome.get().fault != nullptr) break;
   }
   return outcome.get();

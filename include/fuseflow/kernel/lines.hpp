@@ -1,4 +1,4 @@
-// One elementwise kernel on values of one axis: the commonest job, without a schedule's cost to run or to
+// One kernel on values of one axis: the commonest job, without a schedule's cost to run or to
 // compile.
 #pragma once
 
@@ -13,10 +13,28 @@ namespace fuseflow::detail {
 inline namespace FUSEFLOW_ENGINE {
 
 /// Runs a Map piece whose values are all Inputs and Outputs of rank 0 or 1, and may overlap as in a Job.
-FUSEFLOW_API Result map_lines(const Piece& piece, Span<const Value> values, Arena& arena,
-                              Workers workers);
+FUSEFLOW_API Result map_lines(const Piece& piece, Span<const Value> values, Arena& arena, Workers workers);
+
+/// Reduces `count` elements, at least one, to `result`, in the tree that a loop nest would use.
+/// Each strip's `row_bytes` is the size of its elements.
+FUSEFLOW_API void fold_line(const Kernel& kernel, Span<Strip> strips, std::int64_t count, std::byte* result);
 
 #if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API void fold_line(const Kernel& kernel, Span<Strip> strips, std::int64_t count, std::byte* result) {
+  const Reduction& reduction = *kernel.reduction;
+  alignas(buffer_alignment) std::byte states[64][buffer_alignment];
+  int top = 0;
+  for (std::int64_t first = 0, block = 0; first < count; first += lone_tile, ++block) {
+    std::memset(states[top], 0, buffer_alignment);
+    reduction.along({strips.data(), 1, lesser(lone_tile, count - first), false, first}, states[top++]);
+    for (std::int64_t bits = block; (bits & 1) != 0; bits >>= 1, --top)
+      reduction.merge(states[top - 2], states[top - 1], 1);
+    for (Strip& strip : strips) strip.data += lone_tile * strip.row_bytes;
+  }
+  for (; top > 1; --top) reduction.merge(states[top - 2], states[top - 1], 1);
+  reduction.finish(states[0], result, 1, count);
+}
 
 class LineMapper {
  public:
@@ -145,8 +163,7 @@ class LineMapper {
   Line lines_[max_kernel_operands];
 };
 
-FUSEFLOW_API Result map_lines(const Piece& piece, Span<const Value> values, Arena& arena,
-                              Workers workers) {
+FUSEFLOW_API Result map_lines(const Piece& piece, Span<const Value> values, Arena& arena, Workers workers) {
   LineMapper mapper(piece, values);
   if (Result safe = mapper.protect_inputs(arena); !safe) return safe;
   const Fault fault = mapper.run(workers);

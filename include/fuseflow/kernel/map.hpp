@@ -63,14 +63,16 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     MapKernel kernel(strips, {});
     if constexpr (Columns >= lanes) {
 #pragma GCC unroll 4
-      for (int column = 0; column + lanes <= Columns; column += lanes) kernel.map_one(FixedPart<lanes>{column});
+      for (int column = 0; column + lanes <= Columns; column += lanes)
+        kernel.map_one(FixedPart<lanes>{column});
     }
     if constexpr (Columns % lanes != 0) kernel.map_one(FixedPart<Columns % lanes>{Columns / lanes * lanes});
     return kernel.evaluator_.fault;
   }
 
  private:
-  MapKernel(const Strip* strips, Strip ahead) : evaluator_(strips, ahead), result_strips_(strips + P::arguments) {
+  MapKernel(const Strip* strips, Grid ahead)
+      : evaluator_(strips, ahead), result_strips_(strips + P::arguments) {
     for_results([&]<int>(int result) { results_[result] = result_strips_[result].data; });
   }
 

@@ -116,7 +116,8 @@ class MatMul {
             block.b = pack(block.b, block.depth, block.columns, panel);
           }
           const bool is_last = k + depth >= p.depth;
-          run_block(block, k > 0, {is_last ? corner.epilogue : nullptr, corner.row + row, corner.column + column});
+          run_block(block, k > 0,
+                    {is_last ? corner.epilogue : nullptr, corner.row + row, corner.column + column});
         }
       }
     }

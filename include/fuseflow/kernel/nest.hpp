@@ -15,6 +15,8 @@ namespace fuseflow::detail {
 /// The stack space of each thread that runs a nest.
 inline constexpr std::int64_t scratch_bytes = 64 * 1024;
 
+inline constexpr int max_accesses = 4 * max_cluster_weight;
+
 /// A tile spans the first two loops, and is one element thick in the others.
 inline constexpr int column_loop = 0;
 inline constexpr int row_loop = 1;
@@ -63,8 +65,8 @@ struct Action {
   Reach rows;
   Reach columns;
 
-  /// What its kernel prefetches for a later tile, if `base` is set. So memory is read while others compute.
-  Access ahead;
+  /// The access that its kernel prefetches for the next tile, or -1. So memory is read while it computes.
+  int ahead;
 };
 
 struct Outcome {
@@ -79,6 +81,7 @@ struct Nest {
   Span<const int> order;  ///< The loops that move: the kept ones, fastest first, then the reduced ones.
   Span<const Action> actions;
   Span<const Access> accesses;
+  Span<const int> in_memory;  ///< The accesses that move with the tile.
 
   int kept_loops = 0;
   int reduced_loop = no_loop;  ///< Which of a tile's two loops is reduced.
@@ -130,6 +133,11 @@ class Cursor {
     extent_[column_loop] = nest.loops[column_loop].block;
     extent_[row_loop] = nest.loops[row_loop].block;
     for (int memo = 0; memo < nest.memos; ++memo) ran_at_[memo] = -1;
+    Strip* strip = strips_;
+    for (const Access& access : nest.accesses) {
+      *strip++ = {(access.base != nullptr ? *access.base : scratch_) + access.offset, access.row_bytes,
+                  access.column_bytes != 0 ? 1 : 0};
+    }
   }
 
   /// Runs some tiles of the kept loops. With more than one task, `workers` share each pass.
@@ -170,8 +178,11 @@ class Cursor {
       } else if (start >= loop.extent) {
         start = 0;
       }
-      if (start != start_[number]) moved_at_[number] = clock_;
-      start_[number] = start;
+      if (const std::int64_t steps = start - std::exchange(start_[number], start); steps != 0) {
+        moved_at_[number] = clock_;
+        for (const int access : nest_.in_memory)
+          strips_[access].data += steps * nest_.accesses[access].strides[number];
+      }
       if (number <= row_loop) extent_[number] = lesser(loop.block, loop.extent - start);
       if (!jumps && start != 0) return;
     }
@@ -203,8 +214,7 @@ class Cursor {
       helper.move(nest_.order.first(nest_.kept_loops), tile, true);
       for (const Action& action : nest_.actions) {
         if (action.kind != Action::Kind::Reduce || action.passes >= 1U << pass) continue;
-        const Access& values = nest_.accesses[action.first_operand + action.operands - 1];
-        std::memcpy(helper.address(values), address(values), results() * action.size);
+        std::memcpy(helper.values(action), values(action), results() * action.size);
       }
       helper.run_pass(pass, part * span, lesser(nest_.blocks, (part + 1) * span));
       for (const Action& action : nest_.actions) {
@@ -223,21 +233,18 @@ class Cursor {
     }
   }
 
-  std::byte* address(const Access& access) {
-    if (access.base == nullptr) return scratch_ + access.offset;
-    std::int64_t offset = access.offset;
-    for (const int loop : nest_.order) offset += start_[loop] * access.strides[loop];
-    return *access.base + offset;
-  }
-
   std::int64_t length(Reach reach) const { return reach.loop == no_loop ? reach.fixed : extent_[reach.loop]; }
 
   /// How many results each reduction has in this tile.
   std::int64_t results() const { return extent_[1 - nest_.reduced_loop]; }
 
-  std::byte* states(const Action& action, std::int64_t level) {
-    const Access& access = nest_.accesses[action.first_operand + action.operands - 2];
-    return scratch_ + access.offset + level * access.row_bytes;
+  std::byte* states(const Action& action, std::int64_t level) const {
+    const Strip& strip = strips_[action.first_operand + action.operands - 2];
+    return strip.data + level * strip.row_bytes;
+  }
+
+  std::byte* values(const Action& action) const {
+    return strips_[action.first_operand + action.operands - 1].data;
   }
 
   void merge(const Action& action, int earlier, int later) {
@@ -245,8 +252,7 @@ class Cursor {
   }
 
   void finish(const Action& action) {
-    std::byte* values = scratch_ + nest_.accesses[action.first_operand + action.operands - 1].offset;
-    action.kernel->reduction->finish(states(action, 0), values, results(), nest_.folded);
+    action.kernel->reduction->finish(states(action, 0), values(action), results(), nest_.folded);
   }
 
   bool is_fresh(const Action& action) {
@@ -257,23 +263,19 @@ class Cursor {
     return ran_at >= 0;
   }
 
+  Grid grid(int access) const {
+    return {strips_[access].data, strips_[access].row_bytes, nest_.accesses[access].column_bytes};
+  }
+
   /// `block` counts the blocks that this cursor has folded so far in the pass.
   FUSEFLOW_NOINLINE void perform(const Action& action, std::int64_t block) {
     if (action.memo >= 0 && is_fresh(action)) return;
-    const Access* accesses = &nest_.accesses[action.first_operand];
-    Tile tile{strips_, length(action.rows), length(action.columns), action.streams};
+    Tile tile{strips_ + action.first_operand, length(action.rows), length(action.columns), action.streams};
     if (action.kind == Action::Kind::Copy) {
-      return copy_grid(action.size, {address(accesses[0]), accesses[0].row_bytes, accesses[0].column_bytes},
-                       {address(accesses[1]), accesses[1].row_bytes, accesses[1].column_bytes}, tile.rows,
+      return copy_grid(action.size, grid(action.first_operand), grid(action.first_operand + 1), tile.rows,
                        tile.columns);
     }
-
-    for (int i = 0; i < action.operands; ++i) {
-      strips_[i] = {address(accesses[i]), accesses[i].row_bytes, accesses[i].column_bytes != 0 ? 1 : 0};
-    }
-    if (action.ahead.base != nullptr) {
-      tile.ahead = {address(action.ahead), action.ahead.row_bytes, action.ahead.column_bytes};
-    }
+    if (action.ahead >= 0) tile.ahead = grid(action.ahead);
     if (action.flat) tile.columns *= std::exchange(tile.rows, 1);
     const Fault fault =
         action.kind == Action::Kind::Map ? action.kernel->map(tile) : reduce(action, tile, block);
@@ -297,7 +299,7 @@ class Cursor {
   std::int64_t extent_[2];
   std::int64_t start_[max_loops];
   std::int64_t moved_at_[max_loops];
-  Strip strips_[max_kernel_operands + 2];
+  Strip strips_[max_accesses];  ///< Each access, at the current tile.
   std::int64_t ran_at_[max_cluster_weight];
   alignas(buffer_alignment) std::byte scratch_[scratch_bytes];
 };

@@ -39,7 +39,7 @@ struct Cluster {
   OpKind kind = OpKind::Map;  ///< Map for a loop nest, Call, or View for a View or a Forward.
   Span<const int> pieces;
   Span<const Frame> frames;  ///< Of each piece's outputs.
-  Dims domain;                    ///< What the nest loops over.
+  Dims domain;               ///< What the nest loops over.
   AxisSet reduced = 0;
   int reductions = 0;
 };
@@ -61,6 +61,7 @@ class Partitioner {
         groups_(arena.make<Group*>(job.pieces.size())) {}
 
   Span<const Cluster> run() {
+    trace_products();
     for (int piece = static_cast<int>(job_.pieces.size()) - 1; piece >= 0; --piece) place(piece);
 
     const Span<Cluster> clusters = arena_.make<Cluster>(count_);
@@ -93,6 +94,7 @@ class Partitioner {
     int cluster = -1;     ///< The earliest to run.
     unsigned frames = 0;  ///< In which that cluster reads it.
     bool stored = false;  ///< Whether it is needed anywhere else.
+    int product = 0;      ///< One more than the contraction's value that it comes from elementwise, if any.
   };
 
   struct Seat {
@@ -103,6 +105,7 @@ class Partitioner {
   struct Group : Cluster {
     int first = -1;
     int weight = 0;
+    int product = 0;  ///< That of its last piece.
   };
 
   /// A piece that is looking for a cluster.
@@ -113,10 +116,24 @@ class Partitioner {
     Demand demand = {};
     Dims domain = {};
     AxisSet reduced = 0;
+    int product = 0;
   };
 
   static int weight_of(const Piece& piece) {
     return static_cast<int>(1 + piece.inputs.size() + piece.outputs.size());
+  }
+
+  void trace_products() {
+    for (const Piece& piece : job_.pieces) {
+      int product = piece.kind == OpKind::Call && piece.kernel->depth != nullptr ? piece.outputs[0] + 1 : 0;
+      for (const int input : piece.inputs) {
+        if (piece.kind == OpKind::Map && input != Piece::unused)
+          product = greater_of(product, demands_[input].product);
+      }
+      for (const int output : piece.outputs) {
+        if (output != Piece::unused) demands_[output].product = product;
+      }
+    }
   }
 
   Candidate describe(int index) const {
@@ -124,6 +141,7 @@ class Partitioner {
     Candidate candidate{piece, index};
     for (const int output : piece.outputs) {
       if (output == Piece::unused) continue;
+      candidate.product = demands_[output].product;
       candidate.shape = &job_.values[output].shape;
       candidate.demand.add(demands_[output].cluster, demands_[output].frames);
       candidate.demand.stored |= demands_[output].stored || job_.values[output].role == Role::Output;
@@ -145,12 +163,15 @@ class Partitioner {
     if (nests && job_.fuses) {
       if (consumer >= 0 && join(consumer, candidate)) return;
       candidate.demand = {.stored = true};
-      if (newest_nest_ > consumer && join(newest_nest_, candidate)) return;
+      // Work on different products stays apart, so that each can be its product's epilogue.
+      const bool may_share = newest_nest_ > consumer && groups_[newest_nest_]->product == candidate.product;
+      if (may_share && join(newest_nest_, candidate)) return;
     }
 
     Group& group = *(groups_[count_] = arena_.make<Group>(1).data());
     group.kind = nests ? OpKind::Map : kind == OpKind::Call ? OpKind::Call : OpKind::View;
     group.domain = candidate.domain;
+    group.product = candidate.product;
     if (nests) newest_nest_ = count_;
     seat(count_++, candidate, result_frame(candidate));
   }

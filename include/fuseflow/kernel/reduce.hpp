@@ -2,7 +2,7 @@
 //
 // A folding op has `Accumulator<T>`, `identity<A>`, `combine(a, b)` and `finish(total, count)`.
 // A searching op has `worst<T>` and `beats(a, b)`, and yields the position of the first best element.
-// Arrays of states, and of the results of `finish`, are padded to a whole number of registers.
+// Arrays of states are padded to a whole number of registers.
 #pragma once
 
 #include <cstddef>
@@ -54,8 +54,9 @@ struct Fold {
 
   static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
     for (std::int64_t i = 0; i < count; i += Whole::lanes) {
-      convert<Result>(Op::finish(Whole::load(states + i * widest), folded))
-          .store(results + i * sizeof(Result));
+      const auto pack = convert<Result>(Op::finish(Whole::load(states + i * widest), folded));
+      std::byte* const to = results + i * sizeof(Result);
+      count - i >= Whole::lanes ? pack.store(to) : store_first(pack, to, static_cast<int>(count - i));
     }
   }
 

@@ -20,7 +20,9 @@ class Schedule {
   bool is_current() { return regions_.are_current(); }
 
   /// Reads the values' `data` and the pieces' `draw` anew, and allocates nothing. One run at a time.
-  Outcome run() const { return waves_.empty() ? run_launches(first_, workers_) : run_waves(waves_, workers_); }
+  Outcome run() const {
+    return waves_.empty() ? run_launches(first_, workers_) : run_waves(waves_, workers_);
+  }
 
   std::int64_t temporary_bytes() const { return temporary_bytes_; }
   int temporary_count() const { return temporary_count_; }
@@ -88,8 +90,8 @@ class Schedule::Planner {
   struct Block;
 
   struct Life {
-    int root;                                         ///< The value whose memory it may be a view of.
-    int last = -1;                                    ///< The last cluster that reads it or a view of it.
+    int root;                                    ///< The value whose memory it may be a view of.
+    int last = -1;                               ///< The last cluster that reads it or a view of it.
     Span<const Region::Member> neighbours = {};  ///< For an Output: the values that it may overlap.
     Launch* writer = nullptr;                    ///< Of the memory that it lies in.
     Block* block = nullptr;                      ///< That memory, if it is a temporary.
@@ -201,7 +203,9 @@ class Schedule::Planner {
     Block** link = &free_;
     for (int tried = 0; *link != nullptr && tried < blocks_to_try; ++tried, link = &(*link)->next) {
       const Block& block = **link;
-      if (block.bytes < bytes || block.bytes / 4 > greater_of<std::int64_t>(bytes, 64) || !(may_wait || follows_users(block))) continue;
+      if (block.bytes < bytes || block.bytes / 4 > greater_of<std::int64_t>(bytes, 64) ||
+          !(may_wait || follows_users(block)))
+        continue;
       launch_->waits_for_all |= !follows_users(block);
       return std::exchange(*link, block.next);
     }
@@ -253,7 +257,9 @@ class Schedule::Planner {
   /// Notes that the current launch depends on whatever wrote a value.
   FUSEFLOW_NOINLINE void read(int value) {
     if (value == Piece::unused || lives_[value].writer == nullptr) return;
-    if (Block* block = lives_[value].block; block != nullptr && std::exchange(block->reader, launch_) != launch_) ++block->readers;
+    if (Block* block = lives_[value].block;
+        block != nullptr && std::exchange(block->reader, launch_) != launch_)
+      ++block->readers;
     Span<Launch*>& sources = launch_->sources;
     for (const Launch* source : sources.last(lesser<std::size_t>(sources.size(), max_cluster_weight))) {
       if (source == lives_[value].writer) return;
@@ -365,26 +371,31 @@ class Schedule::Planner {
     set_cycles(static_cast<double>(elements) * static_cast<double>(cost) / typical_lanes);
   }
 
-  /// Whether a cluster is a chain of kernels on a contraction's matrix, which can take their operands where they lie.
+  /// Whether a cluster is a chain of kernels on a contraction's matrix, which can take their operands where
+  /// they lie.
   bool is_epilogue(const Cluster& cluster, const Piece& contraction) const {
     int chain = contraction.outputs[0];
     const Value& product = job_.values[chain];
     if (cluster.kind != OpKind::Map || cluster.reductions > 0 || product.shape.rank() != 2) return false;
     for (const int index : cluster.pieces) {
       const Piece& piece = job_.pieces[index];
-      if (is_output(chain) || lives_[chain].last != now_ + 1 || piece.kernel->fallible || piece.outputs.size() != 1) return false;
+      if (is_output(chain) || lives_[chain].last != now_ + 1 || piece.kernel->fallible ||
+          piece.outputs.size() != 1)
+        return false;
       for (std::size_t i = 0; i < piece.inputs.size(); ++i) {
         const int input = piece.inputs[i];
         if (input == chain) continue;
         if (places_[input].base == nullptr) return false;
         const Dims& shape = job_.values[input].shape;
         const int last = shape.rank() - 1;
-        const bool has_rows = last >= 0 && shape[last] == product.shape[1] && places_[input].strides[last] == 1;
+        const bool has_rows =
+            last >= 0 && shape[last] == product.shape[1] && places_[input].strides[last] == 1;
         if (!has_rows && (piece.kernel->uniform >> i & 1) == 0) return false;
       }
       chain = piece.outputs[0];
       const Value& result = job_.values[chain];
-      if (result.shape != product.shape || dtype_size(result.dtype) != dtype_size(product.dtype)) return false;
+      if (result.shape != product.shape || dtype_size(result.dtype) != dtype_size(product.dtype))
+        return false;
     }
     for (const Region::Member& neighbour : lives_[chain].neighbours) {
       for (const int factor : contraction.inputs) {
@@ -399,7 +410,8 @@ class Schedule::Planner {
     const int product = contraction.outputs[0];
     const int result = job_.pieces[cluster.pieces.back()].outputs[0];
     place(result, Frame::Full);
-    places_[product] = places_[result].last_old_reader < 0 ? places_[result] : temporary(product, product, now_);
+    places_[product] =
+        places_[result].last_old_reader < 0 ? places_[result] : temporary(product, product, now_);
 
     std::size_t next = contraction.inputs.size() + 1;
     launch_->places = arena_.make<Place>(next + weight_of(cluster));
@@ -415,7 +427,8 @@ class Schedule::Planner {
         const Place& place = launch_->places[next++] = places_[index];
         const std::int64_t size = dtype_size(value.dtype);
         const bool has_many_rows = value.shape.rank() == 2 && value.shape[0] > 1;
-        operands[i] = {nullptr, has_many_rows ? place.strides[0] * size : 0, value.shape.rank() > 0 ? size : 0};
+        operands[i] = {nullptr, has_many_rows ? place.strides[0] * size : 0,
+                       value.shape.rank() > 0 ? size : 0};
       }
     }
   }

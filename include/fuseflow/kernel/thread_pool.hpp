@@ -7,20 +7,11 @@
 #include "fuseflow/kernel/workers.hpp"
 
 #if FUSEFLOW_DEFINITIONS
-// These headers do not survive the macros of <windows.h>.
-#pragma push_macro("min")
-#pragma push_macro("max")
-#undef min
-#undef max
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
-
-#pragma pop_macro("max")
-#pragma pop_macro("min")
 #endif
 
 namespace fuseflow {

@@ -60,6 +60,13 @@ class NestBuilder {
   const Piece& piece_of(int member) const { return job_.pieces[cluster_.pieces[member]]; }
   int members() const { return static_cast<int>(cluster_.pieces.size()); }
 
+  std::int64_t bytes_of(int local) const {
+    return job_.values[locals_[local].value].shape.num_elements() * footprint(local).size;
+  }
+
+  /// Whether a local is an input too large to be found in the core's own caches.
+  bool is_far(int local) const { return locals_[local].maker < 0 && bytes_of(local) >= 1 << 20; }
+
   void locate() {
     for (int local = 0; local < locals_.size(); ++local) {
       const Footprint& value = footprint(local);
@@ -75,27 +82,27 @@ class NestBuilder {
       }
       if (value.in_memory)
         holding.memory = {place.base, strides, place.offset, strides[row_loop], strides[column_loop]};
-      if (value.written)
-        written_bytes_ += job_.values[locals_[local].value].shape.num_elements() * value.size;
+      if (value.written) written_bytes_ += bytes_of(local);
+      reads_far_ |= is_far(local);
     }
   }
 
   /// One kernel alone has nothing to keep in the cache. Otherwise a tile's values should share L1,
   /// though a row that is reduced and then used again should stay whole.
   std::int64_t preferred_elements() const {
-    const std::int64_t alone = KNOB(ALONE, 16384);
-    const std::int64_t shared = KNOB(SHARED, 1024);
-    const std::int64_t around_reductions = KNOB(AROUND, 4096);
-    if (members() == 1 || geometry_.transposes) return alone;
+    const std::int64_t shared = reads_far_ ? 1024 : 2048;
+    constexpr std::int64_t around_reductions = 4096;
+    if (members() == 1 || geometry_.transposes) return lone_tile;
     if (geometry_.reduced_loop == no_loop) return shared;
     const std::int64_t row = geometry_.extent(column_loop);
-    return geometry_.reduced_loop == column_loop && row <= alone ? greater_of(row, around_reductions)
-                                                                 : around_reductions;
+    return geometry_.reduced_loop == column_loop && row <= lone_tile ? greater_of(row, around_reductions)
+                                                                     : around_reductions;
   }
 
   /// Lists the actions for tiles of about this many elements. False if smaller tiles would be better.
   bool plan_tile(std::int64_t elements) {
-    const std::int64_t cache_bytes = KNOB(CACHE, 24 * 1024);
+    // A lone kernel spends much of its time starting tiles, unless they may spill from L1 a little.
+    const std::int64_t cache_bytes = (members() == 1 ? 44 : reads_far_ ? 24 : 32) * 1024;
     geometry_.size_tile(elements);
     nest_ = {};
     nest_.reduced_loop = geometry_.reduced_loop;
@@ -167,6 +174,7 @@ class NestBuilder {
   Action& add_action(Action::Kind kind, unsigned passes, AxisSet depends, Span<const Access> operands) {
     Action& action = actions_[action_count_++] = {};
     action.kind = kind;
+    action.ahead = -1;
     action.passes = passes;
     action.depends = depends;
     action.memo = lasts(depends) ? nest_.memos++ : -1;
@@ -181,8 +189,9 @@ class NestBuilder {
     const std::int64_t columns = contains(spans, column_loop) ? loop(column_loop).block : 1;
     const std::int64_t rows = contains(spans, row_loop) ? loop(row_loop).block : 1;
     const bool padded = contains(spans, column_loop) && !geometry_.flat;
-    const std::int64_t pitch =
-        padded ? round_up<std::int64_t>(columns * size, buffer_alignment) : columns * size;
+    std::int64_t pitch = padded ? round_up<std::int64_t>(columns * size, buffer_alignment) : columns * size;
+    // Many rows a large power of two apart would compete for a few sets of the cache.
+    if (padded && rows > 8 && pitch % 1024 == 0) pitch += buffer_alignment;
     slot = slots_.take(rows * pitch, lasting);
     return {nullptr, nullptr, slots_.offset(slot), contains(spans, row_loop) ? pitch : 0,
             contains(spans, column_loop) ? size : 0};
@@ -251,6 +260,15 @@ class NestBuilder {
            is_dense(holdings_[local].memory, footprint(local).size, form);
   }
 
+  /// The same for a reduction's results, which it writes in one line once its loops have ended.
+  bool finishes_directly(int member, int local) const {
+    const Access& memory = holdings_[local].memory;
+    const int size = footprint(local).size;
+    return footprint(local).written && nest_.blocks == 1 &&
+           cluster_.pieces[member] >= places_[locals_[local].value].last_old_reader &&
+           (geometry_.reduced_loop == row_loop ? memory.column_bytes : memory.row_bytes) == size;
+  }
+
   bool should_stream(int local) const {
     constexpr std::int64_t long_row = 256;
     return written_bytes_ >= streaming_bytes && locals_[local].last_user < 0 && holdings_[local].slot < 0 &&
@@ -291,7 +309,8 @@ class NestBuilder {
       Access result;
       if (local < 0) {
         result = take_tile(spans, sizeof(std::int64_t), false, discarded);
-      } else if (Holding& holding = holdings_[local]; !reduces && (writes_directly(member, local, form))) {
+      } else if (Holding& holding = holdings_[local];
+                 reduces ? finishes_directly(member, local) : writes_directly(member, local, form)) {
         result = holding.current = holding.memory;
       } else {
         result = holding.current = take_tile(holding.depends & tile_loops, footprint(local).size,
@@ -351,7 +370,8 @@ class NestBuilder {
     double cycles = 0;
     for (int i = 0; i < action_count_; ++i) {
       const Action& action = actions_[i];
-      const int cost = action.kernel != nullptr ? action.kernel->cost : copy_cost;
+      const bool gathers = accesses_[action.first_operand].column_bytes > action.size;
+      const int cost = action.kernel != nullptr ? action.kernel->cost : gathers ? 2 * copy_cost : copy_cost;
       if ((action.depends & loops) != 0) {
         cycles += length(action.rows) * length(action.columns) * cost * __builtin_popcount(action.passes) /
                   typical_lanes;
@@ -365,31 +385,30 @@ class NestBuilder {
     const int size = footprint(local).size;
     Access access = holdings_[local].memory;
     const std::int64_t step = access.strides[fastest] * loop(fastest).block;
-    access.offset += action_count_ == 1 ? KNOB(NEAR, 2048) : step;
+    access.offset += step;
     if (access.row_bytes == size && access.column_bytes == size * loop(row_loop).block) {
       access.row_bytes = size * loop(column_loop).block;
       access.column_bytes = size;
     }
-    return step != 0 && access.column_bytes == size && (access.row_bytes != 0 || loop(row_loop).block == 1) ? access : Access{};
+    return step != 0 && access.column_bytes == size && (access.row_bytes != 0 || loop(row_loop).block == 1)
+               ? access
+               : Access{};
   }
 
   /// Gives each large array to one kernel of each pass that needs it, the longest running first.
   void plan_prefetches(int fastest) {
     for (int local = 0; local < locals_.size(); ++local) {
-      const Footprint& value = footprint(local);
-      const std::int64_t bytes = job_.values[locals_[local].value].shape.num_elements() * value.size;
-      if (!value.in_memory || bytes < KNOB(LARGE, 1 << 20) || (value.written && (nest_.streams || !KNOB(OUT, 1)))) continue;
-      if (action_count_ == 1 && !KNOB(SELF, 1)) continue;
+      if (!is_far(local)) continue;
       const Access ahead = next_tile(local, fastest);
       for (unsigned passes = ahead.base != nullptr ? holdings_[local].passes : 0; passes != 0;) {
         Action* chosen = nullptr;
         for (Action& action : Span(actions_, action_count_)) {
-          const bool is_free = action.kernel != nullptr && action.ahead.base == nullptr && action.memo < 0 &&
+          const bool is_free = action.kernel != nullptr && action.ahead < 0 && action.memo < 0 &&
                                action.columns.loop == column_loop && (action.passes & passes) != 0;
           if (is_free && (chosen == nullptr || action.kernel->cost > chosen->kernel->cost)) chosen = &action;
         }
         if (chosen == nullptr) break;
-        chosen->ahead = ahead;
+        accesses_[chosen->ahead = access_count_++] = ahead;
         passes &= ~chosen->passes;
       }
     }
@@ -397,9 +416,7 @@ class NestBuilder {
 
   template <class T>
   Span<T> kept(const T* items, int count) {
-    auto* copy = static_cast<T*>(arena_.allocate(count * sizeof(T), alignof(T)));
-    std::memcpy(copy, items, count * sizeof(T));
-    return {copy, static_cast<std::size_t>(count)};
+    return arena_.copy(Span<const T>(items, count));
   }
 
   /// The kept loops go in memory's order, unless moving another one fastest saves much repeated work.
@@ -416,12 +433,19 @@ class NestBuilder {
       }
       if (!reduced) nest_.kept_loops = count;
     }
-    if (count > 0) plan_prefetches(order[nest_.blocks > 1 ? nest_.kept_loops : 0]);
+    if (count > 0 && members() > 1) plan_prefetches(order[nest_.blocks > 1 ? nest_.kept_loops : 0]);
     nest_.loops = kept(geometry_.loops, geometry_.count);
     nest_.order = kept(order, count);
     nest_.actions = kept(actions_, action_count_);
     nest_.accesses = kept(accesses_, access_count_);
-    nest_.cycles = tile_cycles(moving_ == 0 ? ~AxisSet{0} : moving_) * static_cast<double>(nest_.tiles * nest_.blocks);
+    int in_memory[max_accesses];
+    int moving = 0;
+    for (int access = 0; access < access_count_; ++access) {
+      if (accesses_[access].base != nullptr) in_memory[moving++] = access;
+    }
+    nest_.in_memory = kept(in_memory, moving);
+    nest_.cycles =
+        tile_cycles(moving_ == 0 ? ~AxisSet{0} : moving_) * static_cast<double>(nest_.tiles * nest_.blocks);
     return nest_;
   }
 
@@ -434,6 +458,7 @@ class NestBuilder {
   AxisSet reduced_ = 0;  ///< Of the loops.
   AxisSet moving_ = 0;   ///< The loops that have more than one block.
   std::int64_t written_bytes_ = 0;
+  bool reads_far_ = false;
 
   Nest nest_;
   Slots slots_;
@@ -441,7 +466,7 @@ class NestBuilder {
   int access_count_ = 0;
   Holding holdings_[max_cluster_weight];
   Action actions_[max_cluster_weight];
-  Access accesses_[3 * max_cluster_weight];
+  Access accesses_[max_accesses];
 };
 
 FUSEFLOW_API Nest build_nest(const Job& job, const Cluster& cluster, Span<Place> places, Arena& arena) {

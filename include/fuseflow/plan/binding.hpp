@@ -47,8 +47,7 @@ class Binding {
 
   /// Lowers a segment. `results` is empty, or says where each of the plan's results goes. What the segment
   /// keeps is stored in `storage`, and all else in `arena`.
-  FUSEFLOW_API Stage stage(const Segment& segment, Span<const RawView> results, Arena& arena,
-                           Arena& storage);
+  FUSEFLOW_API Stage stage(const Segment& segment, Span<const RawView> results, Arena& arena, Arena& storage);
 
  private:
   struct Slot {
@@ -161,15 +160,14 @@ class Binding::Stager {
   Stager(Binding& binding, const Segment& segment, std::size_t outputs, Arena& arena)
       : binding_(binding), plan_(*binding.plan_), steps_(segment.steps), arena_(arena) {
     std::size_t indices = 2 * outputs;
-    for (const int step : steps_) indices += plan_[step].arguments().size() + 1;
+    for (const int step : steps_) indices += plan_[step].arguments().size() + 1 + by_products(step).size();
     indices_ = make_indices(arena, indices);
     holders_ = make_indices(arena, indices);
     origins_ = make_indices(arena, steps_.size() + outputs);
     pieces_ = arena.make<Piece>(steps_.size() + outputs);
   }
 
-  Stage finish(Span<const RawView> kept, Span<const int> kept_steps,
-               Span<const RawView> results) {
+  Stage finish(Span<const RawView> kept, Span<const int> kept_steps, Span<const RawView> results) {
     for (const int step : steps_) add_piece(step);
     const std::size_t outputs = kept.size() + results.size();
     const auto source = [&](std::size_t i) {
@@ -179,10 +177,15 @@ class Binding::Stager {
 
     values_ = arena_.make<Value>(value_count_ + outputs);
     links_ = arena_.make<Stage::Link>(input_count_ + outputs);
-    for (int value = 0, piece = 0; value < value_count_; ++value) {
-      const bool made = piece < piece_count_ && pieces_[piece].outputs[0] == value;
-      describe_value(values_[value], holders_[value], made);
-      piece += made ? 1 : 0;
+    for (const Piece& piece : pieces_.first(piece_count_)) {
+      for (const int value : piece.outputs) {
+        if (value != Piece::unused)
+          values_[value] = {
+              plan_[holders_[value]].dtype, Role::Temporary, binding_.shape(holders_[value]), nullptr, {}};
+      }
+    }
+    for (int value = 0; value < value_count_; ++value) {
+      if (values_[value].dtype == DType{}) describe_input(values_[value], holders_[value]);
     }
     for (std::size_t i = 0; i < outputs; ++i)
       deliver(source(i), i < kept.size() ? kept[i] : results[i - kept.size()]);
@@ -209,16 +212,33 @@ class Binding::Stager {
     return value;
   }
 
-  /// A piece with a new value as its output.
-  FUSEFLOW_NOINLINE Piece& new_piece(int origin, Span<const int> arguments) {
-    const Span<int> indices = indices_.first(arguments.size() + 1);
+  Span<const int> by_products(int step) const {
+    return plan_[step].match != nullptr ? plan_[step].match->by_products : Span<const int>();
+  }
+
+  /// Whether another step's kernel gives this one's value.
+  bool is_carried(int step) const {
+    const int carrier = plan_[step].carrier;
+    return carrier != absent && carrier <= steps_.back() && step >= steps_[0] &&
+           binding_.shape(step) == binding_.shape(carrier);
+  }
+
+  /// A piece with a new value as its first output.
+  FUSEFLOW_NOINLINE Piece& new_piece(int origin, Span<const int> arguments, Span<const int> extras = {}) {
+    const Span<int> indices = indices_.first(arguments.size() + 1 + extras.size());
     indices_ = indices_.subspan(indices.size());
     for (std::size_t i = 0; i < arguments.size(); ++i) indices[i] = value_of(arguments[i]);
-    indices.back() = value_count_++;
+    const Span<int> outputs = indices.subspan(arguments.size());
+    outputs[0] = value_count_++;
+    for (std::size_t i = 0; i < extras.size(); ++i) {
+      const bool is_given = plan_[extras[i]].carrier == origin && is_carried(extras[i]);
+      outputs[i + 1] = is_given ? value_count_++ : Piece::unused;
+      if (is_given) holders_[binding_.slots_[extras[i]].value = outputs[i + 1]] = extras[i];
+    }
     origins_[piece_count_] = origin;
     Piece& piece = pieces_[piece_count_++];
     piece.inputs = indices.first(arguments.size());
-    piece.outputs = indices.last(1);
+    piece.outputs = outputs;
     return piece;
   }
 
@@ -229,7 +249,8 @@ class Binding::Stager {
       slot.value = value_of(instruction.inputs[0]);
       return;
     }
-    Piece& piece = new_piece(step, instruction.arguments());
+    if (is_carried(step)) return;
+    Piece& piece = new_piece(step, instruction.arguments(), by_products(step));
     piece.kind = instruction.kind;
     piece.kernel = instruction.match != nullptr ? instruction.match->kernel : instruction.kernel;
     piece.def = instruction.def;
@@ -238,12 +259,8 @@ class Binding::Stager {
     holders_[slot.value = piece.outputs[0]] = step;
   }
 
-  void describe_value(Value& value, int holder, bool made) {
-    const RawView* memory = binding_.slots_[holder].memory;
-    if (made) {
-      value.dtype = plan_[holder].dtype;
-      value.shape = binding_.shape(holder);
-    } else if (memory != nullptr) {
+  void describe_input(Value& value, int holder) {
+    if (const RawView* memory = binding_.slots_[holder].memory) {
       link(value, Role::Input, *memory);
     } else {
       lay(value, Role::Input, binding_.elements(holder));

@@ -22,8 +22,8 @@ struct Temporaries {
 };
 
 /// `stages` has one for each segment. `temporaries` is null before the first run.
-FUSEFLOW_API Explanation explain_stages(const Plan& plan, const Binding& binding,
-                                        Span<const Stage> stages, const Temporaries* temporaries);
+FUSEFLOW_API Explanation explain_stages(const Plan& plan, const Binding& binding, Span<const Stage> stages,
+                                        const Temporaries* temporaries);
 
 /// From the shapes that are known before a run.
 FUSEFLOW_API Explanation explain_statically(const Plan& plan);
@@ -121,8 +121,8 @@ class Explainer {
   int kernels_ = 0;
 };
 
-FUSEFLOW_API Explanation explain_stages(const Plan& plan, const Binding& binding,
-                                        Span<const Stage> stages, const Temporaries* temporaries) {
+FUSEFLOW_API Explanation explain_stages(const Plan& plan, const Binding& binding, Span<const Stage> stages,
+                                        const Temporaries* temporaries) {
   Explainer explainer(plan, binding);
   for (const Stage& stage : stages) explainer.add_kernels(stage);
   return explainer.finish(temporaries);

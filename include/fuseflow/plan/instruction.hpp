@@ -28,6 +28,10 @@ struct Match {
   const Kernel* kernel = nullptr;
   Span<const int> arguments;
   Span<const int> covered;  ///< The instructions that it computes, some perhaps twice.
+
+  /// Results of the plan that the kernel also gives, and that only it reads. Each keeps a step of its own,
+  /// which runs only if its shape turns out to differ.
+  Span<const int> by_products;
 };
 
 /// One value, and how to get it. Instructions refer to earlier ones by index.
@@ -67,11 +71,12 @@ struct Instruction {
   const Dims* shape = nullptr;       ///< As much as is known before a run.
   const void* elements = nullptr;    ///< For a Constant: dense and row-major.
   const Match* match = nullptr;
+  int carrier = absent;  ///< The instruction whose match has it as a by-product.
 };
 
 /// Instructions that run as one Job. A new segment starts where a shape depends on a computed value.
 struct Segment {
-  int end = 0;                 ///< The first instruction of the next one.
+  int end = 0;            ///< The first instruction of the next one.
   Span<const int> steps;  ///< Those that become pieces.
   Span<const int> kept;   ///< Steps that are stored: for later segments, or only so that they run.
 };

@@ -31,16 +31,22 @@ class Matcher {
 
   void run() {
     for (const int result : plan_.results) visits_[result].stored = true;
+    for (const int result : plan_.results) ++visits_[result].result_uses;
     for (int index = plan_.size() - 1; index >= 0; --index) {
       Instruction& instruction = plan_[index];
       if (!visits_[index].stored && uses_[index] > 0) continue;
       for (const Candidate* next = *candidates_for(instruction.def); next != nullptr; next = next->smaller) {
-        if (bind(next->pattern->terms, index) && !repeats_costly_work(next->pattern->terms)) {
+        const bool may_carry = instruction.carrier == absent || next->pattern->by_products.empty();
+        if (may_carry && bind(next->pattern->terms, index) && repays(*next->pattern)) {
           instruction.match = record(*next->pattern);
+          for (const int by_product : instruction.match->by_products) plan_[by_product].carrier = index;
           break;
         }
       }
-      for (const int argument : instruction.arguments()) visits_[argument].stored = true;
+      for (const int argument : instruction.arguments()) {
+        visits_[argument].stored = true;
+        plan_[argument].carrier = absent;  // It is needed before its carrier runs.
+      }
       for (const int parameter : instruction.late_inputs()) visits_[parameter].stored = true;
     }
   }
@@ -60,6 +66,7 @@ class Matcher {
 
   struct Visit {
     bool stored = false;  ///< Whether a kernel takes it as an argument, or it is a result.
+    int result_uses = 0;
 
     // Only while one match is weighed.
     bool escapes = false;  ///< Whether it will also be computed outside the match.
@@ -112,7 +119,9 @@ class Matcher {
     return true;
   }
 
-  bool repeats_costly_work(Span<const Term> terms) {
+  /// Whether the bound pattern repeats no costly work, and its by-products are wanted.
+  bool repays(const Pattern& pattern) {
+    const Span<const Term> terms = pattern.terms;
     for (std::size_t at = 0; at < terms.size(); ++at) {
       Visit& visit = visits_[bound_[at]];
       if (terms[at].def == nullptr) {
@@ -120,6 +129,12 @@ class Matcher {
       } else if (visit.terms++ == 0) {
         for (const int term : terms[at].operands) ++visits_[bound_[term]].inner_uses;
       }
+    }
+    bool wanted = true;
+    for (const int term : pattern.by_products) {
+      Visit& visit = visits_[bound_[term]];
+      wanted &= visit.result_uses > 0 && visit.terms == 1 && plan_[bound_[term]].carrier == absent &&
+                (visit.inner_uses += visit.result_uses) == uses_[bound_[term]];
     }
     bool repeats = false;
     for (std::size_t at = terms.size() - 1; at-- > 0;) {
@@ -129,8 +144,12 @@ class Matcher {
       repeats |= terms[at].def->costly && (visit.escapes || visit.terms > 1);
       for (const int term : terms[at].operands) visits_[bound_[term]].escapes |= visit.escapes;
     }
-    for (std::size_t at = 0; at < terms.size(); ++at) visits_[bound_[at]] = {visits_[bound_[at]].stored};
-    return repeats;
+    for (const int term : pattern.by_products) wanted &= !visits_[bound_[term]].escapes;
+    for (std::size_t at = 0; at < terms.size(); ++at) {
+      Visit& visit = visits_[bound_[at]];
+      visit = {visit.stored, visit.result_uses};
+    }
+    return wanted && !repeats;
   }
 
   const Match* record(const Pattern& pattern) {
@@ -146,8 +165,10 @@ class Matcher {
         arguments[--first_op] = bound_[at];
       }
     }
+    const Span<int> by_products = make_indices(plan_.arena, pattern.by_products.size());
+    for (std::size_t i = 0; i < by_products.size(); ++i) by_products[i] = bound_[pattern.by_products[i]];
     return &(plan_.arena.make<Match>(1)[0] = {pattern.kernel, arguments.first(argument_count),
-                                              arguments.subspan(first_op)});
+                                              arguments.subspan(first_op), by_products});
   }
 
   Plan& plan_;

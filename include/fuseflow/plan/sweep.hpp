@@ -1,7 +1,6 @@
 // Removes the instructions that do nothing, and those that nothing needs.
 #pragma once
 
-
 #include "fuseflow/plan/instruction.hpp"
 
 namespace fuseflow::detail {

@@ -15,6 +15,8 @@
 namespace fuseflow {
 namespace detail {
 
+struct Measurer;
+
 /// The value of one tensor.
 template <class X>
 concept Datum =
@@ -174,6 +176,7 @@ class Callable {
 
  private:
   friend Session;
+  friend detail::Measurer;
 
   Callable(std::shared_ptr<detail::Executable> executable, Fetches fetches, std::size_t count)
       : executable_(std::move(executable)), fetches_(std::move(fetches)), count_(count) {}

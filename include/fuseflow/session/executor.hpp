@@ -21,10 +21,16 @@ class Execution;
 class Executable {
  public:
   FUSEFLOW_API Executable(std::shared_ptr<SessionState> session, Span<const Port> feeds,
-                          Span<const Port> fetches, Hints hints);
+                          Span<const Port> fetches, Hints hints, bool optimize);
   FUSEFLOW_API ~Executable();
 
   FUSEFLOW_API Explanation explain();
+
+  /// The same feeds and fetches, with each op run alone.
+  std::shared_ptr<Executable> unoptimized() const {
+    return std::make_shared<Executable>(session_, Span<const Port>(feeds_), Span<const Port>(fetches_),
+                                        Hints(), false);
+  }
 
  private:
   friend Execution;
@@ -39,6 +45,7 @@ class Executable {
 
   std::shared_ptr<SessionState> session_;
   Plan plan_;
+  Span<Port> feeds_;
   Span<Port> fetches_;
   Span<const StateUse> reads_;
   Span<const StateUse> draws_;
@@ -90,6 +97,13 @@ class Execution {
 
   /// Runs into new arrays, one for each fetch. Those of operations stay empty.
   FUSEFLOW_API void collect(AnyArray* arrays);
+
+  /// The size of the last run's feeds, variables and results.
+  std::int64_t bytes_touched() const {
+    std::int64_t bytes = bytes_of(variables_) + bytes_of(results_);
+    for (const FeedSlot& feed : feeds_) bytes += bytes_of({&feed.view, 1});
+    return bytes;
+  }
 
  private:
   friend Executable;
@@ -163,11 +177,11 @@ class Execution {
 
 [[gnu::cold]] FUSEFLOW_API Executable::Executable(std::shared_ptr<SessionState> session,
                                                   Span<const Port> feeds, Span<const Port> fetches,
-                                                  Hints hints)
+                                                  Hints hints, bool optimize)
     : session_(std::move(session)) {
-  make_plan(*session_->graph(), {feeds, fetches, hints, session_->optimizes(), session_->seed()}, plan_);
-  fetches_ = plan_.arena.make<Port>(fetches.size());
-  for (std::size_t i = 0; i < fetches.size(); ++i) fetches_[i] = fetches[i];
+  make_plan(*session_->graph(), {feeds, fetches, hints, optimize, session_->seed()}, plan_);
+  feeds_ = plan_.arena.copy(feeds);
+  fetches_ = plan_.arena.copy(fetches);
   reads_ = find_state_uses(/*variables=*/true);
   draws_ = find_state_uses(/*variables=*/false);
   writes_ = plan_.arena.make<NodeState*>(plan_.written.size());

@@ -150,9 +150,8 @@ FUSEFLOW_API void Session::fetch_into(AnyArray* arrays, detail::Span<const detai
   execution->collect(arrays);
 }
 
-FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(detail::Span<const detail::Port> fetches,
-                                                                      const Feeds& feeds,
-                                                                      detail::Hints hints) {
+FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
+    detail::Span<const detail::Port> fetches, const Feeds& feeds, detail::Hints hints) {
   const detail::GraphState& graph = *state_->graph();
   const detail::Lock lock(graph.mutex);
   if (std::exchange(shape_epoch_, graph.shape_epoch) != graph.shape_epoch) plans_.clear();
@@ -179,14 +178,15 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(detail::Sp
 }
 
 [[gnu::cold]] FUSEFLOW_API std::shared_ptr<detail::Executable> Session::plan(
-    detail::Span<const detail::Port> feeds, detail::Span<const detail::Port> fetches, detail::Hints hints) const {
+    detail::Span<const detail::Port> feeds, detail::Span<const detail::Port> fetches,
+    detail::Hints hints) const {
   detail::check_not_empty(*state_->graph());
   for (const detail::Port feed : feeds) {
     if (feed.index == detail::Port::no_output) {
       detail::fail(Code::InvalidArgument, "cannot feed '", feed, "': it is an operation, not a tensor");
     }
   }
-  return std::make_shared<detail::Executable>(state_, feeds, fetches, hints);
+  return std::make_shared<detail::Executable>(state_, feeds, fetches, hints, state_->optimizes());
 }
 
 #endif
