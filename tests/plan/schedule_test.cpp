@@ -90,6 +90,18 @@ TEST_CASE_FIXTURE(NewGraph,
   CHECK((first == Floats{2, 5} && total.item() == 7 && last == Floats{1, 3}));
 }
 
+TEST_CASE_FIXTURE(NewGraph, "a product of two expressions of one type may or may not be a square") {
+  const auto a = ff::placeholder<float, ff::Shape<dyn>>(), b = ff::placeholder<float, ff::Shape<dyn>>();
+  const auto difference = a - b;
+  ff::Session session;
+  for (const auto& [product, expected] :
+       {std::pair{difference * difference, 4}, {difference * (b - a), -4}}) {
+    const auto call = session.make_callable(product, std::tuple{a, b});
+    CHECK(call(std::array{5.f}, std::array{3.f})(0) == expected);
+    support::check_mentions(call.explain(), {"one typed Eigen expression"});
+  }
+}
+
 TEST_CASE("independent branches become tasks, unless they are tiny") {
   constexpr auto towers = ff::fuse([](auto x, auto a, auto b) {
     auto left = tanh(matmul(x, a)), right = tanh(matmul(x, b));

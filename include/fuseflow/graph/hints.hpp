@@ -31,6 +31,7 @@ struct Site {
   bool fallible = false;
   bool costly = false;    ///< Whether it, or anything compiled into it, is.
   bool converts = false;  ///< Likewise, for a change of dtype.
+  bool squares = false;   ///< Whether it is usual to give it one operand twice.
 
   int uses = 0;
   int arguments = 0;          ///< Of its program.
@@ -84,7 +85,8 @@ constexpr std::array<Site, Count> cut_into_programs(std::array<Site, Count> site
   return sites;
 }
 
-/// The steps of the program that ends at one site.
+/// The steps of the program that ends at one site. A `hopeful` one guesses what the types cannot show: that
+/// `d * d` has one operand twice, and that values which are needed elsewhere can be its by-products.
 template <int Count>
 struct Outline {
   struct Line {
@@ -93,9 +95,9 @@ struct Outline {
     int first_operand = 0;  ///< In `operands`.
   };
 
-  constexpr Outline(Span<const Site> sites, int root) {
+  constexpr Outline(Span<const Site> sites, int root, bool is_hopeful) : hopeful(is_hopeful) {
     add_op(sites, root);
-    for (int at = 0; at < Count - 1 && sites[root].kind == OpKind::Map; ++at) {
+    for (int at = 0; hopeful && at < line_count - 1 && sites[root].kind == OpKind::Map; ++at) {
       const Site& site = sites[lines[at].site];
       bool is_new = lines[at].argument < 0 && site.stored && site.shape == sites[root].shape &&
                     argument_count + by_product_count + 2 <= max_kernel_operands;
@@ -111,7 +113,11 @@ struct Outline {
     for (std::size_t position = 0; position < site.children.size(); ++position) {
       const int child = site.children[position];
       const bool inlined = ((site.inlined >> position) & 1U) != 0;
-      operands[first + position] = inlined ? add_op(sites, child) : add({child, argument_count++});
+      const bool is_twin = hopeful && inlined && position == 1 && (site.inlined & 1U) != 0 &&
+                           child == site.children[0] && site.squares;
+      operands[first + position] = is_twin   ? operands[first]
+                                   : inlined ? add_op(sites, child)
+                                             : add({child, argument_count++});
     }
     return add({at, -1, first});
   }
@@ -121,6 +127,7 @@ struct Outline {
     return line_count++;
   }
 
+  bool hopeful;
   Line lines[Count] = {};
   int operands[Count] = {};
   int by_products[Count] = {};  ///< The lines that are also needed elsewhere, as an optimizer's moments are.
@@ -200,9 +207,12 @@ struct SiteOf<Expr<Sig, S, First, Rest...>> : SiteOf<std::tuple<First, Rest...>>
             .kind = Sig::op::kind,
             .fallible = is_fallible<Sig>,
             .costly = Sig::op::costly,
-            .converts = sizeof...(Rest) == 0 && !std::is_same_v<typename Sig::result, dtype_t<First>>};
+            .converts = sizeof...(Rest) == 0 && !std::is_same_v<typename Sig::result, dtype_t<First>>,
+            .squares = requires {Sig::op::squares;
   }
 };
+}  // namespace detail
+};  // namespace fuseflow
 
 template <class Set>
 inline constexpr auto sites_of = nullptr;
@@ -212,10 +222,10 @@ inline constexpr auto sites_of<TypeSet<Listed<Position, Xs>...>> =
     cut_into_programs(std::array{SiteOf<Xs>::template site<TypeSet<Listed<Position, Xs>...>>()...});
 
 /// The Program that ends at site `Root`.
-template <class Set, int Root>
+template <class Set, int Root, bool Hopeful>
 struct ProgramAt {
-  static constexpr int count = sites_of<Set>[Root].steps;
-  static constexpr Outline<count> outline{sites_of<Set>, Root};
+  static constexpr Outline<sites_of<Set>[Root].steps> outline{sites_of<Set>, Root, Hopeful};
+  static constexpr int count = outline.line_count;
 
   template <class Sig, int First, int... Position>
   static auto op_step(std::integer_sequence<int, Position...>)
@@ -253,10 +263,9 @@ constexpr int site_of_pattern(Span<const Site> sites, int pattern) {
   return at;
 }
 
-template <class At, bool WithByProducts>
-using ProgramFrom = decltype(At::program(
-    std::make_integer_sequence<int, At::count>{},
-    std::make_integer_sequence<int, WithByProducts ? At::outline.by_product_count : 0>{}));
+template <class At>
+using ProgramFrom = decltype(At::program(std::make_integer_sequence<int, At::count>{},
+                                         std::make_integer_sequence<int, At::outline.by_product_count>{}));
 
 inline namespace FUSEFLOW_ISA {
 
@@ -265,10 +274,10 @@ struct HintsOf;
 
 template <class Set, int... Index>
 struct HintsOf<Set, std::integer_sequence<int, Index...>> {
-  // The two are one Pattern where there are no by-products.
+  // The two are one Pattern where there is nothing to guess.
   static constexpr std::array<const Pattern*, 2 * sizeof...(Index)> list{
-      &pattern_of<ProgramFrom<ProgramAt<Set, site_of_pattern(sites_of<Set>, Index)>, true>>...,
-      &pattern_of<ProgramFrom<ProgramAt<Set, site_of_pattern(sites_of<Set>, Index)>, false>>...};
+      &pattern_of<ProgramFrom<ProgramAt<Set, site_of_pattern(sites_of<Set>, Index), true>>>...,
+      &pattern_of<ProgramFrom<ProgramAt<Set, site_of_pattern(sites_of<Set>, Index), false>>>...};
 };
 
 }  // namespace FUSEFLOW_ISA

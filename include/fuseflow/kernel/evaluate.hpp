@@ -120,7 +120,8 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     ahead_.data += ahead_.row_bytes;
   }
 
-  /// Prefetches as much as `Packs` Packs from `column` on stand for.
+  /// Prefetches as much as `Packs` Packs from `column` on stand for. A line that is
+  /// left out costs much, as the processor no longer sees a stream that it could prefetch itself.
   template <int Packs>
   FUSEFLOW_INLINE void look_ahead(std::int64_t column) const {
     constexpr int line_bytes = 64;

@@ -54,6 +54,15 @@ class Geometry {
     }
   }
 
+  /// How many of a flat tile's rows make one row of a kernel. What is the same in every row is stored only
+  /// that many times.
+  std::int64_t period() const {
+    constexpr std::int64_t long_enough = 512;
+    const std::int64_t columns = loops[column_loop].block;
+    const std::int64_t aligned = bundle / lesser(columns & -columns, bundle);
+    return lesser(round_up(ceil_div(long_enough, columns), aligned), loops[row_loop].block);
+  }
+
   int axis(int loop) const { return axes_[loop].number; }
   std::int64_t extent(int loop) const { return axes_[loop].extent; }
   bool is_reduced(int loop) const { return axes_[loop].reduced; }
@@ -61,7 +70,7 @@ class Geometry {
   Loop loops[max_loops];
   int count = 0;
   int reduced_loop = no_loop;
-  bool flat = false;        ///< Rows are so short that kernels take a tile as one long row.
+  bool flat = false;        ///< Rows are so short that kernels take many as one.
   bool transposes = false;  ///< Some value is dense down the columns, and not along the rows.
 
  private:
@@ -70,7 +79,8 @@ class Geometry {
   static constexpr std::int64_t longest_fold = 64;    ///< Bounds the rounding error within a tile.
   static constexpr std::int64_t wide_row = 256;       ///< From here, each row is a stream of its own.
   static constexpr std::int64_t rows_in_flight = 16;  ///< As many streams as prefetchers follow.
-  static constexpr std::int64_t transposed_rows = 64;
+  static constexpr std::int64_t transposed_rows = 32;
+  static constexpr std::int64_t bundle = 64;
 
   struct Axis {
     int number;  ///< The innermost of the domain's axes that it stands for.
@@ -79,7 +89,6 @@ class Geometry {
   };
 
   static std::int64_t whole_bundles(std::int64_t count) {
-    constexpr std::int64_t bundle = 64;
     return count < bundle ? count : count / bundle * bundle;
   }
 

@@ -55,6 +55,7 @@ struct Tile {
   std::int64_t columns;
   bool streams = false;       ///< Whether results should bypass the cache.
   std::int64_t position = 0;  ///< Where the tile starts on the axis that is reduced.
+  std::int64_t missing = 0;   ///< For a Map: how many columns short the last row is.
   Grid ahead = {};  ///< Dense rows for the kernel to prefetch as it goes, unless `column_bytes` is 0.
 };
 

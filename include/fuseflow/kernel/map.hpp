@@ -49,9 +49,10 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   [[gnu::flatten]] static Fault run(const Tile& tile) {
     MapKernel kernel(tile.operands, tile.ahead);
     const std::int64_t columns = tile.columns;
+    const std::int64_t missing = tile.missing;
     const bool streams = tile.streams;
     for (std::int64_t rows = tile.rows; rows > 0; --rows) {
-      kernel.map_row(columns, streams);
+      kernel.map_row(rows > 1 ? columns : columns - missing, streams);
       kernel.next_row();
     }
     return kernel.evaluator_.fault;
@@ -115,6 +116,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
         if (column == columns) return;
         head = static_cast<int>(lesser<std::int64_t>(columns - column, lanes));
       }
+      evaluator_.template look_ahead<1>(column);
       map_one(PartOfPack{column, head});
       column += std::exchange(head, 0);
       if (column == columns) return;

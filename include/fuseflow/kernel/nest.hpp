@@ -48,9 +48,9 @@ struct Action {
   enum class Kind : std::uint8_t { Map, Reduce, Copy };
 
   Kind kind;
-  bool flat;     ///< Whether every operand's rows are adjacent, and so make one long row.
   bool streams;  ///< As in Tile.
   int size;      ///< For a Copy: the bytes in an element.
+  int period;    ///< For a kernel: how many adjacent rows of the tile it takes as one.
   int piece;
   int first_operand;  ///< Arguments come first, then results. A Reduce's results are its states and its
                       ///< values.
@@ -276,7 +276,12 @@ class Cursor {
                        tile.columns);
     }
     if (action.ahead >= 0) tile.ahead = grid(action.ahead);
-    if (action.flat) tile.columns *= std::exchange(tile.rows, 1);
+    if (action.period > 1) {
+      const std::int64_t rows = ceil_div<std::int64_t>(tile.rows, action.period);
+      tile.missing = (rows * action.period - tile.rows) * tile.columns;
+      tile.rows = rows;
+      tile.columns *= action.period;
+    }
     const Fault fault =
         action.kind == Action::Kind::Map ? action.kernel->map(tile) : reduce(action, tile, block);
     if (fault != nullptr && outcome_.fault == nullptr) outcome_ = {fault, action.piece};

@@ -190,6 +190,7 @@ class ReduceKernel {
     }
     for (; column < columns; column += lanes) {
       const PartOfPack part = part_at(column, columns);
+      rows.template look_ahead<1>(column);
       total.add_first(part.count, value(rows, part), column);
     }
     return total;
@@ -224,7 +225,10 @@ class ReduceKernel {
     for (; column < tile.columns; column += lanes) {
       Lanes total;
       const PartOfPack part = part_at(column, tile.columns);
-      down_the_rows([&](Rows& rows, std::int64_t row) { total.add(value(rows, part), row); });
+      down_the_rows([&](Rows& rows, std::int64_t row) {
+        rows.template look_ahead<1>(column);
+        total.add(value(rows, part), row);
+      });
       total.store_each(states + column, tile.position);
     }
     return fault;

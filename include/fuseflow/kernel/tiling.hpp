@@ -231,8 +231,13 @@ class NestBuilder {
         holding.adapter_slot =
             slots_.take(pitch * (many_rows ? loop(row_loop).block : 1), lasts(holding.depends));
         target = {nullptr, nullptr, slots_.offset(holding.adapter_slot), many_rows ? pitch : 0, size};
+      } else if (form == Form::Flat && !many_rows) {
+        const std::int64_t pitch = loop(column_loop).block * size;
+        rows = {no_loop, geometry_.period()};
+        holding.adapter_slot = slots_.take(rows.fixed * pitch, lasts(holding.depends));
+        target = {nullptr, nullptr, slots_.offset(holding.adapter_slot), pitch, size};
       } else {
-        const AxisSet spans = form == Form::Flat || many_rows ? tile_loops : AxisSet{1} << lanes_loop;
+        const AxisSet spans = many_rows ? tile_loops : AxisSet{1} << lanes_loop;
         rows = reach(row_loop, spans == tile_loops, holding.depends);
         target = take_tile(spans, size, lasts(holding.depends), holding.adapter_slot);
         if (form == Form::Column) target = turned(target);
@@ -250,6 +255,7 @@ class NestBuilder {
     copy.passes |= passes;
     Access adapted = accesses_[copy.first_operand + 1];
     if (holding.repeats) adapted.column_bytes = 0;
+    if (!contains(holding.depends, row_loop)) adapted.row_bytes = 0;
     return adapted;
   }
 
@@ -320,12 +326,15 @@ class NestBuilder {
       operands[count++] = result;
     }
 
+    const std::int64_t period = form == Form::Flat ? geometry_.period() : 1;
+    for (Access& operand : Span(operands, count)) operand.row_bytes *= period;
+
     Action& action =
         add_action(reduces ? Action::Kind::Reduce : Action::Kind::Map, passes, depends, {operands, count});
     action.kernel = piece.kernel;
     action.piece = cluster_.pieces[member];
     action.size = reduces ? footprint(outputs_of(member)[0]).size : 0;
-    action.flat = form == Form::Flat;
+    action.period = static_cast<int>(period);
     action.streams = streams;
     action.rows = reach(row_loop, spans == tile_loops, depends);
     action.columns = reach(form == Form::Column ? row_loop : column_loop, spans != 0, depends);
@@ -409,6 +418,7 @@ class NestBuilder {
         }
         if (chosen == nullptr) break;
         accesses_[chosen->ahead = access_count_++] = ahead;
+        accesses_[chosen->ahead].row_bytes *= chosen->period;
         passes &= ~chosen->passes;
       }
     }
@@ -433,7 +443,8 @@ class NestBuilder {
       }
       if (!reduced) nest_.kept_loops = count;
     }
-    if (count > 0 && members() > 1) plan_prefetches(order[nest_.blocks > 1 ? nest_.kept_loops : 0]);
+    if (count > 0 && (members() > 1 || geometry_.transposes))
+      plan_prefetches(order[nest_.blocks > 1 ? nest_.kept_loops : 0]);
     nest_.loops = kept(geometry_.loops, geometry_.count);
     nest_.order = kept(order, count);
     nest_.actions = kept(actions_, action_count_);

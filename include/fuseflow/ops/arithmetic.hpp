@@ -29,6 +29,7 @@ struct SubOp : NumberOp {
 
 struct MulOp : NumberOp {
   static constexpr std::string_view type = "Mul";
+  static constexpr bool squares = true;  // `d * d` is common enough to compile for.
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x * y; }
 };
 

@@ -54,6 +54,7 @@ class Matcher {
  private:
   struct Candidate {
     const Pattern* pattern = nullptr;
+    int size = 0;
     Candidate* smaller = nullptr;
   };
 
@@ -80,16 +81,29 @@ class Matcher {
     return &root->candidates;
   }
 
+  /// A shared term counts for each use, so that a pattern which shares one is as large as one that repeats
+  /// it.
+  static int tree_size(Span<const Term> terms, Arena& scratch) {
+    constexpr int large_enough = 1 << 20;
+    const Span<int> sizes = make_indices(scratch, terms.size(), 1);
+    for (std::size_t at = 0; at < terms.size(); ++at) {
+      for (const int operand : terms[at].operands)
+        sizes[at] = lesser(sizes[at] + sizes[operand], large_enough);
+    }
+    return sizes.back();
+  }
+
   FUSEFLOW_COLD void add_candidate(const Pattern& pattern, Arena& scratch) {
     const OpDef* def = pattern.terms.back().def;
     if (candidates_for(def) == &no_root_.candidates)
       roots_ = &(scratch.make<Root>(1)[0] = {def, nullptr, roots_});
     Candidate** place = candidates_for(def);
-    while (*place != nullptr && (*place)->pattern->terms.size() >= pattern.terms.size()) {
+    const int size = tree_size(pattern.terms, scratch);
+    while (*place != nullptr && (*place)->size >= size) {
       if ((*place)->pattern == &pattern) return;
       place = &(*place)->smaller;
     }
-    *place = &(scratch.make<Candidate>(1)[0] = {&pattern, *place});
+    *place = &(scratch.make<Candidate>(1)[0] = {&pattern, size, *place});
   }
 
   static bool fits_term(const Instruction& instruction, const Term& term) {
