@@ -1,6 +1,6 @@
 """Time the compilation of one small program in Eigen::Tensor, in `fuse` and in a Session.
 
-Header-only, at -O2, best of three interleaved rounds. Fails if a ratio is over its limit.
+At -O2, best of three interleaved rounds. Fails if a header-only program is over its limit.
 """
 
 import os
@@ -22,12 +22,12 @@ def children_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def seconds_to_build(command: list[str], name: str) -> float:
+def seconds_to_build(command: list[str], name: str, *libraries: Path) -> float:
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, name)
         start = children_seconds()
         subprocess.run(
-            [*command, HERE / f"{name}.cpp", "-o", program],
+            [*command, HERE / f"{name}.cpp", *libraries, "-o", program],
             env=os.environ | {"CCACHE_DISABLE": "1"},
             check=True,
         )
@@ -47,16 +47,23 @@ def main() -> int:
         f"-I{HERE.parents[1] / 'include'}",
         *shlex.split(eigen),
     ]
-    names = ["eigen", *LIMITS]
-    rounds = [{name: seconds_to_build(command, name) for name in names} for _ in range(ROUNDS)]
-    best = {name: min(times[name] for times in rounds) for name in names}
-    ratios = {name: best[name] / best["eigen"] for name in LIMITS}
+    separately = [*command, "-DFUSEFLOW_SEPARATE_COMPILATION"]
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "fuseflow.o")
+        subprocess.run([*separately, "-c", HERE.parents[1] / "src/fuseflow.cpp", "-o", library], check=True)
+        rounds = [
+            {name: seconds_to_build(command, name) for name in ["eigen", *LIMITS]}
+            | {f"{name}, prebuilt": seconds_to_build(separately, name, library) for name in LIMITS}
+            for _ in range(ROUNDS)
+        ]
+    best = {name: min(times[name] for times in rounds) for name in rounds[0]}
+    ratios = {name: best[name] / best["eigen"] for name in best}
 
     print(f"| Program | Seconds, {compiler} -O2 | Over Eigen | Limit | Verdict |\n|---|--:|--:|--:|---|")
-    print(f"| eigen | {best['eigen']:.2f} | 1.00 | | |")
-    for name, limit in LIMITS.items():
-        verdict = "met" if ratios[name] <= limit else "**missed**"
-        print(f"| {name} | {best[name]:.2f} | {ratios[name]:.2f} | {limit:g} | {verdict} |")
+    for name, ratio in ratios.items():
+        limit = LIMITS.get(name)
+        verdict = "|" if limit is None else f"{limit:g} | {'met' if ratio <= limit else '**missed**'}"
+        print(f"| {name} | {best[name]:.2f} | {ratio:.2f} | {verdict} |")
     return int(any(ratios[name] > limit for name, limit in LIMITS.items()))
 
 

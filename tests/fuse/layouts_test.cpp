@@ -79,6 +79,38 @@ TEST_CASE_TEMPLATE("elementwise programs broadcast over any layout, and allocate
   }
 }
 
+TEST_CASE("a bias of known rank is repeated for each row, and may be 1 wide") {
+  static constexpr auto shifted = ff::fuse([](auto x, auto bias) { return x + bias; });
+  std::mt19937 random(8);
+  for (int trial = 0; trial < 100; ++trial) {
+    const Dims shape = random_shape(random, 3);
+    const auto layout = support::Layout::Dense;
+    Scattered<float> x(trial % 4 == 0 ? thinned(shape, random) : shape, random, layout),
+        bias({shape[1], shape[2]}, random, layout);
+    Scattered<float> out({x.shape()[0], shape[1], shape[2]}, random, layout);
+    shifted
+        .into(out.view(), ff::View<float, ff::Shape<ff::dyn, ff::dyn, ff::dyn>>(x.view().data(), x.shape()),
+              ff::view<ff::dyn, ff::dyn>(bias.view().data(), shape[1], shape[2]))
+        .check();
+    out.check([&](const Dims& at) { return x[at] + bias[at]; });
+  }
+}
+
+TEST_CASE_TEMPLATE("interleaved data is split and joined, for any number of channels", T, float, double) {
+  static constexpr auto turned = ff::fuse([](auto x) { return transpose(x) + 1; });
+  std::mt19937 random(9);
+  for (std::int64_t channels = 2; channels <= 6; ++channels) {
+    for (const std::int64_t count : {15, 16, 17, 48, 1001}) {
+      Scattered<T> points({count, channels}, random, support::Layout::Dense),
+          planes({channels, count}, random, support::Layout::Dense);
+      turned.into(planes.view(), points.view()).check();
+      planes.check([&](const Dims& at) { return points[{at[1], at[0]}] + 1; });
+      turned.into(points.view(), planes.view()).check();
+      points.check([&](const Dims& at) { return planes[{at[1], at[0]}] + 1; });
+    }
+  }
+}
+
 TEST_CASE("results that the types cannot tell apart may differ in shape") {
   static constexpr auto both = ff::fuse([](auto a, auto b) {
     auto shared = exp(a);

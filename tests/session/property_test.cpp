@@ -319,10 +319,10 @@ class RandomGraph : support::NewGraph {
   std::ostringstream log_;
 };
 
-unsigned first_seed() { return getenv("S") ? atoi(getenv("S")) : 0; }
-unsigned last_seed() { return getenv("E") ? atoi(getenv("E")) : 300; }
 TEST_CASE_TEMPLATE("random graphs agree with xtensor", T, float, double) {
-  for (unsigned seed = first_seed(); seed < last_seed(); ++seed) {
+  const char* wanted = std::getenv("FUSEFLOW_RANDOM_GRAPHS");  // For a longer search.
+  const auto count = wanted != nullptr ? std::stoul(wanted) : 1000;
+  for (unsigned seed = 0; seed < count; ++seed) {
     CAPTURE(seed);
     RandomGraph<T>(seed).check();
   }

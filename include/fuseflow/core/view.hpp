@@ -130,12 +130,9 @@ class View {
 };
 
 /// A dense row-major view of `data`, given a value for each `dyn` extent: `view<dyn, 3>(data, rows)`.
-/// A C array given without extents is a container, and not a pointer to a scalar.
-template <std::int64_t... Extents, class Pointer, std::integral... Dynamic,
-          Element T = std::remove_pointer_t<std::decay_t<Pointer>>>
-  requires std::is_pointer_v<std::decay_t<Pointer>> &&
-           (sizeof...(Extents) > 0 || !std::is_array_v<std::remove_reference_t<Pointer>>)
-constexpr View<T, Shape<Extents...>> view(Pointer&& data, Dynamic... dynamic) noexcept {
+template <std::int64_t... Extents, Element T, std::integral... Dynamic>
+  requires(sizeof...(Extents) + sizeof...(Dynamic) > 0)
+constexpr View<T, Shape<Extents...>> view(T* data, Dynamic... dynamic) noexcept {
   static_assert(sizeof...(Dynamic) == (std::size_t{Extents == dyn} + ... + 0),
                 "fuseflow: view needs one argument for each dyn extent");
   [[maybe_unused]] const std::int64_t given[] = {static_cast<std::int64_t>(dynamic)..., 0};
@@ -143,6 +140,13 @@ constexpr View<T, Shape<Extents...>> view(Pointer&& data, Dynamic... dynamic) no
   detail::PerAxis<sizeof...(Extents)> extents;
   extents.values = {(Extents == dyn ? given[next++] : Extents)...};
   return {detail::Unchecked{}, data, extents};
+}
+
+/// A view of one scalar. The reference keeps a C array, which is a container, from decaying to its first
+/// element.
+template <Element T>
+constexpr View<T, Shape<>> view(T* const& data) noexcept {
+  return {detail::Unchecked{}, data, detail::PerAxis<0>()};
 }
 
 /// Teaches fuseflow a container. A specialisation has `static auto view(auto& container)`, which

@@ -14,13 +14,14 @@
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
+/// Whether a view is dense, not empty, and has the shape of `like` less its first `missing` axes.
 template <class View, class Like>
-FUSEFLOW_INLINE bool is_dense_like(const View& view, const Like& like) {
-  bool alike = view.rank() == like.rank();
+FUSEFLOW_INLINE bool is_dense_like(const View& view, const Like& like, int missing = 0) {
+  bool alike = view.rank() + missing == like.rank();
   std::int64_t stride = 1;
   for (int axis = view.rank() - 1; alike && axis >= 0; --axis) {
-    alike = view.extent(axis) == like.extent(axis) && view.stride(axis) == stride && view.extent(axis) > 0 &&
-            !__builtin_mul_overflow(stride, view.extent(axis), &stride);
+    alike = view.extent(axis) == like.extent(axis + missing) && view.stride(axis) == stride &&
+            view.extent(axis) > 0 && !__builtin_mul_overflow(stride, view.extent(axis), &stride);
   }
   return alike;
 }
@@ -42,14 +43,25 @@ class Caller {
     return fits;
   }();
 
-  /// Whether the function is one kernel on scalars and on arrays that can all have one shape.
+  static constexpr int result_rank = shape_t<ResultAt<0>>::rank;
+
+  /// The rank of arguments that are repeated for each row of the result, as a bias is. Otherwise 0.
+  static constexpr int row_rank = [] {
+    for (const TapeStep& step : Source::recording.steps) {
+      if (step.shape->rank() > 0 && step.shape->rank() < result_rank) return step.shape->rank();
+    }
+    return 0;
+  }();
+
+  /// Whether the function is one kernel on scalars, on rows, and on arrays that can all have one shape.
   static constexpr bool may_be_flat = [] {
     if constexpr (Compiled::is_one_map) {
       const Recording& tape = Source::recording;
-      const Dims& shape = *tape.steps[tape.results[0]].shape;
       bool may = !routine.pieces[0].kernel->fallible;
       for (const int input : routine.pieces[0].inputs) {
-        may &= tape.steps[input].shape->rank() == 0 || tape.steps[input].shape->is_compatible_with(shape);
+        const Dims& shape = *tape.steps[input].shape;
+        may &= shape.rank() == 0 || shape.rank() == row_rank ||
+               shape.is_compatible_with(shape_t<ResultAt<0>>::dims);
       }
       return may;
     }
@@ -73,7 +85,8 @@ class Caller {
   }();
 
   /// A flat kernel of more than a few registers gains nothing from being unrolled.
-  static constexpr bool is_fixed = Fixed<Source>::applies && !(may_be_flat && Fixed<Source>::bytes > 1024);
+  static constexpr bool is_fixed =
+      Fixed<Source>::applies && !(may_be_flat && row_rank == 0 && Fixed<Source>::bytes > 1024);
 
  public:
   template <class... Outputs, class... Inputs>
@@ -190,7 +203,7 @@ class Caller {
     return true;
   }
 
-  /// Calls the kernel directly if all is dense, of one shape, and too small for threads or streaming stores.
+  /// Calls the kernel directly if all is dense, and too small for threads or streaming stores.
   template <class Outputs, std::size_t... Output, std::size_t... Input, class... Inputs>
   FUSEFLOW_INLINE static bool try_flat(Workers workers, const Outputs& outputs,
                                        std::index_sequence<Output...> /*outputs*/,
@@ -199,32 +212,53 @@ class Caller {
     constexpr int arguments = static_cast<int>(piece.inputs.size());
     constexpr int input_places[] = {place_in(piece.inputs, Input)...};
     constexpr int output_places[] = {arguments + place_in(piece.outputs, routine.results[Output])...};
-    constexpr bool gives_scalars = shape_t<ResultAt<0>>::rank == 0;
+    constexpr bool is_row[] = {(row_rank > 0 && shape_t<Inputs>::rank == row_rank)...};
 
     const auto& first = std::get<0>(outputs);
-    if (!(is_dense_like(std::get<Output>(outputs), first) && ...) || (gives_scalars && first.rank() != 0))
+    if (!(is_dense_like(std::get<Output>(outputs), first) && ...) ||
+        (result_rank >= 0 && first.rank() != result_rank))
       return false;
-    if (!((input_places[Input] < 0 || shape_t<Inputs>::rank == 0 || is_dense_like(inputs, first)) && ...))
+    if (!((input_places[Input] < 0 || shape_t<Inputs>::rank == 0 ||
+           is_dense_like(inputs, first, is_row[Input] ? result_rank - row_rank : 0)) &&
+          ...))
       return false;
     const std::int64_t count = first.size();
     if (workers.tasks_for(static_cast<double>(count) * piece.kernel->cost / typical_lanes) > 1) return false;
 
-    const Dense read[] = {{inputs, count}...};
+    std::int64_t rows = 1;
+    std::int64_t columns = count;
+    if constexpr (row_rank > 0) {
+      constexpr std::int64_t long_row = 64;
+      constexpr std::int64_t few_rows = 128;  // More short ones repay a loop nest, which joins them.
+      columns = 1;
+      for (int axis = 0; axis < result_rank; ++axis)
+        (axis < result_rank - row_rank ? rows : columns) *= first.extent(axis);
+      if (columns < long_row && rows > few_rows) return false;
+    }
+
+    const Dense read[] = {{inputs, is_row[Input] ? columns : count}...};
     const Dense written[] = {{std::get<Output>(outputs), count}...};
     bool safe = (written[Output].bytes + ...) < streaming_bytes;
     unrolled<result_count>([&](int i) __attribute__((always_inline)) {
       // A scalar is read before anything is written.
       safe &= ((shape_t<Inputs>::rank == 0 || written[i].is_apart_from(read[Input]) ||
-                (written[i].data == read[Input].data && written[i].bytes == read[Input].bytes)) &&
+                (!is_row[Input] && written[i].data == read[Input].data &&
+                 written[i].bytes == read[Input].bytes)) &&
                ...);
       safe &= ((static_cast<int>(Output) >= i || written[i].is_apart_from(written[Output])) && ...);
     });
     if (!safe) return false;
 
+    const auto strip = [&](Dense line, std::int64_t size, bool moves) {
+      return Strip{line.data, moves ? columns * size : 0, 1};
+    };
     Strip strips[arguments + result_count];
-    ((input_places[Input] >= 0 ? void(strips[input_places[Input]] = {read[Input].data, 0, 1}) : void()), ...);
-    ((strips[output_places[Output]] = {written[Output].data, 0, 1}), ...);
-    piece.kernel->map({strips, 1, count});
+    ((input_places[Input] >= 0
+          ? void(strips[input_places[Input]] = strip(read[Input], sizeof(dtype_t<Inputs>), !is_row[Input]))
+          : void()),
+     ...);
+    ((strips[output_places[Output]] = strip(written[Output], sizeof(dtype_t<ResultAt<Output>>), true)), ...);
+    piece.kernel->map({strips, rows, columns});
     return true;
   }
 };

@@ -125,13 +125,22 @@ class Fixed {
     if (!plain) [[unlikely]] {
       return through_copies(outputs, std::index_sequence<Number...>{}, inputs...);
     }
-    const Outcome outcome = run({written[Number].data...}, {inputs.data()...}, Steps{}, PieceNumbers{});
+    const Failure outcome = run({written[Number].data...}, {inputs.data()...}, Steps{}, PieceNumbers{});
     return outcome.fault == nullptr ? Result() : faulted(outcome);
   }
 
  private:
   using Steps = std::make_integer_sequence<int, Source::size>;
   using PieceNumbers = std::make_integer_sequence<int, All::count>;
+
+  struct Failure {
+    Fault fault = nullptr;
+    const OpDef* op = nullptr;
+  };
+
+  // Nothing reads the routine at run time, which would make the compiler generate all its general kernels.
+  template <int Number>
+  static constexpr const OpDef* op_of = routine.pieces[Number].def;
 
   template <int Step>
   using TypeAt = TypeOf<tape.steps[Step].dtype>;
@@ -239,7 +248,9 @@ class Fixed {
       return nullptr;
     } else {
       const RawView inputs[] = {dense_view<Operands::step>(operands.first)...};
-      return piece.kernel->call({inputs, dense_view<head>(result), piece.parameters, 0, {}});
+      constexpr auto kernel = piece.kernel->call;
+      constexpr Span<const Dims> parameters = piece.parameters;
+      return kernel({inputs, dense_view<head>(result), parameters, 0, {}});
     }
   }
 
@@ -258,18 +269,20 @@ class Fixed {
   }
 
   template <std::size_t Arguments, int... Step, int... Number>
-  [[gnu::flatten]] static Outcome run(std::byte* const (&outputs)[Source::result_count],
+  [[gnu::flatten]] static Failure run(std::byte* const (&outputs)[Source::result_count],
                                       const void* const (&inputs)[Arguments],
                                       std::integer_sequence<int, Step...> /*steps*/,
                                       std::integer_sequence<int, Number...> /*pieces*/) {
     Frame<Step...> frame;
     (bind<Step>(frame, inputs), ...);
-    Outcome outcome;
-    const auto succeeds = [&](Fault fault, int piece) { return (outcome = {fault, piece}).fault == nullptr; };
+    Failure outcome;
+    const auto succeeds = [&](Fault fault, const OpDef* op) {
+      return (outcome = {fault, op}).fault == nullptr;
+    };
     if ((succeeds(
              run_piece<Number>(frame, std::make_integer_sequence<int, routine.pieces[Number].inputs.size()>{},
                                std::make_integer_sequence<int, routine.pieces[Number].outputs.size()>{}),
-             Number) &&
+             op_of<Number>) &&
          ...)) {
       deliver(frame, outputs, std::make_index_sequence<Source::result_count>{});
     }
@@ -303,8 +316,8 @@ class Fixed {
     return same && output.is_contiguous();
   }
 
-  FUSEFLOW_COLD static Result faulted(Outcome outcome) {
-    return Result(Code::InvalidArgument, routine.pieces[outcome.piece].def->type, ": ", outcome.fault);
+  FUSEFLOW_COLD static Result faulted(Failure outcome) {
+    return Result(Code::InvalidArgument, outcome.op->type, ": ", outcome.fault);
   }
 
   template <class T, class S>
@@ -328,7 +341,7 @@ class Fixed {
     const Dims shapes[] = {result_shape(Number)...};
     if (Result checked = check_outputs(views, shapes); !checked) return checked;
     std::tuple<Copy<tape.results[Number]>...> results;
-    const Outcome outcome = run({reinterpret_cast<std::byte*>(std::get<Number>(results).data())...},
+    const Failure outcome = run({reinterpret_cast<std::byte*>(std::get<Number>(results).data())...},
                                 {packed(inputs).data()...}, Steps{}, PieceNumbers{});
     if (outcome.fault != nullptr) return faulted(outcome);
     (unpack(std::get<Number>(results).data(), std::get<Number>(outputs)), ...);

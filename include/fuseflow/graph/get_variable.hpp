@@ -116,8 +116,8 @@ inline Handle add_shared_variable(const std::string& name, const Dims& shape,
 
 FUSEFLOW_API Handle find_or_add_variable(const VariableRequest& request) {
   // A copy, as an initializer may change the default graph.
-  const std::shared_ptr<GraphState> graph =
-      default_graph();  // NOLINT(performance-unnecessary-copy-initialization)
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization)
+  const std::shared_ptr<GraphState> graph = default_graph();
   const Scope& scope = current_scope(*graph);
   check_name(request.name, !scope.variable_prefix.empty());
   const std::string name = text(scope.variable_prefix, request.name);

@@ -1,6 +1,7 @@
 // Copies between any two layouts.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -35,22 +36,97 @@ class GridCopier {
       std::swap(rows, columns);
     };
     if (to.column_bytes != size && to.row_bytes == size) turn();
-    if (to.column_bytes == size) {
+    const bool spreads = size >= 4 && from.column_bytes == 0 && from.row_bytes == size && columns <= 4 &&
+                         to.row_bytes == columns * size;
+    if (to.column_bytes == size && !spreads) {
       if (from.column_bytes == size || from.column_bytes == 0) return copy_rows(from, to, rows, columns);
       if constexpr (size >= 4) {
-        if (from.row_bytes == size && 4 * lesser(rows, columns) > lanes)
+        if (from.row_bytes == size && lesser(rows, columns) > lesser(4, lanes - 1))
           return transpose(from, to, rows, columns);
       }
     }
     if (columns < lesser<std::int64_t>(rows, lanes)) turn();
+    std::int64_t done = 0;
+    if constexpr (size >= 4) done = shuffle_rows(from, to, rows, columns);
     for (std::int64_t row = 0; row < rows; ++row) {
-      for (std::int64_t column = 0; column < columns; ++column) {
+      for (std::int64_t column = done; column < columns; ++column) {
         std::memcpy(to.at(row, column), from.at(row, column), size);
       }
     }
   }
 
  private:
+  using Lanes = std::make_integer_sequence<int, lanes>;
+
+  /// Lane `i` of the result is element `source(i)` of `rows`, laid end to end.
+  template <auto Source, int Count, int Next = 1, int... Lane>
+  FUSEFLOW_INLINE static Row pick(const Row* rows, Row so_far, std::integer_sequence<int, Lane...> each) {
+    if constexpr (Next == Count) {
+      return so_far;
+    } else {
+      const Row more(__builtin_shufflevector(so_far.v, rows[Next].v,
+                                             (Source(Lane) / lanes == Next ? lanes + Source(Lane) % lanes
+                                              : Next == 1                  ? Source(Lane) % lanes
+                                                                           : Lane)...));
+      return pick<Source, Count, Next + 1>(rows, more, each);
+    }
+  }
+
+  template <int Step>
+  static constexpr int stepped(int lane) {
+    return Step > 0 ? lane * Step : lanes - 1 - lane;
+  }
+
+  template <int Count, int Part>
+  static constexpr int woven(int lane) {
+    return (Part * lanes + lane) % Count * lanes + (Part * lanes + lane) / Count;
+  }
+
+  /// Takes every `Step`th element of each row. It reads on to the element after the last that it takes.
+  template <int Step>
+  static void gather(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+    constexpr int count = greater_of(Step, 2);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t column = 0; column < columns; column += lanes) {
+        const std::byte* first = from.at(row, Step > 0 ? column : column + lanes - 1);
+        Row loaded[count];
+#pragma GCC unroll 4
+        for (int i = 0; i < count; ++i) loaded[i] = Row::load(first + (Step > 0 ? i * register_bytes : 0));
+        pick<stepped<Step>, count>(loaded, loaded[0], Lanes{}).store(to.at(row, column));
+      }
+    }
+  }
+
+  /// Interleaves one dense row for each `Part`.
+  template <int... Part>
+  static void weave(Grid from, Grid to, std::int64_t /*rows*/, std::int64_t columns) {
+    constexpr int count = sizeof...(Part);
+    for (std::int64_t column = 0; column < columns; column += lanes) {
+      const Row loaded[] = {Row::load(from.at(Part, column))...};
+      (pick<woven<count, Part>, count>(loaded, loaded[0], Lanes{})
+           .store(to.at(0, column) + Part * register_bytes),
+       ...);
+    }
+  }
+
+  /// Copies most columns if one side is dense and the other reversed, or interleaved as points and pixels
+  /// are. Returns how many.
+  static std::int64_t shuffle_rows(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+    constexpr std::array gathers{gather<-1>, gather<2>, gather<3>, gather<4>};
+    constexpr std::array weaves{weave<0, 1>, weave<0, 1, 2>, weave<0, 1, 2, 3>};
+    const std::int64_t most = (columns - 1) / lanes * lanes;
+    const std::int64_t step = from.column_bytes / size;
+    if (to.column_bytes == size && (step == -1 || (step >= 2 && step <= 4))) {
+      gathers[step < 0 ? 0 : step - 1](from, to, rows, most);
+    } else if (step == 1 && to.row_bytes == size && to.column_bytes == rows * size && rows >= 2 &&
+               rows <= 4) {
+      weaves[rows - 2](from, to, rows, most);
+    } else {
+      return 0;
+    }
+    return most;
+  }
+
   /// Each row of `from` is dense, or one element.
   static void copy_rows(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
     const std::int64_t whole = columns / lanes * lanes;

@@ -210,14 +210,19 @@ FUSEFLOW_INLINE Pack<T, N> each_lane(F f, Pack<T, N> first, Rest... rest) {
   return first;
 }
 
+/// 0, 1, 2 and so on.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> lane_numbers() {
+  return []<int... Index>(std::integer_sequence<int, Index...>) {
+    return Pack<T, N>(typename Pack<T, N>::Vector{static_cast<T>(Index)...});
+  }(std::make_integer_sequence<int, N>{});
+}
+
 /// True in the first `count` lanes.
 template <int N>
 FUSEFLOW_INLINE Pack<bool, N> first_lanes(int count) {
   using Lane = typename Pack<bool, N>::Lane;
-  return [&]<int... Index>(std::integer_sequence<int, Index...>) {
-    const typename Pack<bool, N>::Vector indices{static_cast<Lane>(Index)...};
-    return Pack<bool, N>::template of<Lane>(indices < static_cast<Lane>(count));
-  }(std::make_integer_sequence<int, N>{});
+  return Pack<bool, N>::template of<Lane>(lane_numbers<Lane, N>().v < static_cast<Lane>(count));
 }
 
 }  // namespace FUSEFLOW_ISA

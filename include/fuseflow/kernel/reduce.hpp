@@ -105,13 +105,17 @@ struct Search {
 
     /// For lanes that took adjacent elements, and were told the position of the first.
     FUSEFLOW_INLINE State folded(std::int64_t start) const {
-      State state{best[0], start + positions[0]};
-      for (int lane = 1; lane < N; ++lane) {
-        const State other{best[lane], start + positions[lane] + lane};
-        const bool earlier_tie = other.best == state.best && other.position < state.position;
-        if (Op::beats(other.best, state.best) || earlier_tie) state = other;
+      Lanes all{best, positions + lane_numbers<typename Positions::Element, N>()};
+      all.template merge_lanes<N / 2>();
+      return {all.best[0], start + all.positions[0]};
+    }
+
+    template <int Distance>
+    FUSEFLOW_INLINE void merge_lanes() {
+      if constexpr (Distance > 0) {
+        merge({swap_lanes<Distance>(best), swap_lanes<Distance>(positions)});
+        merge_lanes<Distance / 2>();
       }
-      return state;
     }
 
     FUSEFLOW_INLINE void take(Pack<bool, N> better, Pack<T, N> values, Positions places) {

@@ -84,6 +84,7 @@ class NestBuilder {
         holding.memory = {place.base, strides, place.offset, strides[row_loop], strides[column_loop]};
       if (value.written) written_bytes_ += bytes_of(local);
       reads_far_ |= is_far(local);
+      gathers_ |= value.in_memory && strides[column_loop] != 0 && strides[column_loop] != value.size;
     }
   }
 
@@ -92,7 +93,8 @@ class NestBuilder {
   std::int64_t preferred_elements() const {
     const std::int64_t shared = reads_far_ ? 1024 : 2048;
     constexpr std::int64_t around_reductions = 4096;
-    if (members() == 1 || geometry_.transposes) return lone_tile;
+    const bool is_lone = members() == 1 && (!gathers_ || geometry_.reduced_loop != no_loop);
+    if (is_lone || geometry_.transposes) return lone_tile;
     if (geometry_.reduced_loop == no_loop) return shared;
     const std::int64_t row = geometry_.extent(column_loop);
     return geometry_.reduced_loop == column_loop && row <= lone_tile ? greater_of(row, around_reductions)
@@ -470,6 +472,7 @@ class NestBuilder {
   AxisSet moving_ = 0;   ///< The loops that have more than one block.
   std::int64_t written_bytes_ = 0;
   bool reads_far_ = false;
+  bool gathers_ = false;  ///< Whether the rows of some value in memory are not dense.
 
   Nest nest_;
   Slots slots_;
