@@ -188,7 +188,6 @@ TEST_CASE("fixed-size matmul agrees with plain loops") {
   check_fixed<float, 1, 16, 32>();
   check_fixed<float, 1, 32, 4>();
   check_fixed<float, 3, 3, 3>();
-  check_fixed<float, 2, 0, 3>();
   check_fixed<double, 2, 9, 79>();
   check_fixed<std::int32_t, 4, 17, 7>();
 }

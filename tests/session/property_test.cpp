@@ -265,8 +265,11 @@ class RandomGraph : support::NewGraph {
     const ff::Slice slice{step > 0 ? low : high, step > 0 ? high + 1 : low, step};
     xt::xstrided_slice_vector slices(a.expected.dimension(), xt::all());
     slices[axis] = xt::range(*slice.start, *slice.stop, step);
+    Extents shape(a.expected.shape().begin(), a.expected.shape().end());
+    shape[axis] = step > 0 ? (high - low) / step + 1 : high - low;
+    // xtensor offsets a null pointer when it slices an empty array.
     add(last ? Tensor(a.tensor(ff::ellipsis, slice)) : Tensor(a.tensor(slice)),
-        xt::strided_view(a.expected, slices), a.error);
+        a.expected.size() == 0 ? Reference(shape, 0.0) : Reference(xt::strided_view(a.expected, slices)), a.error);
   }
 
   /// Merges two neighbouring axes, or splits one.

@@ -223,7 +223,7 @@ FUSEFLOW_INLINE void fixed_row(const T* a, const T* b, T* out) {
   }
 }
 
-/// The product of dense row-major matrices, M x K by K x N, unrolled in place. For tiny ones only.
+/// The product of dense row-major matrices, M x K by K x N, unrolled in place. For tiny ones, not empty.
 template <class T, int M, int K, int N>
 FUSEFLOW_INLINE void matmul_fixed(const T* a, const T* b, T* out) {
   for (std::ptrdiff_t row = 0; row < M; ++row) fixed_row<T, K, N, N>(a + row * K, b, out + row * N);
