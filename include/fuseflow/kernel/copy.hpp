@@ -15,7 +15,8 @@ namespace fuseflow::detail {
 inline namespace FUSEFLOW_ENGINE {
 
 /// Copies a rectangle of elements that are `size` bytes each. The two do not overlap.
-FUSEFLOW_API void copy_grid(int size, Grid from, Grid to, std::int64_t rows, std::int64_t columns);
+/// Grids passed by value would be read back in wider words than they were just written in, which stalls.
+FUSEFLOW_API void copy_grid(int size, const Grid& from, const Grid& to, std::int64_t rows, std::int64_t columns);
 
 /// Copies between views of one dtype and shape that do not overlap.
 FUSEFLOW_API void copy_elements(const RawView& from, const RawView& to);
@@ -29,7 +30,11 @@ class GridCopier {
   using Row = Pack<T, lanes>;
 
  public:
-  static void copy(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+  static void copy(const Grid& source, const Grid& target, std::int64_t rows, std::int64_t columns) {
+    if (target.column_bytes == size && (source.column_bytes == size || (source.column_bytes == 0 && columns > 4)))
+      return copy_rows(source, target, rows, columns);
+    Grid from = source;
+    Grid to = target;
     const auto turn = [&] {
       from = from.transposed();
       to = to.transposed();
@@ -128,7 +133,7 @@ class GridCopier {
   }
 
   /// Each row of `from` is dense, or one element.
-  static void copy_rows(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+  static void copy_rows(const Grid& from, const Grid& to, std::int64_t rows, std::int64_t columns) {
     const std::int64_t whole = columns / lanes * lanes;
     const auto rest = static_cast<int>(columns - whole);
     for (std::int64_t row = 0; row < rows; ++row) {
@@ -192,7 +197,7 @@ class GridCopier {
   }
 };
 
-FUSEFLOW_API void copy_grid(int size, Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+FUSEFLOW_API void copy_grid(int size, const Grid& from, const Grid& to, std::int64_t rows, std::int64_t columns) {
   if (size == 4) return GridCopier<std::int32_t>::copy(from, to, rows, columns);
   if (size == 8) return GridCopier<std::int64_t>::copy(from, to, rows, columns);
   GridCopier<std::uint8_t>::copy(from, to, rows, columns);

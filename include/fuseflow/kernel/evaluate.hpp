@@ -15,6 +15,15 @@
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
+/// Calls `f(0)` to `f(Count - 1)`, unrolled.
+template <int Count, class F>
+FUSEFLOW_INLINE void unrolled(const F& f) {
+  if constexpr (Count > 0) {
+    unrolled<Count - 1>(f);
+    f(Count - 1);
+  }
+}
+
 template <int Position, class T, int N>
 struct StepValue {
   Pack<T, N> pack;
@@ -125,7 +134,7 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   template <int Packs>
   FUSEFLOW_INLINE void look_ahead(std::int64_t column) const {
     constexpr int line_bytes = 64;
-    if (ahead_.column_bytes == 0) return;
+    if (ahead_.column_bytes == 0) [[likely]] return;
     const std::byte* first = ahead_.data + column * ahead_.column_bytes;
     for (int at = 0; at < Packs * register_bytes; at += line_bytes) __builtin_prefetch(first + at, 0, 2);
   }
@@ -134,6 +143,14 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   template <class Place>
   FUSEFLOW_INLINE void evaluate(Values& values, Place place) {
     (update<Position>(Steps{}, values, place), ...);
+  }
+
+  /// The same for adjacent Packs, each step on all of them in turn. Left one after the other, long chains
+  /// of steps would be too far apart for the processor to overlap.
+  template <int... Number>
+  FUSEFLOW_INLINE void evaluate_bundle(Values* values, std::int64_t column,
+                                       std::integer_sequence<int, Number...> /*packs*/) {
+    (update_each<Position, Number...>(Steps{}, values, column), ...);
   }
 
   Fault fault = nullptr;
@@ -168,6 +185,11 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     }
   }
 
+  template <int At, int... Number>
+  FUSEFLOW_INLINE void update_each(auto step, Values* values, std::int64_t column) {
+    (update<At>(step, values[Number], WholePack{column, Number * N}), ...);
+  }
+
   FUSEFLOW_INLINE void advance(const auto& /*step*/) {}
 
   template <class T, int Index>
@@ -183,6 +205,8 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
       at<At>(values) = element;
     } else {
       at<At>(values) = place.template load<T, N>(rows_[Index] + place.column * column_bytes_[Index]);
+      if constexpr (std::is_same_v<decltype(place), WholePack> && (Steps::uses(At) + ...) > 1)
+        hold_in_register(at<At>(values).v);
     }
   }
 
@@ -210,20 +234,10 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   Values invariants_;
 };
 
-/// Calls `f(0)` to `f(Count - 1)`, unrolled.
-template <int Count, class F>
-FUSEFLOW_INLINE void unrolled(const F& f) {
-  if constexpr (Count > 0) {
-    unrolled<Count - 1>(f);
-    f(Count - 1);
-  }
-}
-
-/// How many Packs make a bundle. Cheap programs need several in flight to keep the processor busy.
+/// How many Packs make a bundle. It takes several in flight to keep the processor busy. A lone maths function
+/// gains nothing from more than two, and a huge program would take too long to compile.
 template <class P>
-inline constexpr int bundle_packs = P::cost <= 8    ? 4
-                                    : P::cost <= 32 ? 2
-                                                    : 1;
+inline constexpr int bundle_packs = (P::cost > 8 && P::cost <= 16) || P::cost > 256 ? 2 : 4;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

@@ -42,6 +42,9 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   static constexpr int lanes = register_bytes / P::widest;
   using Values = typename Evaluator<lanes, P>::Values;
 
+  /// A dear program waits on its arithmetic, which hides the cost of ordinary stores.
+  static constexpr bool may_stream = P::cost <= 32;
+
   template <int Position>
   using TypeAt = typename std::remove_reference_t<decltype(at<Position>(std::declval<Values&>()))>::Element;
 
@@ -108,7 +111,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     int head = columns >= long_row ? misalignment<First>(0, 0) : 0;
     while (true) {
       if (head == 0) {
-        if (streams && can_stream(column)) {
+        if (may_stream && streams && can_stream(column)) {
           column = map_bundles<1, true>(column, columns);
         } else {
           column = map_bundles<bundle_packs<P>, false>(column, columns);
@@ -147,7 +150,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
       const std::int64_t column = start + index * Count * lanes;
       kernel->evaluator_.template look_ahead<Count>(column);
       Values values[Count];
-      unrolled<Count>([&](int i) { kernel->evaluator_.evaluate(values[i], WholePack{column, i * lanes}); });
+      kernel->evaluator_.evaluate_bundle(values, column, std::make_integer_sequence<int, Count>{});
       [[maybe_unused]] int result = 0;
       ((*reinterpret_cast<BundleAt<Others>*>(kernel->template address<Others>(++result, column)) =
             bundle<Others>(values)),

@@ -32,6 +32,7 @@ struct Leaf {
   static constexpr int cost = 0;
   static constexpr bool fallible = false;
   static constexpr bool reduces = false;
+  static constexpr int uses(int /*position*/) { return 0; }
 };
 
 /// The kernel's argument number `Index`. A uniform one always has a single element.
@@ -69,6 +70,7 @@ struct Step {
   static constexpr bool fallible = is_fallible<Sig>;
   static constexpr bool reduces = op::kind == OpKind::Reduce;
   static constexpr bool is_invariant(const bool* earlier) { return !reduces && (earlier[Operands] && ...); }
+  static constexpr int uses(int position) { return ((Operands == position ? 1 : 0) + ...); }
 };
 
 template <int... Steps>

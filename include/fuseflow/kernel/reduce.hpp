@@ -168,10 +168,19 @@ class ReduceKernel {
   /// The most bundles that go into one accumulator, which bounds how far rounding errors build up.
   static constexpr int longest_run = 32;
 
-  FUSEFLOW_INLINE static auto value(Rows& rows, auto place) {
+  FUSEFLOW_INLINE static auto value(Rows& rows, PartOfPack place) {
     typename Rows::Values values;
     rows.evaluate(values, place);
     return at<Last::operand>(values);
+  }
+
+  /// Adds Pack `i` of the bundle at `column` to `totals[i]`, as lying at `position + i * step`.
+  FUSEFLOW_INLINE static void add_bundle(Lanes* totals, Rows& rows, std::int64_t column, std::int64_t position,
+                                         int step) {
+    typename Rows::Values values[packs];
+    rows.template look_ahead<packs>(column);
+    rows.evaluate_bundle(values, column, std::make_integer_sequence<int, packs>{});
+    unrolled<packs>([&](int i) { totals[i].add(at<Last::operand>(values[i]), position + i * step); });
   }
 
   FUSEFLOW_INLINE static PartOfPack part_at(std::int64_t column, std::int64_t columns) {
@@ -184,11 +193,7 @@ class ReduceKernel {
     while (column + bundle <= columns) {
       Lanes run[packs];
       const std::int64_t last = lesser(columns, column + longest_run * bundle) - bundle;
-      for (; column <= last; column += bundle) {
-        rows.template look_ahead<packs>(column);
-        unrolled<packs>(
-            [&](int i) { run[i].add(value(rows, WholePack{column, i * lanes}), column + i * lanes); });
-      }
+      for (; column <= last; column += bundle) add_bundle(run, rows, column, column, lanes);
       unrolled<packs / 2>([&](int i) { run[i].merge(run[i + packs / 2]); });
       unrolled<packs / 2>([&](int i) { total.merge(run[i]); });
     }
@@ -220,10 +225,7 @@ class ReduceKernel {
     std::int64_t column = 0;
     for (; column + bundle <= tile.columns; column += bundle) {
       Lanes totals[packs];
-      down_the_rows([&](Rows& rows, std::int64_t row) {
-        rows.template look_ahead<packs>(column);
-        unrolled<packs>([&](int i) { totals[i].add(value(rows, WholePack{column, i * lanes}), row); });
-      });
+      down_the_rows([&](Rows& rows, std::int64_t row) { add_bundle(totals, rows, column, row, 0); });
       unrolled<packs>([&](int i) { totals[i].store_each(states + column + i * lanes, tile.position); });
     }
     for (; column < tile.columns; column += lanes) {

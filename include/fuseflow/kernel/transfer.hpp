@@ -78,6 +78,14 @@ FUSEFLOW_INLINE void store_first(Pack<T, N> pack, void* to, int count) {
 #endif
 }
 
+/// Keeps g++ from loading a vector again for each use, which makes cheap kernels wait on loads.
+template <class Vector>
+FUSEFLOW_INLINE void hold_in_register([[maybe_unused]] Vector& vector) {
+#if FUSEFLOW_X86 && !defined(__clang__)
+  if constexpr (sizeof vector >= 16) asm("" : "+v"(vector));
+#endif
+}
+
 /// Stores a vector at a multiple of its size, without first reading that memory into the cache.
 template <class Vector>
 FUSEFLOW_INLINE void stream(Vector vector, void* to) {
