@@ -133,7 +133,9 @@ class GridCopier {
   }
 
   /// Each row of `from` is dense, or one element.
-  static void copy_rows(const Grid& from, const Grid& to, std::int64_t rows, std::int64_t columns) {
+  static void copy_rows(const Grid& from_grid, const Grid& to_grid, std::int64_t rows, std::int64_t columns) {
+    const Grid from{from_grid.data, from_grid.row_bytes, from_grid.column_bytes};
+    const Grid to{to_grid.data, to_grid.row_bytes, size};
     const std::int64_t whole = columns / lanes * lanes;
     const auto rest = static_cast<int>(columns - whole);
     for (std::int64_t row = 0; row < rows; ++row) {

@@ -116,6 +116,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
         } else {
           column = map_bundles<bundle_packs<P>, false>(column, columns);
         }
+        if constexpr (P::cost <= 8) column = map_packs(column, columns);
         if (column == columns) return;
         head = static_cast<int>(lesser<std::int64_t>(columns - column, lanes));
       }
@@ -138,6 +139,16 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     for_results([&]<int Position>(int result) {
       place.store(at<Position>(values), address<Position>(result, place.column));
     });
+  }
+
+  /// Maps the whole Packs that are left. Only in a cheap program does masking them cost enough to matter.
+  FUSEFLOW_INLINE std::int64_t map_packs(std::int64_t column, std::int64_t columns) {
+#pragma GCC unroll 1
+    for (; column + lanes <= columns; column += lanes) {
+      evaluator_.template look_ahead<1>(column);
+      map_one(FixedPart<lanes>{column});
+    }
+    return column;
   }
 
   /// Computes one bundle of every result. Eigen stores the first, and this stores the others.

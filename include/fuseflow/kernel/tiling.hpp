@@ -406,23 +406,48 @@ class NestBuilder {
                : Access{};
   }
 
-  /// Gives each large array to one kernel of each pass that needs it, the longest running first.
+  /// The longest-running kernel of these passes that has nothing to prefetch yet, and how many such there are.
+  std::pair<Action*, int> free_kernels(unsigned passes) {
+    Action* dearest = nullptr;
+    int count = 0;
+    for (Action& action : Span(actions_, action_count_)) {
+      if (action.kernel == nullptr || action.ahead >= 0 || action.memo >= 0 ||
+          action.columns.loop != column_loop || (action.passes & passes) == 0)
+        continue;
+      if (count++ == 0 || action.kernel->cost > dearest->kernel->cost) dearest = &action;
+    }
+    return {dearest, count};
+  }
+
+  /// Has a kernel prefetch one of `parts` equal shares of a tile.
+  void prefetch_share(Action& action, Access tile, int part, int parts) {
+    const std::int64_t row = loop(column_loop).block * tile.column_bytes;
+    const bool is_one_block = tile.row_bytes == row;
+    tile.offset += (is_one_block ? loop(row_loop).block : 1) * row * part / parts;
+    tile.row_bytes = tile.row_bytes * action.period / (is_one_block ? parts : 1);
+    tile.column_bytes /= parts;
+    accesses_[action.ahead = access_count_++] = tile;
+  }
+
+  /// Gives each large array to the kernels of each pass that needs it. A cheap kernel would only wait for
+  /// memory, so several of those share an array.
   void plan_prefetches(int fastest) {
+    constexpr int cheap = 4;
+    int arrays = 0;
+    for (int local = 0; local < locals_.size(); ++local) arrays += is_far(local) ? 1 : 0;
     for (int local = 0; local < locals_.size(); ++local) {
       if (!is_far(local)) continue;
-      const Access ahead = next_tile(local, fastest);
-      for (unsigned passes = ahead.base != nullptr ? holdings_[local].passes : 0; passes != 0;) {
-        Action* chosen = nullptr;
-        for (Action& action : Span(actions_, action_count_)) {
-          const bool is_free = action.kernel != nullptr && action.ahead < 0 && action.memo < 0 &&
-                               action.columns.loop == column_loop && (action.passes & passes) != 0;
-          if (is_free && (chosen == nullptr || action.kernel->cost > chosen->kernel->cost)) chosen = &action;
-        }
-        if (chosen == nullptr) break;
-        accesses_[chosen->ahead = access_count_++] = ahead;
-        accesses_[chosen->ahead].row_bytes *= chosen->period;
-        passes &= ~chosen->passes;
+      const Access tile = next_tile(local, fastest);
+      for (unsigned passes = tile.base != nullptr ? holdings_[local].passes : 0; passes != 0;) {
+        const auto [first, count] = free_kernels(passes);
+        if (count == 0) break;
+        const unsigned pass = passes & first->passes;
+        const int share = first->kernel->cost > cheap ? 1 : free_kernels(pass).second / arrays;
+        const int parts = lesser(share >= 4 ? 4 : share >= 2 ? 2 : 1, footprint(local).size);
+        for (int part = 0; part < parts; ++part) prefetch_share(*free_kernels(pass).first, tile, part, parts);
+        passes &= ~pass;
       }
+      --arrays;
     }
   }
 
