@@ -144,3 +144,20 @@ TEST_CASE_FIXTURE(NewGraph, "random webs of kernels and writes give the same bit
       CHECK(together.run(fetches, {{x, input}}) == alone.run(fetches, {{x, input}}));
   }
 }
+
+TEST_CASE_FIXTURE(NewGraph, "a dear op on a reduction's result does not split its nest") {
+  const Matrix x = ff::placeholder<float, ff::Shape<dyn, dyn>>();
+  const auto standardised = [&](auto axes) -> Matrix {
+    const Matrix centred = x - reduce_mean(x, axes, ff::keepdims);
+    return centred * rsqrt(reduce_mean(square(centred), axes, ff::keepdims) + 1e-5);
+  };
+  std::mt19937 random(5);
+  const auto input = random_matrix({300, 200}, random);
+  ff::Session session;
+  for (const Matrix& y : {standardised(ff::axes<0>), standardised(ff::axes<1>)}) {
+    const auto call = session.make_callable(y, std::tuple{x});
+    call(input);
+    CHECK(call.kernel_count() == 1);
+    support::check_mentions(call.explain(), {"temporaries: 0"});
+  }
+}

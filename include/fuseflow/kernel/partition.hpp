@@ -61,7 +61,7 @@ class Partitioner {
         groups_(arena.make<Group*>(job.pieces.size())) {}
 
   Span<const Cluster> run() {
-    trace_products();
+    trace_origins();
     for (int piece = static_cast<int>(job_.pieces.size()) - 1; piece >= 0; --piece) place(piece);
 
     const Span<Cluster> clusters = arena_.make<Cluster>(count_);
@@ -95,6 +95,7 @@ class Partitioner {
     unsigned frames = 0;  ///< In which that cluster reads it.
     bool stored = false;  ///< Whether it is needed anywhere else.
     int product = 0;      ///< One more than the contraction's value that it comes from elementwise, if any.
+    bool reduced = false;  ///< Whether it comes elementwise from a reduction.
   };
 
   struct Seat {
@@ -117,21 +118,24 @@ class Partitioner {
     Dims domain = {};
     AxisSet reduced = 0;
     int product = 0;
+    bool follows_reduction = false;
   };
 
   static int weight_of(const Piece& piece) {
     return static_cast<int>(1 + piece.inputs.size() + piece.outputs.size());
   }
 
-  void trace_products() {
+  void trace_origins() {
     for (const Piece& piece : job_.pieces) {
       int product = piece.kind == OpKind::Call && piece.kernel->depth != nullptr ? piece.outputs[0] + 1 : 0;
+      bool reduced = piece.kind == OpKind::Reduce;
       for (const int input : piece.inputs) {
-        if (piece.kind == OpKind::Map && input != Piece::unused)
-          product = greater_of(product, demands_[input].product);
+        if (piece.kind != OpKind::Map || input == Piece::unused) continue;
+        product = greater_of(product, demands_[input].product);
+        reduced |= demands_[input].reduced;
       }
       for (const int output : piece.outputs) {
-        if (output != Piece::unused) demands_[output].product = product;
+        if (output != Piece::unused) demands_[output] = {.product = product, .reduced = reduced};
       }
     }
   }
@@ -142,6 +146,7 @@ class Partitioner {
     for (const int output : piece.outputs) {
       if (output == Piece::unused) continue;
       candidate.product = demands_[output].product;
+      candidate.follows_reduction = demands_[output].reduced;
       candidate.shape = &job_.values[output].shape;
       candidate.demand.add(demands_[output].cluster, demands_[output].frames);
       candidate.demand.stored |= demands_[output].stored || job_.values[output].role == Role::Output;
@@ -205,12 +210,13 @@ class Partitioner {
     return spread == kept;
   }
 
-  /// Whether a broadcast value would be so dear to compute in each tile that it should be stored.
+  /// Whether a broadcast value would be so dear to compute in each tile that it should be stored. Not after a
+  /// reduction, which would then leave the cluster too, and with it the large values that both read.
   bool repays_storing(const Cluster& cluster, const Candidate& candidate) const {
     constexpr int costly = 12;
     constexpr std::int64_t many_repeats = 16;
     const std::int64_t count = candidate.shape->num_elements();
-    return !job_.frugal && candidate.piece.kernel->cost >= costly && count > 1 &&
+    return !job_.frugal && !candidate.follows_reduction && candidate.piece.kernel->cost >= costly && count > 1 &&
            count <= cluster.domain.num_elements() / many_repeats;
   }
 
