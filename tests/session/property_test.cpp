@@ -269,7 +269,8 @@ class RandomGraph : support::NewGraph {
     shape[axis] = step > 0 ? (high - low) / step + 1 : high - low;
     // xtensor offsets a null pointer when it slices an empty array.
     add(last ? Tensor(a.tensor(ff::ellipsis, slice)) : Tensor(a.tensor(slice)),
-        a.expected.size() == 0 ? Reference(shape, 0.0) : Reference(xt::strided_view(a.expected, slices)), a.error);
+        a.expected.size() == 0 ? Reference(shape, 0.0) : Reference(xt::strided_view(a.expected, slices)),
+        a.error);
   }
 
   /// Merges two neighbouring axes, or splits one.

@@ -16,7 +16,8 @@ inline namespace FUSEFLOW_ENGINE {
 
 /// Copies a rectangle of elements that are `size` bytes each. The two do not overlap.
 /// Grids passed by value would be read back in wider words than they were just written in, which stalls.
-FUSEFLOW_API void copy_grid(int size, const Grid& from, const Grid& to, std::int64_t rows, std::int64_t columns);
+FUSEFLOW_API void copy_grid(int size, const Grid& from, const Grid& to, std::int64_t rows,
+                            std::int64_t columns);
 
 /// Copies between views of one dtype and shape that do not overlap.
 FUSEFLOW_API void copy_elements(const RawView& from, const RawView& to);
@@ -31,7 +32,8 @@ class GridCopier {
 
  public:
   static void copy(const Grid& source, const Grid& target, std::int64_t rows, std::int64_t columns) {
-    if (target.column_bytes == size && (source.column_bytes == size || (source.column_bytes == 0 && columns > 4)))
+    if (target.column_bytes == size &&
+        (source.column_bytes == size || (source.column_bytes == 0 && columns > 4)))
       return copy_rows(source, target, rows, columns);
     Grid from = source;
     Grid to = target;
@@ -199,7 +201,8 @@ class GridCopier {
   }
 };
 
-FUSEFLOW_API void copy_grid(int size, const Grid& from, const Grid& to, std::int64_t rows, std::int64_t columns) {
+FUSEFLOW_API void copy_grid(int size, const Grid& from, const Grid& to, std::int64_t rows,
+                            std::int64_t columns) {
   if (size == 4) return GridCopier<std::int32_t>::copy(from, to, rows, columns);
   if (size == 8) return GridCopier<std::int64_t>::copy(from, to, rows, columns);
   GridCopier<std::uint8_t>::copy(from, to, rows, columns);

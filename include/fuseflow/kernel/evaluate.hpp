@@ -134,7 +134,8 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   template <int Packs>
   FUSEFLOW_INLINE void look_ahead(std::int64_t column) const {
     constexpr int line_bytes = 64;
-    if (ahead_.column_bytes == 0) [[likely]] return;
+    if (ahead_.column_bytes == 0) [[likely]]
+      return;
     const std::byte* first = ahead_.data + column * ahead_.column_bytes;
     for (int at = 0; at < Packs * register_bytes; at += line_bytes) __builtin_prefetch(first + at, 0, 2);
   }

@@ -109,6 +109,10 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     constexpr int long_row = 16 * lanes;
     std::int64_t column = 0;
     int head = columns >= long_row ? misalignment<First>(0, 0) : 0;
+    // A partial Pack is stored in the ordinary way, and would hold up the streamed stores behind it.
+    if (may_stream && streams)
+      for_results(
+          [&]<int Position>(int result) { __builtin_prefetch(address<Position>(result, columns - 1), 1); });
     while (true) {
       if (head == 0) {
         if (may_stream && streams && can_stream(column)) {

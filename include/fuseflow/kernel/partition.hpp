@@ -91,10 +91,10 @@ class Partitioner {
       cluster = greater_of(cluster, consumer);
     }
 
-    int cluster = -1;     ///< The earliest to run.
-    unsigned frames = 0;  ///< In which that cluster reads it.
-    bool stored = false;  ///< Whether it is needed anywhere else.
-    int product = 0;      ///< One more than the contraction's value that it comes from elementwise, if any.
+    int cluster = -1;      ///< The earliest to run.
+    unsigned frames = 0;   ///< In which that cluster reads it.
+    bool stored = false;   ///< Whether it is needed anywhere else.
+    int product = 0;       ///< One more than the contraction's value that it comes from elementwise, if any.
     bool reduced = false;  ///< Whether it comes elementwise from a reduction.
   };
 
@@ -216,8 +216,8 @@ class Partitioner {
     constexpr int costly = 12;
     constexpr std::int64_t many_repeats = 16;
     const std::int64_t count = candidate.shape->num_elements();
-    return !job_.frugal && !candidate.follows_reduction && candidate.piece.kernel->cost >= costly && count > 1 &&
-           count <= cluster.domain.num_elements() / many_repeats;
+    return !job_.frugal && !candidate.follows_reduction && candidate.piece.kernel->cost >= costly &&
+           count > 1 && count <= cluster.domain.num_elements() / many_repeats;
   }
 
   bool join_map(int number, const Candidate& candidate) {

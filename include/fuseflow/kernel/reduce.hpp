@@ -175,8 +175,8 @@ class ReduceKernel {
   }
 
   /// Adds Pack `i` of the bundle at `column` to `totals[i]`, as lying at `position + i * step`.
-  FUSEFLOW_INLINE static void add_bundle(Lanes* totals, Rows& rows, std::int64_t column, std::int64_t position,
-                                         int step) {
+  FUSEFLOW_INLINE static void add_bundle(Lanes* totals, Rows& rows, std::int64_t column,
+                                         std::int64_t position, int step) {
     typename Rows::Values values[packs];
     rows.template look_ahead<packs>(column);
     rows.evaluate_bundle(values, column, std::make_integer_sequence<int, packs>{});

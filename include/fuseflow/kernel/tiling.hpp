@@ -84,6 +84,7 @@ class NestBuilder {
         holding.memory = {place.base, strides, place.offset, strides[row_loop], strides[column_loop]};
       if (value.written) written_bytes_ += bytes_of(local);
       reads_far_ |= is_far(local);
+      skips_ |= is_far(local) && strides[row_loop] > strides[column_loop] * geometry_.extent(column_loop);
       gathers_ |= value.in_memory && strides[column_loop] != 0 && strides[column_loop] != value.size;
     }
   }
@@ -406,7 +407,8 @@ class NestBuilder {
                : Access{};
   }
 
-  /// The longest-running kernel of these passes that has nothing to prefetch yet, and how many such there are.
+  /// The longest-running kernel of these passes that has nothing to prefetch yet, and how many such there
+  /// are.
   std::pair<Action*, int> free_kernels(unsigned passes) {
     Action* dearest = nullptr;
     int count = 0;
@@ -470,7 +472,7 @@ class NestBuilder {
       }
       if (!reduced) nest_.kept_loops = count;
     }
-    if (count > 0 && (members() > 1 || geometry_.transposes))
+    if (count > 0 && (members() > 1 || geometry_.transposes || skips_))
       plan_prefetches(order[nest_.blocks > 1 ? nest_.kept_loops : 0]);
     nest_.loops = kept(geometry_.loops, geometry_.count);
     nest_.order = kept(order, count);
@@ -497,6 +499,7 @@ class NestBuilder {
   AxisSet moving_ = 0;   ///< The loops that have more than one block.
   std::int64_t written_bytes_ = 0;
   bool reads_far_ = false;
+  bool skips_ = false;    ///< Whether a far value has gaps between its rows, which throw off prefetchers.
   bool gathers_ = false;  ///< Whether the rows of some value in memory are not dense.
 
   Nest nest_;
