@@ -46,6 +46,13 @@ test('compile_fail', python,
   args: [files('compile_fail.py'), meson.project_build_root(), meson.current_source_dir() / 'compile_fail'],
   timeout: 900, priority: 1)
 
+# Only g++ flattens a kernel all the way down; clang keeps the last word on Eigen's own functions.
+if cpp.get_id() == 'gcc'
+  long_formulas = static_library('long_formulas', 'kernel/long_formulas.cpp',
+    dependencies: fuseflow_dep, override_options: strict + ['optimization=2'])
+  test('inlining', python, args: [files('inlining.py'), long_formulas])
+endif
+
 test('tools', python, args: [files('tools_test.py'), meson.project_build_root()], timeout: 120)
 
 subdir('embedding')
