@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "fuseflow/kernel/locals.hpp"
+#include "fuseflow/kernel/prefetch.hpp"
 
 namespace fuseflow::detail {
 
@@ -47,6 +48,7 @@ class NestBuilder {
     Access memory;
     AxisSet depends;  ///< The loops along which it varies.
     unsigned passes;  ///< Those in which it is read or stored.
+    bool is_far;      ///< Whether it is a FarInput.
     Access current;
     int slot;
     int adapter;  ///< The action that copied it for a kernel, or -1.
@@ -64,9 +66,6 @@ class NestBuilder {
     return job_.values[locals_[local].value].shape.num_elements() * footprint(local).size;
   }
 
-  /// Whether a local is an input too large to be found in the core's own caches.
-  bool is_far(int local) const { return locals_[local].maker < 0 && bytes_of(local) >= 1 << 20; }
-
   void locate() {
     for (int local = 0; local < locals_.size(); ++local) {
       const Footprint& value = footprint(local);
@@ -83,8 +82,8 @@ class NestBuilder {
       if (value.in_memory)
         holding.memory = {place.base, strides, place.offset, strides[row_loop], strides[column_loop]};
       if (value.written) written_bytes_ += bytes_of(local);
-      reads_far_ |= is_far(local);
-      skips_ |= is_far(local) && strides[row_loop] > strides[column_loop] * geometry_.extent(column_loop);
+      holding.is_far = locals_[local].maker < 0 && bytes_of(local) >= 1 << 20;
+      reads_far_ |= holding.is_far;
       gathers_ |= value.in_memory && strides[column_loop] != 0 && strides[column_loop] != value.size;
     }
   }
@@ -392,65 +391,17 @@ class NestBuilder {
     return cycles;
   }
 
-  /// A local's next tile along `fastest`, as rows for a kernel to prefetch. No `base` if it has none.
-  Access next_tile(int local, int fastest) const {
-    const int size = footprint(local).size;
-    Access access = holdings_[local].memory;
-    const std::int64_t step = access.strides[fastest] * loop(fastest).block;
-    access.offset += step;
-    if (access.row_bytes == size && access.column_bytes == size * loop(row_loop).block) {
-      access.row_bytes = size * loop(column_loop).block;
-      access.column_bytes = size;
-    }
-    return step != 0 && access.column_bytes == size && (access.row_bytes != 0 || loop(row_loop).block == 1)
-               ? access
-               : Access{};
-  }
-
-  /// The longest-running kernel of these passes that has nothing to prefetch yet, and how many such there
-  /// are.
-  std::pair<Action*, int> free_kernels(unsigned passes) {
-    Action* dearest = nullptr;
-    int count = 0;
-    for (Action& action : Span(actions_, action_count_)) {
-      if (action.kernel == nullptr || action.ahead >= 0 || action.memo >= 0 ||
-          action.columns.loop != column_loop || (action.passes & passes) == 0)
-        continue;
-      if (count++ == 0 || action.kernel->cost > dearest->kernel->cost) dearest = &action;
-    }
-    return {dearest, count};
-  }
-
-  /// Has a kernel prefetch one of `parts` equal shares of a tile.
-  void prefetch_share(Action& action, Access tile, int part, int parts) {
-    const std::int64_t row = loop(column_loop).block * tile.column_bytes;
-    const bool is_one_block = tile.row_bytes == row;
-    tile.offset += (is_one_block ? loop(row_loop).block : 1) * row * part / parts;
-    tile.row_bytes = tile.row_bytes * action.period / (is_one_block ? parts : 1);
-    tile.column_bytes /= parts;
-    accesses_[action.ahead = access_count_++] = tile;
-  }
-
-  /// Gives each large array to the kernels of each pass that needs it. A cheap kernel would only wait for
-  /// memory, so several of those share an array.
+  /// A lone kernel that reads straight through memory needs no help.
   void plan_prefetches(int fastest) {
-    constexpr int cheap = 4;
-    int arrays = 0;
-    for (int local = 0; local < locals_.size(); ++local) arrays += is_far(local) ? 1 : 0;
+    FarInput inputs[max_cluster_weight];
+    std::size_t count = 0;
     for (int local = 0; local < locals_.size(); ++local) {
-      if (!is_far(local)) continue;
-      const Access tile = next_tile(local, fastest);
-      for (unsigned passes = tile.base != nullptr ? holdings_[local].passes : 0; passes != 0;) {
-        const auto [first, count] = free_kernels(passes);
-        if (count == 0) break;
-        const unsigned pass = passes & first->passes;
-        const int share = first->kernel->cost > cheap ? 1 : free_kernels(pass).second / arrays;
-        const int parts = lesser(share >= 4 ? 4 : share >= 2 ? 2 : 1, footprint(local).size);
-        for (int part = 0; part < parts; ++part) prefetch_share(*free_kernels(pass).first, tile, part, parts);
-        passes &= ~pass;
-      }
-      --arrays;
+      const Holding& holding = holdings_[local];
+      if (holding.is_far) inputs[count++] = {holding.memory, footprint(local).size, holding.passes};
     }
+    PrefetchPlanner planner(geometry_, {inputs, count}, Span(actions_, action_count_), accesses_,
+                            access_count_);
+    if (members() > 1 || planner.reads_skip()) planner.plan(fastest);
   }
 
   template <class T>
@@ -472,8 +423,7 @@ class NestBuilder {
       }
       if (!reduced) nest_.kept_loops = count;
     }
-    if (count > 0 && (members() > 1 || geometry_.transposes || skips_))
-      plan_prefetches(order[nest_.blocks > 1 ? nest_.kept_loops : 0]);
+    if (count > 0 && reads_far_) plan_prefetches(order[nest_.blocks > 1 ? nest_.kept_loops : 0]);
     nest_.loops = kept(geometry_.loops, geometry_.count);
     nest_.order = kept(order, count);
     nest_.actions = kept(actions_, action_count_);
@@ -499,7 +449,6 @@ class NestBuilder {
   AxisSet moving_ = 0;   ///< The loops that have more than one block.
   std::int64_t written_bytes_ = 0;
   bool reads_far_ = false;
-  bool skips_ = false;    ///< Whether a far value has gaps between its rows, which throw off prefetchers.
   bool gathers_ = false;  ///< Whether the rows of some value in memory are not dense.
 
   Nest nest_;
