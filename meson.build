@@ -26,6 +26,9 @@ fuseflow_dep = declare_dependency(
 )
 meson.override_dependency('fuseflow', fuseflow_dep)
 
+# What runs users' models is optimised even in a build that is made for quick compiles.
+fast = get_option('optimization') == '1' ? ['optimization=2'] : []
+
 # The planner and the common kernels, compiled once. Its users must target the same instruction set.
 separate_compilation = '-DFUSEFLOW_SEPARATE_COMPILATION'
 fuseflow_library = static_library(
@@ -33,7 +36,7 @@ fuseflow_library = static_library(
   'src/fuseflow.cpp',
   cpp_args: separate_compilation,
   dependencies: fuseflow_dep,
-  override_options: strict,
+  override_options: strict + fast,
   build_by_default: false,
 )
 fuseflow_prebuilt_dep = declare_dependency(
@@ -43,7 +46,18 @@ fuseflow_prebuilt_dep = declare_dependency(
 )
 meson.override_dependency('fuseflow-prebuilt', fuseflow_prebuilt_dep)
 
-if meson.is_subproject() or not (get_option('tests') or get_option('demo') or get_option('benchmarks'))
+if meson.is_subproject()
+  subdir_done()
+endif
+
+has_protozero = cpp.has_header('protozero/pbf_reader.hpp', required: get_option('tests') or get_option('benchmarks'))
+if has_protozero
+  subdir('tools/run')
+  # Here, so that `ninja fuseflow-run` builds it.
+  fuseflow_run = executable('fuseflow-run', run_sources, dependencies: all_ops_dep, override_options: strict)
+endif
+
+if not (get_option('tests') or get_option('demo') or get_option('benchmarks'))
   subdir_done()
 endif
 

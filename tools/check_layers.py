@@ -11,15 +11,15 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = "core kernel ops fuse graph plan session io train summary interop cuda dist".split()  # noqa: SIM905
+LAYERS = "core kernel ops fuse graph plan session flow catalog io train summary interop cuda dist".split()  # noqa: SIM905
 EIGEN_USERS = ("kernel", "interop")
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])(.+?)[>"]', re.MULTILINE)
 
 
 def layer_of(header: str) -> int:
-    """Headers outside any folder gather the others, so they come last."""
+    """ops/all.hpp and the headers outside any folder gather the others, so they come last."""
     folder = header.split("/")[0]
-    return LAYERS.index(folder) if folder in LAYERS else len(LAYERS)
+    return LAYERS.index(folder) if folder in LAYERS and header != "ops/all.hpp" else len(LAYERS)
 
 
 def faults_of(header: str, text: str) -> Iterator[str]:

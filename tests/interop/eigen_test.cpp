@@ -30,7 +30,7 @@ static_assert(views_as<Fixed, int, Shape<2, 3>>);
 static_assert(views_as<Eigen::TensorMap<const Fixed>, const int, Shape<2, 3>>);
 static_assert(views_as<Eigen::TensorMap<Eigen::Tensor<const float, 1>>, const float, Shape<dyn>>);
 static_assert(!ff::Viewable<decltype(Eigen::MatrixXf() * 2)>);
-static_assert(!ff::Viewable<Eigen::MatrixXcf>);
+static_assert(ff::Viewable<Eigen::MatrixXcf> && !ff::Viewable<Eigen::MatrixX<long double>>);
 static_assert(ff::ViewAdapter<Eigen::MatrixXf>::owns && ff::ViewAdapter<Fixed>::owns);
 static_assert(ff::ViewAdapter<Eigen::Ref<const Eigen::VectorXf>>::owns);
 static_assert(!ff::ViewAdapter<Eigen::Ref<Eigen::VectorXf>>::owns);

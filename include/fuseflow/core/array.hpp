@@ -54,7 +54,8 @@ struct Uninitialized {};
 
 class AnyArray;
 
-/// A value: copying an Array copies its elements, which are aligned to 64 bytes.
+/// A value: copying an Array copies its elements, which are aligned to 64 bytes. An Array of strings owns the
+/// text that it was made from, but only points to what is assigned to its elements later.
 template <Element T, ShapeType S = AnyShape>
 class Array {
   using Item = typename detail::NestedListOf<T, detail::greater_of(S::rank - 1, 0)>::type;
@@ -76,6 +77,7 @@ class Array {
   Array(std::initializer_list<Item> values) : Array(detail::Uninitialized{}, shape_of(values)) {
     T* next = data();
     detail::flatten_list(values, next);
+    own_text();
   }
 
   /// Copies the elements of a view or container.
@@ -90,6 +92,7 @@ class Array {
       detail::for_each_offset(shape(), source.strides(),
                               [&](std::int64_t at) { *next++ = source.data()[at]; });
     }
+    own_text();
   }
 
   /// Forgets some of the shape.
@@ -108,7 +111,11 @@ class Array {
   static constexpr DType dtype() noexcept { return dtype_of<T>; }
   int rank() const noexcept { return extents_.rank(); }
   Dims shape() const noexcept { return Dims(extents_); }
-  std::int64_t size() const noexcept { return static_cast<std::int64_t>(buffer_.size() / sizeof(T)); }
+
+  std::int64_t size() const noexcept {
+    if (detail::Text<T> && data() != nullptr) return shape().num_elements();
+    return static_cast<std::int64_t>(buffer_.size() / sizeof(T));
+  }
 
   T* data() noexcept { return reinterpret_cast<T*>(buffer_.data()); }
   const T* data() const noexcept { return reinterpret_cast<const T*>(buffer_.data()); }
@@ -157,6 +164,10 @@ class Array {
   Array(const Dims& shape, detail::Buffer buffer)
       : extents_(detail::checked_shape<S>(shape)), buffer_(std::move(buffer)) {}
 
+  void own_text() {
+    if constexpr (detail::Text<T>) buffer_ = detail::with_own_text(data(), size());
+  }
+
   detail::Buffer release() noexcept { return std::move(buffer_); }
 
   static Dims without_dyn(Dims shape) {
@@ -204,6 +215,7 @@ class AnyArray {
     if (!other.has_value()) return;
     buffer_ = detail::Buffer(other.buffer_.size());
     std::memcpy(buffer_.data(), other.buffer_.data(), buffer_.size());
+    own_text();
   }
 
   AnyArray(AnyArray&& other) noexcept = default;
@@ -217,6 +229,11 @@ class AnyArray {
   std::int64_t size() const noexcept { return has_value() ? shape_.num_elements() : 0; }
   void* data() noexcept { return buffer_.data(); }
   const void* data() const noexcept { return buffer_.data(); }
+
+  /// If the elements are strings, copies their text into the array.
+  void own_text() {
+    if (dtype_ == DType::String) buffer_ = detail::with_own_text(data(), size());
+  }
 
   /// A view of the elements, or an Array if this is a temporary. Throws unless they are T's that fit S.
   template <Element T, ShapeType S = AnyShape>

@@ -135,7 +135,11 @@ constexpr decltype(auto) adopted(const X& operand) {
     return (operand);
   } else {
     if (!fits<T>(operand)) fail(Code::InvalidArgument, "a literal is out of the range of ", dtype_of<T>);
-    return static_cast<T>(operand);
+    if constexpr (Complex<T> && Scalar<X>) {
+      return T(static_cast<typename T::value_type>(operand));
+    } else {
+      return static_cast<T>(operand);
+    }
   }
 }
 
@@ -145,7 +149,7 @@ constexpr bool check_dtypes() {
   using T = dtype_t<FirstSymbolic<Xs...>>;
   constexpr bool same = ((Scalar<Xs> || std::is_same_v<OperandType<Xs>, T>) && ...);
   constexpr bool adoptable = ((Symbolic<Xs> || Adopts<Xs, T>) && ...);
-  constexpr bool accepted = Op::template accepts<T>;
+  constexpr bool accepted = Op::template accepts<Widened<T>>;
   static_assert(same, "fuseflow: the operands have different dtypes; convert one with cast<T>()");
   static_assert(!same || adoptable, "fuseflow: a literal of this kind cannot adopt the tensor's dtype");
   static_assert(!same || !adoptable || accepted, "fuseflow: this op is not defined for this dtype");

@@ -20,11 +20,33 @@ namespace fuseflow {
 enum class Code : std::uint8_t {
   Ok = 0,
   InvalidArgument = 3,
+  DeadlineExceeded = 4,
   NotFound = 5,
   ResourceExhausted = 8,
   FailedPrecondition = 9,
   Unimplemented = 12,
 };
+
+/// "InvalidArgument" and so on.
+constexpr std::string_view code_name(Code code) {
+  switch (code) {
+    case Code::Ok:
+      return "Ok";
+    case Code::InvalidArgument:
+      return "InvalidArgument";
+    case Code::DeadlineExceeded:
+      return "DeadlineExceeded";
+    case Code::NotFound:
+      return "NotFound";
+    case Code::ResourceExhausted:
+      return "ResourceExhausted";
+    case Code::FailedPrecondition:
+      return "FailedPrecondition";
+    case Code::Unimplemented:
+      return "Unimplemented";
+  }
+  return "Unknown";
+}
 
 class FUSEFLOW_SHARED Error : public std::runtime_error {
  public:

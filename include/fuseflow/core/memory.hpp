@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <new>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -62,6 +63,7 @@ class Buffer {
   static constexpr std::align_val_t alignment{buffer_alignment};
 
   static std::size_t checked_bytes(DType dtype, const Dims& shape) {
+    if (dtype_size(dtype) == 0) fail(Code::Unimplemented, "no array can hold ", dtype, " elements");
     const std::int64_t bytes = dense_bytes(dtype, shape);
     if (bytes < 0) fail(Code::ResourceExhausted, "a ", dtype, " array of shape ", shape, " is too large");
     return static_cast<std::size_t>(bytes);
@@ -70,6 +72,21 @@ class Buffer {
   std::byte* data_ = nullptr;
   std::size_t size_ = 0;
 };
+
+/// A copy of `count` strings, followed by the text that they then point to.
+FUSEFLOW_NOINLINE inline Buffer with_own_text(const void* strings, std::int64_t count) {
+  const Span originals(static_cast<const std::string_view*>(strings), static_cast<std::size_t>(count));
+  std::size_t bytes = originals.size() * sizeof(std::string_view);
+  for (const std::string_view original : originals) bytes += original.size();
+  Buffer buffer(bytes);
+  auto* copy = reinterpret_cast<std::string_view*>(buffer.data());
+  auto* letters = reinterpret_cast<char*>(copy + count);
+  for (const std::string_view original : originals) {
+    *copy++ = {letters, original.copy(letters, original.size())};
+    letters += original.size();
+  }
+  return buffer;
+}
 
 /// Hands out memory that is all freed together: first from a block that the caller lends, usually on
 /// the stack, and then from the heap.

@@ -1,6 +1,7 @@
 // What an op is. Each op is one struct, in the header of its family, with
 //
 //   type         TensorFlow's name for it
+//   signature    the dtypes of its node's inputs and outputs, as graph/signature.hpp spells them
 //   kind         which primitive runs it; a base struct such as MapOp supplies this and sane defaults
 //   parameters   its integer arguments, such as axes
 //   accepts<T>   the dtypes that it takes
@@ -17,6 +18,7 @@
 
 #include "fuseflow/core/dims.hpp"
 #include "fuseflow/core/dtype.hpp"
+#include "fuseflow/core/parameter.hpp"
 #include "fuseflow/core/span.hpp"
 
 namespace fuseflow::detail {
@@ -33,19 +35,9 @@ enum class OpKind : std::uint8_t {
   Variable,   ///< Yields the session's value for it.
   Assign,     ///< Writes input 1 to the variable of input 0, through the node's Map kernel if it has one.
   Control,    ///< Has only control inputs.
-};
-
-/// An integer argument of an op, and where TensorFlow's node keeps it. Its value is always a Dims: a
-/// scalar or a flag has one entry, and an unknown rank means that the value is not known yet.
-struct Parameter {
-  enum class Form : std::uint8_t { ListInput, ScalarInput, BoolAttr, IntAttr, ListAttr };
-  static constexpr int after_operands = -1;
-
-  constexpr bool is_input() const { return form == Form::ListInput || form == Form::ScalarInput; }
-
-  std::string_view name;
-  Form form;
-  int position = after_operands;  ///< Among the node's inputs.
+  Shape,      ///< Yields its input's shape, without its value.
+  Expanded,   ///< Stands for hidden nodes that it adds when it is made: see graph/expansion.hpp.
+  Flow,       ///< Runs between plans, not in one: see flow/.
 };
 
 /// As the only entry of a list of axes, stands for all of them.
@@ -80,9 +72,12 @@ using AxisSet = std::uint32_t;
 
 constexpr bool contains(AxisSet axes, int axis) { return ((axes >> axis) & 1U) != 0; }
 
+struct FlowOp;
+
 struct OpDef {
   std::string_view type;
   OpKind kind;
+  std::string_view signature = {};
   Span<const Parameter> parameters = {};
   Inferred (*shape)(const OpArguments&) = nullptr;
 
@@ -92,13 +87,26 @@ struct OpDef {
   /// For a Reduce: the axes that it folds.
   AxisSet (*axes)(const OpArguments&) = nullptr;
 
-  bool costly = false;    ///< Dearer to compute again than to store.
-  bool stateful = false;  ///< Never merged, repeated or folded.
+  bool costly = false;     ///< Dearer to compute again than to store.
+  bool stateful = false;   ///< Never merged, repeated or folded.
+  bool is_custom = false;  ///< For a Call: whether its kernel is a user's, which may read any attribute.
+  bool contracts = false;  ///< For a Call: whether its kernel applies an Epilogue.
+  bool dense = false;      ///< For a Call: whether its kernel needs dense, row-major inputs.
+
+  /// For a Forward of a variable: whether it sees every write that was made before it, as an update must.
+  bool reads_latest = false;
+
+  const FlowOp* flow = nullptr;
 };
 
 /// The defaults for every op.
 struct OpBase {
+  static constexpr std::string_view signature = "T* -> T";
   static constexpr std::array<Parameter, 0> parameters{};
+  static constexpr bool dense = false;
+  static constexpr bool is_custom = false;
+  static constexpr bool takes_narrow =
+      true;  ///< Whether op sets offer it for 16-bit reals where they do for float.
   static constexpr bool costly = false;
   static constexpr bool stateful = false;
 
@@ -119,13 +127,28 @@ constexpr Inferred broadcast_shape(const OpArguments& args) {
   return shape;
 }
 
+/// The shape rule of elementwise ops that do not broadcast.
+constexpr Inferred same_shape(const OpArguments& args) {
+  Dims shape = Dims::unknown();
+  for (const Dims& input : args.inputs) {
+    if (!shape.is_compatible_with(input)) return "the shapes must be equal";
+    shape = merged(shape, input);
+  }
+  return shape;
+}
+
 template <class Op>
 constexpr OpDef describe() {
-  OpDef def{.type = Op::type, .kind = Op::kind, .parameters = Op::parameters, .shape = &Op::shape};
+  OpDef def{Op::type, Op::kind, Op::signature, Op::parameters};
+  if constexpr (requires { &Op::shape; }) def.shape = &Op::shape;
+  if constexpr (Op::kind == OpKind::Flow) def.flow = &Op::flow;
   if constexpr (Op::kind == OpKind::View) def.restride = &Op::restride;
   if constexpr (Op::kind == OpKind::Reduce) def.axes = &Op::axes;
   def.costly = Op::costly;
   def.stateful = Op::stateful;
+  def.dense = Op::dense;
+  def.is_custom = Op::is_custom;
+  def.contracts = requires { &Op::depth; };
   return def;
 }
 
@@ -138,6 +161,9 @@ struct Signature {
   using op = Op;
   using result = Result;
   static constexpr int arity = sizeof...(Operands);
+
+  /// Whether all its dtypes fit in Packs, so that it can be fused.
+  static constexpr bool packs = Scalar<Result> && (Scalar<Operands> && ...);
 };
 
 /// A broken shape rule as part of a message: "the shapes do not broadcast: got (2,) and (3,)".
@@ -150,10 +176,15 @@ struct ShapeProblem {
       sink(inputs[i]);
     }
     for (std::size_t i = 0; i < self.def->parameters.size(); ++i) {
-      sink(", ");
-      sink(self.def->parameters[i].name);
-      sink(" = [");
+      const Parameter& declared = self.def->parameters[i];
       const Dims& values = self.arguments.parameters[i];
+      if (declared.form == Parameter::Form::RealAttr) continue;
+      sink({", ", declared.name, " = "});
+      if (declared.form == Parameter::Form::ChoiceAttr) {
+        sink(declared.choice(values[0]));
+        continue;
+      }
+      sink("[");
       for (int entry = 0; entry < values.rank(); ++entry) {
         if (entry > 0) sink(", ");
         sink(values[entry]);
@@ -168,3 +199,11 @@ struct ShapeProblem {
 };
 
 }  // namespace fuseflow::detail
+
+namespace fuseflow {
+
+/// Ops, and other lists of them, for `op_set`.
+template <class... Ops>
+struct OpList {};
+
+}  // namespace fuseflow

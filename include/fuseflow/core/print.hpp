@@ -58,6 +58,13 @@ std::string scalar_text(T value) {
     return value ? "True" : "False";
   } else if constexpr (Integer<T>) {
     return text(value);
+  } else if constexpr (Text<T>) {
+    return text("'", value, "'");
+  } else if constexpr (Narrow<T>) {
+    return scalar_text<float>(value);
+  } else if constexpr (Complex<T>) {
+    const std::string imaginary = scalar_text(value.imag());
+    return text(scalar_text(value.real()), imaginary[0] == '-' ? "" : "+", imaginary, "j");
   } else {
     if (!non_finite_text(value).empty()) return std::string(non_finite_text(value));
     const double size = value < 0 ? -value : value;

@@ -233,6 +233,28 @@ struct RawView {
   Dims strides;
 };
 
+/// An element of any integer dtype. A uint64 past 2^63 comes out negative.
+inline std::int64_t integer_at(const RawView& view, std::int64_t offset) {
+  if (view.dtype == DType::Int32) return view.as<std::int32_t>()[offset];
+  if (view.dtype == DType::Int64 || view.dtype == DType::UInt64) return view.as<std::int64_t>()[offset];
+  if (view.dtype == DType::UInt32) return view.as<std::uint32_t>()[offset];
+  if (view.dtype == DType::Int16) return view.as<std::int16_t>()[offset];
+  if (view.dtype == DType::UInt16) return view.as<std::uint16_t>()[offset];
+  return view.dtype == DType::Int8 ? view.as<std::int8_t>()[offset] : view.as<std::uint8_t>()[offset];
+}
+
+/// Writes int32 or int64 elements. False if one does not fit.
+inline bool write_integers(const Dims& values, DType dtype, void* to) {
+  for (int i = 0; i < values.rank(); ++i) {
+    if (dtype == DType::Int64) {
+      static_cast<std::int64_t*>(to)[i] = values[i];
+    } else if ((static_cast<std::int32_t*>(to)[i] = static_cast<std::int32_t>(values[i])) != values[i]) {
+      return false;
+    }
+  }
+  return true;
+}
+
 /// Calls `visit(offset)` with the offset of each element, in row-major order.
 template <class Visit>
 void for_each_offset(const Dims& shape, const Dims& strides, Visit&& visit) {

@@ -216,6 +216,7 @@ struct TapeBuilder {
   static constexpr Traced<typename Sig::result, S> record(Tape* tape, Span<const int> inputs,
                                                           Span<const Dims> parameters, int output = 0) {
     using Op = typename Sig::op;
+    static_assert(Sig::packs, "fuseflow: only graphs take 16-bit reals, complex numbers and strings");
     const TapeStep step{
         Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, &S::dims, &op_def<Op>, is_fallible<Sig>,
         output};

@@ -15,13 +15,12 @@
 
 namespace fuseflow::detail {
 
-inline constexpr OpDef const_def{.type = "Const", .kind = OpKind::Constant};
+inline constexpr OpDef const_def{.type = "Const", .kind = OpKind::Constant, .signature = "-> dtype"};
 
 /// An op with its dtypes chosen, as data.
 struct TypedOp {
   Implementation implementation;
   DType result;
-  TypeAttrs type_attrs;
 };
 
 /// An operand: a tensor, or else a literal that becomes a Const named after the op.
@@ -43,6 +42,9 @@ struct OpRequest {
   const Dims& static_shape = AnyShape::dims;  ///< What the result's type promises.
   int output_count = 1;
   const AttrMap* attrs = nullptr;  ///< Besides the parameters.
+
+  /// Empty, or for each parameter null or the tensor that computes it.
+  Span<const Handle* const> computed = {};
 };
 
 /// Adds an op and the Consts of its literals and parameters to the graph of its operands, or to the default
@@ -58,8 +60,9 @@ FUSEFLOW_API Handle add_constant(const std::shared_ptr<GraphState>& graph, Namin
 /// A dense copy.
 FUSEFLOW_API AnyArray copy_of(const RawView& values);
 
-/// A parameter's value as a scalar or a vector: int32 where that holds it, or else int64.
-FUSEFLOW_API AnyArray parameter_array(const Dims& values, bool scalar);
+/// The input that holds the first of `values`, or the first two if they are pairs: int64 if `wide`, else
+/// int32.
+FUSEFLOW_API AnyArray parameter_array(Parameter::Form form, const Dims* values, bool wide);
 
 /// The graph that all the tensors among `inputs` are in; the default graph if there are none.
 FUSEFLOW_API const std::shared_ptr<GraphState>& common_graph(Span<const OpInput> inputs);
@@ -68,22 +71,28 @@ FUSEFLOW_API const std::shared_ptr<GraphState>& common_graph(Span<const OpInput>
 class Draft {
  public:
   /// Claims the name.
-  FUSEFLOW_API Draft(GraphState& graph, Naming naming, std::string_view type);
+  FUSEFLOW_API Draft(const std::shared_ptr<GraphState>& graph, Naming naming, std::string_view type);
 
-  /// Sets the outputs from the op's shape rule, or throws if the arguments break it.
-  FUSEFLOW_API void infer_outputs(const TypedOp& op, OpArguments arguments, const Dims& static_shape,
-                                  int count);
+  const std::shared_ptr<GraphState>& graph() const { return shared_graph_; }
+
+  /// Sets the outputs' shapes from the op's shape rule, or throws if the arguments break it.
+  FUSEFLOW_API void infer_shapes(OpArguments arguments, const Dims& static_shape);
+
+  /// What stands for `port` here: a variable's snapshot, or its capture in the current branch.
+  FUSEFLOW_API Port reach(Port port, bool by_reference);
 
   /// The port to wire an input to: its tensor's, or that of a Const or a read that is added for it.
   FUSEFLOW_API Port port_for(const OpInput& input, std::size_t position);
 
   /// Adds the Const for a parameter of an op whose first operand has the given shape.
-  FUSEFLOW_API Port port_for(const Parameter& parameter, const Dims& values, const Dims& operand);
+  FUSEFLOW_API Port port_for(const Parameter& parameter, const Dims* values, const Dims& operand, bool wide);
 
   /// Adds the node, under the current scope's device and control inputs and any `also_after`.
   FUSEFLOW_API Node* finish(Span<Node* const> also_after = {});
 
   Node node;
+  bool verbatim = false;     ///< Whether to leave its control inputs as they are, even inside a branch.
+  void* importer = nullptr;  ///< For the ops that call functions.
 
  private:
   /// A Const that only this node uses. It needs no control inputs, as the node has them.
@@ -92,6 +101,7 @@ class Draft {
   FUSEFLOW_API Node* append(Node&& added);
 
   Lock lock_;
+  const std::shared_ptr<GraphState>& shared_graph_;
   GraphState& graph_;
   const Scope& scope_;
 };
@@ -108,19 +118,22 @@ FUSEFLOW_API AnyArray copy_of(const RawView& values) {
   for_each_offset(run == 1 ? values.shape : Dims{}, values.strides, [&](std::int64_t at) {
     std::memcpy(std::exchange(next, next + bytes), values.data + at * width, bytes);
   });
+  copy.own_text();
   return copy;
 }
 
-FUSEFLOW_API AnyArray parameter_array(const Dims& values, bool scalar) {
-  bool narrow = true;
-  std::int32_t narrowed[max_rank] = {};
-  for (int i = 0; i < values.rank(); ++i) {
-    narrow &= fits<std::int32_t>(values[i]);
-    narrowed[i] = static_cast<std::int32_t>(values[i]);
+FUSEFLOW_API AnyArray parameter_array(Parameter::Form form, const Dims* values, bool wide) {
+  const bool is_pairs = form == Parameter::Form::BeforeInput;
+  const int count = values[0].rank();
+  AnyArray array(wide ? DType::Int64 : DType::Int32, is_pairs                             ? Dims{count, 2}
+                                                     : form == Parameter::Form::ListInput ? Dims{count}
+                                                                                          : Dims{});
+  auto* next = static_cast<std::byte*>(array.data());
+  for (int i = 0; i < count; ++i) {
+    const Dims row = is_pairs ? Dims{values[0][i], values[1][i]} : Dims{values[0][i]};
+    write_integers(row, array.dtype(), std::exchange(next, next + row.rank() * dtype_size(array.dtype())));
   }
-  const Dims shape = scalar ? Dims{} : Dims{values.rank()};
-  const void* data = narrow ? static_cast<const void*>(narrowed) : values.begin();
-  return copy_of({narrow ? DType::Int32 : DType::Int64, data, shape, row_major_strides(shape)});
+  return array;
 }
 
 FUSEFLOW_API const std::shared_ptr<GraphState>& common_graph(Span<const OpInput> inputs) {
@@ -136,34 +149,38 @@ FUSEFLOW_API const std::shared_ptr<GraphState>& common_graph(Span<const OpInput>
   return first != nullptr ? first->graph : default_graph();
 }
 
-FUSEFLOW_API Draft::Draft(GraphState& graph, Naming naming, std::string_view type)
-    : lock_(graph.mutex), graph_(graph), scope_(current_scope(graph)) {
+FUSEFLOW_API Draft::Draft(const std::shared_ptr<GraphState>& graph, Naming naming, std::string_view type)
+    : lock_(graph->mutex), shared_graph_(graph), graph_(*graph), scope_(current_scope(*graph)) {
   const std::string_view wanted = naming.chosen();
-  graph.check_open(wanted);
-  node.name = claim_name(graph, wanted);
-  node.type = type;
-  if (!wanted.ends_with('/')) return;
-  if (const Node* other = graph.find_node(node.name)) {
+  graph_.check_open(wanted);
+  node.name = claim_name(graph_, wanted);
+  node.type = scope_.whole != nullptr ? scope_.whole->type : type;
+  if (scope_.hidden || !wanted.ends_with('/')) return;
+  if (const Node* other = graph_.find_node(node.name)) {
     fail(Code::InvalidArgument, "duplicate name: the graph already has ", *other);
   }
 }
 
-FUSEFLOW_API void Draft::infer_outputs(const TypedOp& op, OpArguments arguments, const Dims& static_shape,
-                                       int count) {
-  const OpDef* def = op.implementation.def;
-  node.implementation = op.implementation;
-  node.type_attrs = op.type_attrs;
-  for (arguments.output = 0; arguments.output < greater_of(count, 1); ++arguments.output) {
+FUSEFLOW_API void Draft::infer_shapes(OpArguments arguments, const Dims& static_shape) {
+  const OpDef* def = node.implementation.def;
+  for (OutputType& output : node.outputs) {
     const Inferred inferred = def->shape(arguments);
     if (!inferred.ok())
       fail(Code::InvalidArgument, node, ": ", ShapeProblem{def, inferred.problem, arguments});
     if (!inferred.shape.is_compatible_with(static_shape)) {
       fail(Code::InvalidArgument, node, ": expected shape ", static_shape, ", but got ", inferred.shape);
     }
-    if (count < 1) fail(Code::InvalidArgument, node, ": expected at least one output, but got ", count);
-    if (arguments.output == 0) node.outputs = graph_.arena.make<OutputType>(static_cast<std::size_t>(count));
-    type_of({&node, arguments.output}) = {op.result, merged(inferred.shape, static_shape)};
+    output.shape = merged(inferred.shape, static_shape);
+    ++arguments.output;
   }
+}
+
+FUSEFLOW_API Port Draft::reach(Port port, bool by_reference) {
+  // A branch takes the variable itself, so that a loop sees its own writes.
+  if (scope_.branch != nullptr)
+    return port.node->branch == scope_.branch->id ? port : scope_.branch->capture(port);
+  Node* snapshot = port.node->snapshot;
+  return snapshot == nullptr || by_reference || scope_.hidden ? port : Port{snapshot, 0};
 }
 
 FUSEFLOW_API Port Draft::port_for(const OpInput& input, std::size_t position) {
@@ -175,39 +192,40 @@ FUSEFLOW_API Port Draft::port_for(const OpInput& input, std::size_t position) {
     return add_own_constant(name,
                             copy_of({input.literal_dtype, input.literal, shape, row_major_strides(shape)}));
   }
-  const Port port = input.tensor->port;
-  Node* snapshot = port.node->snapshot;
-  if (snapshot == nullptr || input.by_reference) return port;
-  return {snapshot, 0};
+  return reach(input.tensor->port, input.by_reference);
 }
 
-FUSEFLOW_API Port Draft::port_for(const Parameter& parameter, const Dims& values, const Dims& operand) {
-  if (!node.is(OpKind::Reduce) || values != Dims{every_axis}) {
-    const bool scalar = parameter.form == Parameter::Form::ScalarInput;
-    return add_own_constant(claim_part_name(parameter.name), parameter_array(values, scalar));
+FUSEFLOW_API Port Draft::port_for(const Parameter& parameter, const Dims* values, const Dims& operand,
+                                  bool wide) {
+  if (!node.is(OpKind::Reduce) || *values != Dims{every_axis}) {
+    return add_own_constant(claim_part_name(parameter.name), parameter_array(parameter.form, values, wide));
   }
-  Dims axes = operand.has_rank() ? Dims{} : values;
+  Dims axes = operand.has_rank() ? Dims{} : *values;
   for (int axis = 0; axis < operand.rank(); ++axis) axes.push_back(axis);
-  return add_own_constant(claim_name(graph_, const_def.type), parameter_array(axes, false));
+  return add_own_constant(claim_name(graph_, const_def.type),
+                          parameter_array(parameter.form, &axes, !operand.has_rank()));
 }
 
 FUSEFLOW_API std::string_view Draft::claim_part_name(std::string_view part) {
-  return graph_.names.claim(text(node.name, "/", part));
+  return scope_.hidden ? node.name : graph_.names.claim(text(node.name, "/", part));
 }
 
 FUSEFLOW_API Port Draft::add_own_constant(std::string_view name, AnyArray value) {
-  Node constant{.type_attrs = TypeAttrs::Result,
-                .name = name,
+  Node constant{.name = name,
                 .type = const_def.type,
                 .implementation = {&const_def},
                 .outputs = graph_.arena.make<OutputType>(1)};
   constant.outputs[0] = {value.dtype(), value.shape()};
   constant.attrs.set("value", std::move(value));
+  if (scope_.branch != nullptr)
+    constant.control_inputs = graph_.arena.copy(Span<Node* const>(&scope_.branch->pivot, 1));
   return {append(std::move(constant)), 0};
 }
 
 FUSEFLOW_API Node* Draft::append(Node&& added) {
-  added.id = static_cast<int>(graph_.nodes.size());
+  added.origin = added.id = static_cast<int>(graph_.nodes.size());
+  added.hidden = scope_.hidden;
+  added.branch = scope_.branch != nullptr ? scope_.branch->id : 0;
   added.device = keep(graph_.arena, scope_.device);
   std::byte* memory = graph_.arena.try_allocate(sizeof(Node), alignof(Node));
   if (memory == nullptr) fail(Code::ResourceExhausted, "out of memory");
@@ -216,26 +234,45 @@ FUSEFLOW_API Node* Draft::append(Node&& added) {
 }
 
 FUSEFLOW_API Node* Draft::finish(Span<Node* const> also_after) {
-  if (const std::size_t most = also_after.size() + scope_.control_inputs.size(); most > 0) {
+  const bool in_branch = scope_.branch != nullptr && !verbatim;
+  const Span<Node* const> pivot(in_branch ? &scope_.branch->pivot : nullptr, in_branch ? 1 : 0);
+  if (const std::size_t most = also_after.size() + scope_.control_inputs.size() + pivot.size(); most > 0) {
     const Span<Node*> controls = graph_.arena.make<Node*>(most);
-    NameTable listed;
     std::size_t count = 0;
-    for (const Span<Node* const> list : {also_after, Span<Node* const>(scope_.control_inputs)}) {
-      for (Node* control : list) {
-        if (listed.find(control->name) != nullptr) continue;
-        if (most > 1) listed.add(control->name, 0);
-        controls[count++] = control;
-      }
+    for (const Span<Node* const> list : {also_after, Span<Node* const>(scope_.control_inputs), pivot}) {
+      for (Node* control : list)
+        controls[count++] = in_branch ? reach({control, Port::no_output}, true).node : control;
     }
+    count = 0;
+    for (Node* control : controls) {
+      if (!std::exchange(control->is_listed, true)) controls[count++] = control;
+    }
+    for (Node* control : controls.first(count)) control->is_listed = false;
     node.control_inputs = controls.first(count);
   }
+  if (graph_.overrides != nullptr) graph_.overrides->apply(*this);
+  if (node.implementation.expand != nullptr && !node.expanded) node.implementation.expand(*this);
   return append(std::move(node));
+}
+
+/// Inputs that share a dtype attribute must agree, so one parameter that needs int64 makes them all so.
+inline bool needs_int64(const OpDef& def, const OpRequest& request) {
+  const Span<const Dims> parameters = request.parameters;
+  for (const Handle* tensor : request.computed) {
+    if (tensor != nullptr && type_of(tensor->port).dtype == DType::Int64) return true;
+  }
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    for (const std::int64_t value : parameters[i]) {
+      if (def.parameters[i].is_input() && !fits<std::int32_t>(value)) return true;
+    }
+  }
+  return false;
 }
 
 FUSEFLOW_API Handle add_op(const OpRequest& request) {
   const OpDef& def = *request.op.implementation.def;
   const std::shared_ptr<GraphState>& graph = common_graph(request.operands);
-  Draft draft(*graph, request.naming, def.type);
+  Draft draft(graph, request.naming, def.type);
 
   alignas(Dims) std::byte block[4 * sizeof(Dims)];
   Arena scratch(block);
@@ -244,14 +281,21 @@ FUSEFLOW_API Handle add_op(const OpRequest& request) {
     const OpInput& operand = request.operands[i];
     shapes[i] = operand.tensor != nullptr ? type_of(operand.tensor->port).shape : *operand.literal_shape;
   }
-  draft.infer_outputs(request.op, {shapes, request.parameters}, request.static_shape, request.output_count);
+  draft.node.implementation = request.op.implementation;
+  draft.node.outputs = graph->arena.make<OutputType>(static_cast<std::size_t>(request.output_count));
+  for (OutputType& output : draft.node.outputs) output.dtype = request.op.result;
+  draft.infer_shapes({shapes, request.parameters}, request.static_shape);
 
   const Span<Port> inputs = graph->arena.make<Port>(shapes.size() + count_parameter_inputs(def));
   for (std::size_t i = 0, operand = 0; i < inputs.size(); ++i) {
     if (const int found = parameter_at(def, i, inputs.size()); found >= 0) {
       const auto parameter = static_cast<std::size_t>(found);
-      inputs[i] = draft.port_for(def.parameters[parameter], request.parameters[parameter],
-                                 shapes.empty() ? Dims{} : shapes[0]);
+      if (!request.computed.empty() && request.computed[parameter] != nullptr) {
+        inputs[i] = draft.reach(request.computed[parameter]->port, false);
+        continue;
+      }
+      inputs[i] = draft.port_for(def.parameters[parameter], &request.parameters[parameter],
+                                 shapes.empty() ? Dims{} : shapes[0], needs_int64(def, request));
     } else {
       inputs[i] = draft.port_for(request.operands[operand], operand);
       ++operand;
@@ -270,9 +314,8 @@ FUSEFLOW_API Handle add_op(const OpRequest& request) {
 
 FUSEFLOW_API Handle add_source(const std::shared_ptr<GraphState>& graph, const OpDef& def, Naming naming,
                                OutputType type, AttrMap attrs) {
-  Draft draft(*graph, naming, def.type);
+  Draft draft(graph, naming, def.type);
   draft.node.implementation = {&def};
-  draft.node.type_attrs = TypeAttrs::Result;
   draft.node.outputs = graph->arena.make<OutputType>(1);
   draft.node.outputs[0] = type;
   draft.node.attrs = std::move(attrs);

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "fuseflow/graph/node.hpp"
+#include "fuseflow/graph/signature.hpp"
 
 namespace fuseflow::detail {
 
@@ -23,7 +23,7 @@ constexpr int input_position(const OpDef& def, std::size_t parameter, std::size_
   return position;
 }
 
-/// The parameter that an input holds, or -1 if it is an operand.
+/// The first parameter that an input holds, or -1 if it is an operand.
 constexpr int parameter_at(const OpDef& def, std::size_t input, std::size_t input_count) {
   for (std::size_t i = 0; i < def.parameters.size(); ++i) {
     if (input_position(def, i, input_count) == static_cast<int>(input)) return static_cast<int>(i);
@@ -33,19 +33,9 @@ constexpr int parameter_at(const OpDef& def, std::size_t input, std::size_t inpu
 
 constexpr std::size_t count_parameter_inputs(const OpDef& def) {
   std::size_t count = 0;
-  for (const Parameter& parameter : def.parameters) count += parameter.is_input() ? 1 : 0;
+  for (const Parameter& parameter : def.parameters)
+    count += parameter.form < Parameter::Form::AfterInput ? 1 : 0;
   return count;
-}
-
-/// The inputs that are not parameters.
-inline std::vector<Port> operands_of(const Node& node) {
-  const OpDef* def = node.implementation.def;
-  std::vector<Port> operands;
-  operands.reserve(node.inputs.size());
-  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    if (def == nullptr || parameter_at(*def, i, node.inputs.size()) < 0) operands.push_back(node.inputs[i]);
-  }
-  return operands;
 }
 
 /// The input that holds a parameter, unless it is an attribute.
@@ -56,26 +46,48 @@ inline std::optional<Port> parameter_input(const Node& node, int parameter) {
   return node.inputs[static_cast<std::size_t>(position)];
 }
 
-/// A parameter that is an attribute, as the node stores it.
-inline AttrValue to_attr(const Parameter& parameter, const Dims& values) {
-  if (parameter.form == Parameter::Form::BoolAttr) return values[0] != 0;
-  if (parameter.form == Parameter::Form::IntAttr) return values[0];
+/// A list attribute of these integers.
+FUSEFLOW_NOINLINE inline AttrValue integer_list(const Dims& values) {
   std::vector<AttrValue> items;
   items.reserve(max_rank);
   for (const std::int64_t value : values) items.emplace_back(value);
   return AttrValue::list(std::move(items));
 }
 
-/// The value of a parameter that is an attribute: false, 0 or empty if the node lacks it.
-inline Dims parameter_attr(const Node& node, int parameter) {
-  const Parameter& declared = node.implementation.def->parameters[static_cast<std::size_t>(parameter)];
-  const AttrValue* value = node.attrs.find(declared.name);
-  const bool list = declared.form == Parameter::Form::ListAttr;
-  if (value == nullptr) return list ? Dims{} : Dims{0};
-  if (!list) return {declared.form == Parameter::Form::BoolAttr ? value->as_bool() : value->as_int()};
-  Dims values;
-  for (const AttrValue& item : value->as_list()) values.push_back(item.as_int());
-  return values;
+/// A parameter that is an attribute, as the node stores it.
+inline AttrValue to_attr(const Parameter& parameter, const Dims& values) {
+  if (parameter.form == Parameter::Form::BoolAttr) return values[0] != 0;
+  if (parameter.form == Parameter::Form::IntAttr) return values[0];
+  if (parameter.form == Parameter::Form::RealAttr) return real_value(values[0]);
+  if (parameter.form == Parameter::Form::ChoiceAttr) return std::string(parameter.choice(values[0]));
+  return integer_list(values);
+}
+
+/// The value of a parameter that is an attribute.
+FUSEFLOW_COLD inline Dims parameter_attr(const Node& node, const Parameter& declared) {
+  using Kind = AttrValue::Kind;
+  if (declared.form == Parameter::Form::ListAttr) {
+    const Span<const AttrValue> items = list_attr(node, declared.name, Kind::Integer);
+    if (items.size() > max_rank)
+      fail(Code::InvalidArgument, node, ": '", declared.name, "' has over 12 entries");
+    Dims values;
+    for (const AttrValue& item : items) values.push_back(item.as_int());
+    return values;
+  }
+  if (declared.fallback != Parameter::no_default && node.attrs.find(declared.name) == nullptr)
+    return {declared.fallback};
+  if (declared.form == Parameter::Form::BoolAttr)
+    return {required_attr(node, declared.name, Kind::Boolean).as_bool()};
+  if (declared.form == Parameter::Form::IntAttr)
+    return {required_attr(node, declared.name, Kind::Integer).as_int()};
+  if (declared.form == Parameter::Form::RealAttr)
+    return {real_bits(required_attr(node, declared.name, Kind::Real).as_float())};
+  const std::string& chosen = required_attr(node, declared.name, Kind::String).as_string();
+  for (std::int64_t place = 0; place == 0 || !declared.choice(place).empty(); ++place) {
+    if (declared.choice(place) == chosen) return {place};
+  }
+  fail(Code::InvalidArgument, node, ": expected '", declared.name, "' to be one of ", declared.choices,
+       ", but got '", chosen, "'");
 }
 
 /// Null unless the node is a Const.
@@ -83,18 +95,28 @@ inline const AnyArray* constant_value(const Node& node) {
   return node.is(OpKind::Constant) ? &node.attrs.find("value")->as_tensor() : nullptr;
 }
 
-/// The value of a parameter, from an int32 or int64 scalar or vector. Throws for anything else.
-inline Dims to_dims(const RawView& value) {
-  const bool narrow = value.dtype == DType::Int32;
-  if ((!narrow && value.dtype != DType::Int64) || value.shape.rank() > 1) {
-    fail(Code::InvalidArgument, "expected a scalar or vector of int32 or int64, but got ", value.dtype,
-         " of shape ", value.shape);
+/// The value of a parameter that is an input of integers, unless it has the wrong shape.
+FUSEFLOW_COLD inline Result read_parameter(const Node& node, const Parameter& declared, const RawView& input,
+                                           Dims& values) {
+  const bool is_pairs = declared.form >= Parameter::Form::BeforeInput;
+  const bool is_list = declared.form == Parameter::Form::ListInput;
+  const Dims& shape = input.shape;
+  const std::int64_t count = is_pairs && shape.rank() == 2 && shape[1] == 2 ? shape[0]
+                             : !is_pairs && shape.rank() <= 1               ? shape.num_elements()
+                                                                            : max_rank + 1;
+  if (is_pairs || is_list ? count > max_rank : count != 1) {
+    return Result(Code::InvalidArgument, node,
+                  text(": ", declared.name, " must be ",
+                       is_pairs  ? "at most 12 pairs"
+                       : is_list ? "a list of at most 12"
+                                 : "one number",
+                       ", but has shape ", shape));
   }
-  Dims dims;
-  for_each_offset(value.shape, value.strides, [&](std::int64_t at) {
-    dims.push_back(narrow ? value.as<std::int32_t>()[at] : value.as<std::int64_t>()[at]);
-  });
-  return dims;
+  const std::int64_t first = declared.form == Parameter::Form::AfterInput ? input.strides[1] : 0;
+  values = {};
+  for (std::int64_t i = 0; i < count; ++i)
+    values.push_back(integer_at(input, i == 0 ? first : first + i * input.strides[0]));
+  return {};
 }
 
 }  // namespace fuseflow::detail

@@ -17,7 +17,13 @@ namespace fuseflow {
 /// One of the values that TensorFlow's attributes take. It never changes, so copies share their data.
 class AttrValue {
  public:
-  enum class Kind : std::uint8_t { Boolean, Integer, Real, String, Type, Shape, Tensor, List };
+  enum class Kind : std::uint8_t { Boolean, Integer, Real, String, Type, Shape, Tensor, List, Opaque };
+
+  friend void write_text(detail::Sink& sink, Kind kind) {
+    const char* const names[] = {"bool",  "int",    "float", "string", "dtype",
+                                 "shape", "tensor", "list",  "opaque"};
+    sink(names[static_cast<int>(kind)]);
+  }
 
   template <std::same_as<bool> B>
   AttrValue(B value) : kind_(Kind::Boolean), integer_(value) {}
@@ -43,6 +49,13 @@ class AttrValue {
     return value;
   }
 
+  /// What no other kind holds, such as a function or a quantized tensor, as a serialized AttrValue message.
+  static AttrValue opaque(std::string message) {
+    AttrValue value(Kind::Opaque);
+    value.box().text = std::move(message);
+    return value;
+  }
+
   Kind kind() const noexcept { return kind_; }
 
   // Each throws unless the value is of that kind.
@@ -54,6 +67,7 @@ class AttrValue {
   const Dims& as_shape() const { return expect(Kind::Shape).box_->shape; }
   const AnyArray& as_tensor() const { return expect(Kind::Tensor).box_->tensor; }
   const std::vector<AttrValue>& as_list() const { return expect(Kind::List).box_->list; }
+  const std::string& as_opaque() const { return expect(Kind::Opaque).box_->text; }
 
  private:
   struct Box {
@@ -73,9 +87,7 @@ class AttrValue {
   }
 
   [[noreturn]] FUSEFLOW_COLD void wrong_kind(Kind wanted) const {
-    const char* const names[] = {"bool", "int", "float", "string", "dtype", "shape", "tensor", "list"};
-    detail::fail(Code::InvalidArgument, "expected an attribute of kind ", names[static_cast<int>(wanted)],
-                 ", but got ", names[static_cast<int>(kind_)]);
+    detail::fail(Code::InvalidArgument, "expected an attribute of kind ", wanted, ", but got ", kind_);
   }
 
   Kind kind_;
@@ -107,7 +119,7 @@ class AttrMap {
   }
 
   FUSEFLOW_NOINLINE void set(std::string_view name, AttrValue value) {
-    auto place = entries_.begin();
+    auto place = !entries_.empty() && entries_.back().name < name ? entries_.end() : entries_.begin();
     while (place != entries_.end() && place->name < name) ++place;
     if (place != entries_.end() && place->name == name) {
       place->value = std::move(value);

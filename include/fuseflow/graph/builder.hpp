@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/fuse/recipe.hpp"
+#include "fuseflow/graph/entries.hpp"
 #include "fuseflow/graph/tensor.hpp"
 #include "fuseflow/kernel/compile.hpp"
 
@@ -18,26 +18,10 @@ namespace detail {
 /// Past this size an op returns a plain Tensor, so that types stay small.
 inline constexpr int max_expr_nodes = 96;
 
-template <class Sig>
-constexpr TypeAttrs type_attrs_of() {
-  using Op = typename Sig::op;
-  if constexpr (requires { Op::type_attrs; }) {
-    return Op::type_attrs;
-  } else if constexpr (Sig::arity == 0) {
-    return TypeAttrs::Result;
-  } else if constexpr (Op::type == "Cast") {
-    return TypeAttrs::Conversion;
-  } else {
-    return Op::template accepts<float> || Op::template accepts<int> ? TypeAttrs::Operand : TypeAttrs::Absent;
-  }
-}
-
 inline namespace FUSEFLOW_ISA {
 
 template <class Sig>
-inline constexpr TypedOp typed_op{{&op_def<typename Sig::op>, kernel_of<Sig>(), recipe_of<Sig>()},
-                                  dtype_of<typename Sig::result>,
-                                  type_attrs_of<Sig>()};
+inline constexpr TypedOp typed_op{Compiled<Sig>::implementation, dtype_of<typename Sig::result>};
 
 }  // namespace FUSEFLOW_ISA
 
@@ -61,7 +45,8 @@ struct ChildOf<Expr<Sig, S, Children...>> {
 
 template <class Sig, class S, class... Xs>
 using Emitted =
-    std::conditional_t<(Sig::op::kind != OpKind::Forward && (1 + ... + nodes_in<Xs>) <= max_expr_nodes),
+    std::conditional_t<(Sig::op::kind != OpKind::Forward && Sig::packs &&
+                        (1 + ... + nodes_in<Xs>) <= max_expr_nodes),
                        Expr<Sig, S, typename ChildOf<Xs>::type...>, Tensor<typename Sig::result, S>>;
 
 /// The name scope around the parts of one op.
@@ -130,35 +115,47 @@ FUSEFLOW_API void offer_patterns(GraphState& graph, Span<const Pattern> patterns
 
 #endif
 
-/// What one argument of `op_set` adds to it.
-template <class X>
-struct OpsIn {
-  static_assert(never<X>, "fuseflow: op_set takes the types of expressions, such as decltype(a + b)");
-  static void collect(std::vector<OpSet::Entry>& /*entries*/) {}
-};
+inline namespace FUSEFLOW_ISA {
 
 template <class T, class S>
-struct OpsIn<Tensor<T, S>> {
-  static void collect(std::vector<OpSet::Entry>& /*entries*/) {}
+struct EntriesOf<Tensor<T, S>> {
+  template <class = EveryOp>
+  static void add(OpSet& /*set*/) {}
 };
 
-template <class Op, class Result, class... Operands, class S, class... Children>
-struct OpsIn<Expr<Signature<Op, Result, Operands...>, S, Children...>> {
-  static void collect(std::vector<OpSet::Entry>& entries) {
-    static constexpr DType operands[] = {dtype_of<Operands>...};
-    entries.push_back({&typed_op<Signature<Op, Result, Operands...>>, operands});
-    (OpsIn<Children>::collect(entries), ...);
+template <class Sig, class S, class... Children>
+struct EntriesOf<Expr<Sig, S, Children...>> {
+  template <class = EveryOp>
+  static void add(OpSet& set) {
+    set.add(signature_entry<Sig>);
+    (EntriesOf<Children>::add(set), ...);
   }
 };
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
-/// The ops in some expressions, for the dtypes that they have there: `op_set<decltype(tanh(x * x + x))>()`.
-template <class... Expressions>
+inline namespace FUSEFLOW_ISA {
+
+/// Compiles ops for `import_graph_def` and `create_op`. The arguments are either
+/// - a family, an OpList or a custom op, and then dtypes, to which bool is added: `op_set<MathOps, float,
+/// int>()`
+/// - expressions, for the dtypes that they have: `op_set<decltype(tanh(x * x + x))>()`.
+template <class First = OpList<>, class... Rest>
 OpSet op_set() {
-  std::vector<OpSet::Entry> entries;
-  (detail::OpsIn<std::remove_cvref_t<Expressions>>::collect(entries), ...);
-  return OpSet(std::move(entries));
+  OpSet set;
+  if constexpr (Symbolic<std::remove_cvref_t<First>>) {
+    detail::EntriesOf<OpList<std::remove_cvref_t<First>, std::remove_cvref_t<Rest>...>>::add(set);
+  } else if constexpr (!(Element<Rest> && ...)) {
+    static_assert(detail::never<First>, "fuseflow: op_set takes one family of ops, and then dtypes");
+  } else if constexpr ((std::is_same_v<Rest, bool> || ...)) {
+    detail::EntriesOf<First, Rest...>::add(set);
+  } else {
+    detail::EntriesOf<First, Rest..., bool>::add(set);
+  }
+  return set;
 }
+
+}  // namespace FUSEFLOW_ISA
 
 }  // namespace fuseflow

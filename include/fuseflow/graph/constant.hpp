@@ -73,7 +73,8 @@ FUSEFLOW_API void check_full_shape(std::string_view owner, const Dims& shape, co
 }  // namespace detail
 
 /// A scalar. `constant(1.5)` has C++'s type, double; `constant<float>(1.5)` says otherwise.
-template <class T = void, detail::Scalar L>
+template <class T = void, class L>
+  requires(detail::Scalar<L> || detail::Narrow<L> || detail::Complex<L>)
 auto constant(L value, OpOptions options = {}) {
   using Chosen = std::conditional_t<std::is_void_v<T>, L, T>;
   static_assert(Element<Chosen>, "fuseflow: no dtype is this type; choose one with constant<T>()");
@@ -83,6 +84,11 @@ auto constant(L value, OpOptions options = {}) {
     const Chosen element = detail::adopted<Chosen>(value);
     return detail::dense_constant<Chosen>(&element, options);
   }
+}
+
+/// A string.
+inline Tensor<std::string_view, Shape<>> constant(std::string_view value, OpOptions options = {}) {
+  return detail::dense_constant<std::string_view>(&value, options);
 }
 
 /// From braces up to four deep, which give the type its shape: `constant({1.f, 2.f, 3.f})` has Shape<3>.

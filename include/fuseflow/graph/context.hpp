@@ -43,12 +43,29 @@ class StackFrame {
   StackFrame* outer_;
 };
 
+/// A branch of a `cond` or the inside of a `while_loop`, while it is being built.
+class Branch {
+ public:
+  /// What stands inside for a tensor or an op from outside.
+  virtual Port capture(Port outside) = 0;
+
+  int id = 0;
+  Node* pivot = nullptr;  ///< Runs exactly when the branch does. Every node inside waits for it.
+
+ protected:
+  ~Branch() = default;
+};
+
 /// What new nodes of one graph inherit. Each scope starts as a copy of the one around it.
 struct Scope {
   std::shared_ptr<GraphState> graph;
   std::string prefix;  ///< Empty, or ends in a slash.
   std::string device;
   std::vector<Node*> control_inputs;
+  Branch* branch = nullptr;
+
+  bool hidden = false;          ///< Whether they are parts of another node, and so claim no names.
+  const Node* whole = nullptr;  ///< If they are, the node whose name and type they go by, if not their own.
 
   std::string variable_prefix;  ///< Empty, or ends in a slash.
   Reuse reuse = Reuse::No;
@@ -112,7 +129,9 @@ FUSEFLOW_API Scope inner_scope(const std::shared_ptr<GraphState>& graph) {
 }
 
 FUSEFLOW_API std::string_view claim_name(GraphState& graph, std::string_view name) {
-  const std::string& prefix = current_scope(graph).prefix;
+  const Scope& scope = current_scope(graph);
+  if (scope.hidden) return scope.whole != nullptr ? scope.whole->name : keep(graph.arena, name);
+  const std::string& prefix = scope.prefix;
   const bool exact = name.ends_with('/');
   check_name(name, !exact && !prefix.empty());
   const Lock lock(graph.mutex);

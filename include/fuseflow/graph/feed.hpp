@@ -76,8 +76,9 @@ class Feed {
   /// The tensor that is fed. Throws unless `graph` has it.
   FUSEFLOW_API detail::Port port(const detail::GraphState& graph) const;
 
-  /// The data, which lives as long as this Feed and `storage`. Throws unless it is `wanted` or can adopt it.
-  FUSEFLOW_API detail::RawView value(DType wanted, AnyArray& storage) const;
+  /// The data, which lives as long as this Feed, `number` and `storage`. Throws unless it is `wanted` or can
+  /// adopt it.
+  FUSEFLOW_API detail::RawView value(DType wanted, detail::AnyElement& number, AnyArray& storage) const;
 
  private:
   template <class C>
@@ -113,14 +114,17 @@ FUSEFLOW_API detail::Port Feed::port(const detail::GraphState& graph) const {
   return found;
 }
 
-FUSEFLOW_API detail::RawView Feed::value(DType wanted, AnyArray& storage) const {
+FUSEFLOW_API detail::RawView Feed::value(DType wanted, detail::AnyElement& number, AnyArray& storage) const {
   if (view_.dtype == wanted) return view_;
   if (view_.dtype != DType{}) {
     detail::fail(Code::InvalidArgument, "cannot feed '", key_, "': expected ", wanted, ", but got ",
                  view_.dtype);
   }
   const std::string_view target = key_.tensor.graph != nullptr ? key_.tensor.port.node->name : key_.name;
-  if (braces_ == nullptr) return {wanted, number_.as(wanted, target), {}, {}};
+  if (braces_ == nullptr) {
+    number_.write(wanted, &number, target);
+    return {wanted, &number, {}, {}};
+  }
   storage = braces_->as(wanted, target);
   return detail::raw_view(storage);
 }

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "fuseflow/graph/node_def.hpp"
-#include "fuseflow/graph/op_set.hpp"
 #include "fuseflow/graph/runner.hpp"
+#include "fuseflow/graph/wire.hpp"
 
 namespace fuseflow {
 
@@ -174,6 +174,14 @@ class GraphElement {
   detail::Handle handle_;
 };
 
+struct CreateOpOptions {
+  std::string_view name = {};
+  AttrMap attrs = {};
+
+  /// The outputs of an op that the op set lacks. By default there is one, of the first input's dtype.
+  std::vector<DType> dtypes = {};
+};
+
 struct GraphElementOptions {
   bool allow_tensor = true;
   bool allow_operation = true;
@@ -223,7 +231,7 @@ class Graph {
   FUSEFLOW_API std::vector<GraphElement> get_collection(std::string_view name) const;
 
   /// Adds a node by its type's name, with TensorFlow's inputs and attributes. If `ops` lacks that type for
-  /// these dtypes, the node's shapes are unknown and it is an error for a run to need it.
+  /// these dtypes, it is an error for a run to need it.
   FUSEFLOW_API Operation create_op(std::string_view type, const std::vector<AnyTensor>& inputs,
                                    const OpSet& ops, const CreateOpOptions& options = {}) const;
 
@@ -359,7 +367,9 @@ FUSEFLOW_API std::vector<Operation> Graph::get_operations() const {
   const detail::Lock lock(state_->mutex);
   std::vector<Operation> ops;
   ops.reserve(state_->nodes.size());
-  for (detail::Node* node : state_->nodes) ops.emplace_back(state_, node);
+  for (detail::Node* node : state_->nodes) {
+    if (!node->hidden) ops.emplace_back(state_, node);
+  }
   return ops;
 }
 
@@ -424,15 +434,11 @@ FUSEFLOW_API std::vector<GraphElement> Graph::get_collection(std::string_view na
 FUSEFLOW_API Operation Graph::create_op(std::string_view type, const std::vector<AnyTensor>& inputs,
                                         const OpSet& ops, const CreateOpOptions& options) const {
   detail::check_name(type, false);
-  std::vector<detail::OpInput> wired(inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    as_graph_element(inputs[i]);
-    wired[i].tensor = &handle_of(inputs[i]);
-  }
-  const AttrValue* converted_to = options.attrs.find("DstT");
-  DType result = converted_to != nullptr ? converted_to->as_dtype() : DType{};
-  if (!options.dtypes.empty()) result = options.dtypes[0];
-  return {state_, add_wired(*state_, type, ops.find(type, wired, result), wired, options)};
+  std::vector<detail::Port> ports(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) ports[i] = handle_of(as_graph_element(inputs[i])).port;
+  detail::Span<const DType> dtypes = options.dtypes;
+  if (dtypes.empty() && !ports.empty()) dtypes = {&type_of(ports[0]).dtype, 1};
+  return {state_, add_wired(state_, {{options.name, type}, type, ports, options.attrs, {}, &ops, dtypes})};
 }
 
 #endif

@@ -3,75 +3,67 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <initializer_list>
 #include <string_view>
 #include <vector>
 
 #include "fuseflow/core/array.hpp"
+#include "fuseflow/core/build.hpp"
 
 namespace fuseflow::detail {
 
-/// A number, held as every dtype that it can adopt, so that no conversion needs memory.
+/// Room for one element of any dtype.
+struct alignas(16) AnyElement {
+  std::byte bytes[16];
+};
+
+/// A number that has no dtype yet.
 class LooseNumber {
  public:
   LooseNumber() = default;
 
   template <Scalar L>
-  explicit LooseNumber(L value) : kind_(Real<L>      ? "a real number"
-                                        : Integer<L> ? "an integer"
-                                                     : "a bool") {
-    adopt(value, float32_);
-    adopt(value, float64_);
-    adopt(value, int32_);
-    adopt(value, int64_);
-    adopt(value, uint8_);
-    adopt(value, boolean_);
+  explicit LooseNumber(L value)
+      : kind_(Real<L>               ? DType::Float64
+              : std::is_signed_v<L> ? DType::Int64
+              : Integer<L>          ? DType::UInt64
+                                    : DType::Boolean) {
+    if constexpr (Real<L>) {
+      real_ = static_cast<double>(value);
+    } else {
+      integer_ = static_cast<std::int64_t>(value);  // NOLINT(bugprone-signed-char-misuse)
+    }
   }
 
   /// Throws, naming the node `target`, if `dtype` is of another kind or cannot hold the number.
-  const void* as(DType dtype, std::string_view target) const {
-    if ((adoptable_ & bit(dtype)) == 0) {
-      fail(Code::InvalidArgument, "'", target, "' expected ", dtype, ", but got ", kind_,
-           " that does not fit it");
-    }
-    switch (dtype) {
-      case DType::Float32:
-        return &float32_;
-      case DType::Float64:
-        return &float64_;
-      case DType::Int32:
-        return &int32_;
-      case DType::Int64:
-        return &int64_;
-      case DType::UInt8:
-        return &uint8_;
-      case DType::Boolean:
-        return &boolean_;
-    }
-    return nullptr;
+  void write(DType dtype, void* to, std::string_view target) const {
+    const bool adopted = visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
+      if (kind_ == DType::Float64) return adopt<T>(real_, to);
+      if (kind_ == DType::Boolean) return adopt<T>(integer_ != 0, to);
+      return kind_ == DType::Int64 ? adopt<T>(integer_, to)
+                                   : adopt<T>(static_cast<std::uint64_t>(integer_), to);
+    });
+    if (adopted) return;
+    fail(Code::InvalidArgument, "'", target, "' expected ", dtype, ", but got ",
+         kind_ == DType::Float64   ? "a real number"
+         : kind_ == DType::Boolean ? "a bool"
+                                   : "an integer",
+         " that does not fit it");
   }
 
  private:
-  static constexpr std::uint32_t bit(DType dtype) { return std::uint32_t{1} << static_cast<int>(dtype); }
-
-  template <class L, class T>
-  void adopt([[maybe_unused]] L value, T& field) {
+  template <class T, class L>
+  static bool adopt([[maybe_unused]] L value, [[maybe_unused]] void* to) {
     if constexpr (Adopts<L, T>) {
-      if (!fits<T>(value)) return;
-      field = static_cast<T>(value);
-      adoptable_ |= bit(dtype_of<T>);
+      if (!fits<T>(value)) return false;
+      *static_cast<T*>(to) = adopted<T>(value);
     }
+    return Adopts<L, T>;
   }
 
-  const char* kind_ = nullptr;
-  double float64_ = 0;
-  std::int64_t int64_ = 0;
-  float float32_ = 0;
-  std::int32_t int32_ = 0;
-  std::uint32_t adoptable_ = 0;
-  std::uint8_t uint8_ = 0;
-  bool boolean_ = false;
+  DType kind_ = {};
+  double real_ = 0;
+  std::int64_t integer_ = 0;
 };
 
 /// Braces of numbers, nested to any depth. Throws if they are ragged.
@@ -108,7 +100,7 @@ FUSEFLOW_API AnyArray LooseArray::as(DType dtype, std::string_view target) const
   AnyArray array(Uninitialized{}, dtype, shape);
   const auto width = static_cast<std::size_t>(dtype_size(dtype));
   for (std::size_t i = 0; i < numbers.size(); ++i) {
-    std::memcpy(static_cast<std::byte*>(array.data()) + i * width, numbers[i].as(dtype, target), width);
+    numbers[i].write(dtype, static_cast<std::byte*>(array.data()) + i * width, target);
   }
   return array;
 }

@@ -10,6 +10,7 @@
 
 namespace fuseflow::detail {
 
+class Draft;
 struct Kernel;
 struct Node;
 struct Recipe;
@@ -33,30 +34,28 @@ struct OutputType {
 /// How a node runs. A node made from a type name alone may have none of these.
 struct Implementation {
   const OpDef* def = nullptr;
-  const Kernel* kernel = nullptr;  ///< For a Map, Reduce or Call, and an Assign that combines.
-  const Recipe* recipe = nullptr;  ///< For a Composite.
+  const Kernel* kernel = nullptr;    ///< For a Map, Reduce or Call, and an Assign that combines.
+  const Recipe* recipe = nullptr;    ///< For a Composite.
+  void (*expand)(Draft&) = nullptr;  ///< Adds the parts that the node stands for, if it needs any.
 };
 
-/// The attributes that only repeat a node's dtypes. They are worked out on request, so most nodes store none.
-enum class TypeAttrs : std::uint8_t {
-  Absent,
-  Operand,     ///< T
-  Result,      ///< dtype
-  Conversion,  ///< SrcT and DstT
-};
-
-/// A node's inputs are always older than it is, so creation order is a topological order. Its strings and
-/// spans live as long as its graph.
+/// A node's inputs are older than it is, except for the edge that closes a loop. Its strings and spans live
+/// as long as its graph.
 struct Node {
-  bool is(OpKind kind) const { return implementation.def != nullptr && implementation.def->kind == kind; }
+  bool is(OpKind kind) const {
+    return !expanded && implementation.def != nullptr && implementation.def->kind == kind;
+  }
+
+  /// What a plan computes it from. An index of `no_output` is a part that only has to run.
+  Span<const Port> sources() const { return expanded ? parts : inputs; }
 
   /// `node 'sum' (AddV2)`, as errors begin.
   FUSEFLOW_NOINLINE friend void write_text(Sink& sink, const Node& node) {
     sink({"node '", node.name, "' (", node.type, ")"});
   }
 
-  int id = 0;  ///< Its place in creation order.
-  TypeAttrs type_attrs = TypeAttrs::Absent;
+  int id = 0;      ///< Its place in creation order.
+  int origin = 0;  ///< Its id, or that of the node that it is a copy of. Sessions keep state by this.
   std::string_view name = {};
   std::string_view type = {};
   std::string_view device = {};
@@ -70,6 +69,14 @@ struct Node {
   Node* initializer = nullptr;
   Node* snapshot = nullptr;
   bool trainable = false;
+
+  bool hidden = false;          ///< Whether it is a part of another node.
+  bool is_listed = false;       ///< Only while a list of control inputs is being made.
+  bool expanded = false;        ///< Whether it stands for `parts`.
+  DType kernel_dtype = {};      ///< The one that its kernel was looked up by, if it was.
+  int part_count = 0;           ///< How many of the nodes just before it are its parts.
+  int branch = 0;               ///< The branch or loop body that it was made in, or 0.
+  Span<const Port> parts = {};  ///< One for each output, and then its effects.
 };
 
 inline OutputType& type_of(Port port) { return port.node->outputs[static_cast<std::size_t>(port.index)]; }

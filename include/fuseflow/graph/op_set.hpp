@@ -3,114 +3,106 @@
 
 #include <cstddef>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include "fuseflow/graph/add_node.hpp"
+#include "fuseflow/graph/names.hpp"
+#include "fuseflow/graph/node.hpp"
 
 namespace fuseflow {
+namespace detail {
+
+/// One op, compiled for one dtype or for all.
+struct OpEntry {
+  std::string_view type;  ///< Not always the def's: several of TensorFlow's types may mean one op.
+  Implementation implementation;
+  DType dtype = {};   ///< The one that its signature chooses kernels by. DType{} for any.
+  DType result = {};  ///< DType{} for any.
+  int arity = -1;     ///< For an elementwise op.
+};
+
+}  // namespace detail
+
+/// What an OpSet has of one op type.
+struct OpSummary {
+  std::string_view type = {};
+  std::vector<DType> dtypes = {};  ///< Empty if it takes any, or only ones that its type fixes.
+  std::string_view fusion = {};    ///< "elementwise", "reduction", "view", "epilogue", "composed" or "none".
+};
 
 /// Ops with their shape rules and kernels, each for certain dtypes. `op_set<...>()` makes one.
 class OpSet {
  public:
-  struct Entry {
-    const detail::TypedOp* op;
-    detail::Span<const DType> operands;
-  };
+  /// Where both sets have an op for a dtype, that of `other` is used.
+  FUSEFLOW_API OpSet& operator+=(const OpSet& other);
+  friend OpSet operator+(OpSet a, const OpSet& b) { return a += b; }
 
-  OpSet() = default;
-  explicit OpSet(std::vector<Entry> entries) : entries_(std::move(entries)) {}
+  /// In the order of adding.
+  FUSEFLOW_API std::vector<OpSummary> summary() const;
 
-  /// Null unless the set has `type` for these inputs, and for `result` if that is a dtype.
-  FUSEFLOW_API const detail::TypedOp* find(std::string_view type, detail::Span<const detail::OpInput> inputs,
-                                           DType result) const;
+  /// Only for the library, like `find`. The entry must outlive the set.
+  FUSEFLOW_API void add(const detail::OpEntry& entry);
+
+  /// The newest entry of this type, or null. DType{} matches any dtype.
+  FUSEFLOW_API const detail::OpEntry* find(std::string_view type, DType dtype = {}, DType result = {}) const;
 
  private:
-  std::vector<Entry> entries_;
+  std::vector<const detail::OpEntry*> entries_;
+  std::vector<int> earlier_;          ///< For each entry, the one before it of its type, or -1.
+  mutable detail::NameTable newest_;  ///< The last entry of each type.
 };
-
-struct CreateOpOptions {
-  std::string_view name = {};
-  AttrMap attrs = {};
-
-  /// The outputs. By default there is one: of the dtype that the op set gives, or else the first input's.
-  std::vector<DType> dtypes = {};
-};
-
-namespace detail {
-
-/// Adds a node that has exactly these inputs, parameters among them, and these attributes. If `op` is null,
-/// nothing is known of it but what the options say.
-FUSEFLOW_API Node* add_wired(GraphState& graph, std::string_view type, const TypedOp* op,
-                             Span<const OpInput> inputs, const CreateOpOptions& options);
-
-}  // namespace detail
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API const detail::TypedOp* OpSet::find(std::string_view type,
-                                                detail::Span<const detail::OpInput> inputs,
-                                                DType result) const {
-  for (const auto& [op, operands] : entries_) {
-    const detail::OpDef& def = *op->implementation.def;
-    bool matches = def.type == type && (result == DType{} || result == op->result) &&
-                   inputs.size() == operands.size() + count_parameter_inputs(def);
-    for (std::size_t i = 0, operand = 0; matches && i < inputs.size(); ++i) {
-      if (parameter_at(def, i, inputs.size()) >= 0) continue;
-      matches = type_of(inputs[i].tensor->port).dtype == operands[operand++];
-    }
-    if (matches) return op;
+FUSEFLOW_API OpSet& OpSet::operator+=(const OpSet& other) {
+  for (std::size_t i = 0, count = other.entries_.size(); i < count; ++i) add(*other.entries_[i]);
+  return *this;
+}
+
+FUSEFLOW_API void OpSet::add(const detail::OpEntry& entry) {
+  const auto place = static_cast<int>(entries_.size());
+  detail::NameTable::Entry* newest = newest_.find(entry.type);
+  entries_.push_back(&entry);
+  earlier_.push_back(newest != nullptr ? std::exchange(newest->value, place) : -1);
+  if (newest == nullptr) newest_.add(entry.type, place);
+}
+
+FUSEFLOW_API const detail::OpEntry* OpSet::find(std::string_view type, DType dtype, DType result) const {
+  const auto matches = [](DType a, DType b) { return a == b || a == DType{} || b == DType{}; };
+  const detail::NameTable::Entry* newest = newest_.find(type);
+  for (int place = newest != nullptr ? newest->value : -1; place >= 0; place = earlier_[place]) {
+    const detail::OpEntry* entry = entries_[place];
+    if (matches(entry->dtype, dtype) && matches(entry->result, result)) return entry;
   }
   return nullptr;
 }
 
 namespace detail {
 
-/// A parameter's value, which is unknown if the graph computes it.
-inline Dims known_parameter(const Node& node, int parameter) {
-  const std::optional<Port> input = parameter_input(node, parameter);
-  if (!input) return parameter_attr(node, parameter);
-  const auto& [dtype, shape] = type_of(*input);
-  const AnyArray* value = constant_value(*input->node);
-  if ((dtype != DType::Int32 && dtype != DType::Int64) || shape.rank() > 1) {
-    fail(Code::InvalidArgument, node, ": expected '", *input,
-         "' to be a scalar or vector of int32 or int64, but got ", dtype, " of shape ", shape);
-  }
-  return value != nullptr ? to_dims(raw_view(*value)) : Dims::unknown();
-}
-
-FUSEFLOW_API Node* add_wired(GraphState& graph, std::string_view type, const TypedOp* op,
-                             Span<const OpInput> inputs, const CreateOpOptions& options) {
-  Draft draft(graph, {options.name, type}, type);
-  Node& node = draft.node;
-  node.type = keep(graph.arena, type);
-  node.attrs = options.attrs;
-  const Span<Port> ports = graph.arena.make<Port>(inputs.size());
-  for (std::size_t i = 0; i < ports.size(); ++i) ports[i] = inputs[i].tensor->port;
-  node.inputs = ports;
-
-  const std::size_t count = greater_of<std::size_t>(options.dtypes.size(), op != nullptr || !ports.empty());
-  if (op != nullptr) {
-    node.implementation = op->implementation;
-    std::vector<Dims> shapes;
-    std::vector<Dims> parameters(op->implementation.def->parameters.size());
-    for (const Port operand : operands_of(node)) shapes.push_back(type_of(operand).shape);
-    for (std::size_t i = 0; i < parameters.size(); ++i)
-      parameters[i] = known_parameter(node, static_cast<int>(i));
-    if (count > 1) fail(Code::InvalidArgument, node, ": expected 1 output, but got ", count, " dtypes");
-    draft.infer_outputs(*op, {shapes, parameters}, Dims::unknown(), 1);
-  } else {
-    node.outputs = graph.arena.make<OutputType>(count);
-    for (std::size_t i = 0; i < count; ++i) {
-      node.outputs[i] = {options.dtypes.empty() ? type_of(ports[0]).dtype : options.dtypes[i],
-                         Dims::unknown()};
-    }
-  }
-  for (std::size_t i = 0; i < ports.size(); ++i) ports[i] = draft.port_for(inputs[i], i);
-  return draft.finish();
+inline std::string_view fusion_of(const OpEntry& entry) {
+  const OpKind kind = entry.implementation.def->kind;
+  if (kind == OpKind::Map) return "elementwise";
+  if (kind == OpKind::Reduce) return "reduction";
+  if (kind == OpKind::View || kind == OpKind::Forward) return "view";
+  if (kind == OpKind::Composite || kind == OpKind::Expanded) return "composed";
+  return entry.implementation.def->contracts ? "epilogue" : "none";
 }
 
 }  // namespace detail
+
+FUSEFLOW_API std::vector<OpSummary> OpSet::summary() const {
+  std::vector<OpSummary> types;
+  std::vector<int> places(entries_.size());
+  for (std::size_t i = 0; i < entries_.size(); ++i) {
+    const detail::OpEntry& entry = *entries_[i];
+    places[i] = earlier_[i] >= 0 ? places[earlier_[i]] : static_cast<int>(types.size());
+    if (earlier_[i] < 0) types.push_back({entry.type, {}, fusion_of(entry)});
+    std::vector<DType>& dtypes = types[places[i]].dtypes;
+    bool is_new = entry.dtype != DType{};
+    for (const DType dtype : dtypes) is_new &= dtype != entry.dtype;
+    if (is_new) dtypes.push_back(entry.dtype);
+  }
+  return types;
+}
 
 #endif
 

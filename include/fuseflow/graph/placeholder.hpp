@@ -15,12 +15,12 @@ struct PlaceholderOptions {
 
 namespace detail {
 
-inline constexpr OpDef placeholder_def{.type = "Placeholder", .kind = OpKind::Input};
+inline constexpr OpDef placeholder_def{.type = "Placeholder", .kind = OpKind::Input, .signature = "-> dtype"};
 
 /// Its shape is declared, and may be less specific than the default's.
 struct PlaceholderWithDefaultOp : IdentityOp {
   static constexpr std::string_view type = "PlaceholderWithDefault";
-  static constexpr TypeAttrs type_attrs = TypeAttrs::Result;
+  static constexpr std::string_view signature = "dtype -> dtype";
 };
 
 struct EnsureShapeOp : IdentityOp {

@@ -123,14 +123,20 @@ FUSEFLOW_API Handle add_scaled_draw(const ScaledDraw& parts, const Dims& shape, 
   const auto constant_of = [](const OpInput& input) {
     return add_copy({input.literal_dtype, input.literal, {}, {}}, input.literal_name);
   };
-  const Handle extents = add_constant(default_graph(), {{}, "shape"}, parameter_array(shape, false));
+  const Handle extents =
+      add_constant(default_graph(), {{}, "shape"},
+                   parameter_array(Parameter::Form::ListInput, &shape, shape.num_elements() >> 31 != 0));
   const Handle offset = constant_of(parts.offset);
   const Handle scale = constant_of(parts.scale);
 
   const Seeds seeds(seed);
-  const OpInput shape_input{&extents};
-  Node* node = add_wired(*extents.graph, parts.draw.implementation.def->type, &parts.draw, {&shape_input, 1},
-                         {.attrs = {{"seed", seeds.graph}, {"seed2", seeds.op}}});
+  const std::string_view type = parts.draw.implementation.def->type;
+  Node* node =
+      add_wired(extents.graph, {{{}, type},
+                                type,
+                                {&extents.port, 1},
+                                {{"dtype", parts.draw.result}, {"seed", seeds.graph}, {"seed2", seeds.op}},
+                                parts.draw.implementation});
   const Handle drawn{extents.graph, {node, 0}};
   const OpInput factors[] = {{&drawn}, {&scale}};
   const Handle scaled = add_op({parts.multiply, {{}, "mul"}, factors});

@@ -47,7 +47,7 @@ inline ScopeGuard device(std::string_view name) {
 
 namespace detail {
 
-inline constexpr OpDef no_op_def{.type = "NoOp", .kind = OpKind::Control};
+inline constexpr OpDef no_op_def{.type = "NoOp", .kind = OpKind::Control, .signature = "->"};
 
 /// The graph that all of `elements` are in; the default graph if there are none.
 FUSEFLOW_API const std::shared_ptr<GraphState>& graph_of_all(const std::vector<GraphElement>& elements);
@@ -77,7 +77,7 @@ FUSEFLOW_API Operation add_no_op(const std::vector<GraphElement>& after, Naming 
   const std::shared_ptr<GraphState>& graph = graph_of_all(after);
   std::vector<Node*> nodes(after.size());
   for (std::size_t i = 0; i < nodes.size(); ++i) nodes[i] = handle_of(after[i]).port.node;
-  Draft draft(*graph, naming, no_op_def.type);
+  Draft draft(graph, naming, no_op_def.type);
   draft.node.implementation = {&no_op_def};
   return {graph, draft.finish(nodes)};
 }

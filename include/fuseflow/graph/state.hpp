@@ -18,6 +18,12 @@ namespace fuseflow::detail {
 
 struct Pattern;
 
+/// Replaces the kernels of new nodes with those that the user registered.
+struct KernelOverrides {
+  virtual ~KernelOverrides() = default;
+  virtual void apply(Draft& draft) = 0;
+};
+
 struct Collection {
   std::string name;
   std::vector<Port> items;
@@ -41,6 +47,12 @@ struct GraphState {
   FUSEFLOW_API void add_to_collection(std::string_view name, Port item);
   FUSEFLOW_API std::vector<Port> collection(std::string_view name) const;
 
+  /// Removes the nodes from number `first` on, to which no handle may refer. Their names stay used up.
+  FUSEFLOW_API void truncate(std::size_t first);
+
+  /// Gives a loop's Merge its input from the end of the loop, which could not exist when it was made.
+  FUSEFLOW_API void close_loop(Node& merge, std::size_t input, Port next_iteration);
+
   /// Throws if the graph is finalized.
   FUSEFLOW_API void check_open(std::string_view what_to_add) const;
 
@@ -51,10 +63,17 @@ struct GraphState {
   std::vector<const Pattern*> patterns;  ///< Of the fused functions that were called on its tensors.
   bool finalized = false;
   std::optional<std::int64_t> seed;
+  int branches = 0;  ///< How many there have been.
+  std::unique_ptr<KernelOverrides> overrides;
+
+  // From the GraphDefs that were imported, for export.
+  std::string library;
+  int producer = 0;
 
   UniqueNames names;            ///< Of ops and name scopes.
   UniqueNames variable_scopes;  ///< Those opened at the root.
   NameTable shared_variables;   ///< The node id for each name given to `get_variable`.
+  NameTable shared_resources;   ///< The same for each shared_name of a resource variable. Ids may be stale.
   std::vector<Collection> collections;
 
  private:
@@ -81,19 +100,6 @@ struct Handle {
   Port port;
 };
 
-#if FUSEFLOW_DEFINITIONS
-
-FUSEFLOW_API GraphState::~GraphState() {
-  for (Node* node : nodes) node->~Node();
-}
-
-FUSEFLOW_API Node* GraphState::find_node(std::string_view name) const {
-  const Lock lock(mutex);
-  for (; named_ < nodes.size(); ++named_) ids_.add(nodes[named_]->name, nodes[named_]->id);
-  const NameTable::Entry* entry = ids_.find(name);
-  return entry != nullptr ? nodes[static_cast<std::size_t>(entry->value)] : nullptr;
-}
-
 /// The number after the colon in a tensor's name, or -1 unless it is written plainly.
 inline int parse_output_index(std::string_view digits) {
   if (digits.empty() || digits.size() > 9 || (digits[0] == '0' && digits.size() > 1)) return -1;
@@ -103,6 +109,21 @@ inline int parse_output_index(std::string_view digits) {
     index = 10 * index + (digit - '0');
   }
   return index;
+}
+
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API GraphState::~GraphState() {
+  for (Node* node : nodes) node->~Node();
+}
+
+FUSEFLOW_API Node* GraphState::find_node(std::string_view name) const {
+  const Lock lock(mutex);
+  for (; named_ < nodes.size(); ++named_) {
+    if (!nodes[named_]->hidden) ids_.add(nodes[named_]->name, nodes[named_]->id);
+  }
+  const NameTable::Entry* entry = ids_.find(name);
+  return entry != nullptr ? nodes[static_cast<std::size_t>(entry->value)] : nullptr;
 }
 
 FUSEFLOW_API Port GraphState::find_element(std::string_view name, Code missing) const {
@@ -126,9 +147,10 @@ FUSEFLOW_API Port GraphState::find_element(std::string_view name, Code missing) 
 
 FUSEFLOW_API std::vector<Node*> GraphState::consumers(Port port) const {
   const Lock lock(mutex);
-  while (readers_.size() < nodes.size()) {
-    Node* node = nodes[readers_.size()];
-    readers_.emplace_back();
+  std::size_t next = readers_.size();
+  for (readers_.resize(nodes.size()); next < nodes.size(); ++next) {
+    Node* node = nodes[next];
+    if (node->hidden) continue;
     for (const Port input : node->inputs) {
       std::vector<Node*>& readers = readers_[static_cast<std::size_t>(input.node->id)];
       if (readers.empty() || readers.back() != node) readers.push_back(node);
@@ -141,6 +163,20 @@ FUSEFLOW_API std::vector<Node*> GraphState::consumers(Port port) const {
     }
   }
   return found;
+}
+
+FUSEFLOW_API void GraphState::truncate(std::size_t first) {
+  const Lock lock(mutex);
+  for (; nodes.size() > first; nodes.pop_back()) nodes.back()->~Node();
+  ids_ = NameTable();
+  named_ = 0;
+  readers_.clear();
+}
+
+FUSEFLOW_API void GraphState::close_loop(Node& merge, std::size_t input, Port next_iteration) {
+  const Lock lock(mutex);
+  const_cast<Port&>(merge.inputs[input]) = next_iteration;
+  readers_.clear();
 }
 
 FUSEFLOW_API void GraphState::add_to_collection(std::string_view name, Port item) {

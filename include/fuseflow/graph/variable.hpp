@@ -28,11 +28,12 @@ struct VariableOptions {
 
 namespace detail {
 
-inline constexpr OpDef variable_def{.type = "VariableV2", .kind = OpKind::Variable};
+inline constexpr OpDef variable_def{.type = "VariableV2", .kind = OpKind::Variable, .signature = "-> dtype"};
 
 struct AssignOp : OpBase {
   static constexpr std::string_view type = "Assign";
   static constexpr OpKind kind = OpKind::Assign;
+  static constexpr std::string_view signature = "&T T -> T";
 
   static constexpr Inferred shape(const OpArguments& args) {
     if (!args.inputs[0].is_compatible_with(args.inputs[1])) return "the value must have the variable's shape";
@@ -52,6 +53,9 @@ struct AssignSubOp : AssignOp {
 
 /// The variable's node. Throws if `tensor` is not a variable.
 FUSEFLOW_API Node& variable_node(const AnyTensor& tensor);
+
+/// Throws if the variable was imported without one.
+FUSEFLOW_API Operation initializer_of(const AnyTensor& variable);
 
 /// A write to `variable`, which combines the old value with the new through `kernel` if there is one.
 FUSEFLOW_API Handle add_write(const OpDef& def, const Kernel* kernel, const AnyTensor& variable,
@@ -120,9 +124,7 @@ class Variable : public Tensor<T, S> {
   Tensor<T, S> read_value() const { return {detail::Unchecked{}, detail::add_read(*this)}; }
 
   /// The op that assigns the initial value.
-  Operation initializer() const {
-    return {detail::state_of(*this), detail::variable_node(*this).initializer};
-  }
+  Operation initializer() const { return detail::initializer_of(*this); }
 
   Tensor<T, S> initial_value() const { return {detail::Unchecked{}, handle_of(initializer().inputs()[1])}; }
   bool trainable() const { return detail::variable_node(*this).trainable; }
@@ -163,7 +165,8 @@ class Variable : public Tensor<T, S> {
   Tensor<T, S> write_input(const detail::OpInput& value, OpOptions options) const {
     const detail::Kernel* kernel = nullptr;
     if constexpr (requires { typename Op::Combine; }) {
-      static_assert(detail::Number<T>, "fuseflow: this op is not defined for this dtype");
+      static_assert(Op::Combine::template accepts<detail::Widened<T>>,
+                    "fuseflow: this op is not defined for this dtype");
       kernel = detail::kernel_of<detail::Signature<typename Op::Combine, T, T, T>>();
     }
     return {detail::Unchecked{}, detail::add_write(detail::op_def<Op>, kernel, *this, value, options.name)};
@@ -238,8 +241,7 @@ FUSEFLOW_API Operation variables_initializer(const detail::Elements& variables, 
   std::vector<GraphElement> initializers;
   initializers.reserve(variables.items.size());
   for (const GraphElement& variable : variables.items) {
-    initializers.emplace_back(
-        Operation(handle_of(variable).graph, detail::variable_node(variable.tensor()).initializer));
+    initializers.emplace_back(detail::initializer_of(variable.tensor()));
   }
   return detail::add_no_op(initializers, {options.name, "init"});
 }
@@ -250,6 +252,12 @@ FUSEFLOW_API Node& variable_node(const AnyTensor& tensor) {
   Node& node = *port_of(tensor).node;
   if (!node.is(OpKind::Variable)) fail(Code::InvalidArgument, "expected a variable, but got ", node);
   return node;
+}
+
+FUSEFLOW_API Operation initializer_of(const AnyTensor& variable) {
+  const Node& node = variable_node(variable);
+  if (node.initializer == nullptr) fail(Code::FailedPrecondition, node, " has no initializer");
+  return {state_of(variable), node.initializer};
 }
 
 /// The "_class" attribute, which in TensorFlow puts a node on its variable's device.
@@ -264,14 +272,14 @@ FUSEFLOW_API Handle add_write(const OpDef& def, const Kernel* kernel, const AnyT
   if (replaces) attrs.set("validate_shape", true);
   value.literal_name = "value";
   const OpInput inputs[] = {{.tensor = &handle_of(variable), .by_reference = true}, value};
-  const TypedOp op{{&def, kernel}, variable.dtype(), TypeAttrs::Operand};
+  const TypedOp op{{&def, kernel}, variable.dtype()};
   return add_op({.op = op, .naming = {name, def.type}, .operands = inputs, .attrs = &attrs});
 }
 
 FUSEFLOW_API Handle add_read(const AnyTensor& variable) {
   const AttrMap attrs{{"_class", colocated_with(variable)}};
   const OpInput input{.tensor = &handle_of(variable), .by_reference = true};
-  const TypedOp op{{&op_def<IdentityOp>}, variable.dtype(), TypeAttrs::Operand};
+  const TypedOp op{{&op_def<IdentityOp>}, variable.dtype()};
   return add_op({.op = op, .naming = {{}, "read"}, .operands = {&input, 1}, .attrs = &attrs});
 }
 
@@ -280,6 +288,7 @@ FUSEFLOW_API ScopeGuard variable_parts(const std::shared_ptr<GraphState>& graph,
   graph->check_open(naming.chosen());
   Scope scope = named_scope(graph, naming.chosen());
   scope.control_inputs.clear();
+  scope.branch = nullptr;
   return ScopeGuard(std::move(scope));
 }
 
@@ -287,6 +296,10 @@ FUSEFLOW_API Handle add_variable(const ScopeGuard& parts, const AnyTensor& initi
   const std::shared_ptr<GraphState>& graph = state_of(initial_value);
   const Lock lock(graph->mutex);
   const OutputType type = type_of(port_of(initial_value));
+  if (port_of(initial_value).node->branch != 0) {
+    fail(Code::InvalidArgument, "a variable cannot start from '", port_of(initial_value),
+         "', which is inside a cond or a loop");
+  }
   if (!type.shape.is_fully_defined()) {
     fail(Code::InvalidArgument, "variable '", parts.name().substr(0, parts.name().size() - 1),
          "' needs an initial value of fully known shape, but '", port_of(initial_value), "' has ",

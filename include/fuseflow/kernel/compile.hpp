@@ -1,8 +1,11 @@
 // From types to kernels. Naming a kernel here is what makes the compiler generate it.
 #pragma once
 
+#include <exception>
+
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/kernel/map.hpp"
+#include "fuseflow/kernel/one_by_one.hpp"
 #include "fuseflow/kernel/program.hpp"
 #include "fuseflow/kernel/reduce.hpp"
 
@@ -24,29 +27,55 @@ constexpr Kernel compile_program() {
 template <class P>
 inline constexpr Kernel program_kernel = compile_program<P>();
 
-template <class Sig>
-struct CallKernel;
+/// A `dense` op may allocate or be a user's, and may be on a thread that nothing must escape from.
+template <Fault (*Run)(const Call&)>
+Fault without_throwing(const Call& call) {
+#if defined(__cpp_exceptions)
+  try {
+    return Run(call);
+  } catch (const std::exception& error) {
+    return call.fault("the kernel failed", ": ", error.what());
+  }
+#else
+  return Run(call);
+#endif
+}
+
+template <class Op, Fault (*Run)(const Call&)>
+inline constexpr Kernel call_kernel = [] {
+  Kernel compiled{.call = Run, .cost = Op::stateful ? 32 : 4};
+  if constexpr (Op::dense) compiled.call = &without_throwing<Run>;
+  if constexpr (requires { &Op::depth; }) compiled.depth = &Op::depth;
+  return compiled;
+}();
+
+/// An op that only moves elements has one `run_any` for all dtypes.
+template <class Op>
+concept MovesBytes = requires { &Op::run_any; };
 
 template <class Op, class Result, class... Operands>
-struct CallKernel<Signature<Op, Result, Operands...>> {
-  static constexpr Kernel kernel = [] {
-    Kernel compiled{.call = &Op::template run<Result, Operands...>, .cost = Op::stateful ? 32 : 4};
-    if constexpr (requires { &Op::depth; }) compiled.depth = &Op::depth;
-    return compiled;
-  }();
-};
+constexpr const Kernel* kernel_for(Signature<Op, Result, Operands...> signature) {
+  if constexpr (MovesBytes<Op>) {
+    return &call_kernel<Op, &Op::run_any>;
+  } else if constexpr (Op::is_custom) {
+    return &call_kernel<Op, &Op::template run_custom<Op, Operands...>>;
+  } else if constexpr (Op::kind == OpKind::Call) {
+    return &call_kernel<Op, &Op::template run<Result, Operands...>>;
+  } else if constexpr (Op::kind != OpKind::Map && Op::kind != OpKind::Reduce) {
+    return nullptr;
+  } else if constexpr (decltype(signature)::packs) {
+    return &program_kernel<ProgramOf<decltype(signature)>>;
+  } else if constexpr (Op::kind == OpKind::Map) {
+    return &call_kernel<Op, &map_one_by_one<Op, Result, Operands...>>;
+  } else {
+    return &call_kernel<Op, &reduce_one_by_one<Op, Result>>;
+  }
+}
 
 /// The kernel of one op, or null if its kind needs none.
 template <class Sig>
 constexpr const Kernel* kernel_of() {
-  constexpr OpKind kind = Sig::op::kind;
-  if constexpr (kind == OpKind::Map || kind == OpKind::Reduce) {
-    return &program_kernel<ProgramOf<Sig>>;
-  } else if constexpr (kind == OpKind::Call) {
-    return &CallKernel<Sig>::kernel;
-  } else {
-    return nullptr;
-  }
+  return kernel_for(Sig{});
 }
 
 }  // namespace FUSEFLOW_ISA

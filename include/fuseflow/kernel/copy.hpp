@@ -22,6 +22,12 @@ FUSEFLOW_API void copy_grid(int size, const Grid& from, const Grid& to, std::int
 /// Copies between views of one dtype and shape that do not overlap.
 FUSEFLOW_API void copy_elements(const RawView& from, const RawView& to);
 
+/// Sets every element to the one at `value`.
+inline void fill_elements(const RawView& to, const void* value) {
+  if (to.shape.num_elements() > 0)
+    copy_elements({to.dtype, value, to.shape, Dims::filled(to.shape.rank(), 0)}, to);
+}
+
 #if FUSEFLOW_DEFINITIONS
 
 template <class T>
@@ -205,7 +211,14 @@ FUSEFLOW_API void copy_grid(int size, const Grid& from, const Grid& to, std::int
                             std::int64_t columns) {
   if (size == 4) return GridCopier<std::int32_t>::copy(from, to, rows, columns);
   if (size == 8) return GridCopier<std::int64_t>::copy(from, to, rows, columns);
-  GridCopier<std::uint8_t>::copy(from, to, rows, columns);
+  if (size == 1) return GridCopier<std::uint8_t>::copy(from, to, rows, columns);
+  // The other sizes are too rare for every program to compile shuffles for.
+  const std::int64_t run = from.column_bytes == size && to.column_bytes == size ? columns : 1;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t column = 0; column < columns; column += run) {
+      std::memcpy(to.at(row, column), from.at(row, column), static_cast<std::size_t>(run * size));
+    }
+  }
 }
 
 FUSEFLOW_API void copy_elements(const RawView& from, const RawView& to) {

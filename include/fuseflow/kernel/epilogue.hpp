@@ -20,12 +20,14 @@ struct Epilogue {
     for (const Step& step : steps) {
       Strip strips[max_kernel_operands];
       Strip* next = strips;
-      for (const Grid& operand : step.operands) *next++ = {operand.at(row, column), operand.row_bytes, 1};
+      for (const Grid& operand : step.operands)
+        *next++ = {operand.at(first_row + row, column), operand.row_bytes, 1};
       step.kernel->map({strips, rows, columns});
     }
   }
 
   Span<Step> steps;
+  std::int64_t first_row = 0;  ///< Added to every row, for a product that is one part of the result.
 };
 
 }  // namespace fuseflow::detail

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "fuseflow/core/memory.hpp"
 #include "fuseflow/kernel/kernel.hpp"
 
 namespace fuseflow::detail {
@@ -39,8 +40,9 @@ struct Piece {
 
   const OpDef* def = nullptr;   ///< For a Reduce or a View.
   Span<const Dims> parameters;  ///< Those of `def`, or of a Call's op.
-  int output = 0;               ///< Which of a View op's results this is.
+  int output = 0;               ///< Which of its op's results this is.
   std::uint64_t draw = 0;       ///< Passed on to a Call, and read anew on each run.
+  Remark* remark = nullptr;
 };
 
 /// Each piece comes after those that make its inputs, and leads to some Output.
@@ -55,6 +57,7 @@ struct Job {
   bool fuses = true;
 
   Workers workers = {};
+  std::int64_t memory_limit = max_buffer_bytes;  ///< For all the temporaries together.
 };
 
 }  // namespace fuseflow::detail

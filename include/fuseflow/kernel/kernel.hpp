@@ -83,18 +83,45 @@ inline std::int64_t bytes_of(Span<const RawView> views) {
 }
 
 struct Epilogue;
+struct Node;
+
+/// What a Session adds to a Call: its node, and room for the text of a Fault.
+struct Remark {
+  /// Cuts a long message short.
+  FUSEFLOW_COLD Fault say(std::initializer_list<Part> parts) {
+    length = 0;
+    Sink(this, [](void* target, std::string_view more) {
+      Remark& self = *static_cast<Remark*>(target);
+      self.length += more.copy(self.letters + self.length, sizeof self.letters - 1 - self.length);
+    })(parts);
+    letters[length] = 0;
+    return letters;
+  }
+
+  const Node* node;
+  std::size_t length;
+  char letters[304];
+};
 
 /// The arguments of an op that has loops of its own. Its shape rule has accepted them.
 struct Call {
-  Span<const RawView> inputs;  ///< With any strides.
+  /// A Fault with a message of several parts. Without a `remark` to hold them, it is only the first.
+  template <class... Parts>
+  Fault fault(const char* summary, const Parts&... details) const {
+    return remark != nullptr ? remark->say({summary, details...}) : summary;
+  }
+
+  Span<const RawView> inputs;  ///< With any strides, unless the op is `dense`.
   RawView output;              ///< Dense, row-major, not empty, and apart from every input.
   Span<const Dims> parameters;
   std::uint64_t draw = 0;  ///< How often a stateful op has run before.
   Workers workers;
   const Epilogue* epilogue = nullptr;  ///< To apply once to each element of a matrix, for a contraction.
+  Remark* remark = nullptr;
+  int output_number = 0;  ///< An op that has several results is called once for each.
 };
 
-/// One of `map`, `reduction` and `call` is set.
+/// One of `map`, `reduction` and `call` is set. A Map or a Reduce on dtypes that fit in no Pack has `call`.
 struct Kernel {
   Fault (*map)(const Tile&) = nullptr;
   const Reduction* reduction = nullptr;

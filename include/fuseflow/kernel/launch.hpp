@@ -1,6 +1,7 @@
 // The steps of a schedule, and which of them may run at the same time.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -11,6 +12,17 @@
 namespace fuseflow::detail {
 
 struct Strand;
+
+/// When a run must stop. The default is never.
+struct Deadline {
+  static constexpr const char* fault = "the run reached its time limit";
+
+  bool is_set() const { return time != Clock::time_point(); }
+  bool has_passed() const { return is_set() && Clock::now() >= time; }
+
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point time;
+};
 
 /// A loop nest, a call, or with neither a copy.
 struct Launch {
@@ -47,13 +59,13 @@ struct Wave {
 
 inline namespace FUSEFLOW_ENGINE {
 
-/// Runs a list of launches in turn, and stops at a fault.
-FUSEFLOW_API Outcome run_launches(const Launch* first, Workers workers);
+/// Runs a list of launches in turn, and stops at a fault. Past the deadline, it reports one of no piece.
+FUSEFLOW_API Outcome run_launches(const Launch* first, Workers workers, Deadline deadline);
 
 /// Relinks a list of launches into strands.
 FUSEFLOW_API Span<const Wave> form_waves(Launch* first, Workers workers, Arena& arena);
 
-FUSEFLOW_API Outcome run_waves(Span<const Wave> waves, Workers workers);
+FUSEFLOW_API Outcome run_waves(Span<const Wave> waves, Workers workers, Deadline deadline);
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -88,14 +100,17 @@ inline Outcome run_launch(const Launch& launch, Workers workers) {
   }
   const Piece& piece = *launch.call;
   return {piece.kernel->call({views.first(views.size() - 1), views.back(), piece.parameters, piece.draw,
-                              workers, launch.epilogue.steps.empty() ? nullptr : &launch.epilogue}),
+                              workers, launch.epilogue.steps.empty() ? nullptr : &launch.epilogue,
+                              piece.remark, piece.output}),
           launch.piece};
 }
 
-FUSEFLOW_API Outcome run_launches(const Launch* first, Workers workers) {
+FUSEFLOW_API Outcome run_launches(const Launch* first, Workers workers, Deadline deadline) {
   Outcome outcome;
-  for (; first != nullptr && outcome.fault == nullptr; first = first->next)
+  for (; first != nullptr && outcome.fault == nullptr; first = first->next) {
+    if (deadline.has_passed()) return {Deadline::fault, Piece::unused};
     outcome = run_launch(*first, workers);
+  }
   return outcome;
 }
 
@@ -140,14 +155,14 @@ FUSEFLOW_API Outcome run_launches(const Launch* first, Workers workers) {
   return waves.first(wave_count);
 }
 
-FUSEFLOW_API Outcome run_waves(Span<const Wave> waves, Workers workers) {
+FUSEFLOW_API Outcome run_waves(Span<const Wave> waves, Workers workers, Deadline deadline) {
   SharedOutcome outcome;
   for (const Wave& wave : waves) {
     workers.parallel_for(static_cast<std::int64_t>(wave.shared), [&](std::int64_t strand) {
-      outcome.report(run_launches(wave.strands[strand]->first, {}));
+      outcome.report(run_launches(wave.strands[strand]->first, {}, deadline));
     });
     for (const Strand* strand : wave.strands.subspan(wave.shared))
-      outcome.report(run_launches(strand->first, workers));
+      outcome.report(run_launches(strand->first, workers, deadline));
     if (outcome.get().fault != nullptr) break;
   }
   return outcome.get();

@@ -108,7 +108,9 @@ class LineMapper {
   FUSEFLOW_NOINLINE static void move(const std::byte* from, std::int64_t from_stride, std::byte* to,
                                      std::int64_t to_stride, int size, std::int64_t count) {
     for (; count > 0; --count, from += from_stride, to += to_stride) {
-      size == 4 ? std::memcpy(to, from, 4) : size == 8 ? std::memcpy(to, from, 8) : std::memcpy(to, from, 1);
+      size == 4   ? std::memcpy(to, from, 4)
+      : size == 8 ? std::memcpy(to, from, 8)
+                  : std::memcpy(to, from, size == 2 ? 2 : 1);
     }
   }
 

@@ -187,6 +187,21 @@ class MatMul {
   }
 };
 
+/// Complex numbers fit in no Pack, so they take plain loops on one thread.
+template <Complex T>
+class MatMul<T> {
+ public:
+  static void run(const Product<T>& p, Workers /*workers*/, const Epilogue* /*epilogue*/ = nullptr) {
+    for (std::int64_t row = 0; row < p.rows; ++row) {
+      for (std::int64_t column = 0; column < p.columns; ++column) p.out(row, column) = 0;
+      for (std::int64_t k = 0; k < p.depth; ++k) {
+        for (std::int64_t column = 0; column < p.columns; ++column)
+          p.out(row, column) += p.a(row, k) * p.b(k, column);
+      }
+    }
+  }
+};
+
 /// `Count` Packs of `Lanes` columns of one row. Several partial sums hide the latency of each step.
 template <class T, int K, int N, int Lanes, int Count>
 FUSEFLOW_INLINE void fixed_columns(const T* a, const T* b, T* out) {

@@ -20,8 +20,8 @@ class Schedule {
   bool is_current() { return regions_.are_current(); }
 
   /// Reads the values' `data` and the pieces' `draw` anew, and allocates nothing. One run at a time.
-  Outcome run() const {
-    return waves_.empty() ? run_launches(first_, workers_) : run_waves(waves_, workers_);
+  Outcome run(Deadline deadline = {}) const {
+    return waves_.empty() ? run_launches(first_, workers_, deadline) : run_waves(waves_, workers_, deadline);
   }
 
   std::int64_t temporary_bytes() const { return temporary_bytes_; }
@@ -218,7 +218,8 @@ class Schedule::Planner {
     const std::int64_t bytes = dense_bytes(value.dtype, value.shape);
     Block* block = bytes < 0 ? nullptr : reuse(bytes);
     if (block == nullptr) {
-      block = &(arena_.make<Block>(1)[0] = {bytes < 0 ? nullptr : arena_.try_allocate(bytes), bytes});
+      const bool allowed = bytes >= 0 && bytes <= job_.memory_limit - schedule_.temporary_bytes_;
+      block = &(arena_.make<Block>(1)[0] = {allowed ? arena_.try_allocate(bytes) : nullptr, bytes});
       if (block->data == nullptr) too_large_ = &value;
       schedule_.temporary_bytes_ += bytes;
       ++schedule_.temporary_count_;
@@ -341,6 +342,18 @@ class Schedule::Planner {
     set_cycles(launch.nest.cycles);
   }
 
+  /// Unless a value is row-major, points `place` at a copy that is, which lasts through cluster `until`.
+  bool make_dense(int value, Place& place, int until) {
+    if (is_row_major(job_.values[value].shape, place.strides)) return false;
+    open_launch(0).waits_for_all = true;
+    Block* const own = lives_[value].block;
+    place = temporary(value, value, until);
+    lives_[value].block->readers = 2;  // The call reads it unseen, so its next user must wait for all.
+    lives_[value].block = own;
+    add_copy(value, places_[value], place);
+    return true;
+  }
+
   void add_call(int index) {
     const Piece& piece = job_.pieces[index];
     const int output = piece.outputs[0];
@@ -349,8 +362,15 @@ class Schedule::Planner {
     const bool has_epilogue = job_.fuses && piece.kernel->depth != nullptr && elements > 0 &&
                               now_ + 1 < static_cast<int>(clusters_.size()) &&
                               is_epilogue(clusters_[now_ + 1], piece);
+    const Span<Place> operands = arena_.make<Place>(count);
+    bool copies = false;
+    for (std::size_t i = 0; i < count; ++i) {
+      operands[i] = places_[piece.inputs[i]];
+      if (!piece.def->dense || elements == 0) continue;
+      copies |= make_dense(piece.inputs[i], operands[i], has_epilogue ? now_ + 1 : now_);
+    }
     Launch& launch = open_clusters(has_epilogue ? 2 : 1);
-    launch.waits_for_all = piece.def->stateful;
+    launch.waits_for_all = piece.def->stateful || copies;
     if (has_epilogue) {
       add_epilogue(clusters_[++now_], piece);
     } else {
@@ -362,21 +382,24 @@ class Schedule::Planner {
     launch.call = &piece;
     launch.piece = index;
     launch.views = arena_.make<RawView>(count + 1);
-    for (std::size_t i = 0; i <= count; ++i) {
-      const int value = i < count ? piece.inputs[i] : output;
-      set_view(i, value, places_[value]);
-    }
+    for (std::size_t i = 0; i < count; ++i) set_view(i, piece.inputs[i], operands[i]);
+    set_view(count, output, places_[output]);
     const Call call{launch.views, launch.views.back(), piece.parameters, 0, {}};
     const auto cost = piece.kernel->depth != nullptr ? piece.kernel->depth(call) / 2 + 1 : piece.kernel->cost;
     set_cycles(static_cast<double>(elements) * static_cast<double>(cost) / typical_lanes);
   }
 
-  /// Whether a cluster is a chain of kernels on a contraction's matrix, which can take their operands where
-  /// they lie.
+  /// Whether a value is one row of a product's width, or else has a row for each of the product's.
+  static bool is_one_row(const Dims& shape) {
+    return shape.rank() == 0 || shape.num_elements() == shape[shape.rank() - 1];
+  }
+
+  /// Whether a cluster is a chain of kernels on a contraction's result, which can take their operands where
+  /// they lie. All the result's axes but the last count as its rows.
   bool is_epilogue(const Cluster& cluster, const Piece& contraction) const {
     int chain = contraction.outputs[0];
     const Value& product = job_.values[chain];
-    if (cluster.kind != OpKind::Map || cluster.reductions > 0 || product.shape.rank() != 2) return false;
+    if (cluster.kind != OpKind::Map || cluster.reductions > 0 || product.shape.rank() < 2) return false;
     for (const int index : cluster.pieces) {
       const Piece& piece = job_.pieces[index];
       if (is_output(chain) || lives_[chain].last != now_ + 1 || piece.kernel->fallible ||
@@ -388,8 +411,10 @@ class Schedule::Planner {
         if (places_[input].base == nullptr) return false;
         const Dims& shape = job_.values[input].shape;
         const int last = shape.rank() - 1;
-        const bool has_rows =
-            last >= 0 && shape[last] == product.shape[1] && places_[input].strides[last] == 1;
+        const bool has_rows = last >= 0 && shape[last] == product.shape[product.shape.rank() - 1] &&
+                              places_[input].strides[last] == 1 &&
+                              (product.shape.rank() == 2 || is_one_row(shape) ||
+                               (shape == product.shape && is_row_major(shape, places_[input].strides)));
         if (!has_rows && (piece.kernel->uniform >> i & 1) == 0) return false;
       }
       chain = piece.outputs[0];
@@ -426,9 +451,11 @@ class Schedule::Planner {
         const Value& value = job_.values[index];
         const Place& place = launch_->places[next++] = places_[index];
         const std::int64_t size = dtype_size(value.dtype);
-        const bool has_many_rows = value.shape.rank() == 2 && value.shape[0] > 1;
-        operands[i] = {nullptr, has_many_rows ? place.strides[0] * size : 0,
-                       value.shape.rank() > 0 ? size : 0};
+        const int rank = value.shape.rank();
+        const std::int64_t row = is_one_row(value.shape) ? 0
+                                 : rank == 2             ? place.strides[0]
+                                                         : value.shape[rank - 1];
+        operands[i] = {nullptr, row * size, rank > 0 ? size : 0};
       }
     }
   }

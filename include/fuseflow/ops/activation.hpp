@@ -50,6 +50,8 @@ struct SoftsignOp : CostlyRealOp {
   }
 };
 
+using ActivationOps = OpList<ReluOp, Relu6Op, EluOp, SeluOp, SoftplusOp, SoftsignOp>;
+
 struct Approximate {};
 
 /// Names the parts of an activation that is made of other ops. `parts(x, naming)` records them.

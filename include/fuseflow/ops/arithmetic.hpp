@@ -17,28 +17,28 @@
 namespace fuseflow {
 namespace detail {
 
-struct AddV2Op : NumberOp {
+struct AddV2Op : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "AddV2";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x + y; }
 };
 
-struct SubOp : NumberOp {
+struct SubOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Sub";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x - y; }
 };
 
-struct MulOp : NumberOp {
+struct MulOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Mul";
   static constexpr bool squares = true;  // `d * d` is common enough to compile for.
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x * y; }
 };
 
-struct RealDivOp : CostlyRealOp {
+struct RealDivOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "RealDiv";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x / y; }
 };
 
-struct NegOp : NumberOp {
+struct NegOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Neg";
   FUSEFLOW_INLINE static auto apply(auto x) { return -x; }
 };
@@ -48,13 +48,14 @@ struct AbsOp : NumberOp {
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_abs(x); }
 };
 
-struct SquareOp : NumberOp {
+struct SquareOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Square";
   FUSEFLOW_INLINE static auto apply(auto x) { return x * x; }
 };
 
-struct SquaredDifferenceOp : NumberOp {
+struct SquaredDifferenceOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "SquaredDifference";
+  static auto apply_one(auto x, auto y) { return decltype(x)(std::norm(x - y)); }
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return (x - y) * (x - y); }
 };
 
@@ -68,8 +69,9 @@ struct MinimumOp : NumberOp {
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return pack_min(x, y); }
 };
 
-struct SignOp : NumberOp {
+struct SignOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Sign";
+  static auto apply_one(auto x) { return x == decltype(x)() ? x : x / std::abs(x); }
 
   template <class P>
   FUSEFLOW_INLINE static P apply(P x) {
@@ -77,18 +79,11 @@ struct SignOp : NumberOp {
   }
 };
 
-struct AddNOp : NumberOp {
+struct AddNOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "AddN";
+  static constexpr std::string_view signature = "T*N -> T";
 
-  static constexpr Inferred shape(const OpArguments& args) {
-    Dims shape = Dims::unknown();
-    for (const Dims& input : args.inputs) {
-      if (!shape.is_compatible_with(input)) return "the shapes must be equal";
-      shape = merged(shape, input);
-    }
-    return shape;
-  }
-
+  static constexpr Inferred shape(const OpArguments& args) { return same_shape(args); }
   FUSEFLOW_INLINE static auto apply(auto... terms) { return (... + terms); }
 };
 
@@ -156,8 +151,9 @@ struct FloorModOp : DivisionOp {
   }
 };
 
-struct PowOp : NumberOp {
+struct PowOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Pow";
+  static auto apply_one(auto x, auto y) { return y == decltype(y)() ? decltype(x)(1) : std::pow(x, y); }
   static constexpr bool costly = true;
   static constexpr const char* fault = "integers to negative integer powers are not allowed";
 
@@ -167,6 +163,10 @@ struct PowOp : NumberOp {
   FUSEFLOW_INLINE static auto faults(auto /*x*/, auto y) { return y < 0; }
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return pack_pow(x, y); }
 };
+
+using ArithmeticOps =
+    OpList<AddV2Op, SubOp, MulOp, RealDivOp, NegOp, AbsOp, SquareOp, SquaredDifferenceOp, MaximumOp,
+           MinimumOp, SignOp, TruncateDivOp, TruncateModOp, FloorDivOp, FloorModOp, PowOp>;
 
 /// An operand of an integer division of T's, as float64.
 template <class T, class X>

@@ -14,6 +14,7 @@ namespace detail {
 
 struct IdentityOp : OpBase {
   static constexpr std::string_view type = "Identity";
+  static constexpr std::string_view signature = "T -> T";
   static constexpr OpKind kind = OpKind::Forward;
 
   static constexpr Inferred shape(const OpArguments& args) { return args.inputs[0]; }
@@ -27,10 +28,14 @@ struct ZerosLikeOp : MapOp {
   static constexpr std::string_view type = "ZerosLike";
 
   FUSEFLOW_INLINE static auto apply(auto x) { return decltype(x)(false); }
+  static auto apply_one(auto x) { return decltype(x)(); }
 };
 
 struct OnesLikeOp : MapOp {
   static constexpr std::string_view type = "OnesLike";
+
+  template <class T>
+  static constexpr bool accepts = !Text<T>;
 
   FUSEFLOW_INLINE static auto apply(auto x) { return decltype(x)(true); }
 };
@@ -41,6 +46,7 @@ struct ViewOp : OpBase {
 
 struct ReshapeOp : ViewOp {
   static constexpr std::string_view type = "Reshape";
+  static constexpr std::string_view signature = "T #Tshape -> T";
   static constexpr std::array parameters{Parameter{"shape", Parameter::Form::ListInput}};
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -58,9 +64,23 @@ struct ReshapeOp : ViewOp {
     const std::int64_t count = args.inputs[0].num_elements();
     const std::int64_t given = result.num_elements();
     if (open_axis < 0) return count == dyn || count == given ? requested : "the numbers of elements differ";
-    if (given == 0) return "-1 is ambiguous beside an extent of 0";
+    if (given == 0)
+      return count > 0 ? "the numbers of elements differ" : beside_zero(args.inputs[0], result, open_axis);
     if (count != dyn && count % given != 0) return "the elements do not divide among the given extents";
     result[open_axis] = count == dyn ? dyn : count / given;
+    return result;
+  }
+
+  /// Beside an extent of 0, TensorFlow takes -1 to be what is left once the zeros on both sides are ignored.
+  static constexpr Inferred beside_zero(Dims input, Dims result, int open_axis) {
+    Dims others = result;
+    for (Dims* extents : {&input, &others}) {
+      for (int axis = 0; axis < extents->rank(); ++axis) (*extents)[axis] += (*extents)[axis] == 0 ? 1 : 0;
+    }
+    const std::int64_t count = input.num_elements();
+    if (count != dyn && count % others.num_elements() != 0)
+      return "the elements do not divide among the given extents";
+    result[open_axis] = count == dyn ? dyn : count / others.num_elements();
     return result;
   }
 
@@ -93,6 +113,7 @@ struct ReshapeOp : ViewOp {
 /// An empty permutation reverses the axes, however many there are.
 struct TransposeOp : ViewOp {
   static constexpr std::string_view type = "Transpose";
+  static constexpr std::string_view signature = "T #Tperm -> T";
   static constexpr std::array parameters{Parameter{"perm", Parameter::Form::ListInput}};
 
   static constexpr Dims permuted(const Dims& values, const Dims& order) {
@@ -132,6 +153,7 @@ struct ReversedAxes {
 
 struct ExpandDimsOp : ViewOp {
   static constexpr std::string_view type = "ExpandDims";
+  static constexpr std::string_view signature = "T #Tdim -> T";
   static constexpr std::array parameters{Parameter{"dim", Parameter::Form::ScalarInput}};
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -148,6 +170,7 @@ struct ExpandDimsOp : ViewOp {
 /// An empty list drops every axis of extent 1.
 struct SqueezeOp : ViewOp {
   static constexpr std::string_view type = "Squeeze";
+  static constexpr std::string_view signature = "T -> T";
   static constexpr std::array parameters{Parameter{"squeeze_dims", Parameter::Form::ListAttr}};
 
   static constexpr ChosenAxes dropped(const OpArguments& args) {
@@ -180,6 +203,7 @@ struct SqueezeOp : ViewOp {
 
 struct BroadcastToOp : ViewOp {
   static constexpr std::string_view type = "BroadcastTo";
+  static constexpr std::string_view signature = "T #Tidx -> T";
   static constexpr std::array parameters{Parameter{"shape", Parameter::Form::ListInput}};
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -203,6 +227,7 @@ struct BroadcastToOp : ViewOp {
 
 struct FillOp : BroadcastToOp {
   static constexpr std::string_view type = "Fill";
+  static constexpr std::string_view signature = "#index_type T -> T";
   static constexpr std::array parameters{Parameter{"dims", Parameter::Form::ListInput, 0}};
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -210,6 +235,9 @@ struct FillOp : BroadcastToOp {
     return requested_shape(args.parameters[0]);
   }
 };
+
+using RearrangingOps = OpList<IdentityOp, StopGradientOp, ZerosLikeOp, OnesLikeOp, ReshapeOp, TransposeOp,
+                              ExpandDimsOp, SqueezeOp, BroadcastToOp, FillOp>;
 
 /// A Shape or a list of extents.
 template <class A>

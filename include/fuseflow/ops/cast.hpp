@@ -11,10 +11,28 @@ namespace detail {
 
 struct CastOp : MapOp {
   static constexpr std::string_view type = "Cast";
+  static constexpr std::string_view signature = "SrcT -> DstT";
 
   template <class To>
   FUSEFLOW_INLINE static auto apply_as(auto x) {
     return convert<To>(x);
+  }
+
+  template <class To, class From>
+  static To apply_one_as(From x) {
+    if constexpr (Complex<To> && Complex<From>) {
+      return To(x);
+    } else if constexpr (Complex<From> && std::is_same_v<To, bool>) {
+      return x != From();
+    } else if constexpr (Complex<From>) {
+      return apply_one_as<To>(x.real());
+    } else if constexpr (Complex<To>) {
+      return To(static_cast<typename To::value_type>(x));
+    } else if constexpr (Integer<To>) {
+      return convert<To>(Pack<Widened<From>, register_bytes / 8>(static_cast<Widened<From>>(x)))[0];
+    } else {
+      return static_cast<To>(static_cast<Widened<From>>(x));
+    }
   }
 };
 
@@ -22,10 +40,12 @@ struct CastOp : MapOp {
 
 /// The elements as T's; `x` itself if they already are. A real becomes an integer by truncation, saturating
 /// at the ends of its range, with 0 for NaN. An integer wraps into a narrower one. All but zero is true.
+/// A complex number loses its imaginary part.
 template <class T, Symbolic X>
 constexpr auto cast(const X& x, [[maybe_unused]] OpOptions options = {}) {
-  static_assert(Element<T>, "fuseflow: cast<T> needs float, double, int32_t, int64_t, uint8_t or bool");
-  if constexpr (!Element<T> || std::is_same_v<T, dtype_t<X>>) {
+  constexpr bool converts = Element<T> && detail::Text<T> == detail::Text<dtype_t<X>>;
+  static_assert(converts, "fuseflow: cast<T> converts between the dtypes of numbers and bool");
+  if constexpr (!converts || std::is_same_v<T, dtype_t<X>>) {
     return x;
   } else {
     using Sig = detail::Signature<detail::CastOp, T, dtype_t<X>>;

@@ -10,6 +10,8 @@ namespace fuseflow::detail {
 ///
 /// An op that can fail for some dtype T also has `fallible<T>`, a `fault` message, and `faults(packs...)`,
 /// the lanes where it does. `apply` must not trap on those lanes.
+///
+/// Complex numbers and strings go through `apply` one at a time, or through `apply_one` if there is one.
 struct MapOp : OpBase {
   static constexpr OpKind kind = OpKind::Map;
 
@@ -31,6 +33,13 @@ struct RealOp : MapOp {
 
 struct CostlyRealOp : RealOp {
   static constexpr bool costly = true;
+};
+
+/// Base, for complex numbers too.
+template <class Base>
+struct AlsoComplex : Base {
+  template <class T>
+  static constexpr bool accepts = Base::template accepts<T> || Complex<T>;
 };
 
 /// Records an elementwise op on operands of one dtype, which literals adopt.

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 #include <tuple>
 #include <utility>
@@ -19,6 +20,7 @@ namespace detail {
 
 struct ConcatV2Op : OpBase {
   static constexpr std::string_view type = "ConcatV2";
+  static constexpr std::string_view signature = "T*N #Tidx -> T";
   static constexpr OpKind kind = OpKind::Call;
   static constexpr std::array parameters{Parameter{"axis", Parameter::Form::ScalarInput}};
 
@@ -51,14 +53,13 @@ struct ConcatV2Op : OpBase {
     return result;
   }
 
-  template <class T, class...>
-  static Fault run(const Call& call) {
+  static Fault run_any(const Call& call) {
     const int axis = normalized_axis(call.parameters[0][0], call.output.shape.rank());
     RawView part = call.output;
     for (const RawView& input : call.inputs) {
       part.shape = input.shape;
       if (input.shape[axis] > 0) copy_elements(input, part);
-      part.data += input.shape[axis] * part.strides[axis] * std::int64_t{sizeof(T)};
+      part.data += input.shape[axis] * part.strides[axis] * dtype_size(part.dtype);
     }
     return nullptr;
   }
@@ -66,6 +67,7 @@ struct ConcatV2Op : OpBase {
 
 struct PackOp : OpBase {
   static constexpr std::string_view type = "Pack";
+  static constexpr std::string_view signature = "T*N -> T";
   static constexpr OpKind kind = OpKind::Call;
   static constexpr std::array parameters{Parameter{"axis", Parameter::Form::IntAttr}};
 
@@ -78,15 +80,14 @@ struct PackOp : OpBase {
     return shape_with_new_axis(each, args.parameters[0], std::ssize(args.inputs));
   }
 
-  template <class T, class...>
-  static Fault run(const Call& call) {
+  static Fault run_any(const Call& call) {
     const RawView& output = call.output;
     const int axis = normalized_axis(call.parameters[0][0], output.shape.rank());
     RawView part(output.dtype, output.data, call.inputs[0].shape,
                  without_axes(output.strides, AxisSet{1} << axis));
     for (const RawView& input : call.inputs) {
       copy_elements(input, part);
-      part.data += output.strides[axis] * std::int64_t{sizeof(T)};
+      part.data += output.strides[axis] * dtype_size(part.dtype);
     }
     return nullptr;
   }
@@ -94,8 +95,9 @@ struct PackOp : OpBase {
 
 struct SplitOp : ViewOp {
   static constexpr std::string_view type = "Split";
+  static constexpr std::string_view signature = "int32 T -> T*num_split";
   static constexpr std::array parameters{Parameter{"split_dim", Parameter::Form::ScalarInput, 0},
-                                         Parameter{"num_split", Parameter::Form::IntAttr}};
+                                         int_attr("num_split")};
 
   static constexpr Inferred shape(const OpArguments& args) {
     Dims result = args.inputs[0];
@@ -127,11 +129,12 @@ struct SplitOp : ViewOp {
 /// Its operands are the indices, the value for a match and the value elsewhere.
 struct OneHotOp : OpBase {
   static constexpr std::string_view type = "OneHot";
+  static constexpr std::string_view signature = "#TI int32 T T -> T";
   static constexpr OpKind kind = OpKind::Call;
   static constexpr std::array parameters{Parameter{"depth", Parameter::Form::ScalarInput, 1},
-                                         Parameter{"axis", Parameter::Form::IntAttr}};
+                                         int_attr("axis", -1)};
 
-  template <class Index, class T, class>
+  template <class Index, class T, class...>
   using Output = T;
 
   template <class Index>
@@ -144,14 +147,9 @@ struct OneHotOp : OpBase {
     return shape_with_new_axis(args.inputs[0], args.parameters[1], depth.has_rank() ? depth[0] : dyn);
   }
 
-  template <class T, class Index, class...>
-  static Fault run(const Call& call) {
-    const T on = *call.inputs[1].as<T>();
-    const T off = *call.inputs[2].as<T>();
-    T* const out = call.output.as<T>();
-    const std::int64_t count = call.output.shape.num_elements();
-    for (std::int64_t i = 0; i < count; ++i) out[i] = off;
-
+  static Fault run_any(const Call& call) {
+    fill_elements(call.output, call.inputs[2].data);
+    const int size = dtype_size(call.output.dtype);
     const RawView& indices = call.inputs[0];
     const int axis = normalized_axis(call.parameters[1][0], call.output.shape.rank());
     const std::int64_t depth = call.output.shape[axis];
@@ -159,13 +157,18 @@ struct OneHotOp : OpBase {
     for (int later = axis; later < indices.shape.rank(); ++later) inner *= indices.shape[later];
     std::int64_t position = 0;
     for_each_offset(indices.shape, indices.strides, [&](std::int64_t offset) {
-      const std::int64_t hot = indices.as<Index>()[offset];
-      if (hot >= 0 && hot < depth) out[(position / inner * depth + hot) * inner + position % inner] = on;
+      const std::int64_t hot = integer_at(indices, offset);
+      if (hot >= 0 && hot < depth) {
+        const std::int64_t place = (position / inner * depth + hot) * inner + position % inner;
+        std::memcpy(call.output.data + place * size, call.inputs[1].data, static_cast<std::size_t>(size));
+      }
       ++position;
     });
     return nullptr;
   }
 };
+
+using JoiningOps = OpList<ConcatV2Op, PackOp, SplitOp, OneHotOp>;
 
 /// A std::tuple, std::pair or std::array of tensors.
 template <class Xs>

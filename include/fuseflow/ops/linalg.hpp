@@ -36,13 +36,14 @@ inline namespace FUSEFLOW_ISA {
 struct BatchMatMulV2Op : OpBase {
   static constexpr std::string_view type = "BatchMatMulV2";
   static constexpr OpKind kind = OpKind::Call;
+  static constexpr std::string_view signature = "T T -> T";
   static constexpr bool costly = true;
   static constexpr std::array parameters{
       Parameter{"adj_x", Parameter::Form::BoolAttr}, Parameter{"adj_y", Parameter::Form::BoolAttr},
       Parameter{"grad_x", Parameter::Form::BoolAttr}, Parameter{"grad_y", Parameter::Form::BoolAttr}};
 
   template <class T>
-  static constexpr bool accepts = Number<T>;
+  static constexpr bool accepts = Number<T> || Complex<T>;
 
   static constexpr Inferred shape(const OpArguments& args) {
     for (const Dims& input : args.inputs) {
@@ -82,7 +83,12 @@ struct BatchMatMulV2Op : OpBase {
       first.rows *= std::exchange(count, 1);
       first.a.row_stride = first.depth;
     }
-    count == 1 ? MatMul<T>::run(first, call.workers, call.epilogue) : run_batch(call, first, count);
+    if (count == 1) {
+      MatMul<T>::run(first, call.workers, call.epilogue);
+    } else {
+      run_batch(call, first, count);
+      if (call.epilogue != nullptr) call.epilogue->apply(0, 0, count * first.rows, first.columns);
+    }
     return nullptr;
   }
 
@@ -163,6 +169,10 @@ constexpr auto build_matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, 
   } else {
     static_assert(may_fit<Op, Parameters, A, B>,
                   "fuseflow: matmul needs shapes (..., m, k) and (..., k, n), whose leading axes broadcast");
+    constexpr bool conjugates = Complex<dtype_t<A>> && !std::is_same_v<Op, MatMulOp> &&
+                                !(std::is_same_v<FlipA, Ints<0>> && std::is_same_v<FlipB, Ints<0>>);
+    static_assert(!conjugates,
+                  "fuseflow: transpose a stack of complex matrices before matmul, not with a flag");
     return build_given<Op>({options.name, "MatMul"}, Parameters(flip_a, flip_b, {}, {}), a, b);
   }
 }

@@ -12,11 +12,15 @@ namespace detail {
 
 template <class Base>
 struct Predicate : Base {
+  static constexpr std::string_view signature = "T* -> bool";
+
   template <class...>
   using Output = bool;
 };
 
 struct LogicalOp : MapOp {
+  static constexpr std::string_view signature = "bool* -> bool";
+
   template <class T>
   static constexpr bool accepts = std::is_same_v<T, bool>;
 };
@@ -107,13 +111,22 @@ struct InvertOp : BitwiseOp {
 };
 
 struct SelectOp : MapOp {
-  static constexpr std::string_view type = "Select";
+  static constexpr std::string_view type = "SelectV2";
+  static constexpr std::string_view signature = "bool T T -> T";
 
   template <class Condition, class T, class...>
   using Output = T;
 
+  template <class T>
+  using SignatureFor = Signature<SelectOp, T, bool, T, T>;
+
   FUSEFLOW_INLINE static auto apply(auto condition, auto x, auto y) { return choose(condition, x, y); }
+  static auto apply_one(bool condition, auto x, auto y) { return condition ? x : y; }
 };
+
+using LogicOps =
+    OpList<LessOp, LessEqualOp, GreaterOp, GreaterEqualOp, IsNanOp, IsInfOp, IsFiniteOp, LogicalAndOp,
+           LogicalOrOp, LogicalNotOp, BitwiseAndOp, BitwiseOrOp, BitwiseXorOp, InvertOp, SelectOp>;
 
 /// The op behind an operator that is logical on bool and bitwise on integers.
 template <class Logical, class Bitwise, class... Xs>
@@ -124,7 +137,7 @@ template <class T, class Condition, class X, class Y>
 constexpr auto select_as(OpOptions options, const Condition& condition, const X& x, const Y& y) {
   static_assert(shapes_fit<SelectOp, Known<>, Condition, X, Y>,
                 "fuseflow: the operands' shapes do not broadcast");
-  return build<SelectOp>({options.name, SelectOp::type}, condition, adopted<T>(x), adopted<T>(y));
+  return build<SelectOp>({options.name, "Select"}, condition, adopted<T>(x), adopted<T>(y));
 }
 
 }  // namespace detail

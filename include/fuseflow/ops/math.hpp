@@ -15,58 +15,71 @@
 namespace fuseflow {
 namespace detail {
 
-struct ExpOp : CostlyRealOp {
+struct ExpOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Exp";
+  static auto apply_one(auto x) { return std::exp(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_exp(x); }
 };
 
-struct Expm1Op : CostlyRealOp {
+struct Expm1Op : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Expm1";
+  static auto apply_one(auto x) {
+    return decltype(x)(2) * std::exp(x / decltype(x)(2)) * std::sinh(x / decltype(x)(2));
+  }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_expm1(x); }
 };
 
-struct LogOp : CostlyRealOp {
+struct LogOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Log";
+  static auto apply_one(auto x) { return std::log(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_log(x); }
 };
 
-struct Log1pOp : CostlyRealOp {
+struct Log1pOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Log1p";
+  static auto apply_one(auto x) { return std::log(decltype(x)(1) + x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_log1p(x); }
 };
 
-struct SqrtOp : CostlyRealOp {
+struct SqrtOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sqrt";
+  static auto apply_one(auto x) { return std::sqrt(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_sqrt(x); }
 };
 
-struct RsqrtOp : CostlyRealOp {
+struct RsqrtOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Rsqrt";
+  static auto apply_one(auto x) { return decltype(x)(1) / std::sqrt(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_rsqrt(x); }
 };
 
-struct SinOp : CostlyRealOp {
+struct SinOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sin";
+  static auto apply_one(auto x) { return std::sin(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_sin(x); }
 };
 
-struct CosOp : CostlyRealOp {
+struct CosOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Cos";
+  static auto apply_one(auto x) { return std::cos(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_cos(x); }
 };
 
-struct TanOp : CostlyRealOp {
+struct TanOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Tan";
+  static auto apply_one(auto x) { return std::tan(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_tan(x); }
 };
 
-struct TanhOp : CostlyRealOp {
+struct TanhOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Tanh";
+  static auto apply_one(auto x) { return std::tanh(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_tanh(x); }
 };
 
-struct SigmoidOp : CostlyRealOp {
+struct SigmoidOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sigmoid";
+  static auto apply_one(auto x) { return decltype(x)(1) / (decltype(x)(1) + std::exp(-x)); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_sigmoid(x); }
 };
 
@@ -75,8 +88,9 @@ struct ErfOp : CostlyRealOp {
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_erf(x); }
 };
 
-struct ReciprocalOp : CostlyRealOp {
+struct ReciprocalOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Reciprocal";
+  static auto apply_one(auto x) { return decltype(x)(1) / x; }
   FUSEFLOW_INLINE static auto apply(auto x) { return 1 / x; }
 };
 
@@ -90,41 +104,51 @@ struct CeilOp : RealOp {
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_round<Rounding::Up>(x); }
 };
 
-struct RoundOp : RealOp {
+struct RoundOp : NumberOp {
   static constexpr std::string_view type = "Round";
-  FUSEFLOW_INLINE static auto apply(auto x) { return pack_round<Rounding::HalfToEven>(x); }
+
+  template <class T, int N>
+  FUSEFLOW_INLINE static auto apply(Pack<T, N> x) {
+    if constexpr (Real<T>) return pack_round<Rounding::HalfToEven>(x);
+    return x;
+  }
 };
 
-struct SinhOp : CostlyRealOp {
+struct SinhOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sinh";
+  static auto apply_one(auto x) { return std::sinh(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::sinh(lane); }, x);
   }
 };
 
-struct CoshOp : CostlyRealOp {
+struct CoshOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Cosh";
+  static auto apply_one(auto x) { return std::cosh(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::cosh(lane); }, x);
   }
 };
 
-struct AsinOp : CostlyRealOp {
+struct AsinOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Asin";
+  static auto apply_one(auto x) { return std::asin(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::asin(lane); }, x);
   }
 };
 
-struct AcosOp : CostlyRealOp {
+struct AcosOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Acos";
+  static auto apply_one(auto x) { return std::acos(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::acos(lane); }, x);
   }
 };
 
-struct AtanOp : CostlyRealOp {
+struct AtanOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Atan";
+  static auto apply_one(auto x) { return std::atan(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::atan(lane); }, x);
   }
@@ -143,6 +167,10 @@ struct Atan2Op : CostlyRealOp {
     return each_lane([](auto rise, auto run) { return std::atan2(rise, run); }, y, x);
   }
 };
+
+using ElementaryOps =
+    OpList<ExpOp, Expm1Op, LogOp, Log1pOp, SqrtOp, RsqrtOp, SinOp, CosOp, TanOp, TanhOp, SigmoidOp, ErfOp,
+           ReciprocalOp, FloorOp, CeilOp, RoundOp, SinhOp, CoshOp, AsinOp, AcosOp, AtanOp, ErfcOp, Atan2Op>;
 
 }  // namespace detail
 

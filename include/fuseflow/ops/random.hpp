@@ -13,6 +13,7 @@ namespace fuseflow::detail {
 
 struct RandomOp : OpBase {
   static constexpr OpKind kind = OpKind::Call;
+  static constexpr std::string_view signature = "#T -> dtype";
   static constexpr bool stateful = true;
   static constexpr std::array parameters{Parameter{"shape", Parameter::Form::ListInput, 0},
                                          Parameter{"seed", Parameter::Form::IntAttr},
@@ -39,7 +40,7 @@ struct RandomRealOp : RandomOp {
   template <class T>
   static constexpr bool accepts = Real<T>;
 
-  template <class T>
+  template <class T, class...>
   static Fault run(const Call& call) {
     return sample<T>(call, Distribution<T>{});
   }
@@ -60,6 +61,7 @@ struct RandomUniformOp : RandomRealOp<UniformReal> {
 /// Its operands are minval and maxval.
 struct RandomUniformIntOp : RandomOp {
   static constexpr std::string_view type = "RandomUniformInt";
+  static constexpr std::string_view signature = "#T Tout Tout -> Tout";
 
   template <class T>
   static constexpr bool accepts = Integer<T>;
@@ -72,5 +74,7 @@ struct RandomUniformIntOp : RandomOp {
     return sample<T>(call, UniformInteger<T>(low, high));
   }
 };
+
+using DrawingOps = OpList<RandomStandardNormalOp, TruncatedNormalOp, RandomUniformOp, RandomUniformIntOp>;
 
 }  // namespace fuseflow::detail

@@ -44,6 +44,7 @@ struct ReduceOp : OpBase {
 /// A reduction that starts from `identity<Accumulator<T>>`, joins Packs with `combine` in any grouping,
 /// and passes the total to `finish`.
 struct FoldOp : ReduceOp {
+  static constexpr std::string_view signature = "T #Tidx -> T";
   static constexpr std::array parameters{Parameter{"reduction_indices", Parameter::Form::ListInput},
                                          Parameter{"keep_dims", Parameter::Form::BoolAttr}};
 
@@ -70,7 +71,7 @@ struct FoldOp : ReduceOp {
   }
 };
 
-struct SumOp : FoldOp {
+struct SumOp : AlsoComplex<FoldOp> {
   static constexpr std::string_view type = "Sum";
   template <class A>
   static constexpr A identity = 0;
@@ -87,9 +88,13 @@ struct MeanOp : SumOp {
   FUSEFLOW_INLINE static Pack<A, N> finish(Pack<A, N> total, std::int64_t count) {
     return total / Pack<A, N>(Real<A> ? count : greater_of<std::int64_t>(count, 1));
   }
+
+  static auto finish(std::complex<double> total, std::int64_t count) {
+    return total / static_cast<double>(count);
+  }
 };
 
-struct ProdOp : FoldOp {
+struct ProdOp : AlsoComplex<FoldOp> {
   static constexpr std::string_view type = "Prod";
   template <class A>
   static constexpr A identity = 1;
@@ -114,6 +119,8 @@ struct MinOp : FoldOp {
 };
 
 struct LogicalFoldOp : FoldOp {
+  static constexpr std::string_view signature = "bool #Tidx -> bool";
+
   template <class T>
   static constexpr bool accepts = std::is_same_v<T, bool>;
 };
@@ -136,6 +143,7 @@ struct AnyOp : LogicalFoldOp {
 
 /// A reduction that finds the first position along one axis whose value no other `beats`.
 struct SearchOp : ReduceOp {
+  static constexpr std::string_view signature = "T #Tidx -> #output_type=int64";
   static constexpr std::array parameters{Parameter{"dimension", Parameter::Form::ScalarInput}};
 
   template <class T>
@@ -170,6 +178,8 @@ struct ArgMinOp : SearchOp {
 
   FUSEFLOW_INLINE static auto beats(auto a, auto b) { return a < b; }
 };
+
+using FoldingOps = OpList<SumOp, MeanOp, ProdOp, MaxOp, MinOp, AllOp, AnyOp>;
 
 using EveryAxis = Ints<every_axis>;
 using DropDims = Ints<0>;

@@ -61,6 +61,7 @@ struct IndexRange {
 /// Entry `i` of begin, end and strides, with bit `i` of each mask, describes index `i`.
 struct StridedSliceOp : ViewOp {
   static constexpr std::string_view type = "StridedSlice";
+  static constexpr std::string_view signature = "T #Index #Index #Index -> T";
   static constexpr std::array parameters{
       Parameter{"stack", Parameter::Form::ListInput},
       Parameter{"stack_1", Parameter::Form::ListInput},
@@ -79,7 +80,8 @@ struct StridedSliceOp : ViewOp {
     for (const std::int64_t step : steps) {
       if (step == 0) return "a slice's step must not be 0";
     }
-    if (!input.has_rank() || !steps.has_rank()) return Dims::unknown();
+    if (!input.has_rank() || !steps.has_rank() || !args.parameters[ShrinkMask].has_rank())
+      return Dims::unknown();
     for (const Dims& bounds : args.parameters.first(2)) {
       if (bounds.has_rank() && bounds.rank() != steps.rank())
         return "begin, end and strides differ in length";
@@ -143,6 +145,7 @@ struct StridedSliceOp : ViewOp {
       const std::int64_t extent = input[axis];
       const std::int64_t stride = layout.strides[axis++];
       if (marks(args, ShrinkMask, entry)) {
+        if (steps[entry] < 0) return "an index takes no negative step";
         if (extent == dyn || !begin.has_rank()) continue;
         if (begin[entry] < -extent || begin[entry] >= extent) return "an index is out of range";
         layout.offset += (begin[entry] < 0 ? begin[entry] + extent : begin[entry]) * stride;

@@ -13,6 +13,7 @@ namespace detail {
 /// An op with `along(logits, axis, naming)`. Its one node stands for that on the last axis.
 struct NormalizingOp : OpBase {
   static constexpr OpKind kind = OpKind::Composite;
+  static constexpr std::string_view signature = "T -> T";
 
   template <class T>
   static constexpr bool accepts = Real<T>;

@@ -49,6 +49,8 @@ class Binding {
   /// keeps is stored in `storage`, and all else in `arena`.
   FUSEFLOW_API Stage stage(const Segment& segment, Span<const RawView> results, Arena& arena, Arena& storage);
 
+  std::int64_t memory_limit = max_buffer_bytes;  ///< For each value that is kept.
+
  private:
   struct Slot {
     const Dims* shape = nullptr;
@@ -61,6 +63,7 @@ class Binding {
 
   FUSEFLOW_API RawView elements(int index) const;
   FUSEFLOW_API Result read_late_parameters(int index);
+  FUSEFLOW_API Result store_shape(int index);
   FUSEFLOW_API Result accept(int index, const Dims& shape);
 
   const Plan* plan_ = nullptr;
@@ -70,6 +73,11 @@ class Binding {
   Span<Dims> operand_shapes_;
   const Dims* newest_shape_ = nullptr;
 };
+
+/// A dense array without memory.
+FUSEFLOW_NOINLINE inline RawView dense_layout(DType dtype, const Dims& shape) {
+  return {dtype, nullptr, shape, row_major_strides(shape)};
+}
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -92,17 +100,25 @@ FUSEFLOW_API RawView Binding::elements(int index) const {
     const int input = *next++;
     if (mode_ == Mode::Dry && (*plan_)[input].kind != OpKind::Constant) continue;
 
-    const Parameter& declared = instruction.def->parameters[i];
-    const bool is_list = declared.form == Parameter::Form::ListInput;
-    const std::int64_t count = shape(input).num_elements();
-    if (shape(input).rank() > 1 || (is_list ? count > max_rank : count != 1)) {
-      return Result(Code::InvalidArgument, *instruction.node,
-                    text(": ", declared.name, " must be ", is_list ? "a list of at most 12" : "one number",
-                         ", but has shape ", shape(input)));
-    }
-    parameters[i] = to_dims(elements(input));
+    if (Result read =
+            read_parameter(*instruction.node, instruction.def->parameters[i], elements(input), parameters[i]);
+        !read)
+      return read;
   }
   return {};
+}
+
+[[gnu::cold]] FUSEFLOW_API Result Binding::store_shape(int index) {
+  const Instruction& instruction = (*plan_)[index];
+  const Dims& extents = shape(instruction.inputs[0]);
+  RawView& memory = arena_->make<RawView>(1)[0] = {
+      instruction.dtype, arena_->make<std::int64_t>(max_rank).data(), {extents.rank()}, {1}};
+  if (!write_integers(extents, memory.dtype, memory.data)) {
+    return Result(Code::InvalidArgument, *instruction.node,
+                  text(": the shape ", extents, " does not fit int32"));
+  }
+  place(index, memory);
+  return accept(index, memory.shape);
 }
 
 FUSEFLOW_API Result Binding::infer(int index) {
@@ -117,6 +133,8 @@ FUSEFLOW_API Result Binding::infer(int index) {
     return accept(index, slot.memory != nullptr ? slot.memory->shape : *instruction.shape);
   }
   if (instruction.kind == OpKind::Forward) return accept(index, shape(instruction.inputs[0]));
+
+  if (instruction.kind == OpKind::Shape && mode_ == Mode::Real) return store_shape(index);
 
   slot.parameters = instruction.parameters;
   if (instruction.late_parameters != 0) {
@@ -256,6 +274,7 @@ class Binding::Stager {
     piece.def = instruction.def;
     piece.parameters = {slot.parameters, instruction.parameter_count()};
     piece.output = instruction.output;
+    if (piece.kind == OpKind::Call) (piece.remark = arena_.make<Remark>(1).data())->node = instruction.node;
     holders_[slot.value = piece.outputs[0]] = step;
   }
 
@@ -299,11 +318,6 @@ class Binding::Stager {
   int link_count_ = 0;
 };
 
-/// A dense array without memory.
-FUSEFLOW_NOINLINE inline RawView dense_layout(DType dtype, const Dims& shape) {
-  return {dtype, nullptr, shape, row_major_strides(shape)};
-}
-
 FUSEFLOW_API Stage Binding::stage(const Segment& segment, Span<const RawView> results, Arena& arena,
                                   Arena& storage) {
   const Span<RawView> kept = arena.make<RawView>(segment.kept.size());
@@ -312,7 +326,8 @@ FUSEFLOW_API Stage Binding::stage(const Segment& segment, Span<const RawView> re
     kept[i] = dense_layout(instruction.dtype, shape(segment.kept[i]));
     if (mode_ == Mode::Dry) continue;
     const std::int64_t bytes = dense_bytes(kept[i].dtype, kept[i].shape);
-    if (bytes >= 0) kept[i].data = storage.try_allocate(static_cast<std::size_t>(bytes));
+    if (bytes >= 0 && bytes <= memory_limit)
+      kept[i].data = storage.try_allocate(static_cast<std::size_t>(bytes));
     if (kept[i].data == nullptr) {
       fail(Code::ResourceExhausted, *instruction.node, text(": out of memory for shape ", kept[i].shape));
     }

@@ -4,6 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "fuseflow/kernel/partition.hpp"
 #include "fuseflow/plan/binding.hpp"
@@ -13,6 +16,8 @@ namespace fuseflow::detail {
 struct Explanation {
   std::string text;
   int kernels = 0;
+  std::vector<std::pair<int, std::string_view>> members =
+      {};  ///< Each kernel's number, with each of its nodes.
 };
 
 /// The memory that the kernels of a run share between them.
@@ -63,7 +68,7 @@ class Explainer {
     out_(temporaries != nullptr
              ? text("  temporaries: ", temporaries->count, ", in ", temporaries->bytes, " bytes\n")
              : "  temporaries: known after the first call\n");
-    return {std::move(text_), kernels_};
+    return {std::move(text_), kernels_, std::move(members_)};
   }
 
  private:
@@ -99,9 +104,11 @@ class Explainer {
       const Instruction& instruction = plan_[index];
       out_(std::exchange(separator, ", "));
       out_(instruction.node->name);
+      members_.emplace_back(kernels_, instruction.node->name);
       out_(" (");
-      out_(instruction.node->is(OpKind::Composite) && instruction.def != nullptr ? instruction.def->type
-                                                                                 : instruction.node->type);
+      out_((instruction.node->is(OpKind::Composite) || instruction.node->hidden) && instruction.def != nullptr
+               ? instruction.def->type
+               : instruction.node->type);
       out_(")");
     }
     out_("\n");
@@ -117,6 +124,7 @@ class Explainer {
   Span<int> listed_by_;  ///< For each instruction, the last line that named it.
   std::string text_;
   Sink out_{text_};
+  decltype(Explanation::members) members_;
   int line_ = 0;
   int kernels_ = 0;
 };

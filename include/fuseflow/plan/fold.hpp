@@ -44,6 +44,7 @@ class Folding {
   bool is_constant(int index) {
     const Instruction& instruction = plan_[index];
     if (!instruction.is_computed() && instruction.kind != OpKind::Constant) return false;
+    if (instruction.kind == OpKind::Shape) return false;
     if (instruction.def != nullptr && instruction.def->stateful) return false;
     std::int64_t room = small_fold_elements;
     for (const int input : instruction.inputs) {

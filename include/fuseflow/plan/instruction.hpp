@@ -21,6 +21,7 @@ struct Request {
   Hints hints;
   bool optimize = true;
   std::int64_t seed = 0;  ///< For random ops that have none.
+  bool soft_placement = false;
 };
 
 /// A compiled Pattern that stands for an instruction and some of its ancestors.
@@ -53,11 +54,15 @@ struct Instruction {
   Span<int> late_inputs() const { return inputs.subspan(operands().size()); }
 
   /// What its kernel reads.
-  Span<const int> arguments() const { return match != nullptr ? match->arguments : operands(); }
+  Span<const int> arguments() const {
+    if (kind == OpKind::Shape) return {};
+    return match != nullptr ? match->arguments : operands();
+  }
 
   OpKind kind = OpKind::Control;
   DType dtype{};
-  bool required = false;              ///< Whether it must run even if nothing uses it.
+  bool required = false;  ///< Whether it must run even if nothing uses it.
+  bool settled = false;  ///< Whether it follows from shapes and constants, and is computed along with shapes.
   std::uint32_t late_parameters = 0;  ///< A bit for each parameter that is one of `inputs`.
   int output = 0;                     ///< Which result of its op it is.
 
@@ -106,6 +111,11 @@ struct Plan {
   Arena arena;
   const Dims* newest_dims = nullptr;
 };
+
+/// An elementwise op or a reduction runs as a Call if its kernel is one.
+inline OpKind kind_with(OpKind kind, const Kernel* kernel) {
+  return kernel != nullptr && kernel->call != nullptr ? OpKind::Call : kind;
+}
 
 /// Replaces each index with its entry in `renamed`.
 inline void rename(Span<int> indices, Span<const int> renamed) {

@@ -34,7 +34,8 @@ class Lowering {
     for (const Port port : request_.feeds) add(*port.node, port.index).kind = OpKind::Input;
     plan_.feed_count = next_;
     for (const Subgraph::Entry& entry : subgraph_.entries) {
-      if (entry.node != nullptr) add_node(*entry.node, entry.required);
+      if (entry.node == nullptr) continue;
+      entry.node->expanded ? add_whole(*entry.node, entry.required) : add_node(*entry.node, entry.required);
     }
 
     const Span<int> results = make_indices(plan_.arena, request_.fetches.size());
@@ -62,9 +63,30 @@ class Lowering {
     return instruction;
   }
 
+  /// A node that stands for its parts passes their results on.
+  FUSEFLOW_COLD void add_whole(const Node& node, bool required) {
+    const Span<const int> after = controls_of(node);
+    first_[node.id] = next_;
+    std::size_t output = 0;
+    do {
+      Instruction& instruction = add(node, static_cast<int>(output));
+      instruction.required = required;
+      instruction.after = after;
+      if (node.outputs.empty()) return;
+      instruction.kind = OpKind::Forward;
+      instruction.inputs = make_indices(plan_.arena, 1, value_of(node.parts[output]));
+    } while (++output < node.outputs.size());
+    // What waits for the whole waits for its first output, which so has to follow the others' writes too.
+    const Span<int> all = make_indices(plan_.arena, after.size() + output);
+    for (std::size_t i = 0; i < all.size(); ++i)
+      all[i] = i < output ? value_of(node.parts[i]) : after[i - output];
+    plan_[first_[node.id]].after = all;
+  }
+
   void add_node(const Node& node, bool required) {
     const OpDef& def = *node.implementation.def;
-    Instruction model{.inputs = make_indices(plan_.arena, node.inputs.size()), .after = controls_of(node)};
+    Instruction model{.inputs = make_indices(plan_.arena, node.inputs.size() + def.parameters.size()),
+                      .after = controls_of(node)};
     std::size_t operands = 0;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (parameter_at(def, i, node.inputs.size()) < 0) model.inputs[operands++] = value_of(node.inputs[i]);
@@ -76,7 +98,8 @@ class Lowering {
     int output = 0;
     do {
       Instruction& instruction = add(node, output);
-      instruction.kind = def.kind;
+      instruction.kind =
+          def.kind != OpKind::Assign ? kind_with(def.kind, node.implementation.kernel) : def.kind;
       instruction.def = def.kind != OpKind::Constant ? &def : nullptr;
       instruction.kernel = node.implementation.kernel;
       instruction.required = required;
@@ -89,9 +112,11 @@ class Lowering {
   }
 
   Span<const int> controls_of(const Node& node) {
-    if (node.control_inputs.empty()) return {};
-    const Span<int> after = make_indices(plan_.arena, node.control_inputs.size());
+    const Span<const Port> effects = node.parts.subspan(node.expanded ? node.outputs.size() : 0);
+    if (node.control_inputs.empty() && effects.empty()) return {};
+    const Span<int> after = make_indices(plan_.arena, node.control_inputs.size() + effects.size());
     std::size_t count = 0;
+    for (const Port effect : effects) after[count++] = first_[effect.node->id];
     for (const Node* control : node.control_inputs) {
       if (first_[control->id] != absent) after[count++] = first_[control->id];
     }
@@ -110,9 +135,9 @@ class Lowering {
     for (int i = 0; i < static_cast<int>(parameters.size()); ++i) {
       const auto port = parameter_input(node, i);
       if (!port) {
-        values[i] = parameter_attr(node, i);
+        values[i] = parameter_attr(node, parameters[i]);
       } else if (const Instruction& source = plan_[value_of(*port)]; source.kind == OpKind::Constant) {
-        values[i] = to_dims(raw_view(*constant_value(*source.node)));
+        read_parameter(node, parameters[i], raw_view(*constant_value(*source.node)), values[i]).check();
       } else {
         values[i] = Dims::unknown();
         model.late_parameters |= 1U << i;
@@ -121,7 +146,7 @@ class Lowering {
       if (i > 0 && parameters[i - 1].name == "seed" && parameters[i].name == "seed2" &&
           values[i - 1][0] == 0 && values[i][0] == 0) {
         values[i - 1][0] = request_.seed;
-        values[i][0] = node.id;
+        values[i][0] = node.origin;
       }
     }
     model.parameters = values.data();

@@ -23,7 +23,8 @@ inline std::int64_t constant_bytes(const Instruction& instruction) {
 
 inline bool is_mergeable(const Instruction& instruction) {
   if (instruction.kind == OpKind::Constant) return constant_bytes(instruction) <= max_merged_bytes;
-  return instruction.is_computed() && (instruction.def == nullptr || !instruction.def->stateful);
+  return instruction.is_computed() &&
+         (instruction.def == nullptr || !(instruction.def->stateful || instruction.def->is_custom));
 }
 
 inline std::uint64_t hash_of(const Instruction& instruction) {

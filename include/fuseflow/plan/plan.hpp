@@ -16,8 +16,9 @@
 
 namespace fuseflow::detail {
 
-/// Fills an empty plan, which `graph` must outlive.
-FUSEFLOW_API void make_plan(const GraphState& graph, const Request& request, Plan& plan);
+/// Fills an empty plan, which `graph` must outlive. If the request needs control flow, it leaves the plan
+/// empty and returns one of those ops.
+FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& request, Plan& plan);
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -41,12 +42,14 @@ inline Hints gather_patterns(const GraphState& graph, const Request& request, co
   return patterns;
 }
 
-FUSEFLOW_API void make_plan(const GraphState& graph, const Request& request, Plan& plan) {
+FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& request, Plan& plan) {
   Arena scratch;
   Hints patterns;
   {
     const Lock lock(graph.mutex);
-    lower(request, prune(request, scratch), plan, scratch);
+    const Subgraph subgraph = prune(request, scratch);
+    if (subgraph.flow != nullptr) return subgraph.flow;
+    lower(request, subgraph, plan, scratch);
     patterns = gather_patterns(graph, request, plan, scratch);
     version_variables(plan, scratch);
   }
@@ -60,6 +63,7 @@ FUSEFLOW_API void make_plan(const GraphState& graph, const Request& request, Pla
     match_patterns(plan, patterns, scratch);
   }
   split_into_segments(plan, scratch);
+  return nullptr;
 }
 
 #endif

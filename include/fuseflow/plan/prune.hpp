@@ -23,22 +23,43 @@ struct Subgraph {
     return feed;
   }
 
-  Span<Entry> entries;  ///< By node id.
+  const FlowOp* flow = nullptr;  ///< If some needed node is control flow. Then nothing else is filled in.
+  Span<Entry> entries;           ///< By node id.
   Span<const Port> feeds;
   Span<int> earlier_feed;  ///< For each feed, the one before it of the same node.
 };
 
+/// Throws if one of the nodes, which may be null, lacks a kernel, a device or a feed.
+FUSEFLOW_API void check_runnable(Span<const Subgraph::Entry> entries, bool soft_placement);
+
 /// Throws if a tensor is fed twice, or if a needed node cannot run.
 FUSEFLOW_API Subgraph prune(const Request& request, Arena& scratch);
 
-#if FUSEFLOW_DEFINITIONS
-
-inline bool has_kernel(const Implementation& implementation) {
-  if (implementation.def == nullptr) return false;
-  const OpKind kind = implementation.def->kind;
-  if (kind == OpKind::Composite) return implementation.recipe != nullptr;
-  const bool needs_one = kind == OpKind::Map || kind == OpKind::Reduce || kind == OpKind::Call;
+inline bool has_kernel(const Node& node) {
+  const Implementation& implementation = node.implementation;
+  if (node.expanded) return true;
+  if (implementation.def == nullptr || node.is(OpKind::Expanded)) return false;
+  for (const OutputType& output : node.outputs) {
+    if (dtype_size(output.dtype) == 0) return false;
+  }
+  if (node.is(OpKind::Variable)) return node.outputs[0].dtype != DType::String;
+  if (node.is(OpKind::Composite)) return implementation.recipe != nullptr;
+  const bool needs_one = node.is(OpKind::Map) || node.is(OpKind::Reduce) || node.is(OpKind::Call);
   return !needs_one || implementation.kernel != nullptr;
+}
+
+/// What a node lacks a kernel for: "Conv2D for float64".
+FUSEFLOW_COLD inline std::string missing_kernel(const Node& node) {
+  DType dtype = node.kernel_dtype;
+  for (const char* name : {"T", "dtype"}) {
+    const AttrValue* value = node.attrs.find(name);
+    if (dtype == DType{} && value != nullptr && value->kind() == AttrValue::Kind::Type)
+      dtype = value->as_dtype();
+  }
+  if (dtype == DType{} && !node.inputs.empty()) dtype = type_of(node.inputs[0]).dtype;
+  if (node.type == "Cast" && !node.outputs.empty())
+    return text("Cast for ", dtype, " to ", node.outputs[0].dtype);
+  return dtype == DType{} ? text(node.type) : text(node.type, " for ", dtype);
 }
 
 /// Whether a device name, such as "/cpu:0" or "/job:localhost/device:CPU:0", ends in the CPU.
@@ -49,23 +70,28 @@ FUSEFLOW_COLD inline bool names_cpu(std::string_view device) {
   return device == "cpu" || device == "CPU";
 }
 
-inline void check_runnable(const Subgraph& subgraph) {
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API void check_runnable(Span<const Subgraph::Entry> entries, bool soft_placement) {
   std::string unfed;
   std::string missing;
-  for (const Subgraph::Entry& entry : subgraph.entries) {
+  for (const Subgraph::Entry& entry : entries) {
     if (entry.node == nullptr) continue;
     const Node& node = *entry.node;
-    if (!node.device.empty() && !names_cpu(node.device)) {
-      fail(Code::InvalidArgument, node, " is placed on '", node.device, "', but only the CPU is available");
+    if (!soft_placement && !node.device.empty() && !names_cpu(node.device)) {
+      fail(Code::InvalidArgument, node, " is placed on '", node.device,
+           "', but only the CPU is available; see allow_soft_placement");
     }
-    if (!has_kernel(node.implementation)) {
-      missing += text(missing.empty() ? "" : ", ", node);
+    if (!has_kernel(node)) {
+      const std::string kernel = text(" ", missing_kernel(node), " (");
+      if (missing.find(kernel) == std::string::npos)
+        missing += text(missing.empty() ? "" : ",", kernel, "node '", node.name, "')");
     } else if (node.is(OpKind::Input)) {
       unfed += text(unfed.empty() ? "" : ", and for ", node, " with dtype ", node.outputs[0].dtype,
                     " and shape ", node.outputs[0].shape);
     }
   }
-  if (!missing.empty()) fail(Code::Unimplemented, "there is no kernel for ", missing);
+  if (!missing.empty()) fail(Code::Unimplemented, "the op set has no kernel of", missing);
   if (!unfed.empty()) fail(Code::InvalidArgument, "a value must be fed for ", unfed);
 }
 
@@ -73,8 +99,8 @@ FUSEFLOW_API Subgraph prune(const Request& request, Arena& scratch) {
   int newest = absent;
   for (const Port port : request.feeds) newest = greater_of(newest, port.node->id);
   for (const Port port : request.fetches) newest = greater_of(newest, port.node->id);
-  const Subgraph subgraph{scratch.make<Subgraph::Entry>(newest + 1), request.feeds,
-                          make_indices(scratch, request.feeds.size())};
+  Subgraph subgraph{nullptr, scratch.make<Subgraph::Entry>(newest + 1), request.feeds,
+                    make_indices(scratch, request.feeds.size())};
   const Span<Subgraph::Entry> entries = subgraph.entries;
 
   for (int feed = 0; const Port port : request.feeds) {
@@ -96,12 +122,16 @@ FUSEFLOW_API Subgraph prune(const Request& request, Arena& scratch) {
   for (int id = newest; id >= 0; --id) {
     const Node* node = entries[id].node;
     if (node == nullptr) continue;
-    for (const Port input : node->inputs) need(input);
+    if (node->is(OpKind::Flow)) {
+      subgraph.flow = node->implementation.def->flow;
+      return subgraph;
+    }
+    for (const Port input : node->sources()) need(input);
     for (Node* input : node->control_inputs) need({input, Port::no_output});
     // A write goes to the stored variable, even when reads see a fed value.
     if (node->is(OpKind::Assign)) entries[node->inputs[0].node->id].node = node->inputs[0].node;
   }
-  check_runnable(subgraph);
+  check_runnable(entries, request.soft_placement);
   return subgraph;
 }
 

@@ -15,7 +15,11 @@ FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch);
 /// For each instruction, the last step that reads it: `plan.size()` for a result, one more for an op that
 /// must run though nothing uses it, and `absent` if it is only ever computed inside matches.
 inline Span<int> find_last_readers(const Plan& plan, Arena& scratch) {
-  const Span<const int> uses = count_uses(plan, scratch);
+  const Span<int> uses = count_uses(plan, scratch);
+  for (const Instruction& instruction : plan.instructions) {
+    if (instruction.kind == OpKind::Shape && plan[instruction.inputs[0]].required)
+      --uses[instruction.inputs[0]];
+  }
   const Span<int> readers = make_indices(scratch, plan.instructions.size());
   for (const int result : plan.results) readers[result] = plan.size();
   for (int index = plan.size() - 1; index >= 0; --index) {
@@ -28,12 +32,33 @@ inline Span<int> find_last_readers(const Plan& plan, Arena& scratch) {
   return readers;
 }
 
+/// Settles each Shape, and each late parameter that comes only from those and from constants.
+inline void settle(Plan& plan, Arena& scratch) {
+  const Span<bool> is_static = scratch.make<bool>(plan.instructions.size());
+  for (int index = 0; index < plan.size(); ++index) {
+    Instruction& instruction = plan[index];
+    bool follows = instruction.is_computed() && (instruction.def == nullptr || !instruction.def->stateful);
+    for (const int input : instruction.inputs) follows &= is_static[input];
+    instruction.settled = instruction.kind == OpKind::Shape;
+    is_static[index] = follows || instruction.settled || instruction.kind == OpKind::Constant;
+  }
+  for (int index = plan.size() - 1; index >= 0; --index) {
+    const Instruction& instruction = plan[index];
+    if (instruction.kind == OpKind::Shape) continue;
+    for (const int input : instruction.settled ? instruction.inputs : instruction.late_inputs()) {
+      plan[input].settled |= is_static[input] && plan[input].is_computed();
+    }
+  }
+}
+
 FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch) {
+  settle(plan, scratch);
   const Span<int> ends = make_indices(scratch, plan.instructions.size() + 1);
   std::size_t count = 0;
   for (int index = 0; index < plan.size(); ++index) {
     for (const int input : plan[index].late_inputs()) {
-      if (plan[input].is_computed() && (count == 0 || input >= ends[count - 1])) ends[count++] = index;
+      if (plan[input].is_computed() && !plan[input].settled && (count == 0 || input >= ends[count - 1]))
+        ends[count++] = index;
     }
   }
   ends[count++] = plan.size();
@@ -48,7 +73,7 @@ FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch) {
     std::size_t kept_count = 0;
     const int first_later_reader = at + 1 < count ? ends[at] : plan.size() + 1;
     for (; index < ends[at]; ++index) {
-      if (readers[index] == absent || !plan[index].is_computed()) continue;
+      if (readers[index] == absent || !plan[index].is_computed() || plan[index].settled) continue;
       steps[step_count++] = index;
       if (readers[index] >= first_later_reader) kept[kept_count++] = index;
     }

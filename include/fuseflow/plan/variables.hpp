@@ -18,7 +18,7 @@ FUSEFLOW_API void version_variables(Plan& plan, Arena& scratch);
 #if FUSEFLOW_DEFINITIONS
 
 /// What is left of a write that has a kernel: an elementwise op on the last version and a value.
-inline constexpr OpDef combining_write{.type = "Assign", .kind = OpKind::Map, .shape = &broadcast_shape};
+inline constexpr OpDef combining_write{.type = "Assign", .kind = OpKind::Map, .shape = &same_shape};
 
 /// A version is the index of the instruction that yields it, so the newer of two is the greater.
 class Versioning {
@@ -54,8 +54,10 @@ class Versioning {
   void find_initial_values() {
     for (int index = plan_.size() - 1; index >= 0; --index) {
       const Instruction& instruction = plan_[index];
-      if (instruction.kind == OpKind::Assign &&
-          plan_[instruction.inputs[0]].node->initializer == instruction.node) {
+      // By name, as the write may be a part of the initializer.
+      const Node* initializer =
+          instruction.kind == OpKind::Assign ? plan_[instruction.inputs[0]].node->initializer : nullptr;
+      if (initializer != nullptr && initializer->name == instruction.node->name) {
         states_[instruction.inputs[0]].initializer = index;
         states_[index].initial = true;
       }
@@ -86,10 +88,13 @@ class Versioning {
       if (states_[input].read != absent) input = version_read(states_[input], controls, index);
     }
 
-    if (writes) {
+    if (instruction.def != nullptr && instruction.def->reads_latest) {
+      if (states_[first].latest != absent) instruction.inputs[0] = states_[first].latest;
+    } else if (writes) {
       state.variable = first;
       instruction.inputs[0] = std::exchange(states_[first].latest, index);
-      instruction.kind = instruction.kernel != nullptr ? OpKind::Map : OpKind::Forward;
+      instruction.kind =
+          instruction.kernel != nullptr ? kind_with(OpKind::Map, instruction.kernel) : OpKind::Forward;
       instruction.def = &combining_write;
       if (instruction.kernel == nullptr) instruction.inputs = reads;
       state.clock = with_write(state.clock, index);

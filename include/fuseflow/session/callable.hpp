@@ -8,6 +8,7 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "fuseflow/session/executor.hpp"
 #include "fuseflow/session/fetch.hpp"
@@ -170,6 +171,15 @@ class Callable {
   /// The kernels, the nodes in each, and the buffers: for the shapes of the last call, or before the first
   /// one for what the graph knows of them.
   std::string explain() const { return executable_->explain().text; }
+
+  /// For each kernel, the names of the nodes that it computes.
+  std::vector<std::vector<std::string>> kernels() const {
+    const detail::Explanation explanation = executable_->explain();
+    std::vector<std::vector<std::string>> names(static_cast<std::size_t>(explanation.kernels));
+    for (const auto& [kernel, node] : explanation.members)
+      names[static_cast<std::size_t>(kernel - 1)].emplace_back(node);
+    return names;
+  }
 
   /// How many kernels `explain` lists.
   int kernel_count() const { return executable_->explain().kernels; }

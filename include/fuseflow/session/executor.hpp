@@ -11,17 +11,19 @@
 #include "fuseflow/kernel/schedule.hpp"
 #include "fuseflow/plan/explain.hpp"
 #include "fuseflow/plan/plan.hpp"
-#include "fuseflow/session/state.hpp"
+#include "fuseflow/session/flow_program.hpp"
 
 namespace fuseflow::detail {
 
 class Execution;
 
-/// A plan, tied to one session's state. Any number of threads may run it at once.
+/// A plan, tied to one session's state. Any number of threads may run it at once. If it is of a `block` of a
+/// FlowProgram, and not of the session's graph, that program locks the variables for it.
 class Executable {
  public:
   FUSEFLOW_API Executable(std::shared_ptr<SessionState> session, Span<const Port> feeds,
-                          Span<const Port> fetches, Hints hints, bool optimize);
+                          Span<const Port> fetches, Hints hints, bool optimize,
+                          const GraphState* block = nullptr);
   FUSEFLOW_API ~Executable();
 
   FUSEFLOW_API Explanation explain();
@@ -45,6 +47,8 @@ class Executable {
 
   std::shared_ptr<SessionState> session_;
   Plan plan_;
+  std::unique_ptr<FlowProgram> flow_;  ///< If there is one, its results are further feeds of the plan.
+  VariableUse access_ = VariableUse::Nothing;
   Span<Port> feeds_;
   Span<Port> fetches_;
   Span<const StateUse> reads_;
@@ -83,6 +87,9 @@ class Execution {
     ++fed_;
   }
 
+  FUSEFLOW_API void limit_time(std::chrono::nanoseconds timeout);
+  void limit_time(Deadline deadline) { deadline_ = deadline; }
+
   FUSEFLOW_API void feed_number(const LooseNumber& number);
   FUSEFLOW_API void feed_item(const Feed& item);
 
@@ -94,6 +101,11 @@ class Execution {
   }
 
   FUSEFLOW_API void finish();
+
+  /// The two halves of `finish`, for a caller that needs the results' shapes before it can give outputs.
+  FUSEFLOW_API void measure();
+  FUSEFLOW_API void launch();
+  const Dims& result_shape(std::size_t number) const { return binding_.shape(plan_.results[number]); }
 
   /// Runs into new arrays, one for each fetch. Those of operations stay empty.
   FUSEFLOW_API void collect(AnyArray* arrays);
@@ -110,7 +122,7 @@ class Execution {
 
   struct FeedSlot {
     RawView view;
-    LooseNumber number;
+    AnyElement number;
   };
 
   struct Draw {
@@ -136,13 +148,12 @@ class Execution {
   FUSEFLOW_API static Execution& acquire(Executable& executable);
   FUSEFLOW_API void release() noexcept;
 
-  FUSEFLOW_API void measure();
+  FUSEFLOW_API void run_flow();
   FUSEFLOW_API void read_variables();
   FUSEFLOW_API void infer_shapes();
-  FUSEFLOW_API void launch();
   FUSEFLOW_API void aim_writes();
   FUSEFLOW_API void check_outputs() const;
-  FUSEFLOW_API void schedule(std::size_t segment, Arena& arena);
+  FUSEFLOW_API Stage schedule(const Segment& segment, Span<const RawView> results, Arena& arena);
   FUSEFLOW_API void run(const Stage& stage);
 
   Executable& executable_;
@@ -156,6 +167,8 @@ class Execution {
   Span<RawView> results_;  ///< The caller's outputs, then the writes.
   Span<Stage> stages_;
   std::unique_ptr<AnyArray[]> literals_;  ///< For each feed, the numbers that it gave in braces.
+  std::unique_ptr<FlowRun> flow_;
+  Deadline deadline_;
   std::size_t fetched_;
   std::size_t fed_ = 0;
   std::size_t delivered_ = 0;
@@ -177,20 +190,34 @@ class Execution {
 
 [[gnu::cold]] FUSEFLOW_API Executable::Executable(std::shared_ptr<SessionState> session,
                                                   Span<const Port> feeds, Span<const Port> fetches,
-                                                  Hints hints, bool optimize)
+                                                  Hints hints, bool optimize, const GraphState* block)
     : session_(std::move(session)) {
-  make_plan(*session_->graph(), {feeds, fetches, hints, optimize, session_->seed()}, plan_);
+  const GraphState& graph = block != nullptr ? *block : *session_->graph();
+  Request request{feeds,    fetches,          hints,
+                  optimize, session_->seed(), session_->options().allow_soft_placement};
+  if (const FlowOp* op = make_plan(graph, request, plan_)) {
+    flow_ = op->plan(session_, request);
+    request.feeds = flow_->feeds_and_results;
+    request.fetches = flow_->fetched_tensors;
+    make_plan(graph, request, plan_);
+  }
   feeds_ = plan_.arena.copy(feeds);
   fetches_ = plan_.arena.copy(fetches);
   reads_ = find_state_uses(/*variables=*/true);
   draws_ = find_state_uses(/*variables=*/false);
   writes_ = plan_.arena.make<NodeState*>(plan_.written.size());
   for (std::size_t i = 0; i < writes_.size(); ++i) writes_[i] = &session_->state_of(*plan_.written[i]);
+  if (block == nullptr)
+    access_ = flow_ != nullptr   ? flow_->access
+              : !writes_.empty() ? VariableUse::Writes
+              : !reads_.empty()  ? VariableUse::Reads
+                                 : VariableUse::Nothing;
 
   for (const Instruction& instruction : plan_.instructions) {
     fallible_ |=
         instruction.kind == OpKind::Call || (instruction.kernel != nullptr && instruction.kernel->fallible);
-    for (const int input : instruction.late_inputs()) varies_ |= plan_[input].kind != OpKind::Constant;
+    for (const int input : instruction.late_inputs())
+      varies_ |= plan_[input].kind != OpKind::Constant && !plan_[input].settled;
   }
 }
 
@@ -213,6 +240,7 @@ class Execution {
 }
 
 [[gnu::cold]] FUSEFLOW_API Explanation Executable::explain() {
+  if (flow_ != nullptr) return flow_->explain();
   const Execution::Lease last(*this);
   if (!last->measured_ || !last->scheduled_) return explain_statically(plan_);
   const Temporaries temporaries{last->earlier_temporaries_.count + last->schedule_.temporary_count(),
@@ -228,6 +256,7 @@ class Execution {
       results_(fixed_.make<RawView>(plan_.results.size())),
       stages_(fixed_.make<Stage>(plan_.segments.size())),
       literals_(new AnyArray[feeds_.size()]),
+      flow_(executable.flow_ != nullptr ? executable.flow_->new_run() : nullptr),
       fetched_(plan_.results.size() - plan_.written.size()) {}
 
 FUSEFLOW_API bool Execution::update(RawView& held, const RawView& view) {
@@ -250,36 +279,39 @@ FUSEFLOW_API Execution& Execution::acquire(Executable& executable) {
       link = &last->next_;
   }
 
-  if (!executable.writes_.empty()) {
-    executable.session_->variables_mutex().lock();
-  } else if (!executable.reads_.empty()) {
-    executable.session_->variables_mutex().lock_shared();
-  }
+  if (executable.access_ == VariableUse::Writes) executable.session_->variables_mutex().lock();
+  if (executable.access_ == VariableUse::Reads) executable.session_->variables_mutex().lock_shared();
+  found->deadline_ = {};
+  if (const auto timeout = executable.session_->options().timeout; timeout.count() != 0)
+    found->limit_time(timeout);
   found->fed_ = found->delivered_ = 0;
   return *found;
 }
 
 FUSEFLOW_API void Execution::release() noexcept {
-  if (!executable_.writes_.empty()) {
-    executable_.session_->variables_mutex().unlock();
-  } else if (!executable_.reads_.empty()) {
-    executable_.session_->variables_mutex().unlock_shared();
-  }
+  if (executable_.access_ == VariableUse::Writes) executable_.session_->variables_mutex().unlock();
+  if (executable_.access_ == VariableUse::Reads) executable_.session_->variables_mutex().unlock_shared();
   busy_.store(false, std::memory_order_release);
+}
+
+[[gnu::cold]] FUSEFLOW_API void Execution::limit_time(std::chrono::nanoseconds timeout) {
+  constexpr std::chrono::nanoseconds longest = std::chrono::years(100);
+  deadline_.time = Deadline::Clock::now() + lesser(timeout, longest);
 }
 
 FUSEFLOW_API void Execution::feed_number(const LooseNumber& number) {
   if (fed_ >= feeds_.size()) return feed(RawView());
   const Instruction& input = plan_[static_cast<int>(fed_)];
-  const void* data = (feeds_[fed_].number = number).as(input.dtype, input.node->name);
+  void* data = &feeds_[fed_].number;
+  number.write(input.dtype, data, input.node->name);
   RawView& held = feeds_[fed_].view;
   if (held.dtype != input.dtype || held.shape.rank() != 0) return feed(RawView(input.dtype, data, {}, {}));
-  held.data = static_cast<std::byte*>(const_cast<void*>(data));
+  held.data = static_cast<std::byte*>(data);
   ++fed_;
 }
 
 FUSEFLOW_API void Execution::feed_item(const Feed& item) {
-  feed(item.value(plan_[static_cast<int>(fed_)].dtype, literals_[fed_]));
+  feed(item.value(plan_[static_cast<int>(fed_)].dtype, feeds_[fed_].number, literals_[fed_]));
 }
 
 FUSEFLOW_API void Execution::finish() {
@@ -292,23 +324,32 @@ FUSEFLOW_API void Execution::finish() {
 
 FUSEFLOW_API void Execution::collect(AnyArray* arrays) {
   measure();
+  AnyArray* next = arrays;
   for (const Port fetch : executable_.fetches_) {
-    AnyArray& array = *arrays++;
+    AnyArray& array = *next++;
     if (fetch.index == Port::no_output) continue;
     const int result = plan_.results[delivered_];
+    executable_.session_->check_size(*fetch.node, plan_[result].dtype, binding_.shape(result));
     array = AnyArray(Uninitialized{}, plan_[result].dtype, binding_.shape(result));
     deliver(raw_view(array));
   }
   launch();
+  for (; arrays != next; ++arrays) arrays->own_text();
 }
 
 /// Learns the shapes of the results. That takes running every segment but the last.
 FUSEFLOW_API void Execution::measure() {
   executable_.session_->check_open();
-  if (fed_ != feeds_.size())
-    fail(Code::InvalidArgument, "expected ", feeds_.size(), " feeds, but got ", fed_);
+  if (const std::size_t wanted = executable_.feeds_.size(); fed_ != wanted)
+    fail(Code::InvalidArgument, "expected ", wanted, " feeds, but got ", fed_);
+  if (flow_ != nullptr) run_flow();
   if (!variables_.empty()) read_variables();
   if (!measured_ || executable_.varies_) infer_shapes();
+}
+
+FUSEFLOW_API void Execution::run_flow() {
+  for (std::size_t i = 0; i < fed_; ++i) flow_->feed(i, feeds_[i].view);
+  for (const RawView& result : flow_->run(deadline_)) feed(result);
 }
 
 FUSEFLOW_API void Execution::read_variables() {
@@ -330,16 +371,20 @@ FUSEFLOW_API void Execution::read_variables() {
   shapes_.reset();
   earlier_temporaries_ = {};
   binding_ = Binding(plan_, Binding::Mode::Real, shapes_);
+  binding_.memory_limit = executable_.session_->options().memory_limit;
   for (int index = 0; index < plan_.feed_count; ++index) binding_.place(index, feeds_[index].view);
   for (std::size_t i = 0; i < variables_.size(); ++i)
     binding_.place(executable_.reads_[i].index, variables_[i]);
 
   int index = 0;
   for (std::size_t segment = 0; segment < stages_.size(); ++segment) {
-    for (; index < plan_.segments[segment].end; ++index) binding_.infer(index).check();
+    for (; index < plan_.segments[segment].end; ++index) {
+      binding_.infer(index).check();
+      if (plan_[index].settled && plan_[index].kind != OpKind::Shape)
+        run(schedule({index + 1, {&index, 1}, {&index, 1}}, {}, shapes_));
+    }
     if (segment + 1 == stages_.size()) break;
-    schedule(segment, shapes_);
-    run(stages_[segment]);
+    run(stages_[segment] = schedule(plan_.segments[segment], {}, shapes_));
     earlier_temporaries_.count += schedule_.temporary_count();
     earlier_temporaries_.bytes += schedule_.temporary_bytes();
   }
@@ -356,7 +401,7 @@ FUSEFLOW_API void Execution::launch() {
   if (!scheduled_) {
     check_outputs();
     last_job_.reset();
-    schedule(stages_.size() - 1, last_job_);
+    stages_.back() = schedule(plan_.segments.back(), results_, last_job_);
     scheduled_ = true;
   }
   run(stages_.back());
@@ -376,10 +421,11 @@ FUSEFLOW_API void Execution::aim_writes() {
     const int result = plan_.results[fetched_ + i];
     if (!scheduled_) target = dense_layout(plan_[result].dtype, binding_.shape(result));
 
-    const bool in_place =
-        !executable_.fallible_ && state.value.data() != nullptr && state.shape == target.shape;
+    const bool in_place = !executable_.fallible_ && !deadline_.is_set() && state.value.data() != nullptr &&
+                          state.shape == target.shape;
     const auto bytes = static_cast<std::size_t>(dense_bytes(target.dtype, target.shape));
     if (!in_place && (state.spare.data() == nullptr || state.spare.size() != bytes)) {
+      executable_.session_->check_size(*plan_.written[i], target.dtype, target.shape);
       state.spare = Buffer(target.dtype, target.shape);
     }
     target.data = (in_place ? state.value : state.spare).data();
@@ -400,11 +446,11 @@ FUSEFLOW_API void Execution::aim_writes() {
   }
 }
 
-[[gnu::cold]] FUSEFLOW_API void Execution::schedule(std::size_t segment, Arena& arena) {
-  const bool last = segment + 1 == stages_.size();
-  Stage& stage = stages_[segment];
-  stage = binding_.stage(plan_.segments[segment], results_.first(last ? results_.size() : 0), arena, arena);
+[[gnu::cold]] FUSEFLOW_API Stage Execution::schedule(const Segment& segment, Span<const RawView> results,
+                                                     Arena& arena) {
+  Stage stage = binding_.stage(segment, results, arena, arena);
   stage.job.workers = executable_.session_->workers();
+  stage.job.memory_limit = binding_.memory_limit;
   schedule_.prepare(stage.job, arena).check();
 
   draws_ = arena.make<Draw>(executable_.draws_.size());
@@ -416,13 +462,15 @@ FUSEFLOW_API void Execution::aim_writes() {
     draws_[count++] = {&stage.pieces[piece], use->state};
   }
   draws_ = draws_.first(count);
+  return stage;
 }
 
 FUSEFLOW_API void Execution::run(const Stage& stage) {
   for (const Draw& draw : draws_)
     draw.piece->draw = draw.state->draws.fetch_add(1, std::memory_order_relaxed);
-  const Outcome outcome = schedule_.run();
+  const Outcome outcome = schedule_.run(deadline_);
   if (outcome.fault != nullptr) {
+    if (outcome.piece == Piece::unused) fail(Code::DeadlineExceeded, outcome.fault);
     fail(Code::InvalidArgument, *plan_[stage.origins[outcome.piece]].node, ": ", outcome.fault);
   }
 }

@@ -42,19 +42,20 @@ class Session final : public detail::Runner {
 
   /// Runs what `fetches` need, and gives their values in the same structure: see session/fetch.hpp.
   template <class Fetches>
-  auto run(const Fetches& fetches, const Feeds& feeds = {}) {
+  auto run(const Fetches& fetches, const Feeds& feeds = {}, RunOptions options = {}) {
     if constexpr (detail::SingleFetch<Fetches>) {
       const detail::Port port = detail::port_in(open_graph(), fetches);
-      return run_ports(fetches, {&port, 1}, feeds);
+      return run_ports(fetches, {&port, 1}, feeds, options);
     } else if constexpr (detail::check_fetchable<Fetches>()) {
-      return run_ports(fetches, detail::ports_of(open_graph(), fetches), feeds);
+      return run_ports(fetches, detail::ports_of(open_graph(), fetches), feeds, options);
     }
   }
 
   // The forms for braces are templates only so that a program that lacks them does not compile them.
   template <std::same_as<Fetch> Item = Fetch>
-  std::vector<AnyArray> run(std::initializer_list<Fetch> fetches, const Feeds& feeds = {}) {
-    return run(detail::Span<const Item>(fetches), feeds);
+  std::vector<AnyArray> run(std::initializer_list<Fetch> fetches, const Feeds& feeds = {},
+                            RunOptions options = {}) {
+    return run(detail::Span<const Item>(fetches), feeds, options);
   }
 
   /// Plans `fetches` as a function of `feeds`: a tuple or a run-time list of tensors or their names.
@@ -95,14 +96,14 @@ class Session final : public detail::Runner {
 
   template <class Fetches>
   detail::Fetched<Fetches> run_ports(const Fetches& fetches, detail::Span<const detail::Port> ports,
-                                     const Feeds& feeds) {
+                                     const Feeds& feeds, RunOptions options) {
     return detail::assemble_values(fetches, ports.size(), [&](AnyArray* arrays) {
-      fetch_into(arrays, ports, feeds, detail::hints_for<Fetches>());
+      fetch_into(arrays, ports, feeds, detail::hints_for<Fetches>(), options);
     });
   }
 
   FUSEFLOW_API void fetch_into(AnyArray* arrays, detail::Span<const detail::Port> fetches, const Feeds& feeds,
-                               detail::Hints hints);
+                               detail::Hints hints, RunOptions options = {});
   FUSEFLOW_API std::shared_ptr<detail::Executable> cached_plan(detail::Span<const detail::Port> fetches,
                                                                const Feeds& feeds, detail::Hints hints);
   FUSEFLOW_API std::shared_ptr<detail::Executable> plan(detail::Span<const detail::Port> feeds,
@@ -143,9 +144,10 @@ FUSEFLOW_API void Session::execute(detail::Node* target, const Feeds& feeds) {
 }
 
 FUSEFLOW_API void Session::fetch_into(AnyArray* arrays, detail::Span<const detail::Port> fetches,
-                                      const Feeds& feeds, detail::Hints hints) {
+                                      const Feeds& feeds, detail::Hints hints, RunOptions options) {
   const std::shared_ptr<detail::Executable> executable = cached_plan(fetches, feeds, hints);
   const detail::Execution::Lease execution(*executable);
+  if (options.timeout.count() != 0) execution->limit_time(options.timeout);
   for (const Feed& item : feeds) execution->feed_item(item);
   execution->collect(arrays);
 }
@@ -186,7 +188,7 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
       detail::fail(Code::InvalidArgument, "cannot feed '", feed, "': it is an operation, not a tensor");
     }
   }
-  return std::make_shared<detail::Executable>(state_, feeds, fetches, hints, state_->optimizes());
+  return std::make_shared<detail::Executable>(state_, feeds, fetches, hints, state_->options().optimize);
 }
 
 #endif

@@ -27,6 +27,20 @@ struct SessionOptions {
 
   /// If false, each op runs alone and as written: nothing is folded, merged or fused.
   bool optimize = true;
+
+  /// Whether nodes that ask for a device that is not there run on the CPU.
+  bool allow_soft_placement = false;
+
+  /// The time limit of each run and each call, or 0 for none. It is checked between kernels.
+  std::chrono::nanoseconds timeout = {};
+
+  /// The most bytes for any one result, variable or TensorArray, and for the temporaries of a run together.
+  std::int64_t memory_limit = std::int64_t{1} << 36;
+};
+
+struct RunOptions {
+  /// In place of the session's, unless it is 0.
+  std::chrono::nanoseconds timeout = {};
 };
 
 namespace detail {
@@ -45,7 +59,8 @@ class SessionState {
   FUSEFLOW_API ~SessionState();
 
   const std::shared_ptr<GraphState>& graph() const noexcept { return graph_; }
-  bool optimizes() const noexcept { return optimizes_; }
+  /// Without the name.
+  const SessionOptions& options() const noexcept { return options_; }
   std::int64_t seed() const noexcept { return seed_; }
   Workers workers() const noexcept { return workers_; }
 
@@ -58,6 +73,14 @@ class SessionState {
   /// Waits for the runs that use variables, and frees the variables.
   FUSEFLOW_API void close();
 
+  /// Throws if a value of `node` would pass the memory limit.
+  void check_size(const Node& node, DType dtype, const Dims& shape) const {
+    if (const std::int64_t bytes = dense_bytes(dtype, shape); bytes < 0 || bytes > options_.memory_limit) {
+      fail(Code::ResourceExhausted, node, ": ", dtype, " of shape ", shape,
+           " is too large for the memory limit of ", options_.memory_limit, " bytes");
+    }
+  }
+
   void check_open() const {
     if (closed_.load(std::memory_order_relaxed)) fail(Code::FailedPrecondition, label_, " is closed");
   }
@@ -65,7 +88,7 @@ class SessionState {
  private:
   std::shared_ptr<GraphState> graph_;
   std::string label_;
-  bool optimizes_;
+  SessionOptions options_;
   std::int64_t seed_;
   std::unique_ptr<ThreadPool> pool_;
   Workers workers_;
@@ -82,11 +105,12 @@ class SessionState {
                                                       const SessionOptions& options)
     : graph_(std::move(graph)),
       label_(options.name.empty() ? "the session" : text("session '", options.name, "'")),
-      optimizes_(options.optimize),
+      options_(options),
       // The address tells apart sessions, and with address randomization processes, that start together.
       seed_(static_cast<std::int64_t>(
           static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch().count()) ^
           (reinterpret_cast<std::uintptr_t>(this) * std::uint64_t{0x9e3779b97f4a7c15}))) {
+  options_.name = {};
   if (options.threads < 1) {
     fail(Code::InvalidArgument, "a session needs at least 1 thread, but got ", options.threads);
   }
@@ -99,7 +123,7 @@ class SessionState {
 
 [[gnu::cold]] FUSEFLOW_API NodeState& SessionState::state_of(const Node& node) {
   const std::lock_guard lock(nodes_mutex_);
-  const auto id = static_cast<std::size_t>(node.id);
+  const auto id = static_cast<std::size_t>(node.origin);
   while (nodes_.size() <= id) nodes_.emplace_back();
   if (nodes_[id] == nullptr) nodes_[id] = std::make_unique<NodeState>();
   return *nodes_[id];

@@ -1,0 +1,329 @@
+// Decompositions, inverses and determinants of matrices. All axes before the last two are a batch.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+
+#include "fuseflow/catalog/parts.hpp"
+#include "fuseflow/kernel/decompose.hpp"
+
+namespace fuseflow {
+namespace detail {
+inline namespace FUSEFLOW_ISA {
+
+/// An op with `apply(call, a, result)` on each matrix. One that has several results runs once for each that
+/// is used.
+template <class Op>
+struct MatrixOp : DenseOp {
+  static constexpr std::string_view signature = "T -> T";
+  static constexpr const char* singular = "the matrix is not invertible";
+
+  template <class T>
+  static constexpr bool accepts = Real<T> || Complex<T>;
+
+  /// The batch of `matrices`, and then `result(rows, columns)`.
+  static constexpr Inferred each(const Dims& matrices, bool square, const auto& result) {
+    if (!matrices.has_rank()) return matrices;
+    if (matrices.rank() < 2) return "a matrix needs two axes";
+    const std::int64_t rows = last_of(matrices, 2);
+    const std::int64_t columns = last_of(matrices);
+    if (square && !may_equal(rows, columns)) return "the matrix must be square";
+    const std::int64_t side = greater_of(rows, columns);
+    return joined_shape(part_of(matrices, 0, matrices.rank() - 2),
+                        square ? result(side, side) : result(rows, columns));
+  }
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    return each(args.inputs[0], true,
+                [](std::int64_t rows, std::int64_t columns) { return Dims{rows, columns}; });
+  }
+
+  template <class T>
+  static Matrix<Precise<T>> matrix_at(const RawView& matrices, std::int64_t offset) {
+    return load_matrix(matrices.as<T>() + offset, last_of(matrices.shape, 2), last_of(matrices.shape));
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const RawView& input = call.inputs[0];
+    const int batch = input.shape.rank() - 2;
+    Matrix<Precise<T>> result;
+    for (std::int64_t i = 0; i < count_of(input.shape, 0, batch); ++i) {
+      if (const Fault fault = Op::apply(call, matrix_at<T>(input, i * count_of(input.shape, batch)), result))
+        return fault;
+      store_matrix(result, call.output.as<T>() + i * count_of(call.output.shape, batch));
+    }
+    return nullptr;
+  }
+};
+
+constexpr std::int64_t lesser_extent(std::int64_t a, std::int64_t b) {
+  return a == dyn || b == dyn ? dyn : lesser(a, b);
+}
+
+struct CholeskyOp : MatrixOp<CholeskyOp> {
+  static constexpr std::string_view type = "Cholesky";
+
+  template <class S>
+  static Fault apply(const Call& /*call*/, const Matrix<S>& a, Matrix<S>& result) {
+    result = Decompositions<S>::cholesky(a);
+    return nullptr;
+  }
+};
+
+struct MatrixInverseOp : MatrixOp<MatrixInverseOp> {
+  static constexpr std::string_view type = "MatrixInverse";
+  static constexpr std::array parameters{bool_attr("adjoint")};
+
+  template <class S>
+  static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
+    result.setIdentity(a.rows(), a.cols());
+    return Decompositions<S>::solve(call.parameters[0][0] != 0 ? Matrix<S>(a.adjoint()) : a, result)
+               ? nullptr
+               : singular;
+  }
+};
+
+struct MatrixDeterminantOp : MatrixOp<MatrixDeterminantOp> {
+  static constexpr std::string_view type = "MatrixDeterminant";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    return each(args.inputs[0], true, [](std::int64_t, std::int64_t) { return Dims{}; });
+  }
+
+  template <class S>
+  static Fault apply(const Call& /*call*/, const Matrix<S>& a, Matrix<S>& result) {
+    result.setOnes(1, 1);
+    for (const S pivot : Decompositions<S>::pivots(a)) result(0, 0) *= pivot;
+    return nullptr;
+  }
+};
+
+struct LogMatrixDeterminantOp : MatrixOp<LogMatrixDeterminantOp> {
+  static constexpr std::string_view type = "LogMatrixDeterminant";
+  static constexpr std::string_view signature = "T -> sign:T log_abs_determinant:T";
+  static constexpr Inferred shape(const OpArguments& args) { return MatrixDeterminantOp::shape(args); }
+
+  template <class S>
+  static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
+    S sign = 1;
+    double logarithm = 0;
+    for (const S pivot : Decompositions<S>::pivots(a)) {
+      sign *= pivot == S(0) ? pivot : pivot / std::abs(pivot);
+      logarithm += std::log(std::abs(pivot));
+    }
+    result.setConstant(1, 1, call.output_number == 0 ? sign : logarithm);
+    return nullptr;
+  }
+};
+
+struct QrOp : MatrixOp<QrOp> {
+  static constexpr std::string_view type = "Qr";
+  static constexpr std::string_view signature = "T -> q:T r:T";
+  static constexpr std::array parameters{bool_attr("full_matrices")};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    return each(args.inputs[0], false, [&](std::int64_t rows, std::int64_t columns) {
+      const std::int64_t inner = args.parameters[0][0] != 0 ? rows : lesser_extent(rows, columns);
+      return args.output == 0 ? Dims{rows, inner} : Dims{inner, columns};
+    });
+  }
+
+  template <class S>
+  static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
+    result = Decompositions<S>::qr(a, call.output_number, last_of(call.output.shape, call.output_number + 1));
+    return nullptr;
+  }
+};
+
+struct SelfAdjointEigV2Op : MatrixOp<SelfAdjointEigV2Op> {
+  static constexpr std::string_view type = "SelfAdjointEigV2";
+  static constexpr std::string_view signature = "T -> e:T v:T";
+  static constexpr std::array parameters{bool_attr("compute_v", true)};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (args.output == 1 && args.parameters[0][0] == 0) return Dims{0};
+    return each(args.inputs[0], true, [&](std::int64_t side, std::int64_t) {
+      return args.output == 0 ? Dims{side} : Dims{side, side};
+    });
+  }
+
+  template <class S>
+  static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
+    return Decompositions<S>::eigen(a, call.output_number == 1, result) ? nullptr
+                                                                        : "the eigenvalues did not converge";
+  }
+};
+
+struct SvdOp : MatrixOp<SvdOp> {
+  static constexpr std::string_view type = "Svd";
+  static constexpr std::string_view signature = "T -> s:T u:T v:T";
+  static constexpr std::array parameters{bool_attr("compute_uv", true), bool_attr("full_matrices")};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (args.output > 0 && args.parameters[0][0] == 0) return Dims{0};
+    return each(args.inputs[0], false, [&](std::int64_t rows, std::int64_t columns) {
+      const std::int64_t inner = lesser_extent(rows, columns);
+      const std::int64_t side = args.output == 1 ? rows : columns;
+      return args.output == 0 ? Dims{inner} : Dims{side, args.parameters[1][0] != 0 ? side : inner};
+    });
+  }
+
+  template <class S>
+  static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
+    result = Decompositions<S>::svd(a, call.output_number, call.parameters[1][0] != 0);
+    return nullptr;
+  }
+};
+
+/// The batches of the two operands broadcast.
+template <bool Triangular>
+struct SolveOp : MatrixOp<void> {
+  static constexpr std::string_view type = Triangular ? "MatrixTriangularSolve" : "MatrixSolve";
+  static constexpr std::string_view signature = "T T -> T";
+
+  static constexpr auto parameters = [] {
+    if constexpr (Triangular) {
+      return std::array{bool_attr("adjoint"), bool_attr("lower", true)};
+    } else {
+      return std::array{bool_attr("adjoint")};
+    }
+  }();
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Inferred matrices = MatrixOp::shape(args);
+    const Dims& sides = args.inputs[1];
+    if (!matrices.ok() || !all_known(args.inputs)) return matrices.ok() ? Dims::unknown() : matrices;
+    if (sides.rank() < 2 || !may_equal(last_of(sides, 2), last_of(matrices.shape)))
+      return "the right-hand sides need as many rows as the matrix";
+    Dims batch = part_of(sides, 0, sides.rank() - 2);
+    if (!broadcast_into(batch, part_of(matrices.shape, 0, matrices.shape.rank() - 2)))
+      return "the batch axes do not broadcast";
+    return joined_shape(batch, part_of(sides, sides.rank() - 2));
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    using Solver = Decompositions<Precise<T>>;
+    const int rank = call.output.shape.rank();
+    const bool adjoint = call.parameters[0][0] != 0;
+    const Dims strides[] = {broadcast_strides(call.inputs[0], rank), broadcast_strides(call.inputs[1], rank),
+                            call.output.strides};
+    bool solved = true;
+    for_each_offsets(part_of(call.output.shape, 0, rank - 2), strides, [&](const std::int64_t* offsets) {
+      auto a = matrix_at<T>(call.inputs[0], offsets[0]);
+      auto sides = matrix_at<T>(call.inputs[1], offsets[1]);
+      if (adjoint) a.adjointInPlace();
+      solved &= Triangular ? Solver::solve_triangular(a, (call.parameters.back()[0] != 0) != adjoint, sides)
+                           : Solver::solve(a, sides);
+      store_matrix(sides, call.output.as<T>() + offsets[2]);
+    });
+    return solved ? nullptr : singular;
+  }
+};
+
+using DecomposingOps = OpList<CholeskyOp, MatrixInverseOp, MatrixDeterminantOp, LogMatrixDeterminantOp, QrOp,
+                              SelfAdjointEigV2Op, SvdOp, SolveOp<false>, SolveOp<true>>;
+
+}  // namespace FUSEFLOW_ISA
+
+template <class Op, class Parameters, class S, int Output>
+struct OutputRule {
+  static constexpr Dims dims = Op::shape({{&S::dims, 1}, Parameters::values, Output}).shape;
+};
+
+/// A tuple of the results of an op whose flags the types know.
+template <class Op, class Flags, int... Output, class X>
+auto decomposed(const X& x, OpOptions options) {
+  static_assert(shapes_fit<Op, Flags, X>, "fuseflow: the shapes do not suit this op");
+  AttrMap attrs;
+  for (std::size_t i = 0; i < Flags::values.size(); ++i)
+    attrs.set(Op::parameters[i].name, Flags::values[i][0] != 0);
+  const AnyTensor first = wire<Op, dtype_t<X>>({x}, attrs, {options.name, {}});
+  return std::tuple{
+      typed<dtype_t<X>, ShapeFrom<OutputRule<Op, Flags, shape_t<X>, Output>>>(sibling(first, Output))...};
+}
+
+struct FullMatrices : Ints<1> {};
+
+}  // namespace detail
+
+struct SolveOptions {
+  std::string_view name = {};
+  bool adjoint = false;  ///< Whether to use the matrix's conjugate transpose.
+};
+
+struct TriangularSolveOptions {
+  std::string_view name = {};
+  bool lower = true;
+  bool adjoint = false;
+};
+
+/// Asks `qr` and `svd` for square factors.
+inline constexpr detail::FullMatrices full_matrices{};
+
+/// The lower factor, from the lower triangle. It is NaN unless the matrix is positive definite.
+constexpr auto cholesky(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::record<detail::CholeskyOp>({options.name, {}}, x);
+}
+
+/// Here and in the solvers, a singular matrix is an error when the op runs.
+constexpr auto matrix_inverse(const Symbolic auto& x, SolveOptions options = {}) {
+  return detail::record<detail::MatrixInverseOp>({options.name, {}}, std::tuple(options.adjoint), x);
+}
+
+template <Symbolic A, Symbolic B>
+constexpr auto matrix_solve(const A& matrix, const B& rhs, SolveOptions options = {}) {
+  detail::check_same_dtype<A, B>();
+  return detail::record<detail::SolveOp<false>>({options.name, {}}, std::tuple(options.adjoint), matrix, rhs);
+}
+
+template <Symbolic A, Symbolic B>
+constexpr auto matrix_triangular_solve(const A& matrix, const B& rhs, TriangularSolveOptions options = {}) {
+  detail::check_same_dtype<A, B>();
+  return detail::record<detail::SolveOp<true>>({options.name, {}}, std::tuple(options.adjoint, options.lower),
+                                               matrix, rhs);
+}
+
+constexpr auto matrix_determinant(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::record<detail::MatrixDeterminantOp>({options.name, {}}, x);
+}
+
+/// A tuple of the determinant's sign and the logarithm of its magnitude.
+auto slogdet(const detail::GraphTensor auto& x, OpOptions options = {}) {
+  return detail::decomposed<detail::LogMatrixDeterminantOp, detail::Known<>, 0, 1>(x, options);
+}
+
+/// A tuple of the eigenvalues, in ascending order, and the eigenvectors as columns. It reads the lower
+/// triangle.
+auto self_adjoint_eig(const detail::GraphTensor auto& x, OpOptions options = {}) {
+  return detail::decomposed<detail::SelfAdjointEigV2Op, detail::Known<detail::Ints<1>>, 0, 1>(x, options);
+}
+
+/// A tuple of Q and R.
+auto qr(const detail::GraphTensor auto& x, OpOptions options = {}) {
+  return detail::decomposed<detail::QrOp, detail::Known<detail::Ints<0>>, 0, 1>(x, options);
+}
+
+auto qr(const detail::GraphTensor auto& x, std::same_as<detail::FullMatrices> auto /*full*/,
+        OpOptions options = {}) {
+  return detail::decomposed<detail::QrOp, detail::Known<detail::Ints<1>>, 0, 1>(x, options);
+}
+
+/// A tuple of S, in descending order, U and V, where `x` is `U diag(S) V*`. For a complex `x`, S is complex
+/// too.
+auto svd(const detail::GraphTensor auto& x, OpOptions options = {}) {
+  return detail::decomposed<detail::SvdOp, detail::Known<detail::Ints<1>, detail::Ints<0>>, 0, 1, 2>(x,
+                                                                                                     options);
+}
+
+auto svd(const detail::GraphTensor auto& x, std::same_as<detail::FullMatrices> auto /*full*/,
+         OpOptions options = {}) {
+  return detail::decomposed<detail::SvdOp, detail::Known<detail::Ints<1>, detail::Ints<1>>, 0, 1, 2>(x,
+                                                                                                     options);
+}
+
+}  // namespace fuseflow

@@ -1,0 +1,192 @@
+// Ops that read a tensor at indices. An index out of range is an error.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+
+#include "fuseflow/catalog/parts.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+struct GatherV2Op : DenseOp {
+  static constexpr std::string_view type = "GatherV2";
+  static constexpr std::string_view signature = "Tparams #Tindices #Taxis -> Tparams";
+  static constexpr std::array parameters{scalar_input("axis"), int_attr("batch_dims", 0)};
+
+  static constexpr std::int64_t batch_axes(std::int64_t given, const Dims& indices) {
+    return given < 0 ? given + indices.rank() : given;
+  }
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims& params = args.inputs[0];
+    const Dims& indices = args.inputs[1];
+    if (params.rank() == 0) return "a scalar has no axis to gather from";
+    if (!all_known(args.inputs) || !args.parameters[1].has_rank()) return Dims::unknown();
+    const std::int64_t given = batch_axes(args.parameters[1][0], indices);
+    if (given < 0 || given > indices.rank() || given >= params.rank()) return "batch_dims is out of range";
+    const auto batch = static_cast<int>(given);
+    if (!args.parameters[0].has_rank())
+      return joined_shape(Dims::filled(params.rank() - 1, dyn), same_rank(part_of(indices, batch)));
+    const int axis = normalized_axis(args.parameters[0][0], params.rank());
+    if (axis < batch) return "the axis is out of range";
+    if (!part_of(params, 0, batch).is_compatible_with(part_of(indices, 0, batch)))
+      return "the batch axes differ";
+    const Inferred front = joined_shape(part_of(params, 0, axis), part_of(indices, batch));
+    return front.ok() ? joined_shape(front.shape, part_of(params, axis + 1)) : front;
+  }
+
+  static Fault gather(const Call& call, int axis, int batch) {
+    const RawView& params = call.inputs[0];
+    const std::int64_t row = bytes_from(params, axis + 1);
+    const std::int64_t picks = count_of(call.inputs[1].shape, batch);
+    const std::int64_t per_batch = count_of(params.shape, batch, axis);
+    std::byte* next = call.output.data;
+    for (std::int64_t outer = 0, end = count_of(params.shape, 0, axis); outer < end; ++outer) {
+      for (std::int64_t pick = 0, first = outer / per_batch * picks; pick < picks; ++pick, next += row) {
+        const std::int64_t index = integer_at(call.inputs[1], first + pick);
+        if (index < 0 || index >= params.shape[axis]) return out_of_range(call, index, params.shape[axis]);
+        move_bytes(next, params.data + (outer * params.shape[axis] + index) * row, row);
+      }
+    }
+    return nullptr;
+  }
+
+  static Fault run_any(const Call& call) {
+    return gather(call, normalized_axis(call.parameters[0][0], call.inputs[0].shape.rank()),
+                  static_cast<int>(batch_axes(call.parameters[1][0], call.inputs[1].shape)));
+  }
+};
+
+struct GatherOp : DenseOp {
+  static constexpr std::string_view type = "Gather";
+  static constexpr std::string_view signature = "Tparams #Tindices -> Tparams";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    constexpr Dims zeros[] = {{0}, {0}};
+    return GatherV2Op::shape({args.inputs, zeros});
+  }
+
+  static Fault run_any(const Call& call) { return GatherV2Op::gather(call, 0, 0); }
+};
+
+/// An op with indices whose last axis holds coordinates.
+struct CoordinatesOp : DenseOp {
+  static constexpr std::array parameters{choice_attr("bad_indices_policy", " DEFAULT ERROR IGNORE", 0)};
+
+  static bool ignores_bad_indices(const Dims& policy) { return policy[0] == 3; }
+
+  /// The shape of the slices that `indices` pick from `whole`.
+  static constexpr Inferred slices(const Dims& whole, const Dims& indices) {
+    if (indices.rank() == 0) return "the indices need at least one axis";
+    if (!whole.has_rank() || !indices.has_rank() || last_of(indices) == dyn) return Dims::unknown();
+    if (last_of(indices) > whole.rank()) return "the indices have more coordinates than the tensor has axes";
+    return joined_shape(part_of(indices, 0, indices.rank() - 1),
+                        part_of(whole, static_cast<int>(last_of(indices))));
+  }
+
+  /// Sets `slice` to the number of the one at `depth` coordinates from `first` on, unless one is out of
+  /// range.
+  static Fault locate(const Call& call, const RawView& indices, std::int64_t first, int depth,
+                      const Dims& whole, std::int64_t& slice) {
+    slice = 0;
+    for (int axis = 0; axis < depth; ++axis) {
+      const std::int64_t index = integer_at(indices, first + axis);
+      if (index < 0 || index >= whole[axis]) return out_of_range(call, index, whole[axis]);
+      slice = slice * whole[axis] + index;
+    }
+    return nullptr;
+  }
+};
+
+struct GatherNdOp : CoordinatesOp {
+  static constexpr std::string_view type = "GatherNd";
+  static constexpr std::string_view signature = GatherOp::signature;
+  static constexpr Inferred shape(const OpArguments& args) { return slices(args.inputs[0], args.inputs[1]); }
+
+  static Fault run_any(const Call& call) {
+    const RawView& params = call.inputs[0];
+    const auto depth = static_cast<int>(last_of(call.inputs[1].shape));
+    const std::int64_t bytes = bytes_from(params, depth);
+    if (ignores_bad_indices(call.parameters[0])) clear(call.output);
+    for (std::int64_t pick = 0, end = bytes_from(call.output, 0) / bytes, slice = 0; pick < end; ++pick) {
+      const Fault fault = locate(call, call.inputs[1], pick * depth, depth, params.shape, slice);
+      if (fault != nullptr && !ignores_bad_indices(call.parameters[0])) return fault;
+      if (fault == nullptr) move_bytes(call.output.data + pick * bytes, params.data + slice * bytes, bytes);
+    }
+    return nullptr;
+  }
+};
+
+struct InvertPermutationOp : DenseOp {
+  static constexpr std::string_view type = "InvertPermutation";
+  static constexpr std::string_view signature = "#T -> #T";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    return may_have_rank(args.inputs[0], 1) ? Inferred(ranked(args.inputs[0], 1))
+                                            : "a permutation is a vector";
+  }
+
+  static Fault run_any(const Call& call) {
+    const std::int64_t count = call.output.shape[0];
+    for (std::int64_t i = 0; i < count; ++i) set_integer(call.output, i, -1);
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t index = integer_at(call.inputs[0], i);
+      if (index < 0 || index >= count) return out_of_range(call, index, count);
+      if (integer_at(call.output, index) >= 0) return call.fault("an index appears twice", ": ", index);
+      set_integer(call.output, index, i);
+    }
+    return nullptr;
+  }
+};
+
+using GatheringOps = OpList<GatherV2Op, GatherOp, GatherNdOp, InvertPermutationOp>;
+
+template <class X>
+constexpr void check_indices() {
+  static_assert(Integer<dtype_t<X>>, "fuseflow: indices must be integers");
+}
+
+}  // namespace detail
+
+/// The slices of `params` at `indices` along an axis, by default the first. The first `batch_dims` axes of
+/// the two are paired.
+template <Symbolic X, Symbolic Indices, detail::AxisArgument Axis = detail::Ints<0>,
+          detail::AxisArgument Batch = detail::Ints<0>>
+constexpr auto gather(const X& params, const Indices& indices, const Axis& axis = {},
+                      const Batch& batch_dims = {}, OpOptions options = {}) {
+  detail::check_indices<Indices>();
+  return detail::record<detail::GatherV2Op>({options.name, {}}, std::tuple(axis, detail::amount(batch_dims)),
+                                            params, indices);
+}
+
+template <Symbolic X, Symbolic Indices>
+constexpr auto gather(const X& params, const Indices& indices, OpOptions options) {
+  return fuseflow::gather(params, indices, axes<0>, axes<0>, options);
+}
+
+/// The elements or slices of `params` at the coordinates along the last axis of `indices`.
+template <Symbolic X, Symbolic Indices>
+constexpr auto gather_nd(const X& params, const Indices& indices, OpOptions options = {}) {
+  detail::check_indices<Indices>();
+  return detail::record<detail::GatherNdOp>({options.name, {}}, std::tuple(detail::Ints<0>{}), params,
+                                            indices);
+}
+
+auto invert_permutation(const detail::IndexTensor auto& x, OpOptions options = {}) {
+  return detail::record<detail::InvertPermutationOp>({options.name, {}}, x);
+}
+
+namespace nn {
+
+/// The rows of `params` at `ids`.
+constexpr auto embedding_lookup(const Symbolic auto& params, const Symbolic auto& ids,
+                                OpOptions options = {}) {
+  return fuseflow::gather(params, ids, {.name = options.name.empty() ? "embedding_lookup" : options.name});
+}
+
+}  // namespace nn
+}  // namespace fuseflow

@@ -1,0 +1,303 @@
+// Biases, and normalization by batch and across channels.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+
+#include "fuseflow/catalog/layout.hpp"
+#include "fuseflow/catalog/pad.hpp"
+#include "fuseflow/ops/reduce.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+/// Along the last axis.
+struct BiasAddOp : AddV2Op {
+  static constexpr std::string_view type = "BiasAdd";
+  static constexpr std::array parameters{choice_attr("data_format", "NHWC", 0)};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    Dims value = args.inputs[0];
+    const Dims bias = ranked(args.inputs[1], 1);
+    if (bias.rank() != 1 || value.rank() == 0)
+      return "the bias must be a vector, and the value must have an axis";
+    if (!value.has_rank()) return value;
+    if (!may_equal(last_of(value), bias[0])) return "the bias needs an entry for each channel";
+    value[value.rank() - 1] = greater_of(last_of(value), bias[0]);
+    return value;
+  }
+};
+
+/// An op on images whose parts work with the channels last.
+struct ChannelsOp : ExpandedOp {
+  static constexpr Parameter format = choice_attr("data_format", "NHWC NCHW NDHWC NCDHW", 0);
+
+  template <class T>
+  static Tensor<T> to_last(const Parts<T>& parts, const Tensor<T>& x) {
+    return parts.parameter(format) % 2 == 0 ? x : move_axis(x, 1, -1);
+  }
+
+  template <class T>
+  static Tensor<T> from_last(const Parts<T>& parts, const std::type_identity_t<Tensor<T>>& x) {
+    return parts.parameter(format) % 2 == 0 ? x : move_axis(x, -1, 1);
+  }
+};
+
+struct AnyBiasAddOp : AlsoComplex<OnNumbers<ChannelsOp>> {
+  static constexpr std::string_view type = BiasAddOp::type;
+  static constexpr std::string_view signature = "T T -> T";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    parts.yield(from_last(parts, typed<T>(wire<BiasAddOp, T>({to_last(parts, parts[0]), parts[1]}))));
+  }
+};
+
+struct BiasAddV1Op : AnyBiasAddOp {
+  static constexpr std::string_view type = "BiasAddV1";
+};
+
+/// A matrix with a column for each entry of the last axis.
+struct AsRowsOp : ViewOp {
+  static constexpr std::string_view type = "AsRows";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims& input = args.inputs[0];
+    if (input.rank() == 0) return "the input needs at least one axis";
+    return input.has_rank() ? Dims{count_of(input, 0, input.rank() - 1), last_of(input)} : Dims{dyn, dyn};
+  }
+
+  static constexpr bool restride(const OpArguments& args, Layout& layout) {
+    const Dims matrix = shape(args).shape;
+    return ReshapeOp::restride({args.inputs, {&matrix, 1}}, layout);
+  }
+};
+
+struct BiasAddGradOp : AlsoComplex<OnNumbers<ChannelsOp>> {
+  static constexpr std::string_view type = "BiasAddGrad";
+  static constexpr std::string_view signature = "T -> T";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    parts.yield(reduce_sum(typed<T>(wire<AsRowsOp>({to_last(parts, parts[0])})), axes<0>));
+  }
+};
+
+struct BatchNormBase : OnReals<ChannelsOp> {
+  template <class T>
+  static Tensor<T> images(const Parts<T>& parts, std::size_t input) {
+    return to_last(parts, shaped(parts[input], Dims::filled(parts.parameter(format) < 2 ? 4 : 5, dyn)));
+  }
+
+  /// An input with an entry for each channel, like the scale.
+  template <class T>
+  static Tensor<T> per_channel(const Parts<T>& parts, std::size_t input, std::size_t scale) {
+    if (parts.any(input).dtype() != dtype_of<T>)
+      parts.refuse("expected input ", input, " to be ", dtype_of<T>, ", but got ", parts.any(input).dtype());
+    return input == scale ? shaped(parts[input], {dyn}) : shaped_like(parts[input], parts[scale]);
+  }
+
+  template <class T>
+  static Dims across_pixels(const Tensor<T>& x) {
+    return part_of({0, 1, 2, 3}, 0, x.shape().rank() - 1);
+  }
+
+  template <class T>
+  static Tensor<T> biased(const std::type_identity_t<Tensor<T>>& x,
+                          const std::type_identity_t<Tensor<T>>& bias) {
+    return typed<T>(wire<BiasAddOp, T>({x, bias}));
+  }
+};
+
+/// Besides y, it gives the running mean and variance, and then those that the gradient needs.
+template <int Version>
+struct FusedBatchNormOp : BatchNormBase {
+  static constexpr std::string_view type = Version == 1   ? "FusedBatchNorm"
+                                           : Version == 2 ? "FusedBatchNormV2"
+                                                          : "FusedBatchNormV3";
+  static constexpr std::string_view signature =
+      Version == 1   ? "T T T T T -> y:T batch_mean:T batch_variance:T reserve_space_1:T reserve_space_2:T"
+      : Version == 2 ? "T U U U U -> y:T batch_mean:U batch_variance:U reserve_space_1:U reserve_space_2:U"
+                     : "T U U U U -> y:T batch_mean:U batch_variance:U reserve_space_1:U reserve_space_2:U "
+                       "reserve_space_3:U";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const Tensor<T> x = images(parts, 0);
+    const Tensor<T> scale = per_channel(parts, 1, 1);
+    const bool trains = parts.flag("is_training", true);
+    const Tensor<T> mean =
+        trains ? Tensor<T>(reduce_mean(x, across_pixels(x))) : Tensor<T>(identity(per_channel(parts, 3, 1)));
+    const Tensor<T> centred = biased<T>(x, -mean);
+    const Tensor<T> variance = trains ? Tensor<T>(reduce_mean(square(centred), across_pixels(x)))
+                                      : Tensor<T>(identity(per_channel(parts, 4, 1)));
+    const Tensor<T> factor = shaped_like(scale, mean) * rsqrt(variance + parts.real("epsilon", 1e-4F));
+    parts.yield(from_last(parts, biased<T>(centred * factor, per_channel(parts, 2, 1))));
+
+    if (trains) {
+      const Tensor<T> count =
+          cast<T>(typed<std::int64_t>(size_of(x))) / cast<T>(typed<std::int64_t>(size_of(mean)));
+      const float weight = parts.real("exponential_avg_factor", 1);
+      const auto running = [&](const Tensor<T>& batch, std::size_t input) {
+        return weight == 1 ? batch : Tensor<T>(per_channel(parts, input, 1) * (1 - weight) + batch * weight);
+      };
+      parts.yield(running(mean, 3), running(variance * (count / maximum(count - 1, 1)), 4));
+    } else {
+      parts.yield(mean, variance);
+    }
+    parts.yield(mean, variance);
+    if (Version == 3) parts.yield(constant<T>(0));
+  }
+};
+
+template <int Version>
+struct FusedBatchNormGradOp : BatchNormBase {
+  static constexpr std::string_view type = Version == 1   ? "FusedBatchNormGrad"
+                                           : Version == 2 ? "FusedBatchNormGradV2"
+                                                          : "FusedBatchNormGradV3";
+  static constexpr std::string_view signature =
+      Version == 1
+          ? "T T T T T -> x_backprop:T scale_backprop:T offset_backprop:T reserve_space_3:T reserve_space_4:T"
+      : Version == 2
+          ? "T T U U U -> x_backprop:T scale_backprop:U offset_backprop:U reserve_space_3:U reserve_space_4:U"
+          : "T T U U U U -> x_backprop:T scale_backprop:U offset_backprop:U reserve_space_4:U "
+            "reserve_space_5:U";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const Tensor<T> x = images(parts, 1);
+    const Tensor<T> dy = shaped_like(images(parts, 0), x);
+    const Tensor<T> scale = per_channel(parts, 2, 2);
+    const Dims pixels = across_pixels(x);
+    const Tensor<T> centred = biased<T>(x, -per_channel(parts, 3, 2));
+    const Tensor<T> spread = per_channel(parts, 4, 2) + parts.real("epsilon", 1e-4F);
+    const Tensor<T> product = dy * centred;
+    Tensor<T> own = dy;
+    if (parts.flag("is_training", true))
+      own = dy - reduce_mean(dy, pixels) - centred * (reduce_mean(product, pixels) / spread);
+    const AnyTensor nothing = constant(AnyArray(dtype_of<T>, {0}));
+    parts.yield(from_last(parts, own * (scale * rsqrt(spread))), reduce_sum(product, pixels) * rsqrt(spread),
+                reduce_sum(dy, pixels), nothing, nothing);
+  }
+};
+
+struct LrnOp : OnReals<DenseOp> {
+  static constexpr std::string_view type = "LRN";
+  static constexpr std::string_view signature = "T -> T";
+  static constexpr std::array parameters{int_attr("depth_radius", 5), real_attr("bias", 1),
+                                         real_attr("alpha", 1), real_attr("beta", 0.5F)};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (args.parameters[0].has_rank() && args.parameters[0][0] < 0) return "the radius is negative";
+    return may_have_rank(args.inputs[0], 4) ? Inferred(ranked(args.inputs[0], 4))
+                                            : "the images must have four axes";
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const std::int64_t channels = call.output.shape[3];
+    const std::int64_t radius = lesser(call.parameters[0][0], channels);
+    const auto real = [&](std::size_t number) -> T { return real_value(call.parameters[number][0]); };
+    share_work(call, count_of(call.output.shape, 0, 3), static_cast<double>(channels * (2 * radius + 30)),
+               [&](std::int64_t first, std::int64_t last) {
+                 for (std::int64_t at = first * channels; at < last * channels; at += channels) {
+                   const T* const x = call.inputs[0].as<T>() + at;
+                   for (std::int64_t channel = 0; channel < channels; ++channel) {
+                     T sum = 0;
+                     for (std::int64_t i = greater_of<std::int64_t>(channel - radius, 0);
+                          i < lesser(channel + radius + 1, channels); ++i)
+                       sum += x[i] * x[i];
+                     call.output.as<T>()[at + channel] =
+                         x[channel] * std::pow(real(1) + real(2) * sum, -real(3));
+                   }
+                 }
+               });
+    return nullptr;
+  }
+};
+
+using NormalizingOps = OpList<AnyBiasAddOp, BiasAddV1Op, BiasAddGradOp, FusedBatchNormOp<1>,
+                              FusedBatchNormOp<2>, FusedBatchNormOp<3>, FusedBatchNormGradOp<1>,
+                              FusedBatchNormGradOp<2>, FusedBatchNormGradOp<3>, LrnOp>;
+
+}  // namespace detail
+
+struct BatchNormOptions {
+  std::string_view name = {};
+  float epsilon = 0.001F;
+};
+
+struct LrnOptions {
+  std::string_view name = {};
+  int depth_radius = 5;
+  float bias = 1;
+  float alpha = 1;
+  float beta = 0.5F;
+};
+
+namespace detail {
+
+template <DataFormat Format, class X, class Scale>
+auto batch_norm(const X& x, const Scale& scale, const std::vector<AnyTensor>& more, bool trains,
+                const BatchNormOptions& options) {
+  const AttrMap attrs{{"epsilon", options.epsilon},
+                      {"is_training", trains},
+                      {"data_format", Format == DataFormat::NHWC ? "NHWC" : "NCHW"}};
+  const AnyTensor y =
+      wire<FusedBatchNormOp<3>, dtype_t<X>>({x, scale, more[0], more[1], more[2]}, attrs, {options.name, {}});
+  using Each = dtype_t<Scale>;
+  return std::tuple{typed<dtype_t<X>, shape_t<X>>(y), typed<Each, shape_t<Scale>>(sibling(y, 1)),
+                    typed<Each, shape_t<Scale>>(sibling(y, 2))};
+}
+
+}  // namespace detail
+
+/// Adds a vector along the channels.
+template <DataFormat Format = DataFormat::NHWC, Symbolic X, Symbolic Bias>
+constexpr auto bias_add(const X& x, const Bias& bias, OpOptions options = {}) {
+  detail::check_same_dtype<X, Bias>();
+  if constexpr (Format == DataFormat::NHWC) {
+    return detail::record<detail::BiasAddOp>({options.name, {}}, std::tuple(detail::Ints<0>{}), x, bias);
+  } else {
+    return detail::typed<dtype_t<X>, shape_t<X>>(detail::wire<detail::AnyBiasAddOp, dtype_t<X>>(
+        {x, bias}, {{"data_format", "NCHW"}}, {options.name, {}}));
+  }
+}
+
+/// Normalizes images of four axes by their own statistics. A tuple of the result, the mean and the unbiased
+/// variance.
+template <DataFormat Format = DataFormat::NHWC, detail::GraphTensor X, detail::GraphTensor Scale>
+auto fused_batch_norm(const X& x, const Scale& scale, const detail::GraphTensor auto& offset,
+                      const BatchNormOptions& options = {}) {
+  const AnyTensor nothing = detail::tensor_in<dtype_t<Scale>>(x, Dims{});
+  return detail::batch_norm<Format>(x, scale, {offset, nothing, nothing}, true, options);
+}
+
+/// By the statistics given.
+template <DataFormat Format = DataFormat::NHWC, detail::GraphTensor X, detail::GraphTensor Scale>
+auto fused_batch_norm(const X& x, const Scale& scale, const detail::GraphTensor auto& offset,
+                      const detail::GraphTensor auto& mean, const detail::GraphTensor auto& variance,
+                      const BatchNormOptions& options = {}) {
+  return detail::batch_norm<Format>(x, scale, {offset, mean, variance}, false, options);
+}
+
+/// `x / (bias + alpha * s) ^ beta`, where `s` sums the squares of the channels within `depth_radius`.
+constexpr auto local_response_normalization(const Symbolic auto& x, const LrnOptions& options = {}) {
+  const std::tuple parameters(Dims{options.depth_radius}, Dims{detail::real_bits(options.bias)},
+                              Dims{detail::real_bits(options.alpha)}, Dims{detail::real_bits(options.beta)});
+  return detail::record<detail::LrnOp>({options.name, {}}, parameters, x);
+}
+
+namespace nn {
+
+// NOLINTBEGIN(misc-unused-using-decls)
+using fuseflow::bias_add;
+using fuseflow::fused_batch_norm;
+using fuseflow::local_response_normalization;
+// NOLINTEND(misc-unused-using-decls)
+
+}  // namespace nn
+}  // namespace fuseflow

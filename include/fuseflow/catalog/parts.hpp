@@ -1,0 +1,270 @@
+// How the catalogue's ops are added to a graph: as users call them, and as the parts of other ops.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <vector>
+
+#include "fuseflow/catalog/rules.hpp"
+#include "fuseflow/flow/structure.hpp"
+#include "fuseflow/graph/constant.hpp"
+
+namespace fuseflow::detail {
+
+template <class X>
+concept GraphTensor = std::derived_from<X, AnyTensor> && Symbolic<X>;
+
+template <class X>
+concept IndexTensor =
+    GraphTensor<X> && (std::same_as<dtype_t<X>, std::int32_t> || std::same_as<dtype_t<X>, std::int64_t>);
+
+/// A tag such as `axes<...>`, an integer, a list of them, or a tensor of them.
+template <class A>
+concept Integers = AxesArgument<A> || IndexTensor<A>;
+
+inline Handle wire_op(const Implementation& op, Naming naming, const std::vector<AnyTensor>& inputs,
+                      AttrMap attrs) {
+  std::vector<OpInput> operands;
+  std::vector<Port> ports;
+  for (const AnyTensor& input : inputs) {
+    operands.push_back(op_input(input));
+    ports.push_back(port_of(input));
+  }
+  const std::shared_ptr<GraphState>& graph = common_graph(operands);
+  if (naming.fallback.empty()) naming.fallback = op.def->type;
+  Node* node = add_wired(graph, {naming, op.def->type, ports, std::move(attrs), op});
+  return {graph, {node, 0}};
+}
+
+/// Adds Op for T, with the inputs and attributes of TensorFlow's node. Returns its first output.
+template <class Op, class T = void>
+AnyTensor wire(const std::vector<AnyTensor>& inputs, AttrMap attrs = {}, Naming naming = {}) {
+  if constexpr (!std::is_void_v<T>)
+    static_assert(Op::template accepts<Widened<T>>, "fuseflow: this op is not defined for this dtype");
+  return AnyTensor(wire_op(catalogued<Op, T>, naming, inputs, std::move(attrs)));
+}
+
+/// Another output of the same node.
+inline AnyTensor sibling(const AnyTensor& output, int index) {
+  return AnyTensor(Handle{state_of(output), {port_of(output).node, index}});
+}
+
+/// A tensor that is sure to be of T's that fit S.
+template <class T, class S = AnyShape>
+Tensor<T, S> typed(const AnyTensor& tensor) {
+  if constexpr (S::rank >= 0) tensor.set_shape(S::dims);
+  return {Unchecked{}, handle_of(tensor)};
+}
+
+/// The parameter of an op, if a tensor's value is known.
+inline Dims known_parameter(const Parameter& declared, const AnyTensor& tensor) {
+  Dims values = Dims::unknown();
+  const Lock lock(state_of(tensor)->mutex);
+  const AnyArray value = static_value(port_of(tensor));
+  if (value.has_value()) read_parameter(*port_of(tensor).node, declared, raw_view(value), values).check();
+  return values;
+}
+
+/// Records Op with one argument for each parameter. In a graph, those that are inputs may be tensors.
+template <class Op, int Rank = -1, class... Arguments, class... Xs>
+constexpr auto record(Naming naming, const std::tuple<Arguments...>& arguments, const Xs&... operands) {
+  using Parameters = Given<std::remove_cvref_t<Arguments>...>;
+  using First = std::tuple_element_t<0, std::tuple<OperandType<Xs>...>>;
+  static_assert(Op::template accepts<Widened<First>>, "fuseflow: this op is not defined for this dtype");
+  static_assert(may_fit<Op, Parameters, Xs...>, "fuseflow: the shapes or the axes do not suit this op");
+  if (naming.fallback.empty()) naming.fallback = Op::type;
+  if constexpr ((Symbolic<std::remove_cvref_t<Arguments>> || ...)) {
+    using Certain = CertainShape<Op, Parameters, Xs...>;
+    using S = std::conditional_t<(Certain::rank < 0), DynamicShape<Rank>, Certain>;
+    using Sig = SignatureOf<Op, Xs...>;
+    const OpInput inputs[] = {op_input(operands)...};
+    std::array<Dims, sizeof...(Arguments)> values;
+    std::array<const Handle*, sizeof...(Arguments)> computed{};
+    std::size_t next = 0;
+    const auto take = [&]<class A>(const A& argument) {
+      if constexpr (Symbolic<A>) {
+        const OpInput both[] = {op_input(first_symbolic(operands...)), op_input(argument)};
+        common_graph(both);
+        computed[next] = &handle_of(argument);
+        values[next] = known_parameter(Op::parameters[next], argument);
+      } else {
+        values[next] = entries_of(argument);
+      }
+      ++next;
+    };
+    std::apply([&](const auto&... each) { (take(each), ...); }, arguments);
+    return Tensor<typename Sig::result, S>(
+        Unchecked{}, add_op({typed_op<Sig>, naming, inputs, values, S::dims, 1, nullptr, computed}));
+  } else {
+    return std::apply(
+        [&](const auto&... each) { return build_given<Op, Rank>(naming, Parameters(each...), operands...); },
+        arguments);
+  }
+}
+
+/// Records an op that has no parameters.
+template <class Op, class... Xs>
+constexpr auto record(Naming naming, const Xs&... operands) {
+  using First = std::tuple_element_t<0, std::tuple<OperandType<Xs>...>>;
+  static_assert(Op::template accepts<Widened<First>>, "fuseflow: this op is not defined for this dtype");
+  static_assert(shapes_fit<Op, Known<>, Xs...>, "fuseflow: the shapes do not suit this op");
+  return build<Op>({naming.name, naming.fallback.empty() ? Op::type : naming.fallback}, operands...);
+}
+
+/// An integer that is not an axis, as an argument of `record`.
+template <Integers A>
+constexpr decltype(auto) amount(const A& argument) {
+  if constexpr (Scalar<A>) {
+    return Dims{static_cast<std::int64_t>(argument)};
+  } else {
+    return (argument);
+  }
+}
+
+template <class A, class B>
+constexpr void check_same_dtype() {
+  static_assert(std::is_same_v<dtype_t<A>, dtype_t<B>>,
+                "fuseflow: the operands have different dtypes; convert one with cast<T>()");
+}
+
+/// A tensor as it is, or a number or integers as a constant of T's in the graph of `like`.
+template <class T, class A>
+AnyTensor tensor_in(const AnyTensor& like, const A& argument) {
+  if constexpr (Symbolic<A>) {
+    return argument;
+  } else if constexpr (Scalar<A> || std::is_same_v<A, T>) {
+    return AnyTensor(add_constant(state_of(like), {{}, "Const"}, scalar_array(adopted<T>(argument))));
+  } else {
+    std::vector<T> values;
+    if constexpr (Tag<A>) {
+      for (const std::int64_t value : A::dims) values.push_back(adopted<T>(value));
+    } else {
+      for (const auto value : argument) values.push_back(adopted<T>(value));
+    }
+    return AnyTensor(add_constant(state_of(like), {{}, "Const"}, Array<T>(values)));
+  }
+}
+
+/// The same for one integer, which may be a tag.
+template <class T, class A>
+AnyTensor scalar_in(const AnyTensor& like, const A& argument) {
+  if constexpr (Tag<A>) {
+    return tensor_in<T>(like, A::dims[0]);
+  } else {
+    return tensor_in<T>(like, argument);
+  }
+}
+
+/// The variable that a reference or a handle stands for, or null if the graph does not say.
+inline Node* variable_behind(Port port) {
+  for (Node* node = port.node;; node = port.node) {
+    if (node->is(OpKind::Variable)) return node;
+    const OpDef* def = node->implementation.def;
+    if (def == nullptr) return nullptr;
+    const bool is_handle = type_of(port).dtype == DType::Resource;
+    if (def->type == "VarHandleOp") return node->expanded ? node->parts.back().node : nullptr;
+    // A loop's Merge has one handle in every iteration.
+    const bool loops =
+        has_role(*node, FlowRole::Merge) && node->inputs.size() == 2 &&
+        (node->inputs[0] == node->inputs[1] || has_role(*node->inputs[1].node, FlowRole::NextIteration));
+    if (is_handle && node->expanded) {
+      port = node->parts[static_cast<std::size_t>(port.index)];
+    } else if (routes(*node) || def->signature.starts_with('&') ||
+               (is_handle && (loops || node->is(OpKind::Forward) || has_role(*node, FlowRole::Exit)))) {
+      port = node->inputs[0];
+    } else {
+      return nullptr;
+    }
+  }
+}
+
+/// What an op's `expand` gets. T is the dtype that its signature chooses, or void if it suits them all.
+template <class T>
+class Parts : public Expansion {
+  using Kind = AttrValue::Kind;
+
+ public:
+  explicit Parts(Draft& draft) : Expansion(draft), importer(draft.importer) {}
+
+  std::size_t size() const { return node().inputs.size(); }
+  AnyTensor any(std::size_t input) const { return AnyTensor(Handle{graph(), node().inputs[input]}); }
+  DType result(std::size_t output = 0) const { return node().outputs[output].dtype; }
+
+  auto operator[](std::size_t input) const {
+    if constexpr (std::is_void_v<T>) {
+      return any(input);
+    } else {
+      return typed<T>(any(input));
+    }
+  }
+
+  std::vector<AnyTensor> inputs(std::size_t first = 0) const {
+    std::vector<AnyTensor> all;
+    for (; first < size(); ++first) all.push_back(any(first));
+    return all;
+  }
+
+  const AttrMap& attrs() const { return node().attrs; }
+  bool flag(std::string_view name, bool fallback = false) const {
+    return parameter_attr(node(), bool_attr(name, fallback))[0] != 0;
+  }
+  float real(std::string_view name, float fallback) const {
+    return real_value(parameter_attr(node(), real_attr(name, fallback))[0]);
+  }
+  std::int64_t parameter(const Parameter& declared) const { return parameter_attr(node(), declared)[0]; }
+
+  std::string text(std::string_view name) const {
+    const AttrValue* value = find_attr(node(), name, Kind::String);
+    return value != nullptr ? value->as_string() : std::string();
+  }
+
+  /// Gives the next outputs.
+  void yield(const auto&... outputs) { (yield_port(port_of(outputs)), ...); }
+  void require(const AnyTensor& part) { require_node(port_of(part).node); }
+
+  template <class... Words>
+  [[noreturn]] void refuse(const Words&... words) const {
+    fail(Code::InvalidArgument, node(), ": ", words...);
+  }
+
+  /// Whether each input that must be a variable is one; if the graph does not say, the node cannot run. Parts
+  /// take the variables directly, so from now on they wait for whatever those came through.
+  bool finds_variables() {
+    std::string_view words = input_words(node().implementation.def->signature);
+    if (!words.starts_with('&') && !words.starts_with("resource")) return true;
+    Scope scope = inner_scope(graph());
+    for (const Port input : node().inputs) {
+      const std::string_view word = take_word(words);
+      if (word != "resource" && !word.starts_with('&')) continue;
+      if (variable_behind(input) == nullptr) {
+        if (word != "resource") refuse("expected a variable, but got ", *input.node);
+        return false;
+      }
+      if (!input.node->is(OpKind::Variable)) scope.control_inputs.push_back(input.node);
+    }
+    gates_.emplace(std::move(scope));
+    return true;
+  }
+
+  /// Throws unless it is of `dtype`, if that is given.
+  AnyTensor variable(std::size_t input, DType dtype = {}) const {
+    const AnyTensor found(Handle{graph(), {variable_behind(node().inputs[input]), 0}});
+    if (dtype != DType{} && found.dtype() != dtype)
+      refuse("expected a variable of ", dtype, ", but '", found.name(), "' is ", found.dtype());
+    return found;
+  }
+
+  void* const importer;
+
+ private:
+  std::optional<ScopeGuard> gates_;
+};
+
+}  // namespace fuseflow::detail

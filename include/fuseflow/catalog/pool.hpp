@@ -1,0 +1,208 @@
+// Pools and their gradients. Padding never counts: not toward a maximum, and not toward an average.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+
+#include "fuseflow/catalog/window.hpp"
+#include "fuseflow/ops/reduce.hpp"
+
+namespace fuseflow {
+namespace detail {
+inline namespace FUSEFLOW_ISA {
+
+/// `Op::parameters` says where the window's sizes come from.
+template <class Op, int Spatial, bool TakesMax>
+struct PoolBase : DenseOp {
+  static constexpr std::string_view signature = "T -> T";
+
+  template <class T>
+  static constexpr bool accepts = TakesMax ? Number<T> : Real<T>;
+
+  static constexpr auto attributes = [] {
+    constexpr std::array shared{list_attr("ksize"), list_attr("strides"), window_padding,
+                                window_format<Spatial>};
+    if constexpr (TakesMax && Spatial == 2) {
+      return with_more(shared, list_attr("explicit_paddings"));
+    } else {
+      return shared;
+    }
+  }();
+
+  static constexpr WindowRule window(Span<const Dims> parameters, const Dims& image) {
+    return {Spatial, Op::parameters, parameters, image};
+  }
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const WindowRule rule = window(args.parameters, args.inputs[0]);
+    return rule.output(rule.channels);
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const WindowRule rule = window(call.parameters, call.inputs[0].shape);
+    const Image<T> input(rule, call.inputs[0]);
+    const Image<T> output(rule, call.output, Image<T>::Use::Write);
+    const double cycles = static_cast<double>(rule.channels) *
+                          static_cast<double>(rule.axes[1].size * rule.axes[2].size) / typical_lanes;
+    share_work(call, rule.batch * rule.pixels_out(), cycles, [&](std::int64_t first, std::int64_t last) {
+      rule.for_each_pixel(first, last, [&](std::int64_t pixel, Span<const Window::Run> runs) {
+        fold_window<T>(
+            rule, runs, input.data(), output.data() + pixel * rule.channels,
+            TakesMax ? bottom_value<T> : T(0),
+            [](auto total, auto value, auto /*weight_at*/) {
+              return TakesMax ? pack_max(total, value) : total + value;
+            },
+            [&](auto total) { return TakesMax ? total : total / Window::taps_in(runs); });
+      });
+    });
+    return nullptr;
+  }
+};
+
+template <int Spatial, bool TakesMax>
+struct PoolOp : PoolBase<PoolOp<Spatial, TakesMax>, Spatial, TakesMax> {
+  static constexpr std::string_view type = Spatial == 2 ? (TakesMax ? "MaxPool" : "AvgPool")
+                                           : TakesMax   ? "MaxPool3D"
+                                                        : "AvgPool3D";
+  static constexpr auto parameters = PoolOp::PoolBase::attributes;
+};
+
+struct MaxPoolV2Op : PoolBase<MaxPoolV2Op, 2, true> {
+  static constexpr std::string_view type = "MaxPoolV2";
+  static constexpr std::string_view signature = "T int32 int32 -> T";
+  static constexpr std::array parameters{list_input("ksize"), list_input("strides"), window_padding,
+                                         window_format<2>};
+};
+
+/// The first greatest element of each window gets its gradient.
+template <int Spatial>
+struct MaxPoolGradOp : OnReals<PoolOp<Spatial, true>> {
+  using Forward = PoolOp<Spatial, true>;
+  static constexpr std::string_view type = Spatial == 2 ? "MaxPoolGrad" : "MaxPool3DGrad";
+  static constexpr std::string_view signature = "T T T -> T";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    return WindowRule::backward(Forward::shape(args), args.inputs[2], args.inputs[0]);
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const WindowRule window = Forward::window(call.parameters, call.output.shape);
+    const Image<T> input(window, call.inputs[0]);
+    const Image<T> gradient(window, call.inputs[2]);
+    const Image<T> result(window, call.output, Image<T>::Use::Write);
+    T* const sums = result.zeroed();
+    window.for_each_pixel(
+        0, window.batch * window.pixels_out(), [&](std::int64_t pixel, Span<const Window::Run> runs) {
+          for (std::int64_t channel = 0; channel < window.channels && !runs.empty(); ++channel) {
+            std::int64_t best = runs[0].pixel * window.channels + channel;
+            window.for_each_tap(runs, [&](std::int64_t source, std::int64_t /*tap*/) {
+              const std::int64_t at = source * window.channels + channel;
+              best = input.data()[at] > input.data()[best] ? at : best;
+            });
+            sums[best] += gradient.data()[pixel * window.channels + channel];
+          }
+        });
+    return nullptr;
+  }
+};
+
+template <int Spatial>
+struct AvgPoolGradOp : PoolOp<Spatial, false> {
+  using Forward = PoolOp<Spatial, false>;
+  static constexpr std::string_view type = Spatial == 2 ? "AvgPoolGrad" : "AvgPool3DGrad";
+  static constexpr std::string_view signature = "int32 T -> T";
+  static constexpr auto parameters = with_more(Forward::parameters, list_input("orig_input_shape", 0));
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Inferred image = requested_shape(args.parameters.back());
+    return WindowRule::backward(Forward::shape({{&image.shape, 1}, args.parameters}), args.inputs[0], image);
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const WindowRule window = Forward::window(call.parameters, call.output.shape);
+    const Image<T> gradient(window, call.inputs[0]);
+    const Image<T> result(window, call.output, Image<T>::Use::Write);
+    T* const sums = result.zeroed();
+    window.for_each_pixel(
+        0, window.batch * window.pixels_out(), [&](std::int64_t pixel, Span<const Window::Run> runs) {
+          const auto count = static_cast<T>(Window::taps_in(runs));
+          window.for_each_tap(runs, [&](std::int64_t target, std::int64_t /*tap*/) {
+            for (std::int64_t i = 0; i < window.channels; ++i)
+              sums[target * window.channels + i] += gradient.data()[pixel * window.channels + i] / count;
+          });
+        });
+    return nullptr;
+  }
+};
+
+template <int Spatial>
+using PoolsOver =
+    OpList<PoolOp<Spatial, true>, PoolOp<Spatial, false>, MaxPoolGradOp<Spatial>, AvgPoolGradOp<Spatial>>;
+
+using PoolOps = OpList<PoolsOver<2>, PoolsOver<3>, MaxPoolV2Op>;
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace detail
+
+/// Each list has an entry for each spatial axis, or one for them all.
+struct PoolOptions {
+  std::string_view name = {};
+  Dims strides = {};  ///< By default the window's sizes.
+  Padding padding = Padding::Valid;
+  Paddings explicit_paddings = {};  ///< Only for `max_pool`.
+};
+
+namespace detail {
+
+template <int Spatial, bool TakesMax, DataFormat Format, class X>
+constexpr auto pool(const X& x, const Dims& sizes, const PoolOptions& options) {
+  const std::tuple shared(per_axis<Format>(sizes, Spatial),
+                          per_axis<Format>(options.strides.rank() > 0 ? options.strides : sizes, Spatial),
+                          Dims{static_cast<int>(options.padding)}, FormatTag<Format>{});
+  if constexpr (Spatial == 2 && TakesMax) {
+    return record<PoolOp<2, true>>(
+        {options.name, {}},
+        std::tuple_cat(shared, std::tuple(flat_margins<Format>(options.explicit_paddings))), x);
+  } else {
+    return record<PoolOp<Spatial, TakesMax>>({options.name, {}}, shared, x);
+  }
+}
+
+}  // namespace detail
+
+template <DataFormat Format = DataFormat::NHWC>
+constexpr auto max_pool(const Symbolic auto& x, const Dims& ksize, const PoolOptions& options = {}) {
+  return detail::pool<2, true, Format>(x, ksize, options);
+}
+
+template <DataFormat Format = DataFormat::NHWC>
+constexpr auto avg_pool(const Symbolic auto& x, const Dims& ksize, const PoolOptions& options = {}) {
+  return detail::pool<2, false, Format>(x, ksize, options);
+}
+
+template <DataFormat Format = DataFormat::NHWC>
+constexpr auto max_pool3d(const Symbolic auto& x, const Dims& ksize, const PoolOptions& options = {}) {
+  return detail::pool<3, true, Format>(x, ksize, options);
+}
+
+template <DataFormat Format = DataFormat::NHWC>
+constexpr auto avg_pool3d(const Symbolic auto& x, const Dims& ksize, const PoolOptions& options = {}) {
+  return detail::pool<3, false, Format>(x, ksize, options);
+}
+
+namespace nn {
+
+// NOLINTBEGIN(misc-unused-using-decls)
+using fuseflow::avg_pool;
+using fuseflow::avg_pool3d;
+using fuseflow::max_pool;
+using fuseflow::max_pool3d;
+// NOLINTEND(misc-unused-using-decls)
+
+}  // namespace nn
+}  // namespace fuseflow

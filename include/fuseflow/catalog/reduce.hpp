@@ -1,0 +1,292 @@
+// Reductions over segments, and the family of all reductions.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "fuseflow/catalog/scatter.hpp"
+#include "fuseflow/catalog/search.hpp"
+#include "fuseflow/catalog/sequence.hpp"
+#include "fuseflow/ops/reduce.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+/// ArgMax or ArgMin with either dtype of result.
+template <class Op>
+struct AnySearchOp : OnNumbers<ExpandedOp> {
+  static constexpr std::string_view type = Op::type;
+  static constexpr std::string_view signature = Op::signature;
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const auto places = typed<std::int64_t>(wire<Op, T>(parts.inputs()));
+    parts.result() == DType::Int64 ? parts.yield(places) : parts.yield(cast<std::int32_t>(places));
+  }
+};
+
+struct EuclideanNormOp : AlsoComplex<OnNumbers<ExpandedOp>> {
+  static constexpr std::string_view type = "EuclideanNorm";
+  static constexpr std::string_view signature = FoldOp::signature;
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const auto total =
+        typed<T>(wire<SumOp, T>({parts[0] * fuseflow::conj(parts[0]), parts.any(1)}, parts.attrs()));
+    parts.yield(cast<T>(sqrt(cast<std::conditional_t<Integer<T>, double, T>>(total))));
+  }
+};
+
+enum class Segments : std::uint8_t { Sum, Mean, SqrtN, Prod, Min, Max };
+
+/// Folds the rows of its first operand by the ids in its second. Rows with a negative id are left out.
+template <Segments How>
+struct UnsortedSegmentOp : DenseOp {
+  static constexpr std::string_view types[] = {"UnsortedSegmentSum", "SegmentMean",
+                                               "SegmentSqrtN",       "UnsortedSegmentProd",
+                                               "UnsortedSegmentMin", "UnsortedSegmentMax"};
+  static constexpr std::string_view type = types[static_cast<int>(How)];
+  static constexpr std::string_view signature = "T #Tindices #Tnumsegments -> T";
+  static constexpr std::array parameters{scalar_input("num_segments")};
+  static constexpr Combine combine = How == Segments::Prod  ? Combine::Mul
+                                     : How == Segments::Min ? Combine::Min
+                                     : How == Segments::Max ? Combine::Max
+                                                            : Combine::Add;
+
+  template <class T>
+  static constexpr bool accepts = How == Segments::SqrtN ? Real<T> : can_combine<combine, T>;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (args.parameters[0].has_rank() && args.parameters[0][0] < 0)
+      return "the number of segments is negative";
+    if (const Inferred checked = PartitionFinder::check(args); !checked.ok())
+      return "the data's shape must start with that of the segment ids";
+    if (!all_known(args.inputs)) return Dims::unknown();
+    return joined_shape({value_or_dyn(args.parameters[0])}, part_of(args.inputs[0], args.inputs[1].rank()));
+  }
+
+  template <class T>
+  static constexpr T start() {
+    if constexpr (How == Segments::Min) return (std::numeric_limits<T>::max)();
+    if constexpr (How == Segments::Max) return std::numeric_limits<T>::lowest();
+    return T(How == Segments::Prod ? 1 : 0);
+  }
+
+  /// `empty` is the result of a segment that has no rows.
+  template <class T>
+  static Fault fold(const Call& call, T empty) {
+    const std::int64_t segments = call.output.shape[0];
+    const std::int64_t width = count_of(call.output.shape, 1);
+    std::vector<Running<T>> totals(static_cast<std::size_t>(segments * width));
+    std::vector<Running<T>> row(static_cast<std::size_t>(width));
+    std::vector<std::int64_t> counts(static_cast<std::size_t>(segments));
+    for (std::int64_t i = 0, end = call.inputs[1].shape.num_elements(); i < end; ++i) {
+      const std::int64_t id = integer_at(call.inputs[1], i);
+      if (id >= segments) return out_of_range(call, id, segments);
+      if (id < 0) continue;
+      const bool is_first = counts[static_cast<std::size_t>(id)]++ == 0;
+      std::copy_n(call.inputs[0].as<T>() + i * width, width,
+                  is_first ? totals.data() + id * width : row.data());
+      if (!is_first) combine_into<combine>(totals.data() + id * width, row.data(), width);
+    }
+    for (std::size_t at = 0; at < totals.size(); ++at) {
+      const std::int64_t count = counts[at / row.size()];
+      Running<T> total = totals[at];
+      if constexpr (How == Segments::SqrtN) total /= std::sqrt(static_cast<double>(count));
+      if constexpr (How == Segments::Mean && Integer<T>)
+        total = static_cast<T>(total / greater_of<std::int64_t>(count, 1));
+      if constexpr (How == Segments::Mean && !Integer<T>) total /= static_cast<double>(count);
+      call.output.as<T>()[at] = count > 0 ? static_cast<T>(total) : empty;
+    }
+    return nullptr;
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    return fold(call, start<T>());
+  }
+};
+
+template <Segments How>
+struct SortedRowsOp : UnsortedSegmentOp<How> {
+  static constexpr Inferred shape(const OpArguments& args) {
+    return may_have_rank(args.inputs[1], 1) ? UnsortedSegmentOp<How>::shape(args)
+                                            : "the segment ids must be a vector";
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    return UnsortedSegmentOp<How>::fold(call, T(How == Segments::Prod ? 1 : 0));
+  }
+};
+
+template <Segments How, bool Sparse = false>
+struct SegmentOp : ExpandedOp {
+  static constexpr std::string_view types[] = {"SparseSegmentSum",  "SparseSegmentMean", "SparseSegmentSqrtN",
+                                               "SparseSegmentProd", "SparseSegmentMin",  "SparseSegmentMax"};
+  static constexpr std::string_view type =
+      types[static_cast<int>(How)].substr(Sparse ? 0 : sizeof "Sparse" - 1);
+  static constexpr std::string_view signature = Sparse ? "T #Tidx #Tsegmentids -> T" : "T #Tindices -> T";
+
+  template <class T>
+  static constexpr bool accepts = Sparse ? Real<T> : UnsortedSegmentOp<How>::template accepts<T>;
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const AnyTensor ids = parts.any(Sparse ? 2 : 1);
+    const AnyTensor rows = Sparse ? wire<GatherOp>({parts[0], parts.any(1)}) : parts.any(0);
+    parts.yield(wire<SortedRowsOp<How>, T>({rows, ids, wire<IndexBoundOp>({ids}, {{"is_sorted", true}})}));
+  }
+};
+
+/// Values past the last bin are left out. With no weights, each counts 1.
+struct BincountOp : OnNumbers<DenseOp> {
+  static constexpr std::string_view type = "Bincount";
+  static constexpr std::string_view signature = "int32 int32 T -> T";
+  static constexpr std::array parameters{scalar_input("size", 1)};
+
+  template <class... Ts>
+  using Output = Last<Ts...>;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (args.parameters[0].has_rank() && args.parameters[0][0] < 0) return "the size is negative";
+    if (args.inputs[1].num_elements() > 0 && !args.inputs[0].is_compatible_with(args.inputs[1]))
+      return "the weights must be empty, or have the values' shape";
+    return Dims{value_or_dyn(args.parameters[0])};
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    std::vector<Running<T>> bins(static_cast<std::size_t>(call.output.shape[0]));
+    const bool has_weights = call.inputs[1].shape.num_elements() > 0;
+    for (std::int64_t i = 0, end = call.inputs[0].shape.num_elements(); i < end; ++i) {
+      const std::int32_t value = call.inputs[0].as<std::int32_t>()[i];
+      if (value < 0) return call.fault("a value is negative", ": ", value);
+      if (const auto bin = static_cast<std::size_t>(value); bin < bins.size()) {
+        bins[bin] = wrapping_sum<Running<T>>(bins[bin], has_weights ? call.inputs[1].as<T>()[i] : T(1));
+      }
+    }
+    for (T* next = call.output.as<T>(); const Running<T> total : bins) *next++ = static_cast<T>(total);
+    return nullptr;
+  }
+};
+
+template <Segments How, class X, class... Indices>
+auto segments(OpOptions options, const X& data, const Indices&... indices) {
+  using S = CertainShape<UnsortedSegmentOp<How>, Given<Dims>, X, Tensor<std::int32_t, Shape<dyn>>>;
+  return typed<dtype_t<X>, S>(
+      wire<SegmentOp<How, sizeof...(Indices) == 2>, dtype_t<X>>({data, indices...}, {}, {options.name, {}}));
+}
+
+template <Segments How, class X, class Ids, class Count>
+constexpr auto unsorted_segments(OpOptions options, const X& data, const Ids& ids, const Count& count) {
+  check_indices<Ids>();
+  return record<UnsortedSegmentOp<How>>({options.name, {}}, std::tuple(amount(count)), data, ids);
+}
+
+}  // namespace detail
+
+using ReduceOps =
+    OpList<detail::FoldingOps, detail::AnySearchOp<detail::ArgMaxOp>, detail::AnySearchOp<detail::ArgMinOp>,
+           detail::EuclideanNormOp, detail::ScanOp<false>, detail::ScanOp<true>, detail::TopKV2Op,
+           detail::InTopKV2Op, detail::BincountOp, detail::UnsortedSegmentOp<detail::Segments::Sum>,
+           detail::UnsortedSegmentOp<detail::Segments::Prod>,
+           detail::UnsortedSegmentOp<detail::Segments::Min>, detail::UnsortedSegmentOp<detail::Segments::Max>,
+           detail::SegmentOp<detail::Segments::Sum>, detail::SegmentOp<detail::Segments::Mean>,
+           detail::SegmentOp<detail::Segments::Prod>, detail::SegmentOp<detail::Segments::Min>,
+           detail::SegmentOp<detail::Segments::Max>, detail::SegmentOp<detail::Segments::Sum, true>,
+           detail::SegmentOp<detail::Segments::Mean, true>, detail::SegmentOp<detail::Segments::SqrtN, true>>;
+
+/// The square root of the sum of squared magnitudes. It takes the arguments of `reduce_sum`.
+template <Symbolic X, class... Arguments>
+constexpr auto reduce_euclidean_norm(const X& x, const Arguments&... arguments) {
+  return sqrt(reduce_sum(x * fuseflow::conj(x), arguments...));
+}
+
+// Row `i` of each result folds the rows of `data` whose entry of the sorted vector `ids` is `i`. A segment
+// that has none gives 0, or 1 for a product.
+auto segment_sum(const detail::GraphTensor auto& data, const detail::IndexTensor auto& ids,
+                 OpOptions options = {}) {
+  return detail::segments<detail::Segments::Sum>(options, data, ids);
+}
+
+auto segment_mean(const detail::GraphTensor auto& data, const detail::IndexTensor auto& ids,
+                  OpOptions options = {}) {
+  return detail::segments<detail::Segments::Mean>(options, data, ids);
+}
+
+auto segment_prod(const detail::GraphTensor auto& data, const detail::IndexTensor auto& ids,
+                  OpOptions options = {}) {
+  return detail::segments<detail::Segments::Prod>(options, data, ids);
+}
+
+auto segment_min(const detail::GraphTensor auto& data, const detail::IndexTensor auto& ids,
+                 OpOptions options = {}) {
+  return detail::segments<detail::Segments::Min>(options, data, ids);
+}
+
+auto segment_max(const detail::GraphTensor auto& data, const detail::IndexTensor auto& ids,
+                 OpOptions options = {}) {
+  return detail::segments<detail::Segments::Max>(options, data, ids);
+}
+
+// The same, on `gather(data, indices)`. `sqrt_n` divides each sum by the square root of its count.
+auto sparse_segment_sum(const detail::GraphTensor auto& data, const detail::IndexTensor auto& indices,
+                        const detail::IndexTensor auto& ids, OpOptions options = {}) {
+  return detail::segments<detail::Segments::Sum>(options, data, indices, ids);
+}
+
+auto sparse_segment_mean(const detail::GraphTensor auto& data, const detail::IndexTensor auto& indices,
+                         const detail::IndexTensor auto& ids, OpOptions options = {}) {
+  return detail::segments<detail::Segments::Mean>(options, data, indices, ids);
+}
+
+auto sparse_segment_sqrt_n(const detail::GraphTensor auto& data, const detail::IndexTensor auto& indices,
+                           const detail::IndexTensor auto& ids, OpOptions options = {}) {
+  return detail::segments<detail::Segments::SqrtN>(options, data, indices, ids);
+}
+
+// With `count` segments, and ids in any order and shape. Negative ones are left out. The min and max of an
+// empty segment are the highest and lowest finite values.
+constexpr auto unsorted_segment_sum(const Symbolic auto& data, const Symbolic auto& ids,
+                                    const detail::Integers auto& count, OpOptions options = {}) {
+  return detail::unsorted_segments<detail::Segments::Sum>(options, data, ids, count);
+}
+
+constexpr auto unsorted_segment_prod(const Symbolic auto& data, const Symbolic auto& ids,
+                                     const detail::Integers auto& count, OpOptions options = {}) {
+  return detail::unsorted_segments<detail::Segments::Prod>(options, data, ids, count);
+}
+
+constexpr auto unsorted_segment_min(const Symbolic auto& data, const Symbolic auto& ids,
+                                    const detail::Integers auto& count, OpOptions options = {}) {
+  return detail::unsorted_segments<detail::Segments::Min>(options, data, ids, count);
+}
+
+constexpr auto unsorted_segment_max(const Symbolic auto& data, const Symbolic auto& ids,
+                                    const detail::Integers auto& count, OpOptions options = {}) {
+  return detail::unsorted_segments<detail::Segments::Max>(options, data, ids, count);
+}
+
+/// The sum of the `weights` of each value from 0 to before `size`.
+template <class S, detail::Integers Size, detail::GraphTensor Weights>
+auto bincount(const Tensor<std::int32_t, S>& values, const Size& size, const Weights& weights,
+              OpOptions options = {}) {
+  return detail::record<detail::BincountOp>({options.name, {}}, std::tuple(detail::amount(size)), values,
+                                            weights);
+}
+
+/// How often each appears.
+template <class S, detail::Integers Size>
+auto bincount(const Tensor<std::int32_t, S>& values, const Size& size, OpOptions options = {}) {
+  return fuseflow::bincount(
+      values, size, detail::typed<std::int32_t>(detail::tensor_in<std::int32_t>(values, Dims{})), options);
+}
+
+}  // namespace fuseflow

@@ -1,0 +1,131 @@
+// Resizing images, which are batch x height x width x channels.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "fuseflow/catalog/pad.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+/// Positions are worked out in float, as in TensorFlow, so that the same pixels are chosen.
+struct ResizeOp : DenseOp {
+  static constexpr std::array parameters{list_input("size"), bool_attr("align_corners"),
+                                         bool_attr("half_pixel_centers")};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims images = ranked(args.inputs[0], 4);
+    const Dims size = ranked(args.parameters[0], 2);
+    if (images.rank() != 4 || images[1] == 0 || images[2] == 0)
+      return "the images must have four axes, and some pixels";
+    if (size.rank() != 2 || (args.parameters[0].has_rank() && (size[0] < 1 || size[1] < 1)))
+      return "the size must be a positive height and width";
+    if (args.parameters[1] == Dims{1} && args.parameters[2] == Dims{1})
+      return "corners cannot be aligned with half-pixel centers";
+    return Dims{images[0], size[0], size[1], images[3]};
+  }
+
+  /// Where the output's pixel `index` lies on the input's axis, before any shift back from its center.
+  static float position(const Call& call, int axis, std::int64_t index) {
+    const std::int64_t ends = call.parameters[1][0] != 0 && call.output.shape[axis] > 1 ? 1 : 0;
+    const float scale = static_cast<float>(call.inputs[0].shape[axis] - ends) /
+                        static_cast<float>(call.output.shape[axis] - ends);
+    return (static_cast<float>(index) + (call.parameters[2][0] != 0 ? 0.5F : 0.F)) * scale;
+  }
+
+  static std::int64_t inside(const Call& call, int axis, float place) {
+    return lesser(greater_of<std::int64_t>(static_cast<std::int64_t>(place), 0),
+                  call.inputs[0].shape[axis] - 1);
+  }
+};
+
+struct ResizeNearestNeighborOp : ResizeOp {
+  static constexpr std::string_view type = "ResizeNearestNeighbor";
+  static constexpr std::string_view signature = "T int32 -> T";
+
+  static Fault run_any(const Call& call) {
+    remap(call, 3, [&](int axis, std::int64_t index) {
+      if (axis == 0) return index;
+      const float place = position(call, axis, index);
+      return inside(call, axis, call.parameters[1][0] != 0 ? std::round(place) : place);
+    });
+    return nullptr;
+  }
+};
+
+struct ResizeBilinearOp : OnNumbers<ResizeOp> {
+  static constexpr std::string_view type = "ResizeBilinear";
+  static constexpr std::string_view signature = "T int32 -> float32";
+
+  template <class>
+  using Output = float;
+
+  struct Between {
+    Between(const Call& call, int axis, std::int64_t index) {
+      const float place = position(call, axis, index) - (call.parameters[2][0] != 0 ? 0.5F : 0.F);
+      const std::int64_t stride = count_of(call.inputs[0].shape, axis + 1);
+      low = inside(call, axis, std::floor(place)) * stride;
+      high = inside(call, axis, std::ceil(place)) * stride;
+      weight = place - std::floor(place);
+    }
+
+    float mix(float a, float b) const { return a + (b - a) * weight; }
+
+    std::int64_t low;
+    std::int64_t high;
+    float weight;
+  };
+
+  template <class, class T>
+  static Fault run(const Call& call) {
+    const Dims& extents = call.output.shape;
+    std::vector<Between> columns;
+    for (std::int64_t x = 0; x < extents[2]; ++x) columns.emplace_back(call, 2, x);
+    auto* next = call.output.as<float>();
+    for (std::int64_t row = 0; row < extents[0] * extents[1]; ++row) {
+      const Between y(call, 1, row % extents[1]);
+      const T* const image = call.inputs[0].as<T>() + row / extents[1] * count_of(call.inputs[0].shape, 1);
+      for (const Between& x : columns) {
+        for (const T* channel = image; channel != image + extents[3]; ++channel) {
+          const auto along = [&](std::int64_t line) {
+            return x.mix(static_cast<float>(channel[line + x.low]),
+                         static_cast<float>(channel[line + x.high]));
+          };
+          *next++ = y.mix(along(y.low), along(y.high));
+        }
+      }
+    }
+    return nullptr;
+  }
+};
+
+}  // namespace detail
+
+struct ResizeOptions {
+  std::string_view name = {};
+  bool align_corners = false;       ///< Whether the corner pixels of the input and the output coincide.
+  bool half_pixel_centers = false;  ///< Whether their outer edges do.
+};
+
+namespace image {
+
+/// To a height and a width. The result is float32.
+template <Symbolic X, detail::Integers Size = Dims>
+constexpr auto resize_bilinear(const X& images, const Size& size, ResizeOptions options = {}) {
+  return detail::record<detail::ResizeBilinearOp>(
+      {options.name, {}}, std::tie(size, options.align_corners, options.half_pixel_centers), images);
+}
+
+template <Symbolic X, detail::Integers Size = Dims>
+constexpr auto resize_nearest_neighbor(const X& images, const Size& size, ResizeOptions options = {}) {
+  return detail::record<detail::ResizeNearestNeighborOp>(
+      {options.name, {}}, std::tie(size, options.align_corners, options.half_pixel_centers), images);
+}
+
+}  // namespace image
+}  // namespace fuseflow

@@ -1,0 +1,159 @@
+// What the shape rules and kernels of the catalogue share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#include "fuseflow/kernel/copy.hpp"
+#include "fuseflow/ops/axes.hpp"
+
+namespace fuseflow::detail {
+
+/// An op with loops of its own over dense, row-major inputs.
+struct DenseOp : OpBase {
+  static constexpr OpKind kind = OpKind::Call;
+  static constexpr bool dense = true;
+};
+
+/// An op that always stands for the parts that its `expand<T>` or `expand_any` adds.
+struct ExpandedOp : OpBase {
+  static constexpr OpKind kind = OpKind::Expanded;
+};
+
+template <class Base>
+struct OnReals : Base {
+  template <class T>
+  static constexpr bool accepts = Real<T>;
+};
+
+template <class Base>
+struct OnNumbers : Base {
+  template <class T>
+  static constexpr bool accepts = Number<T>;
+};
+
+template <class... Ts>
+using Last = typename decltype((..., (void(), std::type_identity<Ts>{})))::type;
+
+constexpr bool all_known(Span<const Dims> list) {
+  for (const Dims& dims : list) {
+    if (!dims.has_rank()) return false;
+  }
+  return true;
+}
+
+/// The rank of `shape`, and nothing of its extents.
+constexpr Dims same_rank(const Dims& shape) {
+  return shape.has_rank() ? Dims::filled(shape.rank(), dyn) : shape;
+}
+
+/// `shape`, taken to have this rank if it has none yet.
+constexpr Dims ranked(const Dims& shape, int rank) {
+  return shape.has_rank() ? shape : Dims::filled(rank, dyn);
+}
+
+constexpr bool may_have_rank(const Dims& shape, int rank) {
+  return !shape.has_rank() || shape.rank() == rank;
+}
+constexpr bool may_equal(std::int64_t a, std::int64_t b) { return a == b || a == dyn || b == dyn; }
+
+/// The one entry of a parameter, or `dyn` if it is not known.
+constexpr std::int64_t value_or_dyn(const Dims& parameter) {
+  return parameter.has_rank() ? parameter[0] : dyn;
+}
+
+/// An extent that no array has, in place of one that overflows.
+inline constexpr std::int64_t too_large = (std::numeric_limits<std::int64_t>::max)();
+
+constexpr std::int64_t extent_sum(std::int64_t a, std::int64_t b) {
+  std::int64_t sum = 0;
+  return a == dyn || b == dyn ? dyn : __builtin_add_overflow(a, b, &sum) ? too_large : sum;
+}
+
+constexpr std::int64_t extent_product(std::int64_t a, std::int64_t b) {
+  std::int64_t product = 0;
+  return a == dyn || b == dyn ? dyn : __builtin_mul_overflow(a, b, &product) ? too_large : product;
+}
+
+/// Entries `first` to before `last`, or to the end.
+constexpr Dims part_of(const Dims& dims, int first, int last = max_rank) {
+  Dims part;
+  for (int axis = first; axis < lesser(last, dims.rank()); ++axis) part.push_back(dims[axis]);
+  return part;
+}
+
+constexpr Inferred joined_shape(const Dims& front, const Dims& back) {
+  if (!front.has_rank() || !back.has_rank()) return Dims::unknown();
+  if (front.rank() + back.rank() > max_rank) return "the result would have too many axes";
+  Dims all = front;
+  for (const std::int64_t extent : back) all.push_back(extent);
+  return all;
+}
+
+constexpr std::int64_t count_of(const Dims& shape, int first = 0, int last = max_rank) {
+  return part_of(shape, first, last).num_elements();
+}
+constexpr std::int64_t last_of(const Dims& shape, int back = 1) { return shape[shape.rank() - back]; }
+
+/// The bytes of the axes from `first` on.
+inline std::int64_t bytes_from(const RawView& view, int first) {
+  return count_of(view.shape, first) * dtype_size(view.dtype);
+}
+
+inline void move_bytes(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  if (bytes == 4) {
+    std::memcpy(to, from, 4);
+  } else if (bytes > 0) {
+    std::memcpy(to, from, static_cast<std::size_t>(bytes));
+  }
+}
+
+/// Zero bits are zero, false and the empty string.
+inline void clear(const RawView& dense) {
+  std::memset(dense.data, 0, static_cast<std::size_t>(bytes_from(dense, 0)));
+}
+
+/// Writes an element of int32 or int64.
+inline void set_integer(const RawView& view, std::int64_t offset, std::int64_t value) {
+  if (view.dtype == DType::Int64) {
+    view.as<std::int64_t>()[offset] = value;
+  } else {
+    view.as<std::int32_t>()[offset] = static_cast<std::int32_t>(value);
+  }
+}
+
+/// Integers wrap, as they do in Packs.
+template <class T>
+T wrapping_sum(T a, T b) {
+  if constexpr (Integer<T>) {
+    return static_cast<T>(static_cast<std::uint64_t>(a) +
+                          static_cast<std::uint64_t>(b));  // NOLINT(bugprone-signed-char-misuse)
+  } else {
+    return static_cast<T>(a + b);
+  }
+}
+
+template <class T>
+T wrapping_product(T a, T b) {
+  if constexpr (Integer<T>) {
+    return static_cast<T>(static_cast<std::uint64_t>(a) *
+                          static_cast<std::uint64_t>(b));  // NOLINT(bugprone-signed-char-misuse)
+  } else {
+    return static_cast<T>(a * b);
+  }
+}
+
+inline Fault out_of_range(const Call& call, std::int64_t index, std::int64_t extent) {
+  return call.fault("an index is out of range", ": ", index, " is not in [0, ", extent, ")");
+}
+
+/// Calls `body(first, last)` on ranges that together cover `count` items of about `cycles` each.
+inline void share_work(const Call& call, std::int64_t count, double cycles, const auto& body) {
+  const std::int64_t tasks = lesser(call.workers.tasks_for(cycles * static_cast<double>(count)), count);
+  call.workers.parallel_for(
+      tasks, [&](std::int64_t task) { body(count * task / tasks, count * (task + 1) / tasks); });
+}
+
+}  // namespace fuseflow::detail

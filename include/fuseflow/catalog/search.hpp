@@ -1,0 +1,458 @@
+// Ops that look for elements, and those whose results' shapes depend on what they find.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <string_view>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "fuseflow/catalog/gather.hpp"
+#include "fuseflow/catalog/layout.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+/// The coordinates of each element that is not zero.
+struct NonzeroFinder : DenseOp {
+  static constexpr std::string_view type = "Nonzero";
+  static constexpr std::array parameters{bool_attr("only_counts")};
+  static constexpr Inferred check(const OpArguments& /*args*/) { return Dims{}; }
+
+  template <class T>
+  static Fault find(const Call& call, const auto& emit) {
+    const RawView& input = call.inputs[0];
+    Dims index = Dims::filled(input.shape.rank(), 0);
+    for (std::int64_t i = 0, end = input.shape.num_elements(); i < end; ++i) {
+      if (input.as<T>()[i] != T()) {
+        for (const std::int64_t coordinate : call.parameters[0][0] != 0 ? Dims{0} : index) emit(coordinate);
+      }
+      for (int axis = index.rank() - 1; axis >= 0 && ++index[axis] == input.shape[axis]; --axis)
+        index[axis] = 0;
+    }
+    return nullptr;
+  }
+};
+
+struct CoordinateListOp : ListingOp<NonzeroFinder> {
+  static constexpr Inferred shape(const OpArguments& args) {
+    return Dims{value_or_dyn(args.parameters[1]), args.inputs[0].rank()};
+  }
+};
+
+struct WhereOp : ExpandedOp {
+  static constexpr std::string_view type = "Where";
+  static constexpr std::string_view signature = "T -> int64";
+
+  template <class T>
+  static constexpr bool accepts = !Text<T>;
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const AnyTensor count = wire<CountingOp<NonzeroFinder>, T>({parts[0]}, {{"only_counts", true}});
+    parts.yield(wire<CoordinateListOp, T>({parts[0], count}, {{"out_idx", DType::Int64}}));
+  }
+};
+
+struct VectorFinder : DenseOp {
+  static constexpr Inferred check(const OpArguments& args) {
+    for (const Dims& input : args.inputs) {
+      if (!may_have_rank(input, 1)) return "each operand must be a vector";
+    }
+    return Dims{};
+  }
+};
+
+struct UniqueFinder : VectorFinder {
+  enum What : std::uint8_t { Firsts, Places, Counts };
+  static constexpr std::string_view type = "Distinct";
+  static constexpr std::array parameters{int_attr("what")};
+
+  template <class T>
+  static Fault find(const Call& call, const auto& emit) {
+    std::unordered_map<T, std::int64_t> places;
+    std::vector<std::int64_t> counts;
+    for (std::int64_t i = 0; i < call.inputs[0].shape[0]; ++i) {
+      const T value = call.inputs[0].as<T>()[i];
+      // Each NaN is a value of its own, and in the table they would all collide.
+      const std::int64_t place =
+          value == value ? places.try_emplace(value, std::ssize(counts)).first->second : std::ssize(counts);
+      if (place == std::ssize(counts)) counts.push_back(0);
+      if (++counts[static_cast<std::size_t>(place)] == 1 && call.parameters[0][0] == Firsts) emit(i);
+      if (call.parameters[0][0] == Places) emit(place);
+    }
+    for (std::size_t place = 0; place < counts.size() && call.parameters[0][0] == Counts; ++place)
+      emit(counts[place]);
+    return nullptr;
+  }
+};
+
+template <bool WithCounts>
+struct UniqueOp : ExpandedOp {
+  static constexpr std::string_view type = WithCounts ? "UniqueWithCounts" : "Unique";
+  static constexpr std::string_view signature =
+      WithCounts ? "T -> y:T idx:#out_idx=int32 count:#out_idx=int32" : "T -> y:T idx:#out_idx=int32";
+
+  template <class T>
+  static constexpr bool accepts = !Complex<T>;
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const AnyTensor distinct =
+        wire<CountingOp<UniqueFinder>, T>({parts[0]}, {{"what", +UniqueFinder::Firsts}});
+    const auto list = [&](int what, const AnyTensor& count) {
+      return wire<ListingOp<UniqueFinder>, T>({parts[0], count},
+                                              {{"what", what}, {"out_idx", parts.result(1)}});
+    };
+    parts.yield(wire<GatherOp>({parts[0], list(UniqueFinder::Firsts, distinct)}),
+                list(UniqueFinder::Places, size_of(parts[0])));
+    if (WithCounts) parts.yield(list(UniqueFinder::Counts, distinct));
+  }
+};
+
+/// The places in one vector of the values that another lacks.
+struct MissingFinder : VectorFinder {
+  static constexpr std::string_view type = "Missing";
+
+  template <class T>
+  static Fault find(const Call& call, const auto& emit) {
+    std::unordered_map<T, std::int64_t> present;
+    for (const T value : Span(call.inputs[1].as<T>(), static_cast<std::size_t>(call.inputs[1].shape[0]))) {
+      if (value == value) present.try_emplace(value, 0);
+    }
+    for (std::int64_t i = 0; i < call.inputs[0].shape[0]; ++i) {
+      if (!present.contains(call.inputs[0].as<T>()[i])) emit(i);
+    }
+    return nullptr;
+  }
+};
+
+struct ListDiffOp : UniqueOp<false> {
+  static constexpr std::string_view type = "ListDiff";
+  static constexpr std::string_view signature = "T T -> out:T idx:#out_idx=int32";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const AnyTensor places = found_by<MissingFinder, T>(parts.inputs(), parts.result(1));
+    parts.yield(wire<GatherOp>({parts[0], places}), places);
+  }
+};
+
+/// The coordinates of the entries of `partitions` that name one part.
+struct PartitionFinder : DenseOp {
+  static constexpr std::string_view type = "Partition";
+  static constexpr std::array parameters{int_attr("part"), int_attr("num_partitions")};
+
+  static constexpr Inferred check(const OpArguments& args) {
+    const bool fits = !all_known(args.inputs) ||
+                      args.inputs[1].is_compatible_with(part_of(args.inputs[0], 0, args.inputs[1].rank()));
+    return fits ? Inferred(Dims{}) : "the data's shape must start with that of the partitions";
+  }
+
+  template <class>
+  static Fault find(const Call& call, const auto& emit) {
+    for (std::int64_t i = 0, end = call.inputs[1].shape.num_elements(); i < end; ++i) {
+      const std::int64_t part = integer_at(call.inputs[1], i);
+      if (part < 0 || part >= call.parameters[1][0]) return out_of_range(call, part, call.parameters[1][0]);
+      if (part == call.parameters[0][0]) emit(i);
+    }
+    return nullptr;
+  }
+};
+
+struct PartitionRowsOp : ListingOp<PartitionFinder> {
+  static constexpr std::string_view signature = "T int32 int64 -> T";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (!all_known(args.inputs)) return Dims::unknown();
+    return joined_shape({value_or_dyn(args.parameters[2])}, part_of(args.inputs[0], args.inputs[1].rank()));
+  }
+
+  static Fault run_any(const Call& call) {
+    const std::int64_t row = bytes_from(call.output, 1);
+    std::byte* next = call.output.data;
+    return find<void>(call, [&](std::int64_t i) {
+      move_bytes(std::exchange(next, next + row), call.inputs[0].data + i * row, row);
+    });
+  }
+};
+
+struct DynamicPartitionOp : ExpandedOp {
+  static constexpr std::string_view type = "DynamicPartition";
+  static constexpr std::string_view signature = "T int32 -> T*num_partitions";
+
+  static void expand_any(Parts<void>& parts) {
+    for (std::size_t part = 0, count = parts.node().outputs.size(); part < count; ++part) {
+      const AttrMap attrs{{"part", part}, {"num_partitions", count}};
+      parts.yield(wire<PartitionRowsOp>(
+          {parts[0], parts[1], wire<CountingOp<PartitionFinder>, bool>(parts.inputs(), attrs)}, attrs));
+    }
+  }
+};
+
+/// Where each value would go in the sorted row of the same number.
+template <bool Upper>
+struct BoundOp : OnNumbers<DenseOp> {
+  static constexpr std::string_view type = Upper ? "UpperBound" : "LowerBound";
+  static constexpr std::string_view signature = "T T -> #out_type=int32";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims sorted = ranked(args.inputs[0], 2);
+    const Dims values = ranked(args.inputs[1], 2);
+    return sorted.rank() == 2 && values.rank() == 2 && may_equal(sorted[0], values[0])
+               ? Inferred(values)
+               : "the operands must be matrices with as many rows";
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const std::int64_t length = call.inputs[0].shape[1];
+    for (std::int64_t i = 0, end = call.output.shape.num_elements(); i < end; ++i) {
+      const T* row = call.inputs[0].as<T>() + i / call.output.shape[1] * length;
+      const T value = call.inputs[1].as<T>()[i];
+      set_integer(
+          call.output, i,
+          (Upper ? std::upper_bound(row, row + length, value) : std::lower_bound(row, row + length, value)) -
+              row);
+    }
+    return nullptr;
+  }
+};
+
+struct BucketsOp : OnNumbers<DenseOp> {
+  static constexpr std::string_view type = "Buckets";
+  static constexpr std::string_view signature = "T float32 -> int32";
+  static constexpr Inferred shape(const OpArguments& args) { return args.inputs[0]; }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const float* const first = call.inputs[1].as<float>();
+    const float* const last = first + call.inputs[1].shape[0];
+    const auto is_below = [](T value, float boundary) {
+      return static_cast<decltype(value + boundary)>(value) < boundary;
+    };
+    if (!std::is_sorted(first, last)) return "the boundaries are not sorted";
+    for (std::int64_t i = 0, end = call.output.shape.num_elements(); i < end; ++i) {
+      set_integer(call.output, i, std::upper_bound(first, last, call.inputs[0].as<T>()[i], is_below) - first);
+    }
+    return nullptr;
+  }
+};
+
+struct BucketizeOp : OnNumbers<ExpandedOp> {
+  static constexpr std::string_view type = "Bucketize";
+  static constexpr std::string_view signature = "T -> int32";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    std::vector<float> boundaries;
+    for (const AttrValue& item : list_attr(parts.node(), "boundaries", AttrValue::Kind::Real))
+      boundaries.push_back(item.as_float());
+    parts.yield(wire<BucketsOp, T>({parts[0], constant(boundaries)}));
+  }
+};
+
+/// The places of the `k` greatest entries of each row, greatest first. NaN is greatest, and ties keep their
+/// order.
+struct TopPlacesOp : OnNumbers<DenseOp> {
+  static constexpr std::string_view type = "TopPlaces";
+  static constexpr std::string_view signature = "T #Tk -> #index_type";
+  static constexpr std::array parameters{scalar_input("k")};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    Dims result = args.inputs[0];
+    const std::int64_t k = value_or_dyn(args.parameters[0]);
+    if (result.rank() == 0) return "the input needs at least one axis";
+    if (!result.has_rank()) return result;
+    if (args.parameters[0].has_rank() && (k < 0 || (last_of(result) != dyn && k > last_of(result))))
+      return "k must be from 0 to the length of a row";
+    result[result.rank() - 1] = k;
+    return result;
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const std::int64_t k = last_of(call.output.shape);
+    std::vector<std::int64_t> places(static_cast<std::size_t>(last_of(call.inputs[0].shape)));
+    for (std::int64_t row = 0, end = call.output.shape.num_elements() / k; row < end; ++row) {
+      const T* values = call.inputs[0].as<T>() + row * std::ssize(places);
+      std::iota(places.begin(), places.end(), 0);
+      std::partial_sort(places.begin(), places.begin() + k, places.end(),
+                        [&](std::int64_t a, std::int64_t b) {
+                          const auto beats = [](T x, T y) { return x > y || (x != x && y == y); };
+                          return beats(values[a], values[b]) || (!beats(values[b], values[a]) && a < b);
+                        });
+      for (std::int64_t i = 0; i < k; ++i)
+        set_integer(call.output, row * k + i, places[static_cast<std::size_t>(i)]);
+    }
+    return nullptr;
+  }
+};
+
+/// The entries of each row at the places in the same row of the second operand.
+struct TakeAlongRowsOp : DenseOp {
+  static constexpr std::string_view type = "TakeAlongRows";
+  static constexpr std::string_view signature = GatherOp::signature;
+  static constexpr Inferred shape(const OpArguments& args) { return args.inputs[1]; }
+
+  static Fault run_any(const Call& call) {
+    return GatherV2Op::gather(call, call.output.shape.rank() - 1, call.output.shape.rank() - 1);
+  }
+};
+
+struct TopKV2Op : OnNumbers<ExpandedOp> {
+  static constexpr std::string_view type = "TopKV2";
+  static constexpr std::string_view signature = "T #Tk -> values:T indices:#index_type=int32";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const AnyTensor places = wire<TopPlacesOp, T>(parts.inputs(), {{"index_type", parts.result(1)}});
+    parts.yield(wire<TakeAlongRowsOp>({parts[0], places}), places);
+  }
+};
+
+struct InTopKV2Op : DenseOp {
+  static constexpr std::string_view type = "InTopKV2";
+  static constexpr std::string_view signature = "float32 #T #T -> bool";
+  static constexpr std::array parameters{scalar_input("k")};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims rows{ranked(args.inputs[0], 2)[0]};
+    return may_have_rank(args.inputs[0], 2) && rows.is_compatible_with(args.inputs[1])
+               ? Inferred(merged(args.inputs[1], rows))
+               : "each row of predictions needs one target";
+  }
+
+  /// A target out of range, or a row that is not all finite, is never in the top.
+  static Fault run_any(const Call& call) {
+    const std::int64_t classes = call.inputs[0].shape[1];
+    for (std::int64_t row = 0; row < call.output.shape[0]; ++row) {
+      const float* scores = call.inputs[0].as<float>() + row * classes;
+      const std::int64_t target = integer_at(call.inputs[1], row);
+      bool is_valid = target >= 0 && target < classes;
+      std::int64_t better = 0;
+      for (std::int64_t i = 0; i < classes && is_valid; ++i) {
+        is_valid = scores[i] - scores[i] == 0;
+        better += scores[i] > scores[target] ? 1 : 0;
+      }
+      call.output.as<bool>()[row] = is_valid && better < call.parameters[0][0];
+    }
+    return nullptr;
+  }
+};
+
+using SearchingOps = OpList<WhereOp, UniqueOp<false>, UniqueOp<true>, ListDiffOp, DynamicPartitionOp,
+                            BoundOp<false>, BoundOp<true>, BucketizeOp>;
+
+}  // namespace detail
+
+enum class Side : std::uint8_t { Left, Right };
+
+/// The coordinates of each element that is not zero or false, a row for each.
+template <detail::GraphTensor X>
+auto where(const X& condition, OpOptions options = {}) {
+  return detail::typed<std::int64_t, Shape<dyn, shape_t<X>::rank>>(
+      detail::wire<detail::WhereOp, dtype_t<X>>({condition}, {}, {options.name, {}}));
+}
+
+/// The rows of `x` where a vector of bools holds.
+template <detail::GraphTensor X, class S>
+auto boolean_mask(const X& x, const Tensor<bool, S>& mask, OpOptions options = {}) {
+  static_assert(S::rank == 1, "fuseflow: the mask must be a vector");
+  const auto scope = detail::GraphBuilder::scope({options.name, "boolean_mask"}, x);
+  const auto checked = fuseflow::reshape(mask, fuseflow::shape(x)(Slice{.stop = 1}));
+  return fuseflow::gather(x, fuseflow::squeeze(fuseflow::where(checked), axes<1>));
+}
+
+/// A tuple of a vector's distinct values, in order of appearance, and the place among them of each element.
+template <class Index = std::int32_t, detail::GraphTensor X>
+auto unique(const X& x, OpOptions options = {}) {
+  const AnyTensor values = detail::wire<detail::UniqueOp<false>, dtype_t<X>>(
+      {x}, {{"out_idx", dtype_of<Index>}}, {options.name, {}});
+  return std::tuple{detail::typed<dtype_t<X>, Shape<dyn>>(values),
+                    detail::typed<Index, shape_t<X>>(detail::sibling(values, 1))};
+}
+
+/// The same, and how often each value appears.
+template <class Index = std::int32_t, detail::GraphTensor X>
+auto unique_with_counts(const X& x, OpOptions options = {}) {
+  const AnyTensor values = detail::wire<detail::UniqueOp<true>, dtype_t<X>>(
+      {x}, {{"out_idx", dtype_of<Index>}}, {options.name, {}});
+  return std::tuple{detail::typed<dtype_t<X>, Shape<dyn>>(values),
+                    detail::typed<Index, shape_t<X>>(detail::sibling(values, 1)),
+                    detail::typed<Index, Shape<dyn>>(detail::sibling(values, 2))};
+}
+
+/// A tuple of the elements of `x` that are not in `y`, and their places.
+template <class Index = std::int32_t, detail::GraphTensor X, detail::GraphTensor Y>
+auto setdiff1d(const X& x, const Y& y, OpOptions options = {}) {
+  detail::check_same_dtype<X, Y>();
+  const AnyTensor values = detail::wire<detail::ListDiffOp, dtype_t<X>>(
+      {x, y}, {{"out_idx", dtype_of<Index>}}, {options.name, {}});
+  return std::tuple{detail::typed<dtype_t<X>, Shape<dyn>>(values),
+                    detail::typed<Index, Shape<dyn>>(detail::sibling(values, 1))};
+}
+
+/// A std::vector of `count` tensors, each with the rows of `data` whose entry of `partitions` is its number.
+template <detail::GraphTensor X, class S>
+auto dynamic_partition(const X& data, const Tensor<std::int32_t, S>& partitions, int count,
+                       OpOptions options = {}) {
+  if (count < 1)
+    detail::fail(Code::InvalidArgument, "dynamic_partition needs at least one part, not ", count);
+  using Each = detail::CertainShape<detail::PartitionRowsOp, detail::Given<Dims, Dims, Dims>, X,
+                                    Tensor<std::int32_t, S>>;
+  return detail::all_outputs<dtype_t<X>, Each>(detail::wire<detail::DynamicPartitionOp>(
+      {data, partitions}, {{"num_partitions", count}}, {options.name, {}}));
+}
+
+/// Where each of `values` would go in the same row of `sorted`. Both are matrices.
+template <class Index = std::int32_t, detail::GraphTensor X, detail::GraphTensor Y>
+auto searchsorted(const X& sorted, const Y& values, Side side = Side::Left, OpOptions options = {}) {
+  detail::check_same_dtype<X, Y>();
+  const auto add = side == Side::Left ? detail::wire<detail::BoundOp<false>, dtype_t<X>>
+                                      : detail::wire<detail::BoundOp<true>, dtype_t<X>>;
+  return detail::typed<Index, shape_t<Y>>(
+      add({sorted, values}, {{"out_type", dtype_of<Index>}}, {options.name, {}}));
+}
+
+/// For each element, how many of the sorted `boundaries` are at most it.
+template <detail::GraphTensor X>
+auto bucketize(const X& x, const std::vector<float>& boundaries, OpOptions options = {}) {
+  const AttrValue list = AttrValue::list({boundaries.begin(), boundaries.end()});
+  return detail::typed<std::int32_t, shape_t<X>>(
+      detail::wire<detail::BucketizeOp, dtype_t<X>>({x}, {{"boundaries", list}}, {options.name, {}}));
+}
+
+/// A tuple of the `k` greatest entries along the last axis, greatest first, and their int32 places.
+template <detail::GraphTensor X, detail::Integers K>
+auto top_k(const X& x, const K& k, OpOptions options = {}) {
+  using Count = std::conditional_t<detail::Tag<K>, K, Dims>;
+  static_assert(detail::may_fit<detail::TopPlacesOp, detail::Given<Count>, X>,
+                "fuseflow: k must be from 0 to the length of a row");
+  using S = detail::CertainShape<detail::TopPlacesOp, detail::Given<Count>, X>;
+  const AnyTensor values = detail::wire<detail::TopKV2Op, dtype_t<X>>(
+      {x, detail::scalar_in<std::int32_t>(x, k)}, {}, {options.name, {}});
+  return std::tuple{detail::typed<dtype_t<X>, S>(values),
+                    detail::typed<std::int32_t, S>(detail::sibling(values, 1))};
+}
+
+/// Whether each target's prediction is among the `k` greatest of its row. Ties all are.
+template <class S, detail::IndexTensor Targets, detail::Integers K>
+auto in_top_k(const Tensor<float, S>& predictions, const Targets& targets, const K& k,
+              OpOptions options = {}) {
+  return detail::typed<bool, shape_t<Targets>>(detail::wire<detail::InTopKV2Op>(
+      {predictions, targets, detail::scalar_in<dtype_t<Targets>>(targets, k)}, {},
+      {options.name, "in_top_k"}));
+}
+
+namespace nn {
+
+using fuseflow::in_top_k;  // NOLINT(misc-unused-using-decls)
+using fuseflow::top_k;     // NOLINT(misc-unused-using-decls)
+
+}  // namespace nn
+}  // namespace fuseflow

@@ -1,0 +1,217 @@
+// Runs a graph with control flow, step by step. Deadness passes between steps, never inside a kernel.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "fuseflow/flow/steps.hpp"
+
+namespace fuseflow::detail {
+
+FUSEFLOW_API std::unique_ptr<FlowProgram> plan_flow(const std::shared_ptr<SessionState>& session,
+                                                    const Request& request);
+
+#if FUSEFLOW_DEFINITIONS
+
+class SteppedRun final : public FlowRun {
+ public:
+  SteppedRun(const FlowSteps& steps, const SessionState& session, Span<const Port> feeds)
+      : steps_(steps),
+        feeds_(feeds),
+        memory_{session, steps.access == VariableUse::Writes, steps.slots},
+        flags_(static_cast<std::size_t>(steps.flags)),
+        spares_(steps.slots.size()),
+        held_(steps.results.size()),
+        results_(steps.results.size()) {
+    flags_[0] = true;
+  }
+
+  void feed(std::size_t number, const RawView& value) override {
+    const auto& [dtype, shape] = type_of(feeds_[number]);
+    if (value.dtype != dtype || !value.shape.is_compatible_with(shape) || value.shape.num_elements() < 0) {
+      fail(Code::InvalidArgument, *feeds_[number].node, " cannot take this feed: expected ", dtype,
+           " of shape ", shape, ", but got ", value.dtype, " of shape ", value.shape);
+    }
+    memory_.slots[number].view = value;
+  }
+
+  Span<const RawView> run(Deadline deadline) override {
+    deadline_ = deadline;
+    memory_.lists.clear();
+    run_steps(steps_.frames[0]);
+    for (std::size_t i = 0; i < results_.size(); ++i) {
+      const auto& [port, flag, input] = steps_.results[i];
+      if (!flags_[flag])
+        fail(Code::InvalidArgument, "'", port, "' has no value: it is on a branch that was not taken");
+      results_[i] = (held_[i] = memory_.read(input)).view;
+    }
+    memory_.lists.clear();
+    return results_;
+  }
+
+ private:
+  /// A loop's values change hands twice an iteration, so this many buffers spare it all allocation.
+  using Spares = std::array<std::shared_ptr<Buffer>, 3>;
+
+  void run_steps(
+      const FlowFrame& frame) {  // NOLINT(misc-no-recursion): loops nest at most `max_nesting` deep.
+    for (const FlowStep& step : frame.steps) {
+      if (step.loop != absent) {
+        run_loop(steps_.frames[step.loop]);
+      } else if (step.node != nullptr) {
+        run_node(step);
+      } else if ((flags_[step.flag] = is_live(step)) && step.plan != nullptr) {
+        run_block(step);
+      }
+    }
+  }
+
+  void run_loop(const FlowFrame& loop) {
+    for (const int flag : loop.nexts) flags_[flag] = false;
+    for (const int flag : loop.exits) flags_[flag] = false;
+    for (bool goes_on = true; goes_on;) {
+      if (deadline_.has_passed())
+        fail(Code::DeadlineExceeded, Deadline::fault, " in the loop '", loop.name, "'");
+      run_steps(loop);
+      for (const int flag : loop.entries) flags_[flag] = false;
+      goes_on = false;
+      for (const int flag : loop.nexts) goes_on |= flags_[flag] != 0;
+    }
+  }
+
+  bool is_live(const FlowStep& step) const {
+    for (const int flag : step.needs) {
+      if (!flags_[flag]) return false;
+    }
+    return true;
+  }
+
+  void run_node(const FlowStep& step) {
+    const FlowOp& op = *step.node->implementation.def->flow;
+    FlowCall call(*step.node, memory_, step.inputs, step.first_output);
+    if (op.role == FlowRole::Merge) return run_merge(step, call);
+    const bool live = is_live(step);
+    if (live || op.role != FlowRole::Exit) flags_[step.flag] = live;
+    if (op.role == FlowRole::Switch) {
+      const bool taken = live && predicate(call);
+      flags_[step.flag + 1] = live && !taken;
+      flags_[step.flag + 2] = taken;
+    } else if (live && (op.role == FlowRole::Exit || op.role == FlowRole::NextIteration)) {
+      call.output(0) = call.input(0);
+    } else if (live && op.run != nullptr) {
+      op.run(call);
+    }
+  }
+
+  static bool predicate(const FlowCall& call) {
+    const RawView& view = call.input(0).view;
+    if (view.shape.rank() != 0) call.refuse("the predicate must be a scalar, but has shape ", view.shape);
+    return *view.as<bool>();
+  }
+
+  void run_merge(const FlowStep& step, const FlowCall& call) {
+    std::size_t side = 0;
+    while (side < step.needs.size() && !flags_[step.needs[side]]) ++side;
+    if (!(flags_[step.flag] = side < step.needs.size())) return;
+    const Dims& shape = (call.output(0) = call.input(side)).view.shape;
+    if (const Dims& declared = step.node->outputs[0].shape; !shape.is_compatible_with(declared)) {
+      call.refuse("expected shape ", declared, ", but got ", shape);
+    }
+    *renew(step.first_output + 1, *step.node, DType::Int32, {}).as<std::int32_t>() =
+        static_cast<std::int32_t>(side);
+  }
+
+  void run_block(const FlowStep& step) {
+    const Execution::Lease execution(*step.plan);
+    execution->limit_time(deadline_);
+    for (const FlowInput& input : step.inputs) execution->feed(memory_.slots[input.slot].view);
+    execution->measure();
+    for (std::size_t i = 0; i < step.outputs.size(); ++i) {
+      const Port output = step.outputs[i];
+      execution->deliver(renew(step.first_output + static_cast<int>(i), *output.node, type_of(output).dtype,
+                               execution->result_shape(i)));
+    }
+    execution->launch();
+  }
+
+  /// Gives a slot dense memory that nothing else uses.
+  const RawView& renew(int slot, const Node& node, DType dtype, const Dims& shape) {
+    FlowValue& value = memory_.slots[slot];
+    value.memory = nullptr;
+    if (value.view.dtype != dtype || value.view.shape != shape) {
+      memory_.session.check_size(node, dtype, shape);
+      value.view = dense_layout(dtype, shape);
+      spares_[slot] = {};
+    }
+    std::shared_ptr<Buffer>* spare = spares_[slot].data();
+    while (spare != &spares_[slot].back() && spare->use_count() > 1) ++spare;
+    if (spare->use_count() != 1) *spare = std::make_shared<Buffer>(dtype, shape);
+    value.view.data = (value.memory = *spare)->data();
+    return value.view;
+  }
+
+  const FlowSteps& steps_;
+  Span<const Port> feeds_;
+  FlowMemory memory_;
+  std::vector<std::uint8_t> flags_;
+  std::vector<Spares> spares_;  ///< By slot.
+  std::vector<FlowValue> held_;
+  std::vector<RawView> results_;
+  Deadline deadline_;
+};
+
+class SteppedProgram final : public FlowProgram {
+ public:
+  SteppedProgram(const std::shared_ptr<SessionState>& session, const Request& request)
+      : session_(*session), steps_(make_steps(session, request)) {
+    access = steps_.access;
+    feeds_and_results.assign(request.feeds.begin(), request.feeds.end());
+    for (const FlowSteps::Fetch& result : steps_.results) feeds_and_results.push_back(result.port);
+    for (const Port fetch : request.fetches) {
+      if (fetch.index != Port::no_output) fetched_tensors.push_back(fetch);
+    }
+  }
+
+  std::unique_ptr<FlowRun> new_run() const override {
+    return std::make_unique<SteppedRun>(steps_, session_, feeds_and_results);
+  }
+
+  Explanation explain() const override {
+    Explanation all;
+    for (const FlowFrame& frame : steps_.frames) {
+      for (const FlowStep& step : frame.steps) {
+        if (step.plan == nullptr) continue;
+        const Explanation block = step.plan->explain();
+        all.text += text(frame.name.empty() ? "block:\n" : text("block in the loop '", frame.name, "':\n"),
+                         block.text);
+        for (const auto& [kernel, node] : block.members) all.members.emplace_back(all.kernels + kernel, node);
+        all.kernels += block.kernels;
+      }
+    }
+    return all;
+  }
+
+ private:
+  const SessionState& session_;
+  FlowSteps steps_;
+};
+
+[[gnu::cold]] FUSEFLOW_API std::unique_ptr<FlowProgram> plan_flow(
+    const std::shared_ptr<SessionState>& session, const Request& request) {
+  return std::make_unique<SteppedProgram>(session, request);
+}
+
+#endif
+
+/// An op that a FlowProgram runs.
+template <FlowRole Kind, void (*Run)(FlowCall&) = nullptr>
+struct FlowOpBase : OpBase {
+  static constexpr OpKind kind = OpKind::Flow;
+  static constexpr std::string_view signature = "T -> T";
+  static constexpr FlowOp flow{Kind, &plan_flow, Run};
+};
+
+}  // namespace fuseflow::detail

@@ -1,0 +1,76 @@
+// A graph's nodes as a GraphDef that TensorFlow runs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "fuseflow/io/messages.hpp"
+
+namespace fuseflow::detail {
+
+class Exporter {
+ public:
+  explicit Exporter(const GraphState& graph) : graph_(graph) {}
+
+  GraphDef run() {
+    constexpr int own_version =
+        27;  // The oldest that has all the ops which the API builds in their present form.
+    const Lock lock(graph_.mutex);
+    def_ = {{}, graph_.library, graph_.producer > 0 ? graph_.producer : own_version};
+    for (const Node* node : graph_.nodes) {
+      if (node->hidden) continue;
+      NodeDef described = describe_node(*node);
+      if (node->type == "Transpose" ||
+          (node->implementation.def != nullptr && node->implementation.def->kind == OpKind::Reduce))
+        spell_out_axes(*node, described);
+      if (node->type == "ConcatV2" && node->inputs.size() == 2) as_identity(*node, described);
+      def_.node.push_back(std::move(described));
+    }
+    return std::move(def_);
+  }
+
+ private:
+  /// TensorFlow has no shorthand for all the axes of a tensor whose rank is not known, or for them reversed.
+  void spell_out_axes(const Node& node, NodeDef& described) {
+    const AnyArray* axes = node.inputs.size() == 2 ? constant_value(*node.inputs[1].node) : nullptr;
+    if (axes == nullptr || node.implementation.def == nullptr) return;
+    const bool reverses = node.type == "Transpose";
+    const bool is_shorthand = reverses ? axes->size() == 0 && type_of(node.inputs[0]).shape.rank() != 0
+                                       : axes->size() == 1 && integer_at(raw_view(*axes), 0) == every_axis;
+    if (!is_shorthand) return;
+    const std::string rank = add(node, "Rank", {described.input[0]}, {{"T", type_of(node.inputs[0]).dtype}});
+    // The constants wait for the rank, which puts them in the node's loop.
+    const auto number = [&](std::int32_t value) {
+      return add(node, "Const", {"^" + rank}, {{"dtype", DType::Int32}, {"value", scalar_array(value)}});
+    };
+    const std::string step = number(reverses ? -1 : 1);
+    const std::string first = reverses ? add(node, "AddV2", {rank, step}, {{"T", DType::Int32}}) : number(0);
+    described.input[1] = add(node, "Range", {first, reverses ? step : rank, step}, {{"Tidx", DType::Int32}});
+    described.attr.set(reverses ? "Tperm" : "Tidx", DType::Int32);
+  }
+
+  /// TensorFlow joins no fewer than two.
+  static void as_identity(const Node& node, NodeDef& described) {
+    described.op = "Identity";
+    described.input.erase(described.input.begin() + 1);
+    described.attr = {{"T", node.outputs[0].dtype}};
+  }
+
+  std::string add(const Node& user, std::string type, std::vector<std::string> inputs, AttrMap attrs) {
+    std::string name;
+    do {
+      name = text(user.name, "/", type, "_", ++added_);
+    } while (graph_.find_node(name) != nullptr);
+    def_.node.push_back(
+        {name, std::move(type), std::move(inputs), std::string(user.device), std::move(attrs)});
+    return name;
+  }
+
+  const GraphState& graph_;
+  GraphDef def_;
+  int added_ = 0;
+};
+
+}  // namespace fuseflow::detail

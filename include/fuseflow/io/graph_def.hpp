@@ -1,0 +1,116 @@
+// TensorFlow's GraphDef, in and out. This header needs protozero.
+#pragma once
+
+// Some standard headers do not survive these macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fuseflow/io/calls.hpp"
+#include "fuseflow/io/export.hpp"
+#include "fuseflow/io/text_format.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")
+
+namespace fuseflow {
+
+enum class GraphDefFormat : std::uint8_t { Binary, Text };
+
+/// From either format. A binary GraphDef always has control characters, and text never does.
+inline GraphDef parse_graph_def(std::string_view bytes, const GraphDefLimits& limits = {}) {
+  namespace proto = detail::proto;
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"))
+    detail::fail(Code::InvalidArgument, "the text is UTF-16; save it as UTF-8");
+  const bool is_text = std::none_of(bytes.begin(), bytes.end(), [](unsigned char byte) {
+    return byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r';
+  });
+  const std::string converted =
+      is_text ? proto::TextParser(bytes).message(proto::Type::Graph) : std::string();
+  return proto::guarded(
+      [&] { return proto::Decoder(limits).graph({proto::Type::Graph, is_text ? converted : bytes}); });
+}
+
+/// From a file of either format, whatever its name.
+inline GraphDef read_graph_def(const std::filesystem::path& path, const GraphDefLimits& limits = {}) {
+  const std::string bytes = detail::read_file(path, limits.max_file_bytes);
+  return detail::naming_file(path, [&] {
+    if (bytes.empty()) detail::fail(Code::InvalidArgument, "the file is empty");
+    return parse_graph_def(bytes, limits);
+  });
+}
+
+inline std::string serialize_graph_def(const GraphDef& def, GraphDefFormat format = GraphDefFormat::Binary) {
+  std::string bytes = detail::proto::encode(def);
+  if (format == GraphDefFormat::Binary) return bytes;
+  detail::ProtoWriter writer;
+  detail::proto::guarded([&] { detail::proto::print_message({detail::proto::Type::Graph, bytes}, writer); });
+  return std::move(writer.result);
+}
+
+/// As text if the name ends in ".pbtxt".
+inline void write_graph_def(const GraphDef& def, const std::filesystem::path& path) {
+  detail::write_file(path, serialize_graph_def(def, path.extension() == ".pbtxt" ? GraphDefFormat::Text
+                                                                                 : GraphDefFormat::Binary));
+}
+
+inline GraphDef as_graph_def(const Graph& graph) { return detail::Exporter(*detail::state_of(graph)).run(); }
+
+struct ImportOptions {
+  std::string_view name = {};  ///< A name scope for the new nodes. By default they keep their names.
+
+  /// Tensors of the graph to use in place of some of the GraphDef's: `{{"x:0", images}}`.
+  std::map<std::string, AnyTensor> input_map = {};
+
+  GraphDefLimits limits = {};
+};
+
+/// Adds the nodes to `graph`, or if it throws adds none. A node that `ops` has no kernel for is an error only
+/// when a run needs it.
+inline void import_graph_def(const Graph& graph, const GraphDef& def, const OpSet& ops,
+                             const ImportOptions& options = {}) {
+  const auto& state = detail::state_of(graph);
+  const detail::Lock lock(state->mutex);
+  detail::Importer::Given replaced;
+  for (const auto& [name, tensor] : options.input_map) {
+    const detail::InputName input(name);
+    replaced[{input.node, input.index}] = handle_of(graph.as_graph_element(tensor)).port;
+  }
+  const std::string prefix =
+      options.name.empty() ? current_scope(*state).prefix : claim_prefix(*state, options.name);
+  const std::size_t before = state->nodes.size();
+  try {
+    detail::proto::guarded([&] {
+      const OpSet all = basic_ops() + ops;
+      detail::Importer importer(state, all, def, options.limits);
+      importer.direct_call = detail::catalogued<detail::FunctionCallOp<detail::Callee::Direct>>;
+      importer.run(prefix, replaced);
+    });
+  } catch (...) {
+    state->truncate(before);
+    throw;
+  }
+}
+
+/// What the graph lacks kernels for, sorted: "Conv2D for float64".
+inline std::vector<std::string> missing_kernels(const Graph& graph) {
+  const detail::GraphState& state = *detail::state_of(graph);
+  const detail::Lock lock(state.mutex);
+  std::set<std::string> missing;
+  for (const detail::Node* node : state.nodes) {
+    if (!has_kernel(*node)) missing.insert(missing_kernel(*node));
+  }
+  return {missing.begin(), missing.end()};
+}
+
+}  // namespace fuseflow

@@ -1,0 +1,255 @@
+// The fields of TensorFlow's protobuf messages, and how to read them from the wire format.
+#pragma once
+
+#include <protozero/exception.hpp>
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "fuseflow/core/error.hpp"
+
+namespace fuseflow::detail::proto {
+
+/// How deep messages may nest: protobuf's own limit.
+inline constexpr int max_depth = 100;
+
+/// A field's type. Those from `Graph` on are messages.
+enum class Type : std::uint8_t {
+  Signed,
+  Unsigned,
+  Boolean,
+  Float,
+  Double,
+  DType,
+  Bytes,
+  Graph,
+  Versions,
+  Node,
+  AttrEntry,
+  Attr,
+  List,
+  Function,
+  Shape,
+  Dim,
+  Tensor,
+  Handle,
+  HandleData,
+  Variant,
+  Library,
+  Gradient,
+  RegisteredGradient,
+  FunctionDef,
+  TextEntry,
+  ArgEntry,
+  ArgAttrs,
+  IdEntry,
+  Signature,
+  Arg,
+  AttrDef,
+  Deprecation,
+  Notes,  ///< Debugging information and inferred types, which are not kept.
+};
+
+struct Field {
+  Type owner;
+  protozero::pbf_tag_type number;
+  std::string_view name;
+  Type type;
+};
+
+// clang-format off
+inline constexpr Field fields[] = {
+    {Type::Graph, 1, "node", Type::Node}, {Type::Graph, 2, "library", Type::Library},
+    {Type::Graph, 3, "version", Type::Signed}, {Type::Graph, 4, "versions", Type::Versions},
+    {Type::Graph, 5, "debug_info", Type::Notes},
+    {Type::Versions, 1, "producer", Type::Signed}, {Type::Versions, 2, "min_consumer", Type::Signed},
+    {Type::Versions, 3, "bad_consumers", Type::Signed},
+    {Type::Node, 1, "name", Type::Bytes}, {Type::Node, 2, "op", Type::Bytes},
+    {Type::Node, 3, "input", Type::Bytes}, {Type::Node, 4, "device", Type::Bytes},
+    {Type::Node, 5, "attr", Type::AttrEntry}, {Type::Node, 6, "experimental_debug_info", Type::Notes},
+    {Type::Node, 7, "experimental_type", Type::Notes},
+    {Type::AttrEntry, 1, "key", Type::Bytes}, {Type::AttrEntry, 2, "value", Type::Attr},
+    {Type::Attr, 1, "list", Type::List}, {Type::Attr, 2, "s", Type::Bytes},
+    {Type::Attr, 3, "i", Type::Signed}, {Type::Attr, 4, "f", Type::Float},
+    {Type::Attr, 5, "b", Type::Boolean}, {Type::Attr, 6, "type", Type::DType},
+    {Type::Attr, 7, "shape", Type::Shape}, {Type::Attr, 8, "tensor", Type::Tensor},
+    {Type::Attr, 9, "placeholder", Type::Bytes}, {Type::Attr, 10, "func", Type::Function},
+    {Type::List, 2, "s", Type::Bytes}, {Type::List, 3, "i", Type::Signed}, {Type::List, 4, "f", Type::Float},
+    {Type::List, 5, "b", Type::Boolean}, {Type::List, 6, "type", Type::DType},
+    {Type::List, 7, "shape", Type::Shape}, {Type::List, 8, "tensor", Type::Tensor},
+    {Type::List, 9, "func", Type::Function},
+    {Type::Function, 1, "name", Type::Bytes}, {Type::Function, 2, "attr", Type::AttrEntry},
+    {Type::Shape, 2, "dim", Type::Dim}, {Type::Shape, 3, "unknown_rank", Type::Boolean},
+    {Type::Dim, 1, "size", Type::Signed}, {Type::Dim, 2, "name", Type::Bytes},
+    {Type::Tensor, 1, "dtype", Type::DType}, {Type::Tensor, 2, "tensor_shape", Type::Shape},
+    {Type::Tensor, 3, "version_number", Type::Signed}, {Type::Tensor, 4, "tensor_content", Type::Bytes},
+    {Type::Tensor, 5, "float_val", Type::Float}, {Type::Tensor, 6, "double_val", Type::Double},
+    {Type::Tensor, 7, "int_val", Type::Signed}, {Type::Tensor, 8, "string_val", Type::Bytes},
+    {Type::Tensor, 9, "scomplex_val", Type::Float}, {Type::Tensor, 10, "int64_val", Type::Signed},
+    {Type::Tensor, 11, "bool_val", Type::Boolean}, {Type::Tensor, 12, "dcomplex_val", Type::Double},
+    {Type::Tensor, 13, "half_val", Type::Signed}, {Type::Tensor, 14, "resource_handle_val", Type::Handle},
+    {Type::Tensor, 15, "variant_val", Type::Variant}, {Type::Tensor, 16, "uint32_val", Type::Unsigned},
+    {Type::Tensor, 17, "uint64_val", Type::Unsigned}, {Type::Tensor, 18, "float8_val", Type::Bytes},
+    {Type::Handle, 1, "device", Type::Bytes}, {Type::Handle, 2, "container", Type::Bytes},
+    {Type::Handle, 3, "name", Type::Bytes}, {Type::Handle, 4, "hash_code", Type::Unsigned},
+    {Type::Handle, 5, "maybe_type_name", Type::Bytes},
+    {Type::Handle, 6, "dtypes_and_shapes", Type::HandleData},
+    {Type::HandleData, 1, "dtype", Type::DType}, {Type::HandleData, 2, "shape", Type::Shape},
+    {Type::Variant, 1, "type_name", Type::Bytes}, {Type::Variant, 2, "metadata", Type::Bytes},
+    {Type::Variant, 3, "tensors", Type::Tensor},
+    {Type::Library, 1, "function", Type::FunctionDef}, {Type::Library, 2, "gradient", Type::Gradient},
+    {Type::Library, 3, "registered_gradients", Type::RegisteredGradient},
+    {Type::Gradient, 1, "function_name", Type::Bytes}, {Type::Gradient, 2, "gradient_func", Type::Bytes},
+    {Type::RegisteredGradient, 1, "gradient_func", Type::Bytes},
+    {Type::RegisteredGradient, 2, "registered_op_type", Type::Bytes},
+    {Type::FunctionDef, 1, "signature", Type::Signature}, {Type::FunctionDef, 3, "node_def", Type::Node},
+    {Type::FunctionDef, 4, "ret", Type::TextEntry}, {Type::FunctionDef, 5, "attr", Type::AttrEntry},
+    {Type::FunctionDef, 6, "control_ret", Type::TextEntry},
+    {Type::FunctionDef, 7, "arg_attr", Type::ArgEntry},
+    {Type::FunctionDef, 8, "resource_arg_unique_id", Type::IdEntry},
+    {Type::TextEntry, 1, "key", Type::Bytes}, {Type::TextEntry, 2, "value", Type::Bytes},
+    {Type::ArgEntry, 1, "key", Type::Unsigned}, {Type::ArgEntry, 2, "value", Type::ArgAttrs},
+    {Type::ArgAttrs, 1, "attr", Type::AttrEntry},
+    {Type::IdEntry, 1, "key", Type::Unsigned}, {Type::IdEntry, 2, "value", Type::Unsigned},
+    {Type::Signature, 1, "name", Type::Bytes}, {Type::Signature, 2, "input_arg", Type::Arg},
+    {Type::Signature, 3, "output_arg", Type::Arg}, {Type::Signature, 4, "attr", Type::AttrDef},
+    {Type::Signature, 5, "summary", Type::Bytes}, {Type::Signature, 6, "description", Type::Bytes},
+    {Type::Signature, 8, "deprecation", Type::Deprecation},
+    {Type::Signature, 16, "is_aggregate", Type::Boolean}, {Type::Signature, 17, "is_stateful", Type::Boolean},
+    {Type::Signature, 18, "is_commutative", Type::Boolean},
+    {Type::Signature, 19, "allows_uninitialized_input", Type::Boolean},
+    {Type::Signature, 20, "control_output", Type::Bytes},
+    {Type::Signature, 21, "is_distributed_communication", Type::Boolean},
+    {Type::Arg, 1, "name", Type::Bytes}, {Type::Arg, 2, "description", Type::Bytes},
+    {Type::Arg, 3, "type", Type::DType}, {Type::Arg, 4, "type_attr", Type::Bytes},
+    {Type::Arg, 5, "number_attr", Type::Bytes}, {Type::Arg, 6, "type_list_attr", Type::Bytes},
+    {Type::Arg, 7, "handle_data", Type::HandleData}, {Type::Arg, 16, "is_ref", Type::Boolean},
+    {Type::Arg, 17, "experimental_full_type", Type::Notes},
+    {Type::AttrDef, 1, "name", Type::Bytes}, {Type::AttrDef, 2, "type", Type::Bytes},
+    {Type::AttrDef, 3, "default_value", Type::Attr}, {Type::AttrDef, 4, "description", Type::Bytes},
+    {Type::AttrDef, 5, "has_minimum", Type::Boolean}, {Type::AttrDef, 6, "minimum", Type::Signed},
+    {Type::AttrDef, 7, "allowed_values", Type::Attr},
+    {Type::Deprecation, 1, "version", Type::Signed}, {Type::Deprecation, 2, "explanation", Type::Bytes},
+};
+// clang-format on
+
+/// By number or by name. Null if the message has none.
+inline const Field* find_field(Type owner, protozero::pbf_tag_type number, std::string_view name = {}) {
+  for (const Field& field : fields) {
+    if (field.owner == owner && (field.number == number || field.name == name)) return &field;
+  }
+  return nullptr;
+}
+
+/// Goes through a message's fields, and leaves out those that the schema lacks.
+class Reader {
+ public:
+  Reader(Type type, std::string_view bytes) : type_(type), reader_(bytes.data(), bytes.size()) {}
+
+  /// Moves to the next field, whether or not the current one was read.
+  bool next() {
+    do {
+      if (is_unread_) reader_.skip();
+      if (!(is_unread_ = reader_.next())) return false;
+    } while ((field_ = find_field(type_, reader_.tag())) == nullptr);
+    return true;
+  }
+
+  const Field& field() const { return *field_; }
+  bool is(std::string_view name) const { return field_->name == name; }
+
+  std::string_view bytes() {
+    expect(protozero::pbf_wire_type::length_delimited);
+    const protozero::data_view view = reader_.get_view();
+    return {view.data(), view.size()};
+  }
+
+  Reader message() { return {field_->type, bytes()}; }
+
+  /// Calls `visit` with each float, double or int64 of the field, packed or not.
+  template <class T>
+  void numbers(const auto& visit) {
+    using Wire = protozero::pbf_wire_type;
+    const bool is_packed = reader_.wire_type() == Wire::length_delimited;
+    expect(is_packed                   ? Wire::length_delimited
+           : std::is_same_v<T, float>  ? Wire::fixed32
+           : std::is_same_v<T, double> ? Wire::fixed64
+                                       : Wire::varint);
+    const auto visit_all = [&](const auto& range) {
+      for (const T value : range) visit(value);
+    };
+    if constexpr (std::is_same_v<T, float>) {
+      is_packed ? visit_all(reader_.get_packed_float()) : void(visit(reader_.get_float()));
+    } else if constexpr (std::is_same_v<T, double>) {
+      is_packed ? visit_all(reader_.get_packed_double()) : void(visit(reader_.get_double()));
+    } else {
+      is_packed ? visit_all(reader_.get_packed_int64()) : void(visit(reader_.get_int64()));
+    }
+  }
+
+  std::int64_t integer() {
+    expect(protozero::pbf_wire_type::varint);
+    return reader_.get_int64();
+  }
+
+ private:
+  void expect(protozero::pbf_wire_type wire) {
+    if (reader_.wire_type() != wire)
+      fail(Code::InvalidArgument, "the data is corrupt, or not a GraphDef: field '", field_->name,
+           "' has the wrong wire type");
+    is_unread_ = false;
+  }
+
+  Type type_;
+  protozero::pbf_reader reader_;
+  const Field* field_ = nullptr;
+  bool is_unread_ = false;
+};
+
+/// Builds a message, by the names of its fields.
+class Writer {
+ public:
+  explicit Writer(Type type) : type_(type) {}
+
+  /// Also for a message, which is kept even if it is empty.
+  Writer& bytes(std::string_view name, std::string_view value) {
+    if (value.size() >> 31 != 0) fail(Code::ResourceExhausted, "a protobuf message may have at most 2 GiB");
+    protozero::pbf_writer(data).add_bytes(number(name), value.data(), value.size());
+    return *this;
+  }
+
+  Writer& integer(std::string_view name, std::int64_t value) {
+    protozero::pbf_writer(data).add_int64(number(name), value);
+    return *this;
+  }
+
+  void real(std::string_view name, float value) {
+    protozero::pbf_writer(data).add_float(number(name), value);
+  }
+  void real(std::string_view name, double value) {
+    protozero::pbf_writer(data).add_double(number(name), value);
+  }
+
+  std::string data;
+
+ private:
+  protozero::pbf_tag_type number(std::string_view name) const { return find_field(type_, 0, name)->number; }
+
+  Type type_;
+};
+
+/// Turns protozero's exceptions into Errors.
+auto guarded(const auto& action) {
+  try {
+    return action();
+  } catch (const protozero::end_of_buffer_exception&) {
+    fail(Code::InvalidArgument, "the data is truncated or corrupt: a field runs past the end of its message");
+  } catch (const protozero::exception& error) {
+    fail(Code::InvalidArgument, "the data is corrupt, or not a GraphDef: ", error.what());
+  }
+}
+
+}  // namespace fuseflow::detail::proto

@@ -1,0 +1,26 @@
+// Special functions of one number, in double precision. Most are Eigen's, as in TensorFlow.
+#pragma once
+
+#include <cmath>
+
+#include "fuseflow/kernel/eigen.hpp"
+
+namespace fuseflow::detail::special {
+
+inline double lgamma(double x) { return Eigen::numext::lgamma(x); }
+inline double digamma(double x) { return Eigen::numext::digamma(x); }
+inline double polygamma(double n, double x) { return Eigen::numext::polygamma(n, x); }
+inline double zeta(double x, double q) { return Eigen::numext::zeta(x, q); }
+inline double igamma(double a, double x) { return Eigen::numext::igamma(a, x); }
+inline double igammac(double a, double x) { return Eigen::numext::igammac(a, x); }
+inline double betainc(double a, double b, double x) { return Eigen::numext::betainc(a, b, x); }
+inline double ndtri(double p) { return Eigen::numext::ndtri(p); }
+
+/// Near zero, `1 - |x|` has lost the digits that a step of Newton's method puts back.
+inline double erfinv(double x) {
+  const double guess = std::copysign(ndtri((1 - std::abs(x)) / 2) * 0.7071067811865476, x);
+  if (!(std::abs(x) < 0.5)) return guess;
+  return guess - (std::erf(guess) - x) * 0.886226925452758 * std::exp(guess * guess);
+}
+
+}  // namespace fuseflow::detail::special

@@ -1,0 +1,46 @@
+// The command line of fuseflow-run.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace runner {
+
+/// A tensor, and the file that it comes from or goes to.
+struct Binding {
+  std::string tensor;
+  std::string file;
+};
+
+struct Command {
+  std::string graph;
+  std::vector<Binding> feeds;
+  std::vector<std::string> steps;
+  std::vector<Binding> fetches;
+  int threads = 1;
+  std::chrono::duration<double> timeout = {};
+  std::optional<std::int64_t> memory_limit;
+  std::optional<std::string> dot;
+  bool optimize = true;
+  bool list = false;
+  bool list_ops = false;
+  bool explain = false;
+  bool bench = false;
+  bool help = false;
+};
+
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+extern const std::string_view usage;
+
+/// Throws UsageError.
+Command parse_command(const std::vector<std::string>& words);
+
+}  // namespace runner

@@ -1,0 +1,184 @@
+// fuseflow-run: runs a TensorFlow graph on .npy files.
+#include <fuseflow/fuseflow.hpp>
+#include <fuseflow/io/dot.hpp>
+#include <fuseflow/io/graph_def.hpp>
+#include <fuseflow/io/npy.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "all_ops.hpp"
+#include "command.hpp"
+
+namespace runner {
+namespace {
+
+namespace ff = fuseflow;
+
+ff::AnyArray cast(const ff::AnyArray& array, ff::DType dtype, const ff::OpSet& ops) {
+  const ff::Graph graph;
+  const auto in_graph = graph.as_default();
+  return ff::Session(graph).run(
+      graph.create_op("Cast", {ff::constant(array)}, ops, {.attrs = {{"DstT", dtype}}}).outputs()[0]);
+}
+
+/// NumPy makes float64 and int64 by default, so those are narrowed within their kind.
+ff::AnyArray read_feed(const Binding& feed, ff::DType wanted, const ff::OpSet& ops) {
+  ff::AnyArray given = ff::read_npy(feed.file);
+  const auto is_a = [&](std::string_view kind) {
+    return ff::dtype_name(wanted).find(kind) != std::string_view::npos;
+  };
+  const bool is_integer = given.dtype() == ff::DType::Int64 && is_a("int");
+  const bool is_inexact = (given.dtype() == ff::DType::Float64 && is_a("float")) ||
+                          (given.dtype() == ff::DType::Complex128 && is_a("complex"));
+  if (given.dtype() == wanted || !(is_integer || is_inexact)) return given;
+  ff::AnyArray narrowed = cast(given, wanted, ops);
+  if (is_integer) {
+    const auto original = std::move(given).as<std::int64_t>();
+    const bool wraps = is_a("uint") && std::any_of(original.begin(), original.end(),
+                                                   [](std::int64_t value) { return value < 0; });
+    if (wraps || cast(narrowed, ff::DType::Int64, ops).as<std::int64_t>() != original) {
+      throw ff::Error(ff::Code::InvalidArgument, "'" + feed.file + "' has a value that does not fit the " +
+                                                     std::string(ff::dtype_name(wanted)) + " of '" +
+                                                     feed.tensor + "'");
+    }
+  }
+  return narrowed;
+}
+
+void list(const ff::Graph& graph) {
+  const auto show = [](const ff::AnyTensor& tensor) {
+    std::cout << "  " << tensor.name() << "  " << tensor.dtype() << "  " << tensor.shape() << '\n';
+  };
+  const std::vector<ff::Operation> ops = graph.get_operations();
+  std::cout << "inputs:\n";
+  for (const ff::Operation& op : ops) {
+    if (op.type().starts_with("Placeholder")) show(op.outputs()[0]);
+  }
+  std::cout << "outputs:\n";
+  for (const ff::Operation& op : ops) {
+    const std::vector<ff::AnyTensor> outputs = op.outputs();
+    if (std::all_of(outputs.begin(), outputs.end(),
+                    [](const ff::AnyTensor& output) { return output.consumers().empty(); }))
+      std::for_each(outputs.begin(), outputs.end(), show);
+  }
+  const std::vector<std::string> missing = ff::missing_kernels(graph);
+  std::cout << "ops without a kernel:" << (missing.empty() ? " none\n" : "\n");
+  for (const std::string& kernel : missing) std::cout << "  " << kernel << '\n';
+}
+
+/// Names each kind of dtype that an op has all of, and then its other dtypes.
+std::string dtypes_text(std::vector<ff::DType> dtypes) {
+  using enum ff::DType;
+  const std::pair<const char*, std::vector<ff::DType>> kinds[] = {
+      {"real", {Float32, Float64, Float16, BFloat16}},
+      {"integer", {Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64}},
+      {"complex", {Complex64, Complex128}}};
+  std::string text;
+  for (const auto& kind : kinds) {
+    const auto is_member = [&](ff::DType dtype) {
+      return std::count(kind.second.begin(), kind.second.end(), dtype) > 0;
+    };
+    if (std::count_if(dtypes.begin(), dtypes.end(), is_member) < std::ssize(kind.second)) continue;
+    std::erase_if(dtypes, is_member);
+    text.append(", ").append(kind.first);
+  }
+  std::sort(dtypes.begin(), dtypes.end());
+  for (const ff::DType dtype : dtypes) text.append(", ").append(ff::dtype_name(dtype));
+  return text.empty() ? "any" : text.substr(2);
+}
+
+void list_ops(const ff::OpSet& ops) {
+  std::vector<ff::OpSummary> rows = (ff::basic_ops() + ops).summary();
+  std::sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) { return a.type < b.type; });
+  std::cout << "| Op | Dtypes | Fusion |\n|---|---|---|\n";
+  for (const ff::OpSummary& row : rows)
+    std::cout << "| " << row.type << " | " << dtypes_text(row.dtypes) << " | " << row.fusion << " |\n";
+}
+
+void bench(const auto& call) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> times;
+  for (const auto end = Clock::now() + std::chrono::seconds(1); times.size() < 3 || Clock::now() < end;) {
+    const auto start = Clock::now();
+    call();
+    times.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
+  }
+  std::sort(times.begin(), times.end());
+  std::cout << "median " << times[times.size() / 2] << " us, best " << times[0] << " us, of " << times.size()
+            << " calls with " << ff::instruction_set() << '\n';
+}
+
+void write_dot(const std::string& file, const std::string& source) {
+  if (!(std::ofstream(file) << source << std::flush))
+    throw ff::Error(ff::Code::FailedPrecondition, "cannot write '" + file + "': " + std::strerror(errno));
+}
+
+void run(const Command& command, const ff::Graph& graph, const ff::OpSet& ops) {
+  ff::SessionOptions options{.threads = command.threads,
+                             .optimize = command.optimize,
+                             .allow_soft_placement = true,
+                             .timeout = std::chrono::ceil<std::chrono::nanoseconds>(command.timeout)};
+  options.memory_limit = command.memory_limit.value_or(options.memory_limit);
+  ff::Session session(graph, options);
+
+  std::vector<std::string> fed;
+  std::vector<ff::AnyArray> values;
+  for (const Binding& feed : command.feeds) {
+    fed.push_back(feed.tensor);
+    values.push_back(read_feed(feed, graph.get_tensor_by_name(feed.tensor).dtype(), ops));
+  }
+  ff::Feeds feeds;
+  for (std::size_t i = 0; i < fed.size(); ++i) feeds.emplace_back(fed[i], values[i]);
+  for (const std::string& step : command.steps) session.run(step, feeds);
+  if (command.fetches.empty()) return;
+
+  std::vector<std::string> fetched;
+  for (const Binding& fetch : command.fetches) fetched.push_back(fetch.tensor);
+  const auto callable = session.make_callable(fetched, fed);
+  std::vector<ff::AnyArray> results = callable(values);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const Binding& fetch = command.fetches[i];
+    if (!fetch.file.empty()) ff::write_npy(results[i], fetch.file);
+    if (fetch.file.empty() && !command.bench && !command.explain && !command.dot)
+      std::cout << fetch.tensor << " =\n" << results[i] << '\n';
+  }
+  if (command.explain) std::cout << callable.explain();
+  if (command.dot) write_dot(*command.dot, ff::to_dot(graph, callable.kernels()));
+  if (command.bench) bench([&] { callable(values); });
+}
+
+void execute(const Command& command) {
+  if (command.help) return void(std::cout << usage);
+  const ff::OpSet ops = all_ops();
+  if (command.list_ops) return list_ops(ops);
+  const ff::Graph graph;
+  ff::import_graph_def(graph, ff::read_graph_def(command.graph), ops);
+  if (command.list) list(graph);
+  if (command.dot && command.fetches.empty()) write_dot(*command.dot, ff::to_dot(graph));
+  run(command, graph, ops);
+}
+
+}  // namespace
+}  // namespace runner
+
+int main(int count, char** words) {
+  try {
+    runner::execute(runner::parse_command({words + 1, words + count}));
+    return std::cout.flush() ? 0 : 1;
+  } catch (const runner::UsageError& error) {
+    std::cerr << "fuseflow-run: " << error.what() << "; see --help\n";
+    return 2;
+  } catch (const fuseflow::Error& error) {
+    std::cerr << "fuseflow-run: " << fuseflow::code_name(error.code()) << ": " << error.what() << '\n';
+  } catch (const std::bad_alloc&) {
+    std::cerr << "fuseflow-run: ResourceExhausted: out of memory\n";
+  }
+  return 1;
+}
