@@ -7,6 +7,9 @@ layers = {
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'measure', 'property', 'session', 'tour'],
+  'flow': ['flow'],
+  'catalog': ['array', 'custom', 'math', 'nn', 'recorded'],
+  'io': ['graph_def', 'npy'],
   'interop': ['eigen', 'xtensor'],
 }
 
@@ -29,7 +32,16 @@ foreach name : support
     dependencies: test_deps, override_options: strict)
 endforeach
 
+# For the layers that import graphs.
+catalog_dep = declare_dependency(
+  compile_args: '-DFUSEFLOW_TESTS_DIR="@0@"'.format(meson.current_source_dir()),
+  dependencies: all_ops_dep,
+  link_with: static_library('catalog', 'support/catalog.cpp',
+    dependencies: test_deps + all_ops_dep, override_options: strict),
+)
+
 foreach layer, topics : layers
+  layer_deps = layer in ['flow', 'catalog', 'io'] ? [catalog_dep] : []
   sources = []
   foreach topic : topics
     sources += files(layer / topic + '_test.cpp')
@@ -37,7 +49,7 @@ foreach layer, topics : layers
   if sources.length() > 0
     # link_whole, so that a support file may replace operator new.
     program = executable(layer + '_tests', sources,
-      dependencies: test_deps, link_whole: support_libraries, override_options: strict)
+      dependencies: layer_deps + test_deps, link_whole: support_libraries, override_options: strict)
     test(layer, program, timeout: 300)
   endif
 endforeach
@@ -54,5 +66,7 @@ if cpp.get_id() == 'gcc'
 endif
 
 test('tools', python, args: [files('tools_test.py'), meson.project_build_root()], timeout: 120)
+
+test('runner', python, args: [files('runner_test.py'), fuseflow_run], timeout: 120)
 
 subdir('embedding')

@@ -1,20 +1,22 @@
-// Every op for every dtype, compiled in parts so that they build side by side.
+// Every op for every dtype. Each part has a source file in ops/, so that the parts build side by side.
 #pragma once
 
 #include <fuseflow/graph/op_set.hpp>
 
-#include <utility>
-
 namespace runner {
 
-template <int Part>
-fuseflow::OpSet ops_part();
+fuseflow::OpSet real_math_ops();
+fuseflow::OpSet real_networks_ops();
+fuseflow::OpSet real_arrays_ops();
+fuseflow::OpSet linalg_ops();
+fuseflow::OpSet casts_ops();
+fuseflow::OpSet index_types_ops();
+fuseflow::OpSet narrow_integers_ops();
+fuseflow::OpSet wide_unsigned_ops();
+fuseflow::OpSet complex_and_bytes_ops();
 
 inline fuseflow::OpSet all_ops() {
-  constexpr int part_count = 9;
-  return []<int... Part>(std::integer_sequence<int, Part...>) {
-    return (... + ops_part<Part>());
-  }(std::make_integer_sequence<int, part_count>{});
+  return real_math_ops() + real_networks_ops() + real_arrays_ops() + linalg_ops() + casts_ops() + index_types_ops() + narrow_integers_ops() + wide_unsigned_ops() + complex_and_bytes_ops();
 }
 
 }  // namespace runner

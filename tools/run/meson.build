@@ -1,15 +1,20 @@
-# all_ops.cpp is compiled once for each part of all_ops.hpp, whose first parts hold the floating-point kernels.
-part_count = 9
-float_parts = 4
-all_ops_parts = []
-foreach part : range(part_count)
-  all_ops_parts += static_library('all_ops_@0@'.format(part), 'all_ops.cpp',
-    cpp_args: '-DFUSEFLOW_PART=@0@'.format(part),
-    dependencies: fuseflow_prebuilt_dep,
-    override_options: strict + (part < float_parts ? fast : []),
-    build_by_default: false,
-  )
-endforeach
+# Models spend their time in these kernels, so they are always optimised.
+hot_ops = static_library('hot_ops', 'ops/real_math.cpp', 'ops/real_networks.cpp',
+  dependencies: fuseflow_prebuilt_dep,
+  override_options: strict + fast,
+  build_by_default: false,
+)
+other_ops = static_library('other_ops',
+  'ops/real_arrays.cpp', 'ops/linalg.cpp', 'ops/casts.cpp', 'ops/index_types.cpp',
+  'ops/narrow_integers.cpp', 'ops/wide_unsigned.cpp', 'ops/complex_and_bytes.cpp',
+  dependencies: fuseflow_prebuilt_dep,
+  override_options: strict,
+  build_by_default: false,
+)
 
-all_ops_dep = declare_dependency(include_directories: '.', link_with: all_ops_parts, dependencies: fuseflow_prebuilt_dep)
+all_ops_dep = declare_dependency(
+  include_directories: '.',
+  link_with: [hot_ops, other_ops],
+  dependencies: fuseflow_prebuilt_dep,
+)
 run_sources = files('command.cpp', 'main.cpp')

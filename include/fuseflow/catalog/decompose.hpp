@@ -217,8 +217,8 @@ struct SolveOp : MatrixOp<void> {
       auto a = matrix_at<T>(call.inputs[0], offsets[0]);
       auto sides = matrix_at<T>(call.inputs[1], offsets[1]);
       if (adjoint) a.adjointInPlace();
-      solved &= Triangular ? Solver::solve_triangular(a, (call.parameters.back()[0] != 0) != adjoint, sides)
-                           : Solver::solve(a, sides);
+      if (Triangular) Solver::solve_triangular(a, (call.parameters.back()[0] != 0) != adjoint, sides);
+      if (!Triangular) solved &= Solver::solve(a, sides);
       store_matrix(sides, call.output.as<T>() + offsets[2]);
     });
     return solved ? nullptr : singular;
@@ -270,7 +270,7 @@ constexpr auto cholesky(const Symbolic auto& x, OpOptions options = {}) {
   return detail::record<detail::CholeskyOp>({options.name, {}}, x);
 }
 
-/// Here and in the solvers, a singular matrix is an error when the op runs.
+/// Here and in `matrix_solve`, a singular matrix is an error when the op runs.
 constexpr auto matrix_inverse(const Symbolic auto& x, SolveOptions options = {}) {
   return detail::record<detail::MatrixInverseOp>({options.name, {}}, std::tuple(options.adjoint), x);
 }

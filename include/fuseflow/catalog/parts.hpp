@@ -29,7 +29,7 @@ concept IndexTensor =
 template <class A>
 concept Integers = AxesArgument<A> || IndexTensor<A>;
 
-inline Handle wire_op(const Implementation& op, Naming naming, const std::vector<AnyTensor>& inputs,
+FUSEFLOW_COLD inline Handle wire_op(const Implementation& op, Naming naming, const std::vector<AnyTensor>& inputs,
                       AttrMap attrs) {
   std::vector<OpInput> operands;
   std::vector<Port> ports;
@@ -45,7 +45,7 @@ inline Handle wire_op(const Implementation& op, Naming naming, const std::vector
 
 /// Adds Op for T, with the inputs and attributes of TensorFlow's node. Returns its first output.
 template <class Op, class T = void>
-AnyTensor wire(const std::vector<AnyTensor>& inputs, AttrMap attrs = {}, Naming naming = {}) {
+FUSEFLOW_COLD AnyTensor wire(const std::vector<AnyTensor>& inputs, AttrMap attrs = {}, Naming naming = {}) {
   if constexpr (!std::is_void_v<T>)
     static_assert(Op::template accepts<Widened<T>>, "fuseflow: this op is not defined for this dtype");
   return AnyTensor(wire_op(catalogued<Op, T>, naming, inputs, std::move(attrs)));
@@ -193,8 +193,15 @@ class Parts : public Expansion {
  public:
   explicit Parts(Draft& draft) : Expansion(draft), importer(draft.importer) {}
 
+  FUSEFLOW_COLD static void run(Draft& draft, void (*expand)(Parts&)) {
+    Parts parts(draft);
+    if (!parts.finds_variables()) return;
+    expand(parts);
+    parts.finish();
+  }
+
   std::size_t size() const { return node().inputs.size(); }
-  AnyTensor any(std::size_t input) const { return AnyTensor(Handle{graph(), node().inputs[input]}); }
+  FUSEFLOW_NOINLINE AnyTensor any(std::size_t input) const { return AnyTensor(Handle{graph(), node().inputs[input]}); }
   DType result(std::size_t output = 0) const { return node().outputs[output].dtype; }
 
   auto operator[](std::size_t input) const {
@@ -254,7 +261,7 @@ class Parts : public Expansion {
   }
 
   /// Throws unless it is of `dtype`, if that is given.
-  AnyTensor variable(std::size_t input, DType dtype = {}) const {
+  FUSEFLOW_COLD AnyTensor variable(std::size_t input, DType dtype = {}) const {
     const AnyTensor found(Handle{graph(), {variable_behind(node().inputs[input]), 0}});
     if (dtype != DType{} && found.dtype() != dtype)
       refuse("expected a variable of ", dtype, ", but '", found.name(), "' is ", found.dtype());

@@ -21,13 +21,8 @@ struct ShapeOp : OpBase {
   static constexpr Inferred shape(const OpArguments& args) { return Dims{args.inputs[0].rank()}; }
 };
 
-inline AnyTensor shape_of(const AnyTensor& x, DType dtype = DType::Int64) {
+FUSEFLOW_COLD inline AnyTensor shape_of(const AnyTensor& x, DType dtype = DType::Int64) {
   return wire<ShapeOp>({x}, {{"out_type", dtype}});
-}
-
-/// A constant of int64's, as a part.
-inline AnyTensor integers(const Dims& values) {
-  return constant(parameter_array(Parameter::Form::ListInput, &values, true));
 }
 
 /// Passes on a tensor that must have a shape which is computed.
@@ -46,14 +41,14 @@ struct CheckShapeOp : ViewOp {
 
 /// `x`, which must have the shape of `like`.
 template <class T>
-Tensor<T> shaped_like(const Tensor<T>& x, const AnyTensor& like) {
+FUSEFLOW_COLD Tensor<T> shaped_like(const Tensor<T>& x, const AnyTensor& like) {
   const bool is_sure = x.shape().is_fully_defined() && x.shape() == like.shape();
   return is_sure ? x : typed<T>(wire<CheckShapeOp>({x, shape_of(like)}));
 }
 
 /// `x`, which must fit `shape`.
 template <class T>
-Tensor<T> shaped(const Tensor<T>& x, const Dims& shape) {
+FUSEFLOW_COLD Tensor<T> shaped(const Tensor<T>& x, const Dims& shape) {
   return refines(x.shape(), shape) ? x : ensure_shape(x, shape);
 }
 

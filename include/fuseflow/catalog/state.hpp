@@ -163,22 +163,12 @@ struct UpdateRowsOp : OnReals<DenseOp> {
 };
 
 /// If it is sparse, the indices follow the gradient.
-template <VariableKind Kind, class Rule, bool Sparse = false>
-struct ApplyOp : OnReals<ExpandedOp> {
-  static constexpr bool on_resources = Kind == VariableKind::Resource;
-  static constexpr std::string_view operand_words = "T T T T T T T ";
-  static constexpr Spelling name{on_resources ? "Resource" : "", Sparse ? "SparseApply" : "Apply",
-                                 Rule::name};
-  static constexpr Spelling words{
-      on_resources ? std::string_view("resource resource resource ", 9 * Rule::variables)
-                   : std::string_view("&T &T &T ", 3 * Rule::variables),
-      operand_words.substr(0, 2 * (Rule::gradient + 1)), Sparse ? "#Tindices " : "",
-      operand_words.substr(0, 2 * (Rule::operands - Rule::gradient - 1)), on_resources ? "->" : "-> T"};
-  static constexpr std::string_view type = name;
-  static constexpr std::string_view signature = words;
+template <class Rule, bool Sparse>
+struct UpdatingOp : OnReals<ExpandedOp> {
+  static constexpr bool takes_narrow = false;
 
   template <class T>
-  static void expand(Parts<T>& parts) {
+  FUSEFLOW_COLD static void expand(Parts<T>& parts) {
     constexpr std::size_t gradient = Rule::variables + Rule::gradient;
     std::array<Tensor<T>, Rule::variables + Rule::operands> all;
     for (std::size_t i = 0; i < all.size(); ++i) {
@@ -203,6 +193,22 @@ struct ApplyOp : OnReals<ExpandedOp> {
     }
     for (std::size_t i = 0; i < Rule::variables; ++i) commit(parts, i, all[i]);
   }
+};
+
+template <VariableKind Kind, class Rule, bool Sparse = false>
+struct ApplyOp : UpdatingOp<Rule, Sparse> {
+  static constexpr bool on_resources = Kind == VariableKind::Resource;
+  static constexpr std::string_view operand_words = "T T T T T T T ";
+  static constexpr Spelling name{on_resources ? "Resource" : "", Sparse ? "SparseApply" : "Apply",
+                                 Rule::name};
+  static constexpr Spelling words{
+      on_resources ? std::string_view("resource resource resource ", 9 * Rule::variables)
+                   : std::string_view("&T &T &T ", 3 * Rule::variables),
+      operand_words.substr(0, 2 * (Rule::gradient + 1)), Sparse ? "#Tindices " : "",
+      operand_words.substr(0, 2 * (Rule::operands - Rule::gradient - 1)), on_resources ? "->" : "-> T"};
+  static constexpr std::string_view type = name;
+  static constexpr std::string_view signature = words;
+
 };
 
 template <VariableKind Kind>

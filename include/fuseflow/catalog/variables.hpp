@@ -32,7 +32,7 @@ struct Spelling {
 enum class VariableKind : std::uint8_t { Reference, Resource };
 
 /// The variable's value after every write that was made before, which an update starts from.
-inline AnyTensor latest_value(const AnyTensor& variable) {
+FUSEFLOW_COLD inline AnyTensor latest_value(const AnyTensor& variable) {
   static constexpr OpDef latest = [] {
     OpDef def = op_def<IdentityOp>;
     def.reads_latest = true;
@@ -43,7 +43,7 @@ inline AnyTensor latest_value(const AnyTensor& variable) {
 
 /// Writes a variable. A node on references gives the new value of its first.
 template <class T>
-void commit(Parts<T>& parts, std::size_t input, const AnyTensor& value, const OpDef& def = op_def<AssignOp>,
+FUSEFLOW_COLD void commit(Parts<T>& parts, std::size_t input, const AnyTensor& value, const OpDef& def = op_def<AssignOp>,
             const Kernel* combine = nullptr) {
   const AnyTensor written(add_write(def, combine, parts.variable(input, value.dtype()), op_input(value), {}));
   parts.require(written);

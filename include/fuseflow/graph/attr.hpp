@@ -105,6 +105,11 @@ class AttrMap {
   };
 
   AttrMap() = default;
+  AttrMap(AttrMap&&) noexcept = default;
+  AttrMap& operator=(AttrMap&&) noexcept = default;
+  FUSEFLOW_NOINLINE AttrMap(const AttrMap&) = default;
+  FUSEFLOW_NOINLINE AttrMap& operator=(const AttrMap&) = default;
+  FUSEFLOW_NOINLINE ~AttrMap() = default;
 
   FUSEFLOW_NOINLINE AttrMap(std::initializer_list<Entry> entries) {
     for (const Entry& entry : entries) set(entry.name, entry.value);

@@ -41,8 +41,9 @@ constexpr Implementation direct_implementation() {
 
 template <class T, const Implementation& InFloat>
 void widened(Draft& draft) {
-  expand_widened(draft, {dtype_of<T>, InFloat, direct_implementation<Signature<CastOp, float, T>>(),
-                         direct_implementation<Signature<CastOp, T, float>>()});
+  static constexpr Widening widening{dtype_of<T>, InFloat, direct_implementation<Signature<CastOp, float, T>>(),
+                         direct_implementation<Signature<CastOp, T, float>>()};
+  expand_widened(draft, widening);
 }
 
 template <class Sig>
@@ -84,10 +85,7 @@ constexpr auto signature_for() {
 
 template <class T, void (*Expand)(Parts<T>&)>
 void expand_with(Draft& draft) {
-  Parts<T> parts(draft);
-  if (!parts.finds_variables()) return;
-  Expand(parts);
-  parts.finish();
+  Parts<T>::run(draft, Expand);
 }
 
 /// An op as TensorFlow's node may ask for it, with every attribute. T is void for a generic one.

@@ -87,6 +87,16 @@ using Lock = std::lock_guard<std::recursive_mutex>;
 
 /// An element of a graph, which it keeps alive.
 struct Handle {
+  Handle() = default;
+  Handle(const Handle&) = default;
+  Handle(Handle&&) noexcept = default;
+  Handle(std::shared_ptr<GraphState> owner, Port element) noexcept : graph(std::move(owner)), port(element) {}
+
+  // Inline, these would be most of the code that builds a graph.
+  FUSEFLOW_NOINLINE Handle& operator=(const Handle&) = default;
+  FUSEFLOW_NOINLINE Handle& operator=(Handle&&) noexcept = default;
+  FUSEFLOW_NOINLINE ~Handle() = default;
+
   /// Throws if this refers to nothing.
   const Handle& checked() const {
     if (graph == nullptr) {

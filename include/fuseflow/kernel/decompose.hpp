@@ -65,11 +65,9 @@ struct Decompositions {
     return true;
   }
 
-  static bool solve_triangular(const M& a, bool lower, M& sides) {
-    if ((a.diagonal().array() == S(0)).any()) return false;
+  static void solve_triangular(const M& a, bool lower, M& sides) {
     lower ? a.template triangularView<Eigen::Lower>().solveInPlace(sides)
           : a.template triangularView<Eigen::Upper>().solveInPlace(sides);
-    return true;
   }
 
   /// Numbers whose product is the determinant.

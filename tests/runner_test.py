@@ -1,0 +1,80 @@
+"""fuseflow-run, as a user calls it: runner_test.py PROGRAM."""
+
+import struct
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PROGRAM = sys.argv[1]
+GRAPH = """
+node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+node { name: "i" op: "Placeholder" attr { key: "dtype" value { type: DT_INT32 } } }
+node { name: "layer/square" op: "Square" input: "x" }
+node { name: "layer/y" op: "Neg" input: "layer/square" }
+node { name: "sound" op: "Mystery" input: "x" }
+"""
+
+
+def npy(descr, code, *values):
+    header = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': ({len(values)},), }}".ljust(117) + "\n"
+    return b"\x93NUMPY\1\0" + struct.pack(f"<H118s{len(values)}{code}", len(header), header.encode(), *values)
+
+
+class Runner(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        (self.folder / "g.pb").write_text(GRAPH)
+        (self.folder / "x=.npy").write_bytes(npy("<f8", "d", 1, 2))
+
+    def call(self, words, status=0):
+        result = subprocess.run([Path(PROGRAM).resolve(), *words.split()], cwd=self.folder, capture_output=True, text=True)
+        self.assertEqual(result.returncode, status, result.stderr)
+        return result.stderr if status else result.stdout
+
+    def test_a_float64_feed_is_narrowed(self):
+        self.call("g.pb --feed x:0=x=.npy --fetch layer/y:0=y.npy --threads=2 --no-optimize")
+        self.assertEqual((self.folder / "y.npy").read_bytes(), npy("<f4", "f", -1, -4))
+
+    def test_an_int64_feed_is_narrowed_only_if_it_fits(self):
+        (self.folder / "i.npy").write_bytes(npy("<i8", "q", -5))
+        self.assertEqual(self.call("g.pb --feed i=i.npy --fetch i"), "i:0 =\n[-5]\n")
+        (self.folder / "i.npy").write_bytes(npy("<i8", "q", 2**31))
+        self.assertIn("does not fit the int32", self.call("g.pb --feed i=i.npy --fetch i", 1))
+        self.assertIn("expected int32, but got float64", self.call("g.pb --feed i=x=.npy --fetch i", 1))
+
+    def test_list(self):
+        listing = self.call("g.pb --list")
+        for part in ("inputs:\n  x:0  float32  <unknown>\n", "  layer/y:0", "kernel:\n  Mystery for float32\n"):
+            self.assertIn(part, listing)
+
+    def test_explain_bench_and_dot(self):
+        printed = self.call("g.pb --feed x=x=.npy --fetch layer/y --explain --bench --dot g.dot")
+        self.assertRegex(printed, r"(?s)^kernel 1: .*layer/square \(Square\).*median")
+        self.assertEqual((self.folder / "g.dot").read_text().count("kernel 1"), 2)
+
+    def test_faults_name_their_kind(self):
+        self.assertIn("Unimplemented: ", self.call("g.pb --feed x=x=.npy --fetch sound", 1))
+        self.assertIn("InvalidArgument: a value must be fed", self.call("g.pb --fetch layer/y", 1))
+        self.assertIn("NotFound: cannot read 'absent.pb'", self.call("absent.pb --list", 1))
+        self.assertIn("not a GraphDef", self.call("x=.npy --list", 1))
+
+    def test_usage(self):
+        self.assertIn("--fetch", self.call("--help"))
+        for words in ("", "g.pb", "g.pb --list --thread 2", "g.pb --list --threads 0", "g.pb --fetch", "g.pb --feed x"):
+            self.assertIn("see --help", self.call(words, 2))
+
+    def test_the_table_of_ops_is_current(self):
+        table = (ROOT / "docs/op-table.md").read_text()
+        self.assertEqual(table[table.index("| Op |") :], self.call("--ops"), "run ./dev op-table")
+
+
+if __name__ == "__main__":
+    outcome = unittest.main(argv=sys.argv[:1], exit=False).result
+    failed = len(outcome.failures) + len(outcome.errors)
+    print(f"{outcome.testsRun - failed} passed, {failed} failed")
+    sys.exit(int(failed > 0))

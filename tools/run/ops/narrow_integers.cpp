@@ -1,0 +1,6 @@
+#include "../all_ops.hpp"
+#include "lists.hpp"
+
+fuseflow::OpSet runner::narrow_integers_ops() {
+  return ff::op_set<AllButLinalg, std::int8_t, std::int16_t, std::uint16_t>();
+}

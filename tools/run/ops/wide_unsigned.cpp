@@ -1,0 +1,6 @@
+#include "../all_ops.hpp"
+#include "lists.hpp"
+
+fuseflow::OpSet runner::wide_unsigned_ops() {
+  return ff::op_set<AllButLinalg, std::uint32_t, std::uint64_t>();
+}
