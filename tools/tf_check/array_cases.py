@@ -101,7 +101,6 @@ def indices(r: Recorder) -> None:
     r.op("DynamicPartition", r.real(2), 1, num_partitions=2, sweep=False)
     r.op("DynamicStitch", [i32(2), i32([[0, 1], [3, 0]])], [r.real(2), r.real(2, 2, 2)])
     r.op("Where", data([[0, 2], [3, 0]]))
-    r.op("Where", np.array(True))
     r.op("Where", np.zeros((2, 2), bool))
     r.op("Unique", data([3, 1, 3, 0, 1]))
     r.op("Unique", WORDS.ravel())

@@ -96,7 +96,7 @@ def nested() -> Built:
 
 
 def no_iterations() -> Built:
-    divisor = given(0)
+    divisor = tf.reshape(given(0), [])
     return tf.while_loop(lambda i: i < divisor, lambda i: (i + 1 // divisor,), (0,))
 
 
@@ -162,7 +162,7 @@ def calls() -> Built:
         v.assign_add(x)
         return best(v.read_value())
 
-    double = function.Defun(tf.float32)(lambda x: x * 2)
+    double = function.Defun(tf.float32, func_name="double")(lambda x: x * 2)
     return [v.initializer, outer(given(f32([0, 5, 0]))), double(given(f32(4)))]
 
 
