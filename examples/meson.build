@@ -1,9 +1,18 @@
 if get_option('tests')
   # Each example exits non-zero on a wrong result.
-  foreach name : ['diamond', 'fused_functions', 'lookup_by_name', 'measure', 'two_graphs']
+  foreach name : ['custom_kernel', 'custom_ops', 'diamond', 'fused_functions', 'lookup_by_name', 'measure', 'two_graphs']
     program = executable(name, name + '.cpp', dependencies: fuseflow_prebuilt_dep, override_options: strict)
     test(name, program, suite: 'examples')
   endforeach
+
+  # From the headers alone and stripped, since its size is part of the test.
+  dense_network = executable('dense_network', 'dense_network.cpp',
+    dependencies: fuseflow_dep, link_args: '-s', override_options: strict + fast)
+  test('dense_network', dense_network, workdir: meson.current_source_dir(), suite: 'examples')
+  if get_option('b_sanitize') == 'none' and get_option('optimization') not in ['0', 'g'] and not get_option('b_coverage')
+    test('dense_network_size', python, suite: 'examples',
+      args: ['-c', 'import os, sys; assert (size := os.path.getsize(sys.argv[1])) < 2e6, size', dense_network])
+  endif
 
   test('idx', executable('idx_tests', 'nearest_centroid/idx_test.cpp',
     dependencies: [doctest_dep, dependency('zlib')], override_options: strict), suite: 'examples')

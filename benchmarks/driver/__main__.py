@@ -14,8 +14,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from benchmarks.driver import chart, report
-from benchmarks.driver.results import CHAINS, Results, Workload
-from benchmarks.driver.runners import Program, Worker
+from benchmarks.driver.results import CHAINS, Model, Results, Workload
+from benchmarks.driver.runners import ModelRunner, Program, Worker
 from benchmarks.driver.targets import targets
 
 
@@ -25,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("filter", nargs="?", default="", help="a regular expression that rows must match")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--python", type=Path, help="an interpreter that has JAX, torch and TensorFlow")
+    parser.add_argument("--models", type=Path, help="a folder of conformance cases, for its frozen graphs")
     parser.add_argument("--chart", type=Path, help="where to write the chart (default: BUILD/chart.svg)")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
@@ -63,15 +64,27 @@ def measure_chain(row: str, program: Program, workers: list[Worker], results: Re
         results.add(row, variant, sample)
 
 
+def measure_model(model: Model, runner: ModelRunner, workers: list[Worker], results: Results) -> None:
+    results.add(model.name, "imported", runner.measure(model))
+    for worker in workers:
+        if worker.framework == "tensorflow":
+            results.add(model.name, "tf", worker.measure_model(model))
+
+
 def main() -> None:
     arguments = parse_arguments()
     program = Program(arguments.build)
+    runner = ModelRunner(arguments.build)
+    models = list(runner.models(arguments.models)) if arguments.models else []
+    if arguments.models and not models:
+        sys.exit(f"There is no frozen graph with a case.json under {arguments.models}")
     results = Results(
-        [workload for workload in program.workloads() if arguments.filter.search(workload.name)]
+        [workload for workload in program.workloads() if arguments.filter.search(workload.name)],
+        [model for model in models if arguments.filter.search(model.name)],
     )
     chains = [row for row in CHAINS if arguments.filter.search(row)]
-    if not results.workloads and not chains:
-        names = [*(workload.name for workload in program.workloads()), *CHAINS]
+    if not (results.workloads or results.models or chains):
+        names = [*(row.name for row in program.workloads()), *(row.name for row in models), *CHAINS]
         sys.exit(f"No row matches {arguments.filter.pattern!r}. The rows: {', '.join(names)}")
 
     with ExitStack() as stack:
@@ -85,6 +98,8 @@ def main() -> None:
             print(f"Round {round_number} of {arguments.rounds}", file=sys.stderr)
             for workload in results.workloads:
                 measure_workload(workload, program, workers, results)
+            for model in results.models:
+                measure_model(model, runner, workers, results)
             for row in chains:
                 measure_chain(row, program, workers, results)
 

@@ -56,6 +56,14 @@ def session_costs(results: Results) -> list[list[str]]:
     ]
 
 
+def models_table(results: Results) -> str:
+    gains = results.model_gains()
+    return table(
+        ["Model", "`fuseflow-run`", "TensorFlow", "TensorFlow / `fuseflow-run`"],
+        ([model.name, *(number(results.time(model.name, variant)) for variant in ("imported", "tf")), number(gains.get(model.name))] for model in results.models),
+    )
+
+
 def target_cells(target: Target) -> list[str]:
     goal = f"{'at least' if target.at_least else 'at most'} {target.bound:g}"
     if not target.figures:
@@ -78,6 +86,8 @@ def markdown(results: Results, targets: list[Target], setting: str) -> str:
             "Other extents, dtypes and formulas, outside the geometric means:",
             times_table(results, rows),
         ]
+    if results.models:
+        parts += [models_table(results)]
     if costs := session_costs(results):
         parts += [table(["Cost of a Session", "fuseflow", "TensorFlow"], costs)]
     parts += [table(["Target", "Goal", "Measured", "Verdict"], map(target_cells, targets))]

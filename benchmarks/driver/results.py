@@ -9,7 +9,7 @@ PEERS = {"eigen": "Eigen", "xtensor": "xtensor", "jax": "JAX", "torch": "torch.c
 CHAINS = {"chain_10k": 10_000, "chain_100k": 100_000}
 
 # These have targets of their own, so the geometric means leave them out.
-JUDGED_APART = ("mlp_train_step", "scalar_diamond")
+JUDGED_APART = ("mlp_train_step", "conv", "scalar_diamond")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,16 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class Model:
+    """A frozen TensorFlow graph, and a .npy file for each tensor that is fed or fetched."""
+
+    name: str
+    graph: str
+    feeds: dict[str, str]
+    fetches: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Sample:
     microseconds: float
     checksum: float = 0
@@ -40,6 +50,7 @@ class Sample:
 @dataclass
 class Results:
     workloads: list[Workload]
+    models: list[Model] = field(default_factory=list)
     best: dict[tuple[str, str], Sample] = field(default_factory=dict)  # by row and variant
 
     def add(self, row: str, variant: str, sample: Sample) -> None:
@@ -60,6 +71,9 @@ class Results:
 
     def rows(self, *, extra: bool) -> list[str]:
         return [workload.name for workload in self.workloads if workload.extra == extra]
+
+    def model_gains(self) -> dict[str, float]:
+        return self.ratios((model.name for model in self.models), "tf", "imported")
 
     def averaged_rows(self) -> list[str]:
         return [row for row in self.rows(extra=False) if row not in JUDGED_APART]

@@ -2,14 +2,16 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
-from benchmarks.driver.results import Sample, Workload
+from benchmarks.driver.results import Model, Sample, Workload
 
 # In each round, every variant of every library runs this many batches, of about this length.
 BATCHES = 3
@@ -22,6 +24,10 @@ ONE_THREAD = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
 }
+
+
+def on_one_cpu() -> list[str]:
+    return ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
 
 
 class Program:
@@ -51,6 +57,36 @@ class Program:
         return json.loads(result.stdout)
 
 
+class ModelRunner:
+    """fuseflow-run, on the CPU that the workers use."""
+
+    def __init__(self, build: Path) -> None:
+        self.build = build
+
+    def models(self, folder: Path) -> Iterator[Model]:
+        """The frozen graphs among the conformance cases under `folder`."""
+        for path in sorted(folder.rglob("case.json")):
+            case = json.loads(path.read_text())
+            graph = path.with_name(case.get("model", "graph.pb"))
+            if graph.is_dir() or case["setup"] or "error" in case:
+                continue
+            name = path.parent.relative_to(folder).as_posix()
+            arrays = self.build / "models" / name
+            with ZipFile(path.with_name("data.npz")) as archive:
+                archive.extractall(arrays)
+            feeds, fetches = ({tensor: f"{arrays / array}.npy" for tensor, array in case[key].items()} for key in ("feeds", "fetches"))
+            yield Model(name, str(graph), feeds, fetches)
+
+    def measure(self, model: Model) -> Sample:
+        """Also writes the results to the fetches' files."""
+        bindings = [f"--feed={tensor}={file}" for tensor, file in model.feeds.items()]
+        bindings += [f"--fetch={tensor}={file}" for tensor, file in model.fetches.items()]
+        result = subprocess.run([*on_one_cpu(), str(self.build / "fuseflow-run"), model.graph, "--bench", *bindings], capture_output=True, text=True)
+        if not (median := re.match(r"median (\S+) us", result.stdout)):
+            sys.exit(f"{model.name}: {result.stderr}")
+        return Sample(float(median[1]))
+
+
 class Worker:
     """A Python framework, on the CPU that the C++ program uses for one thread."""
 
@@ -71,10 +107,9 @@ class Worker:
         # conda-forge's torch leaves its vector maths library unlinked, and would fall back to scalar code.
         if framework == "torch" and (sleef := prefix / "lib/libsleef.so").exists():
             environment["LD_PRELOAD"] = str(sleef)
-        cpu = max(os.sched_getaffinity(0))
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                ["taskset", "-c", str(cpu), python, "-m", "benchmarks.python.worker", framework],
+                [*on_one_cpu(), python, "-m", "benchmarks.python.worker", framework],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -88,6 +123,10 @@ class Worker:
     def measure(self, workload: Workload) -> dict[str, Sample]:
         answer = self.ask(workload=asdict(workload), batches=BATCHES, batch_seconds=BATCH_SECONDS)
         return {variant: Sample(**fields) for variant, fields in answer.items()}
+
+    def measure_model(self, model: Model) -> Sample:
+        """Fails unless its results are those in the fetches' files."""
+        return Sample(**self.ask(model=asdict(model), batches=BATCHES, batch_seconds=BATCH_SECONDS))
 
     def measure_chain(self, ops: int) -> dict[str, Sample]:
         return {variant: Sample(**fields) for variant, fields in self.ask(chain=ops).items()}

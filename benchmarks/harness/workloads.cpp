@@ -60,6 +60,7 @@ std::vector<Workload> make_workloads() {
        .inputs = {weights({784, 256}), weights({256}), weights({256, 10}), weights({10}),
                   uniform({128, 784}), one_hot_labels},
        .state = 4},
+      like_input("conv", "conv", {uniform({8, 56, 56, 64}), uniform({3, 3, 64, 64}), uniform({64})}),
       like_input("scalar_diamond", "scalar_diamond", {uniform({}), uniform({})}),
 
       extra(like_input("gelu_odd", "gelu", {uniform({50021}, -3, 3)})),
@@ -72,6 +73,9 @@ std::vector<Workload> make_workloads() {
       extra(like_input("transpose_add_odd", "transpose_add", {uniform({1531, 1531}), uniform({1531, 1531})})),
       extra({"dense_odd", "dense", {uniform({131, 517}), uniform({517, 301}), uniform({301})},
              {Extents{131, 301}}}),
+      extra({"conv_odd", "conv", {uniform({3, 29, 31, 21}), uniform({5, 5, 21, 43}), uniform({43})},
+             {Extents{3, 29, 31, 43}}}),
+      extra(like_input("conv_deep", "conv", {uniform({1, 14, 14, 256}), uniform({3, 3, 256, 256}), uniform({256})})),
       extra(like_input("softmax_f64", "softmax_f64", {uniform({2048, 1000}, -3, 3)}), Dtype::Float64),
       extra({"column_variance_f64", "column_variance_f64", {uniform({32 * kibi, 50})}, {Extents{50}}},
             Dtype::Float64),

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fuseflow/catalog/conv.hpp>
+
 #include "problems/problem.hpp"
 #include "problems/reductions.hpp"
 
@@ -35,6 +37,15 @@ struct MlpTrainStep : Problem<float, List<Matrix, Vector, Matrix, Vector, Matrix
   };
 };
 
-using Contractions = List<Dense, TinyMlp, MlpTrainStep>;
+using Images = ff::Shape<dyn, dyn, dyn, dyn>;
+
+struct Conv : Problem<float, List<Images, Images, Vector>, List<Images>> {
+  static constexpr auto name = "conv";
+  static constexpr auto formula = [](auto x, auto w, auto bias) {
+    return relu(ff::conv2d(x, w, {.padding = ff::Padding::Same}) + bias);
+  };
+};
+
+using Contractions = List<Dense, TinyMlp, MlpTrainStep, Conv>;
 
 }  // namespace bench

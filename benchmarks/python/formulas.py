@@ -18,6 +18,7 @@ Function: TypeAlias = Callable[..., Tensor]
 class Formulas:
     """Made from one framework's spellings of the ops. Each method is named for a formula of the C++ suite."""
 
+    conv_bias: Function  # channels last, with padding that keeps the size
     erf: Function
     exp: Function
     log: Function
@@ -88,6 +89,9 @@ class Formulas:
 
     def dense(self, x: Tensor, w: Tensor, bias: Tensor) -> list[Tensor]:
         return [self.relu(x @ w + bias)]
+
+    def conv(self, x: Tensor, w: Tensor, bias: Tensor) -> list[Tensor]:
+        return [self.relu(self.conv_bias(x, w, bias))]
 
     def tiny_mlp(self, x: Tensor, *layers: Tensor) -> list[Tensor]:
         w1, b1, w2, b2, w3, b3 = layers

@@ -6,6 +6,7 @@ Every function takes the formula's name, its inputs, and how many leading inputs
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from benchmarks.python.formulas import Array, Formula, Formulas, Tensor
@@ -27,6 +28,7 @@ def jax_variants(formula: str, inputs: list[Array], state: int) -> dict[str, Var
             name: getattr(jnp, name)
             for name in ("exp", "log", "sqrt", "square", "tanh", "transpose", "where")
         },
+        conv_bias=lambda x, w, bias: jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")) + bias,
         erf=jax.lax.erf,
         relu=jax.nn.relu,
         rsqrt=jax.lax.rsqrt,
@@ -58,6 +60,7 @@ def torch_variants(formula: str, inputs: list[Array], state: int) -> dict[str, V
     names = ("erf", "exp", "log", "relu", "rsqrt", "sqrt", "square", "tanh", "where")
     formulas = Formulas(
         **{name: getattr(torch, name) for name in names},
+        conv_bias=lambda x, w, bias: torch.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), bias, padding=w.shape[0] // 2).permute(0, 2, 3, 1),
         transpose=torch.t,
         reduce_max=torch.amax,
         reduce_mean=torch.mean,
@@ -91,6 +94,7 @@ def tensorflow_variants(formula: str, inputs: list[Array], state: int) -> dict[s
     names = ("erf", "exp", "log", "rsqrt", "sqrt", "square", "tanh", "transpose")
     formulas = Formulas(
         **{name: getattr(tf, name) for name in (*names, "reduce_max", "reduce_mean", "reduce_sum")},
+        conv_bias=lambda x, w, bias: tf.nn.bias_add(tf.nn.conv2d(x, w, 1, "SAME"), bias),
         relu=tf.nn.relu,
         where=tf.where_v2,
     )
@@ -117,6 +121,17 @@ def tensorflow_variants(formula: str, inputs: list[Array], state: int) -> dict[s
     if formula == "scalar_diamond":
         variants["tf_run"] = Variant(lambda: session.run(results, feeds), session.run(results, feeds))
     return variants
+
+
+def tensorflow_model(graph: Path, feeds: dict[str, Array], fetches: list[str]) -> Variant:
+    from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
+    tf, session = one_thread_session()
+    with session.graph.as_default():
+        tf.import_graph_def(tf.GraphDef.FromString(graph.read_bytes()), name="")
+    call = session._make_callable_from_options(CallableOptions(feed=list(feeds), fetch=fetches))
+    fed = list(feeds.values())
+    return Variant(lambda: call(*fed), call(*fed))
 
 
 def tensorflow_chain(ops: int) -> dict[str, float]:

@@ -10,13 +10,15 @@ import os
 import sys
 import timeit
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks.python.formulas import Array, Tensor, make_input
-from benchmarks.python.frameworks import FRAMEWORKS, tensorflow_chain
+from benchmarks.python.frameworks import FRAMEWORKS, tensorflow_chain, tensorflow_model
 
 Step = Callable[[], object]
 
@@ -47,6 +49,15 @@ def prepare(framework: str, workload: dict[str, Any]) -> dict[str, tuple[Step, f
     }
 
 
+@cache
+def prepare_model(graph: str, feeds: tuple[tuple[str, str], ...], fetches: tuple[tuple[str, str], ...]) -> Step:
+    """Each tensor is paired with a .npy file. Those of the fetches hold fuseflow's results."""
+    model = tensorflow_model(Path(graph), {name: np.load(file) for name, file in feeds}, [name for name, _ in fetches])
+    for (name, file), theirs in zip(fetches, model.first_results, strict=True):
+        np.testing.assert_allclose(np.load(file), theirs, rtol=1e-3, atol=1e-5, err_msg=f"{graph}: {name}")
+    return model.step
+
+
 def best_microseconds(step: Step, batches: int, batch_seconds: float) -> float:
     timer = timeit.Timer(step)
     calls = max(1, round(batch_seconds / min(timer.repeat(repeat=2, number=1))))
@@ -74,6 +85,9 @@ def main(framework: str) -> None:
                     name: {"microseconds": best_microseconds(step, batches, seconds), "checksum": total}
                     for name, (step, total) in prepared[workload["name"]].items()
                 }
+            case {"model": model, "batches": batches, "batch_seconds": seconds}:
+                step = prepare_model(model["graph"], tuple(model["feeds"].items()), tuple(model["fetches"].items()))
+                answer = {"microseconds": best_microseconds(step, batches, seconds)}
             case _:
                 sys.exit(f"unknown request: {line}")
         print(json.dumps(answer), file=answers, flush=True)

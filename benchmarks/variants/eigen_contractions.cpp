@@ -37,6 +37,20 @@ void dense(const Trial& trial) {
   trial.run([&] { y = x.contract(w, inner_axes, bias_relu); });
 }
 
+// A row-major image's patches have Eigen's "columns" as their outer axis.
+void conv(const Trial& trial) {
+  auto x = map<4>(trial.inputs[0]), w = map<4>(trial.inputs[1]), y = map<4>(trial.outputs[0]);
+  const BiasRelu bias_relu{trial.inputs[2].data<float>()};
+  const Eigen::array<Eigen::IndexPair<Index>, 1> inner_axes{Eigen::IndexPair<Index>(1, 0)};
+  const Index outputs = w.dimension(3), depth = w.size() / outputs, pixels = y.size() / outputs;
+  using Size = Eigen::DSizes<Index, 2>;
+  trial.run([&] {
+    y.reshape(Size(pixels, outputs)) = x.extract_image_patches(w.dimension(1), w.dimension(0))
+                                           .reshape(Size(pixels, depth))
+                                           .contract(w.reshape(Size(depth, outputs)), inner_axes, bias_relu);
+  });
+}
+
 void tiny_mlp(const Trial& trial) {
   auto x = map_matrix<1, 16>(trial.inputs[0]);
   auto w1 = map_matrix<16, 32>(trial.inputs[1]);
@@ -79,6 +93,7 @@ void mlp_train_step(const Trial& trial) {
 
 const Registration registration{
     {"eigen", "dense", dense},
+    {"eigen", "conv", conv},
     {"eigen", "tiny_mlp", tiny_mlp},
     {"eigen", "mlp_train_step", mlp_train_step},
 };

@@ -34,7 +34,7 @@ TEST_CASE_FIXTURE(Grid, "shapes are tensors, and tensors are shapes") {
 
 TEST_CASE_FIXTURE(Grid, "a shape that follows from the feeds' shapes is one kernel, and follows them as they change") {
   const auto rows = ff::placeholder<float, ff::Shape<dyn, 4>>();
-  const auto halves = reshape(rows, stack({shape(rows)(0) * 2, ff::Tensor<int, ff::Shape<>>(ff::constant(2)) + 0}));
+  const auto halves = reshape(rows, stack(std::tuple{shape(rows)(0) * 2, ff::constant(2)}));
   const auto sums = ff::Session().make_callable(reduce_sum(halves, axes<1>), std::tuple{rows});
   CHECK(support::flat(sums(ff::Array<float, ff::Shape<1, 4>>{{1, 2, 3, 4}})) == std::vector<float>{3, 7});
   CHECK(support::flat(sums(ff::Array<float, ff::Shape<2, 4>>{{1, 1, 1, 1}, {2, 2, 2, 2}})) == std::vector<float>{2, 2, 4, 4});
@@ -137,6 +137,6 @@ TEST_CASE_FIXTURE(Grid, "strings are data, and a result owns its text") {
   const auto [result, same] = ff::Session().run(std::tuple{picked, equal(picked, ff::constant("x"))}, {{words, fed}});
   const auto copy = result;
   text.assign(text.size(), '?');
-  CHECK(support::printed(copy) == "['a long enough string to be on the heap' 'x']");
+  CHECK(support::printed(copy) == "['a long enough string to be on the heap'\n" + std::string(38, ' ') + "'x']");
   CHECK(support::flat(same) == std::vector{false, true});
 }

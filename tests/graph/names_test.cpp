@@ -162,7 +162,7 @@ TEST_CASE("many ops are named after their type") {
   CHECK_ADDS("Neg:Neg, Abs:Abs, Square:Square, Maximum:Maximum", maximum(square(abs(-x)), x));
   CHECK_ADDS("Less:Less, LessEqual:LessEqual", std::tuple{x < x, x <= x});
   CHECK_ADDS("Greater:Greater, GreaterEqual:GreaterEqual", std::tuple{x > x, x >= x});
-  CHECK_ADDS("Equal:Equal, LogicalNot:LogicalNot, Select:Select", where(~equal(x, x), x, x));
+  CHECK_ADDS("Equal:Equal, LogicalNot:LogicalNot, Select:SelectV2", where(~equal(x, x), x, x));
   CHECK_ADDS("Identity:Identity, StopGradient:StopGradient", stop_gradient(identity(x)));
   CHECK_ADDS("Relu:Relu, Sigmoid:Sigmoid, Tanh:Tanh, Exp:Exp", exp(tanh(sigmoid(relu(x)))));
   CHECK_ADDS("Softmax:Softmax", softmax(x));

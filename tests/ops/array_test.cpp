@@ -269,7 +269,7 @@ TEST_CASE("shape rules say what is wrong") {
   CHECK(problem<ReshapeOp>({{2, 3}}, {{4, -1}}) == "the elements do not divide among the given extents");
   CHECK(problem<ReshapeOp>({{2, 3}}, {{-1, -1}}) == "only one extent may be -1");
   CHECK(problem<ReshapeOp>({{2, 3}}, {{-2, -3}}) == "an extent is negative");
-  CHECK(problem<ReshapeOp>({{0, 3}}, {{0, -1}}) == "-1 is ambiguous beside an extent of 0");
+  CHECK(problem<ReshapeOp>({{0, 3}}, {{0, -1}}).empty());  // As in TensorFlow, the other extents decide.
   CHECK(problem<TransposeOp>({{2, 3}}, {{0}}) == "the permutation needs one entry for each axis");
   CHECK(problem<TransposeOp>({{2, 3}}, {{1, -1}}) == "an axis is given twice");
   CHECK(problem<ExpandDimsOp>({{2}}, {{2}}) == "the axis is out of range");

@@ -1,6 +1,7 @@
 // The public spellings, end to end, as a user writes them.
 #include <doctest/doctest.h>
 
+#include <fuseflow/flow/cond.hpp>
 #include <fuseflow/fuseflow.hpp>
 
 #include <array>
@@ -72,6 +73,9 @@ TEST_CASE_FIXTURE(support::NewGraph, "a graph is built, searched, run and explai
     return w.read_value();
   }();
 
+  auto capped = ff::cond(loss > 1.f, [&] { return sqrt(loss); }, [&] { return loss; });
+  auto [count] = ff::while_loop([](auto i) { return i < 10; }, [](auto i) { return std::tuple{i + 1}; }, std::tuple{ff::constant(0)});
+
   const ff::Operation op = graph.get_operation_by_name("sum");
   CHECK((op.type() == "AddV2" && op.inputs()[1].name() == "b:0" && op.graph() == graph));
   std::ostringstream text;
@@ -92,6 +96,9 @@ TEST_CASE_FIXTURE(support::NewGraph, "a graph is built, searched, run and explai
   const auto [before, weights] = session.run(std::tuple{loss, updated}, {{x, batch}});
   CHECK(before.item() == doctest::Approx(std::pow(std::tanh(1.0), 2) / 2));
   CHECK(weights == ff::Array<float>{0.75, 0.5, 0.25});
+  CHECK(session.run(capped, {{x, batch}}) == session.run(loss, {{x, batch}}));
+  CHECK(session.run(capped, {{loss, 9}}).item() == 3);
+  CHECK(session.run(count).item() == 10);
   const ff::AnyTensor found = graph.get_tensor_by_name("train/loss:0");
   CHECK(session.run(found.as<float>(), {{"x:0", batch}}).item() > before.item());
   CHECK(session.run("sum:0", {{x, batch}}).as<float>()(0, 0) == 0.25);

@@ -28,7 +28,7 @@ std::vector<T> flat(const fuseflow::Array<T, S>& array) {
 template <class T>
 std::vector<T> flat(const fuseflow::AnyArray& array) {
   const T* first = array.as<T>().data();
-  return {first, first + array.size()};
+  return std::vector<T>(first, first + array.size());
 }
 
 /// The same tensor, with a type that gives the planner no hint.

@@ -166,6 +166,16 @@ def calls() -> Built:
     return [v.initializer, outer(given(f32([0, 5, 0]))), double(given(f32(4)))]
 
 
+def branching() -> Built:
+    v, x = variable(f32(2), True), given(f32([1, 2]))
+    pure = tf.cond(x[0] > 0, lambda: x * 3, lambda: -x)
+    return [v.initializer, pure, tf.cond(x[0] < 0, lambda: x, lambda: x * v.assign_add(1.0))]
+
+
+def pure_call() -> Built:
+    return tf.function(lambda x: x + 1)(given(f32(1)))
+
+
 def in_form(functional: bool, script: Callable[[], Built]) -> Built:
     tf.enable_control_flow_v2() if functional else tf.disable_control_flow_v2()
     try:
@@ -175,10 +185,10 @@ def in_form(functional: bool, script: Callable[[], Built]) -> Built:
 
 
 def control(r: Recorder) -> None:
-    for script in (nested, no_iterations, swapping, counting):
+    for script in (nested, no_iterations, swapping, counting, branching):
         for functional in (False, True):
             r.script(script.__name__, partial(in_form, functional, script))
-    for script in (loop_gradient, arrays, closing, reference_in_loop, calls):
+    for script in (loop_gradient, arrays, closing, reference_in_loop, calls, pure_call):
         r.script(script.__name__, script)
     for value in (f32(0), i32(2), np.array(b""), f32([0]), f32([])):
         r.op("ToBool", value)
