@@ -12,7 +12,8 @@ namespace ff = fuseflow;
 int main() {
   int calls = 0;
   ff::register_kernel<float>(ff::get_default_graph(), "Cumsum", [&](ff::KernelContext& context) {
-    if (context.attr("exclusive")->as_bool() || context.attr("reverse")->as_bool()) throw std::invalid_argument("only plain sums are supported");
+    if (context.attr("exclusive")->as_bool() || context.attr("reverse")->as_bool())
+      throw std::invalid_argument("only plain sums are supported");
     const auto x = context.input<float, ff::Shape<ff::dyn>>(0);
     std::inclusive_scan(x.data(), x.data() + x.size(), context.output<float>().data());
     ++calls;

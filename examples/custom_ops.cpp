@@ -21,7 +21,8 @@ struct Diff : ff::CustomOp {
 
   static constexpr ff::ShapeResult shape(const ff::ShapeArguments& args) {
     const ff::Dims& input = args.inputs[0];
-    if (!input.is_compatible_with({ff::dyn}) || input == ff::Dims{0}) return "the input must be a vector, and not empty";
+    if (!input.is_compatible_with({ff::dyn}) || input == ff::Dims{0})
+      return "the input must be a vector, and not empty";
     return ff::Dims{input.is_fully_defined() ? input[0] - 1 : ff::dyn};
   }
 

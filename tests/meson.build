@@ -1,7 +1,7 @@
 # One executable a layer. The word 'shape' under 'core' stands for core/shape_test.cpp.
 layers = {
   'core': ['array', 'print'],
-  'kernel': ['math', 'matmul', 'thread_pool'],
+  'kernel': ['convolution', 'math', 'matmul', 'thread_pool'],
   'ops': ['array', 'elementwise', 'reduce'],
   'fuse': ['calls', 'fixed', 'layouts'],
   'graph': ['graph', 'names', 'tensor', 'variable'],

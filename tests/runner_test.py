@@ -32,7 +32,9 @@ class Runner(unittest.TestCase):
         (self.folder / "x=.npy").write_bytes(npy("<f8", "d", 1, 2))
 
     def call(self, words, status=0):
-        result = subprocess.run([Path(PROGRAM).resolve(), *words.split()], cwd=self.folder, capture_output=True, text=True)
+        result = subprocess.run(
+            [Path(PROGRAM).resolve(), *words.split()], cwd=self.folder, capture_output=True, text=True
+        )
         self.assertEqual(result.returncode, status, result.stderr)
         return result.stderr if status else result.stdout
 
@@ -49,7 +51,11 @@ class Runner(unittest.TestCase):
 
     def test_list(self):
         listing = self.call("g.pb --list")
-        for part in ("inputs:\n  x:0  float32  <unknown>\n", "  layer/y:0", "kernel:\n  Mystery for float32\n"):
+        for part in (
+            "inputs:\n  x:0  float32  <unknown>\n",
+            "  layer/y:0",
+            "kernel:\n  Mystery for float32\n",
+        ):
             self.assertIn(part, listing)
 
     def test_explain_bench_and_dot(self):
@@ -65,7 +71,14 @@ class Runner(unittest.TestCase):
 
     def test_usage(self):
         self.assertIn("--fetch", self.call("--help"))
-        for words in ("", "g.pb", "g.pb --list --thread 2", "g.pb --list --threads 0", "g.pb --fetch", "g.pb --feed x"):
+        for words in (
+            "",
+            "g.pb",
+            "g.pb --list --thread 2",
+            "g.pb --list --threads 0",
+            "g.pb --fetch",
+            "g.pb --feed x",
+        ):
             self.assertIn("see --help", self.call(words, 2))
 
     def test_the_table_of_ops_is_current(self):

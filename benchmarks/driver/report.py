@@ -60,7 +60,14 @@ def models_table(results: Results) -> str:
     gains = results.model_gains()
     return table(
         ["Model", "`fuseflow-run`", "TensorFlow", "TensorFlow / `fuseflow-run`"],
-        ([model.name, *(number(results.time(model.name, variant)) for variant in ("imported", "tf")), number(gains.get(model.name))] for model in results.models),
+        (
+            [
+                model.name,
+                *(number(results.time(model.name, variant)) for variant in ("imported", "tf")),
+                number(gains.get(model.name)),
+            ]
+            for model in results.models
+        ),
     )
 
 

@@ -74,14 +74,21 @@ class ModelRunner:
             arrays = self.build / "models" / name
             with ZipFile(path.with_name("data.npz")) as archive:
                 archive.extractall(arrays)
-            feeds, fetches = ({tensor: f"{arrays / array}.npy" for tensor, array in case[key].items()} for key in ("feeds", "fetches"))
+            feeds, fetches = (
+                {tensor: f"{arrays / array}.npy" for tensor, array in case[key].items()}
+                for key in ("feeds", "fetches")
+            )
             yield Model(name, str(graph), feeds, fetches)
 
     def measure(self, model: Model) -> Sample:
         """Also writes the results to the fetches' files."""
         bindings = [f"--feed={tensor}={file}" for tensor, file in model.feeds.items()]
         bindings += [f"--fetch={tensor}={file}" for tensor, file in model.fetches.items()]
-        result = subprocess.run([*on_one_cpu(), str(self.build / "fuseflow-run"), model.graph, "--bench", *bindings], capture_output=True, text=True)
+        result = subprocess.run(
+            [*on_one_cpu(), str(self.build / "fuseflow-run"), model.graph, "--bench", *bindings],
+            capture_output=True,
+            text=True,
+        )
         if not (median := re.match(r"median (\S+) us", result.stdout)):
             sys.exit(f"{model.name}: {result.stderr}")
         return Sample(float(median[1]))

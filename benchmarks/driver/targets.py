@@ -92,8 +92,12 @@ def targets(results: Results, flags: str) -> list[Target]:
             "Training step in a Session: time over the best peer",
             ratios(training, "typed", "best_peer"),
         ),
-        at_most(1.15, "Convolution in `fuse`: time over the best peer", ratios(["conv"], "fuse", "best_peer")),
-        at_most(1.15, "Convolution in a Session: time over the best peer", ratios(["conv"], "typed", "best_peer")),
+        at_most(
+            1.15, "Convolution in `fuse`: time over the best peer", ratios(["conv"], "fuse", "best_peer")
+        ),
+        at_most(
+            1.15, "Convolution in a Session: time over the best peer", ratios(["conv"], "typed", "best_peer")
+        ),
         at_least(1, "Imported models: speed over TensorFlow, worst", results.model_gains()),
         at_least(2, "Imported models: speed over TensorFlow, geometric mean", mean(results.model_gains())),
         at_least(40, "Scalar callable: speed over TensorFlow's", ratios(scalar, "tf", "typed")),

@@ -28,7 +28,10 @@ def jax_variants(formula: str, inputs: list[Array], state: int) -> dict[str, Var
             name: getattr(jnp, name)
             for name in ("exp", "log", "sqrt", "square", "tanh", "transpose", "where")
         },
-        conv_bias=lambda x, w, bias: jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")) + bias,
+        conv_bias=lambda x, w, bias: (
+            jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+            + bias
+        ),
         erf=jax.lax.erf,
         relu=jax.nn.relu,
         rsqrt=jax.lax.rsqrt,
@@ -60,7 +63,9 @@ def torch_variants(formula: str, inputs: list[Array], state: int) -> dict[str, V
     names = ("erf", "exp", "log", "relu", "rsqrt", "sqrt", "square", "tanh", "where")
     formulas = Formulas(
         **{name: getattr(torch, name) for name in names},
-        conv_bias=lambda x, w, bias: torch.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), bias, padding=w.shape[0] // 2).permute(0, 2, 3, 1),
+        conv_bias=lambda x, w, bias: torch.conv2d(
+            x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), bias, padding=w.shape[0] // 2
+        ).permute(0, 2, 3, 1),
         transpose=torch.t,
         reduce_max=torch.amax,
         reduce_mean=torch.mean,

@@ -50,9 +50,13 @@ def prepare(framework: str, workload: dict[str, Any]) -> dict[str, tuple[Step, f
 
 
 @cache
-def prepare_model(graph: str, feeds: tuple[tuple[str, str], ...], fetches: tuple[tuple[str, str], ...]) -> Step:
+def prepare_model(
+    graph: str, feeds: tuple[tuple[str, str], ...], fetches: tuple[tuple[str, str], ...]
+) -> Step:
     """Each tensor is paired with a .npy file. Those of the fetches hold fuseflow's results."""
-    model = tensorflow_model(Path(graph), {name: np.load(file) for name, file in feeds}, [name for name, _ in fetches])
+    model = tensorflow_model(
+        Path(graph), {name: np.load(file) for name, file in feeds}, [name for name, _ in fetches]
+    )
     for (name, file), theirs in zip(fetches, model.first_results, strict=True):
         np.testing.assert_allclose(np.load(file), theirs, rtol=1e-3, atol=1e-5, err_msg=f"{graph}: {name}")
     return model.step
@@ -86,7 +90,9 @@ def main(framework: str) -> None:
                     for name, (step, total) in prepared[workload["name"]].items()
                 }
             case {"model": model, "batches": batches, "batch_seconds": seconds}:
-                step = prepare_model(model["graph"], tuple(model["feeds"].items()), tuple(model["fetches"].items()))
+                step = prepare_model(
+                    model["graph"], tuple(model["feeds"].items()), tuple(model["fetches"].items())
+                )
                 answer = {"microseconds": best_microseconds(step, batches, seconds)}
             case _:
                 sys.exit(f"unknown request: {line}")

@@ -1,4 +1,5 @@
-// The typed functions of the catalogue's array ops: the shapes that their types know, and the nodes that they make.
+// The typed functions of the catalogue's array ops: the shapes that their types know, and the nodes that they
+// make.
 #include <fuseflow/catalog/array.hpp>
 #include <fuseflow/catalog/reduce.hpp>
 
@@ -28,16 +29,19 @@ TEST_CASE_FIXTURE(Grid, "shapes are tensors, and tensors are shapes") {
   CHECK_SHAPE(turned, (dyn, dyn));
   CHECK(turned.shape() == ff::Dims{3, 2});
   check_tensor(turned, {3, 2}, {1, 2, 3, 4, 5, 6});
-  check_tensor(fill(broadcast_dynamic_shape(ff::constant({2, 1}), ff::constant({2})), ff::constant(7)), {2, 2}, {7, 7, 7, 7});
+  check_tensor(fill(broadcast_dynamic_shape(ff::constant({2, 1}), ff::constant({2})), ff::constant(7)),
+               {2, 2}, {7, 7, 7, 7});
   check_tensor(broadcast_to(ff::constant(1), shape(x)), {2, 3}, {1, 1, 1, 1, 1, 1});
 }
 
-TEST_CASE_FIXTURE(Grid, "a shape that follows from the feeds' shapes is one kernel, and follows them as they change") {
+TEST_CASE_FIXTURE(
+    Grid, "a shape that follows from the feeds' shapes is one kernel, and follows them as they change") {
   const auto rows = ff::placeholder<float, ff::Shape<dyn, 4>>();
   const auto halves = reshape(rows, stack(std::tuple{shape(rows)(0) * 2, ff::constant(2)}));
   const auto sums = ff::Session().make_callable(reduce_sum(halves, axes<1>), std::tuple{rows});
   CHECK(support::flat(sums(ff::Array<float, ff::Shape<1, 4>>{{1, 2, 3, 4}})) == std::vector<float>{3, 7});
-  CHECK(support::flat(sums(ff::Array<float, ff::Shape<2, 4>>{{1, 1, 1, 1}, {2, 2, 2, 2}})) == std::vector<float>{2, 2, 4, 4});
+  CHECK(support::flat(sums(ff::Array<float, ff::Shape<2, 4>>{{1, 1, 1, 1}, {2, 2, 2, 2}})) ==
+        std::vector<float>{2, 2, 4, 4});
   CHECK(sums.kernel_count() == 1);
 }
 
@@ -65,7 +69,8 @@ TEST_CASE_FIXTURE(Grid, "padding, tiling and rolling") {
   const auto image = ff::reshape<ff::Shape<1, 2, 2, 1>>(ff::constant({1, 2, 3, 4}));
   CHECK_SHAPE(space_to_depth(image, axes<2>), (1, 1, 1, 4));
   check_tensor(depth_to_space(space_to_depth(image, 2), 2), {1, 2, 2, 1}, {1, 2, 3, 4});
-  check_tensor(batch_to_space_nd(space_to_batch_nd(image, {3}, {{1, 0}}), {3}, {{2, 0}}), {1, 1, 2, 1}, {3, 4});
+  check_tensor(batch_to_space_nd(space_to_batch_nd(image, {3}, {{1, 0}}), {3}, {{2, 0}}), {1, 1, 2, 1},
+               {3, 4});
 }
 
 TEST_CASE_FIXTURE(Grid, "gathering and scattering") {
@@ -77,14 +82,17 @@ TEST_CASE_FIXTURE(Grid, "gathering and scattering") {
   check_tensor(ff::nn::embedding_lookup(x, ff::constant(1)), {3}, {4, 5, 6});
   CHECK_SHAPE(gather_nd(x, corners), (2));
   check_tensor(gather_nd(tensor_scatter_add(x, corners, pair), corners), {2}, {11, 26});
-  check_tensor(tensor_scatter_max(tensor_scatter_update(x, corners, -pair), corners, pair), {2, 3}, {10, 2, 3, 4, 5, 20});
+  check_tensor(tensor_scatter_max(tensor_scatter_update(x, corners, -pair), corners, pair), {2, 3},
+               {10, 2, 3, 4, 5, 20});
   CHECK_SHAPE(scatter_nd(corners, pair, axes<2, 3>), (2, 3));
   check_tensor(scatter_nd(corners, pair, {2, 3}), {2, 3}, {10, 0, 0, 0, 0, 20});
   check_tensor(sparse_to_dense(ff::constant({0, 2}), {3}, pair, -1), {3}, {10, -1, 20});
   check_tensor(invert_permutation(ff::constant({1, 2, 0})), {3}, {2, 0, 1});
   const auto sides = ff::constant({1, 0});
-  check_tensor(dynamic_stitch(dynamic_partition(ff::range(2), sides, 2), dynamic_partition(pair, sides, 2)), {2}, {10, 20});
-  CHECK_FAILS(InvalidArgument, "(GatherV2): an index is out of range: 2 is not in [0, 2)", ff::Session().run(gather(x, places)));
+  check_tensor(dynamic_stitch(dynamic_partition(ff::range(2), sides, 2), dynamic_partition(pair, sides, 2)),
+               {2}, {10, 20});
+  CHECK_FAILS(InvalidArgument, "(GatherV2): an index is out of range: 2 is not in [0, 2)",
+              ff::Session().run(gather(x, places)));
 }
 
 TEST_CASE_FIXTURE(Grid, "searching") {
@@ -106,7 +114,8 @@ TEST_CASE_FIXTURE(Grid, "sequences, segments and diagonals") {
   const auto ids = ff::constant({0, 2});
   check_tensor(ff::range(5, ff::constant(0), -2), {3}, {5, 3, 1});
   check_tensor(ff::linspace(0.f, 1.f, 3), {3}, {0, 0.5, 1});
-  check_tensor(cumsum(x, 1, {.exclusive = true, .reverse = true}) + cumprod(x), {2, 3}, {6, 5, 3, 15, 16, 18});
+  check_tensor(cumsum(x, 1, {.exclusive = true, .reverse = true}) + cumprod(x), {2, 3},
+               {6, 5, 3, 15, 16, 18});
   CHECK_SHAPE(segment_sum(x, ids), (dyn, 3));
   check_tensor(segment_mean(x(ff::all, 0), ids), {3}, {1, 0, 4});
   check_tensor(sparse_segment_sum(x, ff::constant({1, 1}), ff::constant({0, 0})), {1, 3}, {8, 10, 12});
@@ -134,9 +143,11 @@ TEST_CASE_FIXTURE(Grid, "strings are data, and a result owns its text") {
   const auto picked = gather(words, ff::constant({1, 0}));
   std::string text = "a long enough string to be on the heap";
   const std::vector<std::string_view> fed{"x", text};
-  const auto [result, same] = ff::Session().run(std::tuple{picked, equal(picked, ff::constant("x"))}, {{words, fed}});
+  const auto [result, same] =
+      ff::Session().run(std::tuple{picked, equal(picked, ff::constant("x"))}, {{words, fed}});
   const auto copy = result;
   text.assign(text.size(), '?');
-  CHECK(support::printed(copy) == "['a long enough string to be on the heap'\n" + std::string(38, ' ') + "'x']");
+  CHECK(support::printed(copy) ==
+        "['a long enough string to be on the heap'\n" + std::string(38, ' ') + "'x']");
   CHECK(support::flat(same) == std::vector{false, true});
 }

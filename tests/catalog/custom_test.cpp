@@ -45,7 +45,9 @@ struct Behead : ff::CustomOp {
     const ff::AttrValue* scale = context.attr("scale");
     if (input(0) < 0) throw std::domain_error("the head is negative");
     for (int i = 0; i < output.size(); ++i) {
-      output(i) = context.output_index() == 1 ? input(input.size() - output.size() + i) : input(i) * static_cast<T>(scale != nullptr ? scale->as_int() : 1);
+      output(i) = context.output_index() == 1
+                      ? input(input.size() - output.size() + i)
+                      : input(i) * static_cast<T>(scale != nullptr ? scale->as_int() : 1);
     }
   }
 };
@@ -62,7 +64,8 @@ TEST_CASE_FIXTURE(NewGraph, "a custom elementwise op fuses like a built-in") {
   CHECK(flat(fused(Floats{5})) == Floats{13});
 
   const ff::Graph copy;
-  ff::import_graph_def(copy, ff::as_graph_def(graph), ff::op_set<Hypot, float>() + ff::op_set<decltype(x * x)>());
+  ff::import_graph_def(copy, ff::as_graph_def(graph),
+                       ff::op_set<Hypot, float>() + ff::op_set<decltype(x * x)>());
   CHECK(flat<float>(ff::Session(copy).run("y:0", {{"x:0", {1}}})) == Floats{5});
 }
 
@@ -77,14 +80,17 @@ TEST_CASE_FIXTURE(NewGraph, "a custom op has attributes, a shape rule and severa
   CHECK(flat(scaled) == Floats{10, 20});
   CHECK(flat(plain) == Floats{1, 2});
   CHECK(flat<float>(rest) == Floats{3});
-  CHECK_FAILS(InvalidArgument, "node 'b' (Behead): the kernel failed: the head is negative", session.run(head, {{x, {-1, 0, 0}}}));
+  CHECK_FAILS(InvalidArgument, "node 'b' (Behead): the kernel failed: the head is negative",
+              session.run(head, {{x, {-1, 0, 0}}}));
   CHECK_FAILS(InvalidArgument, "must be a vector", ff::custom_op<Behead>(ff::zeros<float>({2, 2})));
 }
 
 TEST_CASE_FIXTURE(NewGraph, "a registered kernel replaces the built-in one for its op and dtype") {
   ff::register_kernel<float>(graph, "Sum", [](ff::KernelContext& context) {
     const auto output = context.output<float>();
-    std::fill_n(output.data(), output.size(), static_cast<float>(*context.input<int>(1).data()) + (context.attr("keep_dims")->as_bool() ? 100.f : 0.f));
+    std::fill_n(output.data(), output.size(),
+                static_cast<float>(*context.input<int>(1).data()) +
+                    (context.attr("keep_dims")->as_bool() ? 100.f : 0.f));
   });
   const auto x = ff::placeholder<float>();
   const auto marked = reduce_sum(x + 1, 1, ff::keepdims) * 2;
@@ -97,8 +103,12 @@ TEST_CASE_FIXTURE(NewGraph, "a registered kernel replaces the built-in one for i
 
   const ff::Graph imported;
   int calls = 0;
-  ff::register_kernel<float>(imported, "Add", [&](ff::KernelContext& context) { *context.output<float>().data() = static_cast<float>(++calls); });
-  ff::import_graph_def(imported, {{{"x", "Placeholder", {}, "", {{"dtype", ff::DType::Float32}}}, {"y", "Add", {"x", "x"}}}}, support::all_ops());
+  ff::register_kernel<float>(imported, "Add", [&](ff::KernelContext& context) {
+    *context.output<float>().data() = static_cast<float>(++calls);
+  });
+  ff::import_graph_def(
+      imported, {{{"x", "Placeholder", {}, "", {{"dtype", ff::DType::Float32}}}, {"y", "Add", {"x", "x"}}}},
+      support::all_ops());
   CHECK(flat<float>(ff::Session(imported).run("y:0", {{"x:0", 5}})) == Floats{1});
 }
 
@@ -111,8 +121,11 @@ TEST_CASE_FIXTURE(NewGraph, "an op set has only what it is asked for, and a run 
   relu(y, {.name = "z"});
   const ff::Graph copy;
   ff::import_graph_def(copy, ff::as_graph_def(graph), ops);
-  CHECK(ff::missing_kernels(copy) == std::vector<std::string>{"Cast for float64 to float32", "Relu for float64", "Tanh for float64"});
+  CHECK(ff::missing_kernels(copy) ==
+        std::vector<std::string>{"Cast for float64 to float32", "Relu for float64", "Tanh for float64"});
   ff::Session session(copy);
-  CHECK_FAILS(Unimplemented, "no kernel of Relu for float64 (node 'Relu'), Tanh for float64 (node 'Tanh'), Cast", session.run("z:0"));
+  CHECK_FAILS(Unimplemented,
+              "no kernel of Relu for float64 (node 'Relu'), Tanh for float64 (node 'Tanh'), Cast",
+              session.run("z:0"));
   CHECK(flat<float>(session.run("z:0", {{"y:0", {-2, 2}}})) == Floats{0, 2});
 }

@@ -17,10 +17,14 @@ using support::NewGraph;
 TEST_CASE("every 16-bit real survives a trip through float, and floats round to the nearest") {
   for (std::uint32_t bits = 0; bits < 0x7c00; ++bits) {
     const auto half = __builtin_bit_cast(ff::Half, static_cast<std::uint16_t>(bits));
-    const double exact = bits < 0x400 ? std::ldexp(bits, -24) : std::ldexp(0x400 + (bits & 0x3ff), static_cast<int>(bits >> 10) - 25);
-    const auto midpoint = static_cast<float>(exact + std::ldexp(1, std::max(static_cast<int>(bits >> 10), 1) - 26));
-    const bool is_right = half == exact && ff::Half(-exact).bits == (bits | 0x8000) && ff::Half(midpoint).bits == bits + bits % 2 &&
-                          ff::Half(std::nextafter(midpoint, 0.f)).bits == bits && ff::Half(std::nextafter(midpoint, 1e9f)).bits == bits + 1;
+    const double exact = bits < 0x400 ? std::ldexp(bits, -24)
+                                      : std::ldexp(0x400 + (bits & 0x3ff), static_cast<int>(bits >> 10) - 25);
+    const auto midpoint =
+        static_cast<float>(exact + std::ldexp(1, std::max(static_cast<int>(bits >> 10), 1) - 26));
+    const bool is_right = half == exact && ff::Half(-exact).bits == (bits | 0x8000) &&
+                          ff::Half(midpoint).bits == bits + bits % 2 &&
+                          ff::Half(std::nextafter(midpoint, 0.f)).bits == bits &&
+                          ff::Half(std::nextafter(midpoint, 1e9f)).bits == bits + 1;
     if (!is_right) FAIL("for the bits ", bits);
   }
   CHECK(std::isnan(static_cast<float>(ff::Half(NAN))));
@@ -56,7 +60,8 @@ TEST_CASE_FIXTURE(NewGraph, "elementwise ops of the catalogue fuse, in a graph a
   CHECK(ff::Session().make_callable(y, std::tuple{x}).kernel_count() == 1);
   constexpr auto shifted = ff::fuse([](auto bits) { return left_shift(bits, 14); });
   CHECK(support::flat(shifted(std::vector<std::int16_t>{1, 2})) == std::vector<std::int16_t>{16384, -32768});
-  CHECK(ff::Session().run(erfinv(ff::constant(1e-20))).item() == doctest::Approx(0.886226925452758e-20).scale(0).epsilon(1e-14));
+  CHECK(ff::Session().run(erfinv(ff::constant(1e-20))).item() ==
+        doctest::Approx(0.886226925452758e-20).scale(0).epsilon(1e-14));
 }
 
 TEST_CASE_FIXTURE(NewGraph, "linear algebra") {
@@ -90,7 +95,8 @@ TEST_CASE_FIXTURE(NewGraph, "random choices have the right distributions") {
     const auto shuffled = session.run(order);
     for (int place = 0; place < 3; ++place) ++counts[place][shuffled(place)];
   }
-  for (const auto& row : counts) CHECK(std::all_of(row, row + 3, [](int count) { return std::abs(count - 1000) < 120; }));
+  for (const auto& row : counts)
+    CHECK(std::all_of(row, row + 3, [](int count) { return std::abs(count - 1000) < 120; }));
   const auto drawn = session.run(classes);
   CHECK(std::count(drawn.begin(), drawn.end(), 1) == 0);
   CHECK(std::abs(std::count(drawn.begin(), drawn.end(), 2) - 3000) < 130);

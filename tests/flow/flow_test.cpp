@@ -43,14 +43,16 @@ X random_program(unsigned seed, int depth, X x, X outer) {
       if constexpr (is_plain) {
         return x % 2 == 0 ? inner(0, x, outer) : inner(1, outer, x + 1);
       } else {
-        return ff::cond(equal(x % 2, 0), [&] { return inner(0, x, outer); }, [&] { return inner(1, outer, x + 1); });
+        return ff::cond(
+            equal(x % 2, 0), [&] { return inner(0, x, outer); }, [&] { return inner(1, outer, x + 1); });
       }
     default:
       if constexpr (is_plain) {
         for (int i = 0; i < outer % 3; ++i) x = inner(0, x + i, outer);
         return x;
       } else {
-        return std::get<1>(ff::while_loop([&](X i, X) { return i < outer % 3; }, [&](X i, X y) { return std::tuple{i + 1, inner(0, y + i, outer)}; },
+        return std::get<1>(ff::while_loop([&](X i, X) { return i < outer % 3; },
+                                          [&](X i, X y) { return std::tuple{i + 1, inner(0, y + i, outer)}; },
                                           std::tuple{ff::constant(0), x}));
       }
   }
@@ -60,24 +62,29 @@ X random_program(unsigned seed, int depth, X x, X outer) {
 
 TEST_CASE_FIXTURE(NewGraph, "cond runs only the branch that it takes") {
   const Int x = fed(0);
-  const auto y = ff::cond(x > 0, [&] { return floordiv(12, x); }, [] { return ff::constant(-1); }, {.name = "safe"});
+  const auto y =
+      ff::cond(x > 0, [&] { return floordiv(12, x); }, [] { return ff::constant(-1); }, {.name = "safe"});
   CHECK(y.name() == "safe/Merge:0");
   check_tensor(y, {}, {-1});
   CHECK(ff::Session().run(y, {{x, 4}}).item() == 3);
 }
 
 TEST_CASE_FIXTURE(NewGraph, "the type of a cond has what both branches' types know") {
-  const auto [matrix, number] = ff::cond(fed(1) > 0, [] { return std::tuple{ff::ones<float, ff::Shape<2, 1>>(), fed(5)}; },
-                                         [] { return std::tuple{ff::zeros<float, ff::Shape<2, 3>>(), fed(6)}; });
+  const auto [matrix, number] = ff::cond(
+      fed(1) > 0, [] { return std::tuple{ff::ones<float, ff::Shape<2, 1>>(), fed(5)}; },
+      [] { return std::tuple{ff::zeros<float, ff::Shape<2, 3>>(), fed(6)}; });
   CHECK_SHAPE(matrix, (2, dyn));
   check_tensor(matrix * ff::cast<float>(number), {2, 1}, {5, 5});
-  CHECK_FAILS(InvalidArgument, "give 2 and 1 results", ff::cond(fed(1) > 0, [] { return std::vector{fed(1), fed(2)}; }, [] { return std::vector{fed(1)}; }));
+  CHECK_FAILS(
+      InvalidArgument, "give 2 and 1 results",
+      ff::cond(fed(1) > 0, [] { return std::vector{fed(1), fed(2)}; }, [] { return std::vector{fed(1)}; }));
 }
 
 TEST_CASE_FIXTURE(NewGraph, "a branch's writes happen only if it is taken") {
   const auto a = ff::variable(0);
   const auto b = ff::variable(0);
-  const ff::Operation step = ff::cond(a < 2, [&] { return a.assign_add(1).op(); }, [&] { return ff::group({b.assign_add(10)}); });
+  const ff::Operation step =
+      ff::cond(a < 2, [&] { return a.assign_add(1).op(); }, [&] { return ff::group({b.assign_add(10)}); });
   check_tensor(a * 100 + b, {}, {210}, {ff::global_variables_initializer(), step, step, step});
 }
 
@@ -91,38 +98,50 @@ TEST_CASE_FIXTURE(NewGraph, "a tensor of a branch that is not taken cannot be fe
 
 TEST_CASE_FIXTURE(NewGraph, "while_loop carries a tuple, a vector or one tensor") {
   const Int limit = fed(10);
-  const auto [count, a, b] = ff::while_loop([&](auto i, auto, auto) { return i < limit; }, [](auto i, auto x, auto y) { return std::tuple{i + 1, y, x + y}; },
-                                            std::tuple{ff::constant(0), ff::constant(0), ff::constant(1)});
+  const auto [count, a, b] =
+      ff::while_loop([&](auto i, auto, auto) { return i < limit; },
+                     [](auto i, auto x, auto y) { return std::tuple{i + 1, y, x + y}; },
+                     std::tuple{ff::constant(0), ff::constant(0), ff::constant(1)});
   check_tensor(a, {}, {55});
   CHECK(ff::Session().run(b, {{limit, 0}}).item() == 1);
-  check_tensor(ff::while_loop([](auto x) { return x < 100; }, [](auto x) { return x * 3; }, fed(1)), {}, {243});
+  check_tensor(ff::while_loop([](auto x) { return x < 100; }, [](auto x) { return x * 3; }, fed(1)), {},
+               {243});
   const auto rotate = [](const std::vector<Int>& all) { return std::vector<Int>{all[1], all[0] + 1}; };
-  check_tensor(ff::while_loop([](const auto& all) { return all[0] < 3; }, rotate, std::vector{fed(0), fed(0)})[1], {}, {3});
+  check_tensor(
+      ff::while_loop([](const auto& all) { return all[0] < 3; }, rotate, std::vector{fed(0), fed(0)})[1], {},
+      {3});
 }
 
 TEST_CASE_FIXTURE(NewGraph, "a loop's variable keeps the shape of its type") {
   const auto grow = [](auto x) { return concat(std::tuple{x, x * 2}, 0); };
   const auto is_short = [](auto x) { return ff::size(x) < 4; };
-  check_tensor(ff::while_loop(is_short, grow, ff::Tensor<int, ff::Shape<dyn>>(ff::constant({1}))), {4}, {1, 2, 2, 4});
-  CHECK_FAILS(InvalidArgument, "is int32 of shape (1,), but its body gives int32 of shape (2,)", ff::while_loop(is_short, grow, ff::constant({1})));
+  check_tensor(ff::while_loop(is_short, grow, ff::Tensor<int, ff::Shape<dyn>>(ff::constant({1}))), {4},
+               {1, 2, 2, 4});
+  CHECK_FAILS(InvalidArgument, "is int32 of shape (1,), but its body gives int32 of shape (2,)",
+              ff::while_loop(is_short, grow, ff::constant({1})));
   const auto unknown = ff::placeholder<int>();
   const auto checked = ff::while_loop([](auto x) { return x < 1; }, [&](auto) { return unknown; }, fed(0));
-  CHECK_FAILS(InvalidArgument, "expected shape (), but got (2,)", ff::Session().run(checked, {{unknown, {1, 2}}}));
+  CHECK_FAILS(InvalidArgument, "expected shape (), but got (2,)",
+              ff::Session().run(checked, {{unknown, {1, 2}}}));
 }
 
 TEST_CASE_FIXTURE(NewGraph, "a loop sees its own writes, and waits for the control inputs around it") {
   const auto v = ff::variable(1);
   const auto after = ff::control_dependencies({v.assign(2)});
-  const auto [count, total] = ff::while_loop([](auto i, auto) { return i < 3; }, [&](auto i, auto sum) {
-        const auto doubled = ff::control_dependencies({v.assign(v * 2)});
-        return std::tuple{i + 1, sum + v};
-      }, std::tuple{ff::constant(0), ff::constant(0)});
+  const auto [count, total] = ff::while_loop([](auto i, auto) { return i < 3; },
+                                             [&](auto i, auto sum) {
+                                               const auto doubled =
+                                                   ff::control_dependencies({v.assign(v * 2)});
+                                               return std::tuple{i + 1, sum + v};
+                                             },
+                                             std::tuple{ff::constant(0), ff::constant(0)});
   check_tensor(total, {}, {4 + 8 + 16}, {v.initializer()});
 }
 
 TEST_CASE_FIXTURE(NewGraph, "a read that nothing orders after a loop's writes sees the start of the run") {
   const auto v = ff::variable(1);
-  const auto loop = ff::while_loop([](auto i) { return i < 5; }, [&](auto i) { return i + v.assign_add(1); }, fed(0));
+  const auto loop =
+      ff::while_loop([](auto i) { return i < 5; }, [&](auto i) { return i + v.assign_add(1); }, fed(0));
   ff::Session session;
   session.run(v.initializer());
   CHECK(session.run(loop * 100 + v).item() == 501);
@@ -131,10 +150,13 @@ TEST_CASE_FIXTURE(NewGraph, "a read that nothing orders after a loop's writes se
 
 TEST_CASE_FIXTURE(NewGraph, "a loop's tensors cannot be fed or fetched, and its random ops draw anew") {
   Int inside;
-  const auto last = ff::while_loop([](auto x) { return x < 990; }, [&](auto) { return inside = ff::random_uniform<int, ff::Shape<>>({.maxval = 1000}); }, fed(0));
+  const auto last = ff::while_loop(
+      [](auto x) { return x < 990; },
+      [&](auto) { return inside = ff::random_uniform<int, ff::Shape<>>({.maxval = 1000}); }, fed(0));
   ff::Session session({.timeout = 60s});
   CHECK(session.run(last).item() >= 990);
-  CHECK_FAILS(InvalidArgument, "cannot be fetched: it is inside the loop 'while/while_context'", session.run(inside + 1));
+  CHECK_FAILS(InvalidArgument, "cannot be fetched: it is inside the loop 'while/while_context'",
+              session.run(inside + 1));
   CHECK_FAILS(InvalidArgument, "cannot be fed", session.run(last, {{inside, 1}}));
 }
 
@@ -142,28 +164,34 @@ TEST_CASE("random nests of loops and conditionals give what plain code does") {
   for (unsigned seed = 0; seed < 60; ++seed) {
     const NewGraph fresh;
     CAPTURE(seed);
-    check_tensor(identity(random_program<Int>(seed, 4, fed(7), fed(8))), {}, {static_cast<double>(random_program(seed, 4, 7, 8))});
+    check_tensor(identity(random_program<Int>(seed, 4, fed(7), fed(8))), {},
+                 {static_cast<double>(random_program(seed, 4, 7, 8))});
   }
 }
 
 TEST_CASE_FIXTURE(NewGraph, "TensorArray") {
   using Pairs = ff::TensorArray<float, ff::Shape<2>>;
   const Pairs rows = Pairs(3).unstack(ff::constant({{1.f, 2.f}, {3.f, 4.f}, {5.f, 6.f}}));
-  const auto [count, total, totals] = ff::while_loop([&](auto i, auto, auto) { return i < rows.size(); },
+  const auto [count, total, totals] = ff::while_loop(
+      [&](auto i, auto, auto) { return i < rows.size(); },
       [&](auto i, auto sum, auto all) {
         const auto next = sum + rows.read(i);
         return std::tuple{i + 1, next, all.write(i, next)};
-      }, std::tuple{ff::constant(0), ff::zeros<float, ff::Shape<2>>(), Pairs(0, {.dynamic_size = true})});
+      },
+      std::tuple{ff::constant(0), ff::zeros<float, ff::Shape<2>>(), Pairs(0, {.dynamic_size = true})});
   CHECK_SHAPE(totals.stack(), (dyn, 2));
   check_tensor(totals.stack(), {3, 2}, {1, 2, 4, 6, 9, 12});
-  const auto pieces = ff::TensorArray<int, ff::Shape<dyn>>(2).split(ff::constant({1, 2, 3}), ff::constant<std::int64_t>({1, 2}));
+  const auto pieces = ff::TensorArray<int, ff::Shape<dyn>>(2).split(ff::constant({1, 2, 3}),
+                                                                    ff::constant<std::int64_t>({1, 2}));
   check_tensor(pieces.concat(), {3}, {1, 2, 3});
   CHECK_FAILS(InvalidArgument, "index 3 is out of range for size 3", ff::Session().run(rows.read(3)));
 }
 
 TEST_CASE_FIXTURE(NewGraph, "a loop's body is fused, allocates nothing when warm, and serves many threads") {
   const auto start = ff::placeholder<float, ff::Shape<dyn>>();
-  const auto [count, x] = ff::while_loop([](auto i, auto) { return i < 50; }, [](auto i, auto y) { return std::tuple{i + 1, y * 1 + y * 0 + 1}; }, std::tuple{ff::constant(0), start});
+  const auto [count, x] = ff::while_loop([](auto i, auto) { return i < 50; },
+                                         [](auto i, auto y) { return std::tuple{i + 1, y * 1 + y * 0 + 1}; },
+                                         std::tuple{ff::constant(0), start});
   const auto callable = ff::Session().make_callable(x, std::tuple{start});
   const std::vector<float> zeros(100);
   std::vector<float> out(100);
@@ -174,9 +202,10 @@ TEST_CASE_FIXTURE(NewGraph, "a loop's body is fused, allocates nothing when warm
   std::vector<float> results(4);
   {
     std::vector<std::jthread> threads;
-    for (float& result : results) threads.emplace_back([&] {
-      for (int call = 0; call < 50; ++call) result = callable(std::vector{result})(0);
-    });
+    for (float& result : results)
+      threads.emplace_back([&] {
+        for (int call = 0; call < 50; ++call) result = callable(std::vector{result})(0);
+      });
   }
   CHECK(results == std::vector<float>(4, 2500));
 }
@@ -201,16 +230,21 @@ TEST_CASE_FIXTURE(NewGraph, "a run stops at its memory limit") {
   CHECK_FAILS(ResourceExhausted, "memory limit", session.run(fill(expand_dims(count, 0), count)));
   CHECK_FAILS(ResourceExhausted, "out of memory", session.run(reduce_sum(ff::range(count))));
   using List = ff::TensorArray<int, ff::Shape<>>;
-  const auto [last, list] = ff::while_loop([](auto i, auto) { return i >= 0; }, [](auto i, auto all) { return std::tuple{i + 1, all.write(i, i)}; },
-                                           std::tuple{fed(0), List(0, {.dynamic_size = true})});
+  const auto [last, list] =
+      ff::while_loop([](auto i, auto) { return i >= 0; },
+                     [](auto i, auto all) { return std::tuple{i + 1, all.write(i, i)}; },
+                     std::tuple{fed(0), List(0, {.dynamic_size = true})});
   CHECK_FAILS(ResourceExhausted, "memory limit", session.run(list.size()));
 }
 
 TEST_CASE_FIXTURE(NewGraph, "checks fail with their messages") {
   const auto x = ff::placeholder_with_default(ff::constant({1.f, 2.f, 3.f, 4.f}));
-  const auto after = ff::control_dependencies({ff::assert_true(reduce_all(x > 0), {ff::constant("x is"), x})});
+  const auto after =
+      ff::control_dependencies({ff::assert_true(reduce_all(x > 0), {ff::constant("x is"), x})});
   const auto y = check_numerics(x * x, "squares");
   check_tensor(y, {4}, {1, 4, 9, 16});
-  CHECK_FAILS(InvalidArgument, "assertion failed: [x is] [-1 2 3...]", ff::Session().run(y, {{x, {-1, 2, 3, 4}}}));
-  CHECK_FAILS(InvalidArgument, "squares: element 1 is infinite", ff::Session().run(y, {{x, {1, 1e30, 1, 1}}}));
+  CHECK_FAILS(InvalidArgument, "assertion failed: [x is] [-1 2 3...]",
+              ff::Session().run(y, {{x, {-1, 2, 3, 4}}}));
+  CHECK_FAILS(InvalidArgument, "squares: element 1 is infinite",
+              ff::Session().run(y, {{x, {1, 1e30, 1, 1}}}));
 }

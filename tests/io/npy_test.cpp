@@ -16,11 +16,15 @@ namespace {
 
 struct Files : support::Folder {
   static std::string npy(const std::string& header, const std::string& data, char version = 1) {
-    return "\x93NUMPY"s + version + '\0' + static_cast<char>(header.size() + 1) + std::string(version == 1 ? 1 : 3, '\0') + header + '\n' + data;
+    return "\x93NUMPY"s + version + '\0' + static_cast<char>(header.size() + 1) +
+           std::string(version == 1 ? 1 : 3, '\0') + header + '\n' + data;
   }
 
-  ff::AnyArray read(const std::string& descr, const std::string& shape, const std::string& data, bool fortran = false) const {
-    return ff::read_npy(file("a.npy", npy("{'descr': '" + descr + "', 'fortran_order': " + (fortran ? "True" : "False") + ", 'shape': " + shape + ", }  ", data)));
+  ff::AnyArray read(const std::string& descr, const std::string& shape, const std::string& data,
+                    bool fortran = false) const {
+    return ff::read_npy(file("a.npy", npy("{'descr': '" + descr + "', 'fortran_order': " +
+                                              (fortran ? "True" : "False") + ", 'shape': " + shape + ", }  ",
+                                          data)));
   }
 };
 
@@ -40,7 +44,8 @@ TEST_CASE_FIXTURE(Files, "either order and either endianness") {
 
 TEST_CASE_FIXTURE(Files, "formats 1 to 3, and headers from other writers") {
   for (const char version : {1, 2, 3}) {
-    const ff::AnyArray array = ff::read_npy(file("a.npy", npy(R"({"shape":(1L,2L),"fortran_order":False,"descr":"i1"})", "\5\6", version)));
+    const ff::AnyArray array = ff::read_npy(
+        file("a.npy", npy(R"({"shape":(1L,2L),"fortran_order":False,"descr":"i1"})", "\5\6", version)));
     CHECK(support::printed(array) == "[[5 6]]");
   }
 }
@@ -48,12 +53,16 @@ TEST_CASE_FIXTURE(Files, "formats 1 to 3, and headers from other writers") {
 TEST_CASE_FIXTURE(Files, "what is written is what NumPy writes, and reads back") {
   const std::vector<std::int16_t> values{1, 2};
   ff::write_npy(values, path / "a.npy");
-  CHECK(support::contents(path / "a.npy") == npy("{'descr': '<i2', 'fortran_order': False, 'shape': (2,), }" + std::string(60, ' '), "\1\0\2\0"s));
-  for (const ff::AnyArray& array : {ff::AnyArray(ff::Array<std::string_view>{"", "two"}), ff::AnyArray(ff::DType::Float16, {}), ff::AnyArray(ff::DType::Complex128, {2, 0})}) {
+  CHECK(support::contents(path / "a.npy") ==
+        npy("{'descr': '<i2', 'fortran_order': False, 'shape': (2,), }" + std::string(60, ' '), "\1\0\2\0"s));
+  for (const ff::AnyArray& array :
+       {ff::AnyArray(ff::Array<std::string_view>{"", "two"}), ff::AnyArray(ff::DType::Float16, {}),
+        ff::AnyArray(ff::DType::Complex128, {2, 0})}) {
     ff::write_npy(array, path / "a.npy");
     CHECK(support::difference(ff::read_npy(path / "a.npy"), array) == "");
   }
-  CHECK_FAILS(InvalidArgument, "NumPy has no bfloat16", ff::write_npy(ff::AnyArray(ff::DType::BFloat16, {}), path / "a.npy"));
+  CHECK_FAILS(InvalidArgument, "NumPy has no bfloat16",
+              ff::write_npy(ff::AnyArray(ff::DType::BFloat16, {}), path / "a.npy"));
   CHECK(ff::read_npy(path / "a.npy").dtype() == ff::DType::Complex128);
   CHECK_FAILS(FailedPrecondition, "cannot write", ff::write_npy(values, path / "absent" / "a.npy"));
   CHECK(std::distance(std::filesystem::directory_iterator(path), {}) == 1);
@@ -71,5 +80,6 @@ TEST_CASE_FIXTURE(Files, "a bad .npy file is refused with its cause") {
   CHECK_FAILS(InvalidArgument, "records", ff::read_npy(file("a.npy", npy("{'descr': [('a', '<f4')]}", ""))));
   CHECK_FAILS(ResourceExhausted, "the limit is 3", ff::read_npy(path / "a.npy", {.max_file_bytes = 3}));
   const std::string whole = npy("{'descr': '<f4', 'fortran_order': False, 'shape': (1,)}", "1234");
-  for (std::size_t size = 0; size < whole.size(); ++size) CHECK_FAILS(InvalidArgument, "a.npy", ff::read_npy(file("a.npy", whole.substr(0, size))));
+  for (std::size_t size = 0; size < whole.size(); ++size)
+    CHECK_FAILS(InvalidArgument, "a.npy", ff::read_npy(file("a.npy", whole.substr(0, size))));
 }

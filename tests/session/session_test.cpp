@@ -320,7 +320,9 @@ TEST_CASE_FIXTURE(NewGraph, "a run lists every needed node that has no kernel") 
   const ff::Operation first = graph.create_op("Mystery", {x}, {}, {.name = "first"});
   const ff::Operation second = graph.create_op("Riddle", first.outputs(), {}, {.name = "second"});
   ff::Session session;
-  check_error(Code::Unimplemented, {"Mystery for float32 (node 'first')", "Riddle for float32 (node 'second')"}, [&] { session.run(second); });
+  check_error(Code::Unimplemented,
+              {"Mystery for float32 (node 'first')", "Riddle for float32 (node 'second')"},
+              [&] { session.run(second); });
   CHECK(flat<float>(session.run("second:0", {{"second:0", 3}})) == Floats{3});
 }
 

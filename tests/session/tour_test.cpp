@@ -74,7 +74,8 @@ TEST_CASE_FIXTURE(support::NewGraph, "a graph is built, searched, run and explai
   }();
 
   auto capped = ff::cond(loss > 1.f, [&] { return sqrt(loss); }, [&] { return loss; });
-  auto [count] = ff::while_loop([](auto i) { return i < 10; }, [](auto i) { return std::tuple{i + 1}; }, std::tuple{ff::constant(0)});
+  auto [count] = ff::while_loop([](auto i) { return i < 10; }, [](auto i) { return std::tuple{i + 1}; },
+                                std::tuple{ff::constant(0)});
 
   const ff::Operation op = graph.get_operation_by_name("sum");
   CHECK((op.type() == "AddV2" && op.inputs()[1].name() == "b:0" && op.graph() == graph));

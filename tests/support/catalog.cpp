@@ -20,7 +20,8 @@ const ff::OpSet& all_ops() {
   return ops;
 }
 
-Folder::Folder() : path(std::filesystem::temp_directory_path() / ("fuseflow-" + std::to_string(std::random_device()()))) {
+Folder::Folder()
+    : path(std::filesystem::temp_directory_path() / ("fuseflow-" + std::to_string(std::random_device()()))) {
   std::filesystem::create_directory(path);
 }
 
@@ -34,37 +35,50 @@ std::filesystem::path Folder::file(const std::string& name, const std::string& b
   return path / name;
 }
 
-std::string contents(const std::filesystem::path& file) { return (std::ostringstream() << std::ifstream(file, std::ios::binary).rdbuf()).str(); }
+std::string contents(const std::filesystem::path& file) {
+  return (std::ostringstream() << std::ifstream(file, std::ios::binary).rdbuf()).str();
+}
 
 namespace {
 
 template <class T>
 bool is_close(T got, T wanted) {
   if constexpr (ff::detail::Complex<T>) {
-    return (is_close(got.real(), wanted.real()) && is_close(got.imag(), wanted.imag())) || is_close(std::abs(wanted) + std::abs(got - wanted), std::abs(wanted));
+    return (is_close(got.real(), wanted.real()) && is_close(got.imag(), wanted.imag())) ||
+           is_close(std::abs(wanted) + std::abs(got - wanted), std::abs(wanted));
   } else if constexpr (ff::detail::Real<ff::detail::Widened<T>>) {
     // Several roundings' worth, as TensorFlow rounds after each step of a sum of 16-bit reals.
-    const double tolerance = sizeof(T) == 8 ? 1e-11 : sizeof(T) == 4 ? 2e-5 : std::is_same_v<T, ff::Half> ? 1e-2 : 6e-2;
+    const double tolerance = sizeof(T) == 8                ? 1e-11
+                             : sizeof(T) == 4              ? 2e-5
+                             : std::is_same_v<T, ff::Half> ? 1e-2
+                                                           : 6e-2;
     const double a = got;
     const double b = wanted;
-    return a == b || (std::isnan(a) && std::isnan(b)) || (std::isfinite(b) && std::abs(a - b) <= tolerance * (1 + std::abs(b)));
+    return a == b || (std::isnan(a) && std::isnan(b)) ||
+           (std::isfinite(b) && std::abs(a - b) <= tolerance * (1 + std::abs(b)));
   } else {
     return got == wanted;
   }
 }
 
 /// As tools/tf_check reads it: each result is a constant that names its tensor.
-void leave_for_tensorflow(const std::filesystem::path& folder, ff::GraphDef def, const std::vector<std::string>& names,
-                          const std::vector<ff::AnyArray>& results, const std::vector<std::string>& steps) {
+void leave_for_tensorflow(const std::filesystem::path& folder, ff::GraphDef def,
+                          const std::vector<std::string>& names, const std::vector<ff::AnyArray>& results,
+                          const std::vector<std::string>& steps) {
   static int count = 0;
   for (std::size_t i = 0; i < names.size(); ++i) {
-    def.node.push_back({.name = "want_" + std::to_string(i), .op = "Const",
-      .attr = {{"dtype", results[i].dtype()}, {"value", results[i]}, {"_of", names[i]}, {"_steps", ff::AttrValue::list({steps.begin(), steps.end()})}}});
+    def.node.push_back({.name = "want_" + std::to_string(i),
+                        .op = "Const",
+                        .attr = {{"dtype", results[i].dtype()},
+                                 {"value", results[i]},
+                                 {"_of", names[i]},
+                                 {"_steps", ff::AttrValue::list({steps.begin(), steps.end()})}}});
   }
   std::string name = doctest::getContextOptions()->currentTest->m_name;
   std::erase(name, '/');
   ++count;
-  ff::write_graph_def(def, folder / (name + " " + std::to_string(count) + (count % 2 == 0 ? ".pb" : ".pbtxt")));
+  ff::write_graph_def(def,
+                      folder / (name + " " + std::to_string(count) + (count % 2 == 0 ? ".pb" : ".pbtxt")));
 }
 
 }  // namespace
@@ -72,13 +86,18 @@ void leave_for_tensorflow(const std::filesystem::path& folder, ff::GraphDef def,
 std::string difference(const ff::AnyArray& got, const ff::AnyArray& wanted) {
   bool same = got.dtype() == wanted.dtype() && got.shape() == wanted.shape();
   ff::detail::visit_dtype(got.dtype(), [&]<class T>(std::type_identity<T>) {
-    for (std::int64_t i = 0; same && i < got.size(); ++i) same = is_close(got.as<T>().data()[i], wanted.as<T>().data()[i]);
+    for (std::int64_t i = 0; same && i < got.size(); ++i)
+      same = is_close(got.as<T>().data()[i], wanted.as<T>().data()[i]);
   });
   if (same) return {};
-  return (std::ostringstream() << "got " << got.dtype() << got.shape() << "\n" << got << "\nbut expected " << wanted.dtype() << wanted.shape() << "\n" << wanted).str();
+  return (std::ostringstream() << "got " << got.dtype() << got.shape() << "\n"
+                               << got << "\nbut expected " << wanted.dtype() << wanted.shape() << "\n"
+                               << wanted)
+      .str();
 }
 
-std::vector<ff::AnyArray> run_everywhere(const std::vector<ff::AnyTensor>& tensors, const std::vector<ff::Operation>& steps) {
+std::vector<ff::AnyArray> run_everywhere(const std::vector<ff::AnyTensor>& tensors,
+                                         const std::vector<ff::Operation>& steps) {
   std::vector<std::string> names(tensors.size());
   std::vector<std::string> step_names(steps.size());
   for (std::size_t i = 0; i < tensors.size(); ++i) names[i] = tensors[i].name();
@@ -99,15 +118,19 @@ std::vector<ff::AnyArray> run_everywhere(const std::vector<ff::AnyTensor>& tenso
     ff::import_graph_def(copy, ff::parse_graph_def(ff::serialize_graph_def(def, format)), all_ops());
     check(run(copy, true));
   }
-  if (const char* folder = std::getenv("FUSEFLOW_EXPORT_DIR")) leave_for_tensorflow(folder, def, names, results, step_names);
+  if (const char* folder = std::getenv("FUSEFLOW_EXPORT_DIR"))
+    leave_for_tensorflow(folder, def, names, results, step_names);
   return results;
 }
 
-void check_tensor(const ff::AnyTensor& tensor, const ff::Dims& shape, const std::vector<double>& values, const std::vector<ff::Operation>& steps) {
+void check_tensor(const ff::AnyTensor& tensor, const ff::Dims& shape, const std::vector<double>& values,
+                  const std::vector<ff::Operation>& steps) {
   ff::AnyArray wanted(tensor.dtype(), shape);
   REQUIRE(wanted.size() == std::ssize(values));
   ff::detail::visit_dtype(tensor.dtype(), [&]<class T>(std::type_identity<T>) {
-    if constexpr (!ff::detail::Text<T>) std::transform(values.begin(), values.end(), wanted.as<T>().data(), [](double value) { return static_cast<T>(value); });
+    if constexpr (!ff::detail::Text<T>)
+      std::transform(values.begin(), values.end(), wanted.as<T>().data(),
+                     [](double value) { return static_cast<T>(value); });
   });
   INFO(tensor.name());
   CHECK(tensor.shape().is_compatible_with(shape));

@@ -16,7 +16,8 @@ fuseflow::OpSet wide_unsigned_ops();
 fuseflow::OpSet complex_and_bytes_ops();
 
 inline fuseflow::OpSet all_ops() {
-  return real_math_ops() + real_networks_ops() + real_arrays_ops() + linalg_ops() + casts_ops() + index_types_ops() + narrow_integers_ops() + wide_unsigned_ops() + complex_and_bytes_ops();
+  return real_math_ops() + real_networks_ops() + real_arrays_ops() + linalg_ops() + casts_ops() +
+         index_types_ops() + narrow_integers_ops() + wide_unsigned_ops() + complex_and_bytes_ops();
 }
 
 }  // namespace runner

@@ -18,7 +18,15 @@ from google.protobuf import text_format
 from tools.tf_check import array_cases, math_cases, nn_cases, state_cases
 from tools.tf_check.recorder import Recorder, evaluate
 
-FAMILIES = (math_cases.math, math_cases.reduce, math_cases.linalg, array_cases.array, nn_cases.nn, state_cases.state, state_cases.control)
+FAMILIES = (
+    math_cases.math,
+    math_cases.reduce,
+    math_cases.linalg,
+    array_cases.array,
+    nn_cases.nn,
+    state_cases.state,
+    state_cases.control,
+)
 
 
 def record(folder: Path, all_dtypes: bool) -> int:
@@ -26,14 +34,18 @@ def record(folder: Path, all_dtypes: bool) -> int:
     for family in FAMILIES:
         recorder = Recorder(all_dtypes)
         family(recorder)
-        (folder / f"{family.__name__}.pb").write_bytes(recorder.graph_def.SerializeToString(deterministic=True))
+        (folder / f"{family.__name__}.pb").write_bytes(
+            recorder.graph_def.SerializeToString(deterministic=True)
+        )
     return 0
 
 
 def disagreement(path: Path) -> str | None:
     """An exported graph marks its results as the recorded cases do."""
     graph_def = tf.GraphDef()
-    text_format.Parse(path.read_text(), graph_def) if path.suffix == ".pbtxt" else graph_def.ParseFromString(path.read_bytes())
+    text_format.Parse(path.read_text(), graph_def) if path.suffix == ".pbtxt" else graph_def.ParseFromString(
+        path.read_bytes()
+    )
     marks = [node for node in graph_def.node if "_of" in node.attr]
     try:
         with tf.Graph().as_default() as graph:
@@ -45,7 +57,9 @@ def disagreement(path: Path) -> str | None:
     for mark, result in zip(marks, results, strict=True):
         theirs, ours = np.asarray(result), tf.make_ndarray(mark.attr["value"].tensor)
         is_inexact = np.issubdtype(ours.dtype, np.inexact)
-        if theirs.shape != ours.shape or not (np.allclose(theirs, ours, 1e-4, 1e-5, True) if is_inexact else (theirs == ours).all()):
+        if theirs.shape != ours.shape or not (
+            np.allclose(theirs, ours, 1e-4, 1e-5, True) if is_inexact else (theirs == ours).all()
+        ):
             return f"{mark.attr['_of'].s.decode()} is {theirs}, but fuseflow gives {ours}"
     return None
 
@@ -58,13 +72,19 @@ def replay(folder: Path) -> int:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("command", choices=("record", "replay"))
     parser.add_argument("folder", type=Path)
     parser.add_argument("--all-dtypes", action="store_true")
     arguments = parser.parse_args()
     tf.disable_v2_behavior()
-    return record(arguments.folder, arguments.all_dtypes) if arguments.command == "record" else replay(arguments.folder)
+    return (
+        record(arguments.folder, arguments.all_dtypes)
+        if arguments.command == "record"
+        else replay(arguments.folder)
+    )
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ NAN, INF = float("nan"), float("inf")
 
 
 def math(r: Recorder) -> None:
-    for op in "Abs Asinh Atan Ceil Cos Cosh Erf Erfc Exp Expm1 Floor Neg Rint Round Sigmoid Sign Sin Sinh Square Tanh".split():
+    for op in "Abs Asinh Atan Ceil Cos Cosh Erf Erfc Exp Expm1 Floor Neg Rint Sigmoid Sign Sin Sinh Square Tanh".split():
         r.op(op, r.real(2, 5))
+    r.op("Round", r.real(2, 5), sweep=False)  # TensorFlow rounds every integer to 0.
     for op in "Acosh Digamma Inv Lgamma Log Log1p Reciprocal Rsqrt Sqrt".split():
         r.op(op, r.positive(7))
     for op in "Acos Asin Atanh Erfinv Ndtri Tan".split():
@@ -56,11 +57,16 @@ def math(r: Recorder) -> None:
 
     for dtype in (tf.float16, tf.bfloat16, tf.float64, tf.int8, tf.uint32, tf.int64, tf.complex64, tf.bool):
         r.op("Cast", data([0, 1.5, 2.75, 100.3]), DstT=dtype)
-    edges = f32([65504, 65519.9, 65520, 6e-8, 2.9e-8, 3.1e-8, 6.1e-5, 1 + 2**-11, 1 + 3 * 2**-11, -0.0, NAN, -INF])
+    edges = f32(
+        [65504, 65519.9, 65520, 6e-8, 2.9e-8, 3.1e-8, 6.1e-5, 1 + 2**-11, 1 + 3 * 2**-11, -0.0, NAN, -INF]
+    )
     for dtype in (tf.float16, tf.bfloat16):
         for truncate in (False, True):
             r.script(
-                "Cast", lambda t=dtype, cut=truncate: tf.bitcast(raw("Cast", given(np.delete(edges, -2)), DstT=t, Truncate=cut), tf.uint16)
+                "Cast",
+                lambda t=dtype, cut=truncate: tf.bitcast(
+                    raw("Cast", given(np.delete(edges, -2)), DstT=t, Truncate=cut), tf.uint16
+                ),
             )
         r.script("Cast", lambda t=dtype: tf.cast(tf.cast(given(edges), t), tf.float32))
     z = (r.real(4) + 1j * r.real(4)).astype(np.complex64).view(np.ndarray)
@@ -137,7 +143,9 @@ def linalg(r: Recorder) -> None:
         x = r.real(*shape)
         for full in (False, True):
             r.script("Qr", lambda x=x, full=full: tf.matmul(*raw("Qr", given(x), full_matrices=full)))
-            r.script("Svd", lambda x=x, full=full: list(map(tf.shape, raw("Svd", given(x), full_matrices=full))))
+            r.script(
+                "Svd", lambda x=x, full=full: list(map(tf.shape, raw("Svd", given(x), full_matrices=full)))
+            )
         r.script("Svd", lambda x=x: list(map(tf.abs, raw("Svd", given(x)))))
     r.script("Svd", lambda: raw("Svd", given(z), compute_uv=False)[0])
     r.script("SelfAdjointEigV2", lambda: list(map(tf.abs, raw("SelfAdjointEigV2", given(f32(square))))))

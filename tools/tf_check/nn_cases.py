@@ -8,11 +8,21 @@ import tensorflow.compat.v1 as tf
 from tools.tf_check.recorder import Array, Built, Recorder, built, data, evaluate, f32, given, i32, i64, raw
 
 
-def both_layouts(r: Recorder, op: str, *inputs: Array, images: tuple[int, ...] = (0,), sizes: int = -1, results: int = 9, **attrs: object) -> None:
+def both_layouts(
+    r: Recorder,
+    op: str,
+    *inputs: Array,
+    images: tuple[int, ...] = (0,),
+    sizes: int = -1,
+    results: int = 9,
+    **attrs: object,
+) -> None:
     """The op as given and with its channels first. Input number `sizes` is the shape of an image."""
     rank = inputs[images[0]].ndim
     order = [0, rank - 1, *range(1, rank - 1)]
-    moved = [x.transpose(order) if i in images else x[order] if i == sizes else x for i, x in enumerate(inputs)]
+    moved = [
+        x.transpose(order) if i in images else x[order] if i == sizes else x for i, x in enumerate(inputs)
+    ]
     moved_attrs = {
         name: np.reshape(value, (rank, -1))[order].ravel().tolist() if isinstance(value, list) else value
         for name, value in attrs.items()
@@ -38,10 +48,16 @@ def convolutions(r: Recorder) -> None:
     x, w = r.real(2, 4, 5, 2), r.real(2, 3, 2, 3)
     settings: list[tuple[dict[str, object], tuple[int, int]]] = [
         ({"strides": [1, 2, 2, 1], "padding": "SAME"}, (2, 3)),
-        ({"strides": [1, 1, 1, 1], "padding": "EXPLICIT", "explicit_paddings": [0, 0, 2, 0, 0, 1, 0, 0]}, (5, 4)),
+        (
+            {"strides": [1, 1, 1, 1], "padding": "EXPLICIT", "explicit_paddings": [0, 0, 2, 0, 0, 1, 0, 0]},
+            (5, 4),
+        ),
     ]
     for attrs, pixels in settings:
-        for forward, backward, channels in (("Conv2D", "Conv2DBackprop", 3), ("DepthwiseConv2dNative", "DepthwiseConv2dNativeBackprop", 6)):
+        for forward, backward, channels in (
+            ("Conv2D", "Conv2DBackprop", 3),
+            ("DepthwiseConv2dNative", "DepthwiseConv2dNativeBackprop", 6),
+        ):
             dy = r.real(2, *pixels, channels)
             both_layouts(r, forward, x, w, **attrs)
             both_layouts(r, f"{backward}Input", i32(x.shape), w, dy, images=(2,), sizes=0, **attrs)
@@ -58,7 +74,14 @@ def convolutions(r: Recorder) -> None:
     both_layouts(r, "Conv3D", volume, cube, **solid)
     both_layouts(r, "Conv3DBackpropInputV2", i32(volume.shape), cube, dy, images=(2,), sizes=0, **solid)
     both_layouts(r, "Conv3DBackpropFilterV2", volume, i32(cube.shape), dy, images=(0, 2), **solid)
-    r.op("ExtractImagePatches", r.real(1, 3, 4, 2), ksizes=[1, 2, 2, 1], strides=[1, 2, 1, 1], rates=[1, 1, 2, 1], padding="SAME")
+    r.op(
+        "ExtractImagePatches",
+        r.real(1, 3, 4, 2),
+        ksizes=[1, 2, 2, 1],
+        strides=[1, 2, 1, 1],
+        rates=[1, 1, 2, 1],
+        padding="SAME",
+    )
     r.fails("Conv2D", r.real(1, 1, 1, 2), r.real(4, 4, 2, 1), strides=[1, 1, 1, 1], padding="VALID")
     r.fails("Conv2DBackpropInput", i32(x.shape), w, r.real(2, 2, 2, 3), strides=[1, 1, 1, 1], padding="VALID")
 
@@ -66,7 +89,11 @@ def convolutions(r: Recorder) -> None:
 def pools(r: Recorder) -> None:
     for suffix, shape, pooled in (("", (1, 3, 5, 2), (1, 2, 3, 2)), ("3D", (1, 3, 2, 3, 2), (1, 2, 1, 2, 2))):
         spatial = len(shape) - 2
-        attrs: dict[str, object] = {"ksize": [1, *[3] * spatial, 1], "strides": [1, *[2] * spatial, 1], "padding": "SAME"}
+        attrs: dict[str, object] = {
+            "ksize": [1, *[3] * spatial, 1],
+            "strides": [1, *[2] * spatial, 1],
+            "padding": "SAME",
+        }
         x, dy = data(r.random.permutation(int(np.prod(shape))).reshape(shape)), r.real(*pooled)
         both_layouts(r, f"MaxPool{suffix}", x, **attrs)
         both_layouts(r, f"AvgPool{suffix}", x, **attrs)
@@ -75,7 +102,14 @@ def pools(r: Recorder) -> None:
         both_layouts(r, f"AvgPool{suffix}Grad", i32(shape), dy, images=(1,), sizes=0, **attrs)
     x = r.real(1, 3, 3, 1)
     r.op("MaxPoolV2", x, i32([1, 2, 1, 1]), i32([1, 1, 2, 1]), padding="VALID")
-    r.op("MaxPool", x, ksize=[1, 2, 2, 1], strides=[1, 1, 1, 1], padding="EXPLICIT", explicit_paddings=[0, 0, 1, 0, 0, 1, 0, 0])
+    r.op(
+        "MaxPool",
+        x,
+        ksize=[1, 2, 2, 1],
+        strides=[1, 1, 1, 1],
+        padding="EXPLICIT",
+        explicit_paddings=[0, 0, 1, 0, 0, 1, 0, 0],
+    )
     for op in ("ResizeBilinear", "ResizeNearestNeighbor"):
         for corners, centers in ((False, False), (True, False), (False, True)):
             r.op(op, r.real(1, 2, 5, 2), i32([5, 3]), align_corners=corners, half_pixel_centers=centers)
@@ -88,10 +122,43 @@ def normalizations(r: Recorder) -> None:
     r.op("BiasAddV1", x, offset)
     for version in ("", "V2", "V3"):
         for training in (False, True):
-            both_layouts(r, f"FusedBatchNorm{version}", x, scale, offset, mean, variance, results=5 if training else 3, is_training=training)
+            both_layouts(
+                r,
+                f"FusedBatchNorm{version}",
+                x,
+                scale,
+                offset,
+                mean,
+                variance,
+                results=5 if training else 3,
+                is_training=training,
+            )
             spare = [f32(0)] if version == "V3" else []
-            both_layouts(r, f"FusedBatchNormGrad{version}", r.real(*x.shape), x, scale, mean, variance, *spare, images=(0, 1), results=3, is_training=training)
-    both_layouts(r, "FusedBatchNormV3", r.real(2, 1, 2, 1, 3), scale, offset, mean, variance, results=3, exponential_avg_factor=0.25, epsilon=0.01)
+            both_layouts(
+                r,
+                f"FusedBatchNormGrad{version}",
+                r.real(*x.shape),
+                x,
+                scale,
+                mean,
+                variance,
+                *spare,
+                images=(0, 1),
+                results=3,
+                is_training=training,
+            )
+    both_layouts(
+        r,
+        "FusedBatchNormV3",
+        r.real(2, 1, 2, 1, 3),
+        scale,
+        offset,
+        mean,
+        variance,
+        results=3,
+        exponential_avg_factor=0.25,
+        epsilon=0.01,
+    )
     r.op("LRN", r.real(1, 2, 1, 5), depth_radius=1, bias=2, alpha=0.3, beta=0.75)
     r.fails("BiasAdd", x, r.real(1))
 

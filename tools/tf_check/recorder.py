@@ -8,6 +8,7 @@ the ops to run first. Inputs are placeholders of unknown shape that have default
 import inspect
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,12 @@ class Recorder:
         for dtype in DTYPES:
             converted = tf.nest.map_structure(lambda x, to=dtype: convert(x, to), list(inputs))
             name = f"{op}.{tf.as_dtype(dtype).name}"
-            self.script(name, lambda xs=converted: raw(op, *map(given, xs), **attrs), optional=True)
+            # TensorFlow rounds each step of a 16-bit convolution's sums, so its float32 result is the truer one.
+            is_rounded = "Conv" in op and tf.as_dtype(dtype).is_floating and tf.as_dtype(dtype).size == 2
+            reference = partial(through_float32, op, converted, dtype, attrs) if is_rounded else None
+            self.script(
+                name, lambda xs=converted: raw(op, *map(given, xs), **attrs), reference, optional=True
+            )
 
     def fails(self, op: str, *inputs: object, **attrs: object) -> None:
         self.script(op, lambda: raw(op, *map(given, inputs), **attrs), must_fail=True)
@@ -109,7 +115,9 @@ class Recorder:
         except (TypeError, ValueError, tf.errors.OpError) as error:
             if optional:
                 return
-            if not (must_fail and isinstance(error, tf.errors.OpError)) or any(part in str(error) for part in NO_KERNEL):
+            if not (must_fail and isinstance(error, tf.errors.OpError)) or any(
+                part in str(error) for part in NO_KERNEL
+            ):
                 raise RuntimeError(f"{scope}: {error}") from None
             values = None
         if must_fail and values is not None:
@@ -134,6 +142,11 @@ def convert(value: object, dtype: type) -> object:
     if not tf.as_dtype(dtype).is_floating:
         array = np.nan_to_num(array, posinf=5, neginf=-5)
     return (np.abs(array) if tf.as_dtype(dtype).is_unsigned else array).astype(dtype)
+
+
+def through_float32(op: str, inputs: list[Array], dtype: type, attrs: dict[str, object]) -> Tensor:
+    widened = (x.astype(np.float32) if x.dtype == dtype else x for x in inputs)
+    return tf.cast(raw(op, *widened, **attrs), dtype)
 
 
 def built(scope: str, build: Callable[[], Built]) -> tuple[Any, list[Any], list[Tensor]]:

@@ -18,7 +18,9 @@ def handle(v: Tensor) -> Tensor:
     return v.handle if hasattr(v, "handle") else v._ref()
 
 
-def updated(op: str, resource: bool, values: list[Array], inputs: tuple[object, ...], attrs: dict[str, object]) -> Built:
+def updated(
+    op: str, resource: bool, values: list[Array], inputs: tuple[object, ...], attrs: dict[str, object]
+) -> Built:
     """The variables after two steps."""
     variables = [variable(value, resource) for value in values]
     step = tf.group(raw(op, *map(handle, variables), *map(given, inputs), **attrs))
@@ -45,7 +47,12 @@ def initialized(resource: bool) -> Built:
 def resource_queries() -> Built:
     v = variable(f32([[1, 2, 3], [4, 5, 6]]), True)
     gather = partial(raw, "ResourceGather", v.handle, dtype=tf.float32)
-    return [v.initializer, raw("VariableShape", v.handle), gather(given(i32([1, 1]))), gather(i32([[2], [0]]), batch_dims=1)]
+    return [
+        v.initializer,
+        raw("VariableShape", v.handle),
+        gather(given(i32([1, 1]))),
+        gather(i32([[2], [0]]), batch_dims=1),
+    ]
 
 
 def shared_name() -> Built:
@@ -55,7 +62,9 @@ def shared_name() -> Built:
 
 def old_variable() -> Built:
     v = raw("Variable", shape=[], dtype=tf.float32)
-    chained = raw("AssignAdd", raw("Assign", raw("RefIdentity", v), f32([1, 2]), validate_shape=False), f32([3, 4]))
+    chained = raw(
+        "AssignAdd", raw("Assign", raw("RefIdentity", v), f32([1, 2]), validate_shape=False), f32([3, 4])
+    )
     return [chained.op, tf.identity(v)]
 
 
@@ -76,7 +85,9 @@ def state(r: Recorder) -> None:
     for flag in (False, True):
         update(r, "ApplyMomentum", [w, slot], rate, g, decay, use_nesterov=flag)
         update(r, "ApplyAdagrad", [w, slot], rate, g, update_slots=flag)
-        update(r, "ApplyAdam", [w, g, slot], decay, f32(0.8), rate, decay, f32(0.99), tiny, g, use_nesterov=flag)
+        update(
+            r, "ApplyAdam", [w, g, slot], decay, f32(0.8), rate, decay, f32(0.99), tiny, g, use_nesterov=flag
+        )
         update(r, "ApplyFtrl", [w, slot, g], g, rate, f32(2), rate, f32(-0.6), multiply_linear_by_lr=flag)
         update(r, "SparseApplyMomentum", [w, slot], rate, g, i32([1, 0, 1]), decay, use_nesterov=flag)
         update(r, "SparseApplyAdagrad", [w, slot], rate, g, i64([1, 0, 1]), update_slots=flag)
@@ -84,7 +95,11 @@ def state(r: Recorder) -> None:
         r.script("initialized", partial(initialized, flag))
     for script in (resource_queries, shared_name, old_variable):
         r.script(script.__name__, script)
-    r.script("ApplyGradientDescent", partial(updated, "ApplyGradientDescent", False, [w], (rate, r.real(1, 2)), {}), must_fail=True)
+    r.script(
+        "ApplyGradientDescent",
+        partial(updated, "ApplyGradientDescent", False, [w], (rate, r.real(1, 2)), {}),
+        must_fail=True,
+    )
 
 
 def nested() -> Built:
@@ -101,7 +116,9 @@ def no_iterations() -> Built:
 
 
 def swapping() -> Built:
-    return tf.while_loop(lambda i, *_: i < 3, lambda i, a, b, _: (i + 1, b, a, 7.0), (0, given(f32(1)), given(f32(2)), 0.0))
+    return tf.while_loop(
+        lambda i, *_: i < 3, lambda i, a, b, _: (i + 1, b, a, 7.0), (0, given(f32(1)), given(f32(2)), 0.0)
+    )
 
 
 def counting() -> Built:

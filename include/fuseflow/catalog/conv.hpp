@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "fuseflow/catalog/window.hpp"
+#include "fuseflow/kernel/convolution.hpp"
 
 namespace fuseflow {
 namespace detail {

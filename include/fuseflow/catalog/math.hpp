@@ -133,27 +133,33 @@ struct GradOp : RealOp {
   static constexpr Inferred shape(const OpArguments& args) { return same_shape(args); }
 };
 
-struct TanhGradOp : GradOp {
+/// On complex numbers it takes the derivative's conjugate.
+template <class Op>
+struct AnalyticGradOp : AlsoComplex<GradOp> {
+  static auto apply_one(auto y, auto dy) { return Op::apply(std::conj(y), dy); }
+};
+
+struct TanhGradOp : AnalyticGradOp<TanhGradOp> {
   static constexpr std::string_view type = "TanhGrad";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * (1 - y * y); }
+  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * (decltype(y)(1) - y * y); }
 };
 
-struct SigmoidGradOp : GradOp {
+struct SigmoidGradOp : AnalyticGradOp<SigmoidGradOp> {
   static constexpr std::string_view type = "SigmoidGrad";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * y * (1 - y); }
+  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * y * (decltype(y)(1) - y); }
 };
 
-struct SqrtGradOp : GradOp {
+struct SqrtGradOp : AnalyticGradOp<SqrtGradOp> {
   static constexpr std::string_view type = "SqrtGrad";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return 0.5 * dy / y; }
+  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return decltype(y)(0.5) * dy / y; }
 };
 
-struct RsqrtGradOp : GradOp {
+struct RsqrtGradOp : AnalyticGradOp<RsqrtGradOp> {
   static constexpr std::string_view type = "RsqrtGrad";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return -0.5 * (dy * y) * (y * y); }
+  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return decltype(y)(-0.5) * (dy * y) * (y * y); }
 };
 
-struct ReciprocalGradOp : GradOp {
+struct ReciprocalGradOp : AnalyticGradOp<ReciprocalGradOp> {
   static constexpr std::string_view type = "ReciprocalGrad";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return -dy * y * y; }
 };

@@ -29,8 +29,8 @@ concept IndexTensor =
 template <class A>
 concept Integers = AxesArgument<A> || IndexTensor<A>;
 
-FUSEFLOW_COLD inline Handle wire_op(const Implementation& op, Naming naming, const std::vector<AnyTensor>& inputs,
-                      AttrMap attrs) {
+FUSEFLOW_COLD inline Handle wire_op(const Implementation& op, Naming naming,
+                                    const std::vector<AnyTensor>& inputs, AttrMap attrs) {
   std::vector<OpInput> operands;
   std::vector<Port> ports;
   for (const AnyTensor& input : inputs) {
@@ -201,7 +201,9 @@ class Parts : public Expansion {
   }
 
   std::size_t size() const { return node().inputs.size(); }
-  FUSEFLOW_NOINLINE AnyTensor any(std::size_t input) const { return AnyTensor(Handle{graph(), node().inputs[input]}); }
+  FUSEFLOW_NOINLINE AnyTensor any(std::size_t input) const {
+    return AnyTensor(Handle{graph(), node().inputs[input]});
+  }
   DType result(std::size_t output = 0) const { return node().outputs[output].dtype; }
 
   auto operator[](std::size_t input) const {

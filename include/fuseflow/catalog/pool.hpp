@@ -79,7 +79,7 @@ struct MaxPoolV2Op : PoolBase<MaxPoolV2Op, 2, true> {
 
 /// The first greatest element of each window gets its gradient.
 template <int Spatial>
-struct MaxPoolGradOp : OnReals<PoolOp<Spatial, true>> {
+struct MaxPoolGradOp : PoolOp<Spatial, true> {
   using Forward = PoolOp<Spatial, true>;
   static constexpr std::string_view type = Spatial == 2 ? "MaxPoolGrad" : "MaxPool3DGrad";
   static constexpr std::string_view signature = "T T T -> T";
@@ -103,7 +103,7 @@ struct MaxPoolGradOp : OnReals<PoolOp<Spatial, true>> {
               const std::int64_t at = source * window.channels + channel;
               best = input.data()[at] > input.data()[best] ? at : best;
             });
-            sums[best] += gradient.data()[pixel * window.channels + channel];
+            sums[best] = wrapping_sum(sums[best], gradient.data()[pixel * window.channels + channel]);
           }
         });
     return nullptr;

@@ -59,6 +59,9 @@ struct UnsortedSegmentOp : DenseOp {
                                      : How == Segments::Max ? Combine::Max
                                                             : Combine::Add;
 
+  /// An empty segment gets an end of the dtype's own range.
+  static constexpr bool widens = How != Segments::Min && How != Segments::Max;
+
   template <class T>
   static constexpr bool accepts = How == Segments::SqrtN ? Real<T> : can_combine<combine, T>;
 
@@ -73,9 +76,13 @@ struct UnsortedSegmentOp : DenseOp {
 
   template <class T>
   static constexpr T start() {
-    if constexpr (How == Segments::Min) return (std::numeric_limits<T>::max)();
-    if constexpr (How == Segments::Max) return std::numeric_limits<T>::lowest();
-    return T(How == Segments::Prod ? 1 : 0);
+    if constexpr (widens) {
+      return T(How == Segments::Prod ? 1 : 0);
+    } else if constexpr (Narrow<T>) {
+      return T(How == Segments::Min ? T::largest : -T::largest);
+    } else {
+      return How == Segments::Min ? (std::numeric_limits<T>::max)() : std::numeric_limits<T>::lowest();
+    }
   }
 
   /// `empty` is the result of a segment that has no rows.
@@ -135,7 +142,8 @@ struct SegmentOp : ExpandedOp {
   static constexpr std::string_view signature = Sparse ? "T #Tidx #Tsegmentids -> T" : "T #Tindices -> T";
 
   template <class T>
-  static constexpr bool accepts = Sparse ? Real<T> : UnsortedSegmentOp<How>::template accepts<T>;
+  static constexpr bool accepts =
+      Sparse && How != Segments::Sum ? Real<T> : UnsortedSegmentOp<How>::template accepts<T>;
 
   template <class T>
   static void expand(Parts<T>& parts) {

@@ -208,7 +208,6 @@ struct ApplyOp : UpdatingOp<Rule, Sparse> {
       operand_words.substr(0, 2 * (Rule::operands - Rule::gradient - 1)), on_resources ? "->" : "-> T"};
   static constexpr std::string_view type = name;
   static constexpr std::string_view signature = words;
-
 };
 
 template <VariableKind Kind>

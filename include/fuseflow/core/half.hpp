@@ -8,6 +8,8 @@ namespace fuseflow {
 
 /// IEEE binary16. Conversion to it rounds to nearest, ties to even.
 struct Half {
+  static constexpr float largest = 0x1.ffcp15F;
+
   Half() = default;
 
   template <class T>
@@ -41,6 +43,8 @@ struct Half {
 
 /// The upper half of a float. Conversion to it rounds to nearest, ties to even.
 struct BFloat16 {
+  static constexpr float largest = 0x1.fep127F;
+
   BFloat16() = default;
 
   template <class T>

@@ -105,8 +105,12 @@ struct OpBase {
   static constexpr std::array<Parameter, 0> parameters{};
   static constexpr bool dense = false;
   static constexpr bool is_custom = false;
-  static constexpr bool takes_narrow =
-      true;  ///< Whether op sets offer it for 16-bit reals where they do for float.
+
+  /// Whether op sets offer it for 16-bit reals where they do for float, and whether float's kernel runs
+  /// those.
+  static constexpr bool takes_narrow = true;
+  static constexpr bool widens = true;
+
   static constexpr bool costly = false;
   static constexpr bool stateful = false;
 

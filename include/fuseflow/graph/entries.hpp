@@ -41,8 +41,9 @@ constexpr Implementation direct_implementation() {
 
 template <class T, const Implementation& InFloat>
 void widened(Draft& draft) {
-  static constexpr Widening widening{dtype_of<T>, InFloat, direct_implementation<Signature<CastOp, float, T>>(),
-                         direct_implementation<Signature<CastOp, T, float>>()};
+  static constexpr Widening widening{dtype_of<T>, InFloat,
+                                     direct_implementation<Signature<CastOp, float, T>>(),
+                                     direct_implementation<Signature<CastOp, T, float>>()};
   expand_widened(draft, widening);
 }
 
@@ -55,7 +56,7 @@ struct Compiled<Signature<Op, Result, Operands...>> {
   static constexpr bool has = std::is_same_v<Result, T> || (std::is_same_v<Operands, T> || ...);
 
   static constexpr Implementation implementation = [] {
-    if constexpr ((has<Half> || has<BFloat16>) && !is_generic<Op> && !std::is_same_v<Op, CastOp>) {
+    if constexpr ((has<Half> || has<BFloat16>) && !is_generic<Op> && Op::widens) {
       using InFloat = Compiled<Signature<Op, Widened<Result>, Widened<Operands>...>>;
       return Implementation{
           .def = &op_def<Op>,
@@ -99,7 +100,7 @@ struct Catalogued {
     if constexpr (is_generic<Op>) {
       made.kernel = kernel_of<Signature<Op, void>>();
       if constexpr (ExpandsAny<Op>) made.expand = &expand_with<void, &Op::expand_any>;
-    } else if constexpr (Narrow<T> && !uses_variables) {
+    } else if constexpr (Narrow<T> && Op::widens && !uses_variables) {
       made.expand = &widened<T, Catalogued<Op, float>::implementation>;
     } else {
       if constexpr (Op::kind != OpKind::Expanded)

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/kernel/epilogue.hpp"
@@ -16,8 +17,8 @@ namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
 /// Roughly, for deciding on threads.
-template <class T>
-double cycles_of(const Product<T>& p) {
+template <class T, class A>
+double cycles_of(const Product<T, A>& p) {
   const auto registers = static_cast<double>(ceil_div<std::int64_t>(p.columns, full_lanes<T>));
   return static_cast<double>(p.rows + 2) * static_cast<double>(p.depth + 2) * registers * 0.75;
 }
@@ -27,14 +28,30 @@ class MatMul {
  public:
   static void run(const Product<T>& p, Workers workers, const Epilogue* epilogue = nullptr) {
     const bool turns = prefers_transpose(p);
+    const Product<T> chosen = turns ? p.transposed() : p;
     const bool in_blocks = p.depth > 0 && !turns && !suits_dots(p);
-    p.depth == 0 ? clear(p) : share(turns ? p.transposed() : p, workers, in_blocks ? epilogue : nullptr);
+    p.depth == 0 ? clear(p) : share(chosen, choose_method(chosen), workers, in_blocks ? epilogue : nullptr);
     if (epilogue != nullptr && !in_blocks) epilogue->apply(0, 0, p.rows, p.columns);
   }
 
+  /// The depth is not 0.
+  static void run_indexed(const Product<T, Indexed<T>>& p, Workers workers, const Epilogue* epilogue) {
+    share(p, is_small(p.b, p.depth, p.columns) ? Method::InPlace : Method::Packed, workers, epilogue);
+  }
+
+  /// How many rows a panel of `b` is packed once for.
+  static constexpr std::int64_t block_rows = 80 * MatMulTiles<T>::most_rows;
+
  private:
-  static void share(const Product<T>& p, Workers workers, const Epilogue* epilogue) {
-    const Method method = choose_method(p);
+  enum class Method : std::uint8_t {
+    Packed,    ///< Copies `b` into panels.
+    InPlace,   ///< `b` is small and its rows are contiguous.
+    Streamed,  ///< Its rows are contiguous, and each is used too few times to repay a copy.
+    Dots,      ///< There are too few columns to fill a register, so the lanes run along k.
+  };
+
+  template <class A>
+  static void share(const Product<T, A>& p, Method method, Workers workers, const Epilogue* epilogue) {
     const std::int64_t tasks = workers.tasks_for(cycles_of(p));
     if (tasks == 1) return run_part(p, method, {epilogue, 0, 0});
 
@@ -57,17 +74,9 @@ class MatMul {
   // A panel of `b` is reused for a block of rows of `a`, and both stay in the second-level cache.
   static constexpr std::int64_t panel_columns = 256 / sizeof(T);
   static constexpr std::int64_t panel_depth = 256;
-  static constexpr std::int64_t block_rows = 80 * tile_rows;
 
   /// How many rows of a large `b` are read side by side where it is not packed.
   static constexpr std::int64_t stream_depth = 16;
-
-  enum class Method : std::uint8_t {
-    Packed,    ///< Copies `b` into panels.
-    InPlace,   ///< `b` is small and its rows are contiguous.
-    Streamed,  ///< Its rows are contiguous, and each is used too few times to repay a copy.
-    Dots,      ///< There are too few columns to fill a register, so the lanes run along k.
-  };
 
   /// Where a part lies in the whole result, for the epilogue if there is one.
   struct Corner {
@@ -87,12 +96,16 @@ class MatMul {
     return has_contiguous_columns || suits_dots(p.transposed());
   }
 
-  static Method choose_method(const Product<T>& p) {
+  static bool is_small(Strided<const T> b, std::int64_t depth, std::int64_t columns) {
     constexpr std::int64_t small_bytes = 16 << 10;
+    return b.column_stride == 1 &&
+           depth * greater_of(columns, b.row_stride) * std::int64_t{sizeof(T)} <= small_bytes;
+  }
+
+  static Method choose_method(const Product<T>& p) {
     if (suits_dots(p)) return Method::Dots;
     if (p.b.column_stride != 1) return Method::Packed;
-    const std::int64_t span = p.depth * greater_of(p.columns, p.b.row_stride) * std::int64_t{sizeof(T)};
-    if (span <= small_bytes) return Method::InPlace;
+    if (is_small(p.b, p.depth, p.columns)) return Method::InPlace;
     if (p.rows > 2 * tile_rows) return Method::Packed;
     return p.columns > panel_columns && p.out.column_stride == 1 ? Method::Streamed : Method::InPlace;
   }
@@ -103,15 +116,18 @@ class MatMul {
     }
   }
 
-  FUSEFLOW_NOINLINE static void run_part(const Product<T>& p, Method method, Corner corner) {
+  template <class A>
+  FUSEFLOW_NOINLINE static void run_part(const Product<T, A>& p, Method method, Corner corner) {
     alignas(64) T panel[panel_depth * panel_columns];
-    if (method == Method::Dots) return run_dots(p, panel);
+    if constexpr (std::is_same_v<A, Strided<const T>>) {
+      if (method == Method::Dots) return run_dots(p, panel);
+    }
     const std::int64_t deepest = method == Method::Streamed ? stream_depth : panel_depth;
     const std::int64_t depth = p.depth <= deepest ? p.depth : ceil_div(p.depth, ceil_div(p.depth, deepest));
     for (std::int64_t row = 0; row < p.rows; row += block_rows) {
       for (std::int64_t k = 0; k < p.depth; k += depth) {
         for (std::int64_t column = 0; column < p.columns; column += panel_columns) {
-          Product<T> block = p.terms(k, depth).part(row, column, block_rows, panel_columns);
+          Product<T, A> block = p.terms(k, depth).part(row, column, block_rows, panel_columns);
           if (method == Method::Packed || block.columns % lanes != 0) {
             block.b = pack(block.b, block.depth, block.columns, panel);
           }
@@ -149,11 +165,12 @@ class MatMul {
     return {panel, packed.row_stride, 1};
   }
 
-  static void run_block(const Product<T>& p, bool accumulates, Corner corner) {
+  template <class A>
+  static void run_block(const Product<T, A>& p, bool accumulates, Corner corner) {
     constexpr std::int64_t epilogue_rows = 4 * tile_rows;
     for (std::int64_t row = 0, finished = 0; row < p.rows; row += tile_rows) {
       for (std::int64_t column = 0; column < p.columns;) {
-        const auto [tile, width] = Tiles::for_size(p.rows - row, p.columns - column);
+        const auto [tile, width] = MatMulTiles<T, A>::for_size(p.rows - row, p.columns - column);
         tile(p, row, column, accumulates);
         column += width;
       }

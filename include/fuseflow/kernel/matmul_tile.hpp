@@ -27,13 +27,29 @@ struct Strided {
 
   Strided transposed() const { return {data, column_stride, row_stride}; }
 
+  T* row(std::int64_t number) const { return data + number * row_stride; }
+  std::int64_t column(std::int64_t number) const { return number * column_stride; }
+
   T* data;
   std::int64_t row_stride;
   std::int64_t column_stride;
 };
 
-/// `out = a b`, where `a` is rows x depth and `b` is depth x columns. `out` overlaps neither.
+/// A matrix whose rows and columns each have an offset of their own, as the patches of an image do.
 template <class T>
+struct Indexed {
+  Indexed from(std::int64_t row, std::int64_t column) const { return {data, rows + row, columns + column}; }
+
+  const T* row(std::int64_t number) const { return data + rows[number]; }
+  std::int64_t column(std::int64_t number) const { return columns[number]; }
+
+  const T* data;
+  const std::int64_t* rows;
+  const std::int64_t* columns;
+};
+
+/// `out = a b`, where `a` is rows x depth and `b` is depth x columns. `out` overlaps neither.
+template <class T, class A = Strided<const T>>
 struct Product {
   /// The same work, as the product of the transposes.
   Product transposed() const {
@@ -55,7 +71,7 @@ struct Product {
   std::int64_t rows;
   std::int64_t depth;
   std::int64_t columns;
-  Strided<const T> a;
+  A a;
   Strided<const T> b;
   Strided<T> out;
 };
@@ -74,13 +90,13 @@ FUSEFLOW_INLINE Pack<T, N> multiply_add(Pack<T, N> a, Pack<T, N> b, Pack<T, N> c
 }
 
 /// Kernels that write a small Product to its `out`, or add it there if `accumulates`.
-template <class T>
+template <class T, class A = Strided<const T>>
 struct MatMulTiles {
   using P = Register<T>;
 
   /// Computes the rectangle with this corner, as far as the result reaches. The rows of `b` are
   /// contiguous, and may be read up to a whole register.
-  using Tile = void (*)(const Product<T>&, std::int64_t top, std::int64_t left, bool accumulates);
+  using Tile = void (*)(const Product<T, A>&, std::int64_t top, std::int64_t left, bool accumulates);
 
   static constexpr std::int64_t lanes = P::lanes;
   static constexpr int most_rows = 6;
@@ -141,11 +157,12 @@ struct MatMulTiles {
   }
 
   template <int Rows, int Registers>
-  static void tile(const Product<T>& p, std::int64_t top, std::int64_t left, bool accumulates) {
+  static void tile(const Product<T, A>& p, std::int64_t top, std::int64_t left, bool accumulates) {
     const std::int64_t rows = p.rows - top;
-    const T* a[Rows] = {&p.a(top, 0)};  // Past the last row, it repeats.
+    const A factors = p.a;
+    const T* a[Rows];  // Past the last row, it repeats.
     FUSEFLOW_UNROLL
-    for (int row = 1; row < Rows; ++row) a[row] = a[row - 1] + (row < rows ? p.a.row_stride : 0);
+    for (int row = 0; row < Rows; ++row) a[row] = factors.row(top + lesser<std::int64_t>(row, rows - 1));
 
     const std::int64_t out_step = p.out.row_stride;
     T* const out = &p.out(top, left);
@@ -161,9 +178,9 @@ struct MatMulTiles {
     FUSEFLOW_UNROLL
     for (int i = 0; i < Rows * Registers; ++i) sums[i / Registers][i % Registers] = P(0);
     const T* b = p.b.data + left;
-    const std::int64_t a_step = p.a.column_stride;
     const std::int64_t b_step = p.b.row_stride;
-    for (std::int64_t to_go = p.depth, k = 0;; k += a_step, b += b_step) {
+    for (std::int64_t term = 0;; b += b_step) {
+      const std::int64_t k = factors.column(term);
       P terms[Registers];
       FUSEFLOW_UNROLL
       for (int i = 0; i < Registers; ++i) terms[i] = P::load(b + i * lanes);
@@ -173,7 +190,7 @@ struct MatMulTiles {
         FUSEFLOW_UNROLL
         for (int i = 0; i < Registers; ++i) sums[row][i] = multiply_add(factor, terms[i], sums[row][i]);
       }
-      if (--to_go == 0) break;
+      if (++term == p.depth) break;
     }
 
     if (is_whole) {
@@ -196,7 +213,7 @@ struct MatMulTiles {
     }
   }
 
-  FUSEFLOW_NOINLINE static void write_edge(const Product<T>& p, Strided<T> sums, bool accumulates) {
+  FUSEFLOW_NOINLINE static void write_edge(const Product<T, A>& p, Strided<T> sums, bool accumulates) {
     const Strided<T> out = p.out;
     const std::int64_t columns = p.columns;
     for (std::int64_t row = 0, rows = p.rows; row < rows; ++row) {

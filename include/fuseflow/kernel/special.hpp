@@ -14,7 +14,9 @@ FUSEFLOW_NOINLINE inline double polygamma(double n, double x) { return Eigen::nu
 FUSEFLOW_NOINLINE inline double zeta(double x, double q) { return Eigen::numext::zeta(x, q); }
 FUSEFLOW_NOINLINE inline double igamma(double a, double x) { return Eigen::numext::igamma(a, x); }
 FUSEFLOW_NOINLINE inline double igammac(double a, double x) { return Eigen::numext::igammac(a, x); }
-FUSEFLOW_NOINLINE inline double betainc(double a, double b, double x) { return Eigen::numext::betainc(a, b, x); }
+FUSEFLOW_NOINLINE inline double betainc(double a, double b, double x) {
+  return Eigen::numext::betainc(a, b, x);
+}
 FUSEFLOW_NOINLINE inline double ndtri(double p) { return Eigen::numext::ndtri(p); }
 
 /// Near zero, `1 - |x|` has lost the digits that a step of Newton's method puts back.

@@ -9,7 +9,7 @@
 
 #include "fuseflow/core/memory.hpp"
 #include "fuseflow/kernel/evaluate.hpp"
-#include "fuseflow/kernel/matmul.hpp"
+#include "fuseflow/kernel/transfer.hpp"
 
 namespace fuseflow::detail {
 
@@ -48,8 +48,11 @@ struct Window {
   void for_each_pixel(std::int64_t first, std::int64_t last, const auto& visit) const {
     if (first >= last) return;
     const auto& [depth, height, width] = axes;
-    std::vector<Run> runs(
-        static_cast<std::size_t>(lesser(depth.size, depth.input) * lesser(height.size, height.input)));
+    Run few[32];
+    const auto most =
+        static_cast<std::size_t>(lesser(depth.size, depth.input) * lesser(height.size, height.input));
+    std::vector<Run> many(most > std::size(few) ? most : 0);
+    Run* const runs = many.empty() ? few : many.data();
     for (std::int64_t row = first / width.output, pixel = first; pixel < last; ++row) {
       const std::int64_t image = row / (height.output * depth.output);
       const std::int64_t front = row / height.output % depth.output * depth.stride - depth.before;
@@ -59,7 +62,7 @@ struct Window {
         const std::int64_t left = column * width.stride - width.before;
         const std::int64_t skipped = width.first_tap(left);
         const std::int64_t count = width.end_tap(left) - skipped;
-        Run* next = runs.data();
+        Run* next = runs;
         for (std::int64_t z = depth.first_tap(front), z_end = depth.end_tap(front); z < z_end && count > 0;
              ++z) {
           for (std::int64_t y = height.first_tap(top), y_end = height.end_tap(top); y < y_end; ++y) {
@@ -69,7 +72,7 @@ struct Window {
                        (z * height.size + y) * width.size + skipped, count};
           }
         }
-        visit(pixel, Span<const Run>(runs.data(), static_cast<std::size_t>(next - runs.data())));
+        visit(pixel, Span<const Run>(runs, static_cast<std::size_t>(next - runs)));
       }
     }
   }
@@ -147,141 +150,6 @@ FUSEFLOW_INLINE void fold_window(const Window& window, Span<const Window::Run> r
     }
   });
 }
-
-/// A filter is taps x (channels / groups) x outputs. Blocks of patches, small enough for the cache, go
-/// through MatMul.
-template <class T>
-class Convolution {
- public:
-  Convolution(const Window& window, std::int64_t group_channels, std::int64_t outputs)
-      : window_(window),
-        width_(group_channels),
-        groups_(window.channels / group_channels),
-        outputs_(outputs),
-        depth_(window.taps() * group_channels),
-        pixels_(window.batch * window.pixels_out()),
-        block_(lesser(pixels_,
-                      greater_of<std::int64_t>(block_bytes / (depth_ * size) / tile_rows, 8) * tile_rows)) {}
-
-  void forward(const T* input, const T* filter, T* output, Workers workers, const Epilogue* epilogue) const {
-    const std::int64_t columns = outputs_ / groups_;
-    if (window_.taps() == 1 && groups_ == 1 && is_in_step()) {
-      return MatMul<T>::run(
-          {pixels_, depth_, columns, {input, depth_, 1}, {filter, outputs_, 1}, {output, outputs_, 1}},
-          workers, epilogue);
-    }
-    const std::int64_t blocks = ceil_div(pixels_, block_);
-    const std::int64_t tasks = lesser(blocks, workers.tasks_for(cycles()));
-    const Buffer patches = buffers(tasks);
-    workers.parallel_for(tasks, [&](std::int64_t task) {
-      T* const rows = reinterpret_cast<T*>(patches.data()) + task * block_ * depth_;
-      for (std::int64_t first = blocks * task / tasks * block_; first < blocks * (task + 1) / tasks * block_;
-           first += block_) {
-        const std::int64_t count = lesser(block_, pixels_ - first);
-        const Epilogue shifted{epilogue != nullptr ? epilogue->steps : Span<Epilogue::Step>(), first};
-        for (std::int64_t group = 0; group < groups_; ++group) {
-          gather(input, group, first, count, rows);
-          MatMul<T>::run({count,
-                          depth_,
-                          columns,
-                          {rows, depth_, 1},
-                          {filter + group * columns, outputs_, 1},
-                          {output + first * outputs_ + group * columns, outputs_, 1}},
-                         {}, groups_ == 1 && epilogue != nullptr ? &shifted : nullptr);
-        }
-        if (groups_ > 1) shifted.apply(0, 0, count, outputs_);
-      }
-    });
-  }
-
-  /// Adds to `input`.
-  void input_gradient(T* input, const T* filter, const T* gradient, Workers workers) const {
-    const std::int64_t columns = outputs_ / groups_;
-    const Buffer patches = buffers(1);
-    T* const rows = reinterpret_cast<T*>(patches.data());
-    for_each_block([&](std::int64_t group, std::int64_t first, std::int64_t count) {
-      MatMul<T>::run({count,
-                      columns,
-                      depth_,
-                      {gradient + first * outputs_ + group * columns, outputs_, 1},
-                      {filter + group * columns, 1, outputs_},
-                      {rows, depth_, 1}},
-                     workers);
-      window_.for_each_pixel(first, first + count, [&](std::int64_t pixel, Span<const Window::Run> runs) {
-        window_.for_each_tap(runs, [&](std::int64_t target, std::int64_t tap) {
-          add_to(input + target * window_.channels + group * width_,
-                 rows + (pixel - first) * depth_ + tap * width_, width_);
-        });
-      });
-    });
-  }
-
-  /// Adds to `filter`.
-  void filter_gradient(const T* input, T* filter, const T* gradient, Workers workers) const {
-    const std::int64_t columns = outputs_ / groups_;
-    const Buffer patches = buffers(1);
-    T* const rows = reinterpret_cast<T*>(patches.data());
-    std::vector<T> part(static_cast<std::size_t>(depth_ * columns));
-    for_each_block([&](std::int64_t group, std::int64_t first, std::int64_t count) {
-      gather(input, group, first, count, rows);
-      MatMul<T>::run({depth_,
-                      count,
-                      columns,
-                      {rows, 1, depth_},
-                      {gradient + first * outputs_ + group * columns, outputs_, 1},
-                      {part.data(), columns, 1}},
-                     workers);
-      for (std::int64_t k = 0; k < depth_; ++k)
-        add_to(filter + k * outputs_ + group * columns, part.data() + k * columns, columns);
-    });
-  }
-
- private:
-  static constexpr std::int64_t size = sizeof(T);
-  static constexpr std::int64_t tile_rows = MatMulTiles<T>::most_rows;
-  static constexpr std::int64_t block_bytes = 256 << 10;
-
-  /// Whether each pixel of the output sees just the same pixel of the input.
-  bool is_in_step() const {
-    for (const Window::Axis& axis : window_.axes) {
-      if (axis.stride != 1 || axis.input != axis.output) return false;
-    }
-    return true;
-  }
-
-  double cycles() const {
-    return static_cast<double>(pixels_) * static_cast<double>(depth_) * static_cast<double>(outputs_) /
-           (2 * full_lanes<T>);
-  }
-  Buffer buffers(std::int64_t count) const { return {dtype_of<T>, {count, block_, depth_}}; }
-
-  void for_each_block(const auto& visit) const {
-    for (std::int64_t first = 0; first < pixels_; first += block_) {
-      for (std::int64_t group = 0; group < groups_; ++group)
-        visit(group, first, lesser(block_, pixels_ - first));
-    }
-  }
-
-  void gather(const T* input, std::int64_t group, std::int64_t first, std::int64_t count, T* rows) const {
-    window_.gather(first, first + count, reinterpret_cast<const std::byte*>(input + group * width_),
-                   window_.channels * size, width_ * size, reinterpret_cast<std::byte*>(rows));
-  }
-
-  static void add_to(T* to, const T* from, std::int64_t count) {
-    using P = Register<T>;
-    for (; count >= P::lanes; count -= P::lanes, to += P::lanes, from += P::lanes)
-      (P::load(to) + P::load(from)).store(to);
-    for (; count > 0; --count, ++to, ++from) (Pack<T, 1>::load(to) + Pack<T, 1>::load(from)).store(to);
-  }
-
-  const Window& window_;
-  std::int64_t width_;  ///< The channels of one group.
-  std::int64_t groups_;
-  std::int64_t outputs_;
-  std::int64_t depth_;
-  std::int64_t pixels_;
-  std::int64_t block_;
-};
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

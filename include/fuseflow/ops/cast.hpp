@@ -12,6 +12,7 @@ namespace detail {
 struct CastOp : MapOp {
   static constexpr std::string_view type = "Cast";
   static constexpr std::string_view signature = "SrcT -> DstT";
+  static constexpr bool widens = false;
 
   template <class To>
   FUSEFLOW_INLINE static auto apply_as(auto x) {
@@ -22,8 +23,6 @@ struct CastOp : MapOp {
   static To apply_one_as(From x) {
     if constexpr (Complex<To> && Complex<From>) {
       return To(x);
-    } else if constexpr (Complex<From> && std::is_same_v<To, bool>) {
-      return x != From();
     } else if constexpr (Complex<From>) {
       return apply_one_as<To>(x.real());
     } else if constexpr (Complex<To>) {

@@ -1,6 +1,4 @@
 #include "../all_ops.hpp"
 #include "lists.hpp"
 
-fuseflow::OpSet runner::index_types_ops() {
-  return ff::op_set<ff::AllOps, std::int32_t, std::int64_t>();
-}
+fuseflow::OpSet runner::index_types_ops() { return ff::op_set<ff::AllOps, std::int32_t, std::int64_t>(); }

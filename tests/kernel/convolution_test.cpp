@@ -1,0 +1,112 @@
+// Convolutions with random windows, against their definition.
+#include <doctest/doctest.h>
+
+#include <fuseflow/kernel/convolution.hpp>
+#include <fuseflow/kernel/thread_pool.hpp>
+
+#include <cstdint>
+#include <random>
+#include <vector>
+
+#include "support/allocations.hpp"
+
+namespace {
+
+using fuseflow::detail::Convolution;
+using fuseflow::detail::Window;
+using fuseflow::detail::Workers;
+using Floats = std::vector<float>;
+
+/// Its values are small integers, so that every sum is exact.
+struct Case {
+  explicit Case(unsigned seed) : random(seed) {
+    const std::int64_t spatial = between(2, 3);
+    for (std::int64_t i = 3 - spatial; i < 3; ++i) {
+      Window::Axis& axis = window.axes[i];
+      axis = {between(1, spatial == 2 ? 40 : 12), 0, between(1, 3), seldom(4), seldom(30),
+              seed % 3 == 0 ? 0 : between(0, 4)};
+      const std::int64_t room = axis.input + 2 * axis.before - (axis.size - 1) * axis.dilation - 1;
+      axis.output = std::max<std::int64_t>(room, 0) / axis.stride + 1;
+    }
+    window.batch = between(1, 3);
+    window.channels = groups * width;
+    input = values(window.batch * window.pixels_in() * window.channels);
+    filter = values(window.taps() * width * outputs);
+    gradient = values(window.batch * window.pixels_out() * outputs);
+  }
+
+  std::int64_t between(std::int64_t low, std::int64_t high) {
+    return low + static_cast<std::int64_t>(random() % (high - low + 1));
+  }
+  std::int64_t seldom(std::int64_t most) { return between(0, 3) == 0 ? between(2, most) : 1; }
+
+  Floats values(std::int64_t count) {
+    Floats all(count);
+    for (float& value : all) value = static_cast<float>(between(-2, 2));
+    return all;
+  }
+
+  /// The pixel of the input under one tap of one window, or -1 for padding.
+  std::int64_t source(std::int64_t pixel, std::int64_t tap) const {
+    std::int64_t found = 0;
+    std::int64_t step = 1;
+    for (int i = 2; i >= 0; --i) {
+      const Window::Axis& axis = window.axes[i];
+      const std::int64_t place =
+          pixel % axis.output * axis.stride + tap % axis.size * axis.dilation - axis.before;
+      if (place < 0 || place >= axis.input) return -1;
+      found += place * step;
+      step *= axis.input;
+      pixel /= axis.output;
+      tap /= axis.size;
+    }
+    return pixel * step + found;
+  }
+
+  /// Calls `visit(input, weight, output)` with the offsets of each product.
+  void for_each_product(const auto& visit) const {
+    for (std::int64_t at = 0; at < std::ssize(gradient); ++at) {
+      const std::int64_t output = at % outputs;
+      for (std::int64_t tap = 0; tap < window.taps(); ++tap) {
+        const std::int64_t pixel = source(at / outputs, tap);
+        const std::int64_t first = pixel * window.channels + output / (outputs / groups) * width;
+        for (std::int64_t i = 0; i < width && pixel >= 0; ++i)
+          visit(first + i, (tap * width + i) * outputs + output, at);
+      }
+    }
+  }
+
+  std::mt19937 random;
+  std::int64_t groups = seldom(3);
+  std::int64_t width = seldom(70);
+  std::int64_t outputs = groups * seldom(70);
+  Window window;
+  Floats input, filter, gradient;
+};
+
+}  // namespace
+
+TEST_CASE("convolutions and their gradients are right for any window, on any number of threads") {
+  fuseflow::ThreadPool pool(2);
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    CAPTURE(seed);
+    const Case c(seed);
+    Floats output(c.gradient.size()), by_input(c.input.size()), by_filter(c.filter.size());
+    c.for_each_product([&](std::int64_t x, std::int64_t w, std::int64_t y) {
+      output[y] += c.input[x] * c.filter[w];
+      by_input[x] += c.gradient[y] * c.filter[w];
+      by_filter[w] += c.gradient[y] * c.input[x];
+    });
+    const Convolution<float> convolution(c.window, c.width, c.outputs);
+    for (const Workers workers : {Workers(), Workers(pool)}) {
+      Floats y(output.size(), 1e9), dx(by_input.size()), dw(by_filter.size());
+      convolution.forward(c.input.data(), c.filter.data(), y.data(), workers, nullptr);
+      convolution.input_gradient(dx.data(), c.filter.data(), c.gradient.data(), workers);
+      convolution.filter_gradient(c.input.data(), dw.data(), c.gradient.data(), workers);
+      CHECK((y == output && dx == by_input && dw == by_filter));
+      CHECK(support::allocations_during([&] {
+              convolution.forward(c.input.data(), c.filter.data(), y.data(), workers, nullptr);
+            }) == 0);
+    }
+  }
+}
