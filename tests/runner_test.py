@@ -18,38 +18,38 @@ node { name: "sound" op: "Mystery" input: "x" }
 """
 
 
-def npy(descr, code, *values):
+def npy(descr: str, code: str, *values: float) -> bytes:
     header = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': ({len(values)},), }}".ljust(117) + "\n"
     return b"\x93NUMPY\1\0" + struct.pack(f"<H118s{len(values)}{code}", len(header), header.encode(), *values)
 
 
 class Runner(unittest.TestCase):
-    def setUp(self):
+    def setUp(self) -> None:
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
         (self.folder / "g.pb").write_text(GRAPH)
         (self.folder / "x=.npy").write_bytes(npy("<f8", "d", 1, 2))
 
-    def call(self, words, status=0):
+    def call(self, words: str, status: int = 0) -> str:
         result = subprocess.run(
             [Path(PROGRAM).resolve(), *words.split()], cwd=self.folder, capture_output=True, text=True
         )
         self.assertEqual(result.returncode, status, result.stderr)
         return result.stderr if status else result.stdout
 
-    def test_a_float64_feed_is_narrowed(self):
+    def test_a_float64_feed_is_narrowed(self) -> None:
         self.call("g.pb --feed x:0=x=.npy --fetch layer/y:0=y.npy --threads=2 --no-optimize")
         self.assertEqual((self.folder / "y.npy").read_bytes(), npy("<f4", "f", -1, -4))
 
-    def test_an_int64_feed_is_narrowed_only_if_it_fits(self):
+    def test_an_int64_feed_is_narrowed_only_if_it_fits(self) -> None:
         (self.folder / "i.npy").write_bytes(npy("<i8", "q", -5))
         self.assertEqual(self.call("g.pb --feed i=i.npy --fetch i"), "i:0 =\n[-5]\n")
         (self.folder / "i.npy").write_bytes(npy("<i8", "q", 2**31))
         self.assertIn("does not fit the int32", self.call("g.pb --feed i=i.npy --fetch i", 1))
         self.assertIn("expected int32, but got float64", self.call("g.pb --feed i=x=.npy --fetch i", 1))
 
-    def test_list(self):
+    def test_list(self) -> None:
         listing = self.call("g.pb --list")
         for part in (
             "inputs:\n  x:0  float32  <unknown>\n",
@@ -58,18 +58,18 @@ class Runner(unittest.TestCase):
         ):
             self.assertIn(part, listing)
 
-    def test_explain_bench_and_dot(self):
+    def test_explain_bench_and_dot(self) -> None:
         printed = self.call("g.pb --feed x=x=.npy --fetch layer/y --explain --bench --dot g.dot")
         self.assertRegex(printed, r"(?s)^kernel 1: .*layer/square \(Square\).*median")
         self.assertEqual((self.folder / "g.dot").read_text().count("kernel 1"), 2)
 
-    def test_faults_name_their_kind(self):
+    def test_faults_name_their_kind(self) -> None:
         self.assertIn("Unimplemented: ", self.call("g.pb --feed x=x=.npy --fetch sound", 1))
         self.assertIn("InvalidArgument: a value must be fed", self.call("g.pb --fetch layer/y", 1))
         self.assertIn("NotFound: cannot read 'absent.pb'", self.call("absent.pb --list", 1))
         self.assertIn("not a GraphDef", self.call("x=.npy --list", 1))
 
-    def test_usage(self):
+    def test_usage(self) -> None:
         self.assertIn("--fetch", self.call("--help"))
         for words in (
             "",
@@ -81,7 +81,7 @@ class Runner(unittest.TestCase):
         ):
             self.assertIn("see --help", self.call(words, 2))
 
-    def test_the_table_of_ops_is_current(self):
+    def test_the_table_of_ops_is_current(self) -> None:
         table = (ROOT / "docs/op-table.md").read_text()
         self.assertEqual(table[table.index("| Op |") :], self.call("--ops"), "run ./dev op-table")
 

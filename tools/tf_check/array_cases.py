@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from tools.tf_check.recorder import Fixed, Recorder, data, f32, given, i32, i64, raw
+from tools.tf_check.recorder import Attrs, Fixed, Recorder, data, f32, given, i32, i64, raw
 
 WORDS = np.array([[b"a", b"", b"b\n\xff"], [b"long " * 5, b"a", b"c"]], object)
 
@@ -42,7 +42,7 @@ def layouts(r: Recorder) -> None:
     r.op("Slice", x, i32([1, 0, 1]), i32([1, -1, 2]))
     r.op("Slice", x, i64([2, 0, 0]), i64([0, -1, -1]), sweep=False)
     bounds = (i32([1, 0, -1]), i32([2, 0, 0]), i32([1, 1, -2]))
-    masks = {"shrink_axis_mask": 1, "ellipsis_mask": 2, "end_mask": 4}
+    masks: Attrs = {"shrink_axis_mask": 1, "ellipsis_mask": 2, "end_mask": 4}
     r.op("StridedSlice", x, *bounds, **masks)
     r.op("StridedSliceGrad", i32([2, 3, 4]), *bounds, r.real(3, 2), **masks)
     r.op("TensorStridedSliceUpdate", x, *bounds, r.real(3, 2), **masks)
@@ -65,8 +65,8 @@ def layouts(r: Recorder) -> None:
         r.op(op, image, block_size=2)
         r.script(
             op,
-            lambda op=op, x=image: raw(op, given(x.transpose(0, 3, 1, 2)), block_size=2, data_format="NCHW"),
-            lambda op=op, x=image: tf.transpose(raw(op, x, block_size=2), [0, 3, 1, 2]),
+            lambda: raw(op, given(image.transpose(0, 3, 1, 2)), block_size=2, data_format="NCHW"),
+            lambda: tf.transpose(raw(op, image, block_size=2), [0, 3, 1, 2]),
         )
     r.op("SpaceToBatchND", r.real(2, 3, 2, 2), i32([2, 3]).view(Fixed), i32([[1, 0], [4, 0]]))
     r.op("BatchToSpaceND", r.real(6, 2, 2), i64([3]).view(Fixed), i64([[4, 1]]))

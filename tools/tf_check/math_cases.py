@@ -9,7 +9,9 @@ NAN, INF = float("nan"), float("inf")
 
 
 def math(r: Recorder) -> None:
-    for op in "Abs Asinh Atan Ceil Cos Cosh Erf Erfc Exp Expm1 Floor Neg Rint Sigmoid Sign Sin Sinh Square Tanh".split():
+    for op in "Abs Ceil Erf Erfc Exp Expm1 Floor Neg Rint Sigmoid Sign Square".split():
+        r.op(op, r.real(2, 5))
+    for op in "Asinh Atan Cos Cosh Sin Sinh Tanh".split():
         r.op(op, r.real(2, 5))
     r.op("Round", r.real(2, 5), sweep=False)  # TensorFlow rounds every integer to 0.
     for op in "Acosh Digamma Inv Lgamma Log Log1p Reciprocal Rsqrt Sqrt".split():
@@ -19,7 +21,8 @@ def math(r: Recorder) -> None:
     for op in "IsFinite IsInf IsNan".split():
         r.op(op, data([0, NAN, INF, -INF]))
     for op in (
-        "Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual Maximum Minimum Mod Mul "
+        "Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual "
+        "Maximum Minimum Mod Mul "
         "MulNoNan NotEqual RealDiv SquaredDifference Sub TruncateDiv TruncateMod Xdivy Xlog1py Xlogy"
     ).split():
         r.op(op, data([[-3.5], [0], [2]]), data([1, 2, 3.25]))
@@ -64,11 +67,11 @@ def math(r: Recorder) -> None:
         for truncate in (False, True):
             r.script(
                 "Cast",
-                lambda t=dtype, cut=truncate: tf.bitcast(
-                    raw("Cast", given(np.delete(edges, -2)), DstT=t, Truncate=cut), tf.uint16
+                lambda: tf.bitcast(
+                    raw("Cast", given(np.delete(edges, -2)), DstT=dtype, Truncate=truncate), tf.uint16
                 ),
             )
-        r.script("Cast", lambda t=dtype: tf.cast(tf.cast(given(edges), t), tf.float32))
+        r.script("Cast", lambda: tf.cast(tf.cast(given(edges), dtype), tf.float32))
     z = (r.real(4) + 1j * r.real(4)).astype(np.complex64).view(np.ndarray)
     for op in "Angle ComplexAbs Conj Cos Exp Expm1 Imag Log Real Sign Sqrt Tanh".split():
         r.op(op, z)
@@ -120,8 +123,10 @@ def linalg(r: Recorder) -> None:
     r.op("BatchMatMulV2", z, z, adj_x=True, adj_y=True)
     r.op("Cross", r.real(2, 3), r.real(2, 3))
     for equation, *shapes in (
-        ("ab,bc->ca", (2, 3), (3, 2)), ("...ij,...jk->...ik", (2, 1, 2, 3), (3, 3, 2)), ("ii->i", (3, 3)), ("i->ii", (2,)),
-        ("iij,k->k", (2, 2, 3), (2,)), ("a...b->...", (2, 3, 2)), (",->", (), ()), ("ab,bc->ac", (2, 0), (0, 3)),
+        ("ab,bc->ca", (2, 3), (3, 2)), ("...ij,...jk->...ik", (2, 1, 2, 3), (3, 3, 2)),
+        ("ii->i", (3, 3)), ("i->ii", (2,)),
+        ("iij,k->k", (2, 2, 3), (2,)), ("a...b->...", (2, 3, 2)),
+        (",->", (), ()), ("ab,bc->ac", (2, 0), (0, 3)),
         ("bhqd,bkhd->bhqk", (2, 2, 1, 3), (2, 2, 2, 3)),
     ):  # fmt: skip
         r.op("Einsum", [r.real(*shape) for shape in shapes], equation=equation)
@@ -142,11 +147,9 @@ def linalg(r: Recorder) -> None:
     for shape in ((2, 4, 2), (2, 3)):
         x = r.real(*shape)
         for full in (False, True):
-            r.script("Qr", lambda x=x, full=full: tf.matmul(*raw("Qr", given(x), full_matrices=full)))
-            r.script(
-                "Svd", lambda x=x, full=full: list(map(tf.shape, raw("Svd", given(x), full_matrices=full)))
-            )
-        r.script("Svd", lambda x=x: list(map(tf.abs, raw("Svd", given(x)))))
+            r.script("Qr", lambda: tf.matmul(*raw("Qr", given(x), full_matrices=full)))
+            r.script("Svd", lambda: list(map(tf.shape, raw("Svd", given(x), full_matrices=full))))
+        r.script("Svd", lambda: list(map(tf.abs, raw("Svd", given(x)))))
     r.script("Svd", lambda: raw("Svd", given(z), compute_uv=False)[0])
     r.script("SelfAdjointEigV2", lambda: list(map(tf.abs, raw("SelfAdjointEigV2", given(f32(square))))))
     r.script("SelfAdjointEigV2", lambda: raw("SelfAdjointEigV2", given(positive), compute_v=False)[0])

@@ -5,7 +5,21 @@ from functools import partial
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from tools.tf_check.recorder import Array, Built, Recorder, built, data, evaluate, f32, given, i32, i64, raw
+from tools.tf_check.recorder import (
+    Array,
+    Attr,
+    Attrs,
+    Built,
+    Recorder,
+    built,
+    data,
+    evaluate,
+    f32,
+    given,
+    i32,
+    i64,
+    raw,
+)
 
 
 def both_layouts(
@@ -15,7 +29,7 @@ def both_layouts(
     images: tuple[int, ...] = (0,),
     sizes: int = -1,
     results: int = 9,
-    **attrs: object,
+    **attrs: Attr,
 ) -> None:
     """The op as given and with its channels first. Input number `sizes` is the shape of an image."""
     rank = inputs[images[0]].ndim
@@ -46,7 +60,7 @@ def both_layouts(
 
 def convolutions(r: Recorder) -> None:
     x, w = r.real(2, 4, 5, 2), r.real(2, 3, 2, 3)
-    settings: list[tuple[dict[str, object], tuple[int, int]]] = [
+    settings: list[tuple[Attrs, tuple[int, int]]] = [
         ({"strides": [1, 2, 2, 1], "padding": "SAME"}, (2, 3)),
         (
             {"strides": [1, 1, 1, 1], "padding": "EXPLICIT", "explicit_paddings": [0, 0, 2, 0, 0, 1, 0, 0]},
@@ -62,7 +76,7 @@ def convolutions(r: Recorder) -> None:
             both_layouts(r, forward, x, w, **attrs)
             both_layouts(r, f"{backward}Input", i32(x.shape), w, dy, images=(2,), sizes=0, **attrs)
             both_layouts(r, f"{backward}Filter", x, i32(w.shape), dy, images=(0, 2), **attrs)
-    unit = {"strides": [1, 1, 1, 1], "sweep": False}
+    unit: Attrs = {"strides": [1, 1, 1, 1], "sweep": False}
     r.op("Conv2D", x, w, padding="SAME", dilations=[1, 2, 3, 1], **unit)
     r.op("Conv2D", r.real(1, 3, 3, 4), r.real(2, 2, 2, 6), padding="VALID", **unit)
     r.op("Conv2D", x, r.real(1, 1, 2, 3), padding="VALID", **unit)
@@ -70,7 +84,7 @@ def convolutions(r: Recorder) -> None:
     r.op("Conv2DBackpropInput", i32([4, 5]), w, r.real(1, 3, 3, 3), padding="VALID", **unit)
     r.op("DepthwiseConv2dNative", r.real(1, 2, 2, 37), r.real(2, 2, 37, 1), padding="SAME", **unit)
     volume, cube, dy = r.real(1, 3, 3, 2, 2), r.real(2, 2, 2, 2, 2), r.real(1, 2, 3, 2, 2)
-    solid: dict[str, object] = {"strides": [1, 2, 1, 1, 1], "padding": "SAME"}
+    solid: Attrs = {"strides": [1, 2, 1, 1, 1], "padding": "SAME"}
     both_layouts(r, "Conv3D", volume, cube, **solid)
     both_layouts(r, "Conv3DBackpropInputV2", i32(volume.shape), cube, dy, images=(2,), sizes=0, **solid)
     both_layouts(r, "Conv3DBackpropFilterV2", volume, i32(cube.shape), dy, images=(0, 2), **solid)
@@ -89,7 +103,7 @@ def convolutions(r: Recorder) -> None:
 def pools(r: Recorder) -> None:
     for suffix, shape, pooled in (("", (1, 3, 5, 2), (1, 2, 3, 2)), ("3D", (1, 3, 2, 3, 2), (1, 2, 1, 2, 2))):
         spatial = len(shape) - 2
-        attrs: dict[str, object] = {
+        attrs: Attrs = {
             "ksize": [1, *[3] * spatial, 1],
             "strides": [1, *[2] * spatial, 1],
             "padding": "SAME",

@@ -7,7 +7,7 @@ the ops to run first. Inputs are placeholders of unknown shape that have default
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,11 +16,13 @@ import tensorflow.compat.v1 as tf
 
 Array = np.ndarray
 Tensor = Any
-Built = Tensor | Sequence[Tensor]
+Attr = Any
+Attrs = dict[str, Attr]
+Built = Any  # a tensor or an operation, or a nest of them
 
 DTYPES = [
     tf.as_dtype(name).as_numpy_dtype
-    for name in "float32 float64 int32 int64 float16 bfloat16 int8 int16 uint8 uint16 uint32 uint64 "  # noqa: SIM905
+    for name in "float32 float64 int32 int64 float16 bfloat16 int8 int16 uint8 uint16 uint32 uint64 "
     "complex64 complex128 bool".split()
 ]
 NO_KERNEL = ("No OpKernel", "No registered", "not in list of allowed values")
@@ -83,14 +85,12 @@ class Recorder:
         if not (self.all_dtypes and sweep and any(isinstance(x, Data) for x in tf.nest.flatten(inputs))):
             return
         for dtype in DTYPES:
-            converted = tf.nest.map_structure(lambda x, to=dtype: convert(x, to), list(inputs))
+            converted = tf.nest.map_structure(lambda x: convert(x, dtype), list(inputs))
             name = f"{op}.{tf.as_dtype(dtype).name}"
-            # TensorFlow rounds each step of a 16-bit convolution's sums, so its float32 result is the truer one.
+            # TensorFlow rounds each step of a 16-bit convolution, so its float32 result is truer.
             is_rounded = "Conv" in op and tf.as_dtype(dtype).is_floating and tf.as_dtype(dtype).size == 2
             reference = partial(through_float32, op, converted, dtype, attrs) if is_rounded else None
-            self.script(
-                name, lambda xs=converted: raw(op, *map(given, xs), **attrs), reference, optional=True
-            )
+            self.script(name, lambda: raw(op, *map(given, converted), **attrs), reference, optional=True)
 
     def fails(self, op: str, *inputs: object, **attrs: object) -> None:
         self.script(op, lambda: raw(op, *map(given, inputs), **attrs), must_fail=True)

@@ -134,7 +134,10 @@ def counting() -> Built:
 
 def loop_gradient() -> Built:
     x, w = tf.constant(f32([[1, 2], [3, 4], [5, 6]])), given(f32([0.5, -0.25]))
-    step = lambda h, row: tf.cond(row[0] > 2, lambda: tf.tanh(h * w + row), lambda: h * row)  # noqa: E731
+
+    def step(h: Tensor, row: Tensor) -> Tensor:
+        return tf.cond(row[0] > 2, lambda: tf.tanh(h * w + row), lambda: h * row)
+
     states = tf.scan(lambda h, row: tf.reshape(step(h, row), [2]), x, tf.ones(2))
     return [states, *tf.gradients(states * states, [x, w])]
 
@@ -169,18 +172,16 @@ def reference_in_loop() -> Built:
 def calls() -> Built:
     v = variable(f32([3, 1, 2]), True)
 
-    @tf.function
     def best(x: Tensor) -> Built:
         values, places = tf.math.top_k(x, 2)
         return values, places, tf.split(x, 3)[2]
 
-    @tf.function
     def outer(x: Tensor) -> Built:
         v.assign_add(x)
-        return best(v.read_value())
+        return tf.function(best)(v.read_value())
 
     double = function.Defun(tf.float32, func_name="double")(lambda x: x * 2)
-    return [v.initializer, outer(given(f32([0, 5, 0]))), double(given(f32(4)))]
+    return [v.initializer, tf.function(outer)(given(f32([0, 5, 0]))), double(given(f32(4)))]
 
 
 def branching() -> Built:

@@ -25,7 +25,8 @@ struct RequireOp : DenseOp {
   }
 
   static Fault run_any(const Call& call) {
-    if ((*call.output.as<bool>() = *call.inputs[0].as<bool>())) return nullptr;
+    *call.output.as<bool>() = true;
+    if (*call.inputs[0].as<bool>()) return nullptr;
     std::string data;
     for (const RawView& item : call.inputs.subspan(1)) {
       const std::int64_t count = item.shape.num_elements();

@@ -164,8 +164,8 @@ struct UserKernelOp : DenseOp {
     Call numbered = call;
     numbered.output_number = static_cast<int>(call.parameters[2][0]);
     KernelContext context(numbered);
-    (*reinterpret_cast<const UserKernel*>(call.parameters[1][0]))(
-        context);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    (*reinterpret_cast<const UserKernel*>(call.parameters[1][0]))(context);
     return nullptr;
   }
 };

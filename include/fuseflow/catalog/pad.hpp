@@ -186,8 +186,9 @@ struct MirrorPadGradOp : OnNumbers<MirrorOp> {
       return padded.ok() ? same_rank(padded.shape) : padded;
     Dims inner = args.inputs[0];
     for (int axis = 0; axis < inner.rank(); ++axis) {
-      if (inner[axis] != dyn && (inner[axis] -= padded.shape[axis] - inner[axis]) < 0)
-        return "the paddings are wider than their axis";
+      if (inner[axis] == dyn) continue;
+      inner[axis] -= padded.shape[axis] - inner[axis];
+      if (inner[axis] < 0) return "the paddings are wider than their axis";
     }
     return can_mirror(inner, args.parameters) ? Inferred(inner) : "a padding is too wide to mirror its axis";
   }
@@ -372,8 +373,8 @@ struct BatchOp : DenseOp {
         batch.data += skipped * batch.strides[axis] * size;
         space.strides[axis] *= step;
       }
-      if ((batch.shape = space.shape).num_elements() > 0)
-        ToBatch ? copy_elements(space, batch) : copy_elements(batch, space);
+      batch.shape = space.shape;
+      if (space.shape.num_elements() > 0) ToBatch ? copy_elements(space, batch) : copy_elements(batch, space);
     }
     return nullptr;
   }

@@ -48,9 +48,9 @@ enum class Segments : std::uint8_t { Sum, Mean, SqrtN, Prod, Min, Max };
 /// Folds the rows of its first operand by the ids in its second. Rows with a negative id are left out.
 template <Segments How>
 struct UnsortedSegmentOp : DenseOp {
-  static constexpr std::string_view types[] = {"UnsortedSegmentSum", "SegmentMean",
-                                               "SegmentSqrtN",       "UnsortedSegmentProd",
-                                               "UnsortedSegmentMin", "UnsortedSegmentMax"};
+  static constexpr std::array<std::string_view, 6> types{"UnsortedSegmentSum", "SegmentMean",
+                                                         "SegmentSqrtN",       "UnsortedSegmentProd",
+                                                         "UnsortedSegmentMin", "UnsortedSegmentMax"};
   static constexpr std::string_view type = types[static_cast<int>(How)];
   static constexpr std::string_view signature = "T #Tindices #Tnumsegments -> T";
   static constexpr std::array parameters{scalar_input("num_segments")};
@@ -135,8 +135,9 @@ struct SortedRowsOp : UnsortedSegmentOp<How> {
 
 template <Segments How, bool Sparse = false>
 struct SegmentOp : ExpandedOp {
-  static constexpr std::string_view types[] = {"SparseSegmentSum",  "SparseSegmentMean", "SparseSegmentSqrtN",
-                                               "SparseSegmentProd", "SparseSegmentMin",  "SparseSegmentMax"};
+  static constexpr std::array<std::string_view, 6> types{"SparseSegmentSum",   "SparseSegmentMean",
+                                                         "SparseSegmentSqrtN", "SparseSegmentProd",
+                                                         "SparseSegmentMin",   "SparseSegmentMax"};
   static constexpr std::string_view type =
       types[static_cast<int>(How)].substr(Sparse ? 0 : sizeof "Sparse" - 1);
   static constexpr std::string_view signature = Sparse ? "T #Tidx #Tsegmentids -> T" : "T #Tindices -> T";

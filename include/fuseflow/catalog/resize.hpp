@@ -85,6 +85,7 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
   static Fault run(const Call& call) {
     const Dims& extents = call.output.shape;
     std::vector<Between> columns;
+    columns.reserve(static_cast<std::size_t>(extents[2]));
     for (std::int64_t x = 0; x < extents[2]; ++x) columns.emplace_back(call, 2, x);
     auto* next = call.output.as<float>();
     for (std::int64_t row = 0; row < extents[0] * extents[1]; ++row) {

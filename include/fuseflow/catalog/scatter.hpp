@@ -91,7 +91,7 @@ struct ScatteringOp : CoordinatesOp {
 
 template <Combine How>
 struct TensorScatterOp : ScatteringOp {
-  static constexpr std::string_view types[] = {
+  static constexpr std::array<std::string_view, 7> types{
       "TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub", "", "",
       "TensorScatterMin",    "TensorScatterMax"};
   static constexpr std::string_view type = types[static_cast<int>(How)];

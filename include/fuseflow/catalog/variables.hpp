@@ -153,7 +153,7 @@ struct AdjustOp : AlsoComplex<OnNumbers<ExpandedOp>> {
 /// By rows, or if `Nd` at coordinates.
 template <VariableKind Kind, Combine How, bool Nd = false>
 struct ScatterOp : ExpandedOp {
-  static constexpr std::string_view ways[] = {"Update", "Add", "Sub", "Mul", "Div", "Min", "Max"};
+  static constexpr std::array<std::string_view, 7> ways{"Update", "Add", "Sub", "Mul", "Div", "Min", "Max"};
   static constexpr Spelling name{Kind == VariableKind::Resource ? "Resource" : "",
                                  Nd ? "ScatterNd" : "Scatter", ways[static_cast<int>(How)]};
   static constexpr std::string_view type = name;

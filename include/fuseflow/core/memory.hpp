@@ -159,8 +159,10 @@ class Arena {
   template <class T>
   Span<T> copy(Span<const T> items) {
     static_assert(std::is_trivially_copyable_v<T>);
-    void* memory = allocate(items.size() * sizeof(T), alignof(T));
-    if (!items.empty()) std::memcpy(memory, items.data(), items.size() * sizeof(T));
+    const std::size_t bytes =
+        items.size() * sizeof(T);  // NOLINT(bugprone-sizeof-expression): of pointers too.
+    void* memory = allocate(bytes, alignof(T));
+    if (bytes > 0) std::memcpy(memory, static_cast<const void*>(items.data()), bytes);
     return {static_cast<T*>(memory), items.size()};
   }
 

@@ -248,8 +248,9 @@ inline bool write_integers(const Dims& values, DType dtype, void* to) {
   for (int i = 0; i < values.rank(); ++i) {
     if (dtype == DType::Int64) {
       static_cast<std::int64_t*>(to)[i] = values[i];
-    } else if ((static_cast<std::int32_t*>(to)[i] = static_cast<std::int32_t>(values[i])) != values[i]) {
-      return false;
+    } else {
+      static_cast<std::int32_t*>(to)[i] = static_cast<std::int32_t>(values[i]);
+      if (!fits<std::int32_t>(values[i])) return false;
     }
   }
   return true;

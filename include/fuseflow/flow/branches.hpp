@@ -314,6 +314,7 @@ FUSEFLOW_API std::vector<Handle> WhileLoop::end(Span<const Port> next, Span<Node
     graph_->close_loop(*merges_[i], 1, {last, 0});
   }
   std::vector<Handle> results;
+  results.reserve(switches_.size());
   for (Node* each : switches_) results.push_back({graph_, {add(op_def<ExitOp>, {{each, 0}}, false), 0}});
   inner_.reset();
   return results;

@@ -56,15 +56,15 @@ class SteppedRun final : public FlowRun {
   /// A loop's values change hands twice an iteration, so this many buffers spare it all allocation.
   using Spares = std::array<std::shared_ptr<Buffer>, 3>;
 
-  void run_steps(
-      const FlowFrame& frame) {  // NOLINT(misc-no-recursion): loops nest at most `max_nesting` deep.
+  void run_steps(const FlowFrame& frame) {
     for (const FlowStep& step : frame.steps) {
       if (step.loop != absent) {
         run_loop(steps_.frames[step.loop]);
       } else if (step.node != nullptr) {
         run_node(step);
-      } else if ((flags_[step.flag] = is_live(step)) && step.plan != nullptr) {
-        run_block(step);
+      } else {
+        flags_[step.flag] = is_live(step);
+        if (flags_[step.flag] && step.plan != nullptr) run_block(step);
       }
     }
   }
@@ -115,7 +115,8 @@ class SteppedRun final : public FlowRun {
   void run_merge(const FlowStep& step, const FlowCall& call) {
     std::size_t side = 0;
     while (side < step.needs.size() && !flags_[step.needs[side]]) ++side;
-    if (!(flags_[step.flag] = side < step.needs.size())) return;
+    flags_[step.flag] = side < step.needs.size();
+    if (!flags_[step.flag]) return;
     const Dims& shape = (call.output(0) = call.input(side)).view.shape;
     if (const Dims& declared = step.node->outputs[0].shape; !shape.is_compatible_with(declared)) {
       call.refuse("expected shape ", declared, ", but got ", shape);

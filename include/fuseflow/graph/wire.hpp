@@ -25,8 +25,7 @@ struct Wiring {
   Span<const DType> dtypes = {};
 
   Span<Node* const> control_inputs = {};
-  bool verbatim =
-      false;  ///< Whether the inputs are used as given, even if variables or from outside a branch.
+  bool verbatim = false;  ///< Whether to use the inputs as given, even variables or from outside a branch.
   void* importer = nullptr;
 };
 
@@ -77,7 +76,8 @@ class StaticValues {
     const OpDef& def = *node.implementation.def;
     std::vector<Dims> parameters(def.parameters.size());
     for (std::size_t i = 0; i < parameters.size(); ++i) {
-      if (!(parameters[i] = parameter(node, static_cast<int>(i))).has_rank()) return {};
+      parameters[i] = parameter(node, static_cast<int>(i));
+      if (!parameters[i].has_rank()) return {};
     }
     Arena arena;
     const std::size_t count = node.inputs.size() - count_parameter_inputs(def);
@@ -85,7 +85,8 @@ class StaticValues {
     const std::unique_ptr<AnyArray[]> operands(new AnyArray[count]);
     for (std::size_t i = 0, next = 0; i < node.inputs.size(); ++i) {
       if (parameter_at(def, i, node.inputs.size()) >= 0) continue;
-      if (!(operands[next] = value_of(node.inputs[i])).has_value()) return {};
+      operands[next] = value_of(node.inputs[i]);
+      if (!operands[next].has_value()) return {};
       views[next] = raw_view(operands[next]);
       ++next;
     }

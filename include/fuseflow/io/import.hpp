@@ -177,7 +177,8 @@ class Importer {
       Node& node = *(body.added[place] = add(body, place));
       if (node.is(OpKind::Variable) && reshaped.contains(body.nodes[place].name))
         node.outputs[0].shape = Dims::unknown();
-      if (std::cmp_greater(graph_->nodes.size() - first_ + (outputs_ += node.outputs.size()), limit_)) {
+      outputs_ += node.outputs.size();
+      if (std::cmp_greater(graph_->nodes.size() - first_ + outputs_, limit_)) {
         fail(Code::ResourceExhausted, "the graph has more nodes and outputs than the limit of ", limit_);
       }
     }

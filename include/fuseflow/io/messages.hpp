@@ -252,7 +252,8 @@ class Decoder {
   }
 
   void take_memory(std::int64_t bytes, DType type, const Dims& extents) {
-    if (bytes >= 0 && (left_.max_constant_bytes -= bytes) >= 0) return;
+    left_.max_constant_bytes -= bytes;
+    if (bytes >= 0 && left_.max_constant_bytes >= 0) return;
     fail(Code::ResourceExhausted, type, " of shape ", extents, " takes the constants past the limit of ",
          limits_.max_constant_bytes, " bytes");
   }

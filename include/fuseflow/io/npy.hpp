@@ -41,7 +41,8 @@ class NpyHeader {
         if (skip("[")) fail(Code::InvalidArgument, "it holds records, which no tensor can");
         descr = quoted();
       } else if (key == "fortran_order") {
-        if (!(fortran_order = skip("True"))) expect("False");
+        fortran_order = skip("True");
+        if (!fortran_order) expect("False");
       } else if (key == "shape") {
         read_shape();
       } else {

@@ -153,7 +153,8 @@ class Reader {
   bool next() {
     do {
       if (is_unread_) reader_.skip();
-      if (!(is_unread_ = reader_.next())) return false;
+      is_unread_ = reader_.next();
+      if (!is_unread_) return false;
     } while ((field_ = find_field(type_, reader_.tag())) == nullptr);
     return true;
   }

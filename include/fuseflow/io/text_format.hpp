@@ -103,7 +103,7 @@ class TextParser {
     const std::string_view given = word("a number");
     const char* const last = given.data() + given.size();
     T value = 0;
-    const auto [end, error] = std::from_chars(given.data(), last, value);
+    const auto [end, error] = std::from_chars(std::to_address(given.begin()), last, value);
     if (error == std::errc::invalid_argument || (end != last && (end + 1 != last || (*end | ' ') != 'f')))
       refuse("expected a number, but got '", given, "'");
     if (error == std::errc()) return value;
