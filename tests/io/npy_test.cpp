@@ -43,7 +43,7 @@ TEST_CASE_FIXTURE(Files, "either order and either endianness") {
 }
 
 TEST_CASE_FIXTURE(Files, "formats 1 to 3, and headers from other writers") {
-  for (const char version : {1, 2, 3}) {
+  for (const char version : {'\1', '\2', '\3'}) {
     const ff::AnyArray array = ff::read_npy(
         file("a.npy", npy(R"({"shape":(1L,2L),"fortran_order":False,"descr":"i1"})", "\5\6", version)));
     CHECK(support::printed(array) == "[[5 6]]");

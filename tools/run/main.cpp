@@ -140,6 +140,7 @@ void run(const Command& command, const ff::Graph& graph, const ff::OpSet& ops) {
   if (command.fetches.empty()) return;
 
   std::vector<std::string> fetched;
+  fetched.reserve(command.fetches.size());
   for (const Binding& fetch : command.fetches) fetched.push_back(fetch.tensor);
   const auto callable = session.make_callable(fetched, fed);
   std::vector<ff::AnyArray> results = callable(values);
