@@ -391,7 +391,7 @@ class Schedule::Planner {
 
   /// Whether a value is one row of a product's width, or else has a row for each of the product's.
   static bool is_one_row(const Dims& shape) {
-    return shape.rank() == 0 || shape.num_elements() == shape[shape.rank() - 1];
+    return shape.rank() <= 0 || shape.num_elements() == shape[shape.rank() - 1];
   }
 
   /// Whether a cluster is a chain of kernels on a contraction's result, which can take their operands where
