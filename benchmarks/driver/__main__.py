@@ -27,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--python", type=Path, help="an interpreter that has JAX, torch and TensorFlow")
     parser.add_argument("--models", type=Path, help="a folder of conformance cases, for its frozen graphs")
     parser.add_argument("--chart", type=Path, help="where to write the chart (default: BUILD/chart.svg)")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if arguments.rounds < 1:
         parser.error(f"--rounds must be at least 1, not {arguments.rounds}")
     try:
