@@ -5,6 +5,9 @@ if get_option('tests')
     test(name, program, suite: 'examples')
   endforeach
 
+  test('summaries', python, suite: 'examples', args: [files('summaries_test.py'),
+    executable('summaries', 'summaries.cpp', dependencies: fuseflow_prebuilt_dep, override_options: strict)])
+
   # From the headers alone and stripped, since its size is part of the test.
   dense_network = executable('dense_network', 'dense_network.cpp',
     dependencies: fuseflow_dep, link_args: '-s', override_options: strict + fast)
@@ -14,11 +17,13 @@ if get_option('tests')
       args: ['-c', 'import os, sys; assert (size := os.path.getsize(sys.argv[1])) < 2e6, size', dense_network])
   endif
 
-  test('idx', executable('idx_tests', 'nearest_centroid/idx_test.cpp',
+  test('idx', executable('idx_tests', 'idx/idx_test.cpp',
     dependencies: [doctest_dep, dependency('zlib')], override_options: strict), suite: 'examples')
 endif
 
 if get_option('demo')
   executable('nearest-centroid', 'nearest_centroid/main.cpp', 'nearest_centroid/peers.cpp',
     dependencies: [fuseflow_prebuilt_dep, xtensor_simd_dep, dependency('zlib')], override_options: strict)
+  executable('fashion-mnist', 'fashion_mnist/main.cpp',
+    dependencies: [fuseflow_prebuilt_dep, dependency('zlib')], override_options: strict)
 endif

@@ -3,13 +3,16 @@ layers = {
   'core': ['array', 'print'],
   'kernel': ['convolution', 'math', 'matmul', 'thread_pool'],
   'ops': ['array', 'elementwise', 'reduce'],
-  'fuse': ['calls', 'fixed', 'layouts'],
+  'fuse': ['calls', 'fixed', 'grad', 'layouts'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'measure', 'property', 'session', 'tour'],
   'flow': ['flow'],
   'catalog': ['array', 'custom', 'math', 'nn', 'recorded'],
   'io': ['graph_def', 'npy'],
+  'grad': ['differences', 'flow', 'gradients'],
+  'train': ['checkpoint', 'models', 'optimizers'],
+  'watch': ['debug', 'summary'],
   'interop': ['eigen', 'xtensor'],
 }
 
@@ -33,15 +36,16 @@ foreach name : support
 endforeach
 
 # For the layers that import graphs.
+tests_dir = '-DFUSEFLOW_TESTS_DIR="@0@"'.format(meson.current_source_dir())
 catalog_dep = declare_dependency(
-  compile_args: '-DFUSEFLOW_TESTS_DIR="@0@"'.format(meson.current_source_dir()),
+  compile_args: tests_dir,
   dependencies: all_ops_dep,
-  link_with: static_library('catalog', 'support/catalog.cpp',
+  link_with: static_library('catalog', 'support/catalog.cpp', cpp_args: tests_dir,
     dependencies: test_deps + all_ops_dep, override_options: strict),
 )
 
 foreach layer, topics : layers
-  layer_deps = layer in ['flow', 'catalog', 'io'] ? [catalog_dep] : []
+  layer_deps = layer in ['flow', 'catalog', 'io', 'grad', 'train', 'watch'] ? [catalog_dep] : []
   sources = []
   foreach topic : topics
     sources += files(layer / topic + '_test.cpp')
@@ -53,6 +57,12 @@ foreach layer, topics : layers
     test(layer, program, timeout: 300)
   endif
 endforeach
+
+# `./dev conformance` runs this, as its files are not part of the project.
+if cpp.has_header('nlohmann/json.hpp')
+  executable('formats_tests', 'formats/formats_test.cpp',
+    dependencies: [catalog_dep] + test_deps, override_options: strict, build_by_default: false)
+endif
 
 test('compile_fail', python,
   args: [files('compile_fail.py'), meson.project_build_root(), meson.current_source_dir() / 'compile_fail'],

@@ -1,5 +1,7 @@
 """fuseflow-run, as a user calls it: runner_test.py PROGRAM."""
 
+import json
+import shutil
 import struct
 import subprocess
 import sys
@@ -63,11 +65,41 @@ class Runner(unittest.TestCase):
         self.assertRegex(printed, r"(?s)^kernel 1: .*layer/square \(Square\).*median")
         self.assertEqual((self.folder / "g.dot").read_text().count("kernel 1"), 2)
 
+    def test_gradient(self) -> None:
+        self.call("g.pb --feed x=x=.npy --gradient layer/y:0,x:0=dx.npy")
+        self.assertEqual((self.folder / "dx.npy").read_bytes(), npy("<f4", "f", -2, -4))
+        self.assertIn("Mystery", self.call("g.pb --feed x=x=.npy --gradient sound,x", 1))
+
+    def test_profile_trace_and_numerics(self) -> None:
+        self.assertIn(
+            "layer/square, layer/y",
+            self.call("g.pb --feed x=x=.npy --fetch layer/y --profile --trace t.json"),
+        )
+        (kernel,) = json.loads((self.folder / "t.json").read_text())["traceEvents"]
+        self.assertEqual(kernel["name"], "layer/square, layer/y")
+        (self.folder / "huge.npy").write_bytes(npy("<f4", "f", 1e30))
+        self.assertRegex(
+            self.call("g.pb --feed x=huge.npy --fetch layer/y --check-numerics", 1),
+            "'layer/square'.*infinity",
+        )
+
+    def test_saved_models_and_checkpoints(self) -> None:
+        shutil.copytree(ROOT / "tests/train", self.folder / "train")
+        self.assertIn(
+            "signature serving_default:\n  input x  serving_default_x:0",
+            self.call("train/saved_models/v2 --list"),
+        )
+        self.assertIn("theirs are serve", self.call("train/saved_models/v1 --tag gpu --list", 1))
+        self.assertEqual(
+            self.call("train/releases/0.1/model-3.meta --fetch global_step"), "global_step:0 =\n3\n"
+        )
+        self.assertIn("absent.index", self.call("train/releases/0.1/model-3.meta --restore absent --list", 1))
+
     def test_faults_name_their_kind(self) -> None:
         self.assertIn("Unimplemented: ", self.call("g.pb --feed x=x=.npy --fetch sound", 1))
         self.assertIn("InvalidArgument: a value must be fed", self.call("g.pb --fetch layer/y", 1))
         self.assertIn("NotFound: cannot read 'absent.pb'", self.call("absent.pb --list", 1))
-        self.assertIn("not a GraphDef", self.call("x=.npy --list", 1))
+        self.assertIn("corrupt", self.call("x=.npy --list", 1))
 
     def test_usage(self) -> None:
         self.assertIn("--fetch", self.call("--help"))

@@ -13,7 +13,7 @@
 #include <tuple>
 #include <vector>
 
-#include "idx.hpp"
+#include "idx/idx.hpp"
 #include "peers.hpp"
 
 namespace ff = fuseflow;

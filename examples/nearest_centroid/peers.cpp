@@ -17,7 +17,7 @@
 #include <xtensor/xsort.hpp>
 #endif
 
-#include "idx.hpp"
+#include "idx/idx.hpp"
 
 namespace peers {
 

@@ -10,6 +10,7 @@
 #include "fuseflow/core/array.hpp"
 #include "fuseflow/core/print.hpp"
 #include "fuseflow/fuse/fused.hpp"
+#include "fuseflow/fuse/grad.hpp"
 #include "fuseflow/kernel/thread_pool.hpp"
 #include "fuseflow/ops/activation.hpp"
 #include "fuseflow/ops/arithmetic.hpp"

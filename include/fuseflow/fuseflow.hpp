@@ -1,4 +1,4 @@
-// All of fuse.hpp, with Graph and Session.
+// All of fuse.hpp, with Graph, Session, control flow and gradients.
 #pragma once
 
 // Some standard headers do not survive these macros of <windows.h>.
@@ -8,6 +8,7 @@
 #undef max
 
 #include "fuseflow/fuse.hpp"
+#include "fuseflow/grad/gradients.hpp"
 #include "fuseflow/graph/builder.hpp"
 #include "fuseflow/graph/constant.hpp"
 #include "fuseflow/graph/get_variable.hpp"

@@ -41,7 +41,7 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& o
 namespace detail {
 
 /// Keeps the best time of a step, over batches that are long enough for the clock.
-class Stopwatch {
+class BatchTimer {
  public:
   void time_batch(const auto& step) {
     constexpr double batch_seconds = 0.004;
@@ -72,7 +72,7 @@ struct Measurer {
     std::memset(from.data(), 1, half);
     asm volatile("" : : "r"(from.data()), "r"(to.data()) : "memory");
 
-    Stopwatch watches[3];
+    BatchTimer watches[3];
     for (int round = 0; round < rounds; ++round) {
       watches[0].time_batch(fused);
       watches[1].time_batch(op_by_op);

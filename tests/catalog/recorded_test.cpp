@@ -1,10 +1,7 @@
-// Every op against results that tools/tf_check recorded from TensorFlow. FUSEFLOW_CASES_DIR names other
-// recordings.
+// Every op against results that tools/tf_check recorded from TensorFlow.
 #include <fuseflow/io/graph_def.hpp>
+#include <fuseflow/summary/ops.hpp>
 
-#include <cstdlib>
-#include <filesystem>
-#include <map>
 #include <regex>
 #include <set>
 #include <string>
@@ -13,24 +10,9 @@
 #include "support/catalog.hpp"
 
 namespace ff = fuseflow;
+using support::read_cases;
 
 namespace {
-
-/// The nodes of each case, which are under its name.
-std::map<std::string, ff::GraphDef> read_cases() {
-  const char* other = std::getenv("FUSEFLOW_CASES_DIR");
-  std::map<std::string, ff::GraphDef> cases;
-  for (const auto& file :
-       std::filesystem::directory_iterator(other != nullptr ? other : FUSEFLOW_TESTS_DIR "/catalog/cases")) {
-    const ff::GraphDef family = ff::read_graph_def(file.path());
-    for (const ff::NodeDef& node : family.node) {
-      const std::string name = file.path().stem().string() + " " + node.name.substr(0, node.name.find('/'));
-      cases.try_emplace(name, ff::GraphDef{{}, family.library, family.producer})
-          .first->second.node.push_back(node);
-    }
-  }
-  return cases;
-}
 
 void check_case(const ff::GraphDef& def, const ff::SessionOptions& options) {
   const ff::Graph graph;
@@ -87,6 +69,8 @@ TEST_CASE("the recorded cases have every op whose results are not random") {
   std::set<std::string> covered{"Placeholder",          "RandomUniform",   "RandomUniformInt",
                                 "RandomStandardNormal", "TruncatedNormal", "RandomShuffle",
                                 "Multinomial"};
+  // The messages that these make are compared field by field, in the tests of summaries.
+  for (const ff::OpSummary& op : ff::op_set<ff::SummaryOps, float>().summary()) covered.emplace(op.type);
   for (const auto& [name, def] : read_cases()) {
     for (const ff::NodeDef& node : def.node) covered.insert(node.op);
   }

@@ -120,7 +120,8 @@ TEST_CASE_FIXTURE(NewGraph, "a loop's variable keeps the shape of its type") {
   CHECK_FAILS(InvalidArgument, "is int32 of shape (1,), but its body gives int32 of shape (2,)",
               ff::while_loop(is_short, grow, ff::constant({1})));
   const auto unknown = ff::placeholder<int>();
-  const auto checked = ff::while_loop([](auto x) { return x < 1; }, [&](auto) { return identity(unknown); }, fed(0));
+  const auto checked =
+      ff::while_loop([](auto x) { return x < 1; }, [&](auto) { return identity(unknown); }, fed(0));
   CHECK_FAILS(InvalidArgument, "expected shape (), but got (2,)",
               ff::Session().run(checked, {{unknown, {1, 2}}}));
 }

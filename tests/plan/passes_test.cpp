@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "fuseflow/catalog/shape.hpp"
 #include "fuseflow/fuseflow.hpp"
 #include "support/runs.hpp"
 
@@ -185,6 +186,8 @@ TEST_CASE_FIXTURE(OneVector, "a parameter may be computed") {
   check_mentions(callable.explain(), {"kept mul: float32 (6,)"});
   check_error(Code::InvalidArgument, {"'Reshape'", "(6,)"}, [&] { callable(data, std::vector{1, 1}); });
   check_error(Code::InvalidArgument, {"'Reshape'", "(13,)"}, [&] { callable(data, std::vector<int>(13)); });
+
+  CHECK(flat(ff::Session().run(ff::shape(grid), {{x, data}, {extents, {2, 1}}})) == std::vector{3, 2});
 
   const auto folded = reshaped(x, ff::constant({1, 2}) + 1);
   CHECK(planned(folded, "AddV2") == 0);

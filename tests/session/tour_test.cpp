@@ -1,7 +1,6 @@
 // The public spellings, end to end, as a user writes them.
 #include <doctest/doctest.h>
 
-#include <fuseflow/flow/cond.hpp>
 #include <fuseflow/fuseflow.hpp>
 
 #include <array>
@@ -45,6 +44,9 @@ TEST_CASE("a fused layer runs on pointers, containers and a pool") {
   const ff::Array<float, Shape<dyn>> y = layer(a, 2.f);
   CHECK(y(3) == doctest::Approx(plain_layer(-1, 2)));
 
+  const auto dx = ff::grad<0>(layer)(a, 2.f, a);
+  CHECK(dx(3) == doctest::Approx(-(plain_layer(-1 + 1e-6, 2) - plain_layer(-1 - 1e-6, 2)) / 2e-6));
+
   ff::ThreadPool pool(2);
   layer.on(pool).into(out, a, a).check();
   CHECK(out[0] == doctest::Approx(plain_layer(1, 1)));
@@ -67,7 +69,8 @@ TEST_CASE_FIXTURE(support::NewGraph, "a graph is built, searched, run and explai
     auto scope = ff::name_scope("train");
     return ff::reduce_mean(square(y), {.name = "loss"});
   }();
-  auto step = w.assign_sub(0.25f * b);
+  auto [dw] = ff::gradients(reduce_sum(w * b), std::tuple{w});
+  auto step = w.assign_sub(0.25f * dw);
   auto updated = [&] {
     auto after = ff::control_dependencies({step});
     return w.read_value();

@@ -1,7 +1,5 @@
 #include "support/catalog.hpp"
 
-#include <fuseflow/io/graph_def.hpp>
-
 #include <cmath>
 #include <complex>
 #include <cstdlib>
@@ -18,6 +16,21 @@ namespace ff = fuseflow;
 const ff::OpSet& all_ops() {
   static const ff::OpSet ops = runner::all_ops();
   return ops;
+}
+
+std::map<std::string, ff::GraphDef> read_cases() {
+  const char* other = std::getenv("FUSEFLOW_CASES_DIR");
+  std::map<std::string, ff::GraphDef> cases;
+  for (const auto& file :
+       std::filesystem::directory_iterator(other != nullptr ? other : FUSEFLOW_TESTS_DIR "/catalog/cases")) {
+    const ff::GraphDef family = ff::read_graph_def(file.path());
+    for (const ff::NodeDef& node : family.node) {
+      const std::string name = file.path().stem().string() + " " + node.name.substr(0, node.name.find('/'));
+      cases.try_emplace(name, ff::GraphDef{{}, family.library, family.producer})
+          .first->second.node.push_back(node);
+    }
+  }
+  return cases;
 }
 
 Folder::Folder()

@@ -4,8 +4,10 @@
 #include <doctest/doctest.h>
 
 #include <fuseflow/fuseflow.hpp>
+#include <fuseflow/io/graph_def.hpp>
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -14,6 +16,9 @@
 namespace support {
 
 const fuseflow::OpSet& all_ops();
+
+/// What tools/tf_check recorded from TensorFlow, case by case. FUSEFLOW_CASES_DIR names other recordings.
+std::map<std::string, fuseflow::GraphDef> read_cases();
 
 /// A new, empty folder that lasts as long as this does.
 struct Folder {

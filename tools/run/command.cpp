@@ -7,20 +7,27 @@ namespace runner {
 
 const std::string_view usage = R"(Usage: fuseflow-run GRAPH [option...]
 
-Runs a TensorFlow GraphDef, binary or text. Each --run is a step of its own, in order, and then all the
-fetches are one more. Every step gets all the feeds.
+Runs a TensorFlow model: a GraphDef, binary or text, a MetaGraph named *.meta, or a SavedModel's folder.
+Each --run is a step of its own, in order. All the fetches are one more, and all the gradients another.
+Every step gets all the feeds.
 
   --feed TENSOR=IN.npy      feed any tensor; float64 and int64 files are narrowed to fit it
   --run OP                  run an operation, such as an initializer; it may repeat
   --fetch TENSOR[=OUT.npy]  compute a tensor, and write it or else print it
+  --gradient Y,X[=OUT.npy]  the same for the derivative of the sum of tensor Y by tensor X
+  --restore CHECKPOINT      first load the variables (default for NAME.meta: NAME, if it exists)
+  --tag TAG                 choose a SavedModel's graph; it may repeat (default: its only one, or serve)
   --threads N               share large kernels among N threads (default 1)
   --no-optimize             run each op alone, as written
   --timeout SECONDS         fail a step that takes longer
   --memory-limit BYTES      for any one tensor, and for a step's temporaries (default 64 GiB)
 
-  --list                    show the inputs, the outputs and the ops that have no kernel
+  --list                    show the signatures, inputs and outputs, and the ops that have no kernel
   --explain                 show the kernels of the fetches, the nodes in each, and the buffers
   --bench                   time the fetches
+  --profile                 show the time of each kernel of the fetches
+  --trace FILE              write those times as a Chrome trace
+  --check-numerics          stop at the first op that makes a NaN or an infinity
   --dot FILE                write the graph for Graphviz; with fetches, fused nodes share a colour
   --ops                     show the ops that this program has, as a Markdown table
   --help
@@ -52,12 +59,21 @@ Binding binding(const std::string& flag, const std::string& word, bool needs_fil
   return split;
 }
 
+Derivative derivative(const std::string& word) {
+  const std::size_t comma = word.find(',');
+  if (comma >= word.find('=')) throw UsageError("--gradient takes Y,X=FILE, not '" + word + "'");
+  return {binding("--gradient", word.substr(0, comma), false).tensor,
+          binding("--gradient", word.substr(comma + 1), false)};
+}
+
 /// False unless it is one of the flags that take no value.
 bool set_switch(Command& command, const std::string& flag) {
   bool* const on = flag == "--list"                   ? &command.list
                    : flag == "--ops"                  ? &command.list_ops
                    : flag == "--explain"              ? &command.explain
                    : flag == "--bench"                ? &command.bench
+                   : flag == "--profile"              ? &command.profile
+                   : flag == "--check-numerics"       ? &command.check_numerics
                    : flag == "--help" || flag == "-h" ? &command.help
                                                       : nullptr;
   if (on != nullptr) *on = true;
@@ -70,6 +86,14 @@ void set_option(Command& command, const std::string& flag, const auto& value) {
     command.feeds.push_back(binding(flag, value(), true));
   } else if (flag == "--fetch") {
     command.fetches.push_back(binding(flag, value(), false));
+  } else if (flag == "--gradient") {
+    command.gradients.push_back(derivative(value()));
+  } else if (flag == "--restore") {
+    command.checkpoint = value();
+  } else if (flag == "--tag") {
+    command.tags.push_back(value());
+  } else if (flag == "--trace") {
+    command.trace = value();
   } else if (flag == "--run") {
     command.steps.push_back(value());
   } else if (flag == "--threads") {
@@ -105,10 +129,11 @@ Command parse_command(const std::vector<std::string>& words) {
   }
   if (command.help || command.list_ops) return command;
   if (command.graph.empty()) throw UsageError("expected a graph");
-  if (command.fetches.empty() && (command.explain || command.bench))
-    throw UsageError("--explain and --bench need a --fetch");
-  if (command.fetches.empty() && command.steps.empty() && !command.list && !command.dot)
-    throw UsageError("expected --fetch, --run, --list or --dot");
+  if (command.fetches.empty() && (command.explain || command.bench || command.profile || command.trace))
+    throw UsageError("--explain, --bench, --profile and --trace need a --fetch");
+  if (command.fetches.empty() && command.steps.empty() && command.gradients.empty() && !command.list &&
+      !command.dot)
+    throw UsageError("expected --fetch, --gradient, --run, --list or --dot");
   return command;
 }
 

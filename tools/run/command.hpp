@@ -17,11 +17,21 @@ struct Binding {
   std::string file;
 };
 
+/// The derivative of one tensor by another, and the file that it goes to.
+struct Derivative {
+  std::string of;
+  Binding by;
+};
+
 struct Command {
   std::string graph;
   std::vector<Binding> feeds;
   std::vector<std::string> steps;
   std::vector<Binding> fetches;
+  std::vector<Derivative> gradients;
+  std::vector<std::string> tags;
+  std::optional<std::string> checkpoint;
+  std::optional<std::string> trace;
   int threads = 1;
   std::chrono::duration<double> timeout = {};
   std::optional<std::int64_t> memory_limit;
@@ -31,6 +41,8 @@ struct Command {
   bool list_ops = false;
   bool explain = false;
   bool bench = false;
+  bool profile = false;
+  bool check_numerics = false;
   bool help = false;
 };
 

@@ -1,12 +1,15 @@
 // fuseflow-run: runs a TensorFlow graph on .npy files.
+#include <fuseflow/debug.hpp>
 #include <fuseflow/fuseflow.hpp>
 #include <fuseflow/io/dot.hpp>
 #include <fuseflow/io/graph_def.hpp>
 #include <fuseflow/io/npy.hpp>
+#include <fuseflow/train/saved_model.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <new>
@@ -97,9 +100,10 @@ std::string dtypes_text(std::vector<ff::DType> dtypes) {
 void list_ops(const ff::OpSet& ops) {
   std::vector<ff::OpSummary> rows = (ff::basic_ops() + ops).summary();
   std::sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) { return a.type < b.type; });
-  std::cout << "| Op | Dtypes | Fusion |\n|---|---|---|\n";
+  std::cout << "| Op | Dtypes | Fusion | Gradient |\n|---|---|---|---|\n";
   for (const ff::OpSummary& row : rows)
-    std::cout << "| " << row.type << " | " << dtypes_text(row.dtypes) << " | " << row.fusion << " |\n";
+    std::cout << "| " << row.type << " | " << dtypes_text(row.dtypes) << " | " << row.fusion << " | "
+              << (row.has_gradient ? "yes" : "") << " |\n";
 }
 
 void bench(const auto& call) {
@@ -115,55 +119,111 @@ void bench(const auto& call) {
             << " calls with " << ff::instruction_set() << '\n';
 }
 
-void write_dot(const std::string& file, const std::string& source) {
+void write_text(const std::string& file, const std::string& source) {
   if (!(std::ofstream(file) << source << std::flush))
     throw ff::Error(ff::Code::FailedPrecondition, "cannot write '" + file + "': " + std::strerror(errno));
 }
 
-void run(const Command& command, const ff::Graph& graph, const ff::OpSet& ops) {
-  ff::SessionOptions options{.threads = command.threads,
-                             .optimize = command.optimize,
-                             .allow_soft_placement = true,
-                             .timeout = std::chrono::ceil<std::chrono::nanoseconds>(command.timeout)};
-  options.memory_limit = command.memory_limit.value_or(options.memory_limit);
-  ff::Session session(graph, options);
+void deliver(const Binding& target, const std::string& title, const ff::AnyArray& value, bool prints) {
+  if (!target.file.empty()) return ff::write_npy(value, target.file);
+  if (prints) std::cout << title << " =\n" << value << '\n';
+}
 
-  std::vector<std::string> fed;
-  std::vector<ff::AnyArray> values;
-  for (const Binding& feed : command.feeds) {
-    fed.push_back(feed.tensor);
-    values.push_back(read_feed(feed, graph.get_tensor_by_name(feed.tensor).dtype(), ops));
-  }
-  ff::Feeds feeds;
-  for (std::size_t i = 0; i < fed.size(); ++i) feeds.emplace_back(fed[i], values[i]);
-  for (const std::string& step : command.steps) session.run(step, feeds);
-  if (command.fetches.empty()) return;
-
-  std::vector<std::string> fetched;
-  fetched.reserve(command.fetches.size());
-  for (const Binding& fetch : command.fetches) fetched.push_back(fetch.tensor);
+void fetch(const Command& command, ff::Session& session, const ff::Feeds& feeds,
+           const std::vector<ff::AnyArray>& values, ff::RunOptions options) {
+  std::vector<std::string> fed(command.feeds.size());
+  std::vector<std::string> fetched(command.fetches.size());
+  std::ranges::transform(command.feeds, fed.begin(), &Binding::tensor);
+  std::ranges::transform(command.fetches, fetched.begin(), &Binding::tensor);
   const auto callable = session.make_callable(fetched, fed);
-  std::vector<ff::AnyArray> results = callable(values);
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    const Binding& fetch = command.fetches[i];
-    if (!fetch.file.empty()) ff::write_npy(results[i], fetch.file);
-    if (fetch.file.empty() && !command.bench && !command.explain && !command.dot)
-      std::cout << fetch.tensor << " =\n" << results[i] << '\n';
-  }
+  const std::vector<ff::AnyArray> results =
+      command.check_numerics ? session.run(fetched, feeds, options) : callable(values);
+  const bool prints = !(command.bench || command.explain || command.dot || command.profile || command.trace);
+  for (std::size_t i = 0; i < results.size(); ++i)
+    deliver(command.fetches[i], fetched[i], results[i], prints);
   if (command.explain) std::cout << callable.explain();
-  if (command.dot) write_dot(*command.dot, ff::to_dot(graph, callable.kernels()));
+  if (command.dot) write_text(*command.dot, ff::to_dot(session.graph(), callable.kernels()));
   if (command.bench) bench([&] { callable(values); });
+  if (!command.profile && !command.trace) return;
+  ff::debug::Profile profile;
+  session.run(fetched, feeds);
+  session.run(fetched, feeds, {.observer = &profile});
+  if (command.profile) std::cout << profile.table();
+  if (command.trace) write_text(*command.trace, profile.chrome_trace());
+}
+
+void differentiate(const Command& command, ff::Session& session, const ff::OpSet& ops, const ff::Feeds& feeds,
+                   ff::RunOptions options) {
+  const ff::Graph graph = session.graph();
+  std::vector<ff::AnyTensor> gradients;
+  for (const auto& [of, by] : command.gradients) {
+    const std::vector x{graph.get_tensor_by_name(by.tensor)};
+    gradients.push_back(*ff::gradients<float>(graph.get_tensor_by_name(of), x,
+                                              {.zeros_if_unconnected = true, .ops = &ops})[0]);
+  }
+  const std::vector<ff::AnyArray> results = session.run(gradients, feeds, options);
+  for (std::size_t i = 0; const auto& [of, by] : command.gradients)
+    deliver(by, "d " + of + " / d " + by.tensor, results[i++], true);
+}
+
+void run(const Command& command, ff::Session& session, const ff::OpSet& ops) {
+  if (command.list) list(session.graph());
+  if (command.dot && command.fetches.empty()) write_text(*command.dot, ff::to_dot(session.graph()));
+  std::vector<ff::AnyArray> values;
+  values.reserve(command.feeds.size());
+  ff::Feeds feeds;
+  for (const Binding& feed : command.feeds) {
+    values.push_back(read_feed(feed, session.graph().get_tensor_by_name(feed.tensor).dtype(), ops));
+    feeds.emplace_back(feed.tensor, values.back());
+  }
+  ff::debug::NumericsCheck check;
+  const ff::RunOptions options{.observer = command.check_numerics ? &check : nullptr};
+  for (const std::string& step : command.steps) session.run(step, feeds, options);
+  if (!command.fetches.empty()) fetch(command, session, feeds, values, options);
+  if (!command.gradients.empty()) differentiate(command, session, ops, feeds, options);
+}
+
+void list_signatures(const ff::SavedModel& model) {
+  for (const auto& [name, signature] : model.signatures()) {
+    std::cout << "signature " << name << ":\n";
+    for (const auto& [key, tensor] : signature.inputs)
+      std::cout << "  input " << key << "  " << tensor << '\n';
+    for (const auto& [key, tensor] : signature.outputs)
+      std::cout << "  output " << key << "  " << tensor << '\n';
+  }
 }
 
 void execute(const Command& command) {
   if (command.help) return void(std::cout << usage);
   const ff::OpSet ops = all_ops();
   if (command.list_ops) return list_ops(ops);
+  ff::SessionOptions options{.threads = command.threads,
+                             .optimize = command.optimize,
+                             .allow_soft_placement = true,
+                             .timeout = std::chrono::ceil<std::chrono::nanoseconds>(command.timeout)};
+  options.memory_limit = command.memory_limit.value_or(options.memory_limit);
+
+  const std::filesystem::path path = command.graph;
+  std::error_code unreadable;
+  if (is_directory(path, unreadable) || path.filename() == "saved_model.pb") {
+    if (command.checkpoint) throw UsageError("a SavedModel has its own variables, and takes no --restore");
+    ff::SavedModel model(is_directory(path, unreadable) ? path : path.parent_path(), ops,
+                         {.tags = command.tags, .session = options});
+    if (command.list) list_signatures(model);
+    return run(command, model.session(), ops);
+  }
   const ff::Graph graph;
-  ff::import_graph_def(graph, ff::read_graph_def(command.graph), ops);
-  if (command.list) list(graph);
-  if (command.dot && command.fetches.empty()) write_dot(*command.dot, ff::to_dot(graph));
-  run(command, graph, ops);
+  ff::Session session(graph, options);
+  if (path.extension() == ".meta") {
+    const ff::train::Saver saver = ff::train::import_meta_graph(graph, path, ops);
+    const std::string beside = std::filesystem::path(path).replace_extension().string();
+    if (command.checkpoint || std::filesystem::exists(beside + ".index", unreadable))
+      saver.restore(session, command.checkpoint.value_or(beside));
+  } else {
+    ff::import_graph_def(graph, ff::read_graph_def(path), ops);
+    if (command.checkpoint) ff::train::Saver(graph).restore(session, *command.checkpoint);
+  }
+  run(command, session, ops);
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
 """Compare fuseflow with TensorFlow. `./dev tensorflow` installs it and calls this.
 
 record FOLDER [--all-dtypes]   write the cases that tests/catalog runs, with TensorFlow's results
-replay FOLDER                  run in TensorFlow the graphs that the tests exported, and compare
+models FOLDER                  write the SavedModels that tests/train loads
+replay FOLDER                  run and read in TensorFlow the graphs and files that the tests exported
 """
 
 import argparse
@@ -15,7 +16,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from google.protobuf import text_format
 
-from tools.tf_check import array_cases, math_cases, nn_cases, state_cases
+from tools.tf_check import array_cases, math_cases, models, nn_cases, state_cases
 from tools.tf_check.recorder import Recorder, evaluate
 
 FAMILIES = (
@@ -65,6 +66,7 @@ def disagreement(path: Path) -> str | None:
 
 
 def replay(folder: Path) -> int:
+    models.check_files(folder / "files")
     paths = sorted(folder.glob("*.pb*"))
     faults = [f"{path.name}: {fault}" for path in paths if (fault := disagreement(path))]
     print(*faults, f"{len(paths) - len(faults)} passed, {len(faults)} failed", sep="\n")
@@ -75,10 +77,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("command", choices=("record", "replay"))
+    parser.add_argument("command", choices=("record", "models", "replay"))
     parser.add_argument("folder", type=Path)
     parser.add_argument("--all-dtypes", action="store_true")
     arguments = parser.parse_args()
+    if arguments.command == "models":
+        models.write_saved_models(arguments.folder)
+        return 0
     tf.disable_v2_behavior()
     return (
         record(arguments.folder, arguments.all_dtypes)

@@ -113,6 +113,7 @@ def pools(r: Recorder) -> None:
         both_layouts(r, f"AvgPool{suffix}", x, **attrs)
         y = data(evaluate(*built("y", partial(raw, f"MaxPool{suffix}", x, **attrs)))[0])
         both_layouts(r, f"MaxPool{suffix}Grad", x, y, dy, images=(0, 1, 2), **attrs)
+        both_layouts(r, f"MaxPool{suffix}GradGrad", x, y, r.real(*shape), images=(0, 1, 2), **attrs)
         both_layouts(r, f"AvgPool{suffix}Grad", i32(shape), dy, images=(1,), sizes=0, **attrs)
     x = r.real(1, 3, 3, 1)
     r.op("MaxPoolV2", x, i32([1, 2, 1, 1]), i32([1, 1, 2, 1]), padding="VALID")
@@ -124,9 +125,11 @@ def pools(r: Recorder) -> None:
         padding="EXPLICIT",
         explicit_paddings=[0, 0, 1, 0, 0, 1, 0, 0],
     )
-    for op in ("ResizeBilinear", "ResizeNearestNeighbor"):
-        for corners, centers in ((False, False), (True, False), (False, True)):
-            r.op(op, r.real(1, 2, 5, 2), i32([5, 3]), align_corners=corners, half_pixel_centers=centers)
+    for corners, centers in ((False, False), (True, False), (False, True)):
+        grid: Attrs = {"align_corners": corners, "half_pixel_centers": centers}
+        for op in ("ResizeBilinear", "ResizeNearestNeighbor"):
+            r.op(op, r.real(1, 2, 5, 2), i32([5, 3]), **grid)
+        r.op("ResizeBilinearGrad", f32(r.real(1, 5, 3, 2)), r.real(1, 2, 5, 2), **grid)
 
 
 def normalizations(r: Recorder) -> None:

@@ -67,6 +67,8 @@ struct ConjOp : MapOp {
   using SignatureFor = Signature<ConjOp, T, T>;
 
   static auto apply_one(auto z) { return std::conj(z); }
+
+  static constexpr auto gradient(auto dy, auto /*y*/, auto /*x*/) { return dy; }
 };
 
 using ComplexOps = OpList<ComplexOp, RealPartOp, ImagOp, AngleOp, ComplexAbsOp, ConjOp>;

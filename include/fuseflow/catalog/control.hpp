@@ -76,6 +76,8 @@ struct CheckNumericsOp : OnReals<ExpandedOp> {
   static void expand(Parts<T>& parts) {
     parts.yield(wire<RequireFiniteOp, T>({parts[0], constant(std::string_view(parts.text("message")))}));
   }
+
+  static void backward(auto& b) { b.set(0, b.dy()); }
 };
 
 /// A scalar is true unless it is zero or an empty string, and any other tensor unless it is empty.

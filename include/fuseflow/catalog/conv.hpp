@@ -15,6 +15,17 @@ namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
 
+template <int Spatial, bool Depthwise = false>
+struct ConvOp;
+template <int Spatial, bool Depthwise = false>
+struct ConvInputGradOp;
+template <int Spatial, bool Depthwise = false>
+struct ConvFilterGradOp;
+
+template <int Spatial, bool Depthwise = false>
+using ConvAndGradients = OpList<ConvOp<Spatial, Depthwise>, ConvInputGradOp<Spatial, Depthwise>,
+                                ConvFilterGradOp<Spatial, Depthwise>>;
+
 /// A depthwise filter's last axis is how many outputs each channel has. Otherwise, channels that outnumber
 /// the filter's form groups, each with its share of the outputs.
 template <int Spatial, bool Depthwise>
@@ -66,9 +77,22 @@ struct ConvBase : DenseOp {
           });
         });
   }
+
+  // The three ops are the derivatives of one sum of products of an image, a filter and an output's gradient.
+  using BackwardOps = ConvAndGradients<Spatial, Depthwise>;
+
+  static auto by_image(auto& b, auto image, auto filter, auto gradient) {
+    return b.op(ConvInputGradOp<Spatial, Depthwise>::type, {b.shape(image), filter, gradient}, b.attrs());
+  }
+  static auto by_filter(auto& b, auto image, auto filter, auto gradient) {
+    return b.op(ConvFilterGradOp<Spatial, Depthwise>::type, {image, b.shape(filter), gradient}, b.attrs());
+  }
+  static auto by_gradient(auto& b, auto image, auto filter) {
+    return b.op(ConvOp<Spatial, Depthwise>::type, {image, filter}, b.attrs());
+  }
 };
 
-template <int Spatial, bool Depthwise = false>
+template <int Spatial, bool Depthwise>
 struct ConvOp : ConvBase<Spatial, Depthwise> {
   using Base = ConvBase<Spatial, Depthwise>;
   static constexpr std::string_view type = Depthwise      ? "DepthwiseConv2dNative"
@@ -95,6 +119,11 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
     if (!is_plain && call.epilogue != nullptr)
       call.epilogue->apply(0, 0, call.output.shape.num_elements() / columns, columns);
     return nullptr;
+  }
+
+  static void backward(auto& b) {
+    b.set(0, Base::by_image(b, b.input(0), b.input(1), b.dy()));
+    b.set(1, Base::by_filter(b, b.input(0), b.input(1), b.dy()));
   }
 
  private:
@@ -138,7 +167,7 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
   }
 };
 
-template <int Spatial, bool Depthwise = false>
+template <int Spatial, bool Depthwise>
 struct ConvInputGradOp : ConvBase<Spatial, Depthwise> {
   using Base = ConvBase<Spatial, Depthwise>;
   static constexpr std::string_view type = Depthwise      ? "DepthwiseConv2dNativeBackpropInput"
@@ -179,9 +208,14 @@ struct ConvInputGradOp : ConvBase<Spatial, Depthwise> {
     }
     return nullptr;
   }
+
+  static void backward(auto& b) {
+    b.set(1, Base::by_filter(b, b.dy(), b.input(1), b.input(2)));
+    b.set(2, Base::by_gradient(b, b.dy(), b.input(1)));
+  }
 };
 
-template <int Spatial, bool Depthwise = false>
+template <int Spatial, bool Depthwise>
 struct ConvFilterGradOp : ConvBase<Spatial, Depthwise> {
   using Base = ConvBase<Spatial, Depthwise>;
   static constexpr std::string_view type = Depthwise      ? "DepthwiseConv2dNativeBackpropFilter"
@@ -215,11 +249,12 @@ struct ConvFilterGradOp : ConvBase<Spatial, Depthwise> {
     }
     return nullptr;
   }
-};
 
-template <int Spatial, bool Depthwise = false>
-using ConvAndGradients = OpList<ConvOp<Spatial, Depthwise>, ConvInputGradOp<Spatial, Depthwise>,
-                                ConvFilterGradOp<Spatial, Depthwise>>;
+  static void backward(auto& b) {
+    b.set(0, Base::by_image(b, b.input(0), b.dy(), b.input(2)));
+    b.set(2, Base::by_gradient(b, b.input(0), b.dy()));
+  }
+};
 
 }  // namespace FUSEFLOW_ISA
 
@@ -242,6 +277,11 @@ struct ExtractImagePatchesOp : DenseOp {
     const std::int64_t bytes = bytes_from(call.inputs[0], 3);
     window.gather(0, window.batch * window.pixels_out(), call.inputs[0].data, bytes, bytes, call.output.data);
     return nullptr;
+  }
+
+  using BackwardOps = OpList<ExtractImagePatchesOp>;
+  static void backward(auto& b) {
+    b.set_by_positions([&](auto positions) { return b.again(positions); });
   }
 };
 

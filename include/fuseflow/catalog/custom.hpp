@@ -62,6 +62,82 @@ class KernelContext {
   const detail::Call& call_;
 };
 
+/// What the `gradient` of a CustomOp works on. Each function throws unless the tensor is of T's.
+class GradientContext {
+ public:
+  explicit GradientContext(detail::Backward& backward) : backward_(backward) {}
+
+  template <Element T>
+  Tensor<T> input(std::size_t number) const {
+    return tensor<T>(backward_.input(checked(number, backward_.size())));
+  }
+
+  template <Element T>
+  Tensor<T> output(std::size_t number = 0) const {
+    return tensor<T>(backward_.output(checked(number, backward_.node().outputs.size())));
+  }
+
+  /// Zeros if nothing uses that output.
+  template <Element T>
+  Tensor<T> output_gradient(std::size_t number = 0) const {
+    return tensor<T>(backward_.dy(checked(number, backward_.node().outputs.size())));
+  }
+
+  /// Null if the node has no such attribute.
+  const AttrValue* attr(std::string_view name) const { return backward_.node().attrs.find(name); }
+
+  /// An input that is given none counts as a constant.
+  void set_input_gradient(std::size_t number, const AnyTensor& gradient) const {
+    backward_.set(checked(number, backward_.size()), backward_.value_of(detail::port_of(gradient)));
+  }
+
+ private:
+  std::size_t checked(std::size_t number, std::size_t count) const {
+    if (number >= count)
+      detail::fail(Code::InvalidArgument, backward_.node(), " has no input or output ", number);
+    return number;
+  }
+
+  template <class T>
+  Tensor<T> tensor(detail::Backward::Value value) const {
+    return AnyTensor(detail::Handle{detail::default_graph(), backward_.port(value)}).as<T>();
+  }
+
+  detail::Backward& backward_;
+};
+
+namespace detail {
+
+/// A user's rule may use any op, so it works on typed tensors, which bring their kernels.
+struct TypedRule {
+  template <class Op, class T>
+  static void apply(Backward& b) {
+    GradientContext context(b);
+    if constexpr (requires { Op::template gradient<T>(context); }) {
+      Op::template gradient<T>(context);
+    } else if constexpr (Op::kind == OpKind::Map) {
+      elementwise<Op, T>(b, context,
+                         std::make_index_sequence<decltype(signature_for<Op, Widened<T>>())::arity>{});
+    } else {
+      b.refuse();
+    }
+  }
+
+  template <class Op, class T, std::size_t... Input>
+  static void elementwise(Backward& b, const GradientContext& context,
+                          std::index_sequence<Input...> /*inputs*/) {
+    if constexpr (HasSharedRule<Op, Backward, Tensor<T>, Tensor<T>, decltype(context.input<T>(Input))...>) {
+      const auto gradients = shared_gradients<Op>(b, context.output_gradient<T>(), context.output<T>(),
+                                                  context.input<T>(Input)...);
+      (b.set_summed(Input, b.value_of(port_of(std::get<Input>(gradients)))), ...);
+    } else {
+      b.refuse();
+    }
+  }
+};
+
+}  // namespace detail
+
 /// What a shape rule sees: `inputs`, their shapes, which before a run may be partly known; `parameters`, the
 /// values of the op's; and `output`, which one is asked for.
 using ShapeArguments = detail::OpArguments;
@@ -75,12 +151,16 @@ using detail::int_attr;  // NOLINT(misc-unused-using-decls)
 /// The base of an elementwise op, which fuses like a built-in. The op has a `type` and `static auto
 /// apply(auto...)`, on one to three SIMD packs of one dtype. Those have the arithmetic and comparison
 /// operators, and the functions of `simd`.
-struct ElementwiseOp : detail::NumberOp {};
+/// It may have `static constexpr auto gradient(auto dy, auto y, auto... operands)`, on tensors.
+struct ElementwiseOp : detail::NumberOp {
+  using UsersRule = detail::TypedRule;
+};
 
 /// The base of any other op. The op has a `type`, `static constexpr ShapeResult shape(const ShapeArguments&)`
 /// and `template <class T> static void compute(KernelContext&)`. By default it has one input and one output,
-/// of one dtype.
+/// of one dtype. It may have `template <class T> static void gradient(GradientContext&)`.
 struct CustomOp : detail::OnNumbers<detail::DenseOp> {
+  using UsersRule = detail::TypedRule;
   static constexpr std::string_view signature = "T -> T";
   static constexpr bool is_custom = true;
 

@@ -7,8 +7,9 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/catalog/parts.hpp"
+#include "fuseflow/catalog/diagonal.hpp"
 #include "fuseflow/kernel/decompose.hpp"
+#include "fuseflow/ops/linalg.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -58,11 +59,42 @@ struct MatrixOp : DenseOp {
     }
     return nullptr;
   }
+
+  // For gradient rules.
+
+  static auto band(auto& b, auto x, std::int64_t below, std::int64_t above) {
+    return b.op("MatrixBandPart", {x, b.scalar(below), b.scalar(above)});
+  }
+
+  /// The lower triangle, with half of the diagonal.
+  static auto lower_half(auto& b, auto x) { return band(b, x, -1, 0) - 0.5 * band(b, x, 0, 0); }
+
+  static auto flipped(auto& b, auto x) {
+    Dims order;
+    for (int rank = b.rank(b.input()), axis = 0; axis < rank; ++axis)
+      order.push_back(axis < rank - 2 ? axis : 2 * rank - 3 - axis);
+    return transpose(x, order);
+  }
+
+  /// `1 / (values[j] - values[i])`, and 0 where they are equal.
+  static auto inverse_gaps(auto values) {
+    const auto gaps = expand_dims(values, axes<-2>) - expand_dims(values, axes<-1>);
+    return where(equal(gaps, 0), 0, 1 / where(equal(gaps, 0), 1, gaps));
+  }
+
+  /// The gradient of `factor` times the logarithm of a determinant.
+  static auto scaled_inverse(auto& b, auto factor) {
+    return expand_dims(expand_dims(factor, axes<-1>), axes<-1>) *
+           b.op("MatrixInverse", {b.input()}, {{"adjoint", true}});
+  }
 };
 
 constexpr std::int64_t lesser_extent(std::int64_t a, std::int64_t b) {
   return a == dyn || b == dyn ? dyn : lesser(a, b);
 }
+
+template <bool Triangular>
+struct SolveOp;
 
 struct CholeskyOp : MatrixOp<CholeskyOp> {
   static constexpr std::string_view type = "Cholesky";
@@ -71,6 +103,17 @@ struct CholeskyOp : MatrixOp<CholeskyOp> {
   static Fault apply(const Call& /*call*/, const Matrix<S>& a, Matrix<S>& result) {
     result = Decompositions<S>::cholesky(a);
     return nullptr;
+  }
+
+  using BackwardOps = OpList<SolveOp<true>>;
+
+  /// As in TensorFlow, it is symmetric.
+  static void backward(auto& b) {
+    const auto solve = [&](auto x) {
+      return b.op("MatrixTriangularSolve", {b.output(), x}, {{"adjoint", true}});
+    };
+    const auto gradient = solve(flipped(b, solve(lower_half(b, b.product(b.output(), b.dy(), true)))));
+    b.set(0, 0.5 * (gradient + flipped(b, gradient)));
   }
 };
 
@@ -84,6 +127,12 @@ struct MatrixInverseOp : MatrixOp<MatrixInverseOp> {
     return Decompositions<S>::solve(call.parameters[0][0] != 0 ? Matrix<S>(a.adjoint()) : a, result)
                ? nullptr
                : singular;
+  }
+
+  using BackwardOps = OpList<BatchMatMulV2Op>;
+  static void backward(auto& b) {
+    const bool adjoint = b.flag("adjoint");
+    b.set(0, -b.product(b.output(), b.product(b.dy(), b.output(), adjoint, !adjoint), !adjoint));
   }
 };
 
@@ -100,6 +149,9 @@ struct MatrixDeterminantOp : MatrixOp<MatrixDeterminantOp> {
     for (const S pivot : Decompositions<S>::pivots(a)) result(0, 0) *= pivot;
     return nullptr;
   }
+
+  using BackwardOps = OpList<MatrixInverseOp>;
+  static void backward(auto& b) { b.set(0, scaled_inverse(b, b.dy() * b.output())); }
 };
 
 struct LogMatrixDeterminantOp : MatrixOp<LogMatrixDeterminantOp> {
@@ -118,6 +170,9 @@ struct LogMatrixDeterminantOp : MatrixOp<LogMatrixDeterminantOp> {
     result.setConstant(1, 1, call.output_number == 0 ? sign : logarithm);
     return nullptr;
   }
+
+  using BackwardOps = OpList<MatrixInverseOp>;
+  static void backward(auto& b) { b.set(0, scaled_inverse(b, b.dy(1))); }
 };
 
 struct QrOp : MatrixOp<QrOp> {
@@ -137,6 +192,18 @@ struct QrOp : MatrixOp<QrOp> {
     result = Decompositions<S>::qr(a, call.output_number, last_of(call.output.shape, call.output_number + 1));
     return nullptr;
   }
+
+  using BackwardOps = OpList<SolveOp<true>>;
+
+  static void backward(auto& b) {
+    const Dims sides = matrix_axes(b.dims(b.input()), false);
+    if (!sides.is_fully_defined() || sides[0] < sides[1] || (b.flag("full_matrices") && sides[0] != sides[1]))
+      b.refuse(" unless R is known to be square");
+    const auto half =
+        lower_half(b, b.product(b.output(1), b.dy(1), false, true) - b.product(b.dy(0), b.output(0), true));
+    const auto sum = b.dy(0) + b.product(b.output(0), half + flipped(b, half));
+    b.set(0, flipped(b, b.op("MatrixTriangularSolve", {b.output(1), flipped(b, sum)}, {{"lower", false}})));
+  }
 };
 
 struct SelfAdjointEigV2Op : MatrixOp<SelfAdjointEigV2Op> {
@@ -155,6 +222,16 @@ struct SelfAdjointEigV2Op : MatrixOp<SelfAdjointEigV2Op> {
   static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
     return Decompositions<S>::eigen(a, call.output_number == 1, result) ? nullptr
                                                                         : "the eigenvalues did not converge";
+  }
+
+  using BackwardOps = OpList<SelfAdjointEigV2Op, BatchMatMulV2Op, MatrixBandPartOp>;
+
+  static void backward(auto& b) {
+    const auto v = b.flag("compute_v", true) ? b.output(1) : b.nth(b.op(type, {b.input()}), 1);
+    auto left = v * expand_dims(b.dy(0), axes<-2>);
+    if (b.has_dy(1)) left += b.product(v, inverse_gaps(b.output(0)) * b.product(v, b.dy(1), true));
+    const auto gradient = b.product(left, v, false, true);
+    b.set(0, lower_half(b, gradient + flipped(b, gradient)));
   }
 };
 
@@ -176,6 +253,26 @@ struct SvdOp : MatrixOp<SvdOp> {
   static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
     result = Decompositions<S>::svd(a, call.output_number, call.parameters[1][0] != 0);
     return nullptr;
+  }
+
+  using BackwardOps = OpList<SvdOp, BatchMatMulV2Op>;
+
+  static void backward(auto& b) {
+    const bool is_thin = b.flag("compute_uv", true) && !b.flag("full_matrices");
+    if (!is_thin && (b.has_dy(1) || b.has_dy(2))) b.refuse(" for U and V with full_matrices");
+    const auto thin = is_thin ? b.output() : b.op(type, {b.input()});
+    const auto s = expand_dims(b.output(), axes<-2>);
+    const auto u = is_thin ? b.output(1) : b.nth(thin, 1);
+    const auto v = is_thin ? b.output(2) : b.nth(thin, 2);
+    // What the gradient of one factor adds to it, before the product with the other.
+    const auto turn = [&](auto factor, auto gradient) {
+      const auto inner = b.product(factor, gradient, true);
+      return b.product(factor, inverse_gaps(square(b.output())) * (inner - flipped(b, inner))) * s +
+             (gradient - b.product(factor, inner)) / s;
+    };
+    b.set(0, b.product(u * expand_dims(b.dy(), axes<-2>), v, false, true));
+    if (b.has_dy(1)) b.set(0, b.product(turn(u, b.dy(1)), v, false, true));
+    if (b.has_dy(2)) b.set(0, b.product(u, turn(v, b.dy(2)), false, true));
   }
 };
 
@@ -222,6 +319,19 @@ struct SolveOp : MatrixOp<void> {
       store_matrix(sides, call.output.as<T>() + offsets[2]);
     });
     return solved ? nullptr : singular;
+  }
+
+  using BackwardOps = OpList<SolveOp, BatchMatMulV2Op, MatrixBandPartOp>;
+
+  static void backward(auto& b) {
+    AttrMap attrs = b.attrs();
+    attrs.set("adjoint", !b.flag("adjoint"));
+    const auto sides = b.op(type, {b.input(), b.dy()}, attrs);
+    auto matrix = -(b.flag("adjoint") ? b.product(b.output(), sides, false, true)
+                                      : b.product(sides, b.output(), false, true));
+    if (Triangular) matrix = b.flag("lower", true) ? band(b, matrix, -1, 0) : band(b, matrix, 0, -1);
+    b.set(0, b.summed_to(matrix, b.input(0)));
+    b.set(1, b.summed_to(sides, b.input(1)));
   }
 };
 

@@ -80,6 +80,9 @@ inline constexpr Parameter band_alignment =
     choice_attr("align", "RIGHT_LEFT LEFT_RIGHT LEFT_LEFT RIGHT_RIGHT", 0);
 inline constexpr Band main_diagonal({0}, 0);
 
+struct MatrixSetDiagV3Op;
+struct MatrixSetDiagOp;
+
 struct MatrixDiagPartV3Op : DenseOp {
   static constexpr std::string_view type = "MatrixDiagPartV3";
   static constexpr std::string_view signature = "T int32 T -> T";
@@ -95,6 +98,11 @@ struct MatrixDiagPartV3Op : DenseOp {
     fill_elements(call.output, call.inputs[1].data);
     Band(call.parameters[0], call.parameters[1][0]).copy(call.inputs[0], call.output, false);
     return nullptr;
+  }
+
+  using BackwardOps = OpList<MatrixSetDiagV3Op>;
+  static void backward(auto& b) {
+    b.set(0, b.op("MatrixSetDiagV3", {zeros_like(b.input()), b.dy(), b.input(1)}, b.attrs()));
   }
 };
 
@@ -119,6 +127,12 @@ struct MatrixSetDiagV3Op : DenseOp {
     (call.parameters.empty() ? main_diagonal : Band(call.parameters[0], call.parameters[1][0]))
         .copy(call.output, call.inputs[1], true);
     return nullptr;
+  }
+
+  using BackwardOps = OpList<MatrixSetDiagV3Op, MatrixDiagPartV3Op>;
+  static void backward(auto& b) {
+    b.set(0, b.op(type, {b.dy(), zeros_like(b.input(1)), b.input(2)}, b.attrs()));
+    b.set(1, b.op("MatrixDiagPartV3", {b.dy(), b.input(2), b.number(0)}, b.attrs()));
   }
 };
 
@@ -157,6 +171,11 @@ struct MatrixDiagV3Op : DenseOp {
     Band(call.parameters[0], call.parameters[3][0]).copy(call.output, call.inputs[0], true);
     return nullptr;
   }
+
+  using BackwardOps = OpList<MatrixDiagPartV3Op>;
+  static void backward(auto& b) {
+    b.set(0, b.op("MatrixDiagPartV3", {b.dy(), b.input(1), b.number(0)}, b.attrs()));
+  }
 };
 
 struct MatrixDiagPartOp : DenseOp {
@@ -168,6 +187,9 @@ struct MatrixDiagPartOp : DenseOp {
     main_diagonal.copy(call.inputs[0], call.output, false);
     return nullptr;
   }
+
+  using BackwardOps = OpList<MatrixSetDiagOp>;
+  static void backward(auto& b) { b.set(0, b.op("MatrixSetDiag", {zeros_like(b.input()), b.dy()})); }
 };
 
 struct MatrixSetDiagOp : MatrixSetDiagV3Op {
@@ -175,6 +197,12 @@ struct MatrixSetDiagOp : MatrixSetDiagV3Op {
   static constexpr std::string_view signature = "T T -> T";
   static constexpr std::array<Parameter, 0> parameters{};
   static constexpr Inferred shape(const OpArguments& args) { return with_band(main_diagonal, args); }
+
+  using BackwardOps = OpList<MatrixSetDiagOp, MatrixDiagPartOp>;
+  static void backward(auto& b) {
+    b.set(0, b.op(type, {b.dy(), zeros_like(b.input(1))}));
+    b.set(1, b.op("MatrixDiagPart", {b.dy()}));
+  }
 };
 
 struct MatrixDiagOp : DenseOp {
@@ -192,6 +220,9 @@ struct MatrixDiagOp : DenseOp {
     main_diagonal.copy(call.output, call.inputs[0], true);
     return nullptr;
   }
+
+  using BackwardOps = OpList<MatrixDiagPartOp>;
+  static void backward(auto& b) { b.set(0, b.op("MatrixDiagPart", {b.dy()})); }
 };
 
 /// The diagonal of a tensor whose first half of axes are its rows.
@@ -219,6 +250,9 @@ struct DiagOp : DenseOp {
     main_diagonal.copy(matrix, diagonal, !Takes);
     return nullptr;
   }
+
+  using BackwardOps = OpList<DiagOp<!Takes>>;
+  static void backward(auto& b) { b.set(0, b.op(DiagOp<!Takes>::type, {b.dy()})); }
 };
 
 /// A negative number of diagonals keeps a whole triangle.
@@ -247,6 +281,9 @@ struct MatrixBandPartOp : DenseOp {
     }
     return nullptr;
   }
+
+  using BackwardOps = OpList<MatrixBandPartOp>;
+  static void backward(auto& b) { b.set(0, b.again(b.dy())); }
 };
 
 using DiagonalOps = OpList<MatrixDiagPartV3Op, MatrixSetDiagV3Op, MatrixDiagV3Op, MatrixDiagPartOp,

@@ -59,6 +59,18 @@ struct GatherV2Op : DenseOp {
     return gather(call, normalized_axis(call.parameters[0][0], call.inputs[0].shape.rank()),
                   static_cast<int>(batch_axes(call.parameters[1][0], call.inputs[1].shape)));
   }
+
+  using BackwardOps = OpList<GatherV2Op>;
+
+  /// For an op that picks rows of its first input at the indices in its second.
+  static void add_rows(auto& b, auto rows) {
+    b.set(0, b.op("UnsortedSegmentSum", {rows, b.input(1), b.extent(b.input(), 0)}));
+  }
+
+  static void backward(auto& b) {
+    if (b.integers(2) == Dims{0} && b.attr(parameters[1])[0] == 0) return add_rows(b, b.dy());
+    b.set_by_positions([&](auto positions) { return b.again(positions); });
+  }
 };
 
 struct GatherOp : DenseOp {
@@ -71,6 +83,8 @@ struct GatherOp : DenseOp {
   }
 
   static Fault run_any(const Call& call) { return GatherV2Op::gather(call, 0, 0); }
+
+  static void backward(auto& b) { GatherV2Op::add_rows(b, b.dy()); }
 };
 
 /// An op with indices whose last axis holds coordinates.
@@ -118,6 +132,10 @@ struct GatherNdOp : CoordinatesOp {
       if (fault == nullptr) move_bytes(call.output.data + pick * bytes, params.data + slice * bytes, bytes);
     }
     return nullptr;
+  }
+
+  static void backward(auto& b) {
+    b.set(0, b.op("ScatterNd", {b.input(1), b.dy(), b.shape(b.input(), b.dtype(b.input(1)))}, b.attrs()));
   }
 };
 

@@ -22,6 +22,7 @@ struct SnapshotOp : IdentityOp {
 
 struct PreventGradientOp : IdentityOp {
   static constexpr std::string_view type = "PreventGradient";
+  static void backward(auto& b) { b.refuse(": it is there to prevent one"); }
 };
 
 struct IdentityNOp : ExpandedOp {
@@ -30,6 +31,12 @@ struct IdentityNOp : ExpandedOp {
 
   static void expand_any(Parts<void>& parts) {
     for (const AnyTensor& input : parts.inputs()) parts.yield(wire<IdentityOp>({input}));
+  }
+
+  static void backward(auto& b) {
+    for (std::size_t i = 0; i < b.size(); ++i) {
+      if (b.has_dy(i)) b.set(i, b.dy(i));
+    }
   }
 };
 
@@ -65,6 +72,13 @@ struct SliceOp : ViewOp {
       layout.offset += args.parameters[0][axis] * layout.strides[axis];
     return true;
   }
+
+  static void backward(auto& b) {
+    const auto begin = b.input(1);
+    const auto shape = [&](auto x) { return b.shape(x, b.dtype(begin)); };
+    b.set(0, b.op("StridedSliceGrad",
+                  {shape(b.input()), begin, begin + shape(b.output()), ones_like(begin), b.dy()}));
+  }
 };
 
 struct UnpackOp : ViewOp {
@@ -88,6 +102,8 @@ struct UnpackOp : ViewOp {
     layout.strides = without_axes(layout.strides, 1U << axis);
     return true;
   }
+
+  static void backward(auto& b) { b.set(0, b.op("Pack", b.dys(), {{"axis", b.attr(parameters[0])[0]}})); }
 };
 
 /// For each of SplitV's parts: the extents before it, of it and after it, where an open size counts as 0, and
@@ -163,12 +179,15 @@ struct SplitVOp : ExpandedOp {
       parts.yield(wire<SplitPartOp>({parts[0], wire<SplitBoundsOp>({parts[1]}, attrs), parts[2]}, attrs));
     }
   }
+
+  static void backward(auto& b) { b.set(0, SplitOp::rejoined(b, b.input(2))); }
 };
 
 struct ConcatOp : ConcatV2Op {
   static constexpr std::string_view type = "Concat";
   static constexpr std::string_view signature = "int32 T*N -> T";
   static constexpr std::array parameters{scalar_input("concat_dim", 0)};
+  static void backward(auto& b) { slice_back(b, 1); }
 };
 
 struct ReverseV2Op : ViewOp {
@@ -192,6 +211,9 @@ struct ReverseV2Op : ViewOp {
       turn(normalized_axis(axis, layout.strides.rank()), args.inputs[0], layout);
     return true;
   }
+
+  using BackwardOps = OpList<ReverseV2Op>;
+  static void backward(auto& b) { b.set(0, b.again(b.dy())); }
 };
 
 /// With a flag for each axis.
@@ -212,6 +234,9 @@ struct ReverseOp : ViewOp {
     }
     return true;
   }
+
+  using BackwardOps = OpList<ReverseOp>;
+  static void backward(auto& b) { b.set(0, b.again(b.dy())); }
 };
 
 /// Moves one axis of a tensor of any rank. It leaves one of fewer than two axes alone.
@@ -232,6 +257,11 @@ struct MoveAxisOp : ViewOp {
     layout.strides = moved(layout.strides, args);
     return true;
   }
+
+  using BackwardOps = OpList<MoveAxisOp>;
+  static void backward(auto& b) {
+    b.set(0, b.op(type, {b.dy()}, {{"from", b.attr(parameters[1])[0]}, {"to", b.attr(parameters[0])[0]}}));
+  }
 };
 
 template <class T>
@@ -247,6 +277,8 @@ struct ConjugateTransposeOp : ExpandedOp {
   static void expand(Parts<T>& parts) {
     parts.yield(wire<TransposeOp>({fuseflow::conj(parts[0]), parts.any(1)}));
   }
+
+  static void backward(auto& b) { b.set(0, b.unpermuted(b.dy())); }
 };
 
 /// The last axis holds the pieces of each element of the wider dtype.
@@ -286,6 +318,8 @@ struct BitcastOp : ExpandedOp {
                                                  {"from_bytes", dtype_size(parts[0].dtype())},
                                                  {"to_bytes", dtype_size(parts.result())}}));
   }
+
+  static constexpr bool differentiable = false;
 };
 
 using LayoutOps = OpList<SnapshotOp, PreventGradientOp, IdentityNOp, SliceOp, StridedSliceOp, UnpackOp,

@@ -192,6 +192,47 @@ struct EinsumOp : ExpandedOp {
                                      {"second", integer_list(is_alone ? Dims{} : terms[1])},
                                      {"result", integer_list(terms.back())}}));
   }
+
+  using BackwardOps = OpList<EinsumOp>;
+
+  static void backward(auto& b) {
+    std::vector<std::string> terms(1);
+    for (const char letter : b.node().attrs.find("equation")->as_string()) {
+      if (letter == ',' || letter == '>') terms.emplace_back();
+      if (letter == '.' || letter >= 'A') terms.back() += letter;
+    }
+    // Unless the result has an ellipsis, any other stands for no axes.
+    const std::string lead = terms.back().find('.') != std::string::npos ? "..." : "";
+    for (std::string& term : terms) {
+      if (lead.empty()) std::erase(term, '.');
+    }
+    for (std::size_t i = 0; i < b.size(); ++i) differentiate(b, i, terms, lead);
+  }
+
+ private:
+  /// It works on the operand's distinct axes, with those that broadcast in front.
+  static void differentiate(auto& b, std::size_t input, const std::vector<std::string>& terms,
+                            const std::string& lead) {
+    const std::string& own = terms[input];
+    const std::string others = b.size() == 2 ? text(terms[2], ",", terms[1 - input]) : terms[1];
+    std::string letters, shared;
+    for (const char letter : own) {
+      if (letter == '.' || letters.find(letter) != std::string::npos) continue;
+      letters += letter;
+      if (others.find(letter) != std::string::npos) shared += letter;
+    }
+    const auto sum = [&](const std::string& from, const std::string& to, auto... operands) {
+      return from == to ? std::get<0>(std::tuple{operands...})
+                        : b.op(type, {operands...}, {{"equation", text(from, "->", to)}});
+    };
+    const std::string plain = (own.find('.') != std::string::npos ? lead : "") + letters;
+    const auto like = sum(own, plain, b.input(input));
+    auto gradient = b.size() == 2 ? sum(others, lead + shared, b.dy(), b.input(1 - input))
+                                  : sum(others, lead + shared, b.dy());
+    if (shared != letters)
+      gradient = sum(text(lead, shared, ",", plain), lead + letters, gradient, ones_like(like));
+    b.set(input, sum(plain, own, lead.empty() ? gradient : b.summed_to(gradient, like)));
+  }
 };
 
 /// The adjoint of a complex matrix is not just its transpose.
@@ -241,6 +282,12 @@ struct CrossOp : OnNumbers<DenseOp> {
       }
     }
     return nullptr;
+  }
+
+  using BackwardOps = OpList<CrossOp>;
+  static void backward(auto& b) {
+    b.set(0, b.op(type, {b.input(1), b.dy()}));
+    b.set(1, b.op(type, {b.dy(), b.input(0)}));
   }
 };
 

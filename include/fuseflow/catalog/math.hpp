@@ -57,12 +57,18 @@ struct DivNoNanOp : AlsoComplex<CostlyRealOp> {
   FUSEFLOW_INLINE static auto apply(auto x, auto y) {
     return choose(y == decltype(x)(0), decltype(x)(0), x / y);
   }
+  static constexpr auto gradient(auto dz, auto z, auto /*x*/, auto y) {
+    return std::tuple{where(equal(y, 0), 0, dz / y), where(equal(y, 0), 0, -(dz / y) * z)};
+  }
 };
 
 struct MulNoNanOp : AlsoComplex<RealOp> {
   static constexpr std::string_view type = "MulNoNan";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) {
     return choose(y == decltype(x)(0), decltype(x)(0), x * y);
+  }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
+    return std::tuple{where(equal(y, 0), 0, dz * y), where(equal(dz, 0), 0, dz * x)};
   }
 };
 
@@ -80,14 +86,27 @@ struct Unchanged {
 
 struct XdivyOp : ZeroAtZeroOp<RealDivOp, Unchanged> {
   static constexpr std::string_view type = "Xdivy";
+  static constexpr auto gradient(auto dz, auto z, auto x, auto y) {
+    return std::tuple{where(equal(x, 0), 0, dz / y), where(equal(x, 0), 0, -(dz / y) * z)};
+  }
 };
 
 struct XlogyOp : ZeroAtZeroOp<MulOp, LogOp> {
   static constexpr std::string_view type = "Xlogy";
+
+  using BackwardOps = OpList<LogOp>;
+  static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
+    return std::tuple{where(equal(x, 0), 0, dz * log(y)), where(equal(x, 0), 0, dz * x / y)};
+  }
 };
 
 struct Xlog1pyOp : ZeroAtZeroOp<MulOp, Log1pOp> {
   static constexpr std::string_view type = "Xlog1py";
+
+  using BackwardOps = OpList<Log1pOp>;
+  static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
+    return std::tuple{where(equal(x, 0), 0, dz * log1p(y)), where(equal(x, 0), 0, dz * x / (1 + y))};
+  }
 };
 
 struct ClipByValueOp : NumberOp {
@@ -102,6 +121,11 @@ struct ClipByValueOp : NumberOp {
   }
 
   FUSEFLOW_INLINE static auto apply(auto x, auto low, auto high) { return pack_max(pack_min(x, high), low); }
+
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x, auto low, auto high) {
+    return std::tuple{where(x < low, 0, where(x > high, 0, dy)), where(x < low, dy, 0),
+                      where(x > high, dy, 0)};
+  }
 };
 
 /// A distance past either end of the dtype's bits counts as that end.
@@ -142,26 +166,45 @@ struct AnalyticGradOp : AlsoComplex<GradOp> {
 struct TanhGradOp : AnalyticGradOp<TanhGradOp> {
   static constexpr std::string_view type = "TanhGrad";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * (decltype(y)(1) - y * y); }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
+    return std::tuple{dz * -2 * y * dy, dz * (1 - square(y))};
+  }
 };
 
 struct SigmoidGradOp : AnalyticGradOp<SigmoidGradOp> {
   static constexpr std::string_view type = "SigmoidGrad";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * y * (decltype(y)(1) - y); }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
+    return std::tuple{dz * dy * (1 - 2 * y), dz * y * (1 - y)};
+  }
 };
 
 struct SqrtGradOp : AnalyticGradOp<SqrtGradOp> {
   static constexpr std::string_view type = "SqrtGrad";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return decltype(y)(0.5) * dy / y; }
+  FUSEFLOW_INLINE static auto apply(auto y, auto dy) {
+    return choose(dy == decltype(y)(0), dy, decltype(y)(0.5) * dy / y);
+  }
+  static constexpr auto gradient(auto dz, auto z, auto y, auto /*dy*/) {
+    return std::tuple{-dz * z / y, 0.5 * dz / y};
+  }
 };
 
 struct RsqrtGradOp : AnalyticGradOp<RsqrtGradOp> {
   static constexpr std::string_view type = "RsqrtGrad";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return decltype(y)(-0.5) * (dy * y) * (y * y); }
+  FUSEFLOW_INLINE static auto apply(auto y, auto dy) {
+    return choose(dy == decltype(y)(0), dy, decltype(y)(-0.5) * (dy * y) * (y * y));
+  }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
+    return std::tuple{-1.5 * dz * dy * square(y), -0.5 * dz * y * square(y)};
+  }
 };
 
 struct ReciprocalGradOp : AnalyticGradOp<ReciprocalGradOp> {
   static constexpr std::string_view type = "ReciprocalGrad";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return -dy * y * y; }
+  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return choose(dy == decltype(y)(0), dy, -dy * y * y); }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
+    return std::tuple{-2 * dz * dy * y, -dz * square(y)};
+  }
 };
 
 struct InvGradOp : SynonymOf<ReciprocalGradOp> {
@@ -189,6 +232,8 @@ struct AddAllOp : AlsoComplex<OnNumbers<ExpandedOp>> {
     for (std::size_t term = 1; term < parts.size(); ++term) sum = add_n(sum, parts[term]);
     parts.yield(identity(sum));
   }
+
+  static void backward(auto& b) { AddNOp::backward(b); }
 };
 
 struct AccumulateNV2Op : AddAllOp {
@@ -274,6 +319,13 @@ struct SelectV1Op : ExpandedOp {
     if (rank < 0 || (rank == 1 && parts[1].shape().rank() != 1))
       condition = wire<RowConditionOp>({condition, shape_of(parts[1])});
     parts.yield(wire<SameShapeSelectOp, T>({condition, parts[1], parts[2]}));
+  }
+
+  using BackwardOps = OpList<SelectV1Op>;
+  static void backward(auto& b) {
+    const auto zeros = zeros_like(b.dy());
+    b.set(1, b.op(type, {b.input(), b.dy(), zeros}));
+    b.set(2, b.op(type, {b.input(), zeros, b.dy()}));
   }
 };
 

@@ -20,6 +20,9 @@ namespace detail {
 struct ReluGradOp : OnNumbers<GradOp> {
   static constexpr std::string_view type = "ReluGrad";
   FUSEFLOW_INLINE static auto apply(auto dy, auto x) { return dy * choose(x > 0, decltype(x)(1), 0); }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto /*dy*/, auto x) {
+    return std::tuple{where(x > 0, dz, 0), zeros_like(dz)};
+  }
 };
 
 struct Relu6GradOp : OnNumbers<GradOp> {
@@ -27,11 +30,17 @@ struct Relu6GradOp : OnNumbers<GradOp> {
   FUSEFLOW_INLINE static auto apply(auto dy, auto x) {
     return dy * choose((x > 0) & (x < 6), decltype(x)(1), 0);
   }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto /*dy*/, auto x) {
+    return std::tuple{where(x > 0, where(x < 6, dz, 0), 0), zeros_like(dz)};
+  }
 };
 
 struct EluGradOp : GradOp {
   static constexpr std::string_view type = "EluGrad";
   FUSEFLOW_INLINE static auto apply(auto dy, auto y) { return choose(y < 0, (y + 1) * dy, dy); }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto dy, auto y) {
+    return std::tuple{where(y < 0, dz * (y + 1), dz), where(y < 0, dz * dy, 0)};
+  }
 };
 
 struct SeluGradOp : GradOp {
@@ -39,17 +48,29 @@ struct SeluGradOp : GradOp {
   FUSEFLOW_INLINE static auto apply(auto dy, auto y) {
     return dy * choose(y < 0, y + 1.7580993408473768, 1.0507009873554805);
   }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto dy, auto y) {
+    return std::tuple{dz * where(y < 0, y + 1.7580993408473768, 1.0507009873554805),
+                      where(y < 0, dz * dy, 0)};
+  }
 };
 
 struct SoftplusGradOp : GradOp {
   static constexpr std::string_view type = "SoftplusGrad";
   static constexpr bool costly = true;
   FUSEFLOW_INLINE static auto apply(auto dy, auto x) { return dy * pack_sigmoid(x); }
+  static constexpr auto gradient(auto dz, auto z, auto /*dy*/, auto x) {
+    return std::tuple{dz / (1 + exp(-x)), dz * z / (1 + exp(x))};
+  }
 };
 
 struct SoftsignGradOp : GradOp {
   static constexpr std::string_view type = "SoftsignGrad";
   FUSEFLOW_INLINE static auto apply(auto dy, auto x) { return dy / ((pack_abs(x) + 1) * (pack_abs(x) + 1)); }
+
+  using BackwardOps = OpList<AbsOp, SignOp>;
+  static constexpr auto gradient(auto dz, auto z, auto /*dy*/, auto x) {
+    return std::tuple{dz / square(1 + abs(x)), -2 * dz * z * sign(x) / (1 + abs(x))};
+  }
 };
 
 /// `value` where `x` is positive, and else `value * slope`.
@@ -70,6 +91,10 @@ struct LeakyReluOp : OnReals<ExpandedOp> {
   static void expand(Parts<T>& parts) {
     parts.yield(wire<LeakOp, T>({parts[0], parts[Gradient ? 1 : 0], constant<T>(parts.real("alpha", 0.2F))}));
   }
+
+  static void backward(auto& b) {
+    b.set(0, where(b.input(Gradient ? 1 : 0) > 0, b.dy(), b.dy() * b.real("alpha", 0.2F)));
+  }
 };
 
 struct L2LossOp : OnReals<ExpandedOp> {
@@ -80,6 +105,8 @@ struct L2LossOp : OnReals<ExpandedOp> {
   static void expand(Parts<T>& parts) {
     parts.yield(reduce_sum(square(parts[0])) * 0.5);
   }
+
+  static void backward(auto& b) { b.set(0, b.input() * b.dy()); }
 };
 
 /// Marks each row's class, in a matrix of a computed shape.
@@ -134,6 +161,21 @@ struct CrossEntropyOp : OnReals<ExpandedOp> {
       parts.yield(reduce_sum(parts[1] * surprise, axes<1>), weights / total - parts[1]);
     }
   }
+
+  using BackwardOps = OpList<MaxOp, LogOp>;
+
+  static void backward(auto& b) {
+    const auto dy = expand_dims(b.dy(), axes<1>);
+    const auto logits = b.spread(b.input(), b.output(1));
+    const auto shifted = NormalizingOp::below_maximum(logits, axes<1>);
+    const auto surprise = log(reduce_sum(exp(shifted), axes<1>, keepdims)) - shifted;
+    auto gradient = dy * b.output(1);
+    if (b.has_dy(1))
+      gradient += (b.dy(1) - reduce_sum(b.dy(1) * exp(-surprise), axes<1>, keepdims)) * exp(-surprise);
+    if (Sparse) return b.set(0, gradient);
+    b.set_summed(0, gradient);
+    b.set_summed(1, dy * surprise - b.dy(1));
+  }
 };
 
 template <bool Sparse, class Labels, class Logits>
@@ -147,12 +189,12 @@ auto cross_entropy(const Labels& labels, const Logits& logits, OpOptions options
 
 }  // namespace detail
 
-using NnOps =
-    OpList<detail::ActivationOps, detail::SoftmaxOp, detail::LogSoftmaxOp, detail::ReluGradOp,
-           detail::Relu6GradOp, detail::EluGradOp, detail::SeluGradOp, detail::SoftplusGradOp,
-           detail::SoftsignGradOp, detail::LeakyReluOp<false>, detail::LeakyReluOp<true>, detail::L2LossOp,
-           detail::CrossEntropyOp<false>, detail::CrossEntropyOp<true>, detail::NormalizingOps,
-           detail::ConvOps, detail::PoolOps, detail::ResizeBilinearOp, detail::ResizeNearestNeighborOp>;
+using NnOps = OpList<detail::ActivationOps, detail::SoftmaxOp, detail::LogSoftmaxOp, detail::ReluGradOp,
+                     detail::Relu6GradOp, detail::EluGradOp, detail::SeluGradOp, detail::SoftplusGradOp,
+                     detail::SoftsignGradOp, detail::LeakyReluOp<false>, detail::LeakyReluOp<true>,
+                     detail::L2LossOp, detail::CrossEntropyOp<false>, detail::CrossEntropyOp<true>,
+                     detail::NormalizingOps, detail::ConvOps, detail::PoolOps, detail::ResizeBilinearOp,
+                     detail::ResizeBilinearGradOp, detail::ResizeNearestNeighborOp>;
 
 /// Half the sum of the squares.
 template <detail::GraphTensor X>

@@ -7,8 +7,10 @@
 #include <string_view>
 #include <tuple>
 
+#include "fuseflow/catalog/diagonal.hpp"
 #include "fuseflow/catalog/layout.hpp"
 #include "fuseflow/catalog/pad.hpp"
+#include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/reduce.hpp"
 
 namespace fuseflow {
@@ -46,6 +48,8 @@ struct ChannelsOp : ExpandedOp {
   }
 };
 
+struct BiasAddGradOp;
+
 struct AnyBiasAddOp : AlsoComplex<OnNumbers<ChannelsOp>> {
   static constexpr std::string_view type = BiasAddOp::type;
   static constexpr std::string_view signature = "T T -> T";
@@ -53,6 +57,20 @@ struct AnyBiasAddOp : AlsoComplex<OnNumbers<ChannelsOp>> {
   template <class T>
   static void expand(Parts<T>& parts) {
     parts.yield(from_last(parts, typed<T>(wire<BiasAddOp, T>({to_last(parts, parts[0]), parts[1]}))));
+  }
+
+  using BackwardOps = OpList<BiasAddGradOp>;
+
+  static void backward(auto& b) {
+    const bool is_last = b.attr(format)[0] % 2 == 0;
+    const int rank = b.dims(b.input()).rank();
+    Dims others;
+    for (int axis = 0; axis < rank; ++axis) {
+      if (axis != (is_last ? rank - 1 : 1)) others.push_back(axis);
+    }
+    b.set(0, b.dy());
+    b.set(1, rank < 0 ? b.op("BiasAddGrad", {b.dy()}, {{"data_format", is_last ? "NHWC" : "NCHW"}})
+                      : reduce_sum(b.dy(), others));
   }
 };
 
@@ -74,6 +92,8 @@ struct AsRowsOp : ViewOp {
     const Dims matrix = shape(args).shape;
     return ReshapeOp::restride({args.inputs, {&matrix, 1}}, layout);
   }
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.reshaped(dy, x); }
 };
 
 struct BiasAddGradOp : AlsoComplex<OnNumbers<ChannelsOp>> {
@@ -84,6 +104,8 @@ struct BiasAddGradOp : AlsoComplex<OnNumbers<ChannelsOp>> {
   static void expand(Parts<T>& parts) {
     parts.yield(reduce_sum(typed<T>(wire<AsRowsOp>({to_last(parts, parts[0])})), axes<0>));
   }
+
+  static constexpr bool has_gradient_of_parts = true;
 };
 
 struct BatchNormBase : OnReals<ChannelsOp> {
@@ -151,6 +173,33 @@ struct FusedBatchNormOp : BatchNormBase {
     parts.yield(mean, variance);
     if (Version == 3) parts.yield(constant<T>(0));
   }
+
+  using BackwardOps = OpList<MeanOp>;
+
+  /// As in TensorFlow, only y has a gradient.
+  static void backward(auto& b) {
+    const std::int64_t layout = b.attr(format)[0];
+    const int rank = layout < 2 ? 4 : 5;
+    const int channel = layout % 2 == 0 ? rank - 1 : 1;
+    const Dims pixels = without_axes(part_of({0, 1, 2, 3, 4}, 0, rank), 1U << channel);
+    const auto along = [&](std::size_t input) {
+      return reshape(b.input(input), with_inserted(Dims::filled(rank - 1, 1), channel, -1));
+    };
+    const auto mean = [&](auto values) { return reduce_mean(values, pixels, keepdims); };
+    const bool trains = b.flag("is_training", true);
+    const auto x = b.cast(b.input(), b.dtype(b.input(1)));
+    const auto dy = b.cast(b.dy(), b.dtype(b.input(1)));
+    const auto centred = x - (trains ? mean(x) : along(3));
+    const auto factor = rsqrt((trains ? mean(square(centred)) : along(4)) + b.real("epsilon", 1e-4F));
+    const auto normal = centred * factor;
+    const auto dx = along(1) * factor * (trains ? dy - mean(dy) - normal * mean(dy * normal) : dy);
+    b.set(0, b.cast(dx, b.dtype(b.input())));
+    b.set(1, reduce_sum(dy * normal, pixels));
+    b.set(2, reduce_sum(dy, pixels));
+    if (trains) return;
+    b.set(3, -reduce_sum(dx, pixels));
+    b.set(4, -0.5 * reduce_sum(dx * normal * factor, pixels));
+  }
 };
 
 template <int Version>
@@ -182,6 +231,8 @@ struct FusedBatchNormGradOp : BatchNormBase {
     parts.yield(from_last(parts, own * (scale * rsqrt(spread))), reduce_sum(product, pixels) * rsqrt(spread),
                 reduce_sum(dy, pixels), nothing, nothing);
   }
+
+  static constexpr bool has_gradient_of_parts = true;
 };
 
 struct LrnOp : OnReals<DenseOp> {
@@ -216,6 +267,22 @@ struct LrnOp : OnReals<DenseOp> {
                  }
                });
     return nullptr;
+  }
+
+  using BackwardOps = OpList<PowOp, MatrixBandPartOp, BatchMatMulV2Op>;
+  using IndexOps = OpList<MinimumOp>;
+
+  static void backward(auto& b) {
+    const auto x = b.input();
+    const auto channels = b.extent(x, 3);
+    const auto radius = minimum(channels, lesser<std::int64_t>(b.attr(parameters[0])[0], 1 << 30));
+    const auto ones =
+        b.op("Fill", {b.op("Pack", {channels, channels}), b.cast(b.scalar(1, DType::Int64), b.dtype(x))});
+    const auto band = b.op("MatrixBandPart", {ones, radius, radius});
+    const double alpha = b.real("alpha", 1);
+    const double beta = b.real("beta", 0.5F);
+    const auto base = b.real("bias", 1) + alpha * b.product(square(x), band);
+    b.set(0, b.dy() * pow(base, -beta) - 2 * alpha * beta * x * b.product(b.dy() * b.output() / base, band));
   }
 };
 

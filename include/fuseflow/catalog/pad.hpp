@@ -102,6 +102,18 @@ struct TileOp : DenseOp {
     }
     return nullptr;
   }
+
+  using BackwardOps = OpList<TileOp>;
+  static void backward(auto& b) {
+    const int rank = b.dims(b.input()).rank();
+    if (rank < 0 || 2 * rank > max_rank)
+      return b.set_by_positions([&](auto positions) { return b.again(positions); });
+    Dims copies;
+    for (int axis = 0; axis < rank; ++axis) copies.push_back(2 * axis);
+    const auto pairs = b.op("Pack", {b.input(1), b.shape(b.input(), b.dtype(b.input(1)))}, {{"axis", 1}});
+    b.set(0,
+          b.op("Sum", {b.op("Reshape", {b.dy(), b.op("Reshape", {pairs, b.list({-1})})}), b.list(copies)}));
+  }
 };
 
 struct PadOp : DenseOp {
@@ -129,6 +141,13 @@ struct PadOp : DenseOp {
       inside.data += call.parameters[0][axis] * inside.strides[axis] * dtype_size(inside.dtype);
     if (inside.shape.num_elements() > 0) copy_elements(call.inputs[0], inside);
     return nullptr;
+  }
+
+  static void backward(auto& b) {
+    const auto before = b.op("Unpack", {b.input(1)}, {{"axis", 1}, {"num", 2}});
+    const auto inside = b.op("Slice", {b.dy(), before, b.shape(b.input(), b.dtype(b.input(1)))});
+    b.set(0, inside);
+    if (b.size() == 3) b.set(2, reduce_sum(b.dy()) - reduce_sum(inside));
   }
 };
 
@@ -159,6 +178,8 @@ struct MirrorOp : DenseOp {
   }
 };
 
+struct MirrorPadGradOp;
+
 struct MirrorPadOp : MirrorOp {
   static constexpr std::string_view type = "MirrorPad";
 
@@ -175,6 +196,9 @@ struct MirrorPadOp : MirrorOp {
           [&](int axis, std::int64_t index) { return source(call, inner, axis, index); });
     return nullptr;
   }
+
+  using BackwardOps = OpList<MirrorPadGradOp>;
+  static void backward(auto& b) { b.set(0, b.op("MirrorPadGrad", {b.dy(), b.input(1)}, b.attrs())); }
 };
 
 struct MirrorPadGradOp : OnNumbers<MirrorOp> {
@@ -207,6 +231,9 @@ struct MirrorPadGradOp : OnNumbers<MirrorOp> {
     }
     return nullptr;
   }
+
+  using BackwardOps = OpList<MirrorPadOp>;
+  static void backward(auto& b) { b.set(0, b.op("MirrorPad", {b.dy(), b.input(1)}, b.attrs())); }
 };
 
 struct RollOp : DenseOp {
@@ -236,6 +263,9 @@ struct RollOp : DenseOp {
     });
     return nullptr;
   }
+
+  using BackwardOps = OpList<RollOp>;
+  static void backward(auto& b) { b.set(0, b.op(type, {b.dy(), 0 - b.input(1), b.input(2)})); }
 };
 
 struct ReverseSequenceOp : DenseOp {
@@ -276,6 +306,9 @@ struct ReverseSequenceOp : DenseOp {
     }
     return nullptr;
   }
+
+  using BackwardOps = OpList<ReverseSequenceOp>;
+  static void backward(auto& b) { b.set(0, b.again(b.dy())); }
 };
 
 /// Between an image and blocks of it that lie along the channels.
@@ -318,6 +351,9 @@ struct DepthOp : DenseOp {
     ToDepth ? copy_elements(space, depth) : copy_elements(depth, space);
     return nullptr;
   }
+
+  using BackwardOps = OpList<DepthOp<!ToDepth>>;
+  static void backward(auto& b) { b.set(0, b.op(DepthOp<!ToDepth>::type, {b.dy()}, b.attrs())); }
 };
 
 /// Between a padded image and its interleaved grids, which lie along the batch.
@@ -378,6 +414,9 @@ struct BatchOp : DenseOp {
     }
     return nullptr;
   }
+
+  using BackwardOps = OpList<BatchOp<!ToBatch>>;
+  static void backward(auto& b) { b.set(0, b.op(BatchOp<!ToBatch>::type, {b.dy(), b.input(1), b.input(2)})); }
 };
 
 using PaddingOps = OpList<TileOp, PadOp, PadV2Op, MirrorPadOp, MirrorPadGradOp, RollOp, ReverseSequenceOp,

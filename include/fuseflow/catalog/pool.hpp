@@ -13,6 +13,11 @@ namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
 
+template <int Spatial, bool Twice = false>
+struct MaxPoolGradOp;
+template <int Spatial>
+struct AvgPoolGradOp;
+
 /// `Op::parameters` says where the window's sizes come from.
 template <class Op, int Spatial, bool TakesMax>
 struct PoolBase : DenseOp {
@@ -60,6 +65,19 @@ struct PoolBase : DenseOp {
     });
     return nullptr;
   }
+
+  using Gradient = std::conditional_t<TakesMax, MaxPoolGradOp<Spatial>, AvgPoolGradOp<Spatial>>;
+  using BackwardOps = OpList<Gradient>;
+
+  static void backward(auto& b) {
+    AttrMap attrs = b.attrs();
+    for (std::size_t i = 1; i < b.size(); ++i) {
+      if (!b.integers(i).has_rank()) b.refuse(" unless its sizes and strides are constants");
+      attrs.set(Op::parameters[i - 1].name, integer_list(b.integers(i)));
+    }
+    b.set(0, TakesMax ? b.op(Gradient::type, {b.input(), b.output(), b.dy()}, attrs)
+                      : b.op(Gradient::type, {b.shape(b.input()), b.dy()}, attrs));
+  }
 };
 
 template <int Spatial, bool TakesMax>
@@ -77,20 +95,23 @@ struct MaxPoolV2Op : PoolBase<MaxPoolV2Op, 2, true> {
                                          window_format<2>};
 };
 
-/// The first greatest element of each window gets its gradient.
-template <int Spatial>
+/// The first greatest element of each window gets its gradient. If `Twice`, the window gets that element's.
+template <int Spatial, bool Twice>
 struct MaxPoolGradOp : PoolOp<Spatial, true> {
   using Forward = PoolOp<Spatial, true>;
-  static constexpr std::string_view type = Spatial == 2 ? "MaxPoolGrad" : "MaxPool3DGrad";
+  static constexpr std::string_view type = Spatial == 2 ? (Twice ? "MaxPoolGradGrad" : "MaxPoolGrad")
+                                           : Twice      ? "MaxPool3DGradGrad"
+                                                        : "MaxPool3DGrad";
   static constexpr std::string_view signature = "T T T -> T";
 
   static constexpr Inferred shape(const OpArguments& args) {
-    return WindowRule::backward(Forward::shape(args), args.inputs[2], args.inputs[0]);
+    if (!Twice) return WindowRule::backward(Forward::shape(args), args.inputs[2], args.inputs[0]);
+    return WindowRule::backward(args.inputs[0], args.inputs[2], Forward::shape(args));
   }
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    const WindowRule window = Forward::window(call.parameters, call.output.shape);
+    const WindowRule window = Forward::window(call.parameters, call.inputs[0].shape);
     const Image<T> input(window, call.inputs[0]);
     const Image<T> gradient(window, call.inputs[2]);
     const Image<T> result(window, call.output, Image<T>::Use::Write);
@@ -103,10 +124,17 @@ struct MaxPoolGradOp : PoolOp<Spatial, true> {
               const std::int64_t at = source * window.channels + channel;
               best = input.data()[at] > input.data()[best] ? at : best;
             });
-            sums[best] = wrapping_sum(sums[best], gradient.data()[pixel * window.channels + channel]);
+            const std::int64_t own = pixel * window.channels + channel;
+            T& sum = sums[Twice ? own : best];
+            sum = wrapping_sum(sum, gradient.data()[Twice ? best : own]);
           }
         });
     return nullptr;
+  }
+
+  using BackwardOps = OpList<MaxPoolGradOp<Spatial, !Twice>>;
+  static void backward(auto& b) {
+    b.set(2, b.op(MaxPoolGradOp<Spatial, !Twice>::type, {b.input(0), b.input(1), b.dy()}, b.attrs()));
   }
 };
 
@@ -138,11 +166,14 @@ struct AvgPoolGradOp : PoolOp<Spatial, false> {
         });
     return nullptr;
   }
+
+  using BackwardOps = OpList<Forward>;
+  static void backward(auto& b) { b.set(1, b.op(Forward::type, {b.dy()}, b.attrs())); }
 };
 
 template <int Spatial>
-using PoolsOver =
-    OpList<PoolOp<Spatial, true>, PoolOp<Spatial, false>, MaxPoolGradOp<Spatial>, AvgPoolGradOp<Spatial>>;
+using PoolsOver = OpList<PoolOp<Spatial, true>, PoolOp<Spatial, false>, MaxPoolGradOp<Spatial>,
+                         MaxPoolGradOp<Spatial, true>, AvgPoolGradOp<Spatial>>;
 
 using PoolOps = OpList<PoolsOver<2>, PoolsOver<3>, MaxPoolV2Op>;
 

@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/catalog/parts.hpp"
+#include "fuseflow/catalog/shape.hpp"
 #include "fuseflow/graph/random.hpp"
 
 namespace fuseflow {
@@ -43,6 +43,8 @@ struct RandomShuffleOp : ChoosingOp {
     }
     return nullptr;
   }
+
+  static constexpr bool differentiable = false;
 };
 
 struct MultinomialOp : OnReals<ChoosingOp> {
@@ -91,6 +93,35 @@ inline AttrMap seed_attrs(const AnyTensor& like, std::optional<std::int64_t> see
 }  // namespace detail
 
 using RandomOps = OpList<detail::DrawingOps, detail::RandomShuffleOp, detail::MultinomialOp>;
+
+struct DropoutOptions {
+  std::string_view name = {};
+  std::optional<std::int64_t> seed = {};
+};
+
+/// Sets each element to 0 with probability `rate`, and scales the rest to keep the mean. `rate` is a number
+/// or a scalar tensor, from 0 to below 1.
+template <class T, class S, detail::Operand Rate>
+Tensor<T, S> dropout(const Tensor<T, S>& x, const Rate& rate, DropoutOptions options = {}) {
+  using namespace detail;
+  static_assert(OperandShape<Rate>::rank <= 0, "fuseflow: the rate must be a scalar");
+  if constexpr (Scalar<Rate>) {
+    if (!(rate >= 0 && rate < 1))
+      fail(Code::InvalidArgument, "the rate of dropout must be at least 0, and below 1");
+  }
+  const GraphGuard in_graph = x.graph().as_default();
+  const auto scope = GraphBuilder::scope({options.name, "dropout"}, x);
+  const Seeds seeds(options.seed);
+  const auto draws = typed<T, S>(wire<RandomUniformOp, T>(
+      {shape_of(x)}, {{"dtype", dtype_of<T>}, {"seed", seeds.graph}, {"seed2", seeds.op}}));
+  return typed<T, S>(build<SelectOp>(scope.naming(), draws >= rate, x * (1.0 / (1 - rate)), T(0)));
+}
+
+namespace nn {
+
+using fuseflow::dropout;  // NOLINT(misc-unused-using-decls)
+
+}  // namespace nn
 
 struct SeedOptions {
   std::string_view name = {};

@@ -41,6 +41,8 @@ struct EuclideanNormOp : AlsoComplex<OnNumbers<ExpandedOp>> {
         typed<T>(wire<SumOp, T>({parts[0] * fuseflow::conj(parts[0]), parts.any(1)}, parts.attrs()));
     parts.yield(cast<T>(sqrt(cast<std::conditional_t<Integer<T>, double, T>>(total))));
   }
+
+  static void backward(auto& b) { b.set(0, b.input() * b.kept(b.dy() / b.output())); }
 };
 
 enum class Segments : std::uint8_t { Sum, Mean, SqrtN, Prod, Min, Max };
@@ -118,6 +120,36 @@ struct UnsortedSegmentOp : DenseOp {
   static Fault run(const Call& call) {
     return fold(call, start<T>());
   }
+
+  using BackwardOps = OpList<GatherOp, UnsortedSegmentOp>;
+  using IndexOps = OpList<MaximumOp>;
+
+  /// The gradient of the rows `x` that have these ids.
+  static auto gradient_of_rows(auto& b, auto x, auto ids) {
+    const auto fold = [&](std::string_view op, auto rows) {
+      return b.op(op, {rows, ids, b.extent(b.output(), 0)});
+    };
+    // A row of zeros in front serves the negative ids.
+    const auto spread = [&](auto rows) {
+      const auto padded =
+          b.op("ConcatV2", {reduce_sum(zeros_like(rows), axes<0>, keepdims), rows, b.scalar(0)});
+      return b.op("Gather", {padded, maximum(ids + 1, 0)});
+    };
+    const auto total = [&](auto rows) { return spread(fold("UnsortedSegmentSum", rows)); };
+    const auto dy = spread(b.dy());
+    if constexpr (How == Segments::Prod) {
+      return dy * product_of_others(x, total, [&](auto rows) { return spread(fold(type, rows)); });
+    } else if constexpr (How == Segments::Min || How == Segments::Max) {
+      const auto ties = where(equal(x, spread(b.output())), ones_like(x), 0);
+      return where(total(ties) > 0, ties * dy / total(ties), 0);
+    } else {
+      return How == Segments::Sum    ? dy
+             : How == Segments::Mean ? dy / total(ones_like(x))
+                                     : dy * rsqrt(total(ones_like(x)));
+    }
+  }
+
+  static void backward(auto& b) { b.set(0, gradient_of_rows(b, b.input(), b.input(1))); }
 };
 
 template <Segments How>
@@ -152,6 +184,15 @@ struct SegmentOp : ExpandedOp {
     const AnyTensor rows = Sparse ? wire<GatherOp>({parts[0], parts.any(1)}) : parts.any(0);
     parts.yield(wire<SortedRowsOp<How>, T>({rows, ids, wire<IndexBoundOp>({ids}, {{"is_sorted", true}})}));
   }
+
+  using BackwardOps = UnsortedSegmentOp<How>::BackwardOps;
+  using IndexOps = OpList<MaximumOp>;
+
+  static void backward(auto& b) {
+    const auto rows = Sparse ? b.op("Gather", {b.input(), b.input(1)}) : b.input();
+    const auto gradient = UnsortedSegmentOp<How>::gradient_of_rows(b, rows, b.input(b.size() - 1));
+    Sparse ? GatherV2Op::add_rows(b, gradient) : b.set(0, gradient);
+  }
 };
 
 /// Values past the last bin are left out. With no weights, each counts 1.
@@ -184,6 +225,8 @@ struct BincountOp : OnNumbers<DenseOp> {
     for (T* next = call.output.as<T>(); const Running<T> total : bins) *next++ = static_cast<T>(total);
     return nullptr;
   }
+
+  static constexpr bool differentiable = false;
 };
 
 template <Segments How, class X, class... Indices>

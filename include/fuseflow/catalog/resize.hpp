@@ -56,7 +56,14 @@ struct ResizeNearestNeighborOp : ResizeOp {
     });
     return nullptr;
   }
+
+  using BackwardOps = OpList<ResizeNearestNeighborOp>;
+  static void backward(auto& b) {
+    b.set_by_positions([&](auto positions) { return b.again(positions); });
+  }
 };
+
+struct ResizeBilinearGradOp;
 
 struct ResizeBilinearOp : OnNumbers<ResizeOp> {
   static constexpr std::string_view type = "ResizeBilinear";
@@ -102,6 +109,57 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
       }
     }
     return nullptr;
+  }
+
+  using BackwardOps = OpList<ResizeBilinearGradOp>;
+  static void backward(auto& b) { b.set(0, b.op("ResizeBilinearGrad", {b.dy(), b.input()}, b.attrs())); }
+};
+
+/// Its operands are the gradient and the images.
+struct ResizeBilinearGradOp : OnReals<DenseOp> {
+  static constexpr std::string_view type = "ResizeBilinearGrad";
+  static constexpr std::string_view signature = "float32 T -> T";
+  static constexpr std::array parameters{ResizeOp::parameters[1], ResizeOp::parameters[2]};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims gradient = ranked(args.inputs[0], 4);
+    const Dims size = part_of(gradient, 1, 3);
+    const Dims forward[] = {size.is_fully_defined() ? size : Dims::unknown(), args.parameters[0],
+                            args.parameters[1]};
+    const Inferred resized = ResizeOp::shape({args.inputs.last(1), forward});
+    if (!resized.ok()) return resized;
+    return resized.shape.is_compatible_with(gradient) ? Inferred(ranked(args.inputs[1], 4))
+                                                      : "the gradient does not have the output's shape";
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    using Between = ResizeBilinearOp::Between;
+    const Dims settings[] = {{}, call.parameters[0], call.parameters[1]};
+    const Call forward{call.inputs.last(1), call.inputs[0], settings, 0, {}};
+    const Dims& extents = forward.output.shape;
+    const float* next = forward.output.as<float>();
+    clear(call.output);
+    for (std::int64_t row = 0; row < extents[0] * extents[1]; ++row) {
+      const Between y(forward, 1, row % extents[1]);
+      T* const image = call.output.as<T>() + row / extents[1] * count_of(call.output.shape, 1);
+      for (std::int64_t column = 0; column < extents[2]; ++column) {
+        const Between x(forward, 2, column);
+        for (T* channel = image; channel != image + extents[3]; ++channel, ++next) {
+          for (const auto& [line, share] : {std::pair(y.low, 1 - y.weight), std::pair(y.high, y.weight)}) {
+            channel[line + x.low] += *next * share * (1 - x.weight);
+            channel[line + x.high] += *next * share * x.weight;
+          }
+        }
+      }
+    }
+    return nullptr;
+  }
+
+  using BackwardOps = OpList<ResizeBilinearOp>;
+  static void backward(auto& b) {
+    const auto size = b.op("Pack", {b.extent(b.input(), 1), b.extent(b.input(), 2)});
+    b.set(0, b.op("ResizeBilinear", {b.dy(), size}, b.attrs()));
   }
 };
 

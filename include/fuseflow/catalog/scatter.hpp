@@ -110,6 +110,26 @@ struct TensorScatterOp : ScatteringOp {
     return scatter<How, T>(call, call.inputs[1], depth_of(call.inputs[1]), call.inputs[2],
                            ignores_bad_indices(call.parameters[0]));
   }
+
+  using BackwardOps = OpList<GatherNdOp, TensorScatterOp>;
+
+  static void backward(auto& b) {
+    const auto picked = [&](auto x) { return b.op("GatherNd", {x, b.input(1)}, b.attrs()); };
+    if constexpr (How == Combine::Min || How == Combine::Max) {
+      const auto mark = [](auto x, auto y) { return where(equal(x, y), ones_like(x), 0); };
+      const auto kept = mark(b.input(), b.output());
+      const auto taken = mark(b.input(2), picked(b.output()));
+      const auto share =
+          b.dy() /
+          (kept + b.op("ScatterNd", {b.input(1), taken, b.shape(b.input(), b.dtype(b.input(1)))}, b.attrs()));
+      b.set(0, kept * share);
+      b.set(2, taken * picked(share));
+    } else {
+      b.set(0, How == Combine::Update ? b.op(type, {b.dy(), b.input(1), zeros_like(b.input(2))}, b.attrs())
+                                      : b.dy());
+      b.set(2, How == Combine::Sub ? -picked(b.dy()) : picked(b.dy()));
+    }
+  }
 };
 
 /// The same along the first axis, where one scalar may stand for all the updates.
@@ -132,6 +152,8 @@ struct ScatterRowsOp : TensorScatterOp<How> {
     move_bytes(call.output.data, call.inputs[0].data, bytes_from(call.output, 0));
     return ScatteringOp::scatter<How, T>(call, call.inputs[1], 1, call.inputs[2], false);
   }
+
+  static constexpr bool differentiable = false;
 };
 
 struct ScatterNdOp : ScatteringOp {
@@ -156,6 +178,9 @@ struct ScatterNdOp : ScatteringOp {
     return scatter<Combine::Add, T>(call, call.inputs[0], depth_of(call.inputs[0]), call.inputs[1],
                                     ignores_bad_indices(call.parameters[1]));
   }
+
+  using BackwardOps = OpList<GatherNdOp>;
+  static void backward(auto& b) { b.set(1, b.op("GatherNd", {b.dy(), b.input()}, b.attrs())); }
 };
 
 struct SparseToDenseOp : DenseOp {
@@ -197,6 +222,14 @@ struct SparseToDenseOp : DenseOp {
                  call.inputs[1].data + pick * call.inputs[1].shape.rank() * size, size);
     }
     return nullptr;
+  }
+
+  using BackwardOps = OpList<GatherNdOp>;
+  static void backward(auto& b) {
+    const auto indices = b.rank(b.input()) == 2 ? b.input() : b.op("Reshape", {b.input(), b.list({-1, 1})});
+    const auto picked = b.op("GatherNd", {b.dy(), indices});
+    b.set(2, b.summed_to(picked, b.input(2)));
+    b.set(3, reduce_sum(b.dy()) - reduce_sum(picked));
   }
 };
 
@@ -240,6 +273,14 @@ struct PlaceSliceOp : DenseOp {
         {value.dtype, value.data, part, broadcast_strides(value, part.rank())},
         {value.dtype, call.output.data + layout.offset * dtype_size(value.dtype), part, layout.strides});
     return nullptr;
+  }
+
+  using BackwardOps = OpList<PlaceSliceOp>;
+  static void backward(auto& b) {
+    const auto part = b.op("StridedSlice", {b.dy(), b.input(1), b.input(2), b.input(3)}, b.attrs());
+    b.set(4, OfZeros ? part : b.summed_to(part, b.input(4)));
+    if (!OfZeros)
+      b.set(0, b.op(type, {b.dy(), b.input(1), b.input(2), b.input(3), zeros_like(b.input(4))}, b.attrs()));
   }
 };
 
@@ -310,6 +351,12 @@ struct DynamicStitchOp : ExpandedOp {
     std::vector<AnyTensor> inputs = parts.inputs();
     inputs.push_back(wire<IndexBoundOp>({inputs.begin(), inputs.begin() + std::ssize(inputs) / 2}));
     parts.yield(wire<StitchOp>(inputs));
+  }
+
+  using BackwardOps = OpList<GatherOp>;
+  static void backward(auto& b) {
+    for (std::size_t i = 0; i < b.size() / 2; ++i)
+      b.set(b.size() / 2 + i, b.op("Gather", {b.dy(), b.input(i)}));
   }
 };
 

@@ -112,6 +112,8 @@ struct UniqueOp : ExpandedOp {
                 list(UniqueFinder::Places, size_of(parts[0])));
     if (WithCounts) parts.yield(list(UniqueFinder::Counts, distinct));
   }
+
+  static constexpr bool differentiable = false;
 };
 
 /// The places in one vector of the values that another lacks.
@@ -191,6 +193,13 @@ struct DynamicPartitionOp : ExpandedOp {
       parts.yield(wire<PartitionRowsOp>(
           {parts[0], parts[1], wire<CountingOp<PartitionFinder>, bool>(parts.inputs(), attrs)}, attrs));
     }
+  }
+
+  using BackwardOps = OpList<DynamicPartitionOp>;
+  static void backward(auto& b) {
+    b.set_by_positions([&](auto positions) {
+      return b.op(type, {positions, b.input(1)}, {{"num_partitions", b.node().outputs.size()}});
+    });
   }
 };
 
@@ -312,6 +321,14 @@ struct TopKV2Op : OnNumbers<ExpandedOp> {
   static void expand(Parts<T>& parts) {
     const AnyTensor places = wire<TopPlacesOp, T>(parts.inputs(), {{"index_type", parts.result(1)}});
     parts.yield(wire<TakeAlongRowsOp>({parts[0], places}), places);
+  }
+
+  using BackwardOps = OpList<GatherV2Op>;
+  static void backward(auto& b) {
+    const int last = b.dims(b.input()).has_rank() ? b.rank(b.input()) - 1 : -1;
+    b.set_by_positions([&](auto positions) {
+      return b.op("GatherV2", {positions, b.output(1), b.scalar(last)}, {{"batch_dims", last}});
+    });
   }
 };
 

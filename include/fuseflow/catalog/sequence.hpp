@@ -72,6 +72,8 @@ struct RangeOp : OnNumbers<ExpandedOp> {
   static void expand(Parts<T>& parts) {
     parts.yield(wire<ProgressionOp, T>({parts[0], parts[2], wire<RangeLengthOp, T>(parts.inputs())}));
   }
+
+  static constexpr bool differentiable = false;
 };
 
 struct LinSpaceOp : OnReals<DenseOp> {
@@ -96,6 +98,8 @@ struct LinSpaceOp : OnReals<DenseOp> {
     out[0] = start;
     return nullptr;
   }
+
+  static constexpr bool differentiable = false;
 };
 
 /// Long runs of floats are joined in double, so that they do not drift.
@@ -139,6 +143,26 @@ struct ScanOp : DenseOp {
       }
     }
     return nullptr;
+  }
+
+  using BackwardOps = OpList<ScanOp<false>, ScanOp>;
+
+  static void backward(auto& b) {
+    auto flipped = b.attrs();
+    flipped.set("reverse", !b.flag("reverse"));
+    const auto sum_back = [&](auto terms) { return b.op("Cumsum", {terms, b.input(1)}, flipped); };
+    if constexpr (Multiplies) {
+      // Past the first zero every product is 0, so only that zero has a gradient.
+      const auto x = b.input();
+      const auto is_zero = equal(x, 0);
+      const auto zeros_so_far =
+          b.op("Cumsum", {where(is_zero, ones_like(x), 0), b.input(1)}, {{"reverse", b.flag("reverse")}});
+      const auto is_first = equal(where(is_zero, zeros_so_far, 0), 1);
+      b.set(0, where(is_first, sum_back(b.dy() * b.again(where(is_first, 1, x))),
+                     sum_back(b.dy() * b.output()) / where(is_zero, 1, x)));
+    } else {
+      b.set(0, sum_back(b.dy()));
+    }
   }
 };
 

@@ -37,6 +37,8 @@ struct CheckShapeOp : ViewOp {
   }
 
   static constexpr bool restride(const OpArguments& /*args*/, Layout& /*layout*/) { return true; }
+
+  static void backward(auto& b) { b.set(0, b.dy()); }
 };
 
 /// `x`, which must have the shape of `like`.

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "fuseflow/kernel/special.hpp"
-#include "fuseflow/ops/elementwise.hpp"
+#include "fuseflow/ops/math.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -26,40 +26,91 @@ struct SpecialOp<Function, double (*)(Doubles...)> : CostlyRealOp {
   }
 };
 
+struct DigammaOp;
+struct PolygammaOp;
+
 struct LgammaOp : SpecialOp<special::lgamma> {
   static constexpr std::string_view type = "Lgamma";
+
+  using BackwardOps = OpList<DigammaOp>;
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * digamma(x); }
 };
 
 struct DigammaOp : SpecialOp<special::digamma> {
   static constexpr std::string_view type = "Digamma";
+
+  using BackwardOps = OpList<PolygammaOp>;
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * polygamma(1, x); }
 };
 
 struct PolygammaOp : SpecialOp<special::polygamma> {
   static constexpr std::string_view type = "Polygamma";
+
+  using BackwardOps = OpList<PolygammaOp>;
+  static void backward(auto& b) {
+    if (b.needs(0)) b.refuse(" but for its last operand");
+    b.set_summed(1, b.dy() * polygamma(b.input(0) + 1, b.input(1)));
+  }
 };
 
 struct ZetaOp : SpecialOp<special::zeta> {
   static constexpr std::string_view type = "Zeta";
+
+  using BackwardOps = OpList<ZetaOp>;
+  static void backward(auto& b) {
+    if (b.needs(0)) b.refuse(" but for its last operand");
+    b.set_summed(1, -b.dy() * b.input(0) * zeta(b.input(0) + 1, b.input(1)));
+  }
 };
 
 struct IgammaOp : SpecialOp<special::igamma> {
   static constexpr std::string_view type = "Igamma";
+
+  using BackwardOps = OpList<LgammaOp, LogOp>;
+
+  static void with_sign(auto& b, double sign) {
+    if (b.needs(0)) b.refuse(" but for its last operand");
+    const auto a = b.input(0);
+    const auto x = b.input(1);
+    b.set_summed(1, sign * b.dy() * exp((a - 1) * log(x) - x - lgamma(a)));
+  }
+
+  static void backward(auto& b) { with_sign(b, 1); }
 };
 
 struct IgammacOp : SpecialOp<special::igammac> {
   static constexpr std::string_view type = "Igammac";
+
+  using BackwardOps = IgammaOp::BackwardOps;
+  static void backward(auto& b) { IgammaOp::with_sign(b, -1); }
 };
 
 struct BetaincOp : SpecialOp<special::betainc> {
   static constexpr std::string_view type = "Betainc";
+
+  using BackwardOps = OpList<LgammaOp, LogOp>;
+  static void backward(auto& b) {
+    if (b.needs(0) || b.needs(1)) b.refuse(" but for its last operand");
+    const auto p = b.input(0);
+    const auto q = b.input(1);
+    const auto x = b.input(2);
+    b.set_summed(
+        2, b.dy() * exp((p - 1) * log(x) + (q - 1) * log(1 - x) + lgamma(p + q) - lgamma(p) - lgamma(q)));
+  }
 };
 
 struct ErfinvOp : SpecialOp<special::erfinv> {
   static constexpr std::string_view type = "Erfinv";
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) {
+    return dy * 0.886226925452758 * exp(square(y));
+  }
 };
 
 struct NdtriOp : SpecialOp<special::ndtri> {
   static constexpr std::string_view type = "Ndtri";
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) {
+    return dy * 2.5066282746310007 * exp(0.5 * square(y));
+  }
 };
 
 struct AsinhOp : AlsoComplex<CostlyRealOp> {
@@ -68,6 +119,7 @@ struct AsinhOp : AlsoComplex<CostlyRealOp> {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return apply_one(lane); }, x);
   }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * rsqrt(square(x) + 1); }
 };
 
 struct AcoshOp : AlsoComplex<CostlyRealOp> {
@@ -76,6 +128,7 @@ struct AcoshOp : AlsoComplex<CostlyRealOp> {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return apply_one(lane); }, x);
   }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * rsqrt(square(x) - 1); }
 };
 
 struct AtanhOp : AlsoComplex<CostlyRealOp> {
@@ -84,6 +137,7 @@ struct AtanhOp : AlsoComplex<CostlyRealOp> {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return apply_one(lane); }, x);
   }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / (1 - square(x)); }
 };
 
 using SpecialOps = OpList<LgammaOp, DigammaOp, PolygammaOp, ZetaOp, IgammaOp, IgammacOp, BetaincOp, ErfinvOp,

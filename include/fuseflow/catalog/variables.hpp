@@ -81,6 +81,8 @@ struct VarHandleOp : ExpandedOp {
     }
     parts.require_node(variable);
   }
+
+  static constexpr bool differentiable = false;
 };
 
 struct ReadVariableOp : ExpandedOp {
@@ -89,6 +91,9 @@ struct ReadVariableOp : ExpandedOp {
   static void expand_any(Parts<void>& parts) {
     parts.yield(wire<IdentityOp>({parts.variable(0, parts.result())}));
   }
+
+  using BackwardOps = OpList<ReadVariableOp>;
+  static void backward(auto& b) { b.set(0, b.dy()); }
 };
 
 struct VariableShapeOp : ExpandedOp {
@@ -107,6 +112,14 @@ struct ResourceGatherOp : ExpandedOp {
     if (batch < 0) parts.refuse("batch_dims is out of range, or the indices' rank is not known");
     parts.yield(wire<GatherV2Op>({parts.variable(0, parts.result()), parts[1], constant(batch)},
                                  {{"batch_dims", batch}}));
+  }
+
+  using BackwardOps = OpList<ReadVariableOp>;
+
+  static void backward(auto& b) {
+    if (b.attr(GatherV2Op::parameters[1])[0] != 0) b.refuse(" with batch_dims");
+    const auto rows = b.extent(b.op("ReadVariableOp", {b.input()}, {{"dtype", b.dtype(b.output())}}), 0);
+    b.set(0, b.op("UnsortedSegmentSum", {b.dy(), b.input(1), rows}));
   }
 };
 

@@ -140,11 +140,7 @@ class Array {
   const T& operator()(std::integral auto... index) const noexcept { return view()(index...); }
 
   /// The only element.
-  T item() const {
-    if (size() != 1)
-      detail::fail(Code::InvalidArgument, "item needs one element, but the shape is ", shape());
-    return *data();
-  }
+  T item() const { return view().item(); }
 
   /// Whether the shapes and all the elements are equal.
   template <class Other>

@@ -16,6 +16,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 
 #include "fuseflow/core/op.hpp"
@@ -140,6 +141,30 @@ constexpr decltype(auto) adopted(const X& operand) {
     } else {
       return static_cast<T>(operand);
     }
+  }
+}
+
+/// What a gradient rule gives for an operand that has none.
+struct NoGradient {};
+
+template <class Op, class Helper, class... Xs>
+concept HasSharedRule = requires(Xs... xs) { Op::gradient(xs...); } ||
+                        requires(Helper& helper, Xs... xs) { Op::gradient_with(helper, xs...); };
+
+template <class... Gradients>
+constexpr std::tuple<Gradients...> one_each(const std::tuple<Gradients...>& gradients) {
+  return gradients;
+}
+
+constexpr auto one_each(const Symbolic auto& gradient) { return std::tuple{gradient}; }
+
+/// What Op's rule gives for `dy`, `y` and the operands, as a tuple.
+template <class Op>
+constexpr auto shared_gradients([[maybe_unused]] auto& helper, const auto&... values) {
+  if constexpr (Op::kind == OpKind::Map) {
+    return one_each(Op::gradient(values...));
+  } else {
+    return one_each(Op::gradient_with(helper, values...));
   }
 }
 

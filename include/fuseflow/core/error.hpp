@@ -25,6 +25,7 @@ enum class Code : std::uint8_t {
   ResourceExhausted = 8,
   FailedPrecondition = 9,
   Unimplemented = 12,
+  DataLoss = 15,
 };
 
 /// "InvalidArgument" and so on.
@@ -44,6 +45,8 @@ constexpr std::string_view code_name(Code code) {
       return "FailedPrecondition";
     case Code::Unimplemented:
       return "Unimplemented";
+    case Code::DataLoss:
+      return "DataLoss";
   }
   return "Unknown";
 }

@@ -8,6 +8,13 @@
 //   shape(args)  its shape rule, which serves compile time, graph building and run time alike
 //
 // and the arithmetic that its kind asks for. OpDef is that struct as data, for code that is not a template.
+//
+// Its gradient rule takes one of three forms. The first two serve both graphs and `grad`, and give a
+// gradient, or a tuple with one for each operand.
+//
+//   gradient(dy, y, operands...)               for a Map; each is summed back to its operand's shape
+//   gradient_with(helper, dy, y, operands...)  for the other kinds
+//   backward(b)                                in graphs only, where it comes first: graph/backward.hpp
 #pragma once
 
 #include <array>
@@ -92,6 +99,9 @@ struct OpDef {
   bool is_custom = false;  ///< For a Call: whether its kernel is a user's, which may read any attribute.
   bool contracts = false;  ///< For a Call: whether its kernel applies an Epilogue.
   bool dense = false;      ///< For a Call: whether its kernel needs dense, row-major inputs.
+  bool differentiable = true;
+  bool makes_text = false;  ///< For a Call: whether it needs a `Remark::text` for its result to point into.
+  bool may_idle = false;    ///< Whether it gives its input wherever it keeps that one's shape.
 
   /// For a Forward of a variable: whether it sees every write that was made before it, as an update must.
   bool reads_latest = false;
@@ -113,6 +123,11 @@ struct OpBase {
 
   static constexpr bool costly = false;
   static constexpr bool stateful = false;
+  static constexpr bool has_gradient_of_parts = false;  ///< Whether it is differentiable without a rule.
+  static constexpr bool may_idle = false;
+  static constexpr bool makes_text = false;
+  static constexpr bool may_fail = true;        ///< For a Call.
+  static constexpr bool differentiable = true;  ///< If not, its result counts as a constant.
 
   /// The result's dtype, given the operands'.
   template <class T, class...>
@@ -151,6 +166,9 @@ constexpr OpDef describe() {
   def.costly = Op::costly;
   def.stateful = Op::stateful;
   def.dense = Op::dense;
+  def.differentiable = Op::differentiable;
+  def.makes_text = Op::makes_text;
+  def.may_idle = Op::may_idle;
   def.is_custom = Op::is_custom;
   def.contracts = requires { &Op::depth; };
   return def;

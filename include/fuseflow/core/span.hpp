@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <iterator>
+#include <type_traits>
 
 namespace fuseflow::detail {
 
@@ -15,10 +17,15 @@ class Span {
   template <std::size_t Count>
   constexpr Span(T (&array)[Count]) : Span(array, Count) {}
 
+  /// Only for an argument, as the list lasts no longer.
+  constexpr Span(std::initializer_list<std::remove_const_t<T>> list)
+    requires(std::is_const_v<T> && std::is_class_v<T>)
+      : Span(std::data(list), list.size()) {}
+
   template <class Container>
     requires requires(Container& container, T* element) { element = std::data(container); }
   constexpr Span(Container&& container)  // NOLINT(bugprone-forwarding-reference-overload)
-      : Span(std::data(container), container.size()) {
+      : Span(std::data(container), std::size(container)) {
     static_assert(sizeof(*std::data(container)) == sizeof(T));  // NOLINT(bugprone-sizeof-expression)
   }
 

@@ -123,6 +123,13 @@ class View {
     return data_[offset];
   }
 
+  /// The only element.
+  constexpr value_type item() const {
+    if (size() != 1)
+      detail::fail(Code::InvalidArgument, "item needs one element, but the shape is ", shape());
+    return *data_;
+  }
+
  private:
   T* data_;
   AxisValues extents_;

@@ -18,6 +18,7 @@ namespace fuseflow::detail {
 template <FlowRole Kind>
 struct PassingOp : FlowOpBase<Kind> {
   static constexpr Inferred shape(const OpArguments& args) { return args.inputs[0]; }
+  static constexpr bool has_gradient_of_parts = true;
 };
 
 struct SwitchOp : FlowOpBase<FlowRole::Switch> {
@@ -27,6 +28,8 @@ struct SwitchOp : FlowOpBase<FlowRole::Switch> {
   static constexpr Inferred shape(const OpArguments& args) {
     return args.inputs[1].rank() > 0 ? "the predicate must be a scalar" : Inferred(args.inputs[0]);
   }
+
+  static constexpr bool has_gradient_of_parts = true;
 };
 
 struct MergeOp : FlowOpBase<FlowRole::Merge> {
@@ -38,6 +41,8 @@ struct MergeOp : FlowOpBase<FlowRole::Merge> {
     for (const Dims& input : args.inputs) common = common_shape(common, input);
     return args.output == 0 ? common : Dims{};
   }
+
+  static constexpr bool has_gradient_of_parts = true;
 };
 
 struct EnterOp : PassingOp<FlowRole::Enter> {

@@ -136,6 +136,14 @@ class SteppedRun final : public FlowRun {
                                execution->result_shape(i)));
     }
     execution->launch();
+    for (std::size_t i = 0; i < step.outputs.size(); ++i) {
+      FlowValue& value = memory_.slots[static_cast<std::size_t>(step.first_output) + i];
+      if (value.view.dtype != DType::String) continue;
+      // Its text may lie in the execution, which another run may take next.
+      value.memory =
+          std::make_shared<Buffer>(with_own_text(value.view.data, value.view.shape.num_elements()));
+      value.view.data = value.memory->data();
+    }
   }
 
   /// Gives a slot dense memory that nothing else uses.

@@ -224,7 +224,7 @@ class StepMaker {
     for (Port& fetch : fetches) fetch.node = copy.nodes.at({fetch.node->id, Port::no_output});
     step.plan =
         std::make_unique<Executable>(session_, Span<const Port>(copy.feeds), Span<const Port>(fetches),
-                                     request_.hints, request_.optimize, step.block.get());
+                                     request_.hints, request_.planning, step.block.get());
   }
 
   static Node* append(Copy& copy, Key key, Node node) {
@@ -285,7 +285,8 @@ class StepMaker {
                          {.name = home.node->name,
                           .type = home.node->type,
                           .implementation = {&input_def},
-                          .outputs = home.node->outputs.subspan(static_cast<std::size_t>(home.index), 1)});
+                          .outputs = home.node->outputs.subspan(static_cast<std::size_t>(home.index), 1),
+                          .is_borrowed = structure_.feed_of(home) == absent});
     copy.feeds.push_back({input, 0});
     copy.step.inputs.push_back(input_for(home));
     return {input, 0};

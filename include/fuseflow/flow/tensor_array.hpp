@@ -37,10 +37,27 @@ struct ListActions {
 
 /// A float32 "flow" only orders the ops on an array.
 template <void (*Run)(FlowCall&)>
-struct ListOp : FlowOpBase<FlowRole::Action, Run> {};
+struct ListOp : FlowOpBase<FlowRole::Action, Run> {
+  /// Adds an op on the array of gradients. Its first output is the gradient of a flow, or else `flow` is one.
+  static auto on_gradients(auto& b, auto flow, std::string_view op, auto... operands) {
+    const auto array = b.op("TensorArrayGradV3", {b.input(), flow}, {{"source", std::string(b.source())}});
+    if constexpr (sizeof...(operands) == 2) {
+      return b.op(op, {array, operands..., flow});
+    } else {
+      return b.op(op, {array, operands..., flow}, {{"dtype", b.dtype(b.input(sizeof...(operands) + 1))}});
+    }
+  }
+
+  /// For an op that writes. Adding its flow makes the array of gradients wait until the array has grown.
+  static void read_back(auto& b, std::string_view op, auto... operands) {
+    b.set(sizeof...(operands) + 1, on_gradients(b, b.dy() + b.output(), op, operands...));
+    b.set(3, b.dy());
+  }
+};
 
 template <void (*Run)(FlowCall&)>
 struct ListMakingOp : ListOp<Run> {
+  static constexpr bool differentiable = false;
   static constexpr Inferred shape(const OpArguments& args) { return args.output == 0 ? Dims{2} : Dims{}; }
 };
 
@@ -62,15 +79,18 @@ struct TensorArrayGradV3Op : ListMakingOp<&ListActions::differentiate> {
 
 struct TensorArrayWriteV3Op : ListScalarOp<&ListActions::write> {
   static constexpr std::string_view type = "TensorArrayWriteV3";
+  static void backward(auto& b) { read_back(b, "TensorArrayReadV3", b.input(1)); }
 };
 
 struct TensorArrayScatterV3Op : ListScalarOp<&ListActions::scatter> {
   static constexpr std::string_view type = "TensorArrayScatterV3";
+  static void backward(auto& b) { read_back(b, "TensorArrayGatherV3", b.input(1)); }
 };
 
 struct TensorArraySplitV3Op : ListScalarOp<&ListActions::split> {
   static constexpr std::string_view type = "TensorArraySplitV3";
   static constexpr std::string_view signature = "resource T int64 float32 -> float32";
+  static void backward(auto& b) { read_back(b, "TensorArrayConcatV3"); }
 };
 
 struct TensorArraySizeV3Op : ListScalarOp<&ListActions::size> {
@@ -81,16 +101,25 @@ struct TensorArraySizeV3Op : ListScalarOp<&ListActions::size> {
 struct TensorArrayReadV3Op : ListOp<&ListActions::read> {
   static constexpr std::string_view type = "TensorArrayReadV3";
   static constexpr std::string_view signature = "resource int32 float32 -> dtype";
+  static void backward(auto& b) {
+    b.set(2, on_gradients(b, b.input(2), "TensorArrayWriteV3", b.input(1), b.dy()));
+  }
 };
 
 struct TensorArrayGatherV3Op : ListOp<&ListActions::gather> {
   static constexpr std::string_view type = "TensorArrayGatherV3";
   static constexpr std::string_view signature = "resource int32 float32 -> dtype";
+  static void backward(auto& b) {
+    b.set(2, on_gradients(b, b.input(2), "TensorArrayScatterV3", b.input(1), b.dy()));
+  }
 };
 
 struct TensorArrayConcatV3Op : ListOp<&ListActions::concat> {
   static constexpr std::string_view type = "TensorArrayConcatV3";
   static constexpr std::string_view signature = "resource float32 -> value:dtype lengths:int64";
+  static void backward(auto& b) {
+    b.set(1, on_gradients(b, b.input(1), "TensorArraySplitV3", b.dy(), b.output(1)));
+  }
 };
 
 struct TensorArrayCloseV3Op : ListOp<&ListActions::close> {
@@ -123,8 +152,8 @@ using TensorArrayOps = OpList<TensorArrayV3Op, TensorArrayGradV3Op, TensorArrayW
                               TensorArrayCloseV3Op, StackV2Op, StackPushV2Op, StackPopV2Op, StackCloseV2Op>;
 
 /// Adds one of those ops, and returns its first output, which is known to fit `shape`.
-FUSEFLOW_API Handle add_list_op(const OpDef& def, std::initializer_list<AnyTensor> inputs, AttrMap attrs,
-                                const Dims& shape, std::string_view name = {});
+FUSEFLOW_API Handle add_list_op(const Implementation& op, std::initializer_list<AnyTensor> inputs,
+                                AttrMap attrs, const Dims& shape, std::string_view name = {});
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -348,8 +377,8 @@ FUSEFLOW_API void ListActions::pop(FlowCall& call) {
               call.output(0) = std::move(stack.items.extract(std::ssize(stack.items) - 1).mapped()), -1);
 }
 
-FUSEFLOW_API Handle add_list_op(const OpDef& def, std::initializer_list<AnyTensor> inputs, AttrMap attrs,
-                                const Dims& shape, std::string_view name) {
+FUSEFLOW_API Handle add_list_op(const Implementation& op, std::initializer_list<AnyTensor> inputs,
+                                AttrMap attrs, const Dims& shape, std::string_view name) {
   std::vector<OpInput> operands;
   std::vector<Port> ports;
   for (const AnyTensor& input : inputs) {
@@ -358,7 +387,7 @@ FUSEFLOW_API Handle add_list_op(const OpDef& def, std::initializer_list<AnyTenso
   }
   const std::shared_ptr<GraphState>& graph = common_graph(operands);
   const Lock lock(graph->mutex);
-  Node* node = add_wired(graph, {{name, def.type}, def.type, ports, std::move(attrs), {&def}});
+  Node* node = add_wired(graph, {{name, op.def->type}, op.def->type, ports, std::move(attrs), op});
   node->outputs[0].shape = merged(node->outputs[0].shape, shape);
   return {graph, {node, 0}};
 }
@@ -411,7 +440,7 @@ class TensorArray {
 
  public:
   explicit TensorArray(const detail::IndexArgument& size, const TensorArrayOptions& options = {})
-      : handle_(add_list_op(detail::op_def<detail::TensorArrayV3Op>, {size.in(detail::default_graph())},
+      : handle_(add_list_op(detail::catalogued<detail::TensorArrayV3Op>, {size.in(detail::default_graph())},
                             {{"dtype", dtype_of<T>},
                              {"element_shape", S::dims},
                              {"dynamic_size", options.dynamic_size},
@@ -481,7 +510,7 @@ class TensorArray {
   template <class Op, class Result, class ResultShape>
   static Tensor<Result, ResultShape> add(std::initializer_list<AnyTensor> inputs, AttrMap attrs = {}) {
     return {detail::Unchecked{},
-            add_list_op(detail::op_def<Op>, inputs, std::move(attrs), ResultShape::dims)};
+            add_list_op(detail::catalogued<Op>, inputs, std::move(attrs), ResultShape::dims)};
   }
 
   template <class Op>

@@ -75,7 +75,7 @@ class Caller {
       const Recording& tape = Source::recording;
       const Piece& piece = routine.pieces[0];
       if (piece.kind != OpKind::Reduce || piece.kernel->fallible || tape.results[0] != piece.outputs[0] ||
-          tape.steps[tape.results[0]].shape->rank() != 0)
+          !tape.checks.empty() || tape.steps[tape.results[0]].shape->rank() != 0)
         return -1;
       for (const int input : piece.inputs) {
         if (tape.steps[input].shape->rank() > 0) return input;
@@ -218,7 +218,7 @@ class Caller {
     if (!(is_dense_like(std::get<Output>(outputs), first) && ...) ||
         (result_rank >= 0 && first.rank() != result_rank))
       return false;
-    if (!((input_places[Input] < 0 || shape_t<Inputs>::rank == 0 ||
+    if (!(((input_places[Input] < 0 && Source::recording.checks.empty()) || shape_t<Inputs>::rank == 0 ||
            is_dense_like(inputs, first, is_row[Input] ? result_rank - row_rank : 0)) &&
           ...))
       return false;

@@ -26,6 +26,7 @@ class Cut {
       head[step] = inlined;
       if (op.kind == OpKind::Input || op.kind == OpKind::Constant) continue;
       const Facts& self = facts[step];
+      if (self.user == nobody && !self.is_result) continue;  // Only its shape is needed.
       int piece = self.user;
       if (op.kind != OpKind::Map || op.fallible || self.is_result || self.stands_alone ||
           !can_join(self, op, budgets)) {

@@ -24,6 +24,7 @@ struct Term {
   const Kernel* kernel = nullptr;
   Span<const Dims> parameters = {};
   int output = 0;
+  int like = -1;  ///< As in a TapeStep.
 };
 
 /// A Program whose first result is its last step. Where the same ops are found in a graph, its kernel can

@@ -80,7 +80,8 @@ constexpr std::array<Term, Source::size> bare_terms() {
                     .def = step.def,
                     .operands = tape.operands_of(index),
                     .parameters = tape.parameters_of(index),
-                    .output = step.output};
+                    .output = step.output,
+                    .like = step.like};
   }
   return terms;
 }

@@ -115,6 +115,10 @@ class Invocation {
   FUSEFLOW_API Result run_as_lines(Span<const RawView> outputs, Workers workers);
 
  private:
+  Span<const Dims> parameters_of(const Term& term) const {
+    return term.like < 0 ? term.parameters : Span<const Dims>(&values_[term.like].shape, 1);
+  }
+
   FUSEFLOW_API Result infer(std::size_t index);
   FUSEFLOW_API Result bind_outputs(Span<const RawView> outputs);
   FUSEFLOW_API Span<const Piece> job_pieces();
@@ -161,7 +165,7 @@ FUSEFLOW_API Result Invocation::infer(std::size_t index) {
 
   const Span<Dims> shapes = arena_.make<Dims>(term.operands.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = values_[term.operands[i]].shape;
-  const OpArguments arguments{shapes, term.parameters, term.output};
+  const OpArguments arguments{shapes, parameters_of(term), term.output};
   Inferred inferred = term.def->shape(arguments);
   if (inferred.ok() && inferred.shape.num_elements() < 0)
     inferred = "the result would have over 2^63 elements";
@@ -216,6 +220,7 @@ FUSEFLOW_API Span<const Piece> Invocation::job_pieces() {
     bool alike = true;
     for (const int output : piece.outputs) alike &= values_[output].shape == values_[piece.outputs[0]].shape;
     alike ? void(*next++ = piece) : split_by_shape(piece, next);
+    if (alike) next[-1].parameters = parameters_of(routine_.terms[piece.outputs.back()]);
   }
   for (std::size_t number = 0; number < routine_.results.size(); ++number) {
     const auto spare = static_cast<int>(routine_.terms.size() + number);

@@ -62,6 +62,7 @@ struct TapeStep {
   const OpDef* def = nullptr;
   bool fallible = false;
   int output = 0;
+  int like = -1;  ///< If not negative, the step whose shape is the op's one parameter.
   Run operands = {};
   Run parameters = {};
 };
@@ -113,7 +114,7 @@ struct Tape {
     for (int position = first_possible; position < steps.size(); ++position) {
       const TapeStep& other = steps[position];
       if (other.key == step.key && other.kind == step.kind && other.dtype == step.dtype &&
-          other.output == step.output && operands.holds(other.operands, inputs) &&
+          other.output == step.output && other.like == step.like && operands.holds(other.operands, inputs) &&
           parameters.holds(other.parameters, values)) {
         return position;
       }
@@ -127,6 +128,8 @@ struct Tape {
   TapeList<TapeStep> steps;
   TapeList<int> operands;
   TapeList<Dims> parameters;
+  TapeList<int> checks;      ///< Steps whose shapes must be inferred, even if nothing uses them.
+  bool keeps_stops = false;  ///< Whether `stop_gradient` is a step.
 };
 
 struct TapeBuilder;
@@ -172,7 +175,8 @@ struct TapeBuilder {
                                                         const Xs&... operands) {
     const auto& first = first_symbolic(operands...);
     if constexpr (Sig::op::kind == OpKind::Forward) {
-      return {first.tape, first.step};
+      if (Sig::op::differentiable || !first.tape->keeps_stops) return {first.tape, first.step};
+      return record<Sig, S>(first.tape, {&first.step, 1}, {});
     } else if constexpr (Sig::op::kind == OpKind::Composite) {
       return {first.tape, Sig::op::compose(operands...).step};
     } else {

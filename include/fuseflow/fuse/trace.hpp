@@ -27,6 +27,7 @@ struct Recording {
   Span<const int> operands;
   Span<const Dims> parameters;
   Span<const int> results;
+  Span<const int> checks;
 };
 
 template <class R>
@@ -52,8 +53,10 @@ constexpr int number_live_steps(const Tape& tape, Span<const int> results, TapeL
   for (int step = 0; step < tape.steps.size(); ++step)
     numbers.push_back(tape.steps[step].kind == OpKind::Input ? 0 : -1);
   for (const int result : results) numbers[result] = 0;
+  for (int i = 0; i < tape.checks.size(); ++i) numbers[tape.checks[i]] = 0;
   for (int step = tape.steps.size() - 1; step >= 0; --step) {
     const Run operands = tape.steps[step].operands;
+    if (numbers[step] == 0 && tape.steps[step].like >= 0) numbers[tape.steps[step].like] = 0;
     for (int i = 0; i < operands.count && numbers[step] == 0; ++i)
       numbers[tape.operands[operands.first + i]] = 0;
   }
@@ -68,25 +71,31 @@ struct TapeSizes {
   std::size_t steps;
   std::size_t operands;
   std::size_t parameters;
+  std::size_t checks;
 };
 
-template <std::size_t Steps, std::size_t Operands, std::size_t Parameters, std::size_t Results>
+template <std::size_t Steps, std::size_t Operands, std::size_t Parameters, std::size_t Results,
+          std::size_t Checks>
 struct FrozenTape {
   constexpr FrozenTape(const Tape& tape, Span<const int> roots) {
     TapeList<int> numbers;
     number_live_steps(tape, roots, numbers);
     for (int i = 0; i < tape.steps.size(); ++i) {
-      if (numbers[i] >= 0) steps[numbers[i]] = tape.steps[i];
+      if (numbers[i] < 0) continue;
+      steps[numbers[i]] = tape.steps[i];
+      if (tape.steps[i].like >= 0) steps[numbers[i]].like = numbers[tape.steps[i].like];
     }
     for (int i = 0; i < tape.operands.size(); ++i) operands[i] = numbers[tape.operands[i]];
     for (int i = 0; i < tape.parameters.size(); ++i) parameters[i] = tape.parameters[i];
     for (std::size_t i = 0; i < Results; ++i) results[i] = numbers[roots[i]];
+    for (int i = 0; i < tape.checks.size(); ++i) checks[i] = numbers[tape.checks[i]];
   }
 
   TapeStep steps[Steps]{};
   int operands[Operands + 1]{};
   Dims parameters[Parameters + 1]{};
   int results[Results]{};
+  int checks[Checks + 1]{};
 };
 
 /// Function on arguments of these Traced types.
@@ -113,7 +122,7 @@ struct Trace {
     TapeList<int> numbers;
     const int live = number_live_steps(tape, run(tape, std::index_sequence_for<Arguments...>{}), numbers);
     return {static_cast<std::size_t>(live), static_cast<std::size_t>(tape.operands.size()),
-            static_cast<std::size_t>(tape.parameters.size())};
+            static_cast<std::size_t>(tape.parameters.size()), static_cast<std::size_t>(tape.checks.size())};
   }
 
   static constexpr TapeSizes sizes = measure();
@@ -121,14 +130,16 @@ struct Trace {
   static constexpr auto freeze() {
     Tape tape;
     const std::array results = run(tape, std::index_sequence_for<Arguments...>{});
-    return FrozenTape<sizes.steps, sizes.operands, sizes.parameters, result_count>(tape, results);
+    return FrozenTape<sizes.steps, sizes.operands, sizes.parameters, result_count, sizes.checks>(tape,
+                                                                                                 results);
   }
 
   static constexpr auto frozen = freeze();
 
  public:
   static constexpr int size = sizes.steps;
-  static constexpr Recording recording{frozen.steps, frozen.operands, frozen.parameters, frozen.results};
+  static constexpr Recording recording{
+      frozen.steps, frozen.operands, frozen.parameters, frozen.results, {frozen.checks, sizes.checks}};
 };
 
 }  // namespace fuseflow::detail

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "fuseflow/fuse/recipe.hpp"
+#include "fuseflow/graph/backward.hpp"
 #include "fuseflow/graph/expansion.hpp"
 #include "fuseflow/ops/cast.hpp"
 
@@ -34,9 +35,50 @@ inline constexpr bool is_generic =
 
 inline namespace FUSEFLOW_ISA {
 
+template <class Op, class... Ts>
+struct EntriesOf;
+
+template <class Op, class T>
+FUSEFLOW_COLD void add_backward_ops(OpSet& set) {
+  if constexpr (requires { typename Op::IndexOps; })
+    EntriesOf<typename Op::IndexOps, std::int32_t, std::int64_t>::add(set);
+  if constexpr (requires { typename Op::BackwardOps; }) {
+    using Ops = typename Op::BackwardOps;
+    std::conditional_t<std::is_void_v<T>, EntriesOf<Ops, float, double>, EntriesOf<Ops, T>>::add(set);
+  }
+}
+
+/// T is void for a generic op.
+template <class Op, class T>
+inline constexpr Derivative op_derivative = [] {
+  Derivative made;
+  if constexpr (requires { typename Op::UsersRule; }) {
+    made.rule = &Op::UsersRule::template apply<Op, T>;
+  } else if constexpr (Op::differentiable) {
+    made.rule = &apply_rule<Op>;
+    if constexpr (requires { typename Op::BackwardOps; } || requires { typename Op::IndexOps; })
+      made.add_ops = &add_backward_ops<Op, T>;
+  }
+  return made;
+}();
+
+template <class Op, class T>
+constexpr const Derivative* derivative_of() {
+  constexpr bool is_transparent =
+      Op::differentiable && !HasGraphRule<Op> &&
+      (Op::kind == OpKind::Expanded || Op::kind == OpKind::Forward || Op::kind == OpKind::Flow);
+  if constexpr (is_transparent || !(is_generic<Op> || Real<Widened<T>>)) {
+    return nullptr;
+  } else {
+    return &op_derivative<Op, std::conditional_t<is_generic<Op>, void, T>>;
+  }
+}
+
 template <class Sig>
 constexpr Implementation direct_implementation() {
-  return {&op_def<typename Sig::op>, kernel_of<Sig>(), recipe_of<Sig>()};
+  using Op = typename Sig::op;
+  return {&op_def<Op>, kernel_of<Sig>(), recipe_of<Sig>(), nullptr,
+          derivative_of<Op, typename Sig::result>()};
 }
 
 template <class T, const Implementation& InFloat>
@@ -60,7 +102,8 @@ struct Compiled<Signature<Op, Result, Operands...>> {
       using InFloat = Compiled<Signature<Op, Widened<Result>, Widened<Operands>...>>;
       return Implementation{
           .def = &op_def<Op>,
-          .expand = &widened<std::conditional_t<has<Half>, Half, BFloat16>, InFloat::implementation>};
+          .expand = &widened<std::conditional_t<has<Half>, Half, BFloat16>, InFloat::implementation>,
+          .derivative = derivative_of<Op, Result>()};
     } else {
       return direct_implementation<Signature<Op, Result, Operands...>>();
     }
@@ -107,6 +150,7 @@ struct Catalogued {
         made = direct_implementation<decltype(signature_for<Op, T>())>();
       if constexpr (Expands<Op, T>) made.expand = &expand_with<T, &Op::template expand<T>>;
     }
+    made.derivative = derivative_of<Op, T>();
     return made;
   }();
 };
@@ -115,9 +159,22 @@ template <class Op, class T = void>
 inline constexpr const Implementation& catalogued =
     Catalogued<Op, std::conditional_t<is_generic<Op>, void, T>>::implementation;
 
+/// For the table of ops. An op without a rule passes gradients on if it only routes or calls.
+template <class Op, class T>
+constexpr bool has_gradient() {
+  if constexpr (!Op::differentiable || !(is_generic<Op> || Real<Widened<T>>)) {
+    return false;
+  } else if constexpr (HasGraphRule<Op> || Op::kind == OpKind::Forward || Op::has_gradient_of_parts) {
+    return true;
+  } else {
+    return shared_rule_arity<Op> > 0;
+  }
+}
+
 template <class Op, class T>
 constexpr OpEntry make_entry(std::string_view type) {
   OpEntry entry{type, catalogued<Op, T>};
+  entry.has_gradient = has_gradient<Op, T>();
   if constexpr (!is_generic<Op>) entry.dtype = dtype_of<T>;
   if constexpr (Op::kind == OpKind::Map || (Op::kind == OpKind::Call && !is_generic<Op>)) {
     using Sig = decltype(signature_for<Op, Widened<T>>());
@@ -146,6 +203,9 @@ constexpr OpEntry make_entry(Signature<Op, Result, Operands...> signature) {
 
 template <class Sig>
 inline constexpr OpEntry signature_entry = make_entry(Sig{});
+
+template <const OpDef& Def>
+inline constexpr OpEntry plain_entry{Def.type, {&Def}};
 
 struct EveryOp {
   static constexpr bool has(std::string_view /*type*/) { return true; }

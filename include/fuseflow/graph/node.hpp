@@ -8,8 +8,13 @@
 #include "fuseflow/core/op.hpp"
 #include "fuseflow/graph/attr.hpp"
 
+namespace fuseflow {
+class OpSet;
+}
+
 namespace fuseflow::detail {
 
+class Backward;
 class Draft;
 struct Kernel;
 struct Node;
@@ -31,12 +36,19 @@ struct OutputType {
   Dims shape;  ///< As much as is known before a run.
 };
 
+/// How to differentiate a node. Without a rule, its results count as constants.
+struct Derivative {
+  void (*rule)(Backward&) = nullptr;
+  void (*add_ops)(OpSet&) = nullptr;  ///< Those that the rule uses besides the common ones.
+};
+
 /// How a node runs. A node made from a type name alone may have none of these.
 struct Implementation {
   const OpDef* def = nullptr;
-  const Kernel* kernel = nullptr;    ///< For a Map, Reduce or Call, and an Assign that combines.
-  const Recipe* recipe = nullptr;    ///< For a Composite.
-  void (*expand)(Draft&) = nullptr;  ///< Adds the parts that the node stands for, if it needs any.
+  const Kernel* kernel = nullptr;          ///< For a Map, Reduce or Call, and an Assign that combines.
+  const Recipe* recipe = nullptr;          ///< For a Composite.
+  void (*expand)(Draft&) = nullptr;        ///< Adds the parts that the node stands for, if it needs any.
+  const Derivative* derivative = nullptr;  ///< If there is none, gradients go through its parts.
 };
 
 /// A node's inputs are older than it is, except for the edge that closes a loop. Its strings and spans live
@@ -71,6 +83,7 @@ struct Node {
   bool trainable = false;
 
   bool hidden = false;          ///< Whether it is a part of another node.
+  bool is_borrowed = false;     ///< In a block of control flow: whether it only brings a value from another.
   bool is_listed = false;       ///< Only while a list of control inputs is being made.
   bool expanded = false;        ///< Whether it stands for `parts`.
   DType kernel_dtype = {};      ///< The one that its kernel was looked up by, if it was.

@@ -18,6 +18,7 @@ struct OpEntry {
   DType dtype = {};   ///< The one that its signature chooses kernels by. DType{} for any.
   DType result = {};  ///< DType{} for any.
   int arity = -1;     ///< For an elementwise op.
+  bool has_gradient = false;
 };
 
 }  // namespace detail
@@ -27,6 +28,7 @@ struct OpSummary {
   std::string_view type = {};
   std::vector<DType> dtypes = {};  ///< Empty if it takes any, or only ones that its type fixes.
   std::string_view fusion = {};    ///< "elementwise", "reduction", "view", "epilogue", "composed" or "none".
+  bool has_gradient = false;
 };
 
 /// Ops with their shape rules and kernels, each for certain dtypes. `op_set<...>()` makes one.
@@ -96,6 +98,7 @@ FUSEFLOW_API std::vector<OpSummary> OpSet::summary() const {
     const detail::OpEntry& entry = *entries_[i];
     places[i] = earlier_[i] >= 0 ? places[earlier_[i]] : static_cast<int>(types.size());
     if (earlier_[i] < 0) types.push_back({entry.type, {}, fusion_of(entry)});
+    types[places[i]].has_gradient |= entry.has_gradient;
     std::vector<DType>& dtypes = types[places[i]].dtypes;
     bool is_new = entry.dtype != DType{};
     for (const DType dtype : dtypes) is_new &= dtype != entry.dtype;

@@ -37,6 +37,8 @@ struct PrintOp : OpBase {
   static Fault run(const Call& call) {
     return print_and_copy(call);
   }
+
+  static void backward(auto& b) { b.set(0, b.dy()); }
 };
 
 #if FUSEFLOW_DEFINITIONS

@@ -85,6 +85,25 @@ struct GraphState {
 
 using Lock = std::lock_guard<std::recursive_mutex>;
 
+/// Removes the nodes that were added while it lived, unless it was told to keep them. The graph must be
+/// locked.
+class Additions {
+ public:
+  explicit Additions(GraphState& graph) : graph_(&graph), first_(graph.nodes.size()) {}
+  Additions(const Additions&) = delete;
+  Additions& operator=(const Additions&) = delete;
+
+  ~Additions() {
+    if (graph_ != nullptr) graph_->truncate(first_);
+  }
+
+  void keep() { graph_ = nullptr; }
+
+ private:
+  GraphState* graph_;
+  std::size_t first_;
+};
+
 /// An element of a graph, which it keeps alive.
 struct Handle {
   Handle() = default;

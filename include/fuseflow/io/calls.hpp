@@ -45,6 +45,8 @@ struct CallingOp : ExpandedOp {
     return handle_of(value.dtype() == DType::Boolean && value.shape().rank() == 0 ? value
                                                                                   : wire<ToBoolOp>({value}));
   }
+
+  static constexpr bool has_gradient_of_parts = true;
 };
 
 enum class Callee : std::uint8_t { Stateless, Stateful, Direct };
@@ -141,9 +143,6 @@ struct WhileOp : CallingOp {
     if (!body.effects.empty()) parts.require_node(last[0].port.node);
   }
 };
-
-template <const OpDef& Def>
-inline constexpr OpEntry plain_entry{Def.type, {&Def}};
 
 }  // namespace fuseflow::detail
 

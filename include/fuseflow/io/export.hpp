@@ -1,10 +1,12 @@
 // A graph's nodes as a GraphDef that TensorFlow runs.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "fuseflow/io/messages.hpp"
 
@@ -12,16 +14,21 @@ namespace fuseflow::detail {
 
 class Exporter {
  public:
-  explicit Exporter(const GraphState& graph) : graph_(graph) {}
+  /// One that is `for_display` lets a gradient name the whole of the node whose parts it uses.
+  explicit Exporter(const GraphState& graph, bool for_display = false)
+      : graph_(graph), for_display_(for_display) {}
 
-  GraphDef run() {
+  /// Of the nodes whose ids are `needed`, or with none given of all.
+  GraphDef run(const std::vector<bool>& needed = {}) {
     constexpr int own_version =
         27;  // The oldest that has all the ops which the API builds in their present form.
     const Lock lock(graph_.mutex);
     def_ = {{}, graph_.library, graph_.producer > 0 ? graph_.producer : own_version};
     for (const Node* node : graph_.nodes) {
-      if (node->hidden) continue;
+      if (node->hidden || (!needed.empty() && !needed[node->id])) continue;
       NodeDef described = describe_node(*node);
+      name_wholes(*node, described);
+      if (node->type == "Print" && node->implementation.def != nullptr) spell_out_message(*node, described);
       if (node->type == "Transpose" ||
           (node->implementation.def != nullptr && node->implementation.def->kind == OpKind::Reduce))
         spell_out_axes(*node, described);
@@ -51,6 +58,30 @@ class Exporter {
     described.attr.set(reverses ? "Tperm" : "Tidx", DType::Int32);
   }
 
+  void name_wholes(const Node& node, NodeDef& described) const {
+    for (std::size_t i = 0; i < described.input.size(); ++i) {
+      const bool is_control = i >= node.inputs.size();
+      const Node* source = is_control ? node.control_inputs[i - node.inputs.size()] : node.inputs[i].node;
+      if (!source->hidden) continue;
+      while (source->hidden && std::cmp_less(source->id + 1, graph_.nodes.size()))
+        source = graph_.nodes[source->id + 1];
+      if (!for_display_)
+        fail(Code::Unimplemented, node, " cannot be exported: it uses a value from inside ", *source);
+      described.input[i] = text("^", source->name);
+    }
+    std::stable_partition(described.input.begin(), described.input.end(),
+                          [](const std::string& input) { return input[0] != '^'; });
+  }
+
+  /// TensorFlow's Print has its message as an attribute, and takes what to print as another input.
+  static void spell_out_message(const Node& node, NodeDef& described) {
+    const AnyArray& message = *constant_value(*node.inputs[1].node);
+    described.input[1] = described.input[0];
+    described.attr.set("message", std::string(static_cast<const char*>(message.data()),
+                                              static_cast<std::size_t>(message.size())));
+    described.attr.set("U", AttrValue::list({node.outputs[0].dtype}));
+  }
+
   /// TensorFlow joins no fewer than two.
   static void as_identity(const Node& node, NodeDef& described) {
     described.op = "Identity";
@@ -69,6 +100,7 @@ class Exporter {
   }
 
   const GraphState& graph_;
+  bool for_display_;
   GraphDef def_;
   int added_ = 0;
 };

@@ -88,18 +88,14 @@ inline void import_graph_def(const Graph& graph, const GraphDef& def, const OpSe
   }
   const std::string prefix =
       options.name.empty() ? current_scope(*state).prefix : claim_prefix(*state, options.name);
-  const std::size_t before = state->nodes.size();
-  try {
-    detail::proto::guarded([&] {
-      const OpSet all = basic_ops() + ops;
-      detail::Importer importer(state, all, def, options.limits);
-      importer.direct_call = detail::catalogued<detail::FunctionCallOp<detail::Callee::Direct>>;
-      importer.run(prefix, replaced);
-    });
-  } catch (...) {
-    state->truncate(before);
-    throw;
-  }
+  detail::Additions additions(*state);
+  detail::proto::guarded([&] {
+    const OpSet all = basic_ops() + ops;
+    detail::Importer importer(state, all, def, options.limits);
+    importer.direct_call = detail::catalogued<detail::FunctionCallOp<detail::Callee::Direct>>;
+    importer.run(prefix, replaced);
+  });
+  additions.keep();
 }
 
 /// What the graph lacks kernels for, sorted: "Conv2D for float64".

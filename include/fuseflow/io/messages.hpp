@@ -68,8 +68,8 @@ class Decoder {
     FunctionDef def;
     while (reader.next()) {
       if (reader.is("node_def")) def.nodes.push_back(node(reader.message()));
-      if (reader.is("ret")) def.results.insert(entry(reader.message()));
-      if (reader.is("control_ret")) def.effects.emplace_back(entry(reader.message()).second);
+      if (reader.is("ret")) def.results.insert(reader.entry());
+      if (reader.is("control_ret")) def.effects.emplace_back(reader.entry().second);
       if (reader.is("signature")) read_signature(reader.message(), def);
     }
     return def;
@@ -84,22 +84,66 @@ class Decoder {
     return {};
   }
 
- private:
-  void count_one() {
-    if (--left_.max_nodes < 0)
-      fail(Code::ResourceExhausted, "the graph has more nodes and attributes than the limit of ",
-           limits_.max_nodes);
-  }
-
   static DType dtype(std::int64_t number) {
     if (number < 0 || number > 255) fail(Code::InvalidArgument, "no dtype has the number ", number);
     return static_cast<DType>(number);
   }
 
-  static std::pair<std::string_view, std::string_view> entry(Reader reader) {
-    std::pair<std::string_view, std::string_view> both;
-    while (reader.next()) (reader.is("key") ? both.first : both.second) = reader.bytes();
-    return both;
+  static Dims shape(Reader reader) {
+    Dims extents;
+    while (reader.next()) {
+      if (reader.is("unknown_rank") && reader.integer() != 0) return Dims::unknown();
+      if (!reader.is("dim")) continue;
+      std::int64_t extent = 0;
+      for (Reader dim = reader.message(); dim.next();) extent = dim.is("size") ? dim.integer() : extent;
+      if (extent < dyn) fail(Code::InvalidArgument, "a shape cannot have the extent ", extent);
+      extents.push_back(extent);
+    }
+    return extents;
+  }
+
+  /// Empty if no array holds its dtype. If it lists too few values, the last one repeats.
+  AnyArray tensor(std::string_view bytes) {
+    DType type = {};
+    Dims extents;
+    std::string_view content;
+    for (Reader reader(Type::Tensor, bytes); reader.next();) {
+      if (reader.is("dtype")) type = dtype(reader.integer());
+      if (reader.is("tensor_shape")) extents = shape(reader.message());
+      if (reader.is("tensor_content")) content = reader.bytes();
+    }
+    const auto size = static_cast<std::size_t>(dtype_size(type));
+    if (size == 0 || type == DType::Resource) return {};
+    if (!extents.is_fully_defined()) fail(Code::InvalidArgument, "a tensor cannot have the shape ", extents);
+    const std::int64_t wanted = dense_bytes(type, extents);
+    take_memory(wanted, type, extents);
+
+    std::string listed;
+    for (Reader reader(Type::Tensor, bytes); content.empty() && reader.next();) {
+      if (reader.is(values_field(type))) add_values(reader, type, listed);
+    }
+    const std::string_view given = content.empty() ? listed : content;
+    if (content.empty() ? (std::ssize(given) > wanted && wanted > 0) || given.size() % size != 0
+                        : std::ssize(given) != wanted || type == DType::String) {
+      fail(Code::InvalidArgument, given.size(), " bytes of values do not fit ", type, " of shape ", extents);
+    }
+    if (given.empty() || wanted == 0) return {type, extents};
+    AnyArray array(Uninitialized{}, type, extents);
+    auto* const data = static_cast<char*>(array.data());
+    for (std::size_t at = given.copy(data, given.size()); std::cmp_less(at, wanted); at += size)
+      std::memcpy(data + at, data + at - size, size);
+    for (std::int64_t i = 0; type == DType::Boolean && i < wanted; ++i) data[i] = data[i] != 0 ? 1 : 0;
+    for (std::int64_t i = 0; type == DType::String && i < array.size(); ++i)
+      take_memory(std::ssize(static_cast<std::string_view*>(array.data())[i]), type, extents);
+    array.own_text();
+    return array;
+  }
+
+ private:
+  void count_one() {
+    if (--left_.max_nodes < 0)
+      fail(Code::ResourceExhausted, "the graph has more nodes and attributes than the limit of ",
+           limits_.max_nodes);
   }
 
   void read_signature(Reader reader, FunctionDef& def) {
@@ -126,7 +170,7 @@ class Decoder {
       if (reader.is("input")) def.input.emplace_back(reader.bytes());
       if (reader.is("device")) def.device = reader.bytes();
       if (!reader.is("attr")) continue;
-      const auto [name, value] = entry(reader.message());
+      const auto [name, value] = reader.entry();
       attrs[name] = value;
     }
     for (const auto& [name, value] : attrs) {
@@ -171,19 +215,6 @@ class Decoder {
     return true;
   }
 
-  static Dims shape(Reader reader) {
-    Dims extents;
-    while (reader.next()) {
-      if (reader.is("unknown_rank") && reader.integer() != 0) return Dims::unknown();
-      if (!reader.is("dim")) continue;
-      std::int64_t extent = 0;
-      for (Reader dim = reader.message(); dim.next();) extent = dim.is("size") ? dim.integer() : extent;
-      if (extent < dyn) fail(Code::InvalidArgument, "a shape cannot have the extent ", extent);
-      extents.push_back(extent);
-    }
-    return extents;
-  }
-
   static std::string_view values_field(DType type) {
     if (type == DType::Float16 || type == DType::BFloat16) return "half_val";
     if (type == DType::Complex64 || type == DType::Complex128)
@@ -212,43 +243,6 @@ class Decoder {
       : size == 2 ? add(static_cast<std::int16_t>(value))
                   : add(static_cast<std::int8_t>(value));
     });
-  }
-
-  /// Empty if no array holds its dtype. If it lists too few values, the last one repeats.
-  AnyArray tensor(std::string_view bytes) {
-    DType type = {};
-    Dims extents;
-    std::string_view content;
-    for (Reader reader(Type::Tensor, bytes); reader.next();) {
-      if (reader.is("dtype")) type = dtype(reader.integer());
-      if (reader.is("tensor_shape")) extents = shape(reader.message());
-      if (reader.is("tensor_content")) content = reader.bytes();
-    }
-    const auto size = static_cast<std::size_t>(dtype_size(type));
-    if (size == 0 || type == DType::Resource) return {};
-    if (!extents.is_fully_defined()) fail(Code::InvalidArgument, "a tensor cannot have the shape ", extents);
-    const std::int64_t wanted = dense_bytes(type, extents);
-    take_memory(wanted, type, extents);
-
-    std::string listed;
-    for (Reader reader(Type::Tensor, bytes); content.empty() && reader.next();) {
-      if (reader.is(values_field(type))) add_values(reader, type, listed);
-    }
-    const std::string_view given = content.empty() ? listed : content;
-    if (content.empty() ? (std::ssize(given) > wanted && wanted > 0) || given.size() % size != 0
-                        : std::ssize(given) != wanted || type == DType::String) {
-      fail(Code::InvalidArgument, given.size(), " bytes of values do not fit ", type, " of shape ", extents);
-    }
-    if (given.empty() || wanted == 0) return {type, extents};
-    AnyArray array(Uninitialized{}, type, extents);
-    auto* const data = static_cast<char*>(array.data());
-    for (std::size_t at = given.copy(data, given.size()); std::cmp_less(at, wanted); at += size)
-      std::memcpy(data + at, data + at - size, size);
-    for (std::int64_t i = 0; type == DType::Boolean && i < wanted; ++i) data[i] = data[i] != 0 ? 1 : 0;
-    for (std::int64_t i = 0; type == DType::String && i < array.size(); ++i)
-      take_memory(std::ssize(static_cast<std::string_view*>(array.data())[i]), type, extents);
-    array.own_text();
-    return array;
   }
 
   void take_memory(std::int64_t bytes, DType type, const Dims& extents) {

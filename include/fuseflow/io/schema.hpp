@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "fuseflow/core/error.hpp"
 
@@ -50,6 +51,27 @@ enum class Type : std::uint8_t {
   Arg,
   AttrDef,
   Deprecation,
+  BundleHeader,
+  BundleEntry,
+  CheckpointState,
+  SavedModel,
+  MetaGraph,
+  MetaInfo,
+  CollectionEntry,
+  Collection,
+  Strings,
+  Variable,
+  SignatureEntry,
+  SignatureDef,
+  TensorEntry,
+  TensorInfo,
+  Event,
+  Summary,
+  SummaryValue,
+  SummaryMetadata,
+  PluginData,
+  Image,
+  Histogram,
   Notes,  ///< Debugging information and inferred types, which are not kept.
 };
 
@@ -133,6 +155,46 @@ inline constexpr Field fields[] = {
     {Type::AttrDef, 5, "has_minimum", Type::Boolean}, {Type::AttrDef, 6, "minimum", Type::Signed},
     {Type::AttrDef, 7, "allowed_values", Type::Attr},
     {Type::Deprecation, 1, "version", Type::Signed}, {Type::Deprecation, 2, "explanation", Type::Bytes},
+
+    // Of these, only the fields that fuseflow uses.
+    {Type::BundleHeader, 1, "num_shards", Type::Signed}, {Type::BundleHeader, 2, "endianness", Type::Signed},
+    {Type::BundleHeader, 3, "version", Type::Versions},
+    {Type::BundleEntry, 1, "dtype", Type::DType}, {Type::BundleEntry, 2, "shape", Type::Shape},
+    {Type::BundleEntry, 3, "shard_id", Type::Signed}, {Type::BundleEntry, 4, "offset", Type::Signed},
+    {Type::BundleEntry, 5, "size", Type::Signed}, {Type::BundleEntry, 6, "crc32c", Type::Unsigned},
+    {Type::BundleEntry, 7, "slices", Type::Notes},
+    {Type::CheckpointState, 1, "model_checkpoint_path", Type::Bytes},
+    {Type::CheckpointState, 2, "all_model_checkpoint_paths", Type::Bytes},
+    {Type::CheckpointState, 3, "all_model_checkpoint_timestamps", Type::Double},
+    {Type::CheckpointState, 4, "last_preserved_timestamp", Type::Double},
+    {Type::SavedModel, 2, "meta_graphs", Type::MetaGraph},
+    {Type::MetaGraph, 1, "meta_info_def", Type::MetaInfo}, {Type::MetaGraph, 2, "graph_def", Type::Graph},
+    {Type::MetaGraph, 4, "collection_def", Type::CollectionEntry},
+    {Type::MetaGraph, 5, "signature_def", Type::SignatureEntry}, {Type::MetaInfo, 4, "tags", Type::Bytes},
+    {Type::CollectionEntry, 1, "key", Type::Bytes}, {Type::CollectionEntry, 2, "value", Type::Collection},
+    {Type::Collection, 1, "node_list", Type::Strings}, {Type::Collection, 2, "bytes_list", Type::Strings},
+    {Type::Strings, 1, "value", Type::Bytes},
+    {Type::Variable, 1, "variable_name", Type::Bytes}, {Type::Variable, 2, "initializer_name", Type::Bytes},
+    {Type::Variable, 3, "snapshot_name", Type::Bytes}, {Type::Variable, 7, "trainable", Type::Boolean},
+    {Type::SignatureEntry, 1, "key", Type::Bytes}, {Type::SignatureEntry, 2, "value", Type::SignatureDef},
+    {Type::SignatureDef, 1, "inputs", Type::TensorEntry}, {Type::SignatureDef, 2, "outputs", Type::TensorEntry},
+    {Type::SignatureDef, 3, "method_name", Type::Bytes},
+    {Type::TensorEntry, 1, "key", Type::Bytes}, {Type::TensorEntry, 2, "value", Type::TensorInfo},
+    {Type::TensorInfo, 1, "name", Type::Bytes},
+    {Type::Event, 1, "wall_time", Type::Double}, {Type::Event, 2, "step", Type::Signed},
+    {Type::Event, 3, "file_version", Type::Bytes}, {Type::Event, 4, "graph_def", Type::Bytes},
+    {Type::Event, 5, "summary", Type::Summary}, {Type::Event, 9, "meta_graph_def", Type::Bytes},
+    {Type::Summary, 1, "value", Type::SummaryValue},
+    {Type::SummaryValue, 1, "tag", Type::Bytes}, {Type::SummaryValue, 2, "simple_value", Type::Float},
+    {Type::SummaryValue, 4, "image", Type::Image}, {Type::SummaryValue, 5, "histo", Type::Histogram},
+    {Type::SummaryValue, 8, "tensor", Type::Tensor}, {Type::SummaryValue, 9, "metadata", Type::SummaryMetadata},
+    {Type::SummaryMetadata, 1, "plugin_data", Type::PluginData}, {Type::PluginData, 1, "plugin_name", Type::Bytes},
+    {Type::Image, 1, "height", Type::Signed}, {Type::Image, 2, "width", Type::Signed},
+    {Type::Image, 3, "colorspace", Type::Signed}, {Type::Image, 4, "encoded_image_string", Type::Bytes},
+    {Type::Histogram, 1, "min", Type::Double}, {Type::Histogram, 2, "max", Type::Double},
+    {Type::Histogram, 3, "num", Type::Double}, {Type::Histogram, 4, "sum", Type::Double},
+    {Type::Histogram, 5, "sum_squares", Type::Double}, {Type::Histogram, 6, "bucket_limit", Type::Double},
+    {Type::Histogram, 7, "bucket", Type::Double},
 };
 // clang-format on
 
@@ -196,10 +258,23 @@ class Reader {
     return reader_.get_int64();
   }
 
+  std::uint32_t fixed32() {
+    expect(protozero::pbf_wire_type::fixed32);
+    return reader_.get_fixed32();
+  }
+
+  /// The key and the value of a map's entry.
+  std::pair<std::string_view, std::string_view> entry() {
+    std::pair<std::string_view, std::string_view> both;
+    for (Reader inner = message(); inner.next();)
+      (inner.is("key") ? both.first : both.second) = inner.bytes();
+    return both;
+  }
+
  private:
   void expect(protozero::pbf_wire_type wire) {
     if (reader_.wire_type() != wire)
-      fail(Code::InvalidArgument, "the data is corrupt, or not a GraphDef: field '", field_->name,
+      fail(Code::InvalidArgument, "the data is corrupt, or of another kind: field '", field_->name,
            "' has the wrong wire type");
     is_unread_ = false;
   }
@@ -227,11 +302,19 @@ class Writer {
     return *this;
   }
 
-  void real(std::string_view name, float value) {
-    protozero::pbf_writer(data).add_float(number(name), value);
+  Writer& fixed32(std::string_view name, std::uint32_t value) {
+    protozero::pbf_writer(data).add_fixed32(number(name), value);
+    return *this;
   }
-  void real(std::string_view name, double value) {
+
+  Writer& real(std::string_view name, float value) {
+    protozero::pbf_writer(data).add_float(number(name), value);
+    return *this;
+  }
+
+  Writer& real(std::string_view name, double value) {
     protozero::pbf_writer(data).add_double(number(name), value);
+    return *this;
   }
 
   std::string data;
@@ -249,7 +332,7 @@ auto guarded(const auto& action) {
   } catch (const protozero::end_of_buffer_exception&) {
     fail(Code::InvalidArgument, "the data is truncated or corrupt: a field runs past the end of its message");
   } catch (const protozero::exception& error) {
-    fail(Code::InvalidArgument, "the data is corrupt, or not a GraphDef: ", error.what());
+    fail(Code::InvalidArgument, "the data is corrupt, or of another kind: ", error.what());
   }
 }
 

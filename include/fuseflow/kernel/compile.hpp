@@ -43,7 +43,7 @@ Fault without_throwing(const Call& call) {
 
 template <class Op, Fault (*Run)(const Call&)>
 inline constexpr Kernel call_kernel = [] {
-  Kernel compiled{.call = Run, .cost = Op::stateful ? 32 : 4};
+  Kernel compiled{.call = Run, .cost = Op::stateful ? 32 : 4, .fallible = Op::may_fail};
   if constexpr (Op::dense) compiled.call = &without_throwing<Run>;
   if constexpr (requires { &Op::depth; }) compiled.depth = &Op::depth;
   return compiled;

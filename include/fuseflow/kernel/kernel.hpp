@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "fuseflow/core/op.hpp"
 #include "fuseflow/core/view.hpp"
@@ -101,6 +102,7 @@ struct Remark {
   const Node* node;
   std::size_t length;
   char letters[304];
+  std::string* text = nullptr;  ///< Lasts until the next run, if the op `makes_text`.
 };
 
 /// The arguments of an op that has loops of its own. Its shape rule has accepted them.
@@ -129,7 +131,7 @@ struct Kernel {
 
   std::uint64_t uniform = 0;  ///< A bit for each argument that is one element, which is read only once.
   int cost = 1;               ///< Roughly, cycles for each register of elements.
-  bool fallible = false;      ///< Whether `map` or `reduction` can return a Fault.
+  bool fallible = false;      ///< Whether it can return a Fault.
 
   /// For a contraction: how many products it sums for each element of its result.
   std::int64_t (*depth)(const Call&) = nullptr;

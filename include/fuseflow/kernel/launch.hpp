@@ -13,7 +13,17 @@ namespace fuseflow::detail {
 
 struct Strand;
 
-/// When a run must stop. The default is never.
+/// Is told how long each launch took, on the thread that ran it. A copy has no piece.
+class Stopwatch {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+  virtual void timed(int piece, Time start, Time end) noexcept = 0;
+
+ protected:
+  ~Stopwatch() = default;
+};
+
+/// When a run must stop, which by default is never, and who times it.
 struct Deadline {
   static constexpr const char* fault = "the run reached its time limit";
 
@@ -22,13 +32,14 @@ struct Deadline {
 
   using Clock = std::chrono::steady_clock;
   Clock::time_point time;
+  Stopwatch* stopwatch = nullptr;
 };
 
 /// A loop nest, a call, or with neither a copy.
 struct Launch {
   Nest nest;
   const Piece* call;
-  int piece;            ///< The number of `call`.
+  int piece;            ///< The number of `call`, or of a nest's last piece.
   Span<RawView> views;  ///< The last is the one that is written.
   Epilogue epilogue;
   Span<Place> places;  ///< Those of the views, then those of the epilogue's operands.
@@ -109,7 +120,11 @@ FUSEFLOW_API Outcome run_launches(const Launch* first, Workers workers, Deadline
   Outcome outcome;
   for (; first != nullptr && outcome.fault == nullptr; first = first->next) {
     if (deadline.has_passed()) return {Deadline::fault, Piece::unused};
+    const Stopwatch::Time start = deadline.stopwatch != nullptr ? Deadline::Clock::now() : Stopwatch::Time();
     outcome = run_launch(*first, workers);
+    if (deadline.stopwatch == nullptr) continue;
+    const bool is_copy = first->call == nullptr && !first->views.empty();
+    deadline.stopwatch->timed(is_copy ? Piece::unused : first->piece, start, Deadline::Clock::now());
   }
   return outcome;
 }

@@ -332,12 +332,14 @@ class Schedule::Planner {
 
   void add_nest(const Cluster& cluster) {
     Launch& launch = open_clusters(1);
+    launch.piece = Piece::unused;
     for (std::size_t member = 0; member < cluster.pieces.size(); ++member) {
       for (const int output : job_.pieces[cluster.pieces[member]].outputs) {
         if (output != Piece::unused) place(output, cluster.frames[member]);
       }
     }
     if (too_large_ != nullptr) return;
+    launch.piece = cluster.pieces.back();
     launch.nest = build_nest(job_, cluster, places_, arena_);
     set_cycles(launch.nest.cycles);
   }

@@ -16,16 +16,19 @@ namespace detail {
 struct ReluOp : NumberOp {
   static constexpr std::string_view type = "Relu";
   FUSEFLOW_INLINE static auto apply(auto x) { return at_least(x, 0); }
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return where(y > 0, dy, 0); }
 };
 
 struct Relu6Op : NumberOp {
   static constexpr std::string_view type = "Relu6";
   FUSEFLOW_INLINE static auto apply(auto x) { return at_most(at_least(x, 0), 6); }
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return where(y > 0, where(y < 6, dy, 0), 0); }
 };
 
 struct EluOp : CostlyRealOp {
   static constexpr std::string_view type = "Elu";
   FUSEFLOW_INLINE static auto apply(auto x) { return choose(x < 0, pack_expm1(x), x); }
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return where(y < 0, dy * (y + 1), dy); }
 };
 
 struct SeluOp : CostlyRealOp {
@@ -33,11 +36,15 @@ struct SeluOp : CostlyRealOp {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return choose(x < 0, 1.7580993408473768 * pack_expm1(x), 1.0507009873554805 * x);
   }
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) {
+    return dy * where(y < 0, y + 1.7580993408473768, 1.0507009873554805);
+  }
 };
 
 struct SoftplusOp : CostlyRealOp {
   static constexpr std::string_view type = "Softplus";
   FUSEFLOW_INLINE static auto apply(auto x) { return at_least(x, 0) + pack_log1p(pack_exp(-pack_abs(x))); }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / (1 + exp(-x)); }
 };
 
 struct SoftsignOp : CostlyRealOp {
@@ -48,6 +55,9 @@ struct SoftsignOp : CostlyRealOp {
     const auto size = at_most(pack_abs(x), (std::numeric_limits<T>::max)());
     return times_sign(size / (size + 1), x);
   }
+
+  using BackwardOps = OpList<AbsOp>;
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / square(1 + abs(x)); }
 };
 
 using ActivationOps = OpList<ReluOp, Relu6Op, EluOp, SeluOp, SoftplusOp, SoftsignOp>;
@@ -105,7 +115,7 @@ constexpr auto softsign(const Symbolic auto& x, OpOptions options = {}) {
 /// `alpha * x` below 0, and `x` above.
 constexpr auto leaky_relu(const Symbolic auto& features, LeakyReluOptions options = {}) {
   return detail::activation({options.name, "LeakyRelu"}, features, [&](const auto& x, detail::Naming naming) {
-    const auto below = x < 0;
+    const auto below = x <= 0;
     return detail::build<detail::SelectOp>(naming, below, x * options.alpha, x);
   });
 }

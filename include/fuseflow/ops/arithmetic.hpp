@@ -17,56 +17,80 @@
 namespace fuseflow {
 namespace detail {
 
+struct LogOp;
+struct SignOp;
+
 struct AddV2Op : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "AddV2";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x + y; }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto /*x*/, auto /*y*/) { return std::tuple{dz, dz}; }
 };
 
 struct SubOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Sub";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x - y; }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto /*x*/, auto /*y*/) { return std::tuple{dz, -dz}; }
 };
 
 struct MulOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Mul";
   static constexpr bool squares = true;  // `d * d` is common enough to compile for.
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x * y; }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) { return std::tuple{dz * y, dz * x}; }
 };
 
 struct RealDivOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "RealDiv";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x / y; }
+  static constexpr auto gradient(auto dz, auto z, auto /*x*/, auto y) {
+    return std::tuple{dz / y, -(dz / y) * z};
+  }
 };
 
 struct NegOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Neg";
   FUSEFLOW_INLINE static auto apply(auto x) { return -x; }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto /*x*/) { return -dy; }
 };
 
 struct AbsOp : NumberOp {
   static constexpr std::string_view type = "Abs";
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_abs(x); }
+
+  using BackwardOps = OpList<SignOp>;
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * sign(x); }
 };
 
 struct SquareOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Square";
   FUSEFLOW_INLINE static auto apply(auto x) { return x * x; }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * (2 * x); }
 };
 
 struct SquaredDifferenceOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "SquaredDifference";
   static auto apply_one(auto x, auto y) { return decltype(x)(std::norm(x - y)); }
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return (x - y) * (x - y); }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
+    const auto dx = 2 * dz * (x - y);
+    return std::tuple{dx, -dx};
+  }
 };
 
 struct MaximumOp : NumberOp {
   static constexpr std::string_view type = "Maximum";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return pack_max(x, y); }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
+    return std::tuple{where(x >= y, dz, 0), where(x >= y, 0, dz)};
+  }
 };
 
 struct MinimumOp : NumberOp {
   static constexpr std::string_view type = "Minimum";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return pack_min(x, y); }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
+    return std::tuple{where(x <= y, dz, 0), where(x <= y, 0, dz)};
+  }
 };
 
 struct SignOp : AlsoComplex<NumberOp> {
@@ -77,6 +101,8 @@ struct SignOp : AlsoComplex<NumberOp> {
   FUSEFLOW_INLINE static P apply(P x) {
     return choose(x > 0, P(1), choose(x < 0, P(-1), x));
   }
+
+  static constexpr auto gradient(auto dy, auto /*y*/, auto /*x*/) { return zeros_like(dy); }
 };
 
 struct AddNOp : AlsoComplex<NumberOp> {
@@ -85,6 +111,13 @@ struct AddNOp : AlsoComplex<NumberOp> {
 
   static constexpr Inferred shape(const OpArguments& args) { return same_shape(args); }
   FUSEFLOW_INLINE static auto apply(auto... terms) { return (... + terms); }
+
+  static void backward(auto& b) {
+    for (std::size_t i = 0; i < b.size(); ++i) b.set(i, b.dy());
+  }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto... terms) {
+    return std::tuple{(void(terms), dy)...};
+  }
 };
 
 struct DivisionOp : NumberOp {
@@ -113,6 +146,8 @@ struct TruncateDivOp : DivisionOp {
       return pack_quotient(x, y);
     }
   }
+
+  static constexpr bool differentiable = false;
 };
 
 struct TruncateModOp : DivisionOp {
@@ -125,6 +160,10 @@ struct TruncateModOp : DivisionOp {
     } else {
       return x - pack_quotient(x, y) * y;
     }
+  }
+
+  static constexpr auto gradient(auto dz, auto z, auto x, auto y) {
+    return std::tuple{dz, dz * ((z - x) / y)};
   }
 };
 
@@ -140,6 +179,8 @@ struct FloorDivOp : DivisionOp {
       return choose(rounded_up(x - quotient * y, y), quotient - 1, quotient);
     }
   }
+
+  static constexpr bool differentiable = false;
 };
 
 struct FloorModOp : DivisionOp {
@@ -148,6 +189,10 @@ struct FloorModOp : DivisionOp {
   FUSEFLOW_INLINE static auto apply(auto x, auto y) {
     const auto remainder = TruncateModOp::apply(x, y);
     return choose(rounded_up(remainder, y), remainder + y, remainder);
+  }
+
+  static constexpr auto gradient(auto dz, auto z, auto x, auto y) {
+    return std::tuple{dz, dz * ((z - x) / y)};
   }
 };
 
@@ -162,6 +207,11 @@ struct PowOp : AlsoComplex<NumberOp> {
 
   FUSEFLOW_INLINE static auto faults(auto /*x*/, auto y) { return y < 0; }
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return pack_pow(x, y); }
+
+  using BackwardOps = OpList<PowOp, LogOp>;
+  static constexpr auto gradient(auto dz, auto z, auto x, auto y) {
+    return std::tuple{dz * y * pow(x, y - 1), dz * z * log(where(x > 0, x, 1))};
+  }
 };
 
 using ArithmeticOps =

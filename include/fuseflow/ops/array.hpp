@@ -22,6 +22,7 @@ struct IdentityOp : OpBase {
 
 struct StopGradientOp : IdentityOp {
   static constexpr std::string_view type = "StopGradient";
+  static constexpr bool differentiable = false;
 };
 
 struct ZerosLikeOp : MapOp {
@@ -29,6 +30,8 @@ struct ZerosLikeOp : MapOp {
 
   FUSEFLOW_INLINE static auto apply(auto x) { return decltype(x)(false); }
   static auto apply_one(auto x) { return decltype(x)(); }
+
+  static constexpr bool differentiable = false;
 };
 
 struct OnesLikeOp : MapOp {
@@ -38,6 +41,8 @@ struct OnesLikeOp : MapOp {
   static constexpr bool accepts = !Text<T>;
 
   FUSEFLOW_INLINE static auto apply(auto x) { return decltype(x)(true); }
+
+  static constexpr bool differentiable = false;
 };
 
 struct ViewOp : OpBase {
@@ -47,6 +52,7 @@ struct ViewOp : OpBase {
 struct ReshapeOp : ViewOp {
   static constexpr std::string_view type = "Reshape";
   static constexpr std::string_view signature = "T #Tshape -> T";
+  static constexpr bool may_idle = true;
   static constexpr std::array parameters{Parameter{"shape", Parameter::Form::ListInput}};
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -108,6 +114,8 @@ struct ReshapeOp : ViewOp {
     layout.strides = strides;
     return true;
   }
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.reshaped(dy, x); }
 };
 
 /// An empty permutation reverses the axes, however many there are.
@@ -140,6 +148,14 @@ struct TransposeOp : ViewOp {
     layout.strides = permuted(layout.strides, args.parameters[0]);
     return true;
   }
+
+  static constexpr Dims inverse(const Dims& order) {
+    Dims back = order;
+    for (int axis = 0; axis < order.rank(); ++axis) back[normalized_axis(order[axis], order.rank())] = axis;
+    return back;
+  }
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto /*x*/) { return op.unpermuted(dy); }
 };
 
 template <int Rank>
@@ -165,6 +181,8 @@ struct ExpandDimsOp : ViewOp {
     layout.strides = with_inserted(layout.strides, axis, 0);
     return true;
   }
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.reshaped(dy, x); }
 };
 
 /// An empty list drops every axis of extent 1.
@@ -199,11 +217,14 @@ struct SqueezeOp : ViewOp {
     layout.strides = without_axes(layout.strides, dropped(args).set);
     return true;
   }
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.reshaped(dy, x); }
 };
 
 struct BroadcastToOp : ViewOp {
   static constexpr std::string_view type = "BroadcastTo";
   static constexpr std::string_view signature = "T #Tidx -> T";
+  static constexpr bool may_idle = true;
   static constexpr std::array parameters{Parameter{"shape", Parameter::Form::ListInput}};
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -223,6 +244,8 @@ struct BroadcastToOp : ViewOp {
     layout.strides = strides;
     return true;
   }
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.summed_to(dy, x); }
 };
 
 struct FillOp : BroadcastToOp {
@@ -234,6 +257,8 @@ struct FillOp : BroadcastToOp {
     if (args.inputs[0].rank() > 0) return "the value must be a scalar";
     return requested_shape(args.parameters[0]);
   }
+
+  static void backward(auto& b) { b.set(1, reduce_sum(b.dy())); }
 };
 
 using RearrangingOps = OpList<IdentityOp, StopGradientOp, ZerosLikeOp, OnesLikeOp, ReshapeOp, TransposeOp,

@@ -33,6 +33,13 @@ struct CastOp : MapOp {
       return static_cast<To>(static_cast<Widened<From>>(x));
     }
   }
+
+  static void backward(auto& b) { b.set(0, b.cast(b.dy(), b.dtype(b.input()))); }
+
+  template <class X>
+  static constexpr auto gradient(auto dy, auto /*y*/, X /*x*/) {
+    return cast<dtype_t<X>>(dy);
+  }
 };
 
 }  // namespace detail

@@ -63,6 +63,19 @@ struct ConcatV2Op : OpBase {
     }
     return nullptr;
   }
+
+  /// The parts are the inputs from `first` on, and the axis is the other one.
+  static void slice_back(auto& b, std::size_t first) {
+    const std::size_t count = b.size() - 1;
+    if (count == 1) return b.set(first, b.dy());
+    std::vector inputs{b.cast(b.input(first == 0 ? count : 0), DType::Int32)};
+    for (std::size_t i = 0; i < count; ++i) inputs.push_back(b.shape(b.input(first + i)));
+    const auto offsets = b.op("ConcatOffset", inputs);
+    for (std::size_t i = 0; i < count; ++i)
+      b.set(first + i, b.op("Slice", {b.dy(), b.nth(offsets, i), inputs[i + 1]}));
+  }
+
+  static void backward(auto& b) { slice_back(b, 0); }
 };
 
 struct PackOp : OpBase {
@@ -90,6 +103,13 @@ struct PackOp : OpBase {
       part.data += output.strides[axis] * dtype_size(part.dtype);
     }
     return nullptr;
+  }
+
+  static void backward(auto& b) {
+    auto attrs = b.attrs();
+    attrs.set("num", b.size());
+    const auto rows = b.op("Unpack", {b.dy()}, attrs);
+    for (std::size_t i = 0; i < b.size(); ++i) b.set(i, b.nth(rows, i));
   }
 };
 
@@ -124,6 +144,14 @@ struct SplitOp : ViewOp {
     layout.offset += args.output * (args.inputs[0][axis] / args.parameters[1][0]) * layout.strides[axis];
     return true;
   }
+
+  static auto rejoined(auto& b, auto axis) {
+    auto inputs = b.dys();
+    inputs.push_back(axis);
+    return b.op("ConcatV2", inputs);
+  }
+
+  static void backward(auto& b) { b.set(1, rejoined(b, b.input(0))); }
 };
 
 /// Its operands are the indices, the value for a match and the value elsewhere.
@@ -166,6 +194,8 @@ struct OneHotOp : OpBase {
     });
     return nullptr;
   }
+
+  static constexpr bool differentiable = false;
 };
 
 using JoiningOps = OpList<ConcatV2Op, PackOp, SplitOp, OneHotOp>;

@@ -38,6 +38,7 @@ struct BatchMatMulV2Op : OpBase {
   static constexpr OpKind kind = OpKind::Call;
   static constexpr std::string_view signature = "T T -> T";
   static constexpr bool costly = true;
+  static constexpr bool may_fail = false;
   static constexpr std::array parameters{
       Parameter{"adj_x", Parameter::Form::BoolAttr}, Parameter{"adj_y", Parameter::Form::BoolAttr},
       Parameter{"grad_x", Parameter::Form::BoolAttr}, Parameter{"grad_y", Parameter::Form::BoolAttr}};
@@ -90,6 +91,20 @@ struct BatchMatMulV2Op : OpBase {
       if (call.epilogue != nullptr) call.epilogue->apply(0, 0, count * first.rows, first.columns);
     }
     return nullptr;
+  }
+
+  using BackwardOps = OpList<BatchMatMulV2Op>;
+
+  static constexpr auto products(auto& op, auto dy, auto a, auto b) {
+    const bool flips_a = op.flag_at(0);
+    const bool flips_b = op.flag_at(1);
+    return std::tuple{flips_a ? op.product(b, dy, flips_b, true) : op.product(dy, b, false, !flips_b),
+                      flips_b ? op.product(dy, a, true, flips_a) : op.product(a, dy, !flips_a, false)};
+  }
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto a, auto b) {
+    const auto [da, db] = products(op, dy, a, b);
+    return std::tuple{op.summed_to(da, a), op.summed_to(db, b)};
   }
 
  private:
@@ -155,6 +170,11 @@ struct MatMulOp : BatchMatMulV2Op {
   template <class ShapeA, class ShapeB, class T>
   FUSEFLOW_INLINE static void run_fixed(T* out, const T* a, const T* b) {
     matmul_fixed<T, ShapeA::dims[0], ShapeA::dims[1], ShapeB::dims[1]>(a, b, out);
+  }
+
+  using BackwardOps = OpList<MatMulOp>;
+  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto a, auto b) {
+    return products(op, dy, a, b);
   }
 };
 

@@ -122,6 +122,10 @@ struct SelectOp : MapOp {
 
   FUSEFLOW_INLINE static auto apply(auto condition, auto x, auto y) { return choose(condition, x, y); }
   static auto apply_one(bool condition, auto x, auto y) { return condition ? x : y; }
+
+  static constexpr auto gradient(auto dz, auto /*z*/, auto condition, auto /*x*/, auto /*y*/) {
+    return std::tuple{NoGradient{}, where(condition, dz, 0), where(condition, 0, dz)};
+  }
 };
 
 using LogicOps =

@@ -15,10 +15,14 @@
 namespace fuseflow {
 namespace detail {
 
+struct CosOp;
+struct CoshOp;
+
 struct ExpOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Exp";
   static auto apply_one(auto x) { return std::exp(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_exp(x); }
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return dy * y; }
 };
 
 struct Expm1Op : AlsoComplex<CostlyRealOp> {
@@ -27,81 +31,109 @@ struct Expm1Op : AlsoComplex<CostlyRealOp> {
     return decltype(x)(2) * std::exp(x / decltype(x)(2)) * std::sinh(x / decltype(x)(2));
   }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_expm1(x); }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * exp(x); }
 };
 
 struct LogOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Log";
   static auto apply_one(auto x) { return std::log(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_log(x); }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / x; }
 };
 
 struct Log1pOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Log1p";
   static auto apply_one(auto x) { return std::log(decltype(x)(1) + x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_log1p(x); }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / (1 + x); }
 };
 
 struct SqrtOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sqrt";
   static auto apply_one(auto x) { return std::sqrt(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_sqrt(x); }
+
+  /// A gradient of 0 stays 0, so that `where` can guard the argument.
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) {
+    return where(equal(dy, 0), dy, 0.5 * dy / y);
+  }
 };
 
 struct RsqrtOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Rsqrt";
   static auto apply_one(auto x) { return decltype(x)(1) / std::sqrt(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_rsqrt(x); }
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) {
+    return where(equal(dy, 0), dy, -0.5 * (dy * y) * square(y));
+  }
 };
 
 struct SinOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sin";
   static auto apply_one(auto x) { return std::sin(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_sin(x); }
+
+  using BackwardOps = OpList<CosOp>;
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * cos(x); }
 };
 
 struct CosOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Cos";
   static auto apply_one(auto x) { return std::cos(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_cos(x); }
+
+  using BackwardOps = OpList<SinOp>;
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return -dy * sin(x); }
 };
 
 struct TanOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Tan";
   static auto apply_one(auto x) { return std::tan(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_tan(x); }
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return dy * (1 + square(y)); }
 };
 
 struct TanhOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Tanh";
   static auto apply_one(auto x) { return std::tanh(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_tanh(x); }
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return dy * (1 - square(y)); }
 };
 
 struct SigmoidOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sigmoid";
   static auto apply_one(auto x) { return decltype(x)(1) / (decltype(x)(1) + std::exp(-x)); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_sigmoid(x); }
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return dy * y * (1 - y); }
 };
 
 struct ErfOp : CostlyRealOp {
   static constexpr std::string_view type = "Erf";
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_erf(x); }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) {
+    return dy * 1.1283791670955126 * exp(-square(x));
+  }
 };
 
 struct ReciprocalOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Reciprocal";
   static auto apply_one(auto x) { return decltype(x)(1) / x; }
   FUSEFLOW_INLINE static auto apply(auto x) { return 1 / x; }
+  static constexpr auto gradient(auto dy, auto y, auto /*x*/) {
+    return where(equal(dy, 0), dy, -dy * square(y));
+  }
 };
 
 struct FloorOp : RealOp {
   static constexpr std::string_view type = "Floor";
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_round<Rounding::Down>(x); }
+  static constexpr bool differentiable = false;
 };
 
 struct CeilOp : RealOp {
   static constexpr std::string_view type = "Ceil";
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_round<Rounding::Up>(x); }
+  static constexpr bool differentiable = false;
 };
 
 struct RoundOp : NumberOp {
@@ -112,6 +144,8 @@ struct RoundOp : NumberOp {
     if constexpr (Real<T>) return pack_round<Rounding::HalfToEven>(x);
     return x;
   }
+
+  static constexpr bool differentiable = false;
 };
 
 struct SinhOp : AlsoComplex<CostlyRealOp> {
@@ -120,6 +154,9 @@ struct SinhOp : AlsoComplex<CostlyRealOp> {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::sinh(lane); }, x);
   }
+
+  using BackwardOps = OpList<CoshOp>;
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * cosh(x); }
 };
 
 struct CoshOp : AlsoComplex<CostlyRealOp> {
@@ -128,6 +165,9 @@ struct CoshOp : AlsoComplex<CostlyRealOp> {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::cosh(lane); }, x);
   }
+
+  using BackwardOps = OpList<SinhOp>;
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * sinh(x); }
 };
 
 struct AsinOp : AlsoComplex<CostlyRealOp> {
@@ -136,6 +176,7 @@ struct AsinOp : AlsoComplex<CostlyRealOp> {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::asin(lane); }, x);
   }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * rsqrt(1 - square(x)); }
 };
 
 struct AcosOp : AlsoComplex<CostlyRealOp> {
@@ -144,6 +185,7 @@ struct AcosOp : AlsoComplex<CostlyRealOp> {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::acos(lane); }, x);
   }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return -dy * rsqrt(1 - square(x)); }
 };
 
 struct AtanOp : AlsoComplex<CostlyRealOp> {
@@ -152,6 +194,7 @@ struct AtanOp : AlsoComplex<CostlyRealOp> {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::atan(lane); }, x);
   }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / (1 + square(x)); }
 };
 
 struct ErfcOp : CostlyRealOp {
@@ -159,12 +202,19 @@ struct ErfcOp : CostlyRealOp {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::erfc(lane); }, x);
   }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) {
+    return dy * -1.1283791670955126 * exp(-square(x));
+  }
 };
 
 struct Atan2Op : CostlyRealOp {
   static constexpr std::string_view type = "Atan2";
   FUSEFLOW_INLINE static auto apply(auto y, auto x) {
     return each_lane([](auto rise, auto run) { return std::atan2(rise, run); }, y, x);
+  }
+  static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto x) {
+    const auto scaled = dz / (square(x) + square(y));
+    return std::tuple{scaled * x, -scaled * y};
   }
 };
 

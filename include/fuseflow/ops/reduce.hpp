@@ -45,6 +45,7 @@ struct ReduceOp : OpBase {
 /// and passes the total to `finish`.
 struct FoldOp : ReduceOp {
   static constexpr std::string_view signature = "T #Tidx -> T";
+  static constexpr bool may_idle = true;
   static constexpr std::array parameters{Parameter{"reduction_indices", Parameter::Form::ListInput},
                                          Parameter{"keep_dims", Parameter::Form::BoolAttr}};
 
@@ -77,6 +78,10 @@ struct SumOp : AlsoComplex<FoldOp> {
   static constexpr A identity = 0;
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a + b; }
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) {
+    return op.spread(op.kept(dy), x);
+  }
 };
 
 struct MeanOp : SumOp {
@@ -92,7 +97,29 @@ struct MeanOp : SumOp {
   static auto finish(std::complex<double> total, std::int64_t count) {
     return total / static_cast<double>(count);
   }
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) {
+    return op.spread(op.kept(dy) / op.count(x), x);
+  }
 };
+
+/// For each element, the product of the others in its group. `sum` and `multiply` give each element its
+/// group's total. Zeros are set apart, but still count in second derivatives.
+constexpr auto product_of_others(auto x, auto sum, auto multiply) {
+  const auto is_zero = equal(x, 0);
+  const auto factors = where(is_zero, 1, x);
+  const auto ones = where(is_zero, ones_like(x), 0);
+  const auto zeros = where(is_zero, x, 0);
+  const auto others = sum(ones) - ones;
+  return multiply(factors) / factors *
+         where(equal(others, 0), 1, where(equal(others, 1), sum(zeros) - zeros, 0));
+}
+
+/// The gradient of a maximum or a minimum.
+constexpr auto share_among_ties(auto& op, auto dy, auto y, auto x) {
+  const auto ties = where(equal(x, op.kept(y)), ones_like(x), 0);
+  return ties * (op.kept(dy) / op.summed(ties));
+}
 
 struct ProdOp : AlsoComplex<FoldOp> {
   static constexpr std::string_view type = "Prod";
@@ -100,6 +127,14 @@ struct ProdOp : AlsoComplex<FoldOp> {
   static constexpr A identity = 1;
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a * b; }
+
+  using BackwardOps = OpList<ProdOp>;
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) {
+    return op.kept(dy) *
+           product_of_others(
+               x, [&](auto v) { return op.summed(v); }, [&](auto v) { return op.multiplied(v); });
+  }
 };
 
 struct MaxOp : FoldOp {
@@ -108,6 +143,10 @@ struct MaxOp : FoldOp {
   static constexpr A identity = bottom_value<A>;
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return pack_max(a, b); }
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto y, auto x) {
+    return share_among_ties(op, dy, y, x);
+  }
 };
 
 struct MinOp : FoldOp {
@@ -116,6 +155,10 @@ struct MinOp : FoldOp {
   static constexpr A identity = top_value<A>;
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return pack_min(a, b); }
+
+  static constexpr auto gradient_with(auto& op, auto dy, auto y, auto x) {
+    return share_among_ties(op, dy, y, x);
+  }
 };
 
 struct LogicalFoldOp : FoldOp {

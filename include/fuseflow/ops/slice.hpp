@@ -94,6 +94,12 @@ struct StridedSliceOp : ViewOp {
     return select(args, layout).ok();
   }
 
+  static void backward(auto& b) {
+    b.set(0, b.op("StridedSliceGrad",
+                  {b.shape(b.input(), b.dtype(b.input(1))), b.input(1), b.input(2), b.input(3), b.dy()},
+                  b.attrs()));
+  }
+
  private:
   static constexpr bool marks(const OpArguments& args, Place mask, int entry) {
     return ((args.parameters[mask][0] >> entry) & 1) != 0;

@@ -22,29 +22,42 @@ struct NormalizingOp : OpBase {
     if (args.inputs[0].rank() == 0) return "the logits need at least one axis";
     return args.inputs[0];
   }
+
+  /// The shift cancels, so it needs no gradient.
+  static constexpr auto below_maximum(const auto& logits, auto axis) {
+    return logits - fuseflow::stop_gradient(fuseflow::reduce_max(logits, axis, keepdims));
+  }
 };
 
 struct SoftmaxOp : NormalizingOp {
   static constexpr std::string_view type = "Softmax";
 
   static constexpr auto along(const auto& logits, auto axis, Naming naming) {
-    const auto weights = fuseflow::exp(logits - fuseflow::reduce_max(logits, axis, keepdims));
+    const auto weights = fuseflow::exp(below_maximum(logits, axis));
     return map<RealDivOp>(naming, weights, fuseflow::reduce_sum(weights, axis, keepdims));
   }
 
   static constexpr auto compose(auto logits) { return along(logits, axes<-1>, {{}, type}); }
+
+  static void backward(auto& b) {
+    b.set(0, (b.dy() - reduce_sum(b.dy() * b.output(), axes<-1>, keepdims)) * b.output());
+  }
 };
 
 struct LogSoftmaxOp : NormalizingOp {
   static constexpr std::string_view type = "LogSoftmax";
 
   static constexpr auto along(const auto& logits, auto axis, Naming naming) {
-    const auto shifted = logits - fuseflow::reduce_max(logits, axis, keepdims);
+    const auto shifted = below_maximum(logits, axis);
     const auto total = fuseflow::reduce_sum(fuseflow::exp(shifted), axis, keepdims);
     return map<SubOp>(naming, shifted, fuseflow::log(total));
   }
 
   static constexpr auto compose(auto logits) { return along(logits, axes<-1>, {{}, type}); }
+
+  static void backward(auto& b) {
+    b.set(0, b.dy() - reduce_sum(b.dy(), axes<-1>, keepdims) * exp(b.output()));
+  }
 };
 
 template <class Op, class X>

@@ -45,6 +45,9 @@ class Binding {
   /// The data of a kept instruction, once its stage has run.
   const void* data(int index) const { return slots_[index].memory->data; }
 
+  /// The same for a feed, a variable or a constant too.
+  FUSEFLOW_API RawView elements(int index) const;
+
   /// Lowers a segment. `results` is empty, or says where each of the plan's results goes. What the segment
   /// keeps is stored in `storage`, and all else in `arena`.
   FUSEFLOW_API Stage stage(const Segment& segment, Span<const RawView> results, Arena& arena, Arena& storage);
@@ -61,7 +64,6 @@ class Binding {
 
   class Stager;
 
-  FUSEFLOW_API RawView elements(int index) const;
   FUSEFLOW_API Result read_late_parameters(int index);
   FUSEFLOW_API Result store_shape(int index);
   FUSEFLOW_API Result accept(int index, const Dims& shape);
@@ -260,10 +262,17 @@ class Binding::Stager {
     return piece;
   }
 
+  /// Gradients sum and reshape wherever an operand may have been broadcast, and mostly it was not.
+  bool changes_nothing(const Instruction& instruction, const Slot& slot) const {
+    if (!plan_.fuses || instruction.match != nullptr || instruction.late_parameters == 0) return false;
+    return instruction.def->may_idle && binding_.mode_ == Mode::Real &&
+           *slot.shape == binding_.shape(instruction.inputs[0]);
+  }
+
   void add_piece(int step) {
     const Instruction& instruction = plan_[step];
     Slot& slot = binding_.slots_[step];
-    if (instruction.kind == OpKind::Forward) {
+    if (instruction.kind == OpKind::Forward || changes_nothing(instruction, slot)) {
       slot.value = value_of(instruction.inputs[0]);
       return;
     }

@@ -14,12 +14,18 @@ namespace fuseflow::detail {
 /// In place of an index: there is none.
 inline constexpr int absent = -1;
 
+enum class Planning : std::uint8_t {
+  Optimized,
+  AsWritten,
+  Observed,  ///< As written, with an instruction for every tensor, even one that only passes another on.
+};
+
 /// What a plan is made for.
 struct Request {
   Span<const Port> feeds;
   Span<const Port> fetches;  ///< Tensors and operations.
   Hints hints;
-  bool optimize = true;
+  Planning planning = Planning::Optimized;
   std::int64_t seed = 0;  ///< For random ops that have none.
   bool soft_placement = false;
 };

@@ -54,9 +54,9 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
     version_variables(plan, scratch);
   }
   expand_composites(plan, scratch);
-  sweep(plan, scratch);
-  plan.fuses = request.optimize;
-  if (request.optimize) {
+  sweep(plan, scratch, request.planning == Planning::Observed);
+  plan.fuses = request.planning == Planning::Optimized;
+  if (plan.fuses) {
     fold_constants(plan, scratch);
     merge_common(plan, scratch);
     sweep(plan, scratch);

@@ -25,9 +25,10 @@ inline Span<int> find_last_readers(const Plan& plan, Arena& scratch) {
   for (int index = plan.size() - 1; index >= 0; --index) {
     const Instruction& instruction = plan[index];
     if (uses[index] == 0) readers[index] = plan.size() + 1;
+    // Even an op that does not run has its shape worked out.
+    for (const int input : instruction.late_inputs()) readers[input] = greater_of(readers[input], index);
     if (readers[index] == absent) continue;
     for (const int input : instruction.arguments()) readers[input] = greater_of(readers[input], index);
-    for (const int input : instruction.late_inputs()) readers[input] = greater_of(readers[input], index);
   }
   return readers;
 }

@@ -6,7 +6,7 @@
 namespace fuseflow::detail {
 
 /// Feeds stay, so that they are checked even when unused.
-FUSEFLOW_API void sweep(Plan& plan, Arena& scratch);
+FUSEFLOW_API void sweep(Plan& plan, Arena& scratch, bool keeps_forwards = false);
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -25,9 +25,9 @@ inline void bypass_forwards(Plan& plan, Span<int> renamed) {
   rename(plan.results, renamed);
 }
 
-FUSEFLOW_API void sweep(Plan& plan, Arena& scratch) {
+FUSEFLOW_API void sweep(Plan& plan, Arena& scratch, bool keeps_forwards) {
   const Span<int> renamed = make_indices(scratch, plan.instructions.size());
-  bypass_forwards(plan, renamed);
+  if (!keeps_forwards) bypass_forwards(plan, renamed);
 
   const Span<int> uses = count_uses(plan, scratch);
   const auto is_needed = [&](int index) {

@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "fuseflow/graph/feed.hpp"
 #include "fuseflow/kernel/schedule.hpp"
@@ -22,7 +24,7 @@ class Execution;
 class Executable {
  public:
   FUSEFLOW_API Executable(std::shared_ptr<SessionState> session, Span<const Port> feeds,
-                          Span<const Port> fetches, Hints hints, bool optimize,
+                          Span<const Port> fetches, Hints hints, Planning planning,
                           const GraphState* block = nullptr);
   FUSEFLOW_API ~Executable();
 
@@ -31,7 +33,7 @@ class Executable {
   /// The same feeds and fetches, with each op run alone.
   std::shared_ptr<Executable> unoptimized() const {
     return std::make_shared<Executable>(session_, Span<const Port>(feeds_), Span<const Port>(fetches_),
-                                        Hints(), false);
+                                        Hints(), Planning::AsWritten);
   }
 
  private:
@@ -54,7 +56,7 @@ class Executable {
   Span<const StateUse> reads_;
   Span<const StateUse> draws_;
   Span<NodeState*> writes_;
-  bool fallible_ = false;  ///< Whether some kernel may stop half way.
+  bool fallible_ = false;  ///< Whether some kernel may fail after a write has begun.
   bool varies_ = false;    ///< Whether shapes depend on values, so that each run must infer them.
 
   /// A list that grows to the greatest number of runs that there have been at once.
@@ -89,6 +91,7 @@ class Execution {
 
   FUSEFLOW_API void limit_time(std::chrono::nanoseconds timeout);
   void limit_time(Deadline deadline) { deadline_ = deadline; }
+  void observe(Observer* observer) { deadline_.stopwatch = observer; }
 
   FUSEFLOW_API void feed_number(const LooseNumber& number);
   FUSEFLOW_API void feed_item(const Feed& item);
@@ -148,6 +151,9 @@ class Execution {
   FUSEFLOW_API static Execution& acquire(Executable& executable);
   FUSEFLOW_API void release() noexcept;
 
+  Observer* observer() const { return static_cast<Observer*>(deadline_.stopwatch); }
+  bool is_watched() const { return observer() != nullptr && observer()->sees_values(); }
+
   FUSEFLOW_API void run_flow();
   FUSEFLOW_API void read_variables();
   FUSEFLOW_API void infer_shapes();
@@ -167,6 +173,7 @@ class Execution {
   Span<RawView> results_;  ///< The caller's outputs, then the writes.
   Span<Stage> stages_;
   std::unique_ptr<AnyArray[]> literals_;  ///< For each feed, the numbers that it gave in braces.
+  std::unique_ptr<std::string[]> texts_;  ///< By instruction, if any makes text.
   std::unique_ptr<FlowRun> flow_;
   Deadline deadline_;
   std::size_t fetched_;
@@ -188,13 +195,33 @@ class Execution {
 
 #if FUSEFLOW_DEFINITIONS
 
+/// A Call that every write needs has ended before any of them begins.
+FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
+  if (plan.written.empty()) return false;
+  std::vector<std::uint64_t> needs(plan.instructions.size());  // A bit for each Call that may fail.
+  std::uint64_t all = 0;
+  for (int index = 0; index < plan.size(); ++index) {
+    const Instruction& instruction = plan[index];
+    if (instruction.kind == OpKind::Shape) continue;
+    for (const int input : instruction.inputs) needs[index] |= needs[input];
+    if (instruction.kernel == nullptr || !instruction.kernel->fallible || instruction.settled) continue;
+    if (instruction.kind != OpKind::Call || all + 1 == 0) return true;
+    needs[index] |= all + 1;
+    all |= all + 1;
+  }
+  for (const int result : plan.results.last(plan.written.size())) {
+    if (needs[result] != all) return true;
+  }
+  return false;
+}
+
 [[gnu::cold]] FUSEFLOW_API Executable::Executable(std::shared_ptr<SessionState> session,
                                                   Span<const Port> feeds, Span<const Port> fetches,
-                                                  Hints hints, bool optimize, const GraphState* block)
+                                                  Hints hints, Planning planning, const GraphState* block)
     : session_(std::move(session)) {
   const GraphState& graph = block != nullptr ? *block : *session_->graph();
   Request request{feeds,    fetches,          hints,
-                  optimize, session_->seed(), session_->options().allow_soft_placement};
+                  planning, session_->seed(), session_->options().allow_soft_placement};
   if (const FlowOp* op = make_plan(graph, request, plan_)) {
     flow_ = op->plan(session_, request);
     request.feeds = flow_->feeds_and_results;
@@ -213,9 +240,8 @@ class Execution {
               : !reads_.empty()  ? VariableUse::Reads
                                  : VariableUse::Nothing;
 
+  fallible_ = may_fail_while_writing(plan_);
   for (const Instruction& instruction : plan_.instructions) {
-    fallible_ |=
-        instruction.kind == OpKind::Call || (instruction.kernel != nullptr && instruction.kernel->fallible);
     for (const int input : instruction.late_inputs())
       varies_ |= plan_[input].kind != OpKind::Constant && !plan_[input].settled;
   }
@@ -344,7 +370,7 @@ FUSEFLOW_API void Execution::measure() {
     fail(Code::InvalidArgument, "expected ", wanted, " feeds, but got ", fed_);
   if (flow_ != nullptr) run_flow();
   if (!variables_.empty()) read_variables();
-  if (!measured_ || executable_.varies_) infer_shapes();
+  if (!measured_ || executable_.varies_ || is_watched()) infer_shapes();
 }
 
 FUSEFLOW_API void Execution::run_flow() {
@@ -380,10 +406,12 @@ FUSEFLOW_API void Execution::read_variables() {
   for (std::size_t segment = 0; segment < stages_.size(); ++segment) {
     for (; index < plan_.segments[segment].end; ++index) {
       binding_.infer(index).check();
-      if (plan_[index].settled && plan_[index].kind != OpKind::Shape)
+      const bool runs_alone = is_watched() ? plan_[index].is_computed() : plan_[index].settled;
+      if (runs_alone && plan_[index].kind != OpKind::Shape)
         run(schedule({index + 1, {&index, 1}, {&index, 1}}, {}, shapes_));
+      if (is_watched() && flow_ == nullptr) observer()->saw(plan_, binding_, index);
     }
-    if (segment + 1 == stages_.size()) break;
+    if (segment + 1 == stages_.size() || is_watched()) continue;
     run(stages_[segment] = schedule(plan_.segments[segment], {}, shapes_));
     earlier_temporaries_.count += schedule_.temporary_count();
     earlier_temporaries_.bytes += schedule_.temporary_bytes();
@@ -401,7 +429,8 @@ FUSEFLOW_API void Execution::launch() {
   if (!scheduled_) {
     check_outputs();
     last_job_.reset();
-    stages_.back() = schedule(plan_.segments.back(), results_, last_job_);
+    stages_.back() =
+        schedule(is_watched() ? Segment{plan_.size(), {}, {}} : plan_.segments.back(), results_, last_job_);
     scheduled_ = true;
   }
   run(stages_.back());
@@ -453,6 +482,12 @@ FUSEFLOW_API void Execution::aim_writes() {
   stage.job.memory_limit = binding_.memory_limit;
   schedule_.prepare(stage.job, arena).check();
 
+  for (std::size_t piece = 0; piece < stage.pieces.size(); ++piece) {
+    if (stage.pieces[piece].kind != OpKind::Call || !stage.pieces[piece].def->makes_text) continue;
+    if (texts_ == nullptr) texts_ = std::make_unique<std::string[]>(plan_.instructions.size());
+    stage.pieces[piece].remark->text = &texts_[stage.origins[piece]];
+  }
+
   draws_ = arena.make<Draw>(executable_.draws_.size());
   std::size_t count = 0;
   auto use = executable_.draws_.begin();
@@ -469,6 +504,7 @@ FUSEFLOW_API void Execution::run(const Stage& stage) {
   for (const Draw& draw : draws_)
     draw.piece->draw = draw.state->draws.fetch_add(1, std::memory_order_relaxed);
   const Outcome outcome = schedule_.run(deadline_);
+  if (observer() != nullptr) observer()->ran(plan_, stage);
   if (outcome.fault != nullptr) {
     if (outcome.piece == Piece::unused) fail(Code::DeadlineExceeded, outcome.fault);
     fail(Code::InvalidArgument, *plan_[stage.origins[outcome.piece]].node, ": ", outcome.fault);

@@ -63,7 +63,8 @@ class Session final : public detail::Runner {
   auto make_callable(const Fetches& fetches, const FeedList& feeds = {}) {
     if constexpr (detail::check_fetchable<Fetches>() && detail::check_fetchable<FeedList>()) {
       const std::vector<detail::Port> ports = detail::ports_of(open_graph(), fetches);
-      auto executable = plan(detail::ports_of(open_graph(), feeds), ports, detail::hints_for<Fetches>());
+      auto executable =
+          plan(detail::ports_of(open_graph(), feeds), ports, detail::hints_for<Fetches>(), false);
       return Callable<decltype(detail::keep_fetches(fetches)), decltype(detail::keep_fetches(feeds))>(
           std::move(executable), detail::keep_fetches(fetches), ports.size());
     }
@@ -83,6 +84,8 @@ class Session final : public detail::Runner {
   auto make_callable(std::initializer_list<Fetch> fetches, std::initializer_list<Fetch> feeds) {
     return make_callable(detail::Span<const Item>(fetches), detail::Span<const Item>(feeds));
   }
+
+  friend detail::SessionState& session_state(Session& session) { return *session.state_; }
 
  private:
   const std::shared_ptr<detail::GraphState>& graph_state() const override { return state_->graph(); }
@@ -105,10 +108,11 @@ class Session final : public detail::Runner {
   FUSEFLOW_API void fetch_into(AnyArray* arrays, detail::Span<const detail::Port> fetches, const Feeds& feeds,
                                detail::Hints hints, RunOptions options = {});
   FUSEFLOW_API std::shared_ptr<detail::Executable> cached_plan(detail::Span<const detail::Port> fetches,
-                                                               const Feeds& feeds, detail::Hints hints);
+                                                               const Feeds& feeds, detail::Hints hints,
+                                                               bool is_watched);
   FUSEFLOW_API std::shared_ptr<detail::Executable> plan(detail::Span<const detail::Port> feeds,
                                                         detail::Span<const detail::Port> fetches,
-                                                        detail::Hints hints) const;
+                                                        detail::Hints hints, bool is_watched) const;
 
   std::shared_ptr<detail::SessionState> state_;
 
@@ -145,15 +149,17 @@ FUSEFLOW_API void Session::execute(detail::Node* target, const Feeds& feeds) {
 
 FUSEFLOW_API void Session::fetch_into(AnyArray* arrays, detail::Span<const detail::Port> fetches,
                                       const Feeds& feeds, detail::Hints hints, RunOptions options) {
-  const std::shared_ptr<detail::Executable> executable = cached_plan(fetches, feeds, hints);
+  const std::shared_ptr<detail::Executable> executable =
+      cached_plan(fetches, feeds, hints, options.observer != nullptr && options.observer->sees_values());
   const detail::Execution::Lease execution(*executable);
   if (options.timeout.count() != 0) execution->limit_time(options.timeout);
+  execution->observe(options.observer);
   for (const Feed& item : feeds) execution->feed_item(item);
   execution->collect(arrays);
 }
 
 FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
-    detail::Span<const detail::Port> fetches, const Feeds& feeds, detail::Hints hints) {
+    detail::Span<const detail::Port> fetches, const Feeds& feeds, detail::Hints hints, bool is_watched) {
   const detail::GraphState& graph = *state_->graph();
   const detail::Lock lock(graph.mutex);
   if (std::exchange(shape_epoch_, graph.shape_epoch) != graph.shape_epoch) plans_.clear();
@@ -171,24 +177,28 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
     }
   };
   add(reinterpret_cast<std::uintptr_t>(hints.data()));
-  add(fed_.size());
+  add(2 * fed_.size() + (is_watched ? 1 : 0));
   add_ports(fed_);
   add_ports(fetches);
 
   if (const auto found = plans_.find(key_); found != plans_.end()) return found->second;
-  return plans_[key_] = plan(fed_, fetches, hints);
+  return plans_[key_] = plan(fed_, fetches, hints, is_watched);
 }
 
 [[gnu::cold]] FUSEFLOW_API std::shared_ptr<detail::Executable> Session::plan(
-    detail::Span<const detail::Port> feeds, detail::Span<const detail::Port> fetches,
-    detail::Hints hints) const {
+    detail::Span<const detail::Port> feeds, detail::Span<const detail::Port> fetches, detail::Hints hints,
+    bool is_watched) const {
   detail::check_not_empty(*state_->graph());
   for (const detail::Port feed : feeds) {
     if (feed.index == detail::Port::no_output) {
       detail::fail(Code::InvalidArgument, "cannot feed '", feed, "': it is an operation, not a tensor");
     }
   }
-  return std::make_shared<detail::Executable>(state_, feeds, fetches, hints, state_->options().optimize);
+  using enum detail::Planning;
+  return std::make_shared<detail::Executable>(state_, feeds, fetches, hints,
+                                              is_watched                   ? Observed
+                                              : state_->options().optimize ? Optimized
+                                                                           : AsWritten);
 }
 
 #endif

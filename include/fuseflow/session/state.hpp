@@ -13,8 +13,10 @@
 #include <vector>
 
 #include "fuseflow/graph/state.hpp"
+#include "fuseflow/kernel/launch.hpp"
 #include "fuseflow/kernel/thread_pool.hpp"
 #include "fuseflow/kernel/workers.hpp"
+#include "fuseflow/plan/binding.hpp"
 
 namespace fuseflow {
 
@@ -38,9 +40,25 @@ struct SessionOptions {
   std::int64_t memory_limit = std::int64_t{1} << 36;
 };
 
+/// Looks on while a session runs. debug.hpp has them.
+class Observer : public detail::Stopwatch {
+ public:
+  virtual ~Observer() = default;
+
+  // The rest is only for the library.
+
+  /// If so, each op runs alone, and is followed by `saw`. If not, each launch is `timed`, and each stage
+  /// followed by `ran`.
+  virtual bool sees_values() const = 0;
+  virtual void saw(const detail::Plan& /*plan*/, const detail::Binding& /*binding*/, int /*index*/) {}
+  virtual void ran(const detail::Plan& /*plan*/, const detail::Stage& /*stage*/) {}
+  void timed(int /*piece*/, Time /*start*/, Time /*end*/) noexcept override {}
+};
+
 struct RunOptions {
   /// In place of the session's, unless it is 0.
   std::chrono::nanoseconds timeout = {};
+  Observer* observer = nullptr;
 };
 
 namespace detail {

@@ -1,0 +1,142 @@
+// An observer that times each kernel of a run, fused as it would be without one.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <iomanip>
+#include <map>
+#include <mutex>
+#include <sstream>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "fuseflow/kernel/partition.hpp"
+#include "fuseflow/session/session.hpp"
+
+namespace fuseflow::debug {
+
+/// It adds up all the runs that it observes, which must not overlap.
+class Profile final : public Observer {
+ public:
+  struct Kernel {
+    std::vector<std::string> nodes = {};  ///< None for the copies that other kernels need.
+    std::int64_t calls = 0;
+    double seconds = 0;
+  };
+
+  /// The slowest first. Elementwise work that runs on the blocks of a product counts as part of that.
+  std::vector<Kernel> kernels() const {
+    std::vector<Kernel> all(numbers_.size());
+    for (const auto& [nodes, number] : numbers_) all[number].nodes = nodes;
+    for (const Span& span : spans_) {
+      ++all[span.kernel].calls;
+      all[span.kernel].seconds += std::chrono::duration<double>(span.end - span.start).count();
+    }
+    std::stable_sort(all.begin(), all.end(),
+                     [](const Kernel& a, const Kernel& b) { return a.seconds > b.seconds; });
+    return all;
+  }
+
+  std::string table() const {
+    const std::vector<Kernel> all = kernels();
+    double total = 0;
+    for (const Kernel& kernel : all) total += kernel.seconds;
+    std::ostringstream out = plain_stream();
+    out << "   time (us)   share    calls  nodes\n" << std::setprecision(1);
+    for (const Kernel& kernel : all) {
+      out << std::setw(12) << kernel.seconds * 1e6 << std::setw(7)
+          << (total > 0 ? 100 * kernel.seconds / total : 0) << '%' << std::setw(9) << kernel.calls << "  "
+          << title(kernel.nodes) << '\n';
+    }
+    return out.str();
+  }
+
+  /// JSON for chrome://tracing and Perfetto, with a row for each thread.
+  std::string chrome_trace() const {
+    std::vector<std::string> titles(numbers_.size());
+    for (const auto& [nodes, number] : numbers_) titles[number] = title(nodes);
+    std::map<std::thread::id, std::size_t> threads;
+    const auto microseconds = [](auto time) {
+      return std::chrono::duration<double, std::micro>(time).count();
+    };
+    std::ostringstream out = plain_stream();
+    out << R"({"traceEvents": [)" << std::setprecision(3);
+    for (const Span& span : spans_) {
+      // A node's name has no character that JSON must escape but a backslash.
+      out << (&span == spans_.data() ? "\n" : ",\n") << R"({"ph": "X", "pid": 0, "tid": )"
+          << threads.try_emplace(span.thread, threads.size()).first->second << R"(, "ts": )"
+          << microseconds(span.start - created_) << R"(, "dur": )" << microseconds(span.end - span.start)
+          << R"(, "name": )" << std::quoted(titles[span.kernel]) << '}';
+    }
+    return out.str() + "\n]}\n";
+  }
+
+ private:
+  struct Span {
+    int piece;
+    Time start;
+    Time end;
+    std::thread::id thread;
+    std::size_t kernel = 0;
+  };
+
+  static std::ostringstream plain_stream() {
+    std::ostringstream out;
+    out.imbue(std::locale::classic());
+    out << std::fixed;
+    return out;
+  }
+
+  static std::string title(const std::vector<std::string>& nodes) {
+    std::string joined;
+    for (const std::string& node : nodes) joined += (joined.empty() ? "" : ", ") + node;
+    return nodes.empty() ? "(copies)" : joined;
+  }
+
+  bool sees_values() const override { return false; }
+
+  void timed(int piece, Time start, Time end) noexcept override {
+    const std::lock_guard alone(mutex_);
+    unnamed_.push_back({piece, start, end, std::this_thread::get_id()});
+  }
+
+  void ran(const detail::Plan& plan, const detail::Stage& stage) override {
+    std::vector<bool> was_timed(stage.pieces.size());
+    for (const Span& span : unnamed_) {
+      if (span.piece >= 0 && std::cmp_less(span.piece, was_timed.size())) was_timed[span.piece] = true;
+    }
+    std::map<int, std::vector<std::string>> nodes;
+    detail::Arena arena;
+    int owner = detail::Piece::unused;
+    for (const detail::Cluster& cluster : partition(stage.job, arena)) {
+      if (cluster.kind == detail::OpKind::View) continue;
+      const bool is_epilogue = cluster.kind == detail::OpKind::Map && !was_timed[cluster.pieces.back()];
+      owner = is_epilogue ? owner : cluster.pieces.back();
+      for (const int piece : cluster.pieces) add_nodes(plan, stage.origins[piece], nodes[owner]);
+    }
+    nodes[detail::Piece::unused].clear();
+    for (Span& span : unnamed_) {
+      span.kernel = numbers_.try_emplace(nodes[span.piece], numbers_.size()).first->second;
+      spans_.push_back(span);
+    }
+    unnamed_.clear();
+  }
+
+  static void add_nodes(const detail::Plan& plan, const int& origin, std::vector<std::string>& nodes) {
+    for (const int index :
+         plan[origin].match != nullptr ? plan[origin].match->covered : detail::Span(&origin, 1)) {
+      if (nodes.empty() || nodes.back() != plan[index].node->name) nodes.emplace_back(plan[index].node->name);
+    }
+  }
+
+  Time created_ = std::chrono::steady_clock::now();
+  std::mutex mutex_;
+  std::vector<Span> unnamed_;  ///< Those of the stage that is running.
+  std::vector<Span> spans_;
+  std::map<std::vector<std::string>, std::size_t> numbers_;
+};
+
+}  // namespace fuseflow::debug

@@ -1,0 +1,315 @@
+// Reverse-mode differentiation of a graph: it visits each node after all its users, and each loop as one.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <queue>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "fuseflow/flow/branches.hpp"
+#include "fuseflow/grad/paths.hpp"
+#include "fuseflow/grad/rule_runner.hpp"
+
+namespace fuseflow::detail {
+
+class Backprop {
+ public:
+  Backprop(Mirrors& mirrors, const Paths& paths)
+      : mirrors_(mirrors), contexts_(mirrors.contexts), paths_(paths) {
+    for (Node* node : paths.nodes) {
+      members_[nullptr].push_back(node);
+      for (Context* loop = mirrors.loop_of(contexts_.of(*node)); loop != nullptr;
+           loop = mirrors.loop_of(loop->parent))
+        members_[loop].push_back(node);
+    }
+  }
+
+  /// The gradient of `y` is `given`, or ones if that has no node.
+  void seed(Port y, Port given) {
+    if (!paths_.is_active(y)) return;
+    const ScopeGuard mirror(mirrors_.scope_of(contexts_.of(y)));
+    add(y, given.node != nullptr ? mirrors_.add("Identity", {given}) : filled_like(mirrors_, y, 1),
+        contexts_.of(y));
+  }
+
+  void run() { sweep(nullptr); }
+
+  /// Its node is null if nothing reached `port`.
+  Port total(Port port) { return total(port, contexts_.of(port)); }
+
+ private:
+  /// A part of a gradient, which is live where the mirror of its context is.
+  struct Share {
+    Port gradient;
+    Context* context;
+  };
+
+  using Shares = std::vector<Share>;
+
+  /// A node, or else a loop as a whole.
+  struct Item {
+    Context* loop = nullptr;
+    int users = 0;
+    std::vector<int> sources = {};
+  };
+
+  Shares& shares_of(Port port) { return shares_[Paths::key_of(port)]; }
+  void add(Port port, Port gradient, Context* context) { shares_of(port).push_back({gradient, context}); }
+
+  /// Removes the shares that `is_chosen`, and adds them up in the mirror of `context`.
+  Port take_sum(Shares& shares, Context* context, const auto& is_chosen) {
+    Port sum;
+    for (const Share& share : shares) {
+      if (!is_chosen(share)) continue;
+      const ScopeGuard mirror(mirrors_.scope_of(context));
+      sum = sum.node == nullptr ? share.gradient : mirrors_.add("AddV2", {sum, share.gradient});
+    }
+    std::erase_if(shares, is_chosen);
+    return sum;
+  }
+
+  Port zeros(Port like, Context* context) {
+    const ScopeGuard mirror(mirrors_.scope_of(context));
+    return filled_like(mirrors_, like, 0);
+  }
+
+  /// Shares from inside a conditional are merged with those of its other side, or with zeros.
+  Port total(Port port, Context* context) {
+    Shares& shares = shares_of(port);
+    while (Context* side = deepest_below(shares, context)) {
+      Port both[2];
+      for (Context* each : {side, side->other_side}) {
+        const Port sum = take_sum(shares, each, [&](const Share& share) { return share.context == each; });
+        both[each->side] = sum.node != nullptr ? sum : zeros(port, each);
+      }
+      const ScopeGuard mirror(mirrors_.scope_of(side->parent));
+      shares.push_back({mirrors_.add("Merge", both), side->parent});
+    }
+    const Port sum = take_sum(shares, context, [](const Share&) { return true; });
+    if (sum.node != nullptr) shares.push_back({sum, context});
+    return sum;
+  }
+
+  Context* deepest_below(const Shares& shares, const Context* context) const {
+    Context* deepest = nullptr;
+    for (const Share& share : shares) {
+      if (mirrors_.is_root(share.context) || context->is_within(share.context)) continue;
+      if (deepest == nullptr || share.context->depth() > deepest->depth()) deepest = share.context;
+    }
+    if (deepest != nullptr && deepest->is_loop())
+      fail(Code::InvalidArgument, "a tensor is used outside the loop of ", *deepest->enter);
+    return deepest;
+  }
+
+  /// Visits what is directly inside a loop, or outside all of them if that is null. An item goes by a node's
+  /// id.
+  void sweep(Context* level) {
+    std::map<int, Item> items;
+    std::map<int, int> item_of;
+    for (const Node* node : members_[level]) {
+      Context* loop = mirrors_.loop_of(contexts_.of(*node));
+      while (loop != level && mirrors_.loop_of(loop->parent) != level) loop = mirrors_.loop_of(loop->parent);
+      item_of[node->id] = loop == level ? node->id : members_[loop].back()->id;
+      items[item_of[node->id]].loop = loop == level ? nullptr : loop;
+    }
+    for (const Node* node : members_[level]) {
+      for (const Port edge : paths_.edges(*node)) {
+        const auto source = item_of.find(edge.node->id);
+        if (source == item_of.end() || source->second == item_of[node->id] || edge.node->id > node->id)
+          continue;
+        items[item_of[node->id]].sources.push_back(source->second);
+        ++items[source->second].users;
+      }
+    }
+    std::priority_queue<int> ready;
+    for (const auto& [id, item] : items) {
+      if (item.users == 0) ready.push(id);
+    }
+    for (std::size_t left = items.size(); left > 0; --left) {
+      if (ready.empty()) fail(Code::InvalidArgument, "the graph has a cycle: a loop needs its own result");
+      const int id = ready.top();
+      ready.pop();
+      items[id].loop != nullptr ? visit_loop(items[id].loop) : visit(*mirrors_.graph()->nodes[id]);
+      for (const int source : items[id].sources) {
+        if (--items[source].users == 0) ready.push(source);
+      }
+    }
+  }
+
+  void visit(Node& node) {
+    if (has_role(node, FlowRole::Exit) || entry_of(node) != nullptr) return;
+    const bool is_transparent = Paths::is_transparent(node);
+    const bool passes = is_transparent || routes(node) || has_role(node, FlowRole::NextIteration) ||
+                        (node.is(OpKind::Forward) && node.implementation.derivative == nullptr);
+    std::vector<Port> dys(node.outputs.size());
+    for (std::size_t i = 0; i < dys.size(); ++i) {
+      const Port output{&node, static_cast<int>(i)};
+      if (paths_.is_stopped(output)) continue;
+      if (!passes) {
+        dys[i] = total(output);
+      } else if (const Port source = paths_.edges(node)[is_transparent ? i : 0]; paths_.is_active(source)) {
+        shares_of(source).insert(shares_of(source).end(), shares_of(output).begin(), shares_of(output).end());
+      }
+    }
+    if (std::all_of(dys.begin(), dys.end(), [](Port dy) { return dy.node == nullptr; })) return;
+    has_role(node, FlowRole::Merge) ? visit_merge(node, dys[0]) : apply_rule(node, dys);
+  }
+
+  void visit_merge(const Node& merge, Port dy) {
+    for (const Port input : merge.inputs) {
+      if (!paths_.is_active(input)) continue;
+      if (contexts_.of(input) == contexts_.of(merge))
+        fail(Code::Unimplemented, merge, " has no gradient, as it is not the end of a conditional");
+      const ScopeGuard side(mirrors_.scope_of(contexts_.of(input)));
+      add(input, mirrors_.add("Identity", {dy}), contexts_.of(input));
+    }
+  }
+
+  void apply_rule(Node& node, Span<const Port> dys) {
+    Context* const context = contexts_.of(node);
+    std::vector<bool> needed;
+    for (const Port input : node.inputs) needed.push_back(paths_.is_active(input));
+    RuleRunner runner(mirrors_, node, dys, needed, mirrors_.root_scope().prefix);
+    for (const Span<const Port> ports : {node.inputs, dys}) {
+      for (const Port port : ports) {
+        if (port.node != nullptr && dtype_name(type_of(port).dtype).starts_with("complex"))
+          runner.refuse(" for complex numbers");
+      }
+    }
+    if (node.implementation.derivative == nullptr)
+      runner.refuse(node.implementation.def == nullptr || !has_kernel(node) ? ", as the op set lacks it"
+                                                                            : "");
+
+    const ScopeGuard named(scope_for(node, context));
+    node.implementation.derivative->rule(runner);
+    for (const auto& [input, gradient] : runner.results) add(node.inputs[input], gradient, context);
+  }
+
+  Scope scope_for(const Node& node, Context* context) {
+    Scope scope = mirrors_.scope_of(context);
+    const ScopeGuard root(mirrors_.root_scope());
+    scope.prefix = claim_prefix(*mirrors_.graph(), text(node.name, "_grad"));
+    scope.device = node.device;
+    // Control inputs decide which writes a read of a variable sees.
+    const bool reads = std::any_of(node.inputs.begin(), node.inputs.end(), [](Port input) {
+      return input.node->is(OpKind::Variable) ||
+             (!input.node->inputs.empty() && input.node->inputs[0].node->snapshot == input.node);
+    });
+    if (reads && mirrors_.loop_of(context) == nullptr)
+      scope.control_inputs.insert(scope.control_inputs.end(), node.control_inputs.begin(),
+                                  node.control_inputs.end());
+    return scope;
+  }
+
+  /// The gradient of the last value of each of a loop's variables, by its Merge.
+  std::map<int, Port> last_gradients(Context* loop) {
+    std::map<int, Port> last;
+    for (Node* node : members_[loop]) {
+      if (!has_role(*node, FlowRole::Exit) || contexts_.of(*node) != loop || paths_.is_stopped({node, 0}))
+        continue;
+      const Port dy = total({node, 0});
+      if (dy.node == nullptr) continue;
+      const Node& chooser = *node->inputs[0].node;
+      if (!is_loop_switch(chooser) || entry_of(*chooser.inputs[0].node) == nullptr)
+        fail(Code::Unimplemented, *node, " has no gradient, as it is not the end of a while loop");
+      Port& sum = last[chooser.inputs[0].node->id];
+      sum = sum.node == nullptr ? dy : mirrors_.add("AddV2", {sum, dy});
+    }
+    return last;
+  }
+
+  Port last_value(Context* loop, Node* merge) {
+    if (merge->outputs[0].shape.is_fully_defined()) return {merge, 0};
+    for (Node* chooser : loop->switches) {
+      if (chooser->inputs[0].node == merge) return mirrors_.forward("Exit", {Port{chooser, 0}});
+    }
+    fail(Code::Unimplemented, *merge, " has no gradient, as it is not the start of a while loop");
+  }
+
+  /// The backward loop carries a count, the gradient of each variable, and a sum for each tensor from
+  /// outside.
+  void visit_loop(Context* loop) {
+    const ScopeGuard around(mirrors_.scope_of(loop->parent));
+    std::map<int, Port> last = last_gradients(loop);
+    if (last.empty()) return;
+    std::vector<Port> variables;
+    std::vector<Port> outside;
+    std::set<std::pair<int, int>> seen;
+    for (Node* node : members_[loop]) {
+      const bool is_own = contexts_.of(*node) == loop;
+      if (is_own && entry_of(*node) != nullptr) variables.push_back({node, 0});
+      if (is_own && has_role(*node, FlowRole::Enter) && !is_loop_invariant(*node)) continue;
+      for (const Port edge : paths_.edges(*node)) {
+        if (paths_.is_active(edge) && !contexts_.of(edge)->is_within(loop) &&
+            seen.insert(Paths::key_of(edge)).second)
+          outside.push_back(edge);
+      }
+    }
+
+    std::vector<Port> values{mirrors_.saved(mirrors_.start_counting(loop))};
+    std::vector<Dims> shapes{{}};
+    for (const Port variable : variables) {
+      const Port given = last[variable.node->id];
+      values.push_back(given.node != nullptr ? given
+                                             : filled_like(mirrors_, last_value(loop, variable.node), 0));
+      shapes.push_back(type_of(variable).shape);
+    }
+    std::vector<Shares> earlier;
+    for (const Port port : outside) {
+      values.push_back(filled_like(mirrors_, port, 0));
+      shapes.push_back(gradient_type(port).shape);
+      earlier.push_back(std::exchange(shares_of(port), {}));
+    }
+
+    const std::vector<Handle> results = run_backwards(loop, variables, outside, values, shapes);
+    mirrors_.finish_counting(loop);
+    for (std::size_t i = 0; i < outside.size(); ++i) {
+      shares_of(outside[i]) = std::move(earlier[i]);
+      add(outside[i], results[1 + variables.size() + i].port, loop->parent);
+    }
+    for (std::size_t i = 0; i < variables.size(); ++i) {
+      const Port initial = entry_of(*variables[i].node)->inputs[0];
+      if (paths_.is_active(initial)) add(initial, results[1 + i].port, loop->parent);
+    }
+  }
+
+  std::vector<Handle> run_backwards(Context* loop, Span<const Port> variables, Span<const Port> outside,
+                                    std::vector<Port> values, Span<const Dims> shapes) {
+    WhileLoop backwards(mirrors_.graph(), {{}, "while"});
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = backwards.carry(values[i], shapes[i]).port;
+    const std::vector<Handle> inside =
+        backwards.begin_body(mirrors_.add("Cast", {values[0]}, {{"DstT", DType::Boolean}}));
+    mirrors_.open(loop);
+    for (std::size_t i = 1; const Port variable : variables) {
+      for (const Port input : variable.node->inputs) {
+        if (input.node->id > variable.node->id && paths_.is_active(input)) add(input, inside[i].port, loop);
+      }
+      ++i;
+    }
+    sweep(loop);
+
+    values = {mirrors_.add("Sub", {inside[0].port, mirrors_.constant(scalar_array(1))})};
+    for (const Port variable : variables) {
+      const Port gradient = total(variable, loop);
+      values.push_back(gradient.node != nullptr ? gradient : zeros(variable, loop));
+    }
+    for (const Port port : outside) {
+      const Port sum = inside[values.size()].port;
+      const Port gradient = total(port, loop);
+      values.push_back(gradient.node != nullptr ? mirrors_.add("AddV2", {sum, gradient}) : sum);
+    }
+    return backwards.end(values);
+  }
+
+  Mirrors& mirrors_;
+  Contexts& contexts_;
+  const Paths& paths_;
+  std::map<Context*, std::vector<Node*>> members_;  ///< Of each loop at any depth, and under null all.
+  std::map<std::pair<int, int>, Shares> shares_;
+};
+
+}  // namespace fuseflow::detail

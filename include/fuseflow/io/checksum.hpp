@@ -1,0 +1,47 @@
+// The checksums of TensorFlow's files, and of PNG.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "fuseflow/io/file.hpp"
+
+namespace fuseflow::detail {
+
+/// A reflected 32-bit CRC, eight bytes at a time. `earlier` is that of the bytes before.
+template <std::uint32_t Polynomial>
+std::uint32_t crc(std::string_view bytes, std::uint32_t earlier = 0) {
+  // Table k is for a byte that k more follow.
+  static const auto tables = [] {
+    std::array<std::array<std::uint32_t, 256>, 8> all{};
+    for (std::uint32_t byte = 0; byte < 256; ++byte) {
+      std::uint32_t state = byte;
+      for (auto& table : all) {
+        for (int bit = 0; bit < 8; ++bit) state = (state >> 1) ^ (state % 2 * Polynomial);
+        table[byte] = state;
+      }
+    }
+    return all;
+  }();
+  std::uint32_t state = ~earlier;
+  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
+    const std::uint64_t word = fixed_at<std::uint64_t>(bytes, 0) ^ state;
+    state = 0;
+    for (std::size_t i = 0; i < 8; ++i) state ^= tables[7 - i][(word >> 8 * i) & 0xff];
+  }
+  for (const char byte : bytes)
+    state = (state >> 8) ^ tables[0][(state ^ static_cast<unsigned char>(byte)) & 0xff];
+  return ~state;
+}
+
+inline std::uint32_t crc32(std::string_view bytes) { return crc<0xedb88320>(bytes); }
+inline std::uint32_t crc32c(std::string_view bytes, std::uint32_t earlier = 0) {
+  return crc<0x82f63b78>(bytes, earlier);
+}
+
+/// As TensorFlow stores a CRC-32C, so that data which holds checksums still gets a good one.
+constexpr std::uint32_t masked(std::uint32_t crc) { return ((crc >> 15) | (crc << 17)) + 0xa282ead8; }
+
+}  // namespace fuseflow::detail

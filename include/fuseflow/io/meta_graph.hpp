@@ -1,0 +1,129 @@
+// TensorFlow's MetaGraphDef: a graph, with its collections and its signatures.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fuseflow/graph/variable.hpp"
+#include "fuseflow/io/graph_def.hpp"
+
+namespace fuseflow {
+
+/// One way to call a model: the name of the tensor for each of its inputs and outputs.
+struct SignatureDef {
+  std::string method_name = {};
+  std::map<std::string, std::string> inputs = {};
+  std::map<std::string, std::string> outputs = {};
+};
+
+namespace detail {
+
+inline bool holds_variables(std::string_view collection) { return collection.ends_with("variables"); }
+
+/// The parts of a message, which must outlive this.
+struct MetaGraph {
+  explicit MetaGraph(std::string_view bytes) {
+    for (proto::Reader reader(proto::Type::MetaGraph, bytes); reader.next();) {
+      if (reader.is("graph_def")) graph_def = reader.bytes();
+      if (reader.is("collection_def")) collections.insert(reader.entry());
+      if (reader.is("signature_def")) read_signature(reader.entry());
+      if (!reader.is("meta_info_def")) continue;
+      for (proto::Reader info = reader.message(); info.next();) tags.emplace(info.bytes());
+    }
+  }
+
+  /// Adds the nodes and the collections, or if it throws nothing.
+  void import_into(const Graph& graph, const OpSet& ops, const GraphDefLimits& limits) const {
+    if (graph_def.empty()) fail(Code::InvalidArgument, "it is not a MetaGraph, or has no graph");
+    GraphState& state = *state_of(graph);
+    const Lock lock(state.mutex);
+    const ScopeGuard root = graph.name_scope("");
+    Additions additions(state);
+    import_graph_def(graph, proto::Decoder(limits).graph({proto::Type::Graph, graph_def}), ops,
+                     {.limits = limits});
+    std::vector<std::pair<std::string_view, Port>> items;
+    for (const auto& [name, list] : collections) {
+      for (const std::string_view item : items_of(name, list))
+        items.emplace_back(name, state.find_element(item, Code::InvalidArgument));
+    }
+    for (const auto& [name, item] : items) {
+      state.add_to_collection(name, item);
+      item.node->trainable |= name == GraphKeys::trainable_variables;
+    }
+    additions.keep();
+  }
+
+  std::string_view graph_def;
+  std::set<std::string> tags;
+  std::map<std::string_view, std::string_view> collections;
+  std::map<std::string, SignatureDef> signatures;
+
+ private:
+  /// The names in a collection of nodes or of variables. Other kinds have none.
+  static std::vector<std::string_view> items_of(std::string_view collection, std::string_view bytes) {
+    std::vector<std::string_view> names;
+    for (proto::Reader kind(proto::Type::Collection, bytes); kind.next();) {
+      const bool are_names = kind.is("node_list");
+      for (proto::Reader list = kind.message(); (are_names || holds_variables(collection)) && list.next();) {
+        const std::string_view item = list.bytes();
+        if (are_names) names.push_back(item);
+        for (proto::Reader variable(proto::Type::Variable, item); !are_names && variable.next();) {
+          if (variable.is("variable_name")) names.push_back(variable.bytes());
+        }
+      }
+    }
+    return names;
+  }
+
+  void read_signature(std::pair<std::string_view, std::string_view> entry) {
+    SignatureDef& signature = signatures[std::string(entry.first)];
+    for (proto::Reader reader(proto::Type::SignatureDef, entry.second); reader.next();) {
+      if (reader.is("method_name")) {
+        signature.method_name = reader.bytes();
+        continue;
+      }
+      auto& tensors = reader.is("inputs") ? signature.inputs : signature.outputs;
+      const auto [key, info] = reader.entry();
+      tensors[std::string(key)] = proto::Decoder::name_in({proto::Type::TensorInfo, info});
+    }
+  }
+};
+
+/// Empty unless it is a variable as TensorFlow's Python knows them.
+inline std::string encode_variable(Port port) {
+  const Node& node = *port.node;
+  if (node.initializer == nullptr || node.snapshot == nullptr) return {};
+  proto::Writer variable(proto::Type::Variable);
+  variable.bytes("variable_name", text(port)).bytes("initializer_name", node.initializer->name);
+  return variable.bytes("snapshot_name", text(Port{node.snapshot, 0}))
+      .integer("trainable", node.trainable ? 1 : 0)
+      .data;
+}
+
+/// `graph_def` is that of `graph`, encoded.
+inline std::string encode_meta_graph(const GraphState& graph, std::string_view graph_def) {
+  using proto::Type;
+  using proto::Writer;
+  const Lock lock(graph.mutex);
+  Writer meta(Type::MetaGraph);
+  meta.bytes("graph_def", graph_def);
+  for (const auto& [name, items] : graph.collections) {
+    Writer list(Type::Strings);
+    for (const Port item : items) {
+      if (const std::string value = holds_variables(name) ? encode_variable(item) : text(item);
+          !value.empty())
+        list.bytes("value", value);
+    }
+    const std::string collection =
+        Writer(Type::Collection).bytes(holds_variables(name) ? "bytes_list" : "node_list", list.data).data;
+    meta.bytes("collection_def",
+               Writer(Type::CollectionEntry).bytes("key", name).bytes("value", collection).data);
+  }
+  return std::move(meta.data);
+}
+
+}  // namespace detail
+}  // namespace fuseflow
