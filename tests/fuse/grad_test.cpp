@@ -71,6 +71,9 @@ TEST_CASE("an elementwise function's gradient follows what each call broadcasts"
   check_gradients<Vector, Vector>(layer, {0}, {1});
   check_gradients<Matrix, Vector>(layer, {300, 40}, {40});
   check_gradients<Matrix, Vector>(layer, {3, 1}, {4});
+  check_gradients<Matrix, Vector>(layer, {1, 4}, {4});
+  check_gradients<ff::AnyShape, ff::AnyShape>(layer, {1, 5, 4}, {5, 1});
+  check_gradients<ff::AnyShape, ff::AnyShape>(layer, {30, 50, 4}, {50, 1});
   check_gradients<ff::AnyShape, ff::AnyShape>(layer, {3, 1, 2}, {4, 1});
   check_gradients<Shape<2, 3>, Shape<2, 1>>(layer, {2, 3}, {2, 1});
   check_gradients<Shape<dyn, 3>, Shape<>>(layer, {2000, 3}, {});

@@ -26,7 +26,7 @@ struct SpreadOp : MapOp {
   }
 };
 
-/// Sums the axes that a shape, aligned at the right, lacks or has with extent 1. It keeps them in place.
+/// Sums to a shape that broadcasts to its operand's: over the axes that the shape lacks or has with extent 1.
 struct SumToOp : SumOp {
   static constexpr std::string_view type = "SumTo";
   static constexpr std::array parameters{list_input("shape")};
@@ -35,18 +35,13 @@ struct SumToOp : SumOp {
     AxisSet folded = 0;
     for (int axis = 0, missing = args.inputs[0].rank() - args.parameters[0].rank();
          axis < args.inputs[0].rank(); ++axis) {
-      if (args.inputs[0][axis] != 1 && (axis < missing || args.parameters[0][axis - missing] == 1))
+      if (axis < missing || args.parameters[0][axis - missing] != args.inputs[0][axis])
         folded |= AxisSet{1} << axis;
     }
     return folded;
   }
 
-  static constexpr Inferred shape(const OpArguments& args) {
-    Dims result = args.inputs[0];
-    for (int axis = 0; axis < result.rank(); ++axis)
-      result[axis] = contains(axes(args), axis) ? 1 : result[axis];
-    return result;
-  }
+  static constexpr Inferred shape(const OpArguments& args) { return args.parameters[0]; }
 
   static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.spread(dy, x); }
 };
@@ -102,13 +97,14 @@ constexpr Like summed_like(const X& x, const Like& like, bool may_differ) {
   if constexpr (S::rank == 0) {
     return {x.tape, From::rank == 0 ? x.step : fuseflow::reduce_sum(x).step};
   } else if constexpr (S::rank < 0 || From::rank < S::rank) {
-    return {x.tape, reshaped_like(shaped_by<SumToOp, AnyShape>(x, like), like).step};
+    return shaped_by<SumToOp, S>(x, like);
+  } else if (may_differ) {
+    return shaped_by<SumToOp, S>(x, like);
   } else if constexpr (From::rank > S::rank) {
-    return summed_like(fuseflow::reduce_sum(x, RepeatedAxes<From, S, true>{}), like, may_differ);
+    return summed_like(fuseflow::reduce_sum(x, RepeatedAxes<From, S, true>{}), like, false);
+  } else if constexpr (RepeatedAxes<From, S, false>::dims.rank() > 0) {
+    return {x.tape, fuseflow::reduce_sum(x, RepeatedAxes<From, S, false>{}, keepdims).step};
   } else {
-    using Ones = RepeatedAxes<From, S, false>;
-    if (may_differ) return shaped_by<SumToOp, S>(x, like);
-    if constexpr (Ones::dims.rank() > 0) return {x.tape, fuseflow::reduce_sum(x, Ones{}, keepdims).step};
     return {x.tape, x.step};
   }
 }

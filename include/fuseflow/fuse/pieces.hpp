@@ -60,6 +60,12 @@ struct PieceAt {
     return decltype(assemble(std::make_index_sequence<body.output_count>{},
                              std::make_index_sequence<body.size>{})){};
   }
+
+  /// For a Reduce: the program that gives the elements which it folds.
+  template <std::size_t... Position>
+  static auto unfolded(std::index_sequence<Position...>)
+      -> Program<Results<body.position[tape.operands_of(Head)[0]]>,
+                 decltype(step<body.steps[Position]>())...>;
 };
 
 /// The Program of a piece that has one.

@@ -17,6 +17,9 @@ struct Routine {
   Span<const Term> terms;    ///< The arguments come first.
   Span<const Piece> pieces;  ///< Whose values are numbered as the terms are.
   Span<const int> results;
+
+  /// For each piece that sums to another value's shape: the Map to run if there is nothing to sum.
+  Span<const Kernel* const> unfolded = {};
 };
 
 FUSEFLOW_COLD inline Result misshapen_output(std::size_t number, const Dims& expected, const Dims& actual) {
@@ -57,11 +60,28 @@ class RoutineOf {
     return {piece_at<All::heads[Number]>()...};
   }
 
+  template <int Head>
+  static constexpr const Kernel* unfolded_at() {
+    using One = PieceAt<All, Head>;
+    if constexpr (One::kind == OpKind::Reduce && Source::recording.steps[Head].like >= 0) {
+      return &program_kernel<decltype(One::unfolded(std::make_index_sequence<One::body.size - 1>{}))>;
+    } else {
+      return nullptr;
+    }
+  }
+
+  template <std::size_t... Number>
+  static constexpr std::array<const Kernel*, All::count> all_unfolded(
+      std::index_sequence<Number...> /*numbers*/) {
+    return {unfolded_at<All::heads[Number]>()...};
+  }
+
   static constexpr auto terms = bare_terms<Source>();
   static constexpr auto pieces = all_pieces(std::make_index_sequence<All::count>{});
+  static constexpr auto unfolded = all_unfolded(std::make_index_sequence<All::count>{});
 
  public:
-  static constexpr Routine routine{terms, pieces, Source::recording.results};
+  static constexpr Routine routine{terms, pieces, Source::recording.results, unfolded};
 
   /// Whether one elementwise kernel gives each result once, in the order of `outputs`.
   static constexpr bool is_one_map = [] {
@@ -216,11 +236,23 @@ FUSEFLOW_API void Invocation::split_by_shape(const Piece& piece, Piece*& next) {
 FUSEFLOW_API Span<const Piece> Invocation::job_pieces() {
   Piece* const pieces = arena_.make<Piece>(routine_.pieces.size() + routine_.results.size()).data();
   Piece* next = pieces;
-  for (const Piece& piece : routine_.pieces) {
+  for (std::size_t number = 0; number < routine_.pieces.size(); ++number) {
+    const Piece& piece = routine_.pieces[number];
+    const Dims& shape = values_[piece.outputs[0]].shape;
     bool alike = true;
-    for (const int output : piece.outputs) alike &= values_[output].shape == values_[piece.outputs[0]].shape;
-    alike ? void(*next++ = piece) : split_by_shape(piece, next);
-    if (alike) next[-1].parameters = parameters_of(routine_.terms[piece.outputs.back()]);
+    for (const int output : piece.outputs) alike &= values_[output].shape == shape;
+    if (!alike) {
+      split_by_shape(piece, next);
+      continue;
+    }
+    const Term& head = routine_.terms[piece.outputs.back()];
+    Piece& added = *next++ = piece;
+    added.parameters = parameters_of(head);
+    const Kernel* unfolded = routine_.unfolded.empty() ? nullptr : routine_.unfolded[number];
+    if (unfolded != nullptr && values_[head.operands[0]].shape == shape) {
+      added.kind = OpKind::Map;
+      added.kernel = unfolded;
+    }
   }
   for (std::size_t number = 0; number < routine_.results.size(); ++number) {
     const auto spare = static_cast<int>(routine_.terms.size() + number);

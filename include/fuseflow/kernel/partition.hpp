@@ -182,7 +182,8 @@ class Partitioner {
   }
 
   static Frame result_frame(const Candidate& candidate) {
-    return candidate.shape->rank() == candidate.domain.rank() ? Frame::Full : Frame::Kept;
+    const int kept_axes = candidate.domain.rank() - __builtin_popcount(candidate.reduced);
+    return candidate.reduced != 0 && candidate.shape->rank() == kept_axes ? Frame::Kept : Frame::Full;
   }
 
   bool join(int number, const Candidate& candidate) {
