@@ -112,6 +112,26 @@ TEST_CASE("SavedModels of TensorFlow 1 and 2 run through their signatures, and f
   }
 }
 
+TEST_CASE("freezing inlines imported functions, branches and loops") {
+  const auto cases = support::read_cases();
+  for (const char* name : {"control nested.2", "control powers.2", "control pure_call.1"}) {
+    INFO(std::string(name));
+    const std::vector<ff::NodeDef>& nodes = cases.at(name).node;
+    ff::Session session{ff::Graph()};
+    ff::import_graph_def(session.graph(), cases.at(name), all_ops());
+    for (const ff::NodeDef& node : nodes) {
+      if (node.op == "AssignVariableOp") session.run(node.name);
+    }
+    const ff::NodeDef& mark = nodes.back();
+    const std::string output(mark.attr.find("_of")->as_string());
+    ff::GraphDef frozen = ff::freeze(session, {output});
+    frozen.library.clear();
+    ff::Session other{ff::Graph()};
+    ff::import_graph_def(other.graph(), frozen, all_ops());
+    CHECK(support::difference(other.run(output), mark.attr.find("value")->as_tensor()) == "");
+  }
+}
+
 TEST_CASE("a SavedModel with parts missing is an error that names them") {
   const support::Folder folder;
   CHECK_FAILS(NotFound, "saved_model.pb", ff::SavedModel(folder.path, all_ops()));

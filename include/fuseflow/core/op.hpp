@@ -102,6 +102,7 @@ struct OpDef {
   bool differentiable = true;
   bool makes_text = false;  ///< For a Call: whether it needs a `Remark::text` for its result to point into.
   bool may_idle = false;    ///< Whether it gives its input wherever it keeps that one's shape.
+  bool calls = false;       ///< Whether its parts are the nodes of a GraphDef's functions.
 
   /// For a Forward of a variable: whether it sees every write that was made before it, as an update must.
   bool reads_latest = false;
@@ -171,6 +172,7 @@ constexpr OpDef describe() {
   def.may_idle = Op::may_idle;
   def.is_custom = Op::is_custom;
   def.contracts = requires { &Op::depth; };
+  def.calls = requires { &Op::importer; };
   return def;
 }
 
