@@ -15,7 +15,9 @@ BATCH = 128
 
 def read(folder: Path, part: str) -> tuple[Any, Any]:
     def body(kind: str, header: int) -> Any:
-        return np.frombuffer(gzip.decompress((folder / f"{part}-{kind}-ubyte.gz").read_bytes())[header:], np.uint8)
+        return np.frombuffer(
+            gzip.decompress((folder / f"{part}-{kind}-ubyte.gz").read_bytes())[header:], np.uint8
+        )
 
     return body("images-idx3", 16).reshape(-1, 784), body("labels-idx1", 8)
 
@@ -75,7 +77,9 @@ def main() -> None:
             firsts = range(0, len(test_images), BATCH)
             total = sum(score(test_images[at : at + BATCH], test_labels[at : at + BATCH]) for at in firsts)
             saver.save(session, f"{log}/model", epoch)
-        print(f"test accuracy {100 * total / len(test_images):.2f}% after {time.perf_counter() - start:.2f} s")
+        print(
+            f"test accuracy {100 * total / len(test_images):.2f}% after {time.perf_counter() - start:.2f} s"
+        )
 
 
 if __name__ == "__main__":

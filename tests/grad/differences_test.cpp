@@ -20,6 +20,11 @@ bool is_real(const ff::AnyTensor& x) {
   return x.dtype() == ff::DType::Float32 || x.dtype() == ff::DType::Float64;
 }
 
+/// Differences of 16-bit reals are mostly rounding.
+bool is_complex_or_coarse(const ff::AnyTensor& x) {
+  return ff::dtype_name(x.dtype()).starts_with("complex") || ff::dtype_name(x.dtype()).ends_with("float16");
+}
+
 Numbers numbers_of(const ff::AnyArray& array) {
   if (array.dtype() == ff::DType::Float64) return support::flat<double>(array);
   const std::vector<float> narrow = support::flat<float>(array);
@@ -66,8 +71,7 @@ ff::Graph imported(ff::GraphDef def, bool knows_shapes) {
 class Trial {
  public:
   Trial(const ff::Graph& graph, const ff::AnyTensor& x, const std::vector<std::string>& steps)
-      : session_(graph), x_(x), point_(session_.run(x)) {
-    for (const std::string& step : steps) session_.run(step);
+      : session_(graph), steps_(steps), x_(x), point_(session_.run(x)) {
     for (const ff::Operation& op : graph.get_operations()) {
       is_symmetric_ |= op.type() == "Cholesky";
       for (const ff::AnyTensor& output : op.outputs()) is_rough_ |= output.dtype() == ff::DType::Float32;
@@ -81,7 +85,7 @@ class Trial {
   std::optional<ff::AnyTensor> check(const std::vector<ff::AnyTensor>& ys) {
     ff::GradientOptions options{.ops = &support::all_ops()};
     Numbers weights;
-    for (const ff::AnyArray& y : session_.run(ys, {{x_, point_}})) {
+    for (const ff::AnyArray& y : run(ys, point_)) {
       Numbers own(y.size());
       for (double& weight : own) weight = std::uniform_real_distribution<float>(0.5, 1.5)(random_);
       weights.insert(weights.end(), own.begin(), own.end());
@@ -90,7 +94,7 @@ class Trial {
     const std::optional<ff::AnyTensor> gradient = ff::gradients<float>(ys, std::vector{x_}, options)[0];
     Numbers got(point_.size());
     if (gradient) {
-      const ff::AnyArray value = session_.run(*gradient, {{x_, point_}});
+      const ff::AnyArray value = run({*gradient}, point_)[0];
       REQUIRE(value.shape() == point_.shape());
       got = numbers_of(value);
     }
@@ -108,11 +112,17 @@ class Trial {
   int compared = 0;
 
  private:
+  /// The steps come first each time, as a run may change variables.
+  std::vector<ff::AnyArray> run(const std::vector<ff::AnyTensor>& ys, const ff::AnyArray& point) {
+    for (const std::string& step : steps_) session_.run(step);
+    return session_.run(ys, {{x_, point}});
+  }
+
   Numbers results(const std::vector<ff::AnyTensor>& ys, std::size_t element, double shift) {
     Numbers moved = numbers_of(point_);
     moved[element] += shift;
     Numbers all;
-    for (const ff::AnyArray& y : session_.run(ys, {{x_, array_of(moved, x_.dtype(), point_.shape())}})) {
+    for (const ff::AnyArray& y : run(ys, array_of(moved, x_.dtype(), point_.shape()))) {
       for (const double value : numbers_of(y)) all.push_back(value);
     }
     return all;
@@ -126,7 +136,7 @@ class Trial {
       const Numbers above = results(ys, i, step);
       const Numbers below = results(ys, i, -step);
       for (std::size_t k = 0; k < weights.size(); ++k) {
-        if (above[k] != below[k] && !(std::isnan(above[k]) && is_elementwise(weights, i, k)))
+        if (std::isfinite(above[k]) || !is_elementwise(weights, i, k))
           all[i] += weights[k] * (above[k] - below[k]) / (2 * step);
       }
       if (!(std::abs(numbers_of(point_)[i]) < 1e3)) all[i] = NAN;
@@ -146,6 +156,7 @@ class Trial {
   }
 
   ff::Session session_;
+  std::vector<std::string> steps_;
   ff::AnyTensor x_;
   ff::AnyArray point_;
   bool is_symmetric_ = false;
@@ -167,6 +178,10 @@ const std::set<std::string>& differentiable() {
 
 /// Returns whether it compared any element.
 bool check_case(const ff::GraphDef& def, bool knows_shapes) {
+  const auto expects_error = [](const ff::NodeDef& node) {
+    return node.op == "NoOp" && node.attr.find("_of");
+  };
+  if (std::ranges::any_of(def.node, expects_error)) return false;
   const ff::Graph graph = imported(def, knows_shapes);
   const auto in_graph = graph.as_default();
   std::vector<ff::AnyTensor> xs, ys;
@@ -174,17 +189,16 @@ bool check_case(const ff::GraphDef& def, bool knows_shapes) {
   bool must_connect = true;
   for (const ff::NodeDef& node : def.node) {
     if (const ff::AttrValue* of = node.attr.find("_of")) {
-      if (node.op == "NoOp") return false;
-      if (is_real(graph.get_tensor_by_name(of->as_string())))
-        ys.push_back(graph.get_tensor_by_name(of->as_string()));
+      const ff::AnyTensor y = graph.get_tensor_by_name(of->as_string());
+      const bool is_statistic = y.op().type().starts_with("FusedBatchNorm") && !y.name().ends_with(":0") &&
+                                !y.op().type().starts_with("FusedBatchNormGrad");
+      if (is_real(y) && !is_statistic) ys.push_back(y);
     }
     if (const ff::AttrValue* names = node.attr.find("_steps")) {
       for (const ff::AttrValue& step : names->as_list()) steps.emplace_back(step.as_string());
     }
     const std::vector<ff::AnyTensor> outputs = graph.get_operation_by_name(node.name).outputs();
-    if (std::ranges::any_of(outputs,
-                            [](const auto& y) { return ff::dtype_name(y.dtype()).starts_with("complex"); }))
-      return false;
+    if (std::ranges::any_of(outputs, is_complex_or_coarse)) return false;
     if (node.op == "PlaceholderWithDefault" && is_real(outputs[0])) xs.push_back(outputs[0]);
     must_connect &=
         node.op == "Const" || node.op == "PlaceholderWithDefault" || differentiable().contains(node.op);
@@ -197,6 +211,7 @@ bool check_case(const ff::GraphDef& def, bool knows_shapes) {
       trial.must_connect = must_connect;
       const std::optional<ff::AnyTensor> gradient = trial.check(ys);
       compared += trial.compared;
+      if (gradient && !def.library.empty() && steps.empty()) support::run_everywhere({*gradient});
       INFO("second derivative");
       if (gradient) trial.check({*gradient});
     } catch (const ff::Error& error) {
@@ -211,8 +226,15 @@ bool check_case(const ff::GraphDef& def, bool knows_shapes) {
 }  // namespace
 
 TEST_CASE("the first and second derivatives of every op are its finite differences") {
-  std::set<std::string> covered;
+  // TensorFlow's gradient is not the derivative if indices repeat, or if a row's labels do not add up to 1.
+  const std::set<std::string> by_convention{"array DynamicStitch.1", "array TensorScatterUpdate.1",
+                                            "nn SoftmaxCrossEntropyWithLogits.1",
+                                            "nn SoftmaxCrossEntropyWithLogits.2"};
+  // One is an error, and the rest lead to variables, which no case can move: see gradients_test.cpp. RefEnter
+  // has the rule of Enter.
+  std::set<std::string> covered{"PreventGradient", "RefEnter", "RefIdentity", "RefSwitch", "ResourceGather"};
   for (const auto& [name, def] : support::read_cases()) {
+    if (by_convention.contains(name)) continue;
     for (const bool knows_shapes : {false, true}) {
       INFO(std::string(name), std::string(knows_shapes ? " with shapes" : ""));
       if (!check_case(def, knows_shapes)) continue;

@@ -140,8 +140,9 @@ TEST_CASE_FIXTURE(NewGraph, "a gradient is summed over whatever a run broadcasts
   const auto b = ff::placeholder<float>();
   const auto [da, db] = ff::gradients(a * b, std::tuple{a, b});
   ff::Session session;
-  CHECK(session.run(da, {{a, {{1}, {1}}}, {b, {{1, 2, 3}, {4, 5, 6}}}}) == ff::Array<float>{{6}, {15}});
-  CHECK(session.run(da, {{a, {{1, 1}}}, {b, {{1, 2}, {4, 5}}}}) == ff::Array<float>{{5, 7}});
+  CHECK(session.run(da, {{a, {{1}, {1}}}, {b, {{1, 2, 3}, {4, 5, 6}}}}) ==
+        ff::Array<float, Shape<2, 1>>{{6}, {15}});
+  CHECK(session.run(da, {{a, {{1, 1}}}, {b, {{1, 2}, {4, 5}}}}) == ff::Array<float, Shape<1, 2>>{{5, 7}});
   CHECK(session.run(db, {{a, {{1, 2}, {3, 4}}}, {b, {1, 1}}}) == ff::Array<float>{4, 6});
   CHECK(session.run(db, {{a, {{1, 2}, {3, 4}}}, {b, 1}}).item() == 10);
 }
@@ -204,4 +205,38 @@ TEST_CASE_FIXTURE(NewGraph, "a custom op has the gradient that it defines") {
 
   constexpr auto length = ff::fuse([](auto a, auto b) { return ff::custom_op<Hypot>(std::tuple{a, b}); });
   CHECK(ff::grad<1>(length)(3., 4., 1.).item() == doctest::Approx(0.8));
+}
+
+TEST_CASE_FIXTURE(NewGraph, "gradients reach a variable through its reference or its handle") {
+  const ff::AttrMap of_floats{{"T", ff::DType::Float32}};
+  const ff::AttrMap pair{{"dtype", ff::DType::Float32}, {"shape", ff::Dims{2}}};
+  ff::constant({3.f, 4.f}, {.name = "start"});
+  ff::constant({1, 1, 0}, {.name = "places"});
+  ff::constant(true, {.name = "yes"});
+  ff::GraphDef def = ff::as_graph_def(graph);
+  def.node.insert(def.node.end(),
+                  {{"v", "VariableV2", {}, {}, pair},
+                   {"set_v", "Assign", {"v", "start"}, {}, of_floats},
+                   {"same", "RefIdentity", {"v"}, {}, of_floats},
+                   {"chosen", "RefSwitch", {"same", "yes"}, {}, of_floats},
+                   {"squares", "Square", {"chosen:1"}, {}, of_floats},
+                   {"r", "VarHandleOp", {}, {}, pair},
+                   {"set_r", "AssignVariableOp", {"r", "start"}, {}, {{"dtype", ff::DType::Float32}}},
+                   {"picked",
+                    "ResourceGather",
+                    {"r", "places"},
+                    {},
+                    {{"dtype", ff::DType::Float32}, {"Tindices", ff::DType::Int32}}},
+                   {"guarded", "PreventGradient", {"start"}, {}, of_floats}});
+  const ff::Graph imported;
+  ff::import_graph_def(imported, def, support::all_ops());
+  const auto gradient = [&](const char* y, const char* x) {
+    return ff::gradients(imported.get_tensor_by_name(y), std::vector{imported.get_tensor_by_name(x)},
+                         {.ops = &support::all_ops()})[0]
+        .value();
+  };
+  const std::vector steps{imported.get_operation_by_name("set_v"), imported.get_operation_by_name("set_r")};
+  check_tensor(gradient("squares:0", "v:0"), {2}, {6, 8}, steps);
+  check_tensor(gradient("picked:0", "r:0"), {2}, {1, 2}, steps);
+  CHECK_FAILS(Unimplemented, "'guarded'", gradient("guarded:0", "start:0"));
 }

@@ -143,3 +143,6 @@ def array(r: Recorder) -> None:
     layouts(r)
     indices(r)
     diagonals(r)
+    r.op("ConjugateTranspose", r.real(2, 3), i32([1, 0]), sweep=False)
+    r.op("DynamicStitch", [i32(2), i32([1, 0])], [r.real(2), r.real(2, 2)], sweep=False)
+    r.op("TensorScatterUpdate", r.real(3, 2), i32([[2], [0]]), r.real(2, 2), sweep=False)

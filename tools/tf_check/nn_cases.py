@@ -10,6 +10,7 @@ from tools.tf_check.recorder import (
     Attr,
     Attrs,
     Built,
+    Fixed,
     Recorder,
     built,
     data,
@@ -194,3 +195,6 @@ def nn(r: Recorder) -> None:
     convolutions(r)
     pools(r)
     normalizations(r)
+    r.op("SoftmaxCrossEntropyWithLogits", r.real(2, 3), f32([[0.25, 0, 0.75]]), sweep=False)
+    window = i32([1, 2, 1, 1]).view(Fixed)
+    r.op("MaxPoolV2", r.real(1, 4, 2, 1), window, window, padding="VALID", sweep=False)

@@ -149,6 +149,17 @@ def arrays() -> Built:
     return [empty.stack(), growing.size(), growing.stack(), pieces.concat()]
 
 
+def rows() -> Built:
+    items = tf.TensorArray(tf.float32, 2).unstack(given(f32([[1, 2], [3, 4]])))
+    return items.read(0) * items.read(1)
+
+
+def powers() -> Built:
+    v = variable(f32(1.5), True)
+    body = lambda i, x: (i + 1, tf.sin(x * v))  # noqa: E731
+    return [v.initializer, tf.while_loop(lambda i, _: i < 3, body, (0, given(f32([1, 2]))))[1]]
+
+
 def closing() -> Built:
     stack = raw("StackV2", 1, elem_type=tf.int32)
     with tf.control_dependencies([raw("StackPushV2", stack, given(4))]):
@@ -203,10 +214,10 @@ def in_form(functional: bool, script: Callable[[], Built]) -> Built:
 
 
 def control(r: Recorder) -> None:
-    for script in (nested, no_iterations, swapping, counting, branching):
+    for script in (nested, no_iterations, swapping, counting, branching, powers):
         for functional in (False, True):
             r.script(script.__name__, partial(in_form, functional, script))
-    for script in (loop_gradient, arrays, closing, reference_in_loop, calls, pure_call):
+    for script in (loop_gradient, arrays, rows, closing, reference_in_loop, calls, pure_call):
         r.script(script.__name__, script)
     for value in (f32(0), i32(2), np.array(b""), f32([0]), f32([])):
         r.op("ToBool", value)

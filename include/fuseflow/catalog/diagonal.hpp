@@ -102,7 +102,9 @@ struct MatrixDiagPartV3Op : DenseOp {
 
   using BackwardOps = OpList<MatrixSetDiagV3Op>;
   static void backward(auto& b) {
-    b.set(0, b.op("MatrixSetDiagV3", {zeros_like(b.input()), b.dy(), b.input(1)}, b.attrs()));
+    const auto placed = b.op("MatrixSetDiagV3", {zeros_like(b.input()), b.dy(), b.input(1)}, b.attrs());
+    b.set(0, placed);
+    b.set(2, reduce_sum(b.dy()) - reduce_sum(placed));
   }
 };
 
@@ -174,7 +176,9 @@ struct MatrixDiagV3Op : DenseOp {
 
   using BackwardOps = OpList<MatrixDiagPartV3Op>;
   static void backward(auto& b) {
-    b.set(0, b.op("MatrixDiagPartV3", {b.dy(), b.input(1), b.number(0)}, b.attrs()));
+    const auto picked = b.op("MatrixDiagPartV3", {b.dy(), b.input(1), b.number(0)}, b.attrs());
+    b.set(0, picked);
+    b.set(4, reduce_sum(b.dy()) - reduce_sum(picked));
   }
 };
 

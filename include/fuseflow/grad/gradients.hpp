@@ -59,6 +59,7 @@ OpSet common_backward_ops() {
   EntriesOf<OpList<Arithmetic, Moves>, Ts...>::add(set);
   EntriesOf<OpList<AddV2Op, SubOp, OnesLikeOp>, std::int32_t, std::int64_t>::add(set);
   EntriesOf<RangeOp, std::int64_t>::add(set);
+  EntriesOf<OpList<AddV2Op, ZerosLikeOp, OnesLikeOp>, float>::add(set);  // For a TensorArray's flow.
   (add_casts_of<Ts, std::int64_t, Ts...>(set), ...);
   add_casts_of<bool, std::int32_t>(set);
   add_casts_of<std::int32_t, std::int64_t>(set);
