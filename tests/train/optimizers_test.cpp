@@ -134,3 +134,16 @@ TEST_CASE_FIXTURE(NewGraph, "dropout keeps the mean, and its gradient has the sa
   CHECK(session.run(y, {{rate, 0}}) == session.run(x));
   CHECK_FAILS(InvalidArgument, "below 1", ff::dropout(x, 1));
 }
+
+TEST_CASE_FIXTURE(NewGraph, "a moving average whose gradient stays zero decays to zero, not to a denormal") {
+  const auto w = ff::variable(1.f, {.name = "w"});
+  const auto slope = ff::placeholder_with_default(ff::constant(0.f));
+  const auto step = ff::train::AdamOptimizer({.beta2 = 0.9}).minimize(w * slope);
+  ff::Session session;
+  session.run(ff::global_variables_initializer());
+  session.run(step, {{slope, 1}});
+  CHECK(session.run("w/Adam:0").as<float>().item() > 0);
+  for (int i = 0; i < 1000; ++i) session.run(step);
+  CHECK(session.run("w/Adam:0").as<float>().item() == 0);
+  CHECK(session.run("w/Adam_1:0").as<float>().item() == 0);
+}

@@ -116,20 +116,46 @@ struct MaxPoolGradOp : PoolOp<Spatial, true> {
     const Image<T> gradient(window, call.inputs[2]);
     const Image<T> result(window, call.output, Image<T>::Use::Write);
     T* const sums = result.zeroed();
-    window.for_each_pixel(
-        0, window.batch * window.pixels_out(), [&](std::int64_t pixel, Span<const Window::Run> runs) {
-          for (std::int64_t channel = 0; channel < window.channels && !runs.empty(); ++channel) {
-            std::int64_t best = runs[0].pixel * window.channels + channel;
-            window.for_each_tap(runs, [&](std::int64_t source, std::int64_t /*tap*/) {
-              const std::int64_t at = source * window.channels + channel;
-              best = input.data()[at] > input.data()[best] ? at : best;
-            });
-            const std::int64_t own = pixel * window.channels + channel;
-            T& sum = sums[Twice ? own : best];
-            sum = wrapping_sum(sum, gradient.data()[Twice ? best : own]);
-          }
-        });
+    const double cycles = static_cast<double>(window.pixels_out() * window.channels) *
+                          static_cast<double>(3 * window.axes[1].size * window.axes[2].size) / typical_lanes;
+    // Windows may overlap, so a thread takes whole images.
+    share_work(call, window.batch, cycles, [&](std::int64_t first, std::int64_t last) {
+      window.for_each_pixel(first * window.pixels_out(), last * window.pixels_out(),
+                            [&](std::int64_t pixel, Span<const Window::Run> runs) {
+                              for (std::int64_t channel = 0; channel < window.channels && !runs.empty();
+                                   channel += full_lanes<T>) {
+                                const auto count = static_cast<int>(
+                                    lesser<std::int64_t>(window.channels - channel, full_lanes<T>));
+                                route(window, pixel, runs, count, input.data() + channel,
+                                      gradient.data() + channel, sums + channel);
+                              }
+                            });
+    });
     return nullptr;
+  }
+
+  /// One window, in `count` channels that fit in a register. A NaN is the greatest only if it comes first.
+  template <class T>
+  FUSEFLOW_INLINE static void route(const Window& window, std::int64_t own, Span<const Window::Run> runs,
+                                    int count, const T* input, const T* gradient, T* sums) {
+    using P = Register<T>;
+    const auto at = [&](const T* image, std::int64_t pixel) {
+      return load_first<T, P::lanes>(reinterpret_cast<const std::byte*>(image + pixel * window.channels),
+                                     count);
+    };
+    P best = at(input, runs[0].pixel);
+    P carried = at(gradient, Twice ? runs[0].pixel : own);
+    window.for_each_tap(runs, [&](std::int64_t source, std::int64_t /*tap*/) {
+      const P value = at(input, source);
+      if constexpr (Twice) carried = choose(value > best, at(gradient, source), carried);
+      best = choose(value > best, value, best);
+    });
+    if constexpr (Twice) return store_first(carried, sums + own * window.channels, count);
+    window.for_each_tap(runs, [&](std::int64_t source, std::int64_t /*tap*/) {
+      const auto takes = (at(input, source) == best) | (best != best);
+      store_first(at(sums, source) + choose(takes, carried, P(0)), sums + source * window.channels, count);
+      carried = choose(takes, P(0), carried);
+    });
   }
 
   using BackwardOps = OpList<MaxPoolGradOp<Spatial, !Twice>>;

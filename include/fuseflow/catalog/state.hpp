@@ -5,7 +5,9 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include "fuseflow/catalog/variables.hpp"
@@ -14,6 +16,26 @@
 
 namespace fuseflow {
 namespace detail {
+
+struct FlushOp : RealOp {
+  static constexpr std::string_view type = "Flush";
+
+  template <class T, int N>
+  FUSEFLOW_INLINE static auto apply(Pack<T, N> x) {
+    return choose(pack_abs(x) < Pack<T, N>(std::numeric_limits<T>::min()), Pack<T, N>(0), x);
+  }
+};
+
+/// With zeros for denormals. A moving average whose gradient stays 0 would otherwise decay to one and stop
+/// there, and some processors would take a hundred times as long over it in every later step.
+template <class X>
+X flushed(const std::type_identity_t<X>& average) {
+  if constexpr (Symbolic<X>) {
+    return build<FlushOp>({}, average);
+  } else {
+    return std::abs(average) < std::numeric_limits<X>::min() ? 0 : average;
+  }
+}
 
 // A rule has the `variables` that it updates, then `operands`, of which number `gradient` is not a scalar,
 // and a `flag`. Its `step` takes them all in that order, as tensors; a sparse update passes it single
@@ -34,7 +56,7 @@ struct MomentumRule {
 
   template <class X>
   static void step(bool nesterov, X& w, X& velocity, const X& rate, const X& g, const X& momentum) {
-    velocity = velocity * momentum + g;
+    velocity = flushed<X>(velocity * momentum + g);
     w = w - (nesterov ? X(g + velocity * momentum) : velocity) * rate;
   }
 };
@@ -59,10 +81,10 @@ struct AdadeltaRule {
   template <class X>
   static void step(bool /*flag*/, X& w, X& squares, X& squared_steps, const X& rate, const X& rho,
                    const X& epsilon, const X& g) {
-    squares = squares * rho + g * g * (1 - rho);
+    squares = flushed<X>(squares * rho + g * g * (1 - rho));
     const X change = sqrt(squared_steps + epsilon) / sqrt(squares + epsilon) * g;
     w = w - change * rate;
-    squared_steps = squared_steps * rho + change * change * (1 - rho);
+    squared_steps = flushed<X>(squared_steps * rho + change * change * (1 - rho));
   }
 };
 
@@ -74,8 +96,8 @@ struct RmsPropRule {
   template <class X>
   static void step(bool /*flag*/, X& w, X& squares, X& velocity, const X& rate, const X& rho,
                    const X& momentum, const X& epsilon, const X& g) {
-    squares = squares + (g * g - squares) * (1 - rho);
-    velocity = velocity * momentum + g * rate / sqrt(squares + epsilon);
+    squares = flushed<X>(squares + (g * g - squares) * (1 - rho));
+    velocity = flushed<X>(velocity * momentum + g * rate / sqrt(squares + epsilon));
     w = w - velocity;
   }
 };
@@ -89,8 +111,8 @@ struct AdamRule {
   static void step(bool nesterov, X& w, X& m, X& v, const X& beta1_power, const X& beta2_power, const X& rate,
                    const X& beta1, const X& beta2, const X& epsilon, const X& g) {
     const X corrected_rate = rate * sqrt(1 - beta2_power) / (1 - beta1_power);
-    m = m + (g - m) * (1 - beta1);
-    v = v + (g * g - v) * (1 - beta2);
+    m = flushed<X>(m + (g - m) * (1 - beta1));
+    v = flushed<X>(v + (g * g - v) * (1 - beta2));
     w = w - (nesterov ? X(g * (1 - beta1) + m * beta1) : m) * corrected_rate / (sqrt(v) + epsilon);
   }
 };
