@@ -24,7 +24,10 @@ OUTPUTS = [26, 37, 16, 12, 59, 9, 32, 27, 2, 135]
 
 with tempfile.TemporaryDirectory() as folder:
     ops, table = subprocess.check_output([sys.argv[1], folder], text=True).split("\n\n")
-    assert len(list(Path(folder).glob("events.out.tfevents.*"))) == 1
+    (events,) = (file.read_bytes() for file in Path(folder).glob("events.out.tfevents.*"))
+for name in ("output", "total", "average"):
+    tag_then_number = f"summaries/{name}_summary\x15".encode()
+    assert events.count(tag_then_number) == len(OUTPUTS), name
 assert ops.split() == [f"{scope}/{op}" for scope, names in SCOPES.items() for op in names], ops
 totals = [sum(OUTPUTS[:step]) for step in range(1, 11)]
 rows = [f"{i + 1}\t{OUTPUTS[i]}\t{total}\t{total / (i + 1):g}" for i, total in enumerate(totals)]

@@ -11,7 +11,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = "core kernel ops fuse graph plan session flow catalog grad io debug train summary interop cuda dist".split()  # noqa: SIM905
+LAYERS = (  # noqa: SIM905
+    "core kernel ops fuse graph plan session flow catalog grad io debug train summary interop cuda dist"
+).split()
 EIGEN_USERS = ("kernel", "interop")
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])(.+?)[>"]', re.MULTILINE)
 

@@ -1,20 +1,21 @@
-"""examples/fashion_mnist in TensorFlow: the same networks, batches, scoring and checkpoints, to time it against."""
+"""examples/fashion_mnist in TensorFlow: the same networks, scoring and checkpoints, to time it against."""
 
 import argparse
 import gzip
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+Tensor: TypeAlias = Any  # TensorFlow's or NumPy's
 BATCH = 128
 
 
-def read(folder: Path, part: str) -> tuple[Any, Any]:
-    def body(kind: str, header: int) -> Any:
+def read(folder: Path, part: str) -> tuple[Tensor, Tensor]:
+    def body(kind: str, header: int) -> Tensor:
         return np.frombuffer(
             gzip.decompress((folder / f"{part}-{kind}-ubyte.gz").read_bytes())[header:], np.uint8
         )
@@ -22,23 +23,23 @@ def read(folder: Path, part: str) -> tuple[Any, Any]:
     return body("images-idx3", 16).reshape(-1, 784), body("labels-idx1", 8)
 
 
-def parameters(name: str, *shape: int) -> tuple[Any, Any]:
+def parameters(name: str, *shape: int) -> tuple[Tensor, Tensor]:
     weights = tf.get_variable(f"{name}/weights", shape, initializer=tf.glorot_uniform_initializer())
     return weights, tf.get_variable(f"{name}/bias", shape[-1:], initializer=tf.zeros_initializer())
 
 
-def dense(name: str, x: Any, width: int) -> Any:
+def dense(name: str, x: Tensor, width: int) -> Tensor:
     weights, bias = parameters(name, x.shape[1], width)
     return tf.nn.bias_add(x @ weights, bias)
 
 
-def convolve(name: str, x: Any, channels: int) -> Any:
+def convolve(name: str, x: Tensor, channels: int) -> Tensor:
     weights, bias = parameters(name, 3, 3, x.shape[3], channels)
     pooled = tf.nn.max_pool(tf.nn.conv2d(x, weights, 1, "SAME"), 2, 2, "VALID")
     return tf.nn.relu(tf.nn.bias_add(pooled, bias))
 
 
-def network(x: Any, is_convolutional: bool) -> Any:
+def network(x: Tensor, is_convolutional: bool) -> Tensor:
     if not is_convolutional:
         return dense("output", tf.nn.relu(dense("hidden", x, 256)), 10)
     features = convolve("second", convolve("first", tf.reshape(x, [-1, 28, 28, 1]), 16), 32)

@@ -42,6 +42,8 @@ TEST_CASE_FIXTURE(Log, "a tag is its node's name, made unique and legal") {
   const auto apart = ff::summary::scalar("_odd", x, {.collections = {"rare"}});
   CHECK(tags_of(ff::summary::merge_all()) == "loss loss_1 my_loss a ");
   CHECK(tags_of(ff::summary::merge_all("rare")) == "test/_odd ");
+  CHECK(tags_of(ff::summary::scalar("a_tag_that_is_too_long_for_a_small_string", x)) ==
+        "test/a_tag_that_is_too_long_for_a_small_string ");
   CHECK_FAILS(InvalidArgument, "'test/_odd'", values_of(ff::summary::merge({apart, apart})));
 }
 

@@ -35,8 +35,9 @@ class Profile final : public Observer {
       ++all[span.kernel].calls;
       all[span.kernel].seconds += std::chrono::duration<double>(span.end - span.start).count();
     }
-    std::stable_sort(all.begin(), all.end(),
-                     [](const Kernel& a, const Kernel& b) { return a.seconds > b.seconds; });
+    std::sort(all.begin(), all.end(), [](const Kernel& a, const Kernel& b) {
+      return a.seconds != b.seconds ? a.seconds > b.seconds : a.nodes < b.nodes;
+    });
     return all;
   }
 

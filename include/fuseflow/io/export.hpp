@@ -119,6 +119,7 @@ class Exporter {
 
   std::vector<std::string> input_names(const Node& node) const {
     std::vector<std::string> names;
+    std::vector<std::string> controls;
     for (Port source : sources_of(node)) {
       if (!is_shown_[source.node->id]) {
         while (!is_shown_[source.node->id] && std::cmp_less(source.node->id + 1, graph_.nodes.size()))
@@ -127,11 +128,13 @@ class Exporter {
           fail(Code::Unimplemented, node, " cannot be exported: it uses a value from inside ", *source.node);
       }
       const std::string name = name_of(*source.node);
-      names.push_back(source.index == Port::no_output ? "^" + name
-                      : source.index == 0             ? name
-                                                      : text(name, ":", source.index));
+      if (source.index == Port::no_output) {
+        controls.push_back("^" + name);
+      } else {
+        names.push_back(source.index == 0 ? name : text(name, ":", source.index));
+      }
     }
-    std::ranges::stable_partition(names, [](const std::string& name) { return name[0] != '^'; });
+    names.insert(names.end(), controls.begin(), controls.end());
     return names;
   }
 

@@ -253,7 +253,7 @@ summary::Summary add_summary(std::string_view name, const AnyTensor& value,
   const GraphGuard in_graph = value.graph().as_default();
   const std::string cleaned = cleaned_tag(name);
   const PartScope scope(default_graph(), {cleaned, Op::type});
-  const std::string_view tag = scope.name().substr(0, scope.name().size() - 1);
+  const std::string tag = scope.name().substr(0, scope.name().size() - 1);
   const auto string = [&](std::string_view letters, std::string_view node) {
     return AnyTensor(add_constant(default_graph(), {node, {}}, scalar_array(letters)));
   };

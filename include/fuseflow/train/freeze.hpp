@@ -20,6 +20,7 @@ class Freezer {
     const std::shared_lock between_writes(session_.variables_mutex());
     const Lock lock(graph_.mutex);
     std::vector<const Node*> nodes;
+    nodes.reserve(outputs.size());
     for (const std::string& name : outputs) nodes.push_back(graph_.find_element(name, Code::NotFound).node);
     return exporter_.run_for(std::move(nodes), [this](Node& node, NodeDef& def) { freeze(node, def); });
   }
@@ -52,6 +53,7 @@ class Freezer {
 
   static void pass_values_on(Node& node, NodeDef& described) {
     std::vector<AttrValue> dtypes;
+    dtypes.reserve(node.outputs.size());
     for (int index = 0; index < std::ssize(node.outputs); ++index)
       dtypes.emplace_back(frozen_dtype({&node, index}));
     described.attr.set("T", AttrValue::list(std::move(dtypes)));
