@@ -1,13 +1,13 @@
 // Saves a session's variables to checkpoints, and restores them.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <shared_mutex>
 #include <string>
 #include <vector>
@@ -66,16 +66,16 @@ inline std::map<std::string, AnyTensor> saved_variables(const Graph& graph) {
     restored.try_emplace(std::string(names->as<std::string_view>().data()[source.index]),
                          Handle{state, {variable, 0}});
   }
+  if (restored.empty()) return by_name;
+  std::set<const Node*> known;
+  for (const auto& [name, variable] : restored) known.insert(port_of(variable).node);
   // Those that were added since keep their own names.
   for (const GraphElement& item : graph.get_collection(GraphKeys::global_variables)) {
     Node* const variable = item.is_tensor() ? variable_behind(handle_of(item).port) : nullptr;
-    const bool is_known = std::any_of(restored.begin(), restored.end(), [&](const auto& entry) {
-      return port_of(entry.second).node == variable;
-    });
-    if (variable != nullptr && !restored.empty() && !is_known)
+    if (variable != nullptr && !known.contains(variable))
       restored.try_emplace(std::string(variable->name), Handle{state, {variable, 0}});
   }
-  return restored.empty() ? by_name : restored;
+  return restored;
 }
 
 /// The caller holds the session's variables.
