@@ -171,14 +171,17 @@ TEST_CASE_FIXTURE(Counters, "a save that runs out of room leaves the last checkp
 TEST_CASE_FIXTURE(Counters, "a save that is killed at any moment leaves a whole checkpoint") {
   const Saver saver({.max_to_keep = 1});
   saver.save(session, prefix);
+  const auto save_until_killed = [&](bool numbered) {
+    while (true) {
+      session.run(advance);
+      saver.save(session, prefix,
+                 {.global_step = numbered ? std::optional<std::int64_t>(value()) : std::nullopt});
+    }
+  };
   for (int trial = 0; trial < 100; ++trial) {
     const pid_t child = fork();
     REQUIRE(child >= 0);
-    while (child == 0) {
-      session.run(advance);
-      saver.save(session, prefix,
-                 {.global_step = trial % 2 == 0 ? std::optional<std::int64_t>(value()) : std::nullopt});
-    }
+    if (child == 0) save_until_killed(trial % 2 == 0);
     std::this_thread::sleep_for(std::chrono::microseconds(300 * trial));
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);

@@ -9,7 +9,6 @@
 #include "support/catalog.hpp"
 
 namespace ff = fuseflow;
-using ff::dyn;
 using ff::Shape;
 using support::check_tensor;
 using support::NewGraph;
