@@ -32,6 +32,7 @@ def math(r: Recorder) -> None:
         r.op(op, r.positive(2, 1), r.positive(3))
     for op in "InvGrad ReciprocalGrad RsqrtGrad SigmoidGrad SqrtGrad TanhGrad".split():
         r.op(op, r.positive(5), r.real(5))
+        r.op(op, np.array([1 + 2j, 3 - 1j], np.complex64), np.array([2 - 1j, 0.5j], np.complex64))
     for op in "BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift".split():
         r.op(op, data([-7, 5, 100, 1], np.int32), data([1, 70, 3, -2], np.int32))
     for op in ("LogicalAnd", "LogicalOr"):

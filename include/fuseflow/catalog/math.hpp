@@ -157,13 +157,14 @@ struct GradOp : RealOp {
   static constexpr Inferred shape(const OpArguments& args) { return same_shape(args); }
 };
 
-/// On complex numbers it takes the derivative's conjugate.
+/// On complex numbers it takes the derivative's conjugate, which TanhGrad and SigmoidGrad leave to the
+/// caller.
 template <class Op>
-struct AnalyticGradOp : AlsoComplex<GradOp> {
+struct ConjugatingGradOp : AlsoComplex<GradOp> {
   static auto apply_one(auto y, auto dy) { return Op::apply(std::conj(y), dy); }
 };
 
-struct TanhGradOp : AnalyticGradOp<TanhGradOp> {
+struct TanhGradOp : AlsoComplex<GradOp> {
   static constexpr std::string_view type = "TanhGrad";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * (decltype(y)(1) - y * y); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
@@ -171,7 +172,7 @@ struct TanhGradOp : AnalyticGradOp<TanhGradOp> {
   }
 };
 
-struct SigmoidGradOp : AnalyticGradOp<SigmoidGradOp> {
+struct SigmoidGradOp : AlsoComplex<GradOp> {
   static constexpr std::string_view type = "SigmoidGrad";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * y * (decltype(y)(1) - y); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
@@ -179,7 +180,7 @@ struct SigmoidGradOp : AnalyticGradOp<SigmoidGradOp> {
   }
 };
 
-struct SqrtGradOp : AnalyticGradOp<SqrtGradOp> {
+struct SqrtGradOp : ConjugatingGradOp<SqrtGradOp> {
   static constexpr std::string_view type = "SqrtGrad";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) {
     return choose(dy == decltype(y)(0), dy, decltype(y)(0.5) * dy / y);
@@ -189,7 +190,7 @@ struct SqrtGradOp : AnalyticGradOp<SqrtGradOp> {
   }
 };
 
-struct RsqrtGradOp : AnalyticGradOp<RsqrtGradOp> {
+struct RsqrtGradOp : ConjugatingGradOp<RsqrtGradOp> {
   static constexpr std::string_view type = "RsqrtGrad";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) {
     return choose(dy == decltype(y)(0), dy, decltype(y)(-0.5) * (dy * y) * (y * y));
@@ -199,7 +200,7 @@ struct RsqrtGradOp : AnalyticGradOp<RsqrtGradOp> {
   }
 };
 
-struct ReciprocalGradOp : AnalyticGradOp<ReciprocalGradOp> {
+struct ReciprocalGradOp : ConjugatingGradOp<ReciprocalGradOp> {
   static constexpr std::string_view type = "ReciprocalGrad";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return choose(dy == decltype(y)(0), dy, -dy * y * y); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
