@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <random>
+#include <regex>
 #include <set>
 #include <string>
 #include <vector>
@@ -233,8 +234,9 @@ TEST_CASE("the first and second derivatives of every op are its finite differenc
   // One is an error, and the rest lead to variables, which no case can move: see gradients_test.cpp. RefEnter
   // has the rule of Enter.
   std::set<std::string> covered{"PreventGradient", "RefEnter", "RefIdentity", "RefSwitch", "ResourceGather"};
+  const std::regex swept_dtype(R"(\.float\d+)");
   for (const auto& [name, def] : support::read_cases()) {
-    if (by_convention.contains(name)) continue;
+    if (by_convention.contains(std::regex_replace(name, swept_dtype, ""))) continue;
     for (const bool knows_shapes : {false, true}) {
       INFO(std::string(name), std::string(knows_shapes ? " with shapes" : ""));
       if (!check_case(def, knows_shapes)) continue;
