@@ -50,7 +50,27 @@ TEST_CASE_FIXTURE(NewGraph, "complex numbers") {
   check_tensor(imag(reduce_sum(z)) * angle(z(1)), {}, {3 * M_PI});
   CHECK(support::printed(ff::Session().run(conj(z)(0))) == "3.0-4.0j");
   check_tensor(real(ff::ifft(ff::fft(z))), {2}, {3, 0});
-  check_tensor(ff::irfft(ff::rfft(ff::constant({1.f, 2.f, 3.f}), {4}), {4}), {4}, {1, 2, 3, 0});
+}
+
+TEST_CASE_FIXTURE(NewGraph, "a real transform pads a short input with a node, as TensorFlow needs") {
+  const auto x = ff::constant({1.f, 2.f, 3.f});
+  CHECK(ff::rfft(x, {4}).op().inputs()[0].op().type() == "Pad");
+  CHECK(ff::rfft(x, {3}).op().inputs()[0].name() == x.name());
+  check_tensor(ff::irfft(ff::rfft(x, {4}), {4}), {4}, {1, 2, 3, 0});
+  check_tensor(ff::irfft(ff::rfft(x, 2), 2), {2}, {1, 2});
+  check_tensor(ff::irfft(ff::rfft(x, {1}) * 4, {4}), {4}, {1, 1, 1, 1});
+
+  const auto batch = reshape(x, {1, 1, 3});
+  const auto spectrum = ff::rfft2d(batch, {2, 2});
+  CHECK(spectrum.shape() == ff::Dims{1, 2, 2});
+  check_tensor(ff::irfft2d(spectrum, {2, 2}), {1, 2, 2}, {1, 2, 0, 0});
+  check_tensor(ff::irfft2d(ff::rfft2d(batch, {1, 1}) * 6, {2, 3}), {1, 2, 3}, {1, 1, 1, 1, 1, 1});
+
+  const auto length = ff::placeholder_with_default(ff::constant<std::int64_t>({5}));
+  const auto unranked = ff::placeholder_with_default<ff::AnyShape>(x);
+  check_tensor(ff::irfft(ff::rfft(unranked, length), length), {5}, {1, 2, 3, 0, 0});
+  CHECK_FAILS(InvalidArgument, "each transformed axis needs a length", ff::rfft(x, {4, 4}));
+  CHECK_FAILS(InvalidArgument, "each transformed axis needs a length", ff::rfft(x, {-1}));
 }
 
 TEST_CASE_FIXTURE(NewGraph, "elementwise ops of the catalogue fuse, in a graph and without one") {
