@@ -1,6 +1,7 @@
 // The family of ops that make, move and pick elements.
 #pragma once
 
+#include "fuseflow/catalog/blocks.hpp"
 #include "fuseflow/catalog/diagonal.hpp"
 #include "fuseflow/catalog/layout.hpp"
 #include "fuseflow/catalog/pad.hpp"
@@ -11,7 +12,7 @@
 namespace fuseflow {
 
 using ArrayOps = OpList<detail::RearrangingOps, detail::JoiningOps, detail::ShapeOps, detail::LayoutOps,
-                        detail::PaddingOps, detail::GatheringOps, detail::ScatteringOps, detail::SearchingOps,
-                        detail::DiagonalOps, detail::RangeOp, detail::LinSpaceOp>;
+                        detail::PaddingOps, detail::BlockOps, detail::GatheringOps, detail::ScatteringOps,
+                        detail::SearchingOps, detail::DiagonalOps, detail::RangeOp, detail::LinSpaceOp>;
 
 }  // namespace fuseflow

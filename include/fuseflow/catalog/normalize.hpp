@@ -7,9 +7,9 @@
 #include <string_view>
 #include <tuple>
 
+#include "fuseflow/catalog/data_format.hpp"
 #include "fuseflow/catalog/diagonal.hpp"
 #include "fuseflow/catalog/layout.hpp"
-#include "fuseflow/catalog/pad.hpp"
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/reduce.hpp"
 

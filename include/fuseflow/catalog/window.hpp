@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "fuseflow/catalog/data_format.hpp"
 #include "fuseflow/catalog/pad.hpp"
 #include "fuseflow/kernel/window.hpp"
 
