@@ -29,20 +29,6 @@ concept IndexTensor =
 template <class A>
 concept Integers = AxesArgument<A> || IndexTensor<A>;
 
-FUSEFLOW_COLD inline Handle wire_op(const Implementation& op, Naming naming,
-                                    const std::vector<AnyTensor>& inputs, AttrMap attrs) {
-  std::vector<OpInput> operands;
-  std::vector<Port> ports;
-  for (const AnyTensor& input : inputs) {
-    operands.push_back(op_input(input));
-    ports.push_back(port_of(input));
-  }
-  const std::shared_ptr<GraphState>& graph = common_graph(operands);
-  if (naming.fallback.empty()) naming.fallback = op.def->type;
-  Node* node = add_wired(graph, {naming, op.def->type, ports, std::move(attrs), op});
-  return {graph, {node, 0}};
-}
-
 /// Adds Op for T, with the inputs and attributes of TensorFlow's node. Returns its first output.
 template <class Op, class T = void>
 FUSEFLOW_COLD AnyTensor wire(const std::vector<AnyTensor>& inputs, AttrMap attrs = {}, Naming naming = {}) {

@@ -380,17 +380,11 @@ FUSEFLOW_API void ListActions::pop(FlowCall& call) {
 
 FUSEFLOW_API Handle add_list_op(const Implementation& op, std::initializer_list<AnyTensor> inputs,
                                 AttrMap attrs, const Dims& shape, std::string_view name) {
-  std::vector<OpInput> operands;
-  std::vector<Port> ports;
-  for (const AnyTensor& input : inputs) {
-    operands.push_back(op_input(input));
-    ports.push_back(port_of(input));
-  }
-  const std::shared_ptr<GraphState>& graph = common_graph(operands);
-  const Lock lock(graph->mutex);
-  Node* node = add_wired(graph, {{name, op.def->type}, op.def->type, ports, std::move(attrs), op});
-  node->outputs[0].shape = merged(node->outputs[0].shape, shape);
-  return {graph, {node, 0}};
+  Handle added = wire_op(op, {name, {}}, inputs, std::move(attrs));
+  const Lock lock(added.graph->mutex);
+  Dims& known = added.port.node->outputs[0].shape;
+  known = merged(known, shape);
+  return added;
 }
 
 #endif

@@ -32,6 +32,21 @@ OpInput op_input(const T& literal, std::string_view name = {}) {
   return {.literal = &literal, .literal_dtype = dtype_of<T>, .literal_name = name};
 }
 
+/// Adds a node with the inputs and attributes of TensorFlow's, and returns its first output.
+FUSEFLOW_COLD inline Handle wire_op(const Implementation& op, Naming naming,
+                                    const std::vector<AnyTensor>& inputs, AttrMap attrs) {
+  std::vector<OpInput> operands;
+  std::vector<Port> ports;
+  for (const AnyTensor& input : inputs) {
+    operands.push_back(op_input(input));
+    ports.push_back(port_of(input));
+  }
+  const std::shared_ptr<GraphState>& graph = common_graph(operands);
+  if (naming.fallback.empty()) naming.fallback = op.def->type;
+  Node* node = add_wired(graph, {naming, op.def->type, ports, std::move(attrs), op});
+  return {graph, {node, 0}};
+}
+
 /// How an operand appears in an Expr's type.
 template <class X>
 struct ChildOf {
