@@ -71,3 +71,7 @@ TEST_CASE("an AnyArray gives its elements only as what they are") {
   const void* elements = any.data();
   CHECK(std::move(any).as<int, Shape<2>>().data() == elements);
 }
+
+TEST_CASE("Dims is a shape even to an array of int64, whose elements it could be") {
+  CHECK(fuseflow::Array<std::int64_t>(fuseflow::Dims{2, 3}).size() == 6);
+}

@@ -98,6 +98,7 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
   static constexpr std::string_view type = Depthwise      ? "DepthwiseConv2dNative"
                                            : Spatial == 2 ? "Conv2D"
                                                           : "Conv3D";
+  static constexpr DeviceKind device_kind = DeviceKind::Convolution;
   static constexpr std::string_view signature = "T T -> T";
   static constexpr bool costly = true;
   static constexpr auto parameters = Base::attributes;
@@ -173,6 +174,7 @@ struct ConvInputGradOp : ConvBase<Spatial, Depthwise> {
   static constexpr std::string_view type = Depthwise      ? "DepthwiseConv2dNativeBackpropInput"
                                            : Spatial == 2 ? "Conv2DBackpropInput"
                                                           : "Conv3DBackpropInputV2";
+  static constexpr DeviceKind device_kind = DeviceKind::ConvolutionInputGrad;
   static constexpr std::string_view signature = Spatial == 2 ? "int32 T T -> T" : "#Tshape T T -> T";
   static constexpr auto parameters = with_more(Base::attributes, list_input("input_sizes", 0));
 
@@ -221,6 +223,7 @@ struct ConvFilterGradOp : ConvBase<Spatial, Depthwise> {
   static constexpr std::string_view type = Depthwise      ? "DepthwiseConv2dNativeBackpropFilter"
                                            : Spatial == 2 ? "Conv2DBackpropFilter"
                                                           : "Conv3DBackpropFilterV2";
+  static constexpr DeviceKind device_kind = DeviceKind::ConvolutionFilterGrad;
   static constexpr std::string_view signature = "T int32 T -> T";
   static constexpr auto parameters = with_more(Base::attributes, list_input("filter_sizes", 1));
 

@@ -151,7 +151,9 @@ using detail::int_attr;  // NOLINT(misc-unused-using-decls)
 /// The base of an elementwise op, which fuses like a built-in. The op has a `type` and `static auto
 /// apply(auto...)`, on one to three SIMD packs of one dtype. Those have the arithmetic and comparison
 /// operators, and the functions of `simd`.
-/// It may have `static constexpr auto gradient(auto dy, auto y, auto... operands)`, on tensors.
+/// It may have `static constexpr auto gradient(auto dy, auto y, auto... operands)`, on tensors, and for GPUs
+/// `static constexpr std::string_view device_code`: the same in CUDA C++, as an expression of `x`, `y` and
+/// `z`.
 struct ElementwiseOp : detail::NumberOp {
   using UsersRule = detail::TypedRule;
 };
@@ -211,7 +213,9 @@ struct CustomOpOptions {
 template <std::derived_from<CustomOp> Op, detail::GraphTensor First, detail::GraphTensor... Rest>
 auto custom_op(const std::tuple<First, Rest...>& operands, const CustomOpOptions& options = {}) {
   using Unknown = decltype(std::apply(
-      [](auto... each) { return detail::Known<decltype((void)each, detail::NotKnown())...>(); },
+      []<class... Each>(Each...) {
+        return detail::Known<std::conditional_t<true, detail::NotKnown, Each>...>();
+      },
       Op::parameters));
   using Result = typename Op::template Output<dtype_t<First>>;
   static_assert(detail::shapes_fit<Op, Unknown, First, Rest...>, "fuseflow: the shapes do not suit this op");
@@ -320,7 +324,7 @@ void register_kernel(const Graph& graph, std::string_view type, std::function<vo
                      KernelOptions options = {}) {
   if (!detail::names_cpu(options.device))
     detail::fail(Code::Unimplemented, "cannot register a kernel for '", options.device,
-                 "': only the CPU is available");
+                 "': registered kernels run only on the CPU");
   detail::GraphState& state = *detail::state_of(graph);
   const detail::Lock lock(state.mutex);
   detail::UserKernels::Entry entry{std::string(type), dtype_of<T>, std::move(kernel)};

@@ -270,6 +270,10 @@ struct MatrixBandPartOp : DenseOp {
                                                                   : Inferred(args.inputs[0]);
   }
 
+  static constexpr std::string_view device_code = R"(
+    const i64 below = at[at.rank - 2] - at[at.rank - 1];
+    return (p0[0] < 0 || below <= p0[0]) && (p1[0] < 0 || -below <= p1[0]) ? x[i] : T();)";
+
   static Fault run_any(const Call& call) {
     const std::int64_t rows = last_of(call.output.shape, 2);
     const std::int64_t columns = last_of(call.output.shape);

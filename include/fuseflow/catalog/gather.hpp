@@ -39,6 +39,13 @@ struct GatherV2Op : DenseOp {
     return front.ok() ? joined_shape(front.shape, part_of(params, axis + 1)) : front;
   }
 
+  static constexpr const char* fault = index_fault;
+  static constexpr std::string_view device_code = R"(
+    const int axis = x.axis(p0[0]), batch = y.axis(p1[0]);
+    const I row = x.count(axis + 1), picks = y.count(batch), outer = i / row / picks;
+    const u64 index = y[outer / x.count(batch, axis) * picks + i / row % picks];
+    return index < x.shape[axis] ? x[(outer * x.shape[axis] + I(index)) * row + i % row] : T(fail());)";
+
   static Fault gather(const Call& call, int axis, int batch) {
     const RawView& params = call.inputs[0];
     const std::int64_t row = bytes_from(params, axis + 1);
@@ -75,6 +82,8 @@ struct GatherV2Op : DenseOp {
 
 struct GatherOp : DenseOp {
   static constexpr std::string_view type = "Gather";
+  static constexpr const char* fault = index_fault;
+  static constexpr std::string_view device_code = GatherV2Op::device_code;
   static constexpr std::string_view signature = "Tparams #Tindices -> Tparams";
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -120,6 +129,18 @@ struct GatherNdOp : CoordinatesOp {
   static constexpr std::string_view type = "GatherNd";
   static constexpr std::string_view signature = GatherOp::signature;
   static constexpr Inferred shape(const OpArguments& args) { return slices(args.inputs[0], args.inputs[1]); }
+
+  static constexpr const char* fault = index_fault;
+  static constexpr std::string_view device_code = R"(
+    const int depth = y.shape[y.rank - 1];
+    const I row = x.count(depth);
+    I slice = 0;
+    for (int axis = 0; axis < depth; ++axis) {
+      const u64 index = y[i / row * depth + axis];
+      if (index >= x.shape[axis]) return p0[0] == 3 ? T() : T(fail());
+      slice = slice * x.shape[axis] + I(index);
+    }
+    return x[slice * row + i % row];)";
 
   static Fault run_any(const Call& call) {
     const RawView& params = call.inputs[0];

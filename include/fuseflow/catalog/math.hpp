@@ -54,6 +54,7 @@ struct DivOp : SynonymOf<RealDivOp> {
 
 struct DivNoNanOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "DivNoNan";
+  static constexpr std::string_view device_code = "y == 0 ? T(0) : x / y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) {
     return choose(y == decltype(x)(0), decltype(x)(0), x / y);
   }
@@ -64,6 +65,7 @@ struct DivNoNanOp : AlsoComplex<CostlyRealOp> {
 
 struct MulNoNanOp : AlsoComplex<RealOp> {
   static constexpr std::string_view type = "MulNoNan";
+  static constexpr std::string_view device_code = "y == 0 ? T(0) : x * y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) {
     return choose(y == decltype(x)(0), decltype(x)(0), x * y);
   }
@@ -86,6 +88,7 @@ struct Unchanged {
 
 struct XdivyOp : ZeroAtZeroOp<RealDivOp, Unchanged> {
   static constexpr std::string_view type = "Xdivy";
+  static constexpr std::string_view device_code = "x == 0 ? x : x / y";
   static constexpr auto gradient(auto dz, auto z, auto x, auto y) {
     return std::tuple{where(equal(x, 0), 0, dz / y), where(equal(x, 0), 0, -(dz / y) * z)};
   }
@@ -93,6 +96,7 @@ struct XdivyOp : ZeroAtZeroOp<RealDivOp, Unchanged> {
 
 struct XlogyOp : ZeroAtZeroOp<MulOp, LogOp> {
   static constexpr std::string_view type = "Xlogy";
+  static constexpr std::string_view device_code = "x == 0 ? x : x * log(y)";
 
   using BackwardOps = OpList<LogOp>;
   static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
@@ -102,6 +106,7 @@ struct XlogyOp : ZeroAtZeroOp<MulOp, LogOp> {
 
 struct Xlog1pyOp : ZeroAtZeroOp<MulOp, Log1pOp> {
   static constexpr std::string_view type = "Xlog1py";
+  static constexpr std::string_view device_code = "x == 0 ? x : x * log1p(y)";
 
   using BackwardOps = OpList<Log1pOp>;
   static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
@@ -111,6 +116,7 @@ struct Xlog1pyOp : ZeroAtZeroOp<MulOp, Log1pOp> {
 
 struct ClipByValueOp : NumberOp {
   static constexpr std::string_view type = "ClipByValue";
+  static constexpr std::string_view device_code = "maximum(minimum(x, z), y)";
 
   static constexpr Inferred shape(const OpArguments& args) {
     for (const Dims& bound : args.inputs.subspan(1)) {
@@ -138,6 +144,7 @@ struct ShiftOp : BitwiseOp {
 
 struct LeftShiftOp : ShiftOp {
   static constexpr std::string_view type = "LeftShift";
+  static constexpr std::string_view device_code = "wrap(x) << shift_distance(y)";
 
   template <class T, int N>
   FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> bits) {
@@ -149,6 +156,7 @@ struct LeftShiftOp : ShiftOp {
 
 struct RightShiftOp : ShiftOp {
   static constexpr std::string_view type = "RightShift";
+  static constexpr std::string_view device_code = "x >> shift_distance(y)";
   FUSEFLOW_INLINE static auto apply(auto x, auto bits) { return decltype(x)(x.v >> clamped(bits)); }
 };
 
@@ -166,6 +174,7 @@ struct ConjugatingGradOp : AlsoComplex<GradOp> {
 
 struct TanhGradOp : AlsoComplex<GradOp> {
   static constexpr std::string_view type = "TanhGrad";
+  static constexpr std::string_view device_code = "y * (1 - x * x)";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * (decltype(y)(1) - y * y); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
     return std::tuple{dz * -2 * y * dy, dz * (1 - square(y))};
@@ -174,6 +183,7 @@ struct TanhGradOp : AlsoComplex<GradOp> {
 
 struct SigmoidGradOp : AlsoComplex<GradOp> {
   static constexpr std::string_view type = "SigmoidGrad";
+  static constexpr std::string_view device_code = "y * x * (1 - x)";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * y * (decltype(y)(1) - y); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
     return std::tuple{dz * dy * (1 - 2 * y), dz * y * (1 - y)};
@@ -182,6 +192,7 @@ struct SigmoidGradOp : AlsoComplex<GradOp> {
 
 struct SqrtGradOp : ConjugatingGradOp<SqrtGradOp> {
   static constexpr std::string_view type = "SqrtGrad";
+  static constexpr std::string_view device_code = "y == 0 ? y : T(0.5) * y / x";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) {
     return choose(dy == decltype(y)(0), dy, decltype(y)(0.5) * dy / y);
   }
@@ -192,6 +203,7 @@ struct SqrtGradOp : ConjugatingGradOp<SqrtGradOp> {
 
 struct RsqrtGradOp : ConjugatingGradOp<RsqrtGradOp> {
   static constexpr std::string_view type = "RsqrtGrad";
+  static constexpr std::string_view device_code = "y == 0 ? y : T(-0.5) * (y * x) * (x * x)";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) {
     return choose(dy == decltype(y)(0), dy, decltype(y)(-0.5) * (dy * y) * (y * y));
   }
@@ -202,6 +214,7 @@ struct RsqrtGradOp : ConjugatingGradOp<RsqrtGradOp> {
 
 struct ReciprocalGradOp : ConjugatingGradOp<ReciprocalGradOp> {
   static constexpr std::string_view type = "ReciprocalGrad";
+  static constexpr std::string_view device_code = "y == 0 ? y : -y * x * x";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return choose(dy == decltype(y)(0), dy, -dy * y * y); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
     return std::tuple{-2 * dz * dy * y, -dz * square(y)};

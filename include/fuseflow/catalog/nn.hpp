@@ -19,6 +19,7 @@ namespace detail {
 // These take the gradient first, and then the activation's operand `x` or its result `y`.
 struct ReluGradOp : OnNumbers<GradOp> {
   static constexpr std::string_view type = "ReluGrad";
+  static constexpr std::string_view device_code = "x * T(y > 0)";
   FUSEFLOW_INLINE static auto apply(auto dy, auto x) { return dy * choose(x > 0, decltype(x)(1), 0); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto /*dy*/, auto x) {
     return std::tuple{where(x > 0, dz, 0), zeros_like(dz)};
@@ -27,6 +28,7 @@ struct ReluGradOp : OnNumbers<GradOp> {
 
 struct Relu6GradOp : OnNumbers<GradOp> {
   static constexpr std::string_view type = "Relu6Grad";
+  static constexpr std::string_view device_code = "x * T(y > 0 && y < 6)";
   FUSEFLOW_INLINE static auto apply(auto dy, auto x) {
     return dy * choose((x > 0) & (x < 6), decltype(x)(1), 0);
   }
@@ -37,6 +39,7 @@ struct Relu6GradOp : OnNumbers<GradOp> {
 
 struct EluGradOp : GradOp {
   static constexpr std::string_view type = "EluGrad";
+  static constexpr std::string_view device_code = "y < 0 ? (y + 1) * x : x";
   FUSEFLOW_INLINE static auto apply(auto dy, auto y) { return choose(y < 0, (y + 1) * dy, dy); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto dy, auto y) {
     return std::tuple{where(y < 0, dz * (y + 1), dz), where(y < 0, dz * dy, 0)};
@@ -45,6 +48,8 @@ struct EluGradOp : GradOp {
 
 struct SeluGradOp : GradOp {
   static constexpr std::string_view type = "SeluGrad";
+  static constexpr std::string_view device_code =
+      "x * (y < 0 ? y + T(1.7580993408473768) : T(1.0507009873554805))";
   FUSEFLOW_INLINE static auto apply(auto dy, auto y) {
     return dy * choose(y < 0, y + 1.7580993408473768, 1.0507009873554805);
   }
@@ -56,6 +61,7 @@ struct SeluGradOp : GradOp {
 
 struct SoftplusGradOp : GradOp {
   static constexpr std::string_view type = "SoftplusGrad";
+  static constexpr std::string_view device_code = "x * sigmoid(y)";
   static constexpr bool costly = true;
   FUSEFLOW_INLINE static auto apply(auto dy, auto x) { return dy * pack_sigmoid(x); }
   static constexpr auto gradient(auto dz, auto z, auto /*dy*/, auto x) {
@@ -65,6 +71,7 @@ struct SoftplusGradOp : GradOp {
 
 struct SoftsignGradOp : GradOp {
   static constexpr std::string_view type = "SoftsignGrad";
+  static constexpr std::string_view device_code = "x / ((fabs(y) + 1) * (fabs(y) + 1))";
   FUSEFLOW_INLINE static auto apply(auto dy, auto x) { return dy / ((pack_abs(x) + 1) * (pack_abs(x) + 1)); }
 
   using BackwardOps = OpList<AbsOp, SignOp>;
@@ -76,6 +83,7 @@ struct SoftsignGradOp : GradOp {
 /// `value` where `x` is positive, and else `value * slope`.
 struct LeakOp : RealOp {
   static constexpr std::string_view type = "Leak";
+  static constexpr std::string_view device_code = "y > 0 ? x : x * z";
   static constexpr Inferred shape(const OpArguments& args) { return same_shape({args.inputs.first(2), {}}); }
   FUSEFLOW_INLINE static auto apply(auto value, auto x, auto slope) {
     return choose(x > 0, value, value * slope);
@@ -122,13 +130,17 @@ struct MarkClassesOp : DenseOp {
     return logits[1] == 0 && logits[0] != 0 ? "there must be at least one class" : Inferred(logits);
   }
 
+  static constexpr const char* fault = "a label is out of range";
+  static constexpr std::string_view device_code =
+      "return u64(x[at[0]]) < out.shape[1] ? x[at[0]] == at[1] : fail();";
+
   static Fault run_any(const Call& call) {
     const std::int64_t classes = call.output.shape[1];
     clear(call.output);
     for (std::int64_t row = 0; row < call.output.shape[0]; ++row) {
       const std::int64_t label = integer_at(call.inputs[0], row);
       if (label < 0 || label >= classes)
-        return call.fault("a label is out of range", ": ", label, " is not in [0, ", classes, ")");
+        return call.fault(fault, ": ", label, " is not in [0, ", classes, ")");
       call.output.as<bool>()[row * classes + label] = true;
     }
     return nullptr;

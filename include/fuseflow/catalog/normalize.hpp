@@ -247,6 +247,11 @@ struct LrnOp : OnReals<DenseOp> {
                                             : "the images must have four axes";
   }
 
+  static constexpr std::string_view device_code = R"(
+    T sum = 0;
+    for (i64 k = maximum(-p0[0], -i64(at[3])); k <= p0[0] && at[3] + k < x.shape[3]; ++k) sum += x[i + k] * x[i + k];
+    return x[i] * pow(real_value(p1[0]) + real_value(p2[0]) * sum, -T(real_value(p3[0])));)";
+
   template <class T, class...>
   static Fault run(const Call& call) {
     const std::int64_t channels = call.output.shape[3];

@@ -81,6 +81,10 @@ struct TileOp : DenseOp {
     return result;
   }
 
+  static constexpr std::string_view device_code = R"(
+    for (int axis = 0; axis < at.rank; ++axis) at[axis] %= x.shape[axis];
+    return x(at);)";
+
   /// Copies the input to a corner, and then doubles what there is along each axis in turn.
   static Fault run_any(const Call& call) {
     RawView done = call.output;
@@ -129,6 +133,8 @@ struct PadOp : DenseOp {
     return result;
   }
 
+  static constexpr std::string_view device_code = "return x.has(at - p0) ? x(at - p0) : T();";
+
   static Fault run_any(const Call& call) {
     call.inputs.size() > 1 ? fill_elements(call.output, call.inputs[1].data) : clear(call.output);
     RawView inside = call.output;
@@ -149,6 +155,7 @@ struct PadOp : DenseOp {
 
 struct PadV2Op : PadOp {
   static constexpr std::string_view type = "PadV2";
+  static constexpr std::string_view device_code = "return x.has(at - p0) ? x(at - p0) : y[0];";
   static constexpr std::string_view signature = "T #Tpaddings T -> T";
 };
 
@@ -185,6 +192,14 @@ struct MirrorPadOp : MirrorOp {
                ? padded
                : "a padding is too wide to mirror its axis";
   }
+
+  static constexpr std::string_view device_code = R"(
+    at = at - p0;
+    for (int axis = 0; axis < at.rank; ++axis) {
+      const I inside = at[axis], extent = x.shape[axis], repeats = p2[0];
+      at[axis] = inside < 0 ? -inside - repeats : inside < extent ? inside : extent - 2 + repeats - (inside - extent);
+    }
+    return x(at);)";
 
   static Fault run_any(const Call& call) {
     const Dims& inner = call.inputs[0].shape;
@@ -246,6 +261,13 @@ struct RollOp : DenseOp {
     }
     return args.inputs[0];
   }
+
+  static constexpr std::string_view device_code = R"(
+    for (int k = 0; k < p0.rank; ++k) {
+      const i64 extent = x.shape[x.axis(p1[k])];
+      at[x.axis(p1[k])] = (at[x.axis(p1[k])] + extent - p0[k] % extent) % extent;
+    }
+    return x(at);)";
 
   static Fault run_any(const Call& call) {
     const Dims& extents = call.output.shape;

@@ -244,7 +244,7 @@ class Parts : public Expansion {
       }
       if (!input.node->is(OpKind::Variable)) scope.control_inputs.push_back(input.node);
     }
-    gates_.emplace(std::move(scope));
+    (void)gates_.emplace(std::move(scope));
     return true;
   }
 

@@ -45,6 +45,16 @@ struct PoolBase : DenseOp {
     return rule.output(rule.channels);
   }
 
+  static constexpr DeviceKind device_kind = DeviceKind::Window;
+  static constexpr std::string_view device_code = TakesMax ? R"(
+    T best = bottom<T>();
+    window.each_source(at, [&](auto from) { best = maximum(best, x(from)); });
+    return best;)"
+                                                           : R"(
+    T sum = 0;
+    const I count = window.each_source(at, [&](auto from) { sum += x(from); });
+    return sum / count;)";
+
   template <class T, class...>
   static Fault run(const Call& call) {
     const WindowRule rule = window(call.parameters, call.inputs[0].shape);
@@ -108,6 +118,14 @@ struct MaxPoolGradOp : PoolOp<Spatial, true> {
     if (!Twice) return WindowRule::backward(Forward::shape(args), args.inputs[2], args.inputs[0]);
     return WindowRule::backward(args.inputs[0], args.inputs[2], Forward::shape(args));
   }
+
+  static constexpr std::string_view device_code = Twice ? R"(
+    const I source = window.first_greatest(x, at);
+    return source < 0 ? T() : z[source];)"
+                                                        : R"(
+    T sum = 0;
+    window.each_user(at, [&](auto user) { sum += window.first_greatest(x, user) == i ? z(user) : T(); });
+    return sum;)";
 
   template <class T, class...>
   static Fault run(const Call& call) {
@@ -175,6 +193,12 @@ struct AvgPoolGradOp : PoolOp<Spatial, false> {
     const Inferred image = requested_shape(args.parameters.back());
     return WindowRule::backward(Forward::shape({{&image.shape, 1}, args.parameters}), args.inputs[0], image);
   }
+
+  static constexpr DeviceKind device_kind = DeviceKind::BackwardWindow;
+  static constexpr std::string_view device_code = R"(
+    T sum = 0;
+    window.each_user(at, [&](auto user) { sum += x(user) / window.each_source(user, [](auto) {}); });
+    return sum;)";
 
   template <class T, class...>
   static Fault run(const Call& call) {

@@ -116,6 +116,14 @@ struct UnsortedSegmentOp : DenseOp {
     return nullptr;
   }
 
+  static constexpr const char* fault = index_fault;
+  static constexpr DeviceKind device_kind = DeviceKind::Scatter;
+  static constexpr std::string_view device_code = How != Segments::Sum ? "" : R"(
+    const I width = out.count(1);
+    const i64 id = y[i / width];
+    if (id >= out.shape[0]) fail();
+    if (id >= 0 && id < out.shape[0]) add_atomically(&out[I(id) * width + i % width], x[i]);)";
+
   template <class T, class...>
   static Fault run(const Call& call) {
     return fold(call, start<T>());
@@ -158,6 +166,8 @@ struct SortedRowsOp : UnsortedSegmentOp<How> {
     return may_have_rank(args.inputs[1], 1) ? UnsortedSegmentOp<How>::shape(args)
                                             : "the segment ids must be a vector";
   }
+
+  static constexpr std::string_view device_code = {};
 
   template <class T, class...>
   static Fault run(const Call& call) {

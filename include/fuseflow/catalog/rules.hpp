@@ -69,12 +69,12 @@ inline constexpr std::int64_t too_large = (std::numeric_limits<std::int64_t>::ma
 
 constexpr std::int64_t extent_sum(std::int64_t a, std::int64_t b) {
   std::int64_t sum = 0;
-  return a == dyn || b == dyn ? dyn : __builtin_add_overflow(a, b, &sum) ? too_large : sum;
+  return a == dyn || b == dyn ? dyn : sum_overflows(a, b, &sum) ? too_large : sum;
 }
 
 constexpr std::int64_t extent_product(std::int64_t a, std::int64_t b) {
   std::int64_t product = 0;
-  return a == dyn || b == dyn ? dyn : __builtin_mul_overflow(a, b, &product) ? too_large : product;
+  return a == dyn || b == dyn ? dyn : product_overflows(a, b, &product) ? too_large : product;
 }
 
 /// Entries `first` to before `last`, or to the end.
@@ -145,8 +145,10 @@ T wrapping_product(T a, T b) {
   }
 }
 
+inline constexpr const char* index_fault = "an index is out of range";
+
 inline Fault out_of_range(const Call& call, std::int64_t index, std::int64_t extent) {
-  return call.fault("an index is out of range", ": ", index, " is not in [0, ", extent, ")");
+  return call.fault(index_fault, ": ", index, " is not in [0, ", extent, ")");
 }
 
 /// Calls `body(first, last)` on ranges that together cover `count` items of about `cycles` each.

@@ -237,6 +237,7 @@ struct SparseToDenseOp : DenseOp {
 template <bool OfZeros>
 struct PlaceSliceOp : DenseOp {
   static constexpr std::string_view type = OfZeros ? "StridedSliceGrad" : "TensorStridedSliceUpdate";
+  static constexpr DeviceKind device_kind = DeviceKind::PlaceSlice;
   static constexpr std::string_view signature =
       OfZeros ? "#Index #Index #Index #Index T -> T" : "T #Index #Index #Index T -> T";
 

@@ -50,6 +50,7 @@ struct RangeLengthOp : OnNumbers<DenseOp> {
 
 struct ProgressionOp : OnNumbers<DenseOp> {
   static constexpr std::string_view type = "Progression";
+  static constexpr std::string_view device_code = "return wrap(x[0]) + wrap(T(i)) * wrap(y[0]);";
   static constexpr std::string_view signature = "T T int64 -> T";
   static constexpr std::array parameters{scalar_input("length")};
   static constexpr Inferred shape(const OpArguments& args) { return Dims{value_or_dyn(args.parameters[0])}; }

@@ -31,6 +31,7 @@ struct PolygammaOp;
 
 struct LgammaOp : SpecialOp<special::lgamma> {
   static constexpr std::string_view type = "Lgamma";
+  static constexpr std::string_view device_code = "lgamma(double(x))";
 
   using BackwardOps = OpList<DigammaOp>;
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * digamma(x); }
@@ -115,6 +116,7 @@ struct NdtriOp : SpecialOp<special::ndtri> {
 
 struct AsinhOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Asinh";
+  static constexpr std::string_view device_code = "asinh(x)";
   static auto apply_one(auto x) { return std::asinh(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return apply_one(lane); }, x);
@@ -124,6 +126,7 @@ struct AsinhOp : AlsoComplex<CostlyRealOp> {
 
 struct AcoshOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Acosh";
+  static constexpr std::string_view device_code = "acosh(x)";
   static auto apply_one(auto x) { return std::acosh(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return apply_one(lane); }, x);
@@ -133,6 +136,7 @@ struct AcoshOp : AlsoComplex<CostlyRealOp> {
 
 struct AtanhOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Atanh";
+  static constexpr std::string_view device_code = "atanh(x)";
   static auto apply_one(auto x) { return std::atanh(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return apply_one(lane); }, x);

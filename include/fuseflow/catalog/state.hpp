@@ -19,6 +19,7 @@ namespace detail {
 
 struct FlushOp : RealOp {
   static constexpr std::string_view type = "Flush";
+  static constexpr std::string_view device_code = "fabs(x) < least_normal(x) ? T(0) : x";
 
   template <class T, int N>
   FUSEFLOW_INLINE static auto apply(Pack<T, N> x) {

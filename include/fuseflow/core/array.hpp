@@ -82,7 +82,7 @@ class Array {
 
   /// Copies the elements of a view or container.
   template <Viewable C>
-    requires std::same_as<dtype_t<detail::ViewOf<const C>>, T>
+    requires(std::same_as<dtype_t<detail::ViewOf<const C>>, T> && !std::same_as<C, Dims>)
   explicit Array(const C& container) : Array(detail::Uninitialized{}, fuseflow::view(container).shape()) {
     const auto source = fuseflow::view(container);
     T* next = data();

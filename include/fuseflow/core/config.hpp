@@ -1,9 +1,19 @@
 // Compiler attributes and the switch for separate compilation.
 #pragma once
 
+#include <cstdint>
+
 #define FUSEFLOW_INLINE [[gnu::always_inline]] inline
 #define FUSEFLOW_NOINLINE [[gnu::noinline]]
 #define FUSEFLOW_COLD [[gnu::cold, gnu::noinline]]
+
+// An array of Packs lives in registers only if every loop over it is unrolled, even at -O2.
+#if defined(__NVCC__)
+#define FUSEFLOW_UNROLL(count)
+#else
+#define FUSEFLOW_PRAGMA(words) _Pragma(#words)
+#define FUSEFLOW_UNROLL(count) FUSEFLOW_PRAGMA(GCC unroll count)
+#endif
 
 // One copy across shared libraries, even under -fvisibility=hidden.
 #define FUSEFLOW_SHARED __attribute__((visibility("default")))
@@ -43,6 +53,25 @@ template <class T>
 constexpr T round_up(T count, T multiple) {
   return ceil_div(count, multiple) * multiple;
 }
+
+// Each stores the wrapped result. nvcc cannot run the builtins at compile time.
+#if defined(__NVCC__)
+constexpr bool product_overflows(std::int64_t a, std::int64_t b, std::int64_t* result) {
+  return (*result = static_cast<std::int64_t>(__int128_t{a} * b)) != __int128_t{a} * b;
+}
+
+constexpr bool sum_overflows(std::int64_t a, std::int64_t b, std::int64_t* result) {
+  return (*result = static_cast<std::int64_t>(__int128_t{a} + b)) != __int128_t{a} + b;
+}
+#else
+constexpr bool product_overflows(std::int64_t a, std::int64_t b, std::int64_t* result) {
+  return __builtin_mul_overflow(a, b, result);
+}
+
+constexpr bool sum_overflows(std::int64_t a, std::int64_t b, std::int64_t* result) {
+  return __builtin_add_overflow(a, b, result);
+}
+#endif
 
 /// A static_assert condition that fails only when its template is instantiated.
 template <class...>

@@ -73,7 +73,7 @@ class Dims {
     for (const std::int64_t extent : *this) {
       if (extent < 0) return dyn;
       empty |= extent == 0;
-      overflow |= __builtin_mul_overflow(count, extent == 0 ? 1 : extent, &count);
+      overflow |= detail::product_overflows(count, extent == 0 ? 1 : extent, &count);
     }
     // Overflow counts even beside a zero, since the strides of such a shape would not fit.
     if (overflow || !has_rank()) return dyn;

@@ -25,6 +25,8 @@ enum class Code : std::uint8_t {
   ResourceExhausted = 8,
   FailedPrecondition = 9,
   Unimplemented = 12,
+  Internal = 13,
+  Unavailable = 14,
   DataLoss = 15,
 };
 
@@ -45,6 +47,10 @@ constexpr std::string_view code_name(Code code) {
       return "FailedPrecondition";
     case Code::Unimplemented:
       return "Unimplemented";
+    case Code::Internal:
+      return "Internal";
+    case Code::Unavailable:
+      return "Unavailable";
     case Code::DataLoss:
       return "DataLoss";
   }
@@ -204,4 +210,22 @@ class [[nodiscard]] Result {
   char message_[496];
 };
 
+namespace detail {
+
+/// Calls `body`, and gives any Error that it throws as a Result.
+template <class Body>
+Result result_of(const Body& body) {
+#if defined(__cpp_exceptions)
+  try {
+    body();
+  } catch (const Error& error) {
+    return Result(error.code(), error.what());
+  }
+#else
+  body();
+#endif
+  return {};
+}
+
+}  // namespace detail
 }  // namespace fuseflow

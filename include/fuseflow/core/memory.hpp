@@ -27,6 +27,20 @@ constexpr std::int64_t dense_bytes(DType dtype, const Dims& shape) {
   return count * dtype_size(dtype);
 }
 
+/// Memory that only a GPU's driver can give. A Heap is never destroyed.
+class Heap {
+ public:
+  /// Throws if there is no memory.
+  virtual std::byte* allocate(std::size_t bytes) = 0;
+  virtual void release(std::byte* memory) noexcept = 0;
+
+  /// From or to the host. Returns when it is done.
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+
+ protected:
+  ~Heap() = default;
+};
+
 /// Owns uninitialised, aligned bytes.
 class Buffer {
  public:
@@ -43,17 +57,23 @@ class Buffer {
 
   Buffer(DType dtype, const Dims& shape) : Buffer(checked_bytes(dtype, shape)) {}
 
+  Buffer(std::size_t bytes, Heap& heap)
+      : data_(heap.allocate(greater_of<std::size_t>(bytes, 1))), size_(bytes), heap_(&heap) {}
+
   Buffer(Buffer&& other) noexcept
-      : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+      : data_(std::exchange(other.data_, nullptr)),
+        size_(std::exchange(other.size_, 0)),
+        heap_(other.heap_) {}
 
   Buffer& operator=(Buffer other) noexcept {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
+    std::swap(heap_, other.heap_);
     return *this;
   }
 
   ~Buffer() {
-    if (data_ != nullptr) ::operator delete(data_, alignment);
+    if (data_ != nullptr) heap_ != nullptr ? heap_->release(data_) : ::operator delete(data_, alignment);
   }
 
   std::byte* data() const noexcept { return data_; }
@@ -71,6 +91,7 @@ class Buffer {
 
   std::byte* data_ = nullptr;
   std::size_t size_ = 0;
+  Heap* heap_ = nullptr;
 };
 
 /// A kernel's working memory. Each thread keeps the last for its next kernel, unless it is large.

@@ -6,6 +6,7 @@
 //   parameters   its integer arguments, such as axes
 //   accepts<T>   the dtypes that it takes
 //   shape(args)  its shape rule, which serves compile time, graph building and run time alike
+//   device_code  its form on a GPU, if it has one: see core/device_form.hpp
 //
 // and the arithmetic that its kind asks for. OpDef is that struct as data, for code that is not a template.
 //
@@ -23,6 +24,7 @@
 #include <limits>
 #include <string_view>
 
+#include "fuseflow/core/device_form.hpp"
 #include "fuseflow/core/dims.hpp"
 #include "fuseflow/core/dtype.hpp"
 #include "fuseflow/core/parameter.hpp"
@@ -108,6 +110,7 @@ struct OpDef {
   bool reads_latest = false;
 
   const FlowOp* flow = nullptr;
+  DeviceForm device = {};
 };
 
 /// The defaults for every op.
@@ -129,6 +132,11 @@ struct OpBase {
   static constexpr bool makes_text = false;
   static constexpr bool may_fail = true;        ///< For a Call.
   static constexpr bool differentiable = true;  ///< If not, its result counts as a constant.
+
+  static constexpr DeviceKind device_kind = DeviceKind::Code;
+  static constexpr std::string_view device_code = {};
+  static constexpr std::string_view device_start = {};
+  static constexpr const char* fault = nullptr;
 
   /// The result's dtype, given the operands'.
   template <class T, class...>
@@ -173,6 +181,7 @@ constexpr OpDef describe() {
   def.is_custom = Op::is_custom;
   def.contracts = requires { &Op::depth; };
   def.calls = requires { &Op::importer; };
+  def.device = {Op::device_kind, Op::device_code, Op::device_start, Op::fault};
   return def;
 }
 

@@ -116,7 +116,7 @@ class View {
   /// One element. Like `std::span`, it does not check the indices.
   template <std::integral... Index>
   constexpr T& operator()(Index... index) const noexcept {
-    static_assert(S::rank < 0 || S::rank == sizeof...(Index), "fuseflow: give one index for each axis");
+    static_assert(S::rank < 0 || S::rank == int{sizeof...(Index)}, "fuseflow: give one index for each axis");
     std::int64_t offset = 0;
     [[maybe_unused]] int axis = 0;
     ((offset += static_cast<std::int64_t>(index) * strides_[axis++]), ...);

@@ -174,7 +174,7 @@ FUSEFLOW_API void Construct::open() {
   scope.branch = this;
   scope.control_inputs.clear();
   inner_.reset();
-  inner_.emplace(std::move(scope));
+  (void)inner_.emplace(std::move(scope));
 }
 
 FUSEFLOW_API Port Construct::around(Port port) const {

@@ -65,7 +65,10 @@ struct FlowMemory {
       fail(Code::FailedPrecondition, *input.variable, " is read before it is initialized");
     RawView view = dense_layout(input.variable->outputs[0].dtype, input.state->shape);
     view.data = input.state->value.data();
-    return variable_value = writes_variables ? copy(*input.variable, view) : FlowValue{view, nullptr};
+    if (!writes_variables && input.state->heap == nullptr) return variable_value = {view, nullptr};
+    variable_value = allocate(*input.variable, view.dtype, view.shape);
+    input.state->copy(variable_value.view.data, view.data, input.state->value.size());
+    return variable_value;
   }
 
   const SessionState& session;

@@ -338,7 +338,7 @@ FUSEFLOW_API void ListActions::concat(FlowCall& call) {
   for (std::int64_t index = 0; index < list.size; ++index) {
     const Dims shape = load_item(call, list, index).view.shape;
     if (shape.rank() == 0 || !rest.is_compatible_with(without_axes(shape, 1)) ||
-        __builtin_add_overflow(rows, shape[0], &rows)) {
+        sum_overflows(rows, shape[0], &rows)) {
       call.refuse("an item of shape ", shape, " cannot be joined to rows of shape ", rest);
     }
     rest = without_axes(shape, 1);

@@ -185,7 +185,7 @@ class FlowStructure {
     const Node* node = entries[id].node = facts[id].node;
     if (node != nullptr && node->is(OpKind::Assign)) facts[target_of(*node)->id].written = true;
   }
-  check_runnable(entries, request.soft_placement);
+  check_runnable(entries, request.placement);
 
   for (const Facts& each : facts) {
     if (each.node == nullptr) continue;

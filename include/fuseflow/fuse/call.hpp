@@ -21,7 +21,7 @@ FUSEFLOW_INLINE bool is_dense_like(const View& view, const Like& like, int missi
   std::int64_t stride = 1;
   for (int axis = view.rank() - 1; alike && axis >= 0; --axis) {
     alike = view.extent(axis) == like.extent(axis + missing) && view.stride(axis) == stride &&
-            view.extent(axis) > 0 && !__builtin_mul_overflow(stride, view.extent(axis), &stride);
+            view.extent(axis) > 0 && !product_overflows(stride, view.extent(axis), &stride);
   }
   return alike;
 }
@@ -29,7 +29,7 @@ FUSEFLOW_INLINE bool is_dense_like(const View& view, const Like& like, int missi
 template <class Source>
 class Caller {
   using Compiled = RoutineOf<Source>;
-  static constexpr const Routine& routine = Compiled::routine;
+  static constexpr const auto& routine = Compiled::routine;
   static constexpr std::size_t result_count = Source::result_count;
   using Numbers = std::make_index_sequence<result_count>;
 

@@ -88,16 +88,15 @@ template <class Source>
 class Fixed {
   using All = Pieces<Source, true>;
   using Shapes = FixedShapes<Source::size>;
-  static constexpr const Recording& tape = Source::recording;
-  static constexpr const Routine& routine = RoutineOf<Source>::routine;
+  static constexpr const auto& tape = Source::recording;
+  static constexpr const auto& routine = RoutineOf<Source>::routine;
   static constexpr Shapes facts{tape};
 
  public:
   /// The stack that the pieces' inputs and outputs take, or -1 if some shapes do not suit.
   static constexpr std::int64_t bytes = [] {
     std::int64_t total = 0;
-    for (const Piece& piece : routine.pieces) {
-      if (!facts.known) return std::int64_t{-1};
+    for (const Piece& piece : routine.pieces.first(facts.known ? routine.pieces.size() : 0)) {
       for (const int output : piece.outputs) {
         if (facts.shapes[output] != facts.shapes[piece.outputs[0]]) return std::int64_t{-1};
         total += dense_bytes(tape.steps[output].dtype, facts.shapes[output]);
@@ -108,7 +107,7 @@ class Fixed {
           total += dense_bytes(tape.steps[input].dtype, walk.shape);
       }
     }
-    return total;
+    return facts.known ? total : -1;
   }();
 
   static constexpr bool applies = facts.known && bytes >= 0 && bytes <= Shapes::most_bytes;
@@ -170,7 +169,7 @@ class Fixed {
   /// Input number `Position` of a piece, in the order in which that reads it.
   template <int Number, int Position>
   struct Operand {
-    static constexpr const Piece& piece = routine.pieces[Number];
+    static constexpr const auto& piece = routine.pieces[Number];
     static constexpr int step = piece.inputs[Position];
     static constexpr Walk walk = facts.walk(piece, step);
     static constexpr bool in_place =
@@ -209,22 +208,25 @@ class Fixed {
   template <int Number, int... Position, int... Output>
   FUSEFLOW_INLINE static Fault run_piece(auto& frame, std::integer_sequence<int, Position...> /*inputs*/,
                                          std::integer_sequence<int, Output...> /*outputs*/) {
+    return run_on<Number, Output...>(frame, Operand<Number, Position>(frame.at)...);
+  }
+
+  template <int Number, int... Output>
+  FUSEFLOW_INLINE static Fault run_on(auto& frame, const auto&... operands) {
     constexpr const Piece& piece = routine.pieces[Number];
     constexpr int head = All::heads[Number];
-    return [&](const auto&... operands) __attribute__((always_inline)) -> Fault {
-      if constexpr (piece.kind == OpKind::Map) {
-        const Strip strips[] = {{operands.bytes(), 0, 1}...,
-                                {reinterpret_cast<std::byte*>(claim<piece.outputs[Output]>(frame)), 0, 1}...};
-        return MapKernel<PieceProgram<PieceAt<All, head>>>::template run_fixed<count_of<head>>(strips);
-      } else if constexpr (piece.kind == OpKind::Reduce) {
-        return reduce<Number>(claim<head>(frame), operands...);
-      } else if constexpr (piece.kind == OpKind::View) {
-        (std::memcpy(claim<head>(frame), operands.first, count_of<head> * sizeof(TypeAt<head>)), ...);
-        return nullptr;
-      } else {
-        return call<Number>(claim<head>(frame), operands...);
-      }
-    }(Operand<Number, Position>(frame.at)...);
+    if constexpr (piece.kind == OpKind::Map) {
+      const Strip strips[] = {{operands.bytes(), 0, 1}...,
+                              {reinterpret_cast<std::byte*>(claim<piece.outputs[Output]>(frame)), 0, 1}...};
+      return MapKernel<PieceProgram<PieceAt<All, head>>>::template run_fixed<count_of<head>>(strips);
+    } else if constexpr (piece.kind == OpKind::Reduce) {
+      return reduce<Number>(claim<head>(frame), operands...);
+    } else if constexpr (piece.kind == OpKind::View) {
+      (std::memcpy(claim<head>(frame), operands.first, count_of<head> * sizeof(TypeAt<head>)), ...);
+      return nullptr;
+    } else {
+      return call<Number>(claim<head>(frame), operands...);
+    }
   }
 
   template <int Number, class T, class... Operands>

@@ -48,6 +48,10 @@ constexpr bool check_outputs(std::tuple<Views...>* /*views*/, std::tuple<Results
   return false;
 }
 
+FUSEFLOW_COLD inline Result scalar_out_of_range() {
+  return Result(Code::InvalidArgument, "a scalar argument is out of the range of the tensors' dtype");
+}
+
 }  // namespace detail
 
 inline namespace FUSEFLOW_ISA {
@@ -113,22 +117,25 @@ class Fused {
     return pooled;
   }
 
+  /// The same function on a GPU: `target` is a cuda::Stream.
+  template <class Target>
+    requires requires { typename Target::template Bound<Function>; }
+  auto on(const Target& target) const {
+    return typename Target::template Bound<Function>(target);
+  }
+
  private:
   friend detail::Measurer;
 
-  FUSEFLOW_COLD static Result scalar_out_of_range() {
-    return Result(Code::InvalidArgument, "a scalar argument is out of the range of the tensors' dtype");
-  }
-
   template <class Source, class... Helds>
   auto allocate(const Helds&... held) const {
-    if (!(held.fits() && ...)) scalar_out_of_range().check();
+    if (!(held.fits() && ...)) detail::scalar_out_of_range().check();
     return detail::Caller<Source>::allocate(workers_, held.view()...);
   }
 
   template <class Source, class Views, class... Helds>
   FUSEFLOW_INLINE Result write(const Views& outputs, const Helds&... held) const {
-    if (!(held.fits() && ...)) return scalar_out_of_range();
+    if (!(held.fits() && ...)) return detail::scalar_out_of_range();
     return detail::Caller<Source>::into(workers_, outputs, held.view()...);
   }
 

@@ -20,6 +20,7 @@ namespace detail {
 /// Its first operand, repeated to the shape of both.
 struct SpreadOp : MapOp {
   static constexpr std::string_view type = "Spread";
+  static constexpr std::string_view device_code = "x";
   FUSEFLOW_INLINE static auto apply(auto value, auto /*like*/) { return value; }
   static constexpr auto gradient(auto dz, auto /*z*/, auto /*x*/, auto /*y*/) {
     return std::tuple{dz, NoGradient{}};
@@ -120,7 +121,7 @@ using TracedStep = Traced<TypeOf<Source::recording.steps[Step].dtype>, ShapeFrom
 /// What `gradient_with` rules ask for, as graph/backward.hpp has it.
 template <class Source, int Step>
 class StepHelper {
-  static constexpr const Recording& tape = Source::recording;
+  static constexpr const auto& tape = Source::recording;
   using Op = typename SignatureFor<tape.steps[Step].key>::op;
 
   template <int Number>
@@ -196,7 +197,7 @@ class StepHelper {
 /// gradient is one kernel.
 template <class Source, std::size_t... Wanted>
 class Backpropagation {
-  static constexpr const Recording& recording = Source::recording;
+  static constexpr const auto& recording = Source::recording;
   static constexpr int size = Source::size;
   static constexpr int none = -1;
 

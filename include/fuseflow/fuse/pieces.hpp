@@ -30,7 +30,7 @@ struct Pieces {
 template <class AllPieces, int Head>
 struct PieceAt {
   using Source = typename AllPieces::Source;
-  static constexpr const Recording& tape = Source::recording;
+  static constexpr const auto& tape = Source::recording;  // nvcc takes such a member only with `auto`.
   static constexpr OpKind kind = tape.steps[Head].kind;
   static constexpr bool has_program = kind == OpKind::Map || kind == OpKind::Reduce;
   static constexpr Body<Source::size> body{tape, AllPieces::cut, Head};
@@ -79,15 +79,16 @@ constexpr std::array<Term, Source::size> bare_terms() {
   std::array<Term, Source::size> terms{};
   for (int index = 0; index < Source::size; ++index) {
     const TapeStep& step = tape.steps[index];
-    terms[index] = {.kind = step.kind,
-                    .dtype = step.dtype,
-                    .argument = step.kind == OpKind::Input ? index : 0,
-                    .bits = step.kind == OpKind::Constant ? step.key : 0,
-                    .def = step.def,
-                    .operands = tape.operands_of(index),
-                    .parameters = tape.parameters_of(index),
-                    .output = step.output,
-                    .like = step.like};
+    // Without the type, nvcc would drop the designators.
+    terms[index] = Term{.kind = step.kind,
+                        .dtype = step.dtype,
+                        .argument = step.kind == OpKind::Input ? index : 0,
+                        .bits = step.kind == OpKind::Constant ? step.key : 0,
+                        .def = step.def,
+                        .operands = tape.operands_of(index),
+                        .parameters = tape.parameters_of(index),
+                        .output = step.output,
+                        .like = step.like};
   }
   return terms;
 }

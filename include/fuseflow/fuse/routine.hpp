@@ -41,14 +41,14 @@ class RoutineOf {
     constexpr const Recording& tape = Source::recording;
     Piece piece{.kind = One::kind,
                 .inputs = tape.operands_of(Head),
-                .outputs = {One::body.outputs, One::body.output_count},
+                .outputs = {One::body.outputs, static_cast<std::size_t>(One::body.output_count)},
                 .def = tape.steps[Head].def,
                 .parameters = tape.parameters_of(Head),
                 .output = tape.steps[Head].output};
     if constexpr (One::has_program) {
       static_assert(One::body.input_count + One::body.output_count <= max_kernel_operands);
       piece.kernel = &program_kernel<PieceProgram<One>>;
-      piece.inputs = {One::body.inputs, One::body.input_count};
+      piece.inputs = {One::body.inputs, static_cast<std::size_t>(One::body.input_count)};
     } else {
       piece.kernel = kernel_of<SignatureFor<tape.steps[Head].key>>();
     }
@@ -126,6 +126,16 @@ class Invocation {
 
   const Dims& result_shape(std::size_t number) const { return values_[routine_.results[number]].shape; }
 
+  /// Makes a job that is valid for as long as this lives.
+  FUSEFLOW_API Result make_job(Span<const RawView> outputs, Job& job);
+
+  /// The value that an argument or an output has in that job.
+  Value& argument(std::size_t number) { return values_[number]; }
+  Value& output(std::size_t number) {
+    Value& spare = values_[routine_.terms.size() + number];
+    return spare.role == Role::Output ? spare : values_[routine_.results[number]];
+  }
+
   /// Makes a schedule that can run for as long as this lives.
   FUSEFLOW_API Result prepare(Span<const RawView> outputs, Workers workers, bool fuses, Schedule& schedule);
 
@@ -166,6 +176,7 @@ FUSEFLOW_API Result Invocation::bind_inputs(Span<const RawView> inputs) {
       static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                     "fuseflow: big-endian machines are not supported");
       value.role = Role::Input;
+      value.lasts = Lasts::Always;
       value.data = reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&term.bits));
     } else if (Result inferred = infer(index); !inferred) {
       return inferred;
@@ -263,11 +274,18 @@ FUSEFLOW_API Span<const Piece> Invocation::job_pieces() {
   return {pieces, static_cast<std::size_t>(next - pieces)};
 }
 
+FUSEFLOW_API Result Invocation::make_job(Span<const RawView> outputs, Job& job) {
+  if (Result bound = bind_outputs(outputs); !bound) return bound;
+  job.values = values_;
+  job.pieces = pieces_ = job_pieces();
+  return {};
+}
+
 FUSEFLOW_API Result Invocation::prepare(Span<const RawView> outputs, Workers workers, bool fuses,
                                         Schedule& schedule) {
-  if (Result bound = bind_outputs(outputs); !bound) return bound;
-  pieces_ = job_pieces();
-  return schedule.prepare({values_, pieces_, /*frugal=*/true, fuses, workers}, arena_);
+  Job job{{}, {}, /*frugal=*/true, fuses, workers};
+  if (Result made = make_job(outputs, job); !made) return made;
+  return schedule.prepare(job, arena_);
 }
 
 FUSEFLOW_API Result Invocation::run(Span<const RawView> outputs, Workers workers) {

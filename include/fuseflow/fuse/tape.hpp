@@ -20,6 +20,10 @@ namespace fuseflow::detail {
 #else
 #pragma GCC diagnostic ignored "-Wnon-template-friend"
 #endif
+#if defined(__NVCC__)
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 1301  // The same warning.
+#endif
 
 template <std::uint64_t Key>
 struct Keyhole {
@@ -40,6 +44,9 @@ struct Keyed {
   friend auto signature_behind(Keyhole<key>) { return Sig{}; }
 };
 
+#if defined(__NVCC__)
+#pragma nv_diagnostic pop
+#endif
 #pragma GCC diagnostic pop
 
 template <class Sig>

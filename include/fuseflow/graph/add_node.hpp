@@ -74,6 +74,7 @@ class Draft {
   FUSEFLOW_API Draft(const std::shared_ptr<GraphState>& graph, Naming naming, std::string_view type);
 
   const std::shared_ptr<GraphState>& graph() const { return shared_graph_; }
+  std::string_view device() const { return scope_.device; }
 
   /// Sets the outputs' shapes from the op's shape rule, or throws if the arguments break it.
   FUSEFLOW_API void infer_shapes(OpArguments arguments, const Dims& static_shape);

@@ -185,8 +185,9 @@ constexpr OpEntry make_entry(std::string_view type) {
   return entry;
 }
 
+// Not constexpr, as nvcc would then want its value while an op's own gradient is still being compiled.
 template <class Op, class T, class Named = Op>
-inline constexpr OpEntry op_entry = make_entry<Op, T>(Named::type);
+inline const OpEntry op_entry = make_entry<Op, T>(Named::type);
 
 /// The entry for one Signature that an expression holds.
 template <class Op, class Result, class... Operands>

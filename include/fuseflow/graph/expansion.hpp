@@ -32,6 +32,7 @@ class Expansion {
     Scope scope;
     scope.graph = draft.graph();
     scope.hidden = true;
+    scope.device = draft.device();
     scope.whole = &draft.node;
     scope.control_inputs.assign(draft.node.control_inputs.begin(), draft.node.control_inputs.end());
     return scope;

@@ -56,9 +56,15 @@ Variable<T, S> get_variable(std::string_view name,
   const auto initialize = [](const void* initializer, const Dims& shape) -> AnyTensor {
     return (*static_cast<const Initializer<T>*>(initializer))(shape);
   };
-  return {detail::Unchecked{},
-          detail::find_or_add_variable({name, dtype_of<T>, S::dims, options.shape, options.trainable,
-                                        options.initializer.has_shape(), &options.initializer, initialize})};
+  const detail::VariableRequest request{name,
+                                        dtype_of<T>,
+                                        S::dims,
+                                        options.shape,
+                                        options.trainable,
+                                        options.initializer.has_shape(),
+                                        &options.initializer,
+                                        initialize};
+  return {detail::Unchecked{}, detail::find_or_add_variable(request)};
 }
 
 #if FUSEFLOW_DEFINITIONS

@@ -166,7 +166,7 @@ struct SiteOf {
   template <class Set>
   static constexpr Site site() {
     if constexpr (requires { X::shape_type::dims; }) {
-      return {.shape = X::shape_type::dims};
+      return Site{.shape = X::shape_type::dims};
     } else {
       return {};
     }
@@ -185,10 +185,15 @@ auto operator+(TypeSet<Entries...> set, std::type_identity<X> /*type*/) {
   }
 }
 
+template <class Set, class... Xs>
+auto with_all() {
+  return (Set{} + ... + std::type_identity<Xs>{});
+}
+
 template <class... Children>
 struct SiteOf<std::tuple<Children...>> {
   template <class Set>
-  using WithChildren = decltype((Set{} + ... + std::type_identity<Children>{}));
+  using WithChildren = decltype(with_all<Set, Children...>());
 
   template <class Set>
   static constexpr Site site() {

@@ -29,6 +29,7 @@ struct OpSummary {
   std::vector<DType> dtypes = {};  ///< Empty if it takes any, or only ones that its type fixes.
   std::string_view fusion = {};    ///< "elementwise", "reduction", "view", "epilogue", "composed" or "none".
   bool has_gradient = false;
+  bool runs_on_gpu = false;  ///< Never for a composed op, each of whose parts is placed alone.
 };
 
 /// Ops with their shape rules and kernels, each for certain dtypes. `op_set<...>()` makes one.
@@ -99,6 +100,9 @@ FUSEFLOW_API std::vector<OpSummary> OpSet::summary() const {
     places[i] = earlier_[i] >= 0 ? places[earlier_[i]] : static_cast<int>(types.size());
     if (earlier_[i] < 0) types.push_back({entry.type, {}, fusion_of(entry)});
     types[places[i]].has_gradient |= entry.has_gradient;
+    const detail::OpDef& def = *entry.implementation.def;
+    types[places[i]].runs_on_gpu |=
+        def.device.exists() || fusion_of(entry) == "view" || def.kind == detail::OpKind::Assign;
     std::vector<DType>& dtypes = types[places[i]].dtypes;
     bool is_new = entry.dtype != DType{};
     for (const DType dtype : dtypes) is_new &= dtype != entry.dtype;

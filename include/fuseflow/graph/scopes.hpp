@@ -38,7 +38,8 @@ inline ScopeGuard name_scope(std::string_view name) { return get_default_graph()
 
 inline std::string get_name_scope() { return get_default_graph().get_name_scope(); }
 
-/// Records a device on the default graph's new ops. It does not change where they run.
+/// Places the default graph's new ops, on "/cpu:0" or with cuda.hpp on "/gpu:0" and so on. The empty name
+/// leaves the choice to the session.
 inline ScopeGuard device(std::string_view name) {
   detail::Scope scope = inner_scope(detail::default_graph());
   scope.device = name;

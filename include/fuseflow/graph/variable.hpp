@@ -44,11 +44,13 @@ struct AssignOp : OpBase {
 struct AssignAddOp : AssignOp {
   static constexpr std::string_view type = "AssignAdd";
   using Combine = AddV2Op;
+  static constexpr std::string_view device_code = Combine::device_code;
 };
 
 struct AssignSubOp : AssignOp {
   static constexpr std::string_view type = "AssignSub";
   using Combine = SubOp;
+  static constexpr std::string_view device_code = Combine::device_code;
 };
 
 /// The variable's node. Throws if `tensor` is not a variable.
@@ -150,7 +152,8 @@ class Variable : public Tensor<T, S> {
                     "fuseflow: the value does not have the variable's dtype");
       const AnyArray dense = detail::copy_of(fuseflow::view(value));
       return write_input<Op>(
-          {.literal = dense.data(), .literal_dtype = dense.dtype(), .literal_shape = &dense.shape()},
+          detail::OpInput{
+              .literal = dense.data(), .literal_dtype = dense.dtype(), .literal_shape = &dense.shape()},
           options);
     } else if constexpr (detail::check_dtypes<Op, Tensor<T, S>, Value>()) {
       static_assert(detail::CompatibleShapes<detail::OperandShape<Value>, S>,

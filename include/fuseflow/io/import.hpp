@@ -237,7 +237,10 @@ class Importer {
                                     controls,
                                     current_scope(*graph_).branch == nullptr,
                                     this});
-    if (!is_hidden && !def.device.empty()) node->device = keep(graph_->arena, def.device);
+    if (!is_hidden && !def.device.empty()) {
+      const std::string_view device = keep(graph_->arena, def.device);
+      for (int id = node->id - node->part_count; id <= node->id; ++id) graph_->nodes[id]->device = device;
+    }
     if (loops) node->outputs[0].shape = Dims::unknown();
     if (!is_hidden && controls.empty() && !inputs.empty()) adopt_role(*node, *inputs[0].node);
     return node;

@@ -77,10 +77,9 @@ class GridCopier {
     if constexpr (Next == Count) {
       return so_far;
     } else {
-      const Row more(__builtin_shufflevector(so_far.v, rows[Next].v,
-                                             (Source(Lane) / lanes == Next ? lanes + Source(Lane) % lanes
-                                              : Next == 1                  ? Source(Lane) % lanes
-                                                                           : Lane)...));
+      const Row more = shuffled<(Source(Lane) / lanes == Next ? lanes + Source(Lane) % lanes
+                                 : Next == 1                  ? Source(Lane) % lanes
+                                                              : Lane)...>(so_far, rows[Next]);
       return pick<Source, Count, Next + 1>(rows, more, each);
     }
   }
@@ -103,7 +102,7 @@ class GridCopier {
       for (std::int64_t column = 0; column < columns; column += lanes) {
         const std::byte* first = from.at(row, Step > 0 ? column : column + lanes - 1);
         Row loaded[count];
-#pragma GCC unroll 4
+        FUSEFLOW_UNROLL(4)
         for (int i = 0; i < count; ++i) loaded[i] = Row::load(first + (Step > 0 ? i * register_bytes : 0));
         pick<stepped<Step>, count>(loaded, loaded[0], Lanes{}).store(to.at(row, column));
       }
@@ -165,14 +164,14 @@ class GridCopier {
   /// Trades the lanes of `low` that have `Bit` set in their number for those of `high` that do not.
   template <int Bit, int... Lane>
   FUSEFLOW_INLINE static void exchange(Row& low, Row& high, std::integer_sequence<int, Lane...> /*lanes*/) {
-    const auto a = low.v;
-    low.v = __builtin_shufflevector(a, high.v, ((Lane & Bit) != 0 ? lanes + Lane - Bit : Lane)...);
-    high.v = __builtin_shufflevector(a, high.v, ((Lane & Bit) != 0 ? lanes + Lane : Lane + Bit)...);
+    const auto a = low;
+    low = shuffled<((Lane & Bit) != 0 ? lanes + Lane - Bit : Lane)...>(a, high);
+    high = shuffled<((Lane & Bit) != 0 ? lanes + Lane : Lane + Bit)...>(a, high);
   }
 
   template <int Bit = 1>
   FUSEFLOW_INLINE static void transpose_square(Row (&square)[lanes]) {
-#pragma GCC unroll 16
+    FUSEFLOW_UNROLL(16)
     for (int i = 0; i < lanes; ++i) {
       if ((i & Bit) == 0) exchange<Bit>(square[i], square[i | Bit], std::make_integer_sequence<int, lanes>{});
     }
@@ -188,17 +187,17 @@ class GridCopier {
         const auto height = static_cast<int>(lesser<std::int64_t>(rows - row, lanes));
         const std::byte* source = from.at(row, column);
         Row square[lanes];
-#pragma GCC unroll 16
+        FUSEFLOW_UNROLL(16)
         for (int i = 0; i < lanes; ++i) {
           square[i] = load_first<T, lanes>(source + lesser(i, width - 1) * from.column_bytes, height);
         }
         if (is_far) {
-#pragma GCC unroll 16
+          FUSEFLOW_UNROLL(16)
           for (int i = 0; i < lanes; ++i) __builtin_prefetch(source + (lanes + i) * from.column_bytes, 0, 2);
         }
         transpose_square(square);
         std::byte* target = to.at(row, column);
-#pragma GCC unroll 16
+        FUSEFLOW_UNROLL(16)
         for (int i = 0; i < lanes; ++i) {
           if (i < height) store_first(square[i], target + i * to.row_bytes, width);
         }

@@ -103,8 +103,8 @@ struct Decompositions {
     const std::int64_t columns = output == 0 ? 1 : full ? rows : inner;
     if (a.size() == 0) return M::Identity(rows, columns);
     if (!a.allFinite()) return not_numbers(rows, columns);
-    const unsigned wanted[] = {0, full ? Eigen::ComputeFullU : Eigen::ComputeThinU,
-                               full ? Eigen::ComputeFullV : Eigen::ComputeThinV};
+    const int wanted[] = {0, full ? Eigen::ComputeFullU : Eigen::ComputeThinU,
+                          full ? Eigen::ComputeFullV : Eigen::ComputeThinV};
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored \
     "-Wdeprecated-declarations"  // Eigen 5 wants the options in the type, which would triple the code.

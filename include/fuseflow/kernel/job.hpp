@@ -15,6 +15,9 @@ enum class Role : std::uint8_t {
   Output,     ///< Made by a piece, in the caller's memory. Later pieces may read it.
 };
 
+/// For how long an Input keeps its elements, so that a GPU need not be sent them again.
+enum class Lasts : std::uint8_t { OneRun, WhileScheduled, Always };
+
 struct Value {
   DType dtype{};
   Role role = Role::Temporary;
@@ -23,6 +26,7 @@ struct Value {
   // For an Input or an Output. An Output may overlap Inputs, whose old elements every piece then sees.
   std::byte* data = nullptr;
   Dims strides;  ///< In elements.
+  Lasts lasts = Lasts::OneRun;
 };
 
 /// One op, or several that were compiled into one kernel. Its shapes have been checked.
@@ -43,6 +47,7 @@ struct Piece {
   int output = 0;               ///< Which of its op's results this is.
   std::uint64_t draw = 0;       ///< Passed on to a Call, and read anew on each run.
   Remark* remark = nullptr;
+  int device = on_host;
 };
 
 /// Each piece comes after those that make its inputs, and leads to some Output.

@@ -66,7 +66,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   FUSEFLOW_INLINE static Fault run_fixed(const Strip* strips) {
     MapKernel kernel(strips, {});
     if constexpr (Columns >= lanes) {
-#pragma GCC unroll 4
+      FUSEFLOW_UNROLL(4)
       for (int column = 0; column + lanes <= Columns; column += lanes)
         kernel.map_one(FixedPart<lanes>{column});
     }
@@ -147,7 +147,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
   /// Maps the whole Packs that are left. Only in a cheap program does masking them cost enough to matter.
   FUSEFLOW_INLINE std::int64_t map_packs(std::int64_t column, std::int64_t columns) {
-#pragma GCC unroll 1
+    FUSEFLOW_UNROLL(1)
     for (; column + lanes <= columns; column += lanes) {
       evaluator_.template look_ahead<1>(column);
       map_one(FixedPart<lanes>{column});
@@ -190,9 +190,14 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     using Scalar = Bundle<TypeAt<First>, lanes, Count, Streams>;
     const auto bundles =
         static_cast<std::int64_t>(static_cast<std::uint64_t>(columns - column) / (Count * lanes));
-    Eigen::TensorMap<Eigen::Tensor<Scalar, 1>> row(reinterpret_cast<Scalar*>(address<First>(0, column)),
-                                                   bundles);
-    row = row.nullaryExpr(Generator<Count, Streams>{this, column});
+    auto* const first = reinterpret_cast<Scalar*>(address<First>(0, column));
+    const Generator<Count, Streams> generator{this, column};
+#if defined(__CUDACC__)  // Eigen's functions are then device code too, which cannot mention vector types.
+    for (std::int64_t index = 0; index < bundles; ++index) first[index] = generator(index);
+#else
+    Eigen::TensorMap<Eigen::Tensor<Scalar, 1>> row(first, bundles);
+    row = row.nullaryExpr(generator);
+#endif
     return column + bundles * Count * lanes;
   }
 

@@ -54,8 +54,7 @@ inline constexpr T all_whole = 1 / std::numeric_limits<T>::epsilon();
 template <int First, class T, int N, int... Lane>
 FUSEFLOW_INLINE Pack<T, sizeof...(Lane)> spliced(Pack<T, N> a, Pack<T, N> b,
                                                  std::integer_sequence<int, Lane...>) {
-  using Spliced = Pack<T, sizeof...(Lane)>;
-  return Spliced(__builtin_shufflevector(a.v, b.v, ((First + Lane) % (2 * N))...));
+  return shuffled<((First + Lane) % (2 * N))...>(a, b);
 }
 
 /// `Lanes` lanes from `First` on, repeated if there are too few.

@@ -39,7 +39,7 @@ FUSEFLOW_INLINE auto bounded_erf(auto x) {
   const auto r = pack_fma(piece.value, -erf_spacing, x);
   const auto index = __builtin_bit_cast(__m512i, piece.bits.v);
   decltype(x) sum(_mm512_permutexvar_ps(index, _mm512_load_ps(erf_pieces[5])));
-#pragma GCC unroll 5
+  FUSEFLOW_UNROLL(5)
   for (int power = 4; power >= 0; --power) {
     sum = pack_fma(sum, r, decltype(x)(_mm512_permutexvar_ps(index, _mm512_load_ps(erf_pieces[power]))));
   }

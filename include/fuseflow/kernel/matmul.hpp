@@ -225,18 +225,18 @@ FUSEFLOW_INLINE void fixed_columns(const T* a, const T* b, T* out) {
   using P = Pack<T, Lanes>;
   constexpr int partials = lesser(8 / Count, K >= 16 ? 8 : (K >= 8 ? 2 : 1));
   P sums[partials][Count] = {};
-  FUSEFLOW_UNROLL
+  FUSEFLOW_UNROLL(64)
   for (int k = 0; k < K; ++k) {
-    FUSEFLOW_UNROLL
+    FUSEFLOW_UNROLL(64)
     for (int i = 0; i < Count; ++i) {
       P& sum = sums[k % partials][i];
       const P row = P::load(b + std::ptrdiff_t{k} * N + std::ptrdiff_t{i} * Lanes);
       sum = k < partials ? P(a[k]) * row : multiply_add(P(a[k]), row, sum);
     }
   }
-  FUSEFLOW_UNROLL
+  FUSEFLOW_UNROLL(64)
   for (int i = 0; i < Count; ++i) {
-    FUSEFLOW_UNROLL
+    FUSEFLOW_UNROLL(64)
     for (int left = partials - 1; left > 0; --left)
       sums[(left - 1) / 2][i] = sums[(left - 1) / 2][i] + sums[left][i];
     sums[0][i].store(out + std::ptrdiff_t{i} * Lanes);

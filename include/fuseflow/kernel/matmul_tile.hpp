@@ -9,9 +9,6 @@
 #include "fuseflow/kernel/pack.hpp"
 #include "fuseflow/kernel/transfer.hpp"
 
-// An array of Packs lives in registers only if every loop over it is unrolled, even at -O2.
-#define FUSEFLOW_UNROLL _Pragma("GCC unroll 64")
-
 namespace fuseflow::detail {
 
 /// A matrix with any strides, whose size its user knows.
@@ -120,7 +117,7 @@ struct MatMulTiles {
     P odd[Rows] = {};
     const auto add_terms = [&](P(&sums)[Rows], std::int64_t k, auto kept) __attribute__((always_inline)) {
       const P b = kept(P::load(p.b.data + k));
-      FUSEFLOW_UNROLL
+      FUSEFLOW_UNROLL(64)
       for (int row = 0; row < Rows; ++row) {
         sums[row] = multiply_add(kept(P::load(p.a.data + row * p.a.row_stride + k)), b, sums[row]);
       }
@@ -136,7 +133,7 @@ struct MatMulTiles {
       const auto counted = first_lanes<lanes>(static_cast<int>(k + lanes - p.depth));
       add_terms(odd, p.depth - lanes, [&](P terms) { return choose(counted, P(0), terms); });
     }
-    FUSEFLOW_UNROLL
+    FUSEFLOW_UNROLL(64)
     for (int row = 0; row < Rows; ++row) write(sum_lanes(even[row] + odd[row]), &p.out(row, 0), accumulates);
   }
 
@@ -161,7 +158,7 @@ struct MatMulTiles {
     const std::int64_t rows = p.rows - top;
     const A factors = p.a;
     const T* a[Rows];  // Past the last row, it repeats.
-    FUSEFLOW_UNROLL
+    FUSEFLOW_UNROLL(64)
     for (int row = 0; row < Rows; ++row) a[row] = factors.row(top + lesser<std::int64_t>(row, rows - 1));
 
     const std::int64_t out_step = p.out.row_stride;
@@ -169,25 +166,25 @@ struct MatMulTiles {
     const bool is_whole = rows >= Rows && p.columns - left >= Registers * lanes && p.out.column_stride == 1;
     if (is_whole && p.depth >= prefetch_depth) {
       for (int row = 0; row < Rows; ++row) {
-        FUSEFLOW_UNROLL
+        FUSEFLOW_UNROLL(64)
         for (int i = 0; i < Registers; ++i) __builtin_prefetch(out + row * out_step + i * lanes);
       }
     }
 
     P sums[Rows][Registers];
-    FUSEFLOW_UNROLL
+    FUSEFLOW_UNROLL(64)
     for (int i = 0; i < Rows * Registers; ++i) sums[i / Registers][i % Registers] = P(0);
     const T* b = p.b.data + left;
     const std::int64_t b_step = p.b.row_stride;
     for (std::int64_t term = 0;; b += b_step) {
       const std::int64_t k = factors.column(term);
       P terms[Registers];
-      FUSEFLOW_UNROLL
+      FUSEFLOW_UNROLL(64)
       for (int i = 0; i < Registers; ++i) terms[i] = P::load(b + i * lanes);
-      FUSEFLOW_UNROLL
+      FUSEFLOW_UNROLL(64)
       for (int row = 0; row < Rows; ++row) {
         const P factor = a[row][k];
-        FUSEFLOW_UNROLL
+        FUSEFLOW_UNROLL(64)
         for (int i = 0; i < Registers; ++i) sums[row][i] = multiply_add(factor, terms[i], sums[row][i]);
       }
       if (++term == p.depth) break;
@@ -205,10 +202,10 @@ struct MatMulTiles {
 
   template <bool Accumulates, int Rows, int Registers>
   FUSEFLOW_INLINE static void write_tile(const P (&sums)[Rows][Registers], T* out, std::int64_t row_stride) {
-    FUSEFLOW_UNROLL
+    FUSEFLOW_UNROLL(64)
     for (int row = 0; row < Rows; ++row) {
       T* const line = out + row * row_stride;
-      FUSEFLOW_UNROLL
+      FUSEFLOW_UNROLL(64)
       for (int i = 0; i < Registers; ++i) write(sums[row][i], line + i * lanes, Accumulates);
     }
   }

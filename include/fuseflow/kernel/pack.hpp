@@ -210,11 +210,23 @@ FUSEFLOW_INLINE Pack<T, N> each_lane(F f, Pack<T, N> first, Rest... rest) {
   return first;
 }
 
+/// These lanes of `a` followed by `b`.
+template <int... Lane, class T, int N>
+FUSEFLOW_INLINE Pack<T, sizeof...(Lane)> shuffled(Pack<T, N> a, Pack<T, N> b) {
+#if defined(__NVCC__)  // It loses the expansion in the builtin's arguments.
+  const T lanes[] = {(Lane < N ? a : b)[Lane % N]...};
+  return Pack<T, sizeof...(Lane)>::load(lanes);
+#else
+  return Pack<T, sizeof...(Lane)>(__builtin_shufflevector(a.v, b.v, Lane...));
+#endif
+}
+
 /// 0, 1, 2 and so on.
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> lane_numbers() {
   return []<int... Index>(std::integer_sequence<int, Index...>) {
-    return Pack<T, N>(typename Pack<T, N>::Vector{static_cast<T>(Index)...});
+    const T lanes[] = {static_cast<T>(Index)...};
+    return Pack<T, N>::load(lanes);
   }(std::make_integer_sequence<int, N>{});
 }
 

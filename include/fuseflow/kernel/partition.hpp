@@ -42,6 +42,7 @@ struct Cluster {
   Dims domain;               ///< What the nest loops over.
   AxisSet reduced = 0;
   int reductions = 0;
+  int device = on_host;
 };
 
 /// The clusters, in the order to run them. Shapes may be partly known. Takes linear time.
@@ -176,6 +177,7 @@ class Partitioner {
     Group& group = *(groups_[count_] = arena_.make<Group>(1).data());
     group.kind = nests ? OpKind::Map : kind == OpKind::Call ? OpKind::Call : OpKind::View;
     group.domain = candidate.domain;
+    group.device = candidate.piece.device;
     group.product = candidate.product;
     if (nests) newest_nest_ = count_;
     seat(count_++, candidate, result_frame(candidate));
@@ -188,7 +190,8 @@ class Partitioner {
 
   bool join(int number, const Candidate& candidate) {
     const Group& group = *groups_[number];
-    if (group.kind != OpKind::Map || group.weight + weight_of(candidate.piece) > max_cluster_weight)
+    if (group.kind != OpKind::Map || group.device != candidate.piece.device ||
+        group.weight + weight_of(candidate.piece) > max_cluster_weight)
       return false;
     return candidate.piece.kind == OpKind::Map ? join_map(number, candidate) : join_reduce(number, candidate);
   }

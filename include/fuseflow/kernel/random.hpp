@@ -46,6 +46,9 @@ class RandomStream {
     return philox({low_word(position), high_word(position), attempt, hash_[2]}, double_word(hash_, 0));
   }
 
+  /// All that the blocks depend on.
+  constexpr const RandomBlock& key() const { return hash_; }
+
  private:
   RandomBlock hash_;
 };

@@ -18,7 +18,7 @@ inline namespace FUSEFLOW_ISA {
 template <int Distance, class T, int N>
 FUSEFLOW_INLINE Pack<T, N> swap_lanes(Pack<T, N> pack) {
   return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
-    return Pack<T, N>(__builtin_shufflevector(pack.v, pack.v, (Lane ^ Distance)...));
+    return shuffled<(Lane ^ Distance)...>(pack, pack);
   }(std::make_integer_sequence<int, N>{});
 }
 

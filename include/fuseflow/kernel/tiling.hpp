@@ -25,9 +25,9 @@ class NestBuilder {
         geometry_(cluster, locals_.footprints()) {}
 
   Nest build() {
-    for (int loop = 0; loop < geometry_.count; ++loop) {
-      if (geometry_.is_reduced(loop)) reduced_ |= AxisSet{1} << loop;
-      if (!geometry_.is_reduced(loop) && geometry_.extent(loop) == 0) return {};
+    for (int number = 0; number < geometry_.count; ++number) {
+      if (geometry_.is_reduced(number)) reduced_ |= AxisSet{1} << number;
+      if (!geometry_.is_reduced(number) && geometry_.extent(number) == 0) return {};
     }
     locate();
     for (std::int64_t elements = preferred_elements(); !plan_tile(elements);) {

@@ -15,24 +15,29 @@ namespace detail {
 
 struct ReluOp : NumberOp {
   static constexpr std::string_view type = "Relu";
+  static constexpr std::string_view device_code = "x < 0 ? T(0) : x";
   FUSEFLOW_INLINE static auto apply(auto x) { return at_least(x, 0); }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return where(y > 0, dy, 0); }
 };
 
 struct Relu6Op : NumberOp {
   static constexpr std::string_view type = "Relu6";
+  static constexpr std::string_view device_code = "x < 0 ? T(0) : x > 6 ? T(6) : x";
   FUSEFLOW_INLINE static auto apply(auto x) { return at_most(at_least(x, 0), 6); }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return where(y > 0, where(y < 6, dy, 0), 0); }
 };
 
 struct EluOp : CostlyRealOp {
   static constexpr std::string_view type = "Elu";
+  static constexpr std::string_view device_code = "x < 0 ? expm1(x) : x";
   FUSEFLOW_INLINE static auto apply(auto x) { return choose(x < 0, pack_expm1(x), x); }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return where(y < 0, dy * (y + 1), dy); }
 };
 
 struct SeluOp : CostlyRealOp {
   static constexpr std::string_view type = "Selu";
+  static constexpr std::string_view device_code =
+      "x < 0 ? T(1.7580993408473768) * expm1(x) : T(1.0507009873554805) * x";
   FUSEFLOW_INLINE static auto apply(auto x) {
     return choose(x < 0, 1.7580993408473768 * pack_expm1(x), 1.0507009873554805 * x);
   }
@@ -43,12 +48,15 @@ struct SeluOp : CostlyRealOp {
 
 struct SoftplusOp : CostlyRealOp {
   static constexpr std::string_view type = "Softplus";
+  static constexpr std::string_view device_code = "maximum(x, T(0)) + log1p(exp(-fabs(x)))";
   FUSEFLOW_INLINE static auto apply(auto x) { return at_least(x, 0) + pack_log1p(pack_exp(-pack_abs(x))); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / (1 + exp(-x)); }
 };
 
 struct SoftsignOp : CostlyRealOp {
   static constexpr std::string_view type = "Softsign";
+  static constexpr std::string_view device_code =
+      "fabs(x) == top<T>() ? copysign(T(1), x) : x / (fabs(x) + 1)";
 
   template <class T, int N>
   FUSEFLOW_INLINE static auto apply(Pack<T, N> x) {

@@ -22,18 +22,21 @@ struct SignOp;
 
 struct AddV2Op : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "AddV2";
+  static constexpr std::string_view device_code = "wrap(x) + wrap(y)";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x + y; }
   static constexpr auto gradient(auto dz, auto /*z*/, auto /*x*/, auto /*y*/) { return std::tuple{dz, dz}; }
 };
 
 struct SubOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Sub";
+  static constexpr std::string_view device_code = "wrap(x) - wrap(y)";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x - y; }
   static constexpr auto gradient(auto dz, auto /*z*/, auto /*x*/, auto /*y*/) { return std::tuple{dz, -dz}; }
 };
 
 struct MulOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Mul";
+  static constexpr std::string_view device_code = "wrap(x) * wrap(y)";
   static constexpr bool squares = true;  // `d * d` is common enough to compile for.
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x * y; }
   static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) { return std::tuple{dz * y, dz * x}; }
@@ -41,6 +44,7 @@ struct MulOp : AlsoComplex<NumberOp> {
 
 struct RealDivOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "RealDiv";
+  static constexpr std::string_view device_code = "x / y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x / y; }
   static constexpr auto gradient(auto dz, auto z, auto /*x*/, auto y) {
     return std::tuple{dz / y, -(dz / y) * z};
@@ -49,12 +53,14 @@ struct RealDivOp : AlsoComplex<CostlyRealOp> {
 
 struct NegOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Neg";
+  static constexpr std::string_view device_code = "-wrap(x)";
   FUSEFLOW_INLINE static auto apply(auto x) { return -x; }
   static constexpr auto gradient(auto dy, auto /*y*/, auto /*x*/) { return -dy; }
 };
 
 struct AbsOp : NumberOp {
   static constexpr std::string_view type = "Abs";
+  static constexpr std::string_view device_code = "magnitude(x)";
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_abs(x); }
 
   using BackwardOps = OpList<SignOp>;
@@ -63,12 +69,14 @@ struct AbsOp : NumberOp {
 
 struct SquareOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Square";
+  static constexpr std::string_view device_code = "wrap(x) * wrap(x)";
   FUSEFLOW_INLINE static auto apply(auto x) { return x * x; }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * (2 * x); }
 };
 
 struct SquaredDifferenceOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "SquaredDifference";
+  static constexpr std::string_view device_code = "(wrap(x) - wrap(y)) * (wrap(x) - wrap(y))";
   static auto apply_one(auto x, auto y) { return decltype(x)(std::norm(x - y)); }
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return (x - y) * (x - y); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
@@ -79,6 +87,7 @@ struct SquaredDifferenceOp : AlsoComplex<NumberOp> {
 
 struct MaximumOp : NumberOp {
   static constexpr std::string_view type = "Maximum";
+  static constexpr std::string_view device_code = "maximum(x, y)";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return pack_max(x, y); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
     return std::tuple{where(x >= y, dz, 0), where(x >= y, 0, dz)};
@@ -87,6 +96,7 @@ struct MaximumOp : NumberOp {
 
 struct MinimumOp : NumberOp {
   static constexpr std::string_view type = "Minimum";
+  static constexpr std::string_view device_code = "minimum(x, y)";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return pack_min(x, y); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
     return std::tuple{where(x <= y, dz, 0), where(x <= y, 0, dz)};
@@ -95,6 +105,7 @@ struct MinimumOp : NumberOp {
 
 struct SignOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Sign";
+  static constexpr std::string_view device_code = "x > 0 ? T(1) : x < 0 ? T(-1) : x";
   static auto apply_one(auto x) { return x == decltype(x)() ? x : x / std::abs(x); }
 
   template <class P>
@@ -107,6 +118,7 @@ struct SignOp : AlsoComplex<NumberOp> {
 
 struct AddNOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "AddN";
+  static constexpr std::string_view device_code = "wrap(x) + wrap(y)";
   static constexpr std::string_view signature = "T*N -> T";
 
   static constexpr Inferred shape(const OpArguments& args) { return same_shape(args); }
@@ -137,6 +149,7 @@ struct DivisionOp : NumberOp {
 
 struct TruncateDivOp : DivisionOp {
   static constexpr std::string_view type = "TruncateDiv";
+  static constexpr std::string_view device_code = "quotient(x, y, fail)";
 
   template <class T, int N>
   FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> y) {
@@ -152,6 +165,7 @@ struct TruncateDivOp : DivisionOp {
 
 struct TruncateModOp : DivisionOp {
   static constexpr std::string_view type = "TruncateMod";
+  static constexpr std::string_view device_code = "modulo(x, y, fail)";
 
   template <class T, int N>
   FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> y) {
@@ -169,6 +183,7 @@ struct TruncateModOp : DivisionOp {
 
 struct FloorDivOp : DivisionOp {
   static constexpr std::string_view type = "FloorDiv";
+  static constexpr std::string_view device_code = "floor_quotient(x, y, fail)";
 
   template <class T, int N>
   FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> y) {
@@ -185,6 +200,7 @@ struct FloorDivOp : DivisionOp {
 
 struct FloorModOp : DivisionOp {
   static constexpr std::string_view type = "FloorMod";
+  static constexpr std::string_view device_code = "floor_modulo(x, y, fail)";
 
   FUSEFLOW_INLINE static auto apply(auto x, auto y) {
     const auto remainder = TruncateModOp::apply(x, y);
@@ -198,6 +214,7 @@ struct FloorModOp : DivisionOp {
 
 struct PowOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Pow";
+  static constexpr std::string_view device_code = "power(x, y, fail)";
   static auto apply_one(auto x, auto y) { return y == decltype(y)() ? decltype(x)(1) : std::pow(x, y); }
   static constexpr bool costly = true;
   static constexpr const char* fault = "integers to negative integer powers are not allowed";

@@ -27,6 +27,7 @@ struct StopGradientOp : IdentityOp {
 
 struct ZerosLikeOp : MapOp {
   static constexpr std::string_view type = "ZerosLike";
+  static constexpr std::string_view device_code = "0";
 
   FUSEFLOW_INLINE static auto apply(auto x) { return decltype(x)(false); }
   static auto apply_one(auto x) { return decltype(x)(); }
@@ -36,6 +37,7 @@ struct ZerosLikeOp : MapOp {
 
 struct OnesLikeOp : MapOp {
   static constexpr std::string_view type = "OnesLike";
+  static constexpr std::string_view device_code = "1";
 
   template <class T>
   static constexpr bool accepts = !Text<T>;

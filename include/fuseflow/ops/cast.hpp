@@ -11,6 +11,7 @@ namespace detail {
 
 struct CastOp : MapOp {
   static constexpr std::string_view type = "Cast";
+  static constexpr std::string_view device_code = "convert<T>(x)";
   static constexpr std::string_view signature = "SrcT -> DstT";
   static constexpr bool widens = false;
 

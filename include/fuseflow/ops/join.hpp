@@ -20,6 +20,7 @@ namespace detail {
 
 struct ConcatV2Op : OpBase {
   static constexpr std::string_view type = "ConcatV2";
+  static constexpr DeviceKind device_kind = DeviceKind::Concat;
   static constexpr std::string_view signature = "T*N #Tidx -> T";
   static constexpr OpKind kind = OpKind::Call;
   static constexpr std::array parameters{Parameter{"axis", Parameter::Form::ScalarInput}};
@@ -45,7 +46,7 @@ struct ConcatV2Op : OpBase {
       result = merged(result, input);
       if (extent == dyn || total == dyn) {
         total = dyn;
-      } else if (__builtin_add_overflow(total, extent, &total)) {
+      } else if (sum_overflows(total, extent, &total)) {
         return "the result would have over 2^63 elements";
       }
     }
@@ -80,6 +81,7 @@ struct ConcatV2Op : OpBase {
 
 struct PackOp : OpBase {
   static constexpr std::string_view type = "Pack";
+  static constexpr DeviceKind device_kind = DeviceKind::Stack;
   static constexpr std::string_view signature = "T*N -> T";
   static constexpr OpKind kind = OpKind::Call;
   static constexpr std::array parameters{Parameter{"axis", Parameter::Form::IntAttr}};
@@ -174,6 +176,11 @@ struct OneHotOp : OpBase {
     if (args.inputs[1].rank() > 0 || args.inputs[2].rank() > 0) return "the two values must be scalars";
     return shape_with_new_axis(args.inputs[0], args.parameters[1], depth.has_rank() ? depth[0] : dyn);
   }
+
+  static constexpr std::string_view device_code = R"(
+    const int axis = out.axis(p1[0]);
+    const I inner = out.count(axis + 1);
+    return i64(x[i / inner / out.shape[axis] * inner + i % inner]) == at[axis] ? y[0] : z[0];)";
 
   static Fault run_any(const Call& call) {
     fill_elements(call.output, call.inputs[2].data);

@@ -35,6 +35,7 @@ inline namespace FUSEFLOW_ISA {
 /// The last two parameters only tell TensorFlow's back ends that an operand is a gradient.
 struct BatchMatMulV2Op : OpBase {
   static constexpr std::string_view type = "BatchMatMulV2";
+  static constexpr DeviceKind device_kind = DeviceKind::Product;
   static constexpr OpKind kind = OpKind::Call;
   static constexpr std::string_view signature = "T T -> T";
   static constexpr bool costly = true;

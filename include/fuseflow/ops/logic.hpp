@@ -32,86 +32,103 @@ struct BitwiseOp : MapOp {
 
 struct EqualOp : Predicate<MapOp> {
   static constexpr std::string_view type = "Equal";
+  static constexpr std::string_view device_code = "x == y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x == y; }
 };
 
 struct NotEqualOp : Predicate<MapOp> {
   static constexpr std::string_view type = "NotEqual";
+  static constexpr std::string_view device_code = "x != y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x != y; }
 };
 
 struct LessOp : Predicate<NumberOp> {
   static constexpr std::string_view type = "Less";
+  static constexpr std::string_view device_code = "x < y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x < y; }
 };
 
 struct LessEqualOp : Predicate<NumberOp> {
   static constexpr std::string_view type = "LessEqual";
+  static constexpr std::string_view device_code = "x <= y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x <= y; }
 };
 
 struct GreaterOp : Predicate<NumberOp> {
   static constexpr std::string_view type = "Greater";
+  static constexpr std::string_view device_code = "x > y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x > y; }
 };
 
 struct GreaterEqualOp : Predicate<NumberOp> {
   static constexpr std::string_view type = "GreaterEqual";
+  static constexpr std::string_view device_code = "x >= y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x >= y; }
 };
 
 struct IsNanOp : Predicate<RealOp> {
   static constexpr std::string_view type = "IsNan";
+  static constexpr std::string_view device_code = "x != x";
   FUSEFLOW_INLINE static auto apply(auto x) { return x != x; }
 };
 
 struct IsInfOp : Predicate<RealOp> {
   static constexpr std::string_view type = "IsInf";
+  static constexpr std::string_view device_code = "fabs(x) == top<float>()";
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_abs(x) == infinity<double>; }
 };
 
 struct IsFiniteOp : Predicate<RealOp> {
   static constexpr std::string_view type = "IsFinite";
+  static constexpr std::string_view device_code = "fabs(x) < top<float>()";
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_abs(x) < infinity<double>; }
 };
 
 struct LogicalAndOp : LogicalOp {
   static constexpr std::string_view type = "LogicalAnd";
+  static constexpr std::string_view device_code = "x && y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x & y; }
 };
 
 struct LogicalOrOp : LogicalOp {
   static constexpr std::string_view type = "LogicalOr";
+  static constexpr std::string_view device_code = "x || y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x | y; }
 };
 
 struct LogicalNotOp : LogicalOp {
   static constexpr std::string_view type = "LogicalNot";
+  static constexpr std::string_view device_code = "!x";
   FUSEFLOW_INLINE static auto apply(auto x) { return ~x; }
 };
 
 struct BitwiseAndOp : BitwiseOp {
   static constexpr std::string_view type = "BitwiseAnd";
+  static constexpr std::string_view device_code = "x & y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x & y; }
 };
 
 struct BitwiseOrOp : BitwiseOp {
   static constexpr std::string_view type = "BitwiseOr";
+  static constexpr std::string_view device_code = "x | y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x | y; }
 };
 
 struct BitwiseXorOp : BitwiseOp {
   static constexpr std::string_view type = "BitwiseXor";
+  static constexpr std::string_view device_code = "x ^ y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x ^ y; }
 };
 
 struct InvertOp : BitwiseOp {
   static constexpr std::string_view type = "Invert";
+  static constexpr std::string_view device_code = "~x";
   FUSEFLOW_INLINE static auto apply(auto x) { return ~x; }
 };
 
 struct SelectOp : MapOp {
   static constexpr std::string_view type = "SelectV2";
+  static constexpr std::string_view device_code = "x ? y : z";
   static constexpr std::string_view signature = "bool T T -> T";
 
   template <class Condition, class T, class...>

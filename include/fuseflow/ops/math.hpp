@@ -20,6 +20,7 @@ struct CoshOp;
 
 struct ExpOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Exp";
+  static constexpr std::string_view device_code = "exp(x)";
   static auto apply_one(auto x) { return std::exp(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_exp(x); }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return dy * y; }
@@ -27,6 +28,7 @@ struct ExpOp : AlsoComplex<CostlyRealOp> {
 
 struct Expm1Op : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Expm1";
+  static constexpr std::string_view device_code = "expm1(x)";
   static auto apply_one(auto x) {
     return decltype(x)(2) * std::exp(x / decltype(x)(2)) * std::sinh(x / decltype(x)(2));
   }
@@ -36,6 +38,7 @@ struct Expm1Op : AlsoComplex<CostlyRealOp> {
 
 struct LogOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Log";
+  static constexpr std::string_view device_code = "log(x)";
   static auto apply_one(auto x) { return std::log(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_log(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / x; }
@@ -43,6 +46,7 @@ struct LogOp : AlsoComplex<CostlyRealOp> {
 
 struct Log1pOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Log1p";
+  static constexpr std::string_view device_code = "log1p(x)";
   static auto apply_one(auto x) { return std::log(decltype(x)(1) + x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_log1p(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / (1 + x); }
@@ -50,6 +54,7 @@ struct Log1pOp : AlsoComplex<CostlyRealOp> {
 
 struct SqrtOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sqrt";
+  static constexpr std::string_view device_code = "sqrt(x)";
   static auto apply_one(auto x) { return std::sqrt(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_sqrt(x); }
 
@@ -61,6 +66,7 @@ struct SqrtOp : AlsoComplex<CostlyRealOp> {
 
 struct RsqrtOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Rsqrt";
+  static constexpr std::string_view device_code = "rsqrt(x)";
   static auto apply_one(auto x) { return decltype(x)(1) / std::sqrt(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_rsqrt(x); }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) {
@@ -70,6 +76,7 @@ struct RsqrtOp : AlsoComplex<CostlyRealOp> {
 
 struct SinOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sin";
+  static constexpr std::string_view device_code = "sin(x)";
   static auto apply_one(auto x) { return std::sin(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_sin(x); }
 
@@ -79,6 +86,7 @@ struct SinOp : AlsoComplex<CostlyRealOp> {
 
 struct CosOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Cos";
+  static constexpr std::string_view device_code = "cos(x)";
   static auto apply_one(auto x) { return std::cos(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_cos(x); }
 
@@ -88,6 +96,7 @@ struct CosOp : AlsoComplex<CostlyRealOp> {
 
 struct TanOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Tan";
+  static constexpr std::string_view device_code = "tan(x)";
   static auto apply_one(auto x) { return std::tan(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_tan(x); }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return dy * (1 + square(y)); }
@@ -95,6 +104,7 @@ struct TanOp : AlsoComplex<CostlyRealOp> {
 
 struct TanhOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Tanh";
+  static constexpr std::string_view device_code = "tanh(x)";
   static auto apply_one(auto x) { return std::tanh(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_tanh(x); }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return dy * (1 - square(y)); }
@@ -102,6 +112,7 @@ struct TanhOp : AlsoComplex<CostlyRealOp> {
 
 struct SigmoidOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sigmoid";
+  static constexpr std::string_view device_code = "sigmoid(x)";
   static auto apply_one(auto x) { return decltype(x)(1) / (decltype(x)(1) + std::exp(-x)); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_sigmoid(x); }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return dy * y * (1 - y); }
@@ -109,6 +120,7 @@ struct SigmoidOp : AlsoComplex<CostlyRealOp> {
 
 struct ErfOp : CostlyRealOp {
   static constexpr std::string_view type = "Erf";
+  static constexpr std::string_view device_code = "erf(x)";
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_erf(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) {
     return dy * 1.1283791670955126 * exp(-square(x));
@@ -117,6 +129,7 @@ struct ErfOp : CostlyRealOp {
 
 struct ReciprocalOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Reciprocal";
+  static constexpr std::string_view device_code = "1 / x";
   static auto apply_one(auto x) { return decltype(x)(1) / x; }
   FUSEFLOW_INLINE static auto apply(auto x) { return 1 / x; }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) {
@@ -126,18 +139,21 @@ struct ReciprocalOp : AlsoComplex<CostlyRealOp> {
 
 struct FloorOp : RealOp {
   static constexpr std::string_view type = "Floor";
+  static constexpr std::string_view device_code = "floor(x)";
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_round<Rounding::Down>(x); }
   static constexpr bool differentiable = false;
 };
 
 struct CeilOp : RealOp {
   static constexpr std::string_view type = "Ceil";
+  static constexpr std::string_view device_code = "ceil(x)";
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_round<Rounding::Up>(x); }
   static constexpr bool differentiable = false;
 };
 
 struct RoundOp : NumberOp {
   static constexpr std::string_view type = "Round";
+  static constexpr std::string_view device_code = "nearest(x)";
 
   template <class T, int N>
   FUSEFLOW_INLINE static auto apply(Pack<T, N> x) {
@@ -150,6 +166,7 @@ struct RoundOp : NumberOp {
 
 struct SinhOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sinh";
+  static constexpr std::string_view device_code = "sinh(x)";
   static auto apply_one(auto x) { return std::sinh(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::sinh(lane); }, x);
@@ -161,6 +178,7 @@ struct SinhOp : AlsoComplex<CostlyRealOp> {
 
 struct CoshOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Cosh";
+  static constexpr std::string_view device_code = "cosh(x)";
   static auto apply_one(auto x) { return std::cosh(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::cosh(lane); }, x);
@@ -172,6 +190,7 @@ struct CoshOp : AlsoComplex<CostlyRealOp> {
 
 struct AsinOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Asin";
+  static constexpr std::string_view device_code = "asin(x)";
   static auto apply_one(auto x) { return std::asin(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::asin(lane); }, x);
@@ -181,6 +200,7 @@ struct AsinOp : AlsoComplex<CostlyRealOp> {
 
 struct AcosOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Acos";
+  static constexpr std::string_view device_code = "acos(x)";
   static auto apply_one(auto x) { return std::acos(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::acos(lane); }, x);
@@ -190,6 +210,7 @@ struct AcosOp : AlsoComplex<CostlyRealOp> {
 
 struct AtanOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Atan";
+  static constexpr std::string_view device_code = "atan(x)";
   static auto apply_one(auto x) { return std::atan(x); }
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::atan(lane); }, x);
@@ -199,6 +220,7 @@ struct AtanOp : AlsoComplex<CostlyRealOp> {
 
 struct ErfcOp : CostlyRealOp {
   static constexpr std::string_view type = "Erfc";
+  static constexpr std::string_view device_code = "erfc(x)";
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return std::erfc(lane); }, x);
   }
@@ -209,6 +231,7 @@ struct ErfcOp : CostlyRealOp {
 
 struct Atan2Op : CostlyRealOp {
   static constexpr std::string_view type = "Atan2";
+  static constexpr std::string_view device_code = "atan2(x, y)";
   FUSEFLOW_INLINE static auto apply(auto y, auto x) {
     return each_lane([](auto rise, auto run) { return std::atan2(rise, run); }, y, x);
   }

@@ -15,6 +15,7 @@ struct RandomOp : OpBase {
   static constexpr OpKind kind = OpKind::Call;
   static constexpr std::string_view signature = "#T -> dtype";
   static constexpr bool stateful = true;
+  static constexpr DeviceKind device_kind = DeviceKind::Draw;
   static constexpr std::array parameters{Parameter{"shape", Parameter::Form::ListInput, 0},
                                          Parameter{"seed", Parameter::Form::IntAttr},
                                          Parameter{"seed2", Parameter::Form::IntAttr}};
@@ -48,19 +49,25 @@ struct RandomRealOp : RandomOp {
 
 struct RandomStandardNormalOp : RandomRealOp<StandardNormal> {
   static constexpr std::string_view type = "RandomStandardNormal";
+  static constexpr std::string_view device_code = "return normal<T>(key, i, top<T>());";
 };
 
 struct TruncatedNormalOp : RandomRealOp<TruncatedStandardNormal> {
   static constexpr std::string_view type = "TruncatedNormal";
+  static constexpr std::string_view device_code = "return normal<T>(key, i, 2);";
 };
 
 struct RandomUniformOp : RandomRealOp<UniformReal> {
   static constexpr std::string_view type = "RandomUniform";
+  static constexpr std::string_view device_code = "return uniform<T>(key, i);";
 };
 
 /// Its operands are minval and maxval.
 struct RandomUniformIntOp : RandomOp {
   static constexpr std::string_view type = "RandomUniformInt";
+  static constexpr const char* fault = "minval must be less than maxval";
+  static constexpr std::string_view device_code =
+      "return x[0] < y[0] ? uniform_integer(key, i, x[0], y[0]) : T(fail());";
   static constexpr std::string_view signature = "#T Tout Tout -> Tout";
 
   template <class T>
@@ -70,7 +77,7 @@ struct RandomUniformIntOp : RandomOp {
   static Fault run(const Call& call) {
     const T low = *call.inputs[0].as<T>();
     const T high = *call.inputs[1].as<T>();
-    if (low >= high) return "minval must be less than maxval";
+    if (low >= high) return fault;
     return sample<T>(call, UniformInteger<T>(low, high));
   }
 };

@@ -74,6 +74,8 @@ struct FoldOp : ReduceOp {
 
 struct SumOp : AlsoComplex<FoldOp> {
   static constexpr std::string_view type = "Sum";
+  static constexpr std::string_view device_code = "wrap(x) + wrap(y)";
+  static constexpr std::string_view device_start = "0";
   template <class A>
   static constexpr A identity = 0;
 
@@ -86,6 +88,7 @@ struct SumOp : AlsoComplex<FoldOp> {
 
 struct MeanOp : SumOp {
   static constexpr std::string_view type = "Mean";
+  static constexpr DeviceKind device_kind = DeviceKind::Mean;
   template <class T>
   using Accumulator = std::conditional_t<Real<T>, T, std::int64_t>;
 
@@ -123,6 +126,8 @@ constexpr auto share_among_ties(auto& op, auto dy, auto y, auto x) {
 
 struct ProdOp : AlsoComplex<FoldOp> {
   static constexpr std::string_view type = "Prod";
+  static constexpr std::string_view device_code = "wrap(x) * wrap(y)";
+  static constexpr std::string_view device_start = "1";
   template <class A>
   static constexpr A identity = 1;
 
@@ -139,6 +144,8 @@ struct ProdOp : AlsoComplex<FoldOp> {
 
 struct MaxOp : FoldOp {
   static constexpr std::string_view type = "Max";
+  static constexpr std::string_view device_code = "maximum(x, y)";
+  static constexpr std::string_view device_start = "bottom<T>()";
   template <class A>
   static constexpr A identity = bottom_value<A>;
 
@@ -151,6 +158,8 @@ struct MaxOp : FoldOp {
 
 struct MinOp : FoldOp {
   static constexpr std::string_view type = "Min";
+  static constexpr std::string_view device_code = "minimum(x, y)";
+  static constexpr std::string_view device_start = "top<T>()";
   template <class A>
   static constexpr A identity = top_value<A>;
 
@@ -170,6 +179,8 @@ struct LogicalFoldOp : FoldOp {
 
 struct AllOp : LogicalFoldOp {
   static constexpr std::string_view type = "All";
+  static constexpr std::string_view device_code = "x && y";
+  static constexpr std::string_view device_start = "true";
   template <class A>
   static constexpr A identity = true;
 
@@ -178,6 +189,8 @@ struct AllOp : LogicalFoldOp {
 
 struct AnyOp : LogicalFoldOp {
   static constexpr std::string_view type = "Any";
+  static constexpr std::string_view device_code = "x || y";
+  static constexpr std::string_view device_start = "false";
   template <class A>
   static constexpr A identity = false;
 
@@ -187,6 +200,7 @@ struct AnyOp : LogicalFoldOp {
 /// A reduction that finds the first position along one axis whose value no other `beats`.
 struct SearchOp : ReduceOp {
   static constexpr std::string_view signature = "T #Tidx -> #output_type=int64";
+  static constexpr DeviceKind device_kind = DeviceKind::Search;
   static constexpr std::array parameters{Parameter{"dimension", Parameter::Form::ScalarInput}};
 
   template <class T>
@@ -208,6 +222,8 @@ struct SearchOp : ReduceOp {
 
 struct ArgMaxOp : SearchOp {
   static constexpr std::string_view type = "ArgMax";
+  static constexpr std::string_view device_code = "x > y";
+  static constexpr std::string_view device_start = "bottom<T>()";
   template <class T>
   static constexpr T worst = bottom_value<T>;
 
@@ -216,6 +232,8 @@ struct ArgMaxOp : SearchOp {
 
 struct ArgMinOp : SearchOp {
   static constexpr std::string_view type = "ArgMin";
+  static constexpr std::string_view device_code = "x < y";
+  static constexpr std::string_view device_start = "top<T>()";
   template <class T>
   static constexpr T worst = top_value<T>;
 

@@ -283,6 +283,7 @@ class Binding::Stager {
     piece.def = instruction.def;
     piece.parameters = {slot.parameters, instruction.parameter_count()};
     piece.output = instruction.output;
+    piece.device = instruction.device;
     if (piece.kind == OpKind::Call) (piece.remark = arena_.make<Remark>(1).data())->node = instruction.node;
     holders_[slot.value = piece.outputs[0]] = step;
   }
@@ -290,8 +291,10 @@ class Binding::Stager {
   void describe_input(Value& value, int holder) {
     if (const RawView* memory = binding_.slots_[holder].memory) {
       link(value, Role::Input, *memory);
+      if (plan_[holder].settled) value.lasts = Lasts::WhileScheduled;
     } else {
       lay(value, Role::Input, binding_.elements(holder));
+      value.lasts = Lasts::Always;
     }
   }
 

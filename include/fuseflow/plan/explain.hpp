@@ -77,6 +77,8 @@ class Explainer {
     for (const int piece : cluster.pieces) compiled += stage.pieces[piece].kernel != nullptr ? 1 : 0;
     if (cluster.kind == OpKind::Call) {
       out_("an op with its own loops");
+    } else if (cluster.device != on_host && compiled > 0) {
+      out_("one generated kernel");
     } else {
       out_(compiled == 0   ? "a copy"
            : compiled == 1 ? "one typed Eigen expression"
@@ -91,6 +93,7 @@ class Explainer {
         out_(axis);
       }
     }
+    if (cluster.device != on_host) out_({", on GPU ", cluster.device});
     out_("\n");
   }
 

@@ -8,6 +8,7 @@
 #include "fuseflow/core/op.hpp"
 #include "fuseflow/graph/hints.hpp"
 #include "fuseflow/graph/node.hpp"
+#include "fuseflow/plan/devices.hpp"
 
 namespace fuseflow::detail {
 
@@ -27,7 +28,7 @@ struct Request {
   Hints hints;
   Planning planning = Planning::Optimized;
   std::int64_t seed = 0;  ///< For random ops that have none.
-  bool soft_placement = false;
+  Placement placement = {};
 };
 
 /// A compiled Pattern that stands for an instruction and some of its ancestors.
@@ -83,6 +84,8 @@ struct Instruction {
   const void* elements = nullptr;    ///< For a Constant: dense and row-major.
   const Match* match = nullptr;
   int carrier = absent;  ///< The instruction whose match has it as a by-product.
+  int device = on_host;
+  bool read_by_host = false;  ///< Where the plan uses a GPU: whether it is a late parameter.
 };
 
 /// Instructions that run as one Job. A new segment starts where a shape depends on a computed value.
@@ -113,6 +116,7 @@ struct Plan {
 
   Span<const Segment> segments;
   bool fuses = true;
+  bool uses_gpu = false;
 
   Arena arena;
   const Dims* newest_dims = nullptr;

@@ -60,8 +60,9 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
     fold_constants(plan, scratch);
     merge_common(plan, scratch);
     sweep(plan, scratch);
-    match_patterns(plan, patterns, scratch);
   }
+  if (Devices* devices = installed_devices()) devices->place(plan, request.placement);
+  if (plan.fuses && !plan.uses_gpu) match_patterns(plan, patterns, scratch);
   split_into_segments(plan, scratch);
   return nullptr;
 }

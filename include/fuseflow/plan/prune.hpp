@@ -30,7 +30,7 @@ struct Subgraph {
 };
 
 /// Throws if one of the nodes, which may be null, lacks a kernel, a device or a feed.
-FUSEFLOW_API void check_runnable(Span<const Subgraph::Entry> entries, bool soft_placement);
+FUSEFLOW_API void check_runnable(Span<const Subgraph::Entry> entries, const Placement& placement);
 
 /// Throws if a tensor is fed twice, or if a needed node cannot run.
 FUSEFLOW_API Subgraph prune(const Request& request, Arena& scratch);
@@ -72,15 +72,16 @@ FUSEFLOW_COLD inline bool names_cpu(std::string_view device) {
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API void check_runnable(Span<const Subgraph::Entry> entries, bool soft_placement) {
+FUSEFLOW_API void check_runnable(Span<const Subgraph::Entry> entries, const Placement& placement) {
   std::string unfed;
   std::string missing;
   for (const Subgraph::Entry& entry : entries) {
     if (entry.node == nullptr) continue;
     const Node& node = *entry.node;
-    if (!soft_placement && !node.device.empty() && !names_cpu(node.device)) {
-      fail(Code::InvalidArgument, node, " is placed on '", node.device,
-           "', but only the CPU is available; see allow_soft_placement");
+    if (!placement.is_soft && installed_devices() == nullptr && !node.device.empty() &&
+        !names_cpu(node.device)) {
+      fail(Code::InvalidArgument, node, " is placed on '", node.device, "', but ", without_devices,
+           "; see allow_soft_placement");
     }
     if (!has_kernel(node)) {
       const std::string kernel = text(" ", missing_kernel(node), " (");
@@ -131,7 +132,7 @@ FUSEFLOW_API Subgraph prune(const Request& request, Arena& scratch) {
     // A write goes to the stored variable, even when reads see a fed value.
     if (node->is(OpKind::Assign)) entries[node->inputs[0].node->id].node = node->inputs[0].node;
   }
-  check_runnable(entries, request.soft_placement);
+  check_runnable(entries, request.placement);
   return subgraph;
 }
 

@@ -8,6 +8,9 @@
 
 namespace fuseflow::detail {
 
+/// Settles each Shape, and each late parameter that comes only from those and from constants.
+FUSEFLOW_API void settle(Plan& plan, Arena& scratch);
+
 FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch);
 
 #if FUSEFLOW_DEFINITIONS
@@ -33,14 +36,13 @@ inline Span<int> find_last_readers(const Plan& plan, Arena& scratch) {
   return readers;
 }
 
-/// Settles each Shape, and each late parameter that comes only from those and from constants.
-inline void settle(Plan& plan, Arena& scratch) {
+FUSEFLOW_API void settle(Plan& plan, Arena& scratch) {
   const Span<bool> is_static = scratch.make<bool>(plan.instructions.size());
   for (int index = 0; index < plan.size(); ++index) {
     Instruction& instruction = plan[index];
     bool follows = instruction.is_computed() && (instruction.def == nullptr || !instruction.def->stateful);
     for (const int input : instruction.inputs) follows &= is_static[input];
-    instruction.settled = instruction.kind == OpKind::Shape;
+    instruction.settled |= instruction.kind == OpKind::Shape;
     is_static[index] = follows || instruction.settled || instruction.kind == OpKind::Constant;
   }
   for (int index = plan.size() - 1; index >= 0; --index) {

@@ -156,16 +156,7 @@ class Callable {
   /// Nothing is allocated while the shapes and strides are those of the last call.
   template <class Outputs, class... Arguments>
   Result into(Outputs&& outputs, const Arguments&... arguments) const {
-#if defined(__cpp_exceptions)
-    try {
-      run_into(outputs, arguments...);
-    } catch (const Error& error) {
-      return Result(error.code(), error.what());
-    }
-#else
-    run_into(outputs, arguments...);
-#endif
-    return {};
+    return detail::result_of([&] { run_into(outputs, arguments...); });
   }
 
   /// The kernels, the nodes in each, and the buffers: for the shapes of the last call, or before the first

@@ -156,11 +156,20 @@ class Execution {
 
   FUSEFLOW_API void run_flow();
   FUSEFLOW_API void read_variables();
+  FUSEFLOW_API void place_input(int index, RawView& memory);
   FUSEFLOW_API void infer_shapes();
   FUSEFLOW_API void aim_writes();
   FUSEFLOW_API void check_outputs() const;
   FUSEFLOW_API Stage schedule(const Segment& segment, Span<const RawView> results, Arena& arena);
   FUSEFLOW_API void run(const Stage& stage);
+
+  /// With those of the earlier segments.
+  Temporaries temporaries() const {
+    return {earlier_temporaries_.count +
+                (on_devices_ ? devices_->temporary_count() : schedule_.temporary_count()),
+            earlier_temporaries_.bytes +
+                (on_devices_ ? devices_->temporary_bytes() : schedule_.temporary_bytes())};
+  }
 
   Executable& executable_;
   const Plan& plan_;
@@ -175,6 +184,8 @@ class Execution {
   std::unique_ptr<AnyArray[]> literals_;  ///< For each feed, the numbers that it gave in braces.
   std::unique_ptr<std::string[]> texts_;  ///< By instruction, if any makes text.
   std::unique_ptr<FlowRun> flow_;
+  std::unique_ptr<DeviceSchedule> devices_;  ///< If the plan uses a GPU.
+  Arena flow_feeds_;                         ///< The host's copies of feeds in a GPU's memory.
   Deadline deadline_;
   std::size_t fetched_;
   std::size_t fed_ = 0;
@@ -190,12 +201,13 @@ class Execution {
   bool scheduled_ = false;
   Arena last_job_;
   Schedule schedule_;
+  bool on_devices_ = false;  ///< Whether `devices_` stands for `schedule_`.
   Span<Draw> draws_;
 };
 
 #if FUSEFLOW_DEFINITIONS
 
-/// A Call that every write needs has ended before any of them begins.
+/// A Call that every write needs has ended before any of them begins, unless a GPU runs on past its fault.
 FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
   if (plan.written.empty()) return false;
   std::vector<std::uint64_t> needs(plan.instructions.size());  // A bit for each Call that may fail.
@@ -205,7 +217,8 @@ FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
     if (instruction.kind == OpKind::Shape) continue;
     for (const int input : instruction.inputs) needs[index] |= needs[input];
     if (instruction.kernel == nullptr || !instruction.kernel->fallible || instruction.settled) continue;
-    if (instruction.kind != OpKind::Call || all + 1 == 0) return true;
+    if (instruction.device != on_host && instruction.def->device.fault == nullptr) continue;
+    if (instruction.kind != OpKind::Call || instruction.device != on_host || all + 1 == 0) return true;
     needs[index] |= all + 1;
     all |= all + 1;
   }
@@ -220,8 +233,7 @@ FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
                                                   Hints hints, Planning planning, const GraphState* block)
     : session_(std::move(session)) {
   const GraphState& graph = block != nullptr ? *block : *session_->graph();
-  Request request{feeds,    fetches,          hints,
-                  planning, session_->seed(), session_->options().allow_soft_placement};
+  Request request{feeds, fetches, hints, planning, session_->seed(), session_->placement()};
   if (const FlowOp* op = make_plan(graph, request, plan_)) {
     flow_ = op->plan(session_, request);
     request.feeds = flow_->feeds_and_results;
@@ -269,8 +281,7 @@ FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
   if (flow_ != nullptr) return flow_->explain();
   const Execution::Lease last(*this);
   if (!last->measured_ || !last->scheduled_) return explain_statically(plan_);
-  const Temporaries temporaries{last->earlier_temporaries_.count + last->schedule_.temporary_count(),
-                                last->earlier_temporaries_.bytes + last->schedule_.temporary_bytes()};
+  const Temporaries temporaries = last->temporaries();
   return explain_stages(plan_, last->binding_, last->stages_, &temporaries);
 }
 
@@ -283,6 +294,8 @@ FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
       stages_(fixed_.make<Stage>(plan_.segments.size())),
       literals_(new AnyArray[feeds_.size()]),
       flow_(executable.flow_ != nullptr ? executable.flow_->new_run() : nullptr),
+      devices_(plan_.uses_gpu ? installed_devices()->new_schedule(executable.session_->options().allow_tf32)
+                              : nullptr),
       fetched_(plan_.results.size() - plan_.written.size()) {}
 
 FUSEFLOW_API bool Execution::update(RawView& held, const RawView& view) {
@@ -374,7 +387,10 @@ FUSEFLOW_API void Execution::measure() {
 }
 
 FUSEFLOW_API void Execution::run_flow() {
-  for (std::size_t i = 0; i < fed_; ++i) flow_->feed(i, feeds_[i].view);
+  Devices* const devices = installed_devices();
+  if (devices != nullptr) flow_feeds_.reset();
+  for (std::size_t i = 0; i < fed_; ++i)
+    flow_->feed(i, devices != nullptr ? devices->to_host(feeds_[i].view, flow_feeds_) : feeds_[i].view);
   for (const RawView& result : flow_->run(deadline_)) feed(result);
 }
 
@@ -392,15 +408,20 @@ FUSEFLOW_API void Execution::read_variables() {
   }
 }
 
+[[gnu::cold]] FUSEFLOW_API void Execution::place_input(int index, RawView& memory) {
+  if (plan_.uses_gpu && (plan_[index].read_by_host || is_watched()))
+    memory = installed_devices()->to_host(memory, shapes_);
+  binding_.place(index, memory);
+}
+
 [[gnu::cold]] FUSEFLOW_API void Execution::infer_shapes() {
   measured_ = scheduled_ = false;
   shapes_.reset();
   earlier_temporaries_ = {};
   binding_ = Binding(plan_, Binding::Mode::Real, shapes_);
   binding_.memory_limit = executable_.session_->options().memory_limit;
-  for (int index = 0; index < plan_.feed_count; ++index) binding_.place(index, feeds_[index].view);
-  for (std::size_t i = 0; i < variables_.size(); ++i)
-    binding_.place(executable_.reads_[i].index, variables_[i]);
+  for (int index = 0; index < plan_.feed_count; ++index) place_input(index, feeds_[index].view);
+  for (std::size_t i = 0; i < variables_.size(); ++i) place_input(executable_.reads_[i].index, variables_[i]);
 
   int index = 0;
   for (std::size_t segment = 0; segment < stages_.size(); ++segment) {
@@ -413,8 +434,7 @@ FUSEFLOW_API void Execution::read_variables() {
     }
     if (segment + 1 == stages_.size() || is_watched()) continue;
     run(stages_[segment] = schedule(plan_.segments[segment], {}, shapes_));
-    earlier_temporaries_.count += schedule_.temporary_count();
-    earlier_temporaries_.bytes += schedule_.temporary_bytes();
+    earlier_temporaries_ = temporaries();
   }
   measured_ = true;
 }
@@ -424,7 +444,7 @@ FUSEFLOW_API void Execution::launch() {
   if (!executable_.writes_.empty()) aim_writes();
   if (scheduled_) {
     for (const Stage::Link& link : stages_.back().links) link.value->data = link.memory->data;
-    scheduled_ = schedule_.is_current();
+    scheduled_ = on_devices_ ? devices_->is_current() : schedule_.is_current();
   }
   if (!scheduled_) {
     check_outputs();
@@ -455,7 +475,7 @@ FUSEFLOW_API void Execution::aim_writes() {
     const auto bytes = static_cast<std::size_t>(dense_bytes(target.dtype, target.shape));
     if (!in_place && (state.spare.data() == nullptr || state.spare.size() != bytes)) {
       executable_.session_->check_size(*plan_.written[i], target.dtype, target.shape);
-      state.spare = Buffer(target.dtype, target.shape);
+      state.spare = state.allocate(target.dtype, target.shape);
     }
     target.data = (in_place ? state.value : state.spare).data();
   }
@@ -480,7 +500,8 @@ FUSEFLOW_API void Execution::aim_writes() {
   Stage stage = binding_.stage(segment, results, arena, arena);
   stage.job.workers = executable_.session_->workers();
   stage.job.memory_limit = binding_.memory_limit;
-  schedule_.prepare(stage.job, arena).check();
+  on_devices_ = devices_ != nullptr && !(segment.steps.size() == 1 && plan_[segment.steps[0]].settled);
+  on_devices_ ? devices_->prepare(stage.job) : schedule_.prepare(stage.job, arena).check();
 
   for (std::size_t piece = 0; piece < stage.pieces.size(); ++piece) {
     if (stage.pieces[piece].kind != OpKind::Call || !stage.pieces[piece].def->makes_text) continue;
@@ -503,7 +524,7 @@ FUSEFLOW_API void Execution::aim_writes() {
 FUSEFLOW_API void Execution::run(const Stage& stage) {
   for (const Draw& draw : draws_)
     draw.piece->draw = draw.state->draws.fetch_add(1, std::memory_order_relaxed);
-  const Outcome outcome = schedule_.run(deadline_);
+  const Outcome outcome = on_devices_ ? devices_->run(deadline_) : schedule_.run(deadline_);
   if (observer() != nullptr) observer()->ran(plan_, stage);
   if (outcome.fault != nullptr) {
     if (outcome.piece == Piece::unused) fail(Code::DeadlineExceeded, outcome.fault);

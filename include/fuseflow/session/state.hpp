@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -17,6 +18,7 @@
 #include "fuseflow/kernel/thread_pool.hpp"
 #include "fuseflow/kernel/workers.hpp"
 #include "fuseflow/plan/binding.hpp"
+#include "fuseflow/plan/prune.hpp"
 
 namespace fuseflow {
 
@@ -30,7 +32,7 @@ struct SessionOptions {
   /// If false, each op runs alone and as written: nothing is folded, merged or fused.
   bool optimize = true;
 
-  /// Whether nodes that ask for a device that is not there run on the CPU.
+  /// Whether a node runs on the CPU if the device that it asks for is not there, or has no kernel for it.
   bool allow_soft_placement = false;
 
   /// The time limit of each run and each call, or 0 for none. It is checked between kernels.
@@ -38,6 +40,15 @@ struct SessionOptions {
 
   /// The most bytes for any one result, variable or TensorArray, and for the temporaries of a run together.
   std::int64_t memory_limit = std::int64_t{1} << 36;
+
+  /// For the nodes that name no device, such as "/gpu:0". Those that it has no kernel for run on the CPU.
+  std::string_view device = {};
+
+  /// Whether each new plan writes to standard error where its nodes run. It needs cuda.hpp.
+  bool log_device_placement = false;
+
+  /// Whether a GPU may round the factors of float32 products and convolutions to 10 bits of fraction.
+  bool allow_tf32 = false;
 };
 
 /// Looks on while a session runs. debug.hpp has them.
@@ -65,8 +76,20 @@ namespace detail {
 
 /// What a session remembers of a variable or a stateful op.
 struct NodeState {
-  Buffer value;  ///< Dense and row-major. It has no memory until the variable is initialized.
-  Buffer spare;  ///< Takes a write that might fail, and then changes places with `value`.
+  /// Memory that suits `value`.
+  Buffer allocate(DType dtype, const Dims& extents) const {
+    return heap != nullptr ? Buffer(static_cast<std::size_t>(dense_bytes(dtype, extents)), *heap)
+                           : Buffer(dtype, extents);
+  }
+
+  /// Between such memory and the host's.
+  void copy(void* to, const void* from, std::size_t bytes) const {
+    heap != nullptr ? heap->copy(to, from, bytes) : void(std::memcpy(to, from, bytes));
+  }
+
+  Heap* heap = nullptr;  ///< For a variable on a GPU.
+  Buffer value;          ///< Dense and row-major. It has no memory until the variable is initialized.
+  Buffer spare;          ///< Takes a write that might fail, and then changes places with `value`.
   Dims shape;
   std::atomic<std::uint64_t> draws = 0;
 };
@@ -77,8 +100,11 @@ class SessionState {
   FUSEFLOW_API ~SessionState();
 
   const std::shared_ptr<GraphState>& graph() const noexcept { return graph_; }
-  /// Without the name.
+  /// Without the name and the device.
   const SessionOptions& options() const noexcept { return options_; }
+  Placement placement() const noexcept {
+    return {device_, options_.allow_soft_placement, options_.log_device_placement};
+  }
   std::int64_t seed() const noexcept { return seed_; }
   Workers workers() const noexcept { return workers_; }
 
@@ -106,6 +132,7 @@ class SessionState {
  private:
   std::shared_ptr<GraphState> graph_;
   std::string label_;
+  std::string device_;
   SessionOptions options_;
   std::int64_t seed_;
   std::unique_ptr<ThreadPool> pool_;
@@ -123,12 +150,18 @@ class SessionState {
                                                       const SessionOptions& options)
     : graph_(std::move(graph)),
       label_(options.name.empty() ? "the session" : text("session '", options.name, "'")),
+      device_(options.device),
       options_(options),
       // The address tells apart sessions, and with address randomization processes, that start together.
       seed_(static_cast<std::int64_t>(
           static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch().count()) ^
           (reinterpret_cast<std::uintptr_t>(this) * std::uint64_t{0x9e3779b97f4a7c15}))) {
-  options_.name = {};
+  options_.name = options_.device = {};
+  if (!device_.empty() && !names_cpu(device_)) {
+    if (installed_devices() == nullptr)
+      fail(Code::InvalidArgument, "there is no device '", device_, "': ", without_devices);
+    installed_devices()->check(device_);
+  }
   if (options.threads < 1) {
     fail(Code::InvalidArgument, "a session needs at least 1 thread, but got ", options.threads);
   }
@@ -143,7 +176,10 @@ class SessionState {
   const std::lock_guard lock(nodes_mutex_);
   const auto id = static_cast<std::size_t>(node.origin);
   while (nodes_.size() <= id) nodes_.emplace_back();
-  if (nodes_[id] == nullptr) nodes_[id] = std::make_unique<NodeState>();
+  if (nodes_[id] != nullptr) return *nodes_[id];
+  Devices* const devices = node.is(OpKind::Variable) ? installed_devices() : nullptr;
+  Heap* const heap = devices != nullptr ? devices->heap_of(node, placement()) : nullptr;
+  (nodes_[id] = std::make_unique<NodeState>())->heap = heap;
   return *nodes_[id];
 }
 

@@ -78,13 +78,17 @@ inline std::map<std::string, AnyTensor> saved_variables(const Graph& graph) {
   return restored;
 }
 
-/// The caller holds the session's variables.
-inline RawView stored_value(SessionState& session, const Node& variable) {
+/// The caller holds the session's variables. A value on a GPU is copied to `copy`, which by default lasts
+/// for the caller's statement.
+inline RawView stored_value(SessionState& session, const Node& variable, Buffer&& copy = {}) {
   session.check_open();
   const NodeState& state = session.state_of(variable);
   if (state.value.data() == nullptr)
     fail(Code::FailedPrecondition, variable, " is read before it is initialized");
-  return {variable.outputs[0].dtype, state.value.data(), state.shape, row_major_strides(state.shape)};
+  if (state.heap != nullptr)
+    state.copy((copy = Buffer(state.value.size())).data(), state.value.data(), state.value.size());
+  return {variable.outputs[0].dtype, (state.heap != nullptr ? copy : state.value).data(), state.shape,
+          row_major_strides(state.shape)};
 }
 
 }  // namespace detail
@@ -171,9 +175,10 @@ class Saver {
       if (!has_kernel(node)) continue;
       state.check_size(node, dtype, reader.shape(name));
       const AnyArray value = reader.get_tensor(name);
-      Buffer memory(dtype, value.shape());
-      std::memcpy(memory.data(), value.data(), memory.size());
-      values.emplace_back(&state.state_of(node), std::move(memory), value.shape());
+      NodeState& stored = state.state_of(node);
+      Buffer memory = stored.allocate(dtype, value.shape());
+      stored.copy(memory.data(), value.data(), memory.size());
+      values.emplace_back(&stored, std::move(memory), value.shape());
     }
     const std::lock_guard alone(state.variables_mutex());
     state.check_open();
