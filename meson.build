@@ -46,15 +46,44 @@ fuseflow_prebuilt_dep = declare_dependency(
 )
 meson.override_dependency('fuseflow-prebuilt', fuseflow_prebuilt_dep)
 
+# For a program that includes <fuseflow/cuda.hpp>.
+cuda_libraries = dependency('cuda', modules: ['cudart', 'nvrtc', 'cublas', 'cudnn'], include_type: 'system',
+  required: get_option('cuda'))
+has_cuda = cuda_libraries.found()
+if has_cuda
+  meson.override_dependency('fuseflow-cuda', declare_dependency(dependencies: [fuseflow_dep, cuda_libraries]))
+endif
+
 if meson.is_subproject()
   subdir_done()
+endif
+
+# What gives a program GPUs, if the build has them.
+devices_dep = declare_dependency()
+if has_cuda
+  devices_dep = declare_dependency(
+    link_whole: static_library('devices', 'src/cuda.cpp', dependencies: [fuseflow_prebuilt_dep, cuda_libraries],
+      override_options: strict + fast),
+    dependencies: cuda_libraries,
+  )
+
+  # Not Meson's CUDA language, which does not rebuild a file when a header changes. 20012 is about Eigen's code.
+  eigen_folder = prefix == '' ? eigen_dep.get_variable(pkgconfig: 'prefix') / 'include/eigen3' : prefix / 'include/eigen3'
+  nvcc = generator(
+    find_program('nvcc'),
+    arguments: ['-x', 'cu', '-std=c++20', '-arch=' + get_option('nvcc_arch'), '-O1', '--expt-relaxed-constexpr',
+      '-diag-suppress=20012', '-Xcompiler=-fPIC', separate_compilation, '-I' + meson.project_source_root() / 'include',
+      '-isystem', eigen_folder, '@EXTRA_ARGS@', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+    output: '@BASENAME@.nvcc.o',
+    depfile: '@BASENAME@.nvcc.d',
+  )
 endif
 
 has_protozero = cpp.has_header('protozero/pbf_reader.hpp', required: get_option('tests') or get_option('benchmarks'))
 if has_protozero
   subdir('tools/run')
   # Here, so that `ninja fuseflow-run` builds it.
-  fuseflow_run = executable('fuseflow-run', run_sources, dependencies: all_ops_dep, override_options: strict)
+  fuseflow_run = executable('fuseflow-run', run_sources, dependencies: [all_ops_dep, devices_dep], override_options: strict)
 endif
 
 if not (get_option('tests') or get_option('demo') or get_option('benchmarks'))
@@ -79,4 +108,7 @@ endif
 subdir('examples')
 if get_option('benchmarks')
   subdir('benchmarks')
+endif
+if has_cuda
+  subdir('benchmarks/cuda')
 endif

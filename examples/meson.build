@@ -25,5 +25,5 @@ if get_option('demo')
   executable('nearest-centroid', 'nearest_centroid/main.cpp', 'nearest_centroid/peers.cpp',
     dependencies: [fuseflow_prebuilt_dep, xtensor_simd_dep, dependency('zlib')], override_options: strict)
   executable('fashion-mnist', 'fashion_mnist/main.cpp',
-    dependencies: [fuseflow_prebuilt_dep, dependency('zlib')], override_options: strict)
+    dependencies: [fuseflow_prebuilt_dep, devices_dep, dependency('zlib')], override_options: strict)
 endif

@@ -80,3 +80,7 @@ test('tools', python, args: [files('tools_test.py'), meson.project_build_root()]
 test('runner', python, args: [files('runner_test.py'), fuseflow_run], timeout: 120)
 
 subdir('embedding')
+
+if has_cuda
+  subdir('cuda')
+endif

@@ -51,7 +51,8 @@ def main(build: Path, chosen: list[Path]) -> int:
     header_only_flags = [flag for flag in test_flags if flag != "-DFUSEFLOW_SEPARATE_COMPILATION"]
 
     sources = [file for folder in SOURCE_FOLDERS for file in sorted((ROOT / folder).rglob("*.cpp"))]
-    jobs = {write_all_headers(build): header_only_flags}
+    cuda_flags = [flag for flag in known[ROOT / "src/cuda.cpp"] if flag.startswith("-isystem")]
+    jobs = {write_all_headers(build): header_only_flags + cuda_flags}
     skip_library = [f"-isystem{ROOT / 'include'}", *SKIP_UNUSED_TEMPLATES]
     jobs |= {file: known.get(file, [*test_flags, "-w"]) + skip_library for file in sources}
     if unknown := [file for file in chosen if file not in jobs]:

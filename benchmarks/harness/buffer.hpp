@@ -5,6 +5,7 @@
 #include <functional>
 #include <new>
 #include <numeric>
+#include <span>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -44,7 +45,12 @@ class Buffer {
   // Throws if T is not the buffer's dtype.
   template <class T>
   T* data() {
-    return std::get<Elements<T>>(elements_).data();
+    T* const own = std::get<Elements<T>>(elements_).data();
+    return stand_in != nullptr ? static_cast<T*>(stand_in) : own;
+  }
+
+  std::span<std::byte> bytes() {
+    return std::visit([](auto& elements) { return std::as_writable_bytes(std::span(elements)); }, elements_);
   }
 
   double operator[](std::int64_t index) const {
@@ -58,6 +64,8 @@ class Buffer {
         },
         elements_);
   }
+
+  void* stand_in = nullptr;  // A copy on a GPU, which `data` then gives.
 
  private:
   template <class T>

@@ -123,9 +123,9 @@ Buffer make_input(const Workload& workload, std::size_t index) {
   return buffer;
 }
 
-void describe_workloads(std::ostream& json) {
+void describe_workloads(std::ostream& json, const std::vector<Workload>& all) {
   json << std::boolalpha;
-  write_list(json, workloads(), [&](const Workload& workload) {
+  write_list(json, all, [&](const Workload& workload) {
     json << R"({"name": ")" << workload.name << R"(", "formula": ")" << workload.formula << R"(", "state": )"
          << workload.state << R"(, "extra": )" << workload.extra << R"(, "inputs": )";
     write_list(json, workload.inputs, [&](const Input& input) {

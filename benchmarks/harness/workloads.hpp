@@ -34,6 +34,6 @@ const std::vector<Workload>& workloads();
 Buffer make_input(const Workload& workload, std::size_t index);
 
 // The workloads as JSON, from which the driver and the Python peers take theirs.
-void describe_workloads(std::ostream& json);
+void describe_workloads(std::ostream& json, const std::vector<Workload>& all = workloads());
 
 }  // namespace bench

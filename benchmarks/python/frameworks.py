@@ -18,7 +18,7 @@ class Variant:
     first_results: list[Tensor]  # of one step from the given inputs
 
 
-def jax_variants(formula: str, inputs: list[Array], state: int) -> dict[str, Variant]:
+def jax_variants(formula: str, inputs: list[Array], state: int, waits: bool = True) -> dict[str, Variant]:
     import jax
     import jax.numpy as jnp
 
@@ -45,18 +45,19 @@ def jax_variants(formula: str, inputs: list[Array], state: int) -> dict[str, Var
 
     def step() -> Tensor:
         results = compiled(*arguments)
-        results[0].block_until_ready()
+        if waits:
+            results[0].block_until_ready()
         arguments[:state] = results[:state]
         return results
 
     return {"jax": Variant(step, step())}
 
 
-def torch_variants(formula: str, inputs: list[Array], state: int) -> dict[str, Variant]:
+def torch_variants(formula: str, inputs: list[Array], state: int, device: str = "cpu") -> dict[str, Variant]:
     import torch
     from torch._inductor.cpu_vec_isa import pick_vec_isa
 
-    if not pick_vec_isa():
+    if device == "cpu" and not pick_vec_isa():
         raise RuntimeError("torch.compile cannot build SIMD code here, so its times would mislead")
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
@@ -80,7 +81,7 @@ def torch_variants(formula: str, inputs: list[Array], state: int) -> dict[str, V
     # torch keeps its compilations on the code object. Shared, each call would search all workloads' guards.
     update.__code__ = update.__code__.replace()
     compiled = torch.compile(update, fullgraph=True, dynamic=False)
-    tensors = [torch.tensor(array) for array in inputs]
+    tensors = [torch.tensor(array, device=device) for array in inputs]
     return {"torch": Variant(lambda: compiled(*tensors), compiled(*tensors))}
 
 

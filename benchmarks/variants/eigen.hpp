@@ -1,4 +1,5 @@
 // Eigen::Tensor at its best: aligned maps, and axes and broadcast factors that are known at compile time.
+// With EIGEN_USE_GPU, the same expressions run on an Eigen::GpuDevice.
 #pragma once
 
 // g++ reports uninitialised values inside its own AVX-512 intrinsics, wherever they are inlined.
@@ -11,6 +12,10 @@
 
 #include "harness/trial.hpp"
 
+#if defined(EIGEN_USE_GPU)
+#include "cuda/device.hpp"
+#endif
+
 namespace bench::eigen {
 
 using Eigen::Index;
@@ -18,6 +23,32 @@ using One = Eigen::type2index<1>;
 
 template <int Rank, class T = float>
 using Tensor = Eigen::Tensor<T, Rank, Eigen::RowMajor>;
+
+template <int Rank, class T = float>
+using Map = Eigen::TensorMap<Tensor<Rank, T>, Eigen::Aligned>;
+
+#if defined(EIGEN_USE_GPU)
+inline const Eigen::GpuDevice& device() {
+  static const Eigen::GpuStreamDevice queue(&stream());
+  static const Eigen::GpuDevice only(&queue);
+  return only;
+}
+
+auto into(auto& result) { return result.device(device()); }
+
+// It lasts as long as the program.
+template <int Rank, class T = float>
+Map<Rank, T> temporary(auto... extents) {
+  return {static_cast<T*>(device().allocate((sizeof(T) * ... * extents))), extents...};
+}
+#else
+auto& into(auto& result) { return result; }
+
+template <int Rank, class T = float>
+Tensor<Rank, T> temporary(auto... extents) {
+  return Tensor<Rank, T>(extents...);
+}
+#endif
 
 template <Index Axis>
 inline const Eigen::IndexList<Eigen::type2index<Axis>> axis;
@@ -28,7 +59,7 @@ auto map(Buffer& buffer) {
   Eigen::DSizes<Index, Rank> extents;
   const int missing = Rank - static_cast<int>(buffer.extents().size());
   for (int i = 0; i < Rank; ++i) extents[i] = i < missing ? 1 : buffer.extents()[i - missing];
-  return Eigen::TensorMap<Tensor<Rank, T>, Eigen::Aligned>(buffer.data<T>(), extents);
+  return Map<Rank, T>(buffer.data<T>(), extents);
 }
 
 // {count, 1}: repeats a row, or reshapes a vector into a column.

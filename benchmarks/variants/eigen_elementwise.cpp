@@ -5,27 +5,27 @@ namespace {
 
 void diamond(const Trial& trial) {
   auto a = map<1>(trial.inputs[0]), b = map<1>(trial.inputs[1]), y = map<1>(trial.outputs[0]);
-  trial.run([&] { y = a * b + (a + b); });
+  trial.run([&] { into(y) = a * b + (a + b); });
 }
 
 void gelu(const Trial& trial) {
   auto x = map<1>(trial.inputs[0]), y = map<1>(trial.outputs[0]);
-  trial.run([&] { y = 0.5f * x * (1.f + (0.7978845608f * (x + 0.044715f * x.cube())).tanh()); });
+  trial.run([&] { into(y) = 0.5f * x * (1.f + (0.7978845608f * (x + 0.044715f * x.cube())).tanh()); });
 }
 
 void elu(const Trial& trial) {
   auto x = map<1>(trial.inputs[0]), y = map<1>(trial.outputs[0]);
   // Eigen's comparisons are scalar, so this beats select().
-  trial.run([&] { y = x.cwiseMax(0.f) + (x.cwiseMin(0.f).exp() - 1.f); });
+  trial.run([&] { into(y) = x.cwiseMax(0.f) + (x.cwiseMin(0.f).exp() - 1.f); });
 }
 
 void adam(const Trial& trial) {
   auto w = map<1>(trial.inputs[0]), m = map<1>(trial.inputs[1]), v = map<1>(trial.inputs[2]);
   auto g = map<1>(trial.inputs[3]);
   trial.run([&] {
-    m = 0.9f * m + 0.1f * g;
-    v = 0.999f * v + 0.001f * g.square();
-    w -= 0.001f * m / (v.sqrt() + 1e-8f);
+    into(m) = 0.9f * m + 0.1f * g;
+    into(v) = 0.999f * v + 0.001f * g.square();
+    into(w) -= 0.001f * m / (v.sqrt() + 1e-8f);
   });
 }
 
@@ -33,38 +33,39 @@ void black_scholes(const Trial& trial) {
   auto spot = map<1>(trial.inputs[0]), strike = map<1>(trial.inputs[1]), years = map<1>(trial.inputs[2]);
   auto call = map<1>(trial.outputs[0]), put = map<1>(trial.outputs[1]);
   const Index size = spot.size();
-  Tensor<1> spread(size), d1(size), n1(size), n2(size), discounted(size);
+  auto spread = temporary<1>(size), d1 = temporary<1>(size), n1 = temporary<1>(size), n2 = temporary<1>(size),
+       discounted = temporary<1>(size);
   trial.run([&] {
-    spread = 0.3f * years.sqrt();
-    d1 = ((spot / strike).log() + 0.065f * years) / spread;
-    n1 = 0.5f + 0.5f * (d1 * 0.70710678f).erf();
-    n2 = 0.5f + 0.5f * ((d1 - spread) * 0.70710678f).erf();
-    discounted = strike * (-0.02f * years).exp();
-    call = spot * n1 - discounted * n2;
-    put = discounted * (1.f - n2) - spot * (1.f - n1);
+    into(spread) = 0.3f * years.sqrt();
+    into(d1) = ((spot / strike).log() + 0.065f * years) / spread;
+    into(n1) = 0.5f + 0.5f * (d1 * 0.70710678f).erf();
+    into(n2) = 0.5f + 0.5f * ((d1 - spread) * 0.70710678f).erf();
+    into(discounted) = strike * (-0.02f * years).exp();
+    into(call) = spot * n1 - discounted * n2;
+    into(put) = discounted * (1.f - n2) - spot * (1.f - n1);
   });
 }
 
 void bias_relu(const Trial& trial) {
   auto x = map<2>(trial.inputs[0]), bias = map<2>(trial.inputs[1]), y = map<2>(trial.outputs[0]);
-  trial.run([&] { y = (x + bias.broadcast(by_one(x.dimension(0)))).cwiseMax(0.f); });
+  trial.run([&] { into(y) = (x + bias.broadcast(by_one(x.dimension(0)))).cwiseMax(0.f); });
 }
 
 void scale_shift(const Trial& trial) {
   auto x = map<2>(trial.inputs[0]), scale = map<2>(trial.inputs[1]), shift = map<2>(trial.inputs[2]);
   auto y = map<2>(trial.outputs[0]);
   const auto each_row = by_one(x.dimension(0));
-  trial.run([&] { y = x * scale.broadcast(each_row) + shift.broadcast(each_row); });
+  trial.run([&] { into(y) = x * scale.broadcast(each_row) + shift.broadcast(each_row); });
 }
 
 void row_scale(const Trial& trial) {
   auto x = map<2>(trial.inputs[0]), scale = map<2>(trial.inputs[1]), y = map<2>(trial.outputs[0]);
-  trial.run([&] { y = x * scale.broadcast(one_by(x.dimension(1))); });
+  trial.run([&] { into(y) = x * scale.broadcast(one_by(x.dimension(1))); });
 }
 
 void transpose_add(const Trial& trial) {
   auto a = map<2>(trial.inputs[0]), b = map<2>(trial.inputs[1]), y = map<2>(trial.outputs[0]);
-  trial.run([&] { y = a.shuffle(Eigen::array<Index, 2>{1, 0}) + b; });
+  trial.run([&] { into(y) = a.shuffle(Eigen::array<Index, 2>{1, 0}) + b; });
 }
 
 void stencil(const Trial& trial) {
@@ -72,7 +73,7 @@ void stencil(const Trial& trial) {
   const auto from = [&](Index row, Index column) {
     return x.slice(Eigen::DSizes<Index, 2>(row, column), y.dimensions());
   };
-  trial.run([&] { y = from(0, 1) + from(2, 1) + from(1, 0) + from(1, 2) - 4.f * from(1, 1); });
+  trial.run([&] { into(y) = from(0, 1) + from(2, 1) + from(1, 0) + from(1, 2) - 4.f * from(1, 1); });
 }
 
 const Registration registration{

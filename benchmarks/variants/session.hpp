@@ -3,6 +3,7 @@
 
 #include <fuseflow/fuseflow.hpp>
 
+#include <string_view>
 #include <tuple>
 
 #include "problems/problem.hpp"
@@ -26,12 +27,12 @@ auto erase_type(const std::tuple<Expressions...>& expressions) {
 }
 
 template <class P>
-void through_callable(const Trial& trial, auto to_fetches) {
+void through_callable(const Trial& trial, auto to_fetches, std::string_view device = {}) {
   ff::Graph graph;
   auto in_graph = graph.as_default();
   auto inputs = placeholders<typename P::Element>(typename P::Inputs{});
   auto fetches = to_fetches(std::apply(P::formula, inputs));
-  ff::Session session(graph, {.threads = 1});
+  ff::Session session(graph, {.threads = 1, .device = device});
   run_into<P>(trial, session.make_callable(fetches, inputs));
 }
 
@@ -41,8 +42,13 @@ void typed(const Trial& trial) {
 }
 
 template <class P>
+void erased_on(const Trial& trial, std::string_view device) {
+  through_callable<P>(trial, [](const auto& results) { return erase_type(results); }, device);
+}
+
+template <class P>
 void erased(const Trial& trial) {
-  through_callable<P>(trial, [](const auto& results) { return erase_type(results); });
+  erased_on<P>(trial, {});
 }
 
 template <class... Ps>

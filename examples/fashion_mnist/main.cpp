@@ -29,6 +29,8 @@ constexpr std::string_view usage = R"(Usage: fashion-mnist [option...]
   --conv          train a small convolutional network, and not 784-256-10
   --epochs N      (default 5)
   --threads N     (default 1)
+  --device NAME   cpu:0 (default), or in a CUDA build gpu:0 and so on
+  --log-placement in a CUDA build, show where each node runs
 )";
 
 constexpr std::int64_t batch_size = 128;
@@ -39,6 +41,8 @@ struct Settings {
   bool is_convolutional = false;
   int epochs = 5;
   int threads = 1;
+  std::string device;
+  bool logs_placement = false;
 };
 
 int positive(const std::string& word) {
@@ -65,6 +69,10 @@ Settings parse(const std::vector<std::string>& words) {
       settings.epochs = positive(value());
     } else if (flag == "--threads") {
       settings.threads = positive(value());
+    } else if (flag == "--device") {
+      settings.device = value();
+    } else if (flag == "--log-placement") {
+      settings.logs_placement = true;
     } else {
       throw std::invalid_argument("there is no option " + flag);
     }
@@ -134,7 +142,9 @@ void train(const Settings& settings) {
   const idx::Dataset data = idx::read_dataset(settings.data);
   const Model model(settings.is_convolutional);
   const ff::train::Saver saver({.max_to_keep = 2});
-  ff::Session session(ff::get_default_graph(), {.threads = settings.threads});
+  ff::Session session(ff::get_default_graph(), {.threads = settings.threads,
+                                                .device = settings.device,
+                                                .log_device_placement = settings.logs_placement});
   if (const auto checkpoint = ff::train::latest_checkpoint(settings.log)) {
     saver.restore(session, *checkpoint);
     std::cout << "resuming from " << *checkpoint << '\n';

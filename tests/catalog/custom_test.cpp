@@ -99,7 +99,8 @@ TEST_CASE_FIXTURE(NewGraph, "a registered kernel replaces the built-in one for i
   CHECK(session.run(reduce_sum(ff::constant({1., 2.}))).item() == 3);
   CHECK(marked.op().inputs()[0].op().type() == "Sum");
   CHECK_FAILS(FailedPrecondition, "already has node 'Sum'", ff::register_kernel<float>(graph, "Sum", {}));
-  CHECK_FAILS(Unimplemented, "only the CPU", ff::register_kernel<float>(graph, "Exp", {}, {.device = "GPU"}));
+  CHECK_FAILS(Unimplemented, "only on the CPU",
+              ff::register_kernel<float>(graph, "Exp", {}, {.device = "GPU"}));
 
   const ff::Graph imported;
   int calls = 0;

@@ -105,6 +105,10 @@ class RandomGraph : support::NewGraph {
       REQUIRE(mismatches(typed[i], values_[fetched_[i]]) == 0);
       REQUIRE((threaded[i] == tiled[i]));
     }
+    if (ff::detail::installed_devices() == nullptr) return;  // The tests of GPUs have this file too.
+    const auto on_gpu = ff::Session({.device = "/gpu:0"}).run(tensors, feeds_);
+    for (std::size_t i = 0; i < tensors.size(); ++i)
+      REQUIRE(mismatches(on_gpu[i], values_[fetched_[i]]) == 0);
   }
 
  private:

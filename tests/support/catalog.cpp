@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <random>
+#include <regex>
 #include <sstream>
 
 #include "all_ops.hpp"
@@ -31,6 +32,37 @@ std::map<std::string, ff::GraphDef> read_cases() {
     }
   }
   return cases;
+}
+
+void check_case(const ff::GraphDef& def, const ff::SessionOptions& options) {
+  const ff::Graph graph;
+  const auto run = [&](const std::vector<const ff::NodeDef*>& marks) {
+    ff::import_graph_def(graph, def, all_ops());
+    ff::Session session(graph, options);
+    if (const ff::AttrValue* steps = marks[0]->attr.find("_steps")) {
+      for (const ff::AttrValue& step : steps->as_list()) session.run(step.as_string());
+    }
+    std::vector<std::string> names(marks.size());
+    for (std::size_t i = 0; i < marks.size(); ++i) names[i] = marks[i]->attr.find("_of")->as_string();
+    return session.run(names);
+  };
+  std::vector<const ff::NodeDef*> marks;
+  for (const ff::NodeDef& node : def.node) {
+    if (node.attr.find("_of") != nullptr) marks.push_back(&node);
+  }
+  REQUIRE(!marks.empty());
+  if (marks[0]->op == "NoOp") return CHECK_FAILS(InvalidArgument, "node '", run(marks));
+  try {
+    const std::vector<ff::AnyArray> results = run(marks);
+    for (std::size_t i = 0; i < marks.size(); ++i)
+      CHECK(difference(results[i], marks[i]->attr.find("value")->as_tensor()) == "");
+  } catch (const ff::Error& error) {
+    // In a sweep of the dtypes, an op needs a kernel only for the main four.
+    static const std::regex other_dtype(R"(\.(?!(float|int)(32|64)\.)\w+\.\d+/)");
+    const bool may_lack =
+        error.code() == ff::Code::Unimplemented && std::regex_search(marks[0]->name, other_dtype);
+    CHECK_MESSAGE(may_lack, std::string(error.what()));
+  }
 }
 
 Folder::Folder()

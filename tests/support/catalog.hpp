@@ -20,6 +20,9 @@ const fuseflow::OpSet& all_ops();
 /// What tools/tf_check recorded from TensorFlow, case by case. FUSEFLOW_CASES_DIR names other recordings.
 std::map<std::string, fuseflow::GraphDef> read_cases();
 
+/// Runs one of those, and checks that it gives TensorFlow's results or fails as TensorFlow did.
+void check_case(const fuseflow::GraphDef& def, const fuseflow::SessionOptions& options);
+
 /// A new, empty folder that lasts as long as this does.
 struct Folder {
   Folder();

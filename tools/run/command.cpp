@@ -18,12 +18,15 @@ Every step gets all the feeds.
   --restore CHECKPOINT      first load the variables (default for NAME.meta: NAME, if it exists)
   --tag TAG                 choose a SavedModel's graph; it may repeat (default: its only one, or serve)
   --threads N               share large kernels among N threads (default 1)
+  --device DEVICE           for the nodes that name none: cpu:0 (default), or in a CUDA build gpu:0 and so on
+  --allow-tf32              let a GPU round the factors of float32 products and convolutions
   --no-optimize             run each op alone, as written
   --timeout SECONDS         fail a step that takes longer
   --memory-limit BYTES      for any one tensor, and for a step's temporaries (default 64 GiB)
 
   --list                    show the signatures, inputs and outputs, and the ops that have no kernel
   --explain                 show the kernels of the fetches, the nodes in each, and the buffers
+  --log-placement           in a CUDA build, show on standard error where each node runs
   --bench                   time the fetches
   --profile                 show the time of each kernel of the fetches
   --trace FILE              write those times as a Chrome trace
@@ -71,6 +74,8 @@ bool set_switch(Command& command, const std::string& flag) {
   bool* const on = flag == "--list"                   ? &command.list
                    : flag == "--ops"                  ? &command.list_ops
                    : flag == "--explain"              ? &command.explain
+                   : flag == "--allow-tf32"           ? &command.allow_tf32
+                   : flag == "--log-placement"        ? &command.log_placement
                    : flag == "--bench"                ? &command.bench
                    : flag == "--profile"              ? &command.profile
                    : flag == "--check-numerics"       ? &command.check_numerics
@@ -96,6 +101,8 @@ void set_option(Command& command, const std::string& flag, const auto& value) {
     command.trace = value();
   } else if (flag == "--run") {
     command.steps.push_back(value());
+  } else if (flag == "--device") {
+    command.device = value();
   } else if (flag == "--threads") {
     command.threads = positive(flag, value(), 1024);
   } else if (flag == "--timeout") {

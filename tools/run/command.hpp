@@ -32,11 +32,14 @@ struct Command {
   std::vector<std::string> tags;
   std::optional<std::string> checkpoint;
   std::optional<std::string> trace;
+  std::string device;
   int threads = 1;
   std::chrono::duration<double> timeout = {};
   std::optional<std::int64_t> memory_limit;
   std::optional<std::string> dot;
   bool optimize = true;
+  bool allow_tf32 = false;
+  bool log_placement = false;
   bool list = false;
   bool list_ops = false;
   bool explain = false;

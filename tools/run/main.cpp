@@ -100,13 +100,17 @@ std::string dtypes_text(std::vector<ff::DType> dtypes) {
 void list_ops(const ff::OpSet& ops) {
   std::vector<ff::OpSummary> rows = (ff::basic_ops() + ops).summary();
   std::sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) { return a.type < b.type; });
-  std::cout << "| Op | Dtypes | Fusion | Gradient |\n|---|---|---|---|\n";
+  std::cout << "| Op | Dtypes | Fusion | Gradient | GPU |\n|---|---|---|---|---|\n";
   for (const ff::OpSummary& row : rows)
     std::cout << "| " << row.type << " | " << dtypes_text(row.dtypes) << " | " << row.fusion << " | "
-              << (row.has_gradient ? "yes" : "") << " |\n";
+              << (row.has_gradient ? "yes" : "") << " | "
+              << (row.runs_on_gpu            ? "yes"
+                  : row.fusion == "composed" ? "by parts"
+                                             : "")
+              << " |\n";
 }
 
-void bench(const auto& call) {
+void bench(std::string_view device, const auto& call) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> times;
   for (const auto end = Clock::now() + std::chrono::seconds(1); times.size() < 3 || Clock::now() < end;) {
@@ -116,7 +120,7 @@ void bench(const auto& call) {
   }
   std::sort(times.begin(), times.end());
   std::cout << "median " << times[times.size() / 2] << " us, best " << times[0] << " us, of " << times.size()
-            << " calls with " << ff::instruction_set() << '\n';
+            << " calls with " << (device.empty() ? ff::instruction_set() : device) << '\n';
 }
 
 void write_text(const std::string& file, const std::string& source) {
@@ -143,7 +147,7 @@ void fetch(const Command& command, ff::Session& session, const ff::Feeds& feeds,
     deliver(command.fetches[i], fetched[i], results[i], prints);
   if (command.explain) std::cout << callable.explain();
   if (command.dot) write_text(*command.dot, ff::to_dot(session.graph(), callable.kernels()));
-  if (command.bench) bench([&] { callable(values); });
+  if (command.bench) bench(command.device, [&] { callable(values); });
   if (!command.profile && !command.trace) return;
   ff::debug::Profile profile;
   session.run(fetched, feeds);
@@ -200,7 +204,10 @@ void execute(const Command& command) {
   ff::SessionOptions options{.threads = command.threads,
                              .optimize = command.optimize,
                              .allow_soft_placement = true,
-                             .timeout = std::chrono::ceil<std::chrono::nanoseconds>(command.timeout)};
+                             .timeout = std::chrono::ceil<std::chrono::nanoseconds>(command.timeout),
+                             .device = command.device,
+                             .log_device_placement = command.log_placement,
+                             .allow_tf32 = command.allow_tf32};
   options.memory_limit = command.memory_limit.value_or(options.memory_limit);
 
   const std::filesystem::path path = command.graph;

@@ -1,0 +1,118 @@
+// The Driver of real GPUs.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "fuseflow/cuda/libraries.hpp"
+
+namespace fuseflow::detail::gpu {
+
+/// Machine code for an architecture, such as 90. It needs no driver.
+inline std::string compile_to_cubin(const std::string& source, int architecture) {
+  nvrtcProgram program = nullptr;
+  check(nvrtcCreateProgram(&program, source.c_str(), "kernels.cu", 0, nullptr, nullptr), "start NVRTC");
+  const std::unique_ptr<nvrtcProgram, Destroyer<nvrtcDestroyProgram>> owner(&program);
+  const std::string target = text("--gpu-architecture=sm_", architecture);
+  // A fused multiply-add would let `x * s - reduce_max(x * s)` be positive, and its exp overflow.
+  const char* const options[] = {target.c_str(), "--std=c++17", "--device-as-default-execution-space",
+                                 "--fmad=false", "--disable-warnings"};
+  const nvrtcResult compiled = nvrtcCompileProgram(program, std::size(options), options);
+  const auto output = [&](auto ask_size, auto ask) {
+    std::size_t size = 0;
+    check(ask_size(program, &size), "read NVRTC's output");
+    std::string bytes(size, '\0');
+    check(ask(program, bytes.data()), "read NVRTC's output");
+    return bytes;
+  };
+  if (compiled != NVRTC_SUCCESS)
+    fail(Code::Internal,
+         "could not compile a GPU kernel: ", output(nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str());
+  return output(nvrtcGetCUBINSize, nvrtcGetCUBIN);
+}
+
+class CudaDriver final : public Driver {
+ public:
+  int count(std::string& problem) override {
+    int found = 0;
+    const cudaError_t status = cudaGetDeviceCount(&found);
+    ignore(status);
+    if (status == cudaErrorInsufficientDriver) {
+      problem = "there is no CUDA driver, or it is older than this program's CUDA runtime";
+    } else if (status != cudaSuccess) {
+      problem = text("there is no GPU that CUDA can use: ", cudaGetErrorString(status));
+    }
+    return found;
+  }
+
+  int multiprocessors(int gpu) override { return attribute(gpu, cudaDevAttrMultiProcessorCount); }
+
+  int locate(const void* address) override {
+    cudaPointerAttributes attributes{};
+    check(cudaPointerGetAttributes(&attributes, address), "find where a tensor lies");
+    const bool is_on_gpu =
+        attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
+    return is_on_gpu ? attributes.device : on_host;
+  }
+
+  Heap& heap(int device) override {
+    return device == on_host ? static_cast<Heap&>(pinned_) : state_of(device).heap;
+  }
+
+  std::unique_ptr<Queue> open(int gpu, CUstream_st* const* stream) override {
+    return std::make_unique<CudaQueue>(gpu, stream);
+  }
+
+  std::vector<Function> compile(int gpu, const std::string& source, int count) override {
+    const std::string cubin =
+        compile_to_cubin(source, 10 * attribute(gpu, cudaDevAttrComputeCapabilityMajor) +
+                                     attribute(gpu, cudaDevAttrComputeCapabilityMinor));
+    const OnGpu current(gpu);
+    cudaLibrary_t library = nullptr;
+    check(cudaLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+          "load kernels");
+    std::vector<Function> kernels;
+    for (int number = 0; number < count; ++number) {
+      cudaKernel_t kernel = nullptr;
+      check(cudaLibraryGetKernel(&kernel, library, kernel_name(number).c_str()), "load a kernel");
+      kernels.push_back(kernel);
+    }
+    return kernels;
+  }
+
+  std::unique_ptr<LibraryCall> plan(int gpu, const Product& product) override {
+    return std::make_unique<BlasProduct>(state_of(gpu).libraries, product);
+  }
+
+  std::unique_ptr<LibraryCall> plan(int gpu, const Convolution& convolution) override {
+    return DnnConvolution::plan(state_of(gpu).libraries, convolution);
+  }
+
+ private:
+  struct State {
+    explicit State(int gpu) : heap(gpu), libraries{gpu} {}
+
+    PooledHeap heap;
+    Libraries libraries;
+  };
+
+  static int attribute(int gpu, cudaDeviceAttr which) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, which, gpu), "ask about a GPU");
+    return value;
+  }
+
+  State& state_of(int gpu) {
+    const std::lock_guard lock(mutex_);
+    return states_.try_emplace(gpu, gpu).first->second;
+  }
+
+  PinnedHeap pinned_;
+  std::mutex mutex_;
+  std::map<int, State> states_;
+};
+
+}  // namespace fuseflow::detail::gpu

@@ -1,0 +1,39 @@
+# The same tests run on simulated GPUs and on real ones, where they are skipped if there is none.
+kernels_dir = meson.project_build_root() / 'kernels'
+cuda_test_deps = [catalog_dep, fuseflow_prebuilt_dep, xtensor_dep, dependency('zlib'), doctest_dep.partial_dependency(
+  includes: true, compile_args: true)]
+
+on_any_gpu = static_library('on_any_gpu',
+  'fuse_test.cpp', 'recorded_test.cpp', 'session_test.cpp', '../session/property_test.cpp',
+  include_directories: '../../examples', dependencies: cuda_test_deps, override_options: strict)
+
+simulator_dep = declare_dependency(
+  link_whole: static_library('simulator', 'simulator.cpp',
+    cpp_args: [tests_dir, '-DFUSEFLOW_KERNELS_DIR="@0@"'.format(kernels_dir)],
+    include_directories: '..', dependencies: fuseflow_prebuilt_dep, override_options: strict),
+  dependencies: cpp.find_library('dl'),
+)
+executable('fuseflow-run-simulated', run_sources, dependencies: [all_ops_dep, simulator_dep], override_options: strict)
+
+simulated = executable('simulated_tests', 'traffic_test.cpp', link_whole: on_any_gpu,
+  dependencies: cuda_test_deps + [doctest_dep, simulator_dep], override_options: strict)
+test('simulated', simulated, args: '--source-file-exclude=*recorded_test*', env: {'FUSEFLOW_RANDOM_GRAPHS': '150'},
+  suite: 'cuda', timeout: 1200)
+foreach shard : ['0', '1']
+  test('simulated_ops_' + shard, simulated, args: '--source-file=*recorded_test*', env: {'FUSEFLOW_SHARD': shard + '/2'},
+    suite: 'cuda', timeout: 1200)
+endforeach
+
+executable('nvrtc_check', 'nvrtc_check.cpp', dependencies: [fuseflow_prebuilt_dep, cuda_libraries], override_options: strict)
+
+test('no_gpu', executable('no_gpu_tests', 'no_gpu_test.cpp', dependencies: test_deps + cuda_libraries, override_options: strict),
+  env: {'CUDA_VISIBLE_DEVICES': ''}, suite: 'cuda')
+
+test_includes = ['-I' + meson.project_source_root() / 'tests', '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS']
+real = executable('gpu_tests', 'main.cpp', 'hardware_test.cpp', nvcc.process('eigen_device_test.cu', extra_args: test_includes),
+  link_whole: on_any_gpu, dependencies: cuda_test_deps + cuda_libraries, override_options: strict)
+test('gpu', real, env: {'FUSEFLOW_RANDOM_GRAPHS': '150'}, suite: 'cuda', timeout: 1200)
+
+# A program that uses only the CPU gives the same results when nvcc compiles it.
+test('tour_by_nvcc', executable('tour_by_nvcc', nvcc.process('../session/tour_test.cpp', extra_args: test_includes),
+  dependencies: test_deps + cuda_libraries), suite: 'cuda')
