@@ -24,7 +24,8 @@ def count(output: str, succeeded: bool) -> tuple[int, int]:
 def unlisted_files(build: Path) -> list[Path]:
     entries = json.loads((build / "compile_commands.json").read_text())
     built = {(build / entry["file"]).resolve() for entry in entries}
-    return sorted(set(ROOT.glob("tests/*/*_test.cpp")) - built)
+    left_out = set() if (build / "tests/cuda").exists() else set(ROOT.glob("tests/cuda/*"))
+    return sorted(set(ROOT.glob("tests/*/*_test.cpp")) - built - left_out)
 
 
 def main(build: Path) -> int:

@@ -5,8 +5,8 @@
 
 #include <string>
 
+#include "fuseflow/cuda/fused.hpp"
 #include "fuseflow/cuda/runtime.hpp"
-#include "fuseflow/cuda/stream.hpp"
 #include "fuseflow/fuse.hpp"
 
 namespace fuseflow {

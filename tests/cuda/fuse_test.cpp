@@ -1,6 +1,6 @@
 // Fused functions on a GPU, against the same functions on the CPU or plain loops.
 #include <fuseflow/catalog/custom.hpp>
-#include <fuseflow/cuda/stream.hpp>
+#include <fuseflow/cuda/fused.hpp>
 #include <fuseflow/fuseflow.hpp>
 
 #include <cmath>

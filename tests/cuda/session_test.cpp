@@ -1,5 +1,5 @@
 // Sessions on a GPU, against the same graphs on the CPU.
-#include <fuseflow/cuda/stream.hpp>
+#include <fuseflow/cuda/fused.hpp>
 #include <fuseflow/debug.hpp>
 #include <fuseflow/fuseflow.hpp>
 #include <fuseflow/ops/all.hpp>
@@ -45,15 +45,21 @@ TEST_CASE_FIXTURE(NewGraph, "feeds and outputs may be in a GPU's memory, at new 
   ff::cuda::Array<float> out(stream, ff::Dims{4});
   for (std::size_t round = 0; round < 12; ++round) {
     const auto first = static_cast<float>(round % 3 + 1);
-    run.into(out, ff::view<ff::dyn>(arrays[round % 3].data(), 4)).check();
+    run.into(out.view(), ff::view<ff::dyn>(arrays[round % 3].data(), 4)).check();
     CHECK(out.to_host().data()[0] == first * first + 1 + first);
   }
   CHECK(run(ff::view<ff::dyn>(arrays[0].data() + 1, 4)) == Floats{2, 1, 1, 1});
   CHECK(run(Floats{0, 0, 2, 0}) == Floats{4, 4, 6, 4});
 
   const ff::cuda::Array extents(stream, std::vector{2, 2});
-  CHECK(session.make_callable(reshape(x, shape) + 1, std::tuple{x, shape})(out, extents).shape() ==
-        ff::Dims{2, 2});
+  CHECK(session.make_callable(reshape(x, shape) + 1, std::tuple{x, shape})(out.view(), extents.view())
+            .shape() == ff::Dims{2, 2});
+
+  const auto on_cpu = ff::Session().make_callable(x + 1, std::tuple{x});
+  CHECK_FAILS(InvalidArgument, "is given a GPU's memory", on_cpu(out.view()));
+  CHECK_FAILS(InvalidArgument, "is given a GPU's memory",
+              on_cpu.into(out.view(), Floats{1, 2, 3, 4}).check());
+  static_assert(!ff::Viewable<ff::cuda::Array<float>>);
 }
 
 TEST_CASE_FIXTURE(NewGraph, "strict placement refuses what soft placement moves to the CPU") {
@@ -131,7 +137,7 @@ TEST_CASE_FIXTURE(NewGraph, "variables on a GPU are saved, restored, watched and
   ff::Session other;
   saver.restore(other, saved);
   const ff::cuda::Array three(ff::cuda::Stream(), other.run(ff::constant(3)));
-  CHECK(other.make_callable(power, std::tuple{limit})(three) == Floats{8, 27});
+  CHECK(other.make_callable(power, std::tuple{limit})(three.view()) == Floats{8, 27});
   ff::debug::NumericsCheck check;
   CHECK_FAILS(InvalidArgument, "'root'", other.run(sqrt(-w, {.name = "root"}) + 1, {}, {.observer = &check}));
   ff::debug::Profile profile;

@@ -1,5 +1,5 @@
 // Copies, launches and memory, as the simulator counts them.
-#include <fuseflow/cuda/stream.hpp>
+#include <fuseflow/cuda/fused.hpp>
 #include <fuseflow/fuseflow.hpp>
 
 #include <utility>

@@ -30,6 +30,12 @@ class Backend final : public Devices {
     is_used_ = true;
   }
 
+  std::shared_ptr<Queue> open(int gpu, CUstream_st* const* stream) {
+    check_gpu(driver, gpu).check();
+    is_used_ = true;
+    return driver.open(gpu, stream);
+  }
+
   void place(Plan& plan, const Placement& placement) override {
     Placer(driver, placement).run(plan);
     if (plan.uses_gpu) is_used_ = true;
@@ -40,8 +46,12 @@ class Backend final : public Devices {
     return device != on_host ? &driver.heap(device) : nullptr;
   }
 
+  int locate(const RawView& view) override {
+    return is_used_ && view.shape.num_elements() > 0 ? driver.locate(view.data) : on_host;
+  }
+
   RawView to_host(const RawView& view, Arena& copies) override {
-    const int device = is_used_ && view.shape.num_elements() > 0 ? driver.locate(view.data) : on_host;
+    const int device = locate(view);
     if (device == on_host) return view;
     const ByteRange range(Value{view.dtype, Role::Input, view.shape, view.data, view.strides});
     const auto bytes = static_cast<std::size_t>(range.high - range.low);

@@ -87,6 +87,7 @@ class BlasProduct final : public LibraryCall {
 class DnnConvolution final : public LibraryCall {
  public:
   static std::unique_ptr<LibraryCall> plan(Libraries& libraries, const Convolution& wanted) {
+    if (wanted.channels_last && (wanted.image.rank() > 4 || wanted.dtype != DType::Float32)) return nullptr;
     for (const Dims& shape : {wanted.image, wanted.filter, wanted.output}) {
       if (shape.num_elements() > (std::numeric_limits<int>::max)()) return nullptr;
     }

@@ -263,9 +263,9 @@ class LoopWriter {
     const bool has_tail = domain_.elements.count() % threads_.lanes != 0;
     const std::string_view whole = has_tail ? "minimum<U>(lanes, length - at)" : "lanes";
     if (threads_.chunks == 0) {
-      line(
-          "#pragma unroll 4\nfor (U at = (part * members + member) * lanes; at < length; at += parts * "
-          "members * lanes) {");
+      line("#pragma unroll ", threads_.lanes == 1 ? 8 : 4,
+           "\nfor (U at = (part * members + member) * lanes; at < length; at += parts * "
+           "members * lanes) {");
       return line("constexpr int chunk = 0;\nconst int present = ", whole,
                   ", count = is_live ? present : 0;");
     }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <limits>
 #include <memory>
@@ -113,6 +114,8 @@ class PooledHeap final : public Heap {
   explicit PooledHeap(int gpu) : gpu_(gpu) {
     const OnGpu current(gpu);
     stream_ = new_stream(cudaStreamNonBlocking);
+    std::size_t free = 0;
+    check(cudaMemGetInfo(&free, &total_), "ask about a GPU's memory");
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location = {cudaMemLocationTypeDevice, gpu};
@@ -124,7 +127,9 @@ class PooledHeap final : public Heap {
   std::byte* allocate(std::size_t bytes) override {
     const OnGpu current(gpu_);
     void* memory = nullptr;
-    const cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, pool_, stream_.get());
+    // A hopeless request would first take all that is free, from other programs too.
+    const cudaError_t status = bytes > total_ ? cudaErrorMemoryAllocation
+                                              : cudaMallocFromPoolAsync(&memory, bytes, pool_, stream_.get());
     if (status == cudaErrorMemoryAllocation) {
       ignore(status);
       ignore(cudaMemPoolTrimTo(pool_, 0));
@@ -152,6 +157,7 @@ class PooledHeap final : public Heap {
   int gpu_;
   OwnedStream stream_;
   cudaMemPool_t pool_ = nullptr;
+  std::size_t total_ = 0;
 };
 
 /// Page-locked memory of the host's, which kernels can write and copies need not wait for.

@@ -46,6 +46,9 @@ class Devices {
   /// Where a variable's value is kept. Null for the host.
   virtual Heap* heap_of(const Node& variable, const Placement& placement) = 0;
 
+  /// The GPU whose memory it is in, or `on_host`.
+  virtual int locate(const RawView& view) = 0;
+
   /// The same elements in the host's memory: where they lie, or else in a copy.
   virtual RawView to_host(const RawView& view, Arena& copies) = 0;
 

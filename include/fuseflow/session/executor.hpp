@@ -7,61 +7,12 @@
 #include <memory>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "fuseflow/graph/feed.hpp"
 #include "fuseflow/kernel/schedule.hpp"
-#include "fuseflow/plan/explain.hpp"
-#include "fuseflow/plan/plan.hpp"
-#include "fuseflow/session/flow_program.hpp"
+#include "fuseflow/session/executable.hpp"
 
 namespace fuseflow::detail {
-
-class Execution;
-
-/// A plan, tied to one session's state. Any number of threads may run it at once. If it is of a `block` of a
-/// FlowProgram, and not of the session's graph, that program locks the variables for it.
-class Executable {
- public:
-  FUSEFLOW_API Executable(std::shared_ptr<SessionState> session, Span<const Port> feeds,
-                          Span<const Port> fetches, Hints hints, Planning planning,
-                          const GraphState* block = nullptr);
-  FUSEFLOW_API ~Executable();
-
-  FUSEFLOW_API Explanation explain();
-
-  /// The same feeds and fetches, with each op run alone.
-  std::shared_ptr<Executable> unoptimized() const {
-    return std::make_shared<Executable>(session_, Span<const Port>(feeds_), Span<const Port>(fetches_),
-                                        Hints(), Planning::AsWritten);
-  }
-
- private:
-  friend Execution;
-
-  /// An instruction that reads a variable or counts its draws.
-  struct StateUse {
-    int index = 0;
-    NodeState* state = nullptr;
-  };
-
-  FUSEFLOW_API Span<const StateUse> find_state_uses(bool variables);
-
-  std::shared_ptr<SessionState> session_;
-  Plan plan_;
-  std::unique_ptr<FlowProgram> flow_;  ///< If there is one, its results are further feeds of the plan.
-  VariableUse access_ = VariableUse::Nothing;
-  Span<Port> feeds_;
-  Span<Port> fetches_;
-  Span<const StateUse> reads_;
-  Span<const StateUse> draws_;
-  Span<NodeState*> writes_;
-  bool fallible_ = false;  ///< Whether some kernel may fail after a write has begun.
-  bool varies_ = false;    ///< Whether shapes depend on values, so that each run must infer them.
-
-  /// A list that grows to the greatest number of runs that there have been at once.
-  std::atomic<Execution*> executions_ = nullptr;
-};
 
 /// All that one run writes to, kept for the next. A run gives each feed, and then either gives each output
 /// and calls `finish`, or calls `collect`.
@@ -156,6 +107,7 @@ class Execution {
 
   FUSEFLOW_API void run_flow();
   FUSEFLOW_API void read_variables();
+  FUSEFLOW_API void check_reachable(const Node& node, const RawView& memory) const;
   FUSEFLOW_API void place_input(int index, RawView& memory);
   FUSEFLOW_API void infer_shapes();
   FUSEFLOW_API void aim_writes();
@@ -207,74 +159,8 @@ class Execution {
 
 #if FUSEFLOW_DEFINITIONS
 
-/// A Call that every write needs has ended before any of them begins, unless a GPU runs on past its fault.
-FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
-  if (plan.written.empty()) return false;
-  std::vector<std::uint64_t> needs(plan.instructions.size());  // A bit for each Call that may fail.
-  std::uint64_t all = 0;
-  for (int index = 0; index < plan.size(); ++index) {
-    const Instruction& instruction = plan[index];
-    if (instruction.kind == OpKind::Shape) continue;
-    for (const int input : instruction.inputs) needs[index] |= needs[input];
-    if (instruction.kernel == nullptr || !instruction.kernel->fallible || instruction.settled) continue;
-    if (instruction.device != on_host && instruction.def->device.fault == nullptr) continue;
-    if (instruction.kind != OpKind::Call || instruction.device != on_host || all + 1 == 0) return true;
-    needs[index] |= all + 1;
-    all |= all + 1;
-  }
-  for (const int result : plan.results.last(plan.written.size())) {
-    if (needs[result] != all) return true;
-  }
-  return false;
-}
-
-[[gnu::cold]] FUSEFLOW_API Executable::Executable(std::shared_ptr<SessionState> session,
-                                                  Span<const Port> feeds, Span<const Port> fetches,
-                                                  Hints hints, Planning planning, const GraphState* block)
-    : session_(std::move(session)) {
-  const GraphState& graph = block != nullptr ? *block : *session_->graph();
-  Request request{feeds, fetches, hints, planning, session_->seed(), session_->placement()};
-  if (const FlowOp* op = make_plan(graph, request, plan_)) {
-    flow_ = op->plan(session_, request);
-    request.feeds = flow_->feeds_and_results;
-    request.fetches = flow_->fetched_tensors;
-    make_plan(graph, request, plan_);
-  }
-  feeds_ = plan_.arena.copy(feeds);
-  fetches_ = plan_.arena.copy(fetches);
-  reads_ = find_state_uses(/*variables=*/true);
-  draws_ = find_state_uses(/*variables=*/false);
-  writes_ = plan_.arena.make<NodeState*>(plan_.written.size());
-  for (std::size_t i = 0; i < writes_.size(); ++i) writes_[i] = &session_->state_of(*plan_.written[i]);
-  if (block == nullptr)
-    access_ = flow_ != nullptr   ? flow_->access
-              : !writes_.empty() ? VariableUse::Writes
-              : !reads_.empty()  ? VariableUse::Reads
-                                 : VariableUse::Nothing;
-
-  fallible_ = may_fail_while_writing(plan_);
-  for (const Instruction& instruction : plan_.instructions) {
-    for (const int input : instruction.late_inputs())
-      varies_ |= plan_[input].kind != OpKind::Constant && !plan_[input].settled;
-  }
-}
-
 [[gnu::cold]] FUSEFLOW_API Executable::~Executable() {
   for (Execution* next = executions_; next != nullptr;) delete std::exchange(next, next->next_.load());
-}
-
-[[gnu::cold]] FUSEFLOW_API Span<const Executable::StateUse> Executable::find_state_uses(bool variables) {
-  const auto uses_state = [&](const Instruction& instruction) {
-    return variables ? instruction.kind == OpKind::Variable
-                     : instruction.kind == OpKind::Call && instruction.def->stateful;
-  };
-  std::size_t count = 0;
-  for (const Instruction& instruction : plan_.instructions) count += uses_state(instruction) ? 1 : 0;
-  const Span<StateUse> uses = plan_.arena.make<StateUse>(count);
-  for (int index = plan_.size() - 1; count > 0; --index) {
-    if (uses_state(plan_[index])) uses[--count] = {index, &session_->state_of(*plan_[index].node)};
-  }
-  return uses;
 }
 
 [[gnu::cold]] FUSEFLOW_API Explanation Executable::explain() {
@@ -408,9 +294,15 @@ FUSEFLOW_API void Execution::read_variables() {
   }
 }
 
+[[gnu::cold]] FUSEFLOW_API void Execution::check_reachable(const Node& node, const RawView& memory) const {
+  if (!plan_.uses_gpu && installed_devices() != nullptr && installed_devices()->locate(memory) != on_host)
+    fail(Code::InvalidArgument, node, " is given a GPU's memory, but nothing in this run is placed on one");
+}
+
 [[gnu::cold]] FUSEFLOW_API void Execution::place_input(int index, RawView& memory) {
   if (plan_.uses_gpu && (plan_[index].read_by_host || is_watched()))
     memory = installed_devices()->to_host(memory, shapes_);
+  check_reachable(*plan_[index].node, memory);
   binding_.place(index, memory);
 }
 
@@ -487,6 +379,7 @@ FUSEFLOW_API void Execution::aim_writes() {
     const DType dtype = plan_[plan_.results[i]].dtype;
     const Dims& shape = binding_.shape(plan_.results[i]);
     const RawView& output = results_[i++];
+    check_reachable(*fetch.node, output);
     if (output.dtype != dtype || output.shape != shape) {
       fail(Code::InvalidArgument, *fetch.node,
            text(" needs an output of ", dtype, " and shape ", shape, ", but got ", output.dtype,

@@ -1,0 +1,160 @@
+// Fused functions on a GPU: `function.on(stream)`.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "fuseflow/cuda/array.hpp"
+#include "fuseflow/fuse/fused.hpp"
+
+namespace fuseflow {
+namespace detail::gpu {
+
+template <class X>
+inline constexpr bool is_array = false;
+template <class T, class S>
+inline constexpr bool is_array<cuda::Array<T, S>> = true;
+
+template <class X>
+concept Data = detail::Data<X> || is_array<X>;
+
+/// `x`, with a view in place of each cuda::Array.
+template <class X>
+decltype(auto) viewed(X& x) {
+  if constexpr (is_array<std::remove_const_t<X>>) {
+    return x.view();
+  } else if constexpr (OutputList<std::remove_const_t<X>>) {
+    return std::apply([](auto&... each) { return std::tuple<decltype(viewed(each))...>(viewed(each)...); },
+                      x);
+  } else {
+    return (x);
+  }
+}
+
+/// A traced function with each op as a piece of its own, and with no CPU kernels to compile.
+template <class Source>
+class DeviceRoutine {
+  static constexpr auto terms = bare_terms<Source>();
+  static constexpr Kernel cheap{.cost = 1};
+  static constexpr Kernel costly{.cost = 16};
+
+  struct Ops {
+    /// A step that is there only for its shape is left out.
+    constexpr Ops() {
+      bool needed[Source::size] = {};
+      for (const int result : Source::recording.results) needed[result] = true;
+      for (int step = Source::size - 1; step >= 0; --step) {
+        for (const int operand : terms[step].operands) needed[operand] |= needed[step];
+      }
+      for (int step = 0; step < Source::size; ++step) {
+        if (needed[step] && terms[step].kind != OpKind::Input && terms[step].kind != OpKind::Constant)
+          steps[count++] = step;
+      }
+    }
+
+    int steps[Source::size] = {};
+    std::size_t count = 0;
+  };
+
+  static constexpr Ops ops{};
+
+  static constexpr auto pieces = [] {
+    std::array<Piece, ops.count> each{};
+    for (std::size_t i = 0; i < ops.count; ++i) {
+      const Term& term = terms[ops.steps[i]];
+      each[i] = Piece{term.kind,     term.def->costly ? &costly : &cheap,
+                      term.operands, {ops.steps + i, 1},
+                      term.def,      term.parameters,
+                      term.output};
+    }
+    return each;
+  }();
+
+ public:
+  static constexpr Routine routine{terms, pieces, Source::recording.results};
+};
+
+}  // namespace detail::gpu
+
+namespace cuda {
+
+/// What `fuse(...).on(stream)` returns. It takes the same arguments as on the CPU, in a GPU's memory or the
+/// host's. A call returns before its work is done, unless it copies arrays of the host's or has an op that
+/// can fail.
+template <class Function>
+class Fused {
+  template <class... Arguments>
+  using TraceFor = detail::Trace<Function, typename detail::Held<Arguments, Arguments...>::Stand...>;
+
+ public:
+  explicit Fused(const Stream& stream) : stream_(stream) {}
+
+  /// Returns a cuda::Array for each result. Throws Error on any failure.
+  template <detail::gpu::Data... Arguments>
+  auto operator()(const Arguments&... arguments) const {
+    return allocate_for(detail::gpu::viewed(arguments)...);
+  }
+
+  /// Writes to one output, or to `std::tie` of several, which may overlap the arguments in any way.
+  template <class Outputs, detail::gpu::Data... Arguments>
+  Result into(Outputs&& outputs, const Arguments&... arguments) const {
+    return write_to(detail::gpu::viewed(outputs), detail::gpu::viewed(arguments)...);
+  }
+
+ private:
+  template <class... Arguments>
+  auto allocate_for(const Arguments&... arguments) const {
+    using Source = TraceFor<Arguments...>;
+    return allocate<Source>(std::make_index_sequence<Source::result_count>{},
+                            detail::Held<Arguments, Arguments...>(arguments)...);
+  }
+
+  template <class Outputs, class... Arguments>
+  Result write_to(Outputs&& outputs, const Arguments&... arguments) const {
+    using Source = TraceFor<Arguments...>;
+    using Views = decltype(detail::output_views(outputs));
+    if constexpr (detail::check_outputs(static_cast<Views*>(nullptr),
+                                        static_cast<typename Source::Results*>(nullptr))) {
+      return detail::result_of([&] {
+        write<Source>(detail::output_views(outputs), detail::Held<Arguments, Arguments...>(arguments)...);
+      });
+    } else {
+      return {};
+    }
+  }
+
+  template <class Source, class Views, class... Helds>
+  void write(const Views& outputs, const Helds&... held) const {
+    if (!(held.fits() && ...)) detail::scalar_out_of_range().check();
+    const auto run = [&](const auto&... each) {
+      const detail::RawView views[] = {each..., held.view()...};
+      stream_.state_->run(detail::gpu::DeviceRoutine<Source>::routine, views);
+    };
+    std::apply(run, outputs);
+  }
+
+  template <class Source, std::size_t... Number, class... Helds>
+  auto allocate(std::index_sequence<Number...> /*numbers*/, const Helds&... held) const {
+    using Results = typename Source::Results;
+    detail::Invocation shapes(detail::gpu::DeviceRoutine<Source>::routine, {});
+    const detail::RawView inputs[] = {held.view()...};
+    shapes.bind_inputs(inputs).check();
+    auto arrays = std::make_tuple(
+        Array<dtype_t<std::tuple_element_t<Number, Results>>, shape_t<std::tuple_element_t<Number, Results>>>(
+            stream_, shapes.result_shape(Number))...);
+    write<Source>(std::make_tuple(std::get<Number>(arrays).view()...), held...);
+    if constexpr (detail::TupleLike<typename Source::Returned>) {
+      return arrays;
+    } else {
+      return std::get<0>(std::move(arrays));
+    }
+  }
+
+  Stream stream_;
+};
+
+}  // namespace cuda
+}  // namespace fuseflow
