@@ -54,6 +54,14 @@ if has_cuda
   meson.override_dependency('fuseflow-cuda', declare_dependency(dependencies: [fuseflow_dep, cuda_libraries]))
 endif
 
+# For a program that includes <fuseflow/dist.hpp>. It uses only MPI's C interface.
+mpi_dep = dependency('mpi', language: 'cpp', include_type: 'system', required: get_option('mpi'))
+has_mpi = mpi_dep.found()
+if has_mpi
+  mpi_dep = declare_dependency(compile_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX'], dependencies: mpi_dep)
+  meson.override_dependency('fuseflow-mpi', declare_dependency(dependencies: [fuseflow_dep, mpi_dep]))
+endif
+
 if meson.is_subproject()
   subdir_done()
 endif
@@ -77,6 +85,16 @@ if has_cuda
     output: '@BASENAME@.nvcc.o',
     depfile: '@BASENAME@.nvcc.d',
   )
+endif
+
+if has_mpi
+  mpirun = find_program('mpirun')
+  # Open MPI on one machine, through shared memory and loopback alone, with any number of ranks and as any user.
+  on_loopback = ['--allow-run-as-root', '--oversubscribe', '--bind-to', 'none', '--mca', 'pml', 'ob1',
+    '--mca', 'btl', 'self,vader', '--mca', 'oob_tcp_if_include', 'lo', '--mca', 'plm', 'isolated']
+  program = executable('fuseflow-bench-mpi', 'benchmarks/mpi/main.cpp',
+    dependencies: [fuseflow_prebuilt_dep, mpi_dep], override_options: strict, build_by_default: false)
+  run_target('bench-mpi', command: [mpirun, on_loopback, '-n', '2', program])
 endif
 
 has_protozero = cpp.has_header('protozero/pbf_reader.hpp', required: get_option('tests') or get_option('benchmarks'))

@@ -24,6 +24,10 @@ endif
 if get_option('demo')
   executable('nearest-centroid', 'nearest_centroid/main.cpp', 'nearest_centroid/peers.cpp',
     dependencies: [fuseflow_prebuilt_dep, xtensor_simd_dep, dependency('zlib')], override_options: strict)
-  executable('fashion-mnist', 'fashion_mnist/main.cpp',
-    dependencies: [fuseflow_prebuilt_dep, devices_dep, dependency('zlib')], override_options: strict)
+  fashion_mnist = executable('fashion-mnist', 'fashion_mnist/main.cpp', cpp_args: has_mpi ? '-DFUSEFLOW_WITH_MPI' : [],
+    dependencies: [fuseflow_prebuilt_dep, devices_dep, mpi_dep, dependency('zlib')], override_options: strict + fast)
+  if has_mpi and get_option('tests')
+    test('distributed_training', python, suite: 'mpi', timeout: 900, is_parallel: false,
+      args: [files('fashion_mnist/distributed_test.py'), fashion_mnist, mpirun.full_path(), on_loopback])
+  endif
 endif

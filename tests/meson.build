@@ -81,6 +81,19 @@ test('runner', python, args: [files('runner_test.py'), fuseflow_run], timeout: 1
 
 subdir('embedding')
 
+# For programs with a main of their own.
+doctest_headers_dep = doctest_dep.partial_dependency(includes: true, compile_args: true)
+
+simulator_dep = declare_dependency(
+  link_whole: static_library('simulator', 'cuda/simulator.cpp',
+    cpp_args: [tests_dir, '-DFUSEFLOW_KERNELS_DIR="@0@"'.format(meson.project_build_root() / 'kernels')],
+    dependencies: fuseflow_prebuilt_dep, override_options: strict, build_by_default: false),
+  dependencies: cpp.find_library('dl'),
+)
+
 if has_cuda
   subdir('cuda')
+endif
+if has_mpi
+  subdir('mpi')
 endif

@@ -24,7 +24,9 @@ def count(output: str, succeeded: bool) -> tuple[int, int]:
 def unlisted_files(build: Path) -> list[Path]:
     entries = json.loads((build / "compile_commands.json").read_text())
     built = {(build / entry["file"]).resolve() for entry in entries}
-    left_out = set() if (build / "tests/cuda").exists() else set(ROOT.glob("tests/cuda/*"))
+    options = json.loads((build / "meson-info/intro-buildoptions.json").read_text())
+    off = [option["name"] for option in options if option["value"] in ("disabled", "auto")]
+    left_out = {file for suite in off for file in ROOT.glob(f"tests/{suite}/*")}
     return sorted(set(ROOT.glob("tests/*/*_test.cpp")) - built - left_out)
 
 

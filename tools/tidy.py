@@ -51,8 +51,9 @@ def main(build: Path, chosen: list[Path]) -> int:
     header_only_flags = [flag for flag in test_flags if flag != "-DFUSEFLOW_SEPARATE_COMPILATION"]
 
     sources = [file for folder in SOURCE_FOLDERS for file in sorted((ROOT / folder).rglob("*.cpp"))]
-    cuda_flags = [flag for flag in known[ROOT / "src/cuda.cpp"] if flag.startswith("-isystem")]
-    jobs = {write_all_headers(build): header_only_flags + cuda_flags}
+    opt_in = known[ROOT / "src/cuda.cpp"] + known[ROOT / "benchmarks/mpi/main.cpp"]
+    libraries = [flag for flag in opt_in if flag.startswith(("-isystem", "-DOMPI"))]
+    jobs = {write_all_headers(build): header_only_flags + libraries}
     skip_library = [f"-isystem{ROOT / 'include'}", *SKIP_UNUSED_TEMPLATES]
     jobs |= {file: known.get(file, [*test_flags, "-w"]) + skip_library for file in sources}
     if unknown := [file for file in chosen if file not in jobs]:

@@ -155,4 +155,8 @@ def tensorflow_chain(ops: int) -> dict[str, float]:
     return {"tf_build": (built - start) * 1e6, "tf_first_run": (ran - built) * 1e6}
 
 
-FRAMEWORKS = {"jax": jax_variants, "torch": torch_variants, "tensorflow": tensorflow_variants}
+FRAMEWORKS: dict[str, Callable[[str, list[Array], int], dict[str, Variant]]] = {
+    "jax": jax_variants,
+    "torch": torch_variants,
+    "tensorflow": tensorflow_variants,
+}

@@ -11,6 +11,7 @@
 #include <iomanip>
 #include <iostream>
 #include <numeric>
+#include <optional>
 #include <random>
 #include <stdexcept>
 #include <string>
@@ -28,6 +29,8 @@ constexpr std::string_view usage = R"(Usage: fashion-mnist [option...]
   --log FOLDER    for checkpoints and TensorBoard's events (default: fashion_mnist_log/dense, or /conv)
   --conv          train a small convolutional network, and not 784-256-10
   --epochs N      (default 5)
+  --steps N       stop at this training step, whatever the epochs
+  --distributed   in an MPI build, share each batch among the ranks that mpirun started
   --threads N     (default 1)
   --device NAME   cpu:0 (default), or in a CUDA build gpu:0 and so on
   --log-placement in a CUDA build, show where each node runs
@@ -40,6 +43,8 @@ struct Settings {
   std::filesystem::path log;
   bool is_convolutional = false;
   int epochs = 5;
+  int steps = 0;
+  bool is_distributed = false;
   int threads = 1;
   std::string device;
   bool logs_placement = false;
@@ -67,6 +72,10 @@ Settings parse(const std::vector<std::string>& words) {
       settings.is_convolutional = true;
     } else if (flag == "--epochs") {
       settings.epochs = positive(value());
+    } else if (flag == "--steps") {
+      settings.steps = positive(value());
+    } else if (flag == "--distributed") {
+      settings.is_distributed = true;
     } else if (flag == "--threads") {
       settings.threads = positive(value());
     } else if (flag == "--device") {
@@ -114,12 +123,22 @@ class Batches {
   idx::LabelledImages batch_;
 };
 
-/// Up to a batch of images, from number `first` on.
-ff::Feeds feeds_of(const Model& model, const idx::LabelledImages& images, std::int64_t first = 0) {
-  const std::int64_t count = std::min(batch_size, images.count - first);
+/// Up to `most` images, from number `first` on.
+ff::Feeds feeds_of(const Model& model, const idx::LabelledImages& images, std::int64_t first = 0,
+                   std::int64_t most = batch_size) {
+  const std::int64_t count = std::min(most, images.count - first);
   return {{model.pixels,
            ff::view<dyn, idx::pixels_per_image>(&images.pixels[first * idx::pixels_per_image], count)},
           {model.labels, ff::view<dyn>(&images.labels[first], count)}};
+}
+
+ff::Feeds share_of(const Model& model, const idx::LabelledImages& batch, const Team& team) {
+  if (team.size > batch.count) throw std::invalid_argument("there are more ranks than images in a batch");
+  const std::int64_t first = batch.count * team.rank / team.size;
+  const std::int64_t count = batch.count * (team.rank + 1) / team.size - first;
+  ff::Feeds feeds = feeds_of(model, batch, first, count);
+  feeds.emplace_back(model.weight, static_cast<float>(count * team.size) / static_cast<float>(batch.count));
+  return feeds;
 }
 
 double accuracy(ff::Session& session, const Model& model, const idx::LabelledImages& images) {
@@ -138,38 +157,49 @@ void show_progress(std::int64_t epoch, std::int64_t done, std::int64_t steps, do
             << std::string(30 - filled, '.') << "] loss " << std::setprecision(4) << loss << std::flush;
 }
 
+/// Every rank makes every run, and rank 0 alone shows and writes what they give.
 void train(const Settings& settings) {
+  const Team team(settings.is_distributed);
   const idx::Dataset data = idx::read_dataset(settings.data);
-  const Model model(settings.is_convolutional);
+  const Model model(settings.is_convolutional, team);
   const ff::train::Saver saver({.max_to_keep = 2});
-  ff::Session session(ff::get_default_graph(), {.threads = settings.threads,
-                                                .device = settings.device,
-                                                .log_device_placement = settings.logs_placement});
+  ff::SessionOptions options = team.session_options;
+  options.threads = settings.threads;
+  options.device = settings.device;
+  options.log_device_placement = settings.logs_placement;
+  ff::Session session(ff::get_default_graph(), options);
+  if (team.rank != 0) std::cout.setstate(std::ios::failbit);
   if (const auto checkpoint = ff::train::latest_checkpoint(settings.log)) {
     saver.restore(session, *checkpoint);
     std::cout << "resuming from " << *checkpoint << '\n';
   } else {
-    session.run(ff::global_variables_initializer());
+    session.run(model.train.initializer);
   }
-  ff::summary::FileWriter writer(settings.log, session.graph());
+  std::optional<ff::summary::FileWriter> writer;
+  if (team.rank == 0) writer.emplace(settings.log, session.graph());
 
   Batches batches(data.train);
   const std::int64_t steps = batches.per_epoch();
+  const std::int64_t end = settings.steps > 0 ? settings.steps : settings.epochs * steps;
   const auto start = std::chrono::steady_clock::now();
   std::cout << std::fixed;
-  for (std::int64_t step = session.run(model.step).item(); step < settings.epochs * steps;) {
+  for (std::int64_t step = session.run(model.step).item(); step < end;) {
+    const std::int64_t count = std::min(steps - step % steps, end - step);
     double total_loss = 0;
-    for (std::int64_t done = 1; done <= steps; ++done) {
+    for (std::int64_t done = 1; done <= count; ++done) {
       const auto [loss, nothing] =
-          session.run(std::tuple{model.loss, model.train}, feeds_of(model, batches.at(step++)));
+          session.run(std::tuple{model.loss, model.train.step}, share_of(model, batches.at(step++), team));
       total_loss += loss.item();
-      if (done % 10 != 0 && done < steps) continue;
-      writer.add_scalar("train/loss", loss.item(), step);
-      show_progress((step - 1) / steps + 1, done, steps, total_loss / static_cast<double>(done));
+      if (!writer || (done % 10 != 0 && done < count)) continue;
+      writer->add_scalar("train/loss", loss.item(), step);
+      show_progress((step - 1) / steps + 1, done, count, total_loss / static_cast<double>(done));
     }
     const double score = accuracy(session, model, data.test);
-    writer.add_scalar("test/accuracy", score, step);
-    writer.add_summary(session.run(model.summaries, feeds_of(model, data.test)), step);
+    const auto summaries = session.run(model.summaries, feeds_of(model, data.test));
+    if (writer) {
+      writer->add_scalar("test/accuracy", score, step);
+      writer->add_summary(summaries, step);
+    }
     saver.save(session, settings.log / "model", {.global_step = step});
     std::cout << ", test accuracy " << std::setprecision(2) << 100 * score << "%\n" << std::flush;
   }

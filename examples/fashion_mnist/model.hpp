@@ -9,10 +9,10 @@
 #include <string_view>
 
 #include "idx/idx.hpp"
+#include "team.hpp"
 
 namespace fashion {
 
-namespace ff = fuseflow;
 using ff::dyn;
 using ff::Shape;
 
@@ -52,23 +52,27 @@ inline Rows<idx::class_count> network(const Rows<idx::pixels_per_image>& x, bool
 
 /// In the default graph.
 struct Model {
-  explicit Model(bool is_convolutional) {
+  explicit Model(bool is_convolutional, const Team& team = Team()) {
     ff::set_random_seed(1);
     const Rows<idx::class_count> logits = network(ff::cast<float>(pixels) * (1.f / 255), is_convolutional);
     const auto classes = ff::cast<std::int64_t>(labels);
     loss = reduce_mean(ff::nn::sparse_softmax_cross_entropy_with_logits(classes, logits), {.name = "loss"});
     right = reduce_sum(ff::cast<int>(equal(argmax(logits, ff::axes<1>), classes)), {.name = "right"});
-    train = ff::train::AdamOptimizer({.learning_rate = 0.001}).minimize(loss, {.global_step = step});
+    weight = ff::placeholder<float, Shape<>>({.name = "weight"});
+    train = team.minimize(ff::train::AdamOptimizer({.learning_rate = 0.001}),
+                          team.size > 1 ? decltype(loss)(loss * weight) : loss, {.global_step = step});
     summaries = ff::summary::merge_all("each_epoch");
   }
 
   ff::Tensor<std::uint8_t, Shape<dyn, idx::pixels_per_image>> pixels =
       ff::placeholder<std::uint8_t, Shape<dyn, idx::pixels_per_image>>({.name = "pixels"});
   ff::Tensor<std::uint8_t, Shape<dyn>> labels = ff::placeholder<std::uint8_t, Shape<dyn>>({.name = "labels"});
+  /// Of this rank's share of the batch, where the shares differ. Their mean is 1.
+  ff::Tensor<float, Shape<>> weight;
   ff::Variable<std::int64_t, Shape<>> step = ff::train::get_or_create_global_step();
   ff::Tensor<float, Shape<>> loss;
   ff::Tensor<int, Shape<>> right;  ///< How many images get their own label.
-  ff::Operation train;
+  Training train;
   ff::summary::Summary summaries;
 };
 

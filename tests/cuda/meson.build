@@ -1,18 +1,10 @@
 # The same tests run on simulated GPUs and on real ones, where they are skipped if there is none.
-kernels_dir = meson.project_build_root() / 'kernels'
-cuda_test_deps = [catalog_dep, fuseflow_prebuilt_dep, xtensor_dep, dependency('zlib'), doctest_dep.partial_dependency(
-  includes: true, compile_args: true)]
+cuda_test_deps = [catalog_dep, doctest_headers_dep, fuseflow_prebuilt_dep, xtensor_dep, dependency('zlib')]
 
 on_any_gpu = static_library('on_any_gpu',
   'fuse_test.cpp', 'recorded_test.cpp', 'session_test.cpp', '../session/property_test.cpp',
   include_directories: '../../examples', dependencies: cuda_test_deps, override_options: strict)
 
-simulator_dep = declare_dependency(
-  link_whole: static_library('simulator', 'simulator.cpp',
-    cpp_args: [tests_dir, '-DFUSEFLOW_KERNELS_DIR="@0@"'.format(kernels_dir)],
-    include_directories: '..', dependencies: fuseflow_prebuilt_dep, override_options: strict),
-  dependencies: cpp.find_library('dl'),
-)
 executable('fuseflow-run-simulated', run_sources, dependencies: [all_ops_dep, simulator_dep], override_options: strict)
 
 simulated = executable('simulated_tests', 'traffic_test.cpp', link_whole: on_any_gpu,

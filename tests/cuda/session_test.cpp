@@ -177,7 +177,7 @@ std::vector<float> losses_of_training(bool is_convolutional, const char* device)
   const ff::Feeds feeds{{model.pixels, pixels}, {model.labels, ff::Array<std::uint8_t>{0, 9, 3, 3, 7, 1}}};
   std::vector<float> losses(6);
   for (float& loss : losses)
-    loss = std::get<0>(session.run(std::tuple{model.loss, model.train}, feeds)).item();
+    loss = std::get<0>(session.run(std::tuple{model.loss, model.train.step}, feeds)).item();
   losses.push_back(static_cast<float>(session.run(model.right, feeds).item()));
   return losses;
 }

@@ -173,6 +173,12 @@ TEST_CASE_FIXTURE(NewGraph, "a device scope is recorded") {
   CHECK(x.device() == "/cpu:0");
   CHECK(x.op().inputs()[1].op().device() == "/cpu:0");
   CHECK(support::printed(x) == R"(Tensor("add:0", shape=(), dtype=int32, device=/cpu:0))");
+  {
+    const auto on_worker = ff::device("/job:worker/task:1");
+    CHECK(ff::constant(1).device() == "/job:worker/task:1/cpu:0");
+    const auto on_gpu = ff::device("gpu:2");
+    CHECK(ff::constant(1).device() == "/job:worker/task:1/gpu:2");
+  }
   const auto nowhere = ff::device("");
   CHECK(ff::constant(1).device().empty());
 }

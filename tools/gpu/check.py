@@ -1,7 +1,7 @@
 """Check the CUDA backend, with the programs of a build that has -Dcuda=enabled.
 
-`simulated` needs no GPU. `real` needs one, and neither a compiler nor a network. Each part ends as passed, FAILED or
-skipped, and the exit status is 1 if any failed, or 77 if there is no GPU.
+`simulated` needs no GPU. `real` needs one, and neither a compiler nor a network. Each part ends as
+passed, FAILED or skipped, and the exit status is 1 if any failed, or 77 if there is no GPU.
 """
 
 import argparse
@@ -24,6 +24,15 @@ SKIPPED = 77
 # In these cases no floating-point op may run on the CPU.
 WHOLLY_ON_GPU = ("fusion/*", "models/*mlp*", "models/*lenet*", "models/*resnet*")
 FALLBACK = re.compile(r"\((\w+), (\w*float\d+)\): CPU:0, for lack of a GPU kernel")
+
+RUNNER = """#!/bin/sh
+log={logs}/$(echo "$1" | cksum | cut -d" " -f1).log
+echo "$1" >"$log"
+{runner} "$@" --device gpu:0 --log-placement 2>>"$log"
+status=$?
+cat "$log" >&2
+exit $status
+"""
 
 Run = subprocess.CompletedProcess[str]
 
@@ -62,10 +71,7 @@ class Conformance:
     def __init__(self, pool: Executor, runner: Path, corpus: Path, logs: Path) -> None:
         self.logs = logs
         script = logs / "runner"
-        script.write_text(
-            f'#!/bin/sh\nlog={shlex.quote(str(logs))}/$(echo "$1" | cksum | cut -d" " -f1).log\necho "$1" >"$log"\n'
-            f'{shlex.quote(str(runner))} "$@" --device gpu:0 --log-placement 2>>"$log"\nstatus=$?\ncat "$log" >&2\nexit $status\n'
-        )
+        script.write_text(RUNNER.format(logs=shlex.quote(str(logs)), runner=shlex.quote(str(runner))))
         script.chmod(0o755)
         self.runs: list[Future[Run]] = []
         for folder in (corpus / "cases", corpus / "public"):

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "fuseflow/catalog/shape.hpp"
+#include "fuseflow/graph/device_name.hpp"
 #include "fuseflow/kernel/math_exp.hpp"
 
 namespace fuseflow {

@@ -125,6 +125,8 @@ struct ResourceGatherOp : ExpandedOp {
 
 inline void report_initialized(FlowCall& call) {
   const NodeState* state = call.source(0).state;
+  if (state != nullptr && call.memory.session.home_of(*call.source(0).variable) != every_rank)
+    fail(Code::Unimplemented, call.node, " cannot ask about a variable that is placed on one rank");
   call.yield_scalar(0, state == nullptr || state->value.data() != nullptr);
 }
 

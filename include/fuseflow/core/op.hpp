@@ -109,6 +109,9 @@ struct OpDef {
   /// For a Forward of a variable: whether it sees every write that was made before it, as an update must.
   bool reads_latest = false;
 
+  bool communicates = false;  ///< For a Call: whether other ranks wait for it, even if its result is empty.
+  bool starts_early = false;  ///< For one that does: whether it should run as soon as its inputs exist.
+
   const FlowOp* flow = nullptr;
   DeviceForm device = {};
 };
@@ -130,6 +133,8 @@ struct OpBase {
   static constexpr bool has_gradient_of_parts = false;  ///< Whether it is differentiable without a rule.
   static constexpr bool may_idle = false;
   static constexpr bool makes_text = false;
+  static constexpr bool communicates = false;
+  static constexpr bool starts_early = false;
   static constexpr bool may_fail = true;        ///< For a Call.
   static constexpr bool differentiable = true;  ///< If not, its result counts as a constant.
 
@@ -177,6 +182,8 @@ constexpr OpDef describe() {
   def.dense = Op::dense;
   def.differentiable = Op::differentiable;
   def.makes_text = Op::makes_text;
+  def.communicates = Op::communicates;
+  def.starts_early = Op::starts_early;
   def.may_idle = Op::may_idle;
   def.is_custom = Op::is_custom;
   def.contracts = requires { &Op::depth; };

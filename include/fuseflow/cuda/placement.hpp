@@ -16,8 +16,7 @@ namespace fuseflow::detail::gpu {
 
 /// The index in a name such as "/gpu:1" or "/job:localhost/device:GPU:1". Without one it is 0.
 inline std::optional<int> gpu_named(std::string_view device) {
-  device.remove_prefix(device.rfind('/') + 1);
-  if (device.starts_with("device:")) device.remove_prefix(sizeof "device");
+  device = local_device(device);
   if (!device.starts_with("gpu") && !device.starts_with("GPU")) return {};
   device.remove_prefix(3);
   if (device.empty() || device == ":*") return 0;
@@ -57,7 +56,7 @@ class Placer {
 
   /// The device that a node asks for, as far as the machine has it.
   int wish_of(const Node& node) {
-    const std::string_view name = node.device.empty() ? placement_.device : node.device;
+    const std::string_view name = local_device(node.device).empty() ? placement_.device : node.device;
     if (name.empty() || names_cpu(name)) return on_host;
     if (name == last_name_) return last_device_;
     const Result present = check_device(driver_, name);
@@ -82,7 +81,7 @@ class Placer {
     std::string log;
     for (Instruction& instruction : plan.instructions) {
       if (!instruction.is_computed() || instruction.kind == OpKind::Forward) continue;
-      if (instruction.settled) instruction.device = on_host;
+      if (instruction.settled || instruction.def->communicates) instruction.device = on_host;
       const bool falls_back = instruction.device != on_host && !adapt(instruction, plan);
       if (!placement_.logs) continue;
       log += text(instruction.node->name, " (", instruction.def->type, ", ", instruction.dtype,
@@ -133,7 +132,7 @@ class Placer {
       instruction.kind = def.kind == OpKind::Assign ? OpKind::Map : def.kind;  // Even on 16-bit reals.
       return true;
     }
-    if (!node.device.empty() && !placement_.is_soft) {
+    if (!local_device(node.device).empty() && !placement_.is_soft) {
       fail(Code::InvalidArgument, node, " is placed on '", node.device, "', but there is no GPU kernel of ",
            def.type, " for ", dtype, "; see allow_soft_placement");
     }

@@ -61,17 +61,14 @@ struct FlowMemory {
   /// It lasts until the next call for a variable.
   const FlowValue& read(const FlowInput& input) {
     if (input.state == nullptr) return slots[static_cast<std::size_t>(input.slot)];
-    if (input.state->value.data() == nullptr)
-      fail(Code::FailedPrecondition, *input.variable, " is read before it is initialized");
-    RawView view = dense_layout(input.variable->outputs[0].dtype, input.state->shape);
-    view.data = input.state->value.data();
-    if (!writes_variables && input.state->heap == nullptr) return variable_value = {view, nullptr};
-    variable_value = allocate(*input.variable, view.dtype, view.shape);
-    input.state->copy(variable_value.view.data, view.data, input.state->value.size());
-    return variable_value;
+    Buffer elsewhere;
+    const RawView view = session.read(*input.variable, elsewhere);
+    if (elsewhere.data() != nullptr)
+      return variable_value = {view, std::make_shared<Buffer>(std::move(elsewhere))};
+    return variable_value = writes_variables ? copy(*input.variable, view) : FlowValue{view, nullptr};
   }
 
-  const SessionState& session;
+  SessionState& session;
   bool writes_variables;
   std::vector<FlowValue> slots;
   std::deque<ValueList> lists = {};

@@ -18,7 +18,7 @@ FUSEFLOW_API std::unique_ptr<FlowProgram> plan_flow(const std::shared_ptr<Sessio
 
 class SteppedRun final : public FlowRun {
  public:
-  SteppedRun(const FlowSteps& steps, const SessionState& session, Span<const Port> feeds)
+  SteppedRun(const FlowSteps& steps, SessionState& session, Span<const Port> feeds)
       : steps_(steps),
         feeds_(feeds),
         memory_{session, steps.access == VariableUse::Writes, steps.slots},
@@ -204,7 +204,7 @@ class SteppedProgram final : public FlowProgram {
   }
 
  private:
-  const SessionState& session_;
+  SessionState& session_;
   FlowSteps steps_;
 };
 

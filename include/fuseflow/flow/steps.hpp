@@ -70,6 +70,7 @@ class StepMaker {
   FlowSteps run() {
     made_.slots.resize(request_.feeds.size());
     for (const FlowStructure::Frame& frame : structure_.frames) made_.frames.push_back({frame.name});
+    if (session_->ranks() != nullptr) refuse_loops_across_ranks();
     number_flags();
     find_exports();
     for (std::size_t group = 0; group < groups_.size(); ++group) {
@@ -112,6 +113,19 @@ class StepMaker {
   bool does_work(const Node& node) const {
     return facts(node).homes.empty() && !node.is(OpKind::Constant) && !node.is(OpKind::Variable) &&
            !node.is(OpKind::Control);
+  }
+
+  void refuse_loops_across_ranks() const {
+    std::vector<const Node*> placed(structure_.frames.size());  // For each outermost loop.
+    for (const FlowStructure::Facts& each : structure_.facts) {
+      if (each.node == nullptr || each.frame == 0 || session_->home_of(*each.node) == every_rank) continue;
+      int loop = each.frame;
+      while (structure_.frames[loop].parent != 0) loop = structure_.frames[loop].parent;
+      const Node* const other = std::exchange(placed[loop], each.node);
+      if (other == nullptr || session_->home_of(*other) == session_->home_of(*each.node)) continue;
+      fail(Code::Unimplemented, "the loop '", structure_.frames[loop].name, "' spans ranks: ", *other,
+           " is on '", other->device, "', and ", *each.node, " on '", each.node->device, "'");
+    }
   }
 
   void number_flags() {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "fuseflow/graph/device_name.hpp"
 #include "fuseflow/graph/handles.hpp"
 
 namespace fuseflow {
@@ -38,11 +39,16 @@ inline ScopeGuard name_scope(std::string_view name) { return get_default_graph()
 
 inline std::string get_name_scope() { return get_default_graph().get_name_scope(); }
 
-/// Places the default graph's new ops, on "/cpu:0" or with cuda.hpp on "/gpu:0" and so on. The empty name
-/// leaves the choice to the session.
+/// Places the default graph's new ops: on "/cpu:0", with cuda.hpp on "/gpu:0", or with dist.hpp on
+/// "/job:worker/task:1". A name that lacks the task or the device keeps that of the enclosing scope, and the
+/// empty name clears both.
 inline ScopeGuard device(std::string_view name) {
   detail::Scope scope = inner_scope(detail::default_graph());
-  scope.device = name;
+  const detail::DeviceName outer = detail::split_device_name(name.empty() ? name : scope.device);
+  const detail::DeviceName own = detail::split_device_name(name);
+  const std::string_view task = (own.task.empty() ? outer : own).task;
+  const std::string_view local = (own.local.empty() ? outer : own).local;
+  scope.device = detail::text(task, task.empty() || local.empty() || local[0] == '/' ? "" : "/", local);
   return ScopeGuard(std::move(scope));
 }
 

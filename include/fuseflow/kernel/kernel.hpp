@@ -85,6 +85,7 @@ inline std::int64_t bytes_of(Span<const RawView> views) {
 
 struct Epilogue;
 struct Node;
+class Ranks;
 
 /// What a Session adds to a Call: its node, and room for the text of a Fault.
 struct Remark {
@@ -103,6 +104,7 @@ struct Remark {
   std::size_t length;
   char letters[304];
   std::string* text = nullptr;  ///< Lasts until the next run, if the op `makes_text`.
+  Ranks* ranks = nullptr;       ///< The session's, if it has any.
 };
 
 /// The arguments of an op that has loops of its own. Its shape rule has accepted them.

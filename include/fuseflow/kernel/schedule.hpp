@@ -80,7 +80,8 @@ class Schedule::Planner {
         add_copy(value, places_[value], own_place(value));
       }
     }
-    if (threaded() && job_.workers.tasks_for(cycles_) > 1 && schedule_.first_->next != nullptr) {
+    if (threaded() && !communicates_ && job_.workers.tasks_for(cycles_) > 1 &&
+        schedule_.first_->next != nullptr) {
       schedule_.waves_ = form_waves(schedule_.first_, job_.workers, arena_);
     }
     return {};
@@ -361,6 +362,7 @@ class Schedule::Planner {
     const int output = piece.outputs[0];
     const std::size_t count = piece.inputs.size();
     const std::int64_t elements = job_.values[output].shape.num_elements();
+    const bool is_idle = elements == 0 && !piece.def->communicates;
     const bool has_epilogue = job_.fuses && piece.kernel->depth != nullptr && elements > 0 &&
                               now_ + 1 < static_cast<int>(clusters_.size()) &&
                               is_epilogue(clusters_[now_ + 1], piece);
@@ -368,7 +370,7 @@ class Schedule::Planner {
     bool copies = false;
     for (std::size_t i = 0; i < count; ++i) {
       operands[i] = places_[piece.inputs[i]];
-      if (!piece.def->dense || elements == 0) continue;
+      if (!piece.def->dense || is_idle) continue;
       copies |= make_dense(piece.inputs[i], operands[i], has_epilogue ? now_ + 1 : now_);
     }
     Launch& launch = open_clusters(has_epilogue ? 2 : 1);
@@ -379,7 +381,8 @@ class Schedule::Planner {
       place(output, Frame::Full);
       launch.places = arena_.make<Place>(count + 1);
     }
-    if (elements == 0 || too_large_ != nullptr) return;
+    communicates_ |= piece.def->communicates;
+    if (is_idle || too_large_ != nullptr) return;
 
     launch.call = &piece;
     launch.piece = index;
@@ -479,6 +482,7 @@ class Schedule::Planner {
   Launch** link_;
   Launch* launch_ = nullptr;  ///< The current one.
   double cycles_ = 0;
+  bool communicates_ = false;  ///< If so, launches stay in order on the calling thread, as MPI needs.
   const Value* too_large_ = nullptr;
   int now_ = 0;
 };

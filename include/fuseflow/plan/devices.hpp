@@ -19,6 +19,7 @@ struct Placement {
   std::string_view device;  ///< Of the nodes that name none.
   bool is_soft = false;
   bool logs = false;
+  const Ranks* ranks = nullptr;
 };
 
 /// As a Schedule, for a Job whose pieces and values may be on GPUs.

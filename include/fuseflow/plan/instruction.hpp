@@ -9,6 +9,7 @@
 #include "fuseflow/graph/hints.hpp"
 #include "fuseflow/graph/node.hpp"
 #include "fuseflow/plan/devices.hpp"
+#include "fuseflow/plan/ranks.hpp"
 
 namespace fuseflow::detail {
 
@@ -117,6 +118,7 @@ struct Plan {
   Span<const Segment> segments;
   bool fuses = true;
   bool uses_gpu = false;
+  bool spans_ranks = false;  ///< Whether it is one rank's part of a plan that has placed nodes.
 
   Arena arena;
   const Dims* newest_dims = nullptr;

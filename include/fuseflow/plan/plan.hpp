@@ -55,6 +55,7 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
   }
   expand_composites(plan, scratch);
   sweep(plan, scratch, request.planning == Planning::Observed);
+  if (const Ranks* ranks = request.placement.ranks) ranks->cut(plan, request.placement.is_soft, scratch);
   plan.fuses = request.planning == Planning::Optimized;
   if (plan.fuses) {
     fold_constants(plan, scratch);

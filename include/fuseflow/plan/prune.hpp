@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "fuseflow/graph/device_name.hpp"
 #include "fuseflow/plan/instruction.hpp"
 
 namespace fuseflow::detail {
@@ -62,14 +63,6 @@ FUSEFLOW_COLD inline std::string missing_kernel(const Node& node) {
   return dtype == DType{} ? text(node.type) : text(node.type, " for ", dtype);
 }
 
-/// Whether a device name, such as "/cpu:0" or "/job:localhost/device:CPU:0", ends in the CPU.
-FUSEFLOW_COLD inline bool names_cpu(std::string_view device) {
-  device.remove_prefix(device.rfind('/') + 1);
-  if (device.starts_with("device:")) device.remove_prefix(sizeof "device");
-  device = device.substr(0, device.find(':'));
-  return device == "cpu" || device == "CPU";
-}
-
 #if FUSEFLOW_DEFINITIONS
 
 FUSEFLOW_API void check_runnable(Span<const Subgraph::Entry> entries, const Placement& placement) {
@@ -79,7 +72,7 @@ FUSEFLOW_API void check_runnable(Span<const Subgraph::Entry> entries, const Plac
     if (entry.node == nullptr) continue;
     const Node& node = *entry.node;
     if (!placement.is_soft && installed_devices() == nullptr && !node.device.empty() &&
-        !names_cpu(node.device)) {
+        !local_device(node.device).empty() && !names_cpu(node.device)) {
       fail(Code::InvalidArgument, node, " is placed on '", node.device, "', but ", without_devices,
            "; see allow_soft_placement");
     }

@@ -145,9 +145,11 @@ class Callable {
   template <class... Arguments>
   detail::Fetched<Fetches> operator()(const Arguments&... arguments) const {
     return detail::assemble_values(fetches_, count_, [&](AnyArray* arrays) {
-      const detail::Execution::Lease execution(*executable_);
-      feed(*execution, arguments...);
-      execution->collect(arrays);
+      detail::together(executable_->ranks(), [&] {
+        const detail::Execution::Lease execution(*executable_);
+        feed(*execution, arguments...);
+        execution->collect(arrays);
+      });
     });
   }
 
@@ -156,7 +158,8 @@ class Callable {
   /// Nothing is allocated while the shapes and strides are those of the last call.
   template <class Outputs, class... Arguments>
   Result into(Outputs&& outputs, const Arguments&... arguments) const {
-    return detail::result_of([&] { run_into(outputs, arguments...); });
+    return detail::result_of(
+        [&] { detail::together(executable_->ranks(), [&] { run_into(outputs, arguments...); }); });
   }
 
   /// The kernels, the nodes in each, and the buffers: for the shapes of the last call, or before the first

@@ -28,6 +28,8 @@ class Executable {
   FUSEFLOW_API ~Executable();
   FUSEFLOW_API Explanation explain();
 
+  Ranks* ranks() const noexcept { return session_->ranks(); }
+
   /// The same feeds and fetches, with each op run alone.
   std::shared_ptr<Executable> unoptimized() const {
     return std::make_shared<Executable>(session_, Span<const Port>(feeds_), Span<const Port>(fetches_),
@@ -54,8 +56,11 @@ class Executable {
   Span<const StateUse> reads_;
   Span<const StateUse> draws_;
   Span<NodeState*> writes_;
-  bool fallible_ = false;  ///< Whether some kernel may fail after a write has begun.
+  bool fallible_ = false;  ///< Whether some kernel or rank may fail after a write has begun.
   bool varies_ = false;    ///< Whether shapes depend on values, so that each run must infer them.
+
+  bool is_block_ = false;
+  Agenda agenda_;  ///< If ranks meet before each run.
 
   /// A list that grows to the greatest number of runs that there have been at once.
   std::atomic<Execution*> executions_ = nullptr;
@@ -87,9 +92,10 @@ FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
 [[gnu::cold]] FUSEFLOW_API Executable::Executable(std::shared_ptr<SessionState> session,
                                                   Span<const Port> feeds, Span<const Port> fetches,
                                                   Hints hints, Planning planning, const GraphState* block)
-    : session_(std::move(session)) {
+    : session_(std::move(session)), is_block_(block != nullptr) {
   const GraphState& graph = block != nullptr ? *block : *session_->graph();
   Request request{feeds, fetches, hints, planning, session_->seed(), session_->placement()};
+  const Request whole = request;
   if (const FlowOp* op = make_plan(graph, request, plan_)) {
     flow_ = op->plan(session_, request);
     request.feeds = flow_->feeds_and_results;
@@ -108,7 +114,11 @@ FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
               : !reads_.empty()  ? VariableUse::Reads
                                  : VariableUse::Nothing;
 
-  fallible_ = may_fail_while_writing(plan_);
+  if (ranks() != nullptr && (!is_block_ || plan_.spans_ranks)) {
+    const Lock lock(graph.mutex);
+    agenda_ = ranks()->agenda_of(whole);
+  }
+  fallible_ = ranks() != nullptr || may_fail_while_writing(plan_);
   for (const Instruction& instruction : plan_.instructions) {
     for (const int input : instruction.late_inputs())
       varies_ |= plan_[input].kind != OpKind::Constant && !plan_[input].settled;

@@ -267,6 +267,8 @@ FUSEFLOW_API void Execution::measure() {
   executable_.session_->check_open();
   if (const std::size_t wanted = executable_.feeds_.size(); fed_ != wanted)
     fail(Code::InvalidArgument, "expected ", wanted, " feeds, but got ", fed_);
+  if (const Agenda& agenda = executable_.agenda_; !agenda.words.empty())
+    executable_.ranks()->meet(agenda.hash, {agenda.words});
   if (flow_ != nullptr) run_flow();
   if (!variables_.empty()) read_variables();
   if (!measured_ || executable_.varies_ || is_watched()) infer_shapes();
@@ -346,6 +348,7 @@ FUSEFLOW_API void Execution::launch() {
     scheduled_ = true;
   }
   run(stages_.back());
+  if (executable_.ranks() != nullptr && !executable_.is_block_) executable_.ranks()->finish();
 
   for (std::size_t i = 0; i < executable_.writes_.size(); ++i) {
     NodeState& state = *executable_.writes_[i];
@@ -397,7 +400,9 @@ FUSEFLOW_API void Execution::aim_writes() {
   on_devices_ ? devices_->prepare(stage.job) : schedule_.prepare(stage.job, arena).check();
 
   for (std::size_t piece = 0; piece < stage.pieces.size(); ++piece) {
-    if (stage.pieces[piece].kind != OpKind::Call || !stage.pieces[piece].def->makes_text) continue;
+    if (stage.pieces[piece].kind != OpKind::Call) continue;
+    stage.pieces[piece].remark->ranks = executable_.ranks();
+    if (!stage.pieces[piece].def->makes_text) continue;
     if (texts_ == nullptr) texts_ = std::make_unique<std::string[]>(plan_.instructions.size());
     stage.pieces[piece].remark->text = &texts_[stage.origins[piece]];
   }

@@ -43,12 +43,14 @@ class Session final : public detail::Runner {
   /// Runs what `fetches` need, and gives their values in the same structure: see session/fetch.hpp.
   template <class Fetches>
   auto run(const Fetches& fetches, const Feeds& feeds = {}, RunOptions options = {}) {
-    if constexpr (detail::SingleFetch<Fetches>) {
-      const detail::Port port = detail::port_in(open_graph(), fetches);
-      return run_ports(fetches, {&port, 1}, feeds, options);
-    } else if constexpr (detail::check_fetchable<Fetches>()) {
-      return run_ports(fetches, detail::ports_of(open_graph(), fetches), feeds, options);
-    }
+    return detail::together(state_->ranks(), [&] {
+      if constexpr (detail::SingleFetch<Fetches>) {
+        const detail::Port port = detail::port_in(open_graph(), fetches);
+        return run_ports(fetches, {&port, 1}, feeds, options);
+      } else if constexpr (detail::check_fetchable<Fetches>()) {
+        return run_ports(fetches, detail::ports_of(open_graph(), fetches), feeds, options);
+      }
+    });
   }
 
   // The forms for braces are templates only so that a program that lacks them does not compile them.
@@ -137,9 +139,11 @@ FUSEFLOW_API void Session::close() {
 }
 
 FUSEFLOW_API AnyArray Session::evaluate(detail::Port fetch, const Feeds& feeds, detail::Hints hints) {
-  state_->check_open();
   AnyArray array;
-  fetch_into(&array, {&fetch, 1}, feeds, hints);
+  detail::together(state_->ranks(), [&] {
+    state_->check_open();
+    fetch_into(&array, {&fetch, 1}, feeds, hints);
+  });
   return array;
 }
 

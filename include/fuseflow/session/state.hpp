@@ -49,6 +49,10 @@ struct SessionOptions {
 
   /// Whether a GPU may round the factors of float32 products and convolutions to 10 bits of fraction.
   bool allow_tf32 = false;
+
+  /// A dist::Communicator, whose ranks then make every run together. Without one, this process runs every
+  /// task.
+  std::shared_ptr<detail::Ranks> communicator = {};
 };
 
 /// Looks on while a session runs. debug.hpp has them.
@@ -103,7 +107,13 @@ class SessionState {
   /// Without the name and the device.
   const SessionOptions& options() const noexcept { return options_; }
   Placement placement() const noexcept {
-    return {device_, options_.allow_soft_placement, options_.log_device_placement};
+    return {device_, options_.allow_soft_placement, options_.log_device_placement, ranks()};
+  }
+  Ranks* ranks() const noexcept { return options_.communicator.get(); }
+
+  /// The rank that a node is placed on, or `every_rank`.
+  int home_of(const Node& node) const {
+    return ranks() != nullptr ? ranks()->home_of(node, options_.allow_soft_placement) : every_rank;
   }
   std::int64_t seed() const noexcept { return seed_; }
   Workers workers() const noexcept { return workers_; }
@@ -113,6 +123,10 @@ class SessionState {
 
   /// It stays at one address for the life of the session.
   FUSEFLOW_API NodeState& state_of(const Node& node);
+
+  /// A variable's value in the host's memory: in place, or else in `copy`. Throws if it has none. If it is
+  /// placed on one rank, all must ask. The caller holds the variables.
+  FUSEFLOW_API RawView read(const Node& variable, Buffer& copy);
 
   /// Waits for the runs that use variables, and frees the variables.
   FUSEFLOW_API void close();
@@ -181,6 +195,18 @@ class SessionState {
   Heap* const heap = devices != nullptr ? devices->heap_of(node, placement()) : nullptr;
   (nodes_[id] = std::make_unique<NodeState>())->heap = heap;
   return *nodes_[id];
+}
+
+FUSEFLOW_API RawView SessionState::read(const Node& variable, Buffer& copy) {
+  const int home = home_of(variable);
+  if (home != every_rank && home != ranks()->rank()) return ranks()->share(variable, home, {}, copy);
+  const NodeState& state = state_of(variable);
+  if (state.value.data() == nullptr)
+    fail(Code::FailedPrecondition, variable, " is read before it is initialized");
+  RawView value = dense_layout(variable.outputs[0].dtype, state.shape);
+  value.data = state.heap != nullptr ? (copy = Buffer(state.value.size())).data() : state.value.data();
+  if (state.heap != nullptr) state.copy(value.data, state.value.data(), state.value.size());
+  return home != every_rank ? ranks()->share(variable, home, value, copy) : value;
 }
 
 [[gnu::cold]] FUSEFLOW_API void SessionState::close() {

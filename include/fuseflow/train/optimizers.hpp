@@ -247,6 +247,7 @@ class Optimizer {
     std::optional<UpdateSettings> settings;
     for (const auto& [gradient, variable] : pairs) {
       if (variable.dtype() != dtype_of<T>) continue;
+      const ScopeGuard anywhere = device("");
       const ScopeGuard beside_variable = device(variable.device());
       if (!settings) settings = update_settings<T>(options_, state_);
       const std::string name = variable.op().name();

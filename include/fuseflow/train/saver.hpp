@@ -78,17 +78,13 @@ inline std::map<std::string, AnyTensor> saved_variables(const Graph& graph) {
   return restored;
 }
 
-/// The caller holds the session's variables. A value on a GPU is copied to `copy`, which by default lasts
-/// for the caller's statement.
+/// The caller holds the session's variables. A value that is elsewhere comes to `copy`, which by default
+/// lasts for the caller's statement.
 inline RawView stored_value(SessionState& session, const Node& variable, Buffer&& copy = {}) {
-  session.check_open();
-  const NodeState& state = session.state_of(variable);
-  if (state.value.data() == nullptr)
-    fail(Code::FailedPrecondition, variable, " is read before it is initialized");
-  if (state.heap != nullptr)
-    state.copy((copy = Buffer(state.value.size())).data(), state.value.data(), state.value.size());
-  return {variable.outputs[0].dtype, (state.heap != nullptr ? copy : state.value).data(), state.shape,
-          row_major_strides(state.shape)};
+  return together(session.ranks(), [&] {
+    session.check_open();
+    return session.read(variable, copy);
+  });
 }
 
 }  // namespace detail
@@ -132,8 +128,32 @@ class Saver {
   }
 
   /// Returns the checkpoint's prefix. Whenever it fails or is killed, the latest checkpoint is a whole one.
+  /// With a communicator every rank calls it, and rank 0 writes.
   std::string save(Session& session, const std::filesystem::path& prefix,
                    const SaveOptions& options = {}) const {
+    const std::filesystem::path path =
+        options.global_step ? detail::text(prefix.string(), "-", *options.global_step) : prefix.string();
+    detail::Ranks* const ranks = session_state(session).ranks();
+    detail::together(ranks, [&] {
+      write(session, prefix, path, options, ranks == nullptr || ranks->rank() == 0);
+      if (ranks != nullptr) ranks->meet(hash_of("save", path), {"the save of '", path.string(), "'"});
+    });
+    return path.string();
+  }
+
+  /// If a name, a dtype, a shape or a checksum is wrong, it changes no variable.
+  /// With a communicator every rank calls it, and reads the files.
+  void restore(Session& session, const std::filesystem::path& prefix) const {
+    detail::together(session_state(session).ranks(), [&] { read(session, prefix); });
+  }
+
+ private:
+  static std::uint64_t hash_of(const std::string& action, const std::filesystem::path& path) {
+    return detail::crc32c(action + path.filename().string());
+  }
+
+  void write(Session& session, const std::filesystem::path& prefix, const std::filesystem::path& path,
+             const SaveOptions& options, bool is_writer) const {
     using namespace detail;
     if (variables_.empty()) fail(Code::InvalidArgument, "there are no variables to save");
     if (!prefix.has_filename() || (prefix.filename() == "checkpoint" && !options.global_step))
@@ -141,11 +161,14 @@ class Saver {
     CheckpointWriter writer;
     {
       const std::shared_lock between_writes(session_state(session).variables_mutex());
-      for (const auto& [name, variable] : variables_)
-        writer.add(name, stored_value(session_state(session), node_in(session, variable)));
+      for (const auto& [name, variable] : variables_) {
+        const auto add = [&, &key = name](const RawView& value) {
+          is_writer ? writer.add(key, value) : void();
+        };
+        add(stored_value(session_state(session), node_in(session, variable)));
+      }
     }
-    const std::filesystem::path path =
-        options.global_step ? text(prefix.string(), "-", *options.global_step) : prefix.string();
+    if (!is_writer) return;
     CheckpointList list(path.parent_path());
     make_folder(path.parent_path());
     remove_unfinished(path);
@@ -156,11 +179,9 @@ class Saver {
                  encode_meta_graph(graph, proto::encode(Exporter(graph, true).run())));
     }
     record(list, prefix, path);
-    return path.string();
   }
 
-  /// If a name, a dtype, a shape or a checksum is wrong, it changes no variable.
-  void restore(Session& session, const std::filesystem::path& prefix) const {
+  void read(Session& session, const std::filesystem::path& prefix) const {
     using namespace detail;
     SessionState& state = session_state(session);
     const CheckpointReader reader(prefix);
@@ -172,7 +193,8 @@ class Saver {
         fail(Code::InvalidArgument, node, " is ", dtype, " of shape ", shape, ", but '", name, "' in '",
              prefix.string(), "' is ", reader.dtype(name), " of shape ", reader.shape(name));
       }
-      if (!has_kernel(node)) continue;
+      const int home = state.home_of(node);
+      if (!has_kernel(node) || (home != every_rank && home != state.ranks()->rank())) continue;
       state.check_size(node, dtype, reader.shape(name));
       const AnyArray value = reader.get_tensor(name);
       NodeState& stored = state.state_of(node);
@@ -180,6 +202,8 @@ class Saver {
       stored.copy(memory.data(), value.data(), memory.size());
       values.emplace_back(&stored, std::move(memory), value.shape());
     }
+    if (Ranks* ranks = state.ranks())
+      ranks->meet(hash_of("restore", prefix), {"the restore of '", prefix.string(), "'"});
     const std::lock_guard alone(state.variables_mutex());
     state.check_open();
     for (auto& [stored, memory, shape] : values) {
@@ -188,7 +212,6 @@ class Saver {
     }
   }
 
- private:
   static const detail::Node& node_in(const Session& session, const AnyTensor& variable) {
     if (variable.graph() != session.graph())
       detail::fail(Code::InvalidArgument, "'", variable.name(), "' is not in the session's graph");

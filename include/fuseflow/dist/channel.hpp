@@ -1,0 +1,300 @@
+// Messages and meetings on one MPI communicator, arranged so that a failure on any rank ends every wait.
+//
+// MPI cannot cancel a collective, so each comes after a meeting: a small all-reduce that a rank which has
+// failed joins instead. Sends never block, and a rank that fails sends every other a last message to end its
+// receives.
+#pragma once
+
+#include <mpi.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "fuseflow/plan/ranks.hpp"
+
+namespace fuseflow::detail::mpi {
+
+inline constexpr std::int64_t piece_bytes = std::int64_t{1} << 30;
+
+/// Calls `step(first, count)` on ranges of elements that are small enough for MPI's int counts.
+void in_pieces(std::int64_t elements, int element_bytes, const auto& step) {
+  const std::int64_t most = piece_bytes / element_bytes;
+  for (std::int64_t first = 0; first < elements; first += most)
+    step(first, static_cast<int>(lesser(most, elements - first)));
+}
+
+/// A tensor on its way to another rank. Strings are laid out as `with_own_text` does, and only their sizes
+/// count.
+struct Message {
+  struct Header {
+    std::int64_t key;
+    std::int64_t bytes;
+    Dims shape;
+  };
+
+  Header header;
+  Buffer payload;
+};
+
+/// For one thread at a time. A failure of MPI itself ends the job.
+class Channel {
+ public:
+  /// Starts MPI unless the program has, and then also ends it at exit.
+  explicit Channel(MPI_Comm communicator) {
+    int is_started = 0, has_ended = 0, threading = 0;
+    MPI_Initialized(&is_started);
+    MPI_Finalized(&has_ended);
+    if (has_ended != 0) fail(Code::FailedPrecondition, "cannot make a communicator after MPI_Finalize");
+    if (is_started == 0) {
+      MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
+      std::atexit([] {
+        int is_ended = 0;
+        MPI_Finalized(&is_ended);
+        if (is_ended == 0) MPI_Finalize();
+      });
+    }
+    if (communicator == MPI_COMM_NULL)
+      fail(Code::InvalidArgument, "expected a communicator, but got MPI_COMM_NULL");
+    MPI_Comm_dup(communicator, &own_);
+    MPI_Comm_set_errhandler(own_, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_rank(own_, &rank_);
+    MPI_Comm_size(own_, &size_);
+    has_said_last_.resize(static_cast<std::size_t>(size_));
+    // MPI_Finalize deletes this attribute first, so a rank leaves properly however it gets there.
+    const auto leave = [](MPI_Comm, int, void* self, void*) {
+      return static_cast<Channel*>(self)->leave(), MPI_SUCCESS;
+    };
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, leave, &attribute_, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, attribute_, this);
+  }
+
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+
+  ~Channel() {
+    if (own_ == MPI_COMM_NULL) return;
+    MPI_Comm_delete_attr(MPI_COMM_SELF, attribute_);
+    MPI_Comm_free_keyval(&attribute_);
+  }
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+
+  /// For a collective that follows a meeting with nothing between them that can fail.
+  MPI_Comm communicator() const { return own_; }
+
+  void meet(std::uint64_t hash, std::initializer_list<Part> words) {
+    if (!closed_because_.empty()) verdict_.emplace(Code::Unavailable, closed_because_);
+    if (!verdict_ && !all_agree(false, hash)) settle({Report::Kind::Waiting, Code::Ok, hash}, joined(words));
+    if (verdict_) fail(verdict_->code(), verdict_->what());
+  }
+
+  void finish() {
+    meet(end_of_run, {"the end of its run"});
+    wait_for_requests();
+  }
+
+  /// The error that every rank ends with.
+  AgreedError report(Code code, std::string_view message) {
+    if (!verdict_ && !closed_because_.empty()) verdict_.emplace(code, std::string(message));
+    if (!verdict_) {
+      const auto kind =
+          std::ranges::count(has_said_last_, true) > 0 ? Report::Kind::Told : Report::Kind::Failed;
+      say_last();
+      all_agree(true, 0);
+      settle({kind, code, 0}, message);
+    }
+    return *std::exchange(verdict_, std::nullopt);
+  }
+
+  /// To one rank, or to `every_rank` but this.
+  void send(Message message, int target) {
+    sent_.remove_if([](Sent& each) { return each.is_done(); });
+    Sent& sent = sent_.emplace_back(std::move(message));
+    const Message& held = sent.message;
+    for (int other = 0; other < size_; ++other) {
+      if (other == rank_ || (target != every_rank && other != target)) continue;
+      MPI_Isend(&held.header, sizeof held.header, MPI_BYTE, other, HeaderTag, own_,
+                &sent.requests.emplace_back());
+      in_pieces(held.header.bytes, 1, [&](std::int64_t first, int count) {
+        MPI_Isend(held.payload.data() + first, count, MPI_BYTE, other, PayloadTag, own_,
+                  &sent.requests.emplace_back());
+      });
+    }
+  }
+
+  /// Waits for a message, and keeps it and those that came before it until they are taken.
+  const Message& await(int source, std::int64_t key) {
+    while (!arrived_.contains(key)) {
+      Message message{};
+      MPI_Status status;
+      MPI_Recv(&message.header, sizeof message.header, MPI_BYTE, source, MPI_ANY_TAG, own_, &status);
+      if (status.MPI_TAG == LastTag) {
+        has_said_last_[static_cast<std::size_t>(source)] = true;
+        fail(Code::Internal, "rank ", source, " has failed");
+      }
+      message.payload = Buffer(static_cast<std::size_t>(message.header.bytes));
+      in_pieces(message.header.bytes, 1, [&](std::int64_t first, int count) {
+        MPI_Recv(message.payload.data() + first, count, MPI_BYTE, source, PayloadTag, own_,
+                 MPI_STATUS_IGNORE);
+      });
+      arrived_[message.header.key] = std::move(message);
+    }
+    return arrived_[key];
+  }
+
+  Message take(int source, std::int64_t key) {
+    await(source, key);
+    return std::move(arrived_.extract(key).mapped());
+  }
+
+  /// Memory for a non-blocking collective, and its requests. Those of one run are numbered from 0.
+  struct Bucket {
+    Buffer memory;
+    std::vector<MPI_Request> requests;
+  };
+
+  int open_bucket(std::int64_t bytes) {
+    if (open_buckets_ == buckets_.size()) buckets_.emplace_back();
+    Buffer& memory = buckets_[open_buckets_].memory;
+    if (std::cmp_less(memory.size(), bytes)) memory = Buffer(static_cast<std::size_t>(bytes));
+    return static_cast<int>(open_buckets_++);
+  }
+
+  Bucket& bucket(int number) {
+    if (static_cast<std::size_t>(number) >= open_buckets_)
+      fail(Code::InvalidArgument, "this run has no bucket ", number);
+    return buckets_[static_cast<std::size_t>(number)];
+  }
+
+  static void wait(std::vector<MPI_Request>& requests) {
+    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+    requests.clear();
+  }
+
+ private:
+  enum Tag : std::uint8_t { HeaderTag, PayloadTag, LastTag };
+
+  static constexpr std::uint64_t end_of_run = 1;
+  static constexpr std::uint64_t leaving = 2;
+
+  struct Sent {
+    explicit Sent(Message given) : message(std::move(given)) {}
+
+    bool is_done() {
+      int done = 0;
+      MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done, MPI_STATUSES_IGNORE);
+      return done != 0;
+    }
+
+    Message message;
+    std::vector<MPI_Request> requests;
+  };
+
+  /// Where a rank stands when a meeting goes wrong.
+  struct Report {
+    /// The earlier explain more.
+    enum class Kind : std::uint8_t { Failed, Leaving, Told, Waiting };
+
+    Kind kind;
+    Code code;
+    std::uint64_t hash;
+    char words[496] = {};
+  };
+
+  bool all_agree(bool has_failed, std::uint64_t hash) {
+    const auto bits = static_cast<std::int64_t>(hash);
+    std::int64_t greatest[] = {has_failed ? 1 : 0, bits, ~bits};
+    MPI_Allreduce(MPI_IN_PLACE, greatest, std::size(greatest), MPI_INT64_T, MPI_MAX, own_);
+    return greatest[0] == 0 && greatest[1] == ~greatest[2];
+  }
+
+  void say_last() {
+    if (!last_words_.empty()) return;
+    for (int other = 0; other < size_; ++other)
+      MPI_Isend(nullptr, 0, MPI_BYTE, other, LastTag, own_, &last_words_.emplace_back());
+  }
+
+  /// Every rank comes here after a meeting that went wrong. It leaves a verdict, and nothing in flight.
+  void settle(Report own, std::string_view words) {
+    words.copy(own.words, sizeof own.words - 1);
+    std::vector<Report> all(static_cast<std::size_t>(size_));
+    MPI_Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, own_);
+    say_last();
+    for (int source = 0; source < size_; ++source) discard_until_last(source);
+    wait(last_words_);
+    wait_for_requests();
+    arrived_.clear();
+
+    const auto number = [&](auto report) { return report - all.begin(); };
+    if (const auto gone = std::ranges::find(all, Report::Kind::Leaving, &Report::kind); gone != all.end())
+      closed_because_ = text("rank ", number(gone), " has left the communicator");
+    if (const auto cause = std::ranges::min_element(all, {}, &Report::kind);
+        cause->kind == Report::Kind::Failed) {
+      verdict_.emplace(cause->code, text("rank ", number(cause), ": ", +cause->words));
+    } else if (!closed_because_.empty()) {
+      verdict_.emplace(Code::Unavailable, closed_because_);
+    } else {
+      const auto other =
+          std::ranges::find_if(all, [&](const Report& each) { return each.hash != all[0].hash; });
+      const std::string_view first = all[0].words;
+      verdict_.emplace(Code::FailedPrecondition,
+                       first == other->words
+                           ? text("ranks 0 and ", number(other), " have different graphs for ", first)
+                           : text("the ranks disagree: rank 0 is at ", first, ", but rank ", number(other),
+                                  " is at ", +other->words));
+    }
+  }
+
+  void discard_until_last(int source) {
+    for (bool is_last = has_said_last_[static_cast<std::size_t>(source)]; !is_last;) {
+      MPI_Status status;
+      int bytes = 0;
+      MPI_Probe(source, MPI_ANY_TAG, own_, &status);
+      MPI_Get_count(&status, MPI_BYTE, &bytes);
+      const Buffer unwanted(static_cast<std::size_t>(bytes), std::nothrow);
+      if (unwanted.data() == nullptr) MPI_Abort(own_, 1);
+      MPI_Recv(unwanted.data(), bytes, MPI_BYTE, source, status.MPI_TAG, own_, MPI_STATUS_IGNORE);
+      is_last = status.MPI_TAG == LastTag;
+    }
+    has_said_last_[static_cast<std::size_t>(source)] = false;
+  }
+
+  void wait_for_requests() {
+    for (Sent& sent : sent_) wait(sent.requests);
+    sent_.clear();
+    for (; open_buckets_ > 0; --open_buckets_) wait(buckets_[open_buckets_ - 1].requests);
+  }
+
+  void leave() {
+    if (closed_because_.empty() && !all_agree(false, leaving))
+      settle({Report::Kind::Leaving, Code::Ok, leaving}, {});
+    verdict_.reset();
+    closed_because_ = "MPI has been finalized";
+    MPI_Comm_free(&own_);
+  }
+
+  MPI_Comm own_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  int size_ = 0;
+  int attribute_ = MPI_KEYVAL_INVALID;
+  std::string closed_because_;
+  std::optional<AgreedError> verdict_;  ///< From a meeting that went wrong, until `report` takes it.
+
+  std::list<Sent> sent_;
+  std::map<std::int64_t, Message> arrived_;
+  std::vector<Bucket> buckets_;
+  std::size_t open_buckets_ = 0;
+  std::vector<MPI_Request> last_words_;
+  std::vector<bool> has_said_last_;  ///< By rank.
+};
+
+}  // namespace fuseflow::detail::mpi

@@ -1,0 +1,80 @@
+// All that planning and sessions know of MPI. The rest is in dist/.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "fuseflow/core/memory.hpp"
+#include "fuseflow/core/view.hpp"
+#include "fuseflow/graph/node.hpp"
+
+namespace fuseflow::detail {
+
+struct Plan;
+struct Request;
+
+/// In place of a rank: each has its own.
+inline constexpr int every_rank = -1;
+
+/// What the ranks must agree on before they go on.
+struct Agenda {
+  std::uint64_t hash = 0;
+  std::string words;
+};
+
+/// A failure that every rank knows of.
+struct FUSEFLOW_SHARED AgreedError : Error {
+  using Error::Error;
+};
+
+/// The processes that run one graph together. The functions that are not const are collective.
+class Ranks {
+ public:
+  virtual ~Ranks() = default;
+  virtual int rank() const = 0;
+
+  /// The rank that a node is placed on, or `every_rank`.
+  virtual int home_of(const Node& node, bool is_soft) const = 0;
+
+  /// Leaves only this rank's part of a plan, with sends and receives, and sets `spans_ranks`.
+  virtual void cut(Plan& plan, bool is_soft, Arena& scratch) const = 0;
+
+  virtual Agenda agenda_of(const Request& request) const = 0;
+
+  /// Waits for the others. Throws on all of them if one has failed, or has come with another `hash`.
+  virtual void meet(std::uint64_t hash, std::initializer_list<Part> words) = 0;
+
+  /// The meeting at the end of a run.
+  virtual void finish() = 0;
+
+  /// Tells the others, wherever they wait, and throws an AgreedError.
+  [[noreturn]] virtual void report(Code code, std::string_view message) = 0;
+
+  /// The dense value that `variable` has on its `home`. Elsewhere `own` is ignored, and it goes to `copy`.
+  virtual RawView share(const Node& variable, int home, const RawView& own, Buffer& copy) = 0;
+};
+
+/// Calls `body`. If that fails and there are ranks, it fails on all of them.
+template <class Body>
+decltype(auto) together([[maybe_unused]] Ranks* ranks, const Body& body) {
+#if defined(__cpp_exceptions)
+  try {
+    return body();
+  } catch (const AgreedError&) {
+    throw;
+  } catch (const Error& error) {
+    if (ranks != nullptr) ranks->report(error.code(), error.what());
+    throw;
+  } catch (const std::exception& error) {
+    if (ranks != nullptr) ranks->report(Code::Internal, error.what());
+    throw;
+  }
+#else
+  return body();
+#endif
+}
+
+}  // namespace fuseflow::detail

@@ -1,0 +1,11 @@
+program = executable('mpi_tests',
+  'main.cpp', 'collectives_test.cpp', 'data_parallel_test.cpp', 'faults_test.cpp', 'gpu_test.cpp', 'placement_test.cpp',
+  dependencies: [catalog_dep, doctest_headers_dep, fuseflow_prebuilt_dep, mpi_dep, simulator_dep], override_options: strict)
+
+foreach ranks : ['2', '3', '4']
+  test('ranks_' + ranks, mpirun, args: on_loopback + ['-n', ranks, program], suite: 'mpi', timeout: 300, is_parallel: false)
+endforeach
+
+# It takes about 16 GB.
+test('large', mpirun, args: on_loopback + ['-n', '2', program, '--no-skip', '--test-case=tensors past*'],
+  suite: 'mpi', timeout: 600, is_parallel: false)
