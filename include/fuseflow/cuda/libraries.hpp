@@ -103,9 +103,13 @@ class DnnConvolution final : public LibraryCall {
     const cudnnTensorFormat_t format = wanted.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
     const int rank = wanted.image.rank();
     const char* const action = "describe a convolution";
-    check(cudnnSetTensorNdDescriptorEx(image_.get(), format, type, rank, ints(wanted.image).data()), action);
-    check(cudnnSetTensorNdDescriptorEx(output_.get(), format, type, rank, ints(wanted.output).data()),
-          action);
+    const auto describe = [&](cudnnTensorDescriptor_t tensor, const Dims& shape) {
+      check(cudnnSetTensorNdDescriptor(tensor, type, rank, ints(shape).data(),
+                                       strides_of(shape, wanted.channels_last).data()),
+            action);
+    };
+    describe(image_.get(), wanted.image);
+    describe(output_.get(), wanted.output);
     check(cudnnSetFilterNdDescriptor(filter_.get(), type, format, rank, ints(wanted.filter).data()), action);
     check(cudnnSetConvolutionNdDescriptor(window_.get(), rank - 2, ints(wanted.padding).data(),
                                           ints(wanted.strides).data(), ints(wanted.dilations).data(),
@@ -156,6 +160,16 @@ class DnnConvolution final : public LibraryCall {
   }
 
   static std::vector<int> ints(const Dims& values) { return {values.begin(), values.end()}; }
+
+  /// For a shape in cuDNN's order: batch, channels, then space.
+  static std::vector<int> strides_of(const Dims& shape, bool channels_last) {
+    std::vector<int> strides(static_cast<std::size_t>(shape.rank()), 1);
+    std::int64_t step = channels_last ? shape[1] : 1;
+    for (int axis = shape.rank() - 1; axis >= (channels_last ? 2 : 1); step *= shape[axis--])
+      strides[static_cast<std::size_t>(axis)] = static_cast<int>(step);
+    strides[0] = static_cast<int>(step);
+    return strides;
+  }
 
   /// Takes the first of `allowed` that cuDNN supports within a modest workspace, or failing that within any.
   template <class Algorithm>

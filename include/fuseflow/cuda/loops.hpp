@@ -109,7 +109,7 @@ struct Domain {
       order.push_back(axis);
       if (lead->strides[axis] != 0) moving.push_back(axis);
     }
-    std::ranges::stable_sort(moving, std::greater(), [&](int axis) { return std::abs(lead->strides[axis]); });
+    std::ranges::sort(moving, {}, [&](int axis) { return std::pair(-std::abs(lead->strides[axis]), axis); });
     for (auto next = moving.begin(); int& axis : order) axis = lead->strides[axis] != 0 ? *next++ : axis;
     return order;
   }

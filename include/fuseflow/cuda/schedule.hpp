@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -71,7 +72,7 @@ class GpuSchedule final : public DeviceSchedule {
       outcome = stretch->queue == nullptr || deadline.is_set() || deadline.stopwatch != nullptr
                     ? run_slowly(*stretch, deadline)
                     : run_on_gpu(*stretch);
-    (void)on_error.release();
+    std::ignore = on_error.release();
     return outcome;
   }
 

@@ -43,7 +43,8 @@ void average(std::vector<train::GradientAndVariable>& pairs, int ranks, std::int
       fail(Code::InvalidArgument, "to train '", pair.variable.name(), "', the graph must know its shape");
     waiting.push_back(&pair);
   }
-  std::ranges::stable_sort(waiting, {}, [](const auto* pair) { return port_of(*pair->gradient).node->id; });
+  std::ranges::sort(waiting, {},
+                    [](const auto* pair) { return std::pair(port_of(*pair->gradient).node->id, pair); });
   std::vector<train::GradientAndVariable*> bucket;
   std::int64_t bytes = 0;
   for (train::GradientAndVariable* pair : waiting) {
