@@ -5,6 +5,9 @@ if get_option('tests')
     test(name, program, suite: 'examples')
   endforeach
 
+  test('small_stats', executable('small_stats', 'small_stats/main.cpp', cpp_args: ['-fno-exceptions', '-fno-rtti'],
+    dependencies: fuseflow_prebuilt_dep, override_options: strict), suite: 'examples')
+
   test('summaries', python, suite: 'examples', args: [files('summaries_test.py'),
     executable('summaries', 'summaries.cpp', dependencies: fuseflow_prebuilt_dep, override_options: strict)])
 
@@ -17,8 +20,9 @@ if get_option('tests')
       args: ['-c', 'import os, sys; assert (size := os.path.getsize(sys.argv[1])) < 2e6, size', dense_network])
   endif
 
+  zlib_dep = dependency('zlib', required: not meson.is_cross_build(), disabler: true)
   test('idx', executable('idx_tests', 'idx/idx_test.cpp',
-    dependencies: [doctest_dep, dependency('zlib')], override_options: strict), suite: 'examples')
+    dependencies: [doctest_dep, zlib_dep], override_options: strict), suite: 'examples')
 endif
 
 if get_option('demo')

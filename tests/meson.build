@@ -8,11 +8,12 @@ layers = {
   'plan': ['hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'measure', 'property', 'session', 'tour'],
   'flow': ['flow'],
-  'catalog': ['array', 'custom', 'math', 'nn', 'recorded'],
+  'catalog': ['array', 'custom', 'failures', 'math', 'nn', 'recorded'],
   'io': ['graph_def', 'npy'],
   'grad': ['differences', 'flow', 'gradients'],
   'train': ['checkpoint', 'models', 'optimizers'],
-  'watch': ['debug', 'summary'],
+  'watch': ['debug', 'names', 'summary'],
+  'accuracy': ['ulps'],
   'interop': ['eigen', 'xtensor'],
 }
 
@@ -37,10 +38,14 @@ endforeach
 
 # For the layers that import graphs.
 tests_dir = '-DFUSEFLOW_TESTS_DIR="@0@"'.format(meson.current_source_dir())
-catalog_dep = declare_dependency(
+files_dep = declare_dependency(
   compile_args: tests_dir,
-  dependencies: all_ops_dep,
-  link_with: static_library('catalog', 'support/catalog.cpp', cpp_args: tests_dir,
+  link_with: static_library('files', 'support/files.cpp', cpp_args: tests_dir,
+    dependencies: fuseflow_prebuilt_dep, override_options: strict),
+)
+catalog_dep = declare_dependency(
+  dependencies: [files_dep, all_ops_dep],
+  link_with: static_library('catalog', 'support/catalog.cpp',
     dependencies: test_deps + all_ops_dep, override_options: strict),
 )
 
@@ -78,6 +83,7 @@ endif
 test('tools', python, args: [files('tools_test.py'), meson.project_build_root()], timeout: 120)
 
 test('runner', python, args: [files('runner_test.py'), fuseflow_run], timeout: 120)
+
 
 subdir('embedding')
 

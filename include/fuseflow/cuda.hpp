@@ -3,11 +3,20 @@
 // cudart, nvrtc, cublas and cudnn.
 #pragma once
 
+// Some standard headers do not survive these macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include <string>
 
 #include "fuseflow/cuda/fused.hpp"
 #include "fuseflow/cuda/runtime.hpp"
 #include "fuseflow/fuse.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 
 namespace fuseflow {
 namespace detail::gpu {

@@ -20,6 +20,7 @@
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"
+#include "fuseflow/ops/norm.hpp"
 #include "fuseflow/ops/reduce.hpp"
 #include "fuseflow/ops/slice.hpp"
 #include "fuseflow/ops/softmax.hpp"

@@ -1,6 +1,12 @@
 // Times a fused function or a callable on the caller's own data.
 #pragma once
 
+// Some standard headers do not survive these macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include "fuseflow/fuseflow.hpp"
 
 #include <chrono>
@@ -12,6 +18,9 @@
 #include <vector>
 
 #include "fuseflow/fuse/unfused.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 
 namespace fuseflow {
 

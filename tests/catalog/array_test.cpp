@@ -2,6 +2,7 @@
 // make.
 #include <fuseflow/catalog/array.hpp>
 #include <fuseflow/catalog/reduce.hpp>
+#include <fuseflow/catalog/variables.hpp>
 
 #include <string_view>
 #include <vector>
@@ -108,6 +109,33 @@ TEST_CASE_FIXTURE(Grid, "searching") {
   CHECK_SHAPE(std::get<0>(top_k(x, axes<2>)), (2, 2));
   check_tensor(std::get<1>(top_k(x, 2)), {2, 2}, {2, 1, 2, 1});
   check_tensor(in_top_k(x, ff::constant({2, 0}), 2), {2}, {1, 0});
+}
+
+TEST_CASE_FIXTURE(Grid, "each variant of a scatter or a segment op combines in its own way") {
+  const auto data = ff::constant({2.f, 3.f, 5.f, 7.f});
+  const auto ids = ff::constant({0, 0, 1, 1});
+  check_tensor(segment_prod(data, ids), {2}, {6, 35});
+  check_tensor(segment_min(data, ids), {2}, {2, 5});
+  check_tensor(segment_max(data, ids), {2}, {3, 7});
+  check_tensor(unsorted_segment_min(data, ids, 2), {2}, {2, 5});
+  check_tensor(unsorted_segment_max(data, ids, 2), {2}, {3, 7});
+  const auto picks = ff::constant({0, 1, 2, 3});
+  check_tensor(sparse_segment_mean(data, picks, ids), {2}, {2.5, 6});
+  check_tensor(sparse_segment_sqrt_n(data, picks, ids * 0), {1}, {8.5});
+
+  const auto places = ff::constant({{0}, {3}});
+  const auto fours = ff::constant({4.f, 4.f});
+  check_tensor(tensor_scatter_sub(data, places, fours), {4}, {-2, 3, 5, 3});
+  check_tensor(tensor_scatter_min(data, places, fours), {4}, {2, 3, 5, 4});
+  const auto v = ff::variable(data);
+  const auto ends = ff::constant({0, 3});
+  check_tensor(scatter_sub(v, ends, fours), {4}, {-2, 3, 5, 3}, {v.initializer()});
+  check_tensor(scatter_mul(v, ends, fours), {4}, {8, 3, 5, 28}, {v.initializer()});
+  check_tensor(scatter_div(v, ends, fours), {4}, {0.5, 3, 5, 1.75}, {v.initializer()});
+  check_tensor(scatter_min(v, ends, fours), {4}, {2, 3, 5, 4}, {v.initializer()});
+  check_tensor(scatter_max(v, ends, fours), {4}, {4, 3, 5, 7}, {v.initializer()});
+  check_tensor(scatter_nd_add(v, places, fours), {4}, {6, 3, 5, 11}, {v.initializer()});
+  check_tensor(scatter_nd_sub(v, places, fours), {4}, {-2, 3, 5, 3}, {v.initializer()});
 }
 
 TEST_CASE_FIXTURE(Grid, "sequences, segments and diagonals") {

@@ -52,6 +52,17 @@ TEST_CASE_FIXTURE(NewGraph, "complex numbers") {
   check_tensor(real(ff::ifft(ff::fft(z))), {2}, {3, 0});
 }
 
+TEST_CASE_FIXTURE(NewGraph, "transforms of two and three axes sum those axes into their first element") {
+  const auto x = ff::ones<float, ff::Shape<2, 1, 2>>();
+  const auto z = ff::complex(x, x * 0);
+  check_tensor(real(ff::fft2d(z)), {2, 1, 2}, {2, 0, 2, 0});
+  check_tensor(real(ff::fft3d(z)), {2, 1, 2}, {4, 0, 0, 0});
+  check_tensor(real(ff::ifft2d(z)), {2, 1, 2}, {1, 0, 1, 0});
+  check_tensor(real(ff::ifft3d(z)), {2, 1, 2}, {1, 0, 0, 0});
+  check_tensor(real(ff::rfft3d(x, {2, 1, 2})), {2, 1, 2}, {4, 0, 0, 0});
+  check_tensor(ff::irfft3d(z, {2, 1, 2}), {2, 1, 2}, {1, 0, 0, 0});
+}
+
 TEST_CASE_FIXTURE(NewGraph, "a real transform pads a short input with a node, as TensorFlow needs") {
   const auto x = ff::constant({1.f, 2.f, 3.f});
   CHECK(ff::rfft(x, {4}).op().inputs()[0].op().type() == "Pad");

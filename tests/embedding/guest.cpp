@@ -1,27 +1,28 @@
-// Built without exceptions or RTTI, under the macros of Windows and X11.
+// Built without exceptions or RTTI, after Eigen and under hostile macros.
+#include <Eigen/Dense>
 #include <unsupported/Eigen/CXX11/Tensor>
+#include <unsupported/Eigen/FFT>
 
 #include <array>
 #include <vector>
 
-// NOLINTBEGIN(readability-identifier-naming)
-#define min(a, b) ((a) < (b) ? (a) : (b))
-#define max(a, b) ((a) > (b) ? (a) : (b))
-#define ERROR 0
-#define OPAQUE 2
-#define Status int
-#define None 0L
-#define Bool int
-// NOLINTEND(readability-identifier-naming)
+#include "hostile.hpp"
 
+// clang-format off
 #include <fuseflow/fuseflow.hpp>
+#include <fuseflow/measure.hpp>
+#include <fuseflow/ops/all.hpp>
+// clang-format on
+
+static_assert(min(1, 2) + max(1, 2) == 3, "the macros are as they were");
 
 namespace ff = fuseflow;
 
 int main() {
   constexpr auto shares = ff::fuse([](auto x) { return x / reduce_sum(x); });
-  const std::array<float, 2> x{1, 3};
+  const std::array<float, 2> in{1, 3};
   std::vector<float> out(2), too_long(3);
-  const bool right = shares.into(out, x) && out[1] == 0.75f;
-  return right && shares.into(too_long, x).code() == ff::Code::InvalidArgument ? 0 : 1;
+  if (!shares.into(out, in) || out[1] != 0.75f) return 1;
+  if (shares.into(too_long, in).code() != ff::Code::InvalidArgument) return 2;
+  return ff::Session({.threads = 2}).run(reduce_sum(ff::constant(in))).item() == 4 ? 0 : 3;
 }

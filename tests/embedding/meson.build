@@ -1,13 +1,17 @@
-# These use the headers alone, as a program that has not heard of the prebuilt library does.
+# But for the last, these use the headers alone.
 unoptimised = strict + ['optimization=0']
 
 has_avx2 = cpp.has_argument('-mavx2') and meson.can_run_host_binaries()
 has_avx2 = has_avx2 and cpp.run('int main() { return !__builtin_cpu_supports("avx2"); }').returncode() == 0
+flags_of = {'plugin': has_avx2 ? ['-mavx2'] : [], 'host': []}
 
 halves = {}
-foreach name, arguments : {'plugin': has_avx2 ? ['-mavx2'] : [], 'host': []}
-  halves += {name: static_library(name, name + '.cpp', cpp_args: arguments, pic: true,
+separate_halves = []
+foreach name, flags : flags_of
+  halves += {name: static_library(name, name + '.cpp', cpp_args: flags, pic: true,
     gnu_symbol_visibility: 'hidden', dependencies: [fuseflow_dep, xtensor_dep], override_options: unoptimised)}
+  separate_halves += static_library('separate_' + name, name + '.cpp', cpp_args: flags,
+    dependencies: [fuseflow_prebuilt_dep, xtensor_dep], override_options: unoptimised)
 endforeach
 
 shared_plugin = shared_library('shared_plugin', link_whole: halves['plugin'], dependencies: fuseflow_dep)
@@ -16,5 +20,10 @@ foreach name, plugin : {'two_files': halves['plugin'], 'shared_library': shared_
     suite: 'embedding')
 endforeach
 
-test('guest', executable('guest', 'guest.cpp', cpp_args: ['-fno-exceptions', '-fno-rtti'],
-  dependencies: fuseflow_dep, override_options: unoptimised), suite: 'embedding')
+foreach name, flags : {'guest': ['-fno-exceptions', '-fno-rtti'], 'eigen_after': []}
+  test(name, executable(name, name + '.cpp', cpp_args: flags, dependencies: fuseflow_dep, override_options: unoptimised),
+    suite: 'embedding')
+endforeach
+
+test('separate_compilation',
+  executable('separate_compilation', link_whole: separate_halves, dependencies: fuseflow_prebuilt_dep), suite: 'embedding')

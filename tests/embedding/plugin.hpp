@@ -1,9 +1,7 @@
 // The plugin is built for another instruction set than its host, with hidden visibility.
 #pragma once
 
-#include <fuseflow/fuseflow.hpp>
-#include <fuseflow/interop/eigen.hpp>
-#include <fuseflow/interop/xtensor.hpp>
+#include "everything.hpp"
 
 namespace plugin {
 

@@ -147,6 +147,16 @@ TEST_CASE_FIXTURE(NewGraph, "a gradient is summed over whatever a run broadcasts
   CHECK(session.run(db, {{a, {{1, 2}, {3, 4}}}, {b, 1}}).item() == 10);
 }
 
+TEST_CASE_FIXTURE(NewGraph, "a gather by narrow indices has a gradient, if its shape fits them") {
+  const auto slope = [&](const ff::Tensor<float>& x) {
+    const auto picks = ff::constant<std::int8_t>({{1, 0}});
+    const ff::AnyTensor y = graph.create_op("GatherNd", {x, picks}, support::all_ops()).outputs()[0];
+    return *ff::gradients<float>(y, std::vector{x}, {.ops = &support::all_ops()})[0];
+  };
+  CHECK(ff::Session().run(slope(ff::ones<float>({2, 1}))) == ff::Array<float, ff::Shape<2, 1>>{{0}, {1}});
+  CHECK_FAILS(InvalidArgument, "does not fit int8", slope(ff::ones<float>({2, 200})));
+}
+
 TEST_CASE_FIXTURE(NewGraph, "gradients cross dtypes, which the caller names") {
   const Vector x = fed({1, 2});
   const auto y = ff::cast<float>(square(ff::cast<double>(x)));

@@ -120,6 +120,22 @@ TEST_CASE("what is past a limit is refused before it takes memory") {
   CHECK(flat<float>(ff::Session(imported(doubling_calls(3))).run("y:0", {{"x:0", 2}})) == Floats{2});
 }
 
+TEST_CASE("an empty tensor's other extents must give strides that fit") {
+  const auto empty = [](const std::string& extent) {
+    return constant_node("DT_FLOAT", "tensor_shape { dim [{size: 0}, {size: " + extent + "}] }") +
+           "node { name: 'y' op: 'Neg' input: 'c' }";
+  };
+  CHECK(ff::Session(imported(empty("1099511627776"))).run("y:0").shape() == ff::Dims{0, 1LL << 40});
+  CHECK_FAILS(ResourceExhausted, "past the limit", imported(empty("4611686018427387904")));
+}
+
+TEST_CASE("a node with an empty list of outputs is exported") {
+  const ff::Graph graph = imported(x_node + R"(
+      node { name: 'i' op: 'Placeholder' attr { key: 'dtype' value { type: DT_INT32 } } }
+      node { name: 'p' op: 'DynamicPartition' input: ['x', 'i'] attr { key: 'num_partitions' value { i: 0 } } })");
+  CHECK(ff::as_graph_def(graph).node.back().attr.find("num_partitions")->as_int() == 0);
+}
+
 TEST_CASE("a bad graph is refused with its cause, and adds nothing") {
   const auto check_refused = [](const std::string& nodes, std::string_view cause) {
     const ff::Graph graph;

@@ -1,11 +1,8 @@
-// The functions of Packs against <cmath> in long double. To see the worst errors, run with `--success`;
-// FUSEFLOW_SWEEP_POINTS sets the number of inputs for each function.
+// The functions of Packs: a lane's result does not depend on the width. tests/accuracy has their errors.
 #include <doctest/doctest.h>
 
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
-#include <limits>
 #include <string>
 #include <vector>
 
@@ -13,178 +10,78 @@
 #include "fuseflow/kernel/math_exp.hpp"
 #include "fuseflow/kernel/math_pow.hpp"
 #include "fuseflow/kernel/math_trig.hpp"
+#include "support/ulps.hpp"
 
 namespace {
 
 using namespace fuseflow::detail;
-using Exact = long double;
-using Reference = Exact (*)(Exact, Exact);
+using support::batch;
+using support::Exact;
+using support::Limits;
 
-template <class T>
-using Limits = std::numeric_limits<T>;
-
-constexpr std::size_t batch = 4096;
-
-template <class T>
-struct Samples {
-  std::vector<T> x = std::vector<T>(batch);
-  std::vector<T> y = std::vector<T>(batch);
-};
-
-class Bits {
- public:
-  std::uint64_t next() {
-    state_ ^= state_ << 13;
-    state_ ^= state_ >> 7;
-    return state_ ^= state_ << 17;
-  }
-
-  /// In [-1, 1).
-  double uniform() { return static_cast<double>(static_cast<std::int64_t>(next())) * 0x1p-63; }
-
- private:
-  std::uint64_t state_ = 88172645463325252;
-};
-
-/// Any bit pattern, or a number from one of the ranges where some function changes its method.
-template <class T>
-T draw(Bits& bits) {
-  const double ranges[] = {1, 2, 4.5, 21, is_float<T> ? 110 : 750, 0x1p21};
-  const std::uint64_t kind = bits.next() % 8;
-  if (kind < 6) return static_cast<T>(bits.uniform() * ranges[kind]);
-  if (kind == 6) return static_cast<T>(std::round(bits.uniform() * 5000) * 1.5707963267948966192L);
-  const T any = __builtin_bit_cast(T, static_cast<SignedOfSize<sizeof(T)>>(bits.next()));
-  return std::isnan(any) ? Limits<T>::quiet_NaN() : any;
+template <class T, int Lanes, class F>
+std::vector<T> in_packs(const support::Samples<T>& in) {
+  std::vector<T> results(batch);
+  for (std::size_t i = 0; i < batch; i += Lanes)
+    F{}(Pack<T, Lanes>::load(&in.x[i]), Pack<T, Lanes>::load(&in.y[i])).store(&results[i]);
+  return results;
 }
 
-/// Random inputs, after every pair of special ones if `special`.
-template <class T>
-Samples<T> samples(Bits& bits, bool special) {
-  Samples<T> drawn;
-  for (T& x : drawn.x) x = draw<T>(bits);
-  for (T& y : drawn.y) y = draw<T>(bits);
-  if (!special) return drawn;
-  std::vector<T> edges{Limits<T>::quiet_NaN()};
-  for (const T size : std::vector<T>{0,
-                                     Limits<T>::denorm_min(),
-                                     Limits<T>::min() / 3,
-                                     Limits<T>::min(),
-                                     0.5,
-                                     1,
-                                     1.5,
-                                     2,
-                                     2.5,
-                                     3,
-                                     5,
-                                     88.5,
-                                     89,
-                                     103,
-                                     709.5,
-                                     745,
-                                     all_whole<T> - T(0.5),
-                                     all_whole<T> + 1,
-                                     Limits<T>::max(),
-                                     infinity<T>}) {
-    edges.insert(edges.end(), {size, -size});
-  }
-  for (std::size_t i = 0; i < edges.size() * edges.size(); ++i) {
-    drawn.x[i] = edges[i % edges.size()];
-    drawn.y[i] = edges[i / edges.size()];
-  }
-  return drawn;
-}
-
-/// The error in units of the last place. It is infinite for a wrong NaN, infinity or sign of zero.
-template <class T>
-double ulps(T actual, Exact exact) {
-  const T rounded = static_cast<T>(exact);
-  if (std::isnan(actual) || std::isnan(rounded))
-    return std::isnan(actual) == std::isnan(rounded) ? 0 : INFINITY;
-  if (std::isinf(actual) || std::isinf(rounded)) return actual == rounded ? 0 : INFINITY;
-  if (exact == 0) return actual == 0 && std::signbit(actual) == std::signbit(exact) ? 0 : INFINITY;
-  const int exponent = greater_of(std::ilogb(exact), Limits<T>::min_exponent - 1);
-  return static_cast<double>(std::ldexp(std::abs(actual - exact), fraction_bits<T> - exponent));
-}
-
-template <class T>
-using Batched = void (*)(const T* x, const T* y, T* results);
-
-template <class T, int N, class F>
-void in_packs(const T* x, const T* y, T* results) {
-  for (std::size_t i = 0; i < batch; i += N)
-    F{}(Pack<T, N>::load(x + i), Pack<T, N>::load(y + i)).store(results + i);
-}
-
-template <class T>
-void sweep(const std::string& name, double bound, Batched<T> full, Batched<T> narrow, Reference reference) {
-  const char* requested = std::getenv("FUSEFLOW_SWEEP_POINTS");
-  const std::size_t points = requested != nullptr ? std::stoul(requested) : 16 * batch;
-  Bits bits;
-  std::vector<T> results(batch), narrow_results(batch);
-  double worst = 0;
-  T worst_x = 0, worst_y = 0;
-  int lanes_that_differ = 0;
-  for (std::size_t done = 0; done < points; done += batch) {
-    const auto [x, y] = samples<T>(bits, done == 0);
-    full(x.data(), y.data(), results.data());
-    narrow(x.data(), y.data(), narrow_results.data());
+/// How often narrow Packs differ from full ones, or either from `exact` if there is one.
+template <class T, class F>
+int differences(Exact (*exact)(Exact, Exact)) {
+  support::Bits bits;
+  int count = 0;
+  for (int round = 0; round < 16; ++round) {
+    const support::Samples<T> in = support::samples<T>(bits, round == 0);
+    const std::vector<T> full = in_packs<T, full_lanes<T>, F>(in);
+    const std::vector<T> narrow = in_packs<T, 2, F>(in);
     for (std::size_t i = 0; i < batch; ++i) {
-      lanes_that_differ += ulps(narrow_results[i], results[i]) != 0;
-      if (const double error = ulps(results[i], reference(x[i], y[i])); error > worst) {
-        worst = error, worst_x = x[i], worst_y = y[i];
-      }
+      count += support::ulps(narrow[i], full[i]) != 0;
+      count += exact != nullptr && support::ulps(full[i], exact(in.x[i], in.y[i])) != 0;
     }
   }
-  INFO(name, " on ", fuseflow::dtype_of<T>, " is worst at x = ", worst_x, ", y = ", worst_y);
-  CHECK(worst <= bound);
-  CHECK(lanes_that_differ == 0);
+  return count;
 }
 
-/// Checks `f` on full Packs of both real dtypes, and that narrow Packs give the same bits.
 template <class F>
-void check(const std::string& name, double bound, F /*f*/, Reference reference) {
-  sweep<float>(name, bound, in_packs<float, full_lanes<float>, F>, in_packs<float, 2, F>, reference);
-  sweep<double>(name, bound, in_packs<double, full_lanes<double>, F>, in_packs<double, 2, F>, reference);
+void check(const std::string& name, F /*f*/, Exact (*exact)(Exact, Exact)) {
+  INFO(name);
+  CHECK(differences<float, F>(exact) == 0);
+  CHECK(differences<double, F>(exact) == 0);
 }
 
-#define CHECK_ULPS(bound, function, exact)                                        \
-  check(                                                                          \
-      #function, bound, [](auto x, [[maybe_unused]] auto y) { return function; }, \
+#define CHECK_WIDTHS(function) \
+  check(#function, [](auto x, [[maybe_unused]] auto y) { return function; }, nullptr)
+#define CHECK_EXACT(function, exact)                                       \
+  check(                                                                   \
+      #function, [](auto x, [[maybe_unused]] auto y) { return function; }, \
       [](Exact x, [[maybe_unused]] Exact y) -> Exact { return exact; })
 
-TEST_CASE("exponentials and logarithms") {
-  CHECK_ULPS(2.5, pack_exp(x), std::exp(x));
-  CHECK_ULPS(2.5, pack_expm1(x), std::expm1(x));
-  CHECK_ULPS(2, pack_log(x), std::log(x));
-  CHECK_ULPS(2, pack_log1p(x), std::log1p(x));
-}
-
-TEST_CASE("S-shaped functions") {
-  CHECK_ULPS(3, pack_tanh(x), std::tanh(x));
-  CHECK_ULPS(4, pack_sigmoid(x), 1 / (1 + std::exp(-x)));
-  CHECK_ULPS(4, pack_erf(x), std::erf(x));
-}
-
-TEST_CASE("roots and powers") {
-  CHECK_ULPS(0.5, pack_sqrt(x), std::sqrt(x));
-  CHECK_ULPS(2, pack_rsqrt(x), 1 / std::sqrt(x));
-  CHECK_ULPS(1.5, pack_pow(x, y), std::pow(x, y));
-}
-
-TEST_CASE("trigonometry") {
-  CHECK_ULPS(2.5, pack_sin(x), std::sin(x));
-  CHECK_ULPS(2.5, pack_cos(x), std::cos(x));
-  CHECK_ULPS(4, pack_tan(x), std::tan(x));
+TEST_CASE("narrow Packs give the bits of full ones") {
+  CHECK_WIDTHS(pack_exp(x));
+  CHECK_WIDTHS(pack_expm1(x));
+  CHECK_WIDTHS(pack_log(x));
+  CHECK_WIDTHS(pack_log1p(x));
+  CHECK_WIDTHS(pack_tanh(x));
+  CHECK_WIDTHS(pack_sigmoid(x));
+  CHECK_WIDTHS(pack_erf(x));
+  CHECK_WIDTHS(pack_sqrt(x));
+  CHECK_WIDTHS(pack_rsqrt(x));
+  CHECK_WIDTHS(pack_sin(x));
+  CHECK_WIDTHS(pack_cos(x));
+  CHECK_WIDTHS(pack_tan(x));
+  CHECK_WIDTHS(pack_pow(x, y));
 }
 
 TEST_CASE("exact functions") {
-  CHECK_ULPS(0, pack_round<Rounding::HalfToEven>(x), std::nearbyint(x));
-  CHECK_ULPS(0, pack_round<Rounding::Down>(x), std::floor(x));
-  CHECK_ULPS(0, pack_round<Rounding::Up>(x), std::ceil(x));
-  CHECK_ULPS(0, pack_round<Rounding::TowardZero>(x), std::trunc(x));
-  CHECK_ULPS(0, pack_abs(x), std::abs(x));
-  CHECK_ULPS(0, pack_max(x, y), std::isnan(y) || y > x ? y : x);
-  CHECK_ULPS(0, pack_min(x, y), std::isnan(y) || y < x ? y : x);
+  CHECK_EXACT(pack_round<Rounding::HalfToEven>(x), std::nearbyint(x));
+  CHECK_EXACT(pack_round<Rounding::Down>(x), std::floor(x));
+  CHECK_EXACT(pack_round<Rounding::Up>(x), std::ceil(x));
+  CHECK_EXACT(pack_round<Rounding::TowardZero>(x), std::trunc(x));
+  CHECK_EXACT(pack_abs(x), std::abs(x));
+  CHECK_EXACT(pack_max(x, y), std::isnan(y) || y > x ? y : x);
+  CHECK_EXACT(pack_min(x, y), std::isnan(y) || y < x ? y : x);
 }
 
 TEST_CASE("values that should be exact are") {

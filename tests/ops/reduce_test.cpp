@@ -191,6 +191,11 @@ TEST_CASE("reducing nothing gives the identity") {
                        ff::Error);
 }
 
+TEST_CASE("a softmax of countless empty rows takes no time") {
+  const fuseflow::Array<float> rows(fuseflow::Dims{1LL << 50, 0});
+  CHECK(fuseflow::fuse([](auto x) { return softmax(x); })(rows).shape() == rows.shape());
+}
+
 TEST_CASE("an integer mean truncates and does not overflow") {
   CHECK(column_means(Matrix<std::int32_t>{{1, -1, 2'000'000'000}, {2, -2, 2'000'000'002}}) ==
         Vector<std::int32_t>{1, -1, 2'000'000'001});

@@ -302,6 +302,18 @@ TEST_CASE_FIXTURE(NewGraph, "a fault names its node, even inside an expression")
   CHECK(session.run(y, {{a, 3}}).item() == 13);
 }
 
+TEST_CASE_FIXTURE(NewGraph, "a timeout stops a reduction of a broadcast that would take days") {
+  const auto x = ff::placeholder<float, ff::Shape<2>>();
+  for (const ff::Dims& shape : {ff::Dims{1LL << 44, 2}, ff::Dims{1 << 22, 1 << 22, 2}}) {
+    const auto total = reduce_sum(broadcast_to(x, shape));
+    for (const int threads : {1, 2}) {
+      ff::Session session({.threads = threads, .timeout = std::chrono::milliseconds(20)});
+      support::check_error(ff::Code::DeadlineExceeded, {"time limit"},
+                           [&] { session.run(total, {{x, {1, 2}}}); });
+    }
+  }
+}
+
 TEST_CASE_FIXTURE(NewGraph, "an oversized result is an error") {
   const auto column = ff::placeholder<float, Shape<dyn, 1>>();
   const auto y = ff::add(column, ff::transpose(column), {.name = "outer"});

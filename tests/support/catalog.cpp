@@ -3,8 +3,6 @@
 #include <cmath>
 #include <complex>
 #include <cstdlib>
-#include <fstream>
-#include <random>
 #include <regex>
 #include <sstream>
 
@@ -17,21 +15,6 @@ namespace ff = fuseflow;
 const ff::OpSet& all_ops() {
   static const ff::OpSet ops = runner::all_ops();
   return ops;
-}
-
-std::map<std::string, ff::GraphDef> read_cases() {
-  const char* other = std::getenv("FUSEFLOW_CASES_DIR");
-  std::map<std::string, ff::GraphDef> cases;
-  for (const auto& file :
-       std::filesystem::directory_iterator(other != nullptr ? other : FUSEFLOW_TESTS_DIR "/catalog/cases")) {
-    const ff::GraphDef family = ff::read_graph_def(file.path());
-    for (const ff::NodeDef& node : family.node) {
-      const std::string name = file.path().stem().string() + " " + node.name.substr(0, node.name.find('/'));
-      cases.try_emplace(name, ff::GraphDef{{}, family.library, family.producer})
-          .first->second.node.push_back(node);
-    }
-  }
-  return cases;
 }
 
 void check_case(const ff::GraphDef& def, const ff::SessionOptions& options) {
@@ -65,30 +48,11 @@ void check_case(const ff::GraphDef& def, const ff::SessionOptions& options) {
   }
 }
 
-Folder::Folder()
-    : path(std::filesystem::temp_directory_path() / ("fuseflow-" + std::to_string(std::random_device()()))) {
-  std::filesystem::create_directory(path);
-}
-
-Folder::~Folder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path, ignored);
-}
-
-std::filesystem::path Folder::file(const std::string& name, const std::string& bytes) const {
-  std::ofstream(path / name, std::ios::binary) << bytes;
-  return path / name;
-}
-
-std::string contents(const std::filesystem::path& file) {
-  return (std::ostringstream() << std::ifstream(file, std::ios::binary).rdbuf()).str();
-}
-
 namespace {
 
 template <class T>
 bool is_close(T got, T wanted) {
-  if constexpr (ff::detail::Complex<T>) {
+  if constexpr (ff::detail::ComplexNumber<T>) {
     return (is_close(got.real(), wanted.real()) && is_close(got.imag(), wanted.imag())) ||
            is_close(std::abs(wanted) + std::abs(got - wanted), std::abs(wanted));
   } else if constexpr (ff::detail::Real<ff::detail::Widened<T>>) {

@@ -6,36 +6,18 @@
 #include <fuseflow/fuseflow.hpp>
 #include <fuseflow/io/graph_def.hpp>
 
-#include <filesystem>
-#include <map>
 #include <string>
 #include <vector>
 
+#include "support/files.hpp"
 #include "support/graphs.hpp"
 
 namespace support {
 
 const fuseflow::OpSet& all_ops();
 
-/// What tools/tf_check recorded from TensorFlow, case by case. FUSEFLOW_CASES_DIR names other recordings.
-std::map<std::string, fuseflow::GraphDef> read_cases();
-
-/// Runs one of those, and checks that it gives TensorFlow's results or fails as TensorFlow did.
+/// Runs a recorded case, and checks that it gives TensorFlow's results or fails as TensorFlow did.
 void check_case(const fuseflow::GraphDef& def, const fuseflow::SessionOptions& options);
-
-/// A new, empty folder that lasts as long as this does.
-struct Folder {
-  Folder();
-  Folder(const Folder&) = delete;
-  ~Folder();
-
-  /// Writes a file in it.
-  std::filesystem::path file(const std::string& name, const std::string& bytes) const;
-
-  std::filesystem::path path;
-};
-
-std::string contents(const std::filesystem::path& file);
 
 /// Empty if the two have one dtype and shape, and values that are equal to within that dtype's rounding.
 std::string difference(const fuseflow::AnyArray& got, const fuseflow::AnyArray& wanted);

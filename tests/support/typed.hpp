@@ -24,18 +24,18 @@ struct Typed {
 
 struct TypedBuilder {
   template <class Sig, class S>
-  static constexpr Typed<typename Sig::result, S> emit(const auto&...) {
+  static constexpr Typed<typename Sig::result, S> apply_op(const auto&...) {
     return {};
   }
 
   template <class Sig, class S>
   static constexpr auto emit_each(const auto&...) {
-    return [](int) { return emit<Sig, S>(); };
+    return [](int) { return apply_op<Sig, S>(); };
   }
 
   template <class Sig, class S>
   static constexpr auto emit_list(const auto&...) {
-    return emit<Sig, S>();
+    return apply_op<Sig, S>();
   }
 };
 

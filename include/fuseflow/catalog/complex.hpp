@@ -28,7 +28,7 @@ struct ComplexPartOp : MapOp {
   static constexpr std::string_view signature = "T -> Tout=float32";
 
   template <class T>
-  static constexpr bool accepts = Complex<T>;
+  static constexpr bool accepts = ComplexNumber<T>;
 
   template <class T>
   using Output = typename T::value_type;
@@ -61,7 +61,7 @@ struct ConjOp : MapOp {
   static constexpr std::string_view type = "Conj";
 
   template <class T>
-  static constexpr bool accepts = Complex<T>;
+  static constexpr bool accepts = ComplexNumber<T>;
 
   template <class T>
   using SignatureFor = Signature<ConjOp, T, T>;
@@ -74,7 +74,7 @@ struct ConjOp : MapOp {
 using ComplexOps = OpList<ComplexOp, RealPartOp, ImagOp, AngleOp, ComplexAbsOp, ConjOp>;
 
 template <class X>
-concept ComplexTensor = Symbolic<X> && Complex<dtype_t<X>>;
+concept ComplexTensor = Symbolic<X> && ComplexNumber<dtype_t<X>>;
 
 }  // namespace detail
 
@@ -99,7 +99,7 @@ auto abs(const detail::ComplexTensor auto& z, OpOptions options = {}) {
 /// Other dtypes are left as they are.
 template <Symbolic X>
 constexpr auto conj(const X& z, [[maybe_unused]] OpOptions options = {}) {
-  if constexpr (detail::Complex<dtype_t<X>>) {
+  if constexpr (detail::ComplexNumber<dtype_t<X>>) {
     return detail::map<detail::ConjOp>(options, z);
   } else {
     return z;

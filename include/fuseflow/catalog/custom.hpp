@@ -49,7 +49,7 @@ class KernelContext {
   /// Null if the node has no such attribute.
   const AttrValue* attr(std::string_view name) const { return call_.remark->node->attrs.find(name); }
 
-  /// Calls `body(i)`, which must not throw, for each `i` below `count`, on the run's threads.
+  /// Calls `body(i)` for each `i` below `count`, on the run's threads. If some throw, so does this.
   void parallel_for(std::int64_t count, const auto& body) const { call_.workers.parallel_for(count, body); }
 
  private:
@@ -137,6 +137,23 @@ struct TypedRule {
   }
 };
 
+struct UsersMapOp : NumberOp {
+  using UsersRule = TypedRule;
+  static constexpr bool may_throw = true;
+};
+
+struct UsersCallOp : OnNumbers<DenseOp> {
+  using UsersRule = TypedRule;
+  static constexpr bool is_custom = true;
+
+  template <class Op, class T, class...>
+  static Fault run_custom(const Call& call) {
+    KernelContext context(call);
+    Op::template compute<T>(context);
+    return nullptr;
+  }
+};
+
 }  // namespace detail
 
 /// What a shape rule sees: `inputs`, their shapes, which before a run may be partly known; `parameters`, the
@@ -155,24 +172,13 @@ using detail::int_attr;  // NOLINT(misc-unused-using-decls)
 /// It may have `static constexpr auto gradient(auto dy, auto y, auto... operands)`, on tensors, and for GPUs
 /// `static constexpr std::string_view device_code`: the same in CUDA C++, as an expression of `x`, `y` and
 /// `z`.
-struct ElementwiseOp : detail::NumberOp {
-  using UsersRule = detail::TypedRule;
-};
+struct ElementwiseOp : detail::UsersMapOp {};
 
 /// The base of any other op. The op has a `type`, `static constexpr ShapeResult shape(const ShapeArguments&)`
 /// and `template <class T> static void compute(KernelContext&)`. By default it has one input and one output,
 /// of one dtype. It may have `template <class T> static void gradient(GradientContext&)`.
-struct CustomOp : detail::OnNumbers<detail::DenseOp> {
-  using UsersRule = detail::TypedRule;
+struct CustomOp : detail::UsersCallOp {
   static constexpr std::string_view signature = "T -> T";
-  static constexpr bool is_custom = true;
-
-  template <class Op, class T, class...>
-  static detail::Fault run_custom(const detail::Call& call) {
-    KernelContext context(call);
-    Op::template compute<T>(context);
-    return nullptr;
-  }
 };
 
 namespace simd {
@@ -218,14 +224,14 @@ auto custom_op(const std::tuple<First, Rest...>& operands, const CustomOpOptions
         return detail::Known<std::conditional_t<true, detail::NotKnown, Each>...>();
       },
       Op::parameters));
-  using Result = typename Op::template Output<dtype_t<First>>;
+  using Output = typename Op::template Output<dtype_t<First>>;
   static_assert(detail::shapes_fit<Op, Unknown, First, Rest...>, "fuseflow: the shapes do not suit this op");
   const AnyTensor first = std::apply(
       [&](const auto&... each) {
         return detail::wire<Op, dtype_t<First>>({each...}, options.attrs, {options.name, {}});
       },
       operands);
-  return detail::typed<Result, detail::ResultShape<Op, Unknown, First, Rest...>>(first.as<Result>());
+  return detail::typed<Output, detail::ResultShape<Op, Unknown, First, Rest...>>(first.as<Output>());
 }
 
 template <std::derived_from<CustomOp> Op>

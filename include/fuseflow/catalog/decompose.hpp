@@ -23,7 +23,7 @@ struct MatrixOp : DenseOp {
   static constexpr const char* singular = "the matrix is not invertible";
 
   template <class T>
-  static constexpr bool accepts = Real<T> || Complex<T>;
+  static constexpr bool accepts = Real<T> || ComplexNumber<T>;
 
   /// The batch of `matrices`, and then `result(rows, columns)`.
   static constexpr Inferred each(const Dims& matrices, bool square, const auto& result) {

@@ -61,7 +61,7 @@ struct FftOp : DenseOp {
   static constexpr std::string_view signature = "Tcomplex -> Tcomplex";
 
   template <class T>
-  static constexpr bool accepts = Complex<T>;
+  static constexpr bool accepts = ComplexNumber<T>;
 
   static constexpr Inferred shape(const OpArguments& args) {
     return args.inputs[0].has_rank() && args.inputs[0].rank() < Axes ? "the input has too few axes"
@@ -71,7 +71,9 @@ struct FftOp : DenseOp {
   template <class T, class...>
   static Fault run(const Call& call) {
     Spectrum spectrum(call.output.shape);
-    spectrum.pair_with<T>(call.inputs[0], [](auto& own, T given) { own = given; });
+    spectrum.pair_with<T>(call.inputs[0], [](auto& own, T given) {
+      own = static_cast<std::remove_reference_t<decltype(own)>>(given);
+    });
     spectrum.transform(spectrum.shape.rank() - Axes, spectrum.shape.rank(), Inverse);
     spectrum.pair_with<T>(call.output, [](auto own, T& result) { result = T(own); });
     return nullptr;
@@ -89,7 +91,7 @@ struct RealFftOp : DenseOp {
   static constexpr bool takes_narrow = false;
 
   template <class T>
-  static constexpr bool accepts = Inverse ? Complex<T> : Real<T>;
+  static constexpr bool accepts = Inverse ? ComplexNumber<T> : Real<T>;
 
   template <class T>
   using Output =
@@ -109,7 +111,9 @@ struct RealFftOp : DenseOp {
   static Fault run(const Call& call) {
     const int rank = call.output.shape.rank();
     Spectrum spectrum(joined_shape(part_of(call.output.shape, 0, rank - Axes), call.parameters[0]).shape);
-    spectrum.pair_with<T>(call.inputs[0], [](auto& own, T given) { own = given; });
+    spectrum.pair_with<T>(call.inputs[0], [](auto& own, T given) {
+      own = static_cast<std::remove_reference_t<decltype(own)>>(given);
+    });
     spectrum.transform(rank - Axes, rank - 1, Inverse);
     const auto length = static_cast<std::size_t>(last_of(spectrum.shape));
     for (std::size_t first = 0; Inverse && first < spectrum.values.size(); first += length) {

@@ -148,9 +148,9 @@ struct GatherNdOp : CoordinatesOp {
     const std::int64_t bytes = bytes_from(params, depth);
     if (ignores_bad_indices(call.parameters[0])) clear(call.output);
     for (std::int64_t pick = 0, end = bytes_from(call.output, 0) / bytes, slice = 0; pick < end; ++pick) {
-      const Fault fault = locate(call, call.inputs[1], pick * depth, depth, params.shape, slice);
-      if (fault != nullptr && !ignores_bad_indices(call.parameters[0])) return fault;
-      if (fault == nullptr) move_bytes(call.output.data + pick * bytes, params.data + slice * bytes, bytes);
+      const Fault problem = locate(call, call.inputs[1], pick * depth, depth, params.shape, slice);
+      if (problem != nullptr && !ignores_bad_indices(call.parameters[0])) return problem;
+      if (problem == nullptr) move_bytes(call.output.data + pick * bytes, params.data + slice * bytes, bytes);
     }
     return nullptr;
   }
@@ -219,13 +219,13 @@ auto invert_permutation(const detail::IndexTensor auto& x, OpOptions options = {
   return detail::record<detail::InvertPermutationOp>({options.name, {}}, x);
 }
 
-namespace nn {
-
 /// The rows of `params` at `ids`.
 constexpr auto embedding_lookup(const Symbolic auto& params, const Symbolic auto& ids,
                                 OpOptions options = {}) {
   return fuseflow::gather(params, ids, {.name = options.name.empty() ? "embedding_lookup" : options.name});
 }
 
+namespace nn {
+using fuseflow::embedding_lookup;
 }  // namespace nn
 }  // namespace fuseflow

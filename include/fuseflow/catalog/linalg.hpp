@@ -254,7 +254,7 @@ struct AnyBatchMatMulOp : SynonymOf<BatchMatMulV2Op> {
   static constexpr std::string_view type = Broadcasts ? "BatchMatMulV2" : "BatchMatMul";
 
   template <class T>
-  using Same = std::conditional_t<Complex<T>, AdjointMatMulOp, BatchMatMulV2Op>;
+  using Same = std::conditional_t<ComplexNumber<T>, AdjointMatMulOp, BatchMatMulV2Op>;
 };
 
 }  // namespace FUSEFLOW_ISA

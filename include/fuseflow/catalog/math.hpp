@@ -16,7 +16,7 @@
 namespace fuseflow {
 namespace detail {
 
-template <Complex T>
+template <ComplexNumber T>
 T choose(bool condition, T then, T otherwise) {
   return condition ? then : otherwise;
 }

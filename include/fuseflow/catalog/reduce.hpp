@@ -229,7 +229,8 @@ struct BincountOp : OnNumbers<DenseOp> {
       const std::int32_t value = call.inputs[0].as<std::int32_t>()[i];
       if (value < 0) return call.fault("a value is negative", ": ", value);
       if (const auto bin = static_cast<std::size_t>(value); bin < bins.size()) {
-        bins[bin] = wrapping_sum<Running<T>>(bins[bin], has_weights ? call.inputs[1].as<T>()[i] : T(1));
+        bins[bin] = wrapping_sum<Running<T>>(
+            bins[bin], static_cast<Running<T>>(has_weights ? call.inputs[1].as<T>()[i] : T(1)));
       }
     }
     for (T* next = call.output.as<T>(); const Running<T> total : bins) *next++ = static_cast<T>(total);

@@ -171,8 +171,6 @@ struct ResizeOptions {
   bool half_pixel_centers = false;  ///< Whether their outer edges do.
 };
 
-namespace image {
-
 /// To a height and a width. The result is float32.
 template <Symbolic X, detail::Integers Size = Dims>
 constexpr auto resize_bilinear(const X& images, const Size& size, ResizeOptions options = {}) {
@@ -186,5 +184,8 @@ constexpr auto resize_nearest_neighbor(const X& images, const Size& size, Resize
       {options.name, {}}, std::tie(size, options.align_corners, options.half_pixel_centers), images);
 }
 
+namespace image {
+using fuseflow::resize_bilinear;
+using fuseflow::resize_nearest_neighbor;
 }  // namespace image
 }  // namespace fuseflow

@@ -21,7 +21,7 @@ enum class Combine : std::uint8_t { Update, Add, Sub, Mul, Div, Min, Max };
 
 template <Combine How, class T>
 inline constexpr bool can_combine =
-    How == Combine::Update || Number<T> || (Complex<T> && How <= Combine::Div);
+    How == Combine::Update || Number<T> || (ComplexNumber<T> && How <= Combine::Div);
 
 /// Joins `count` updates, `step` apart, into adjacent elements. NaN propagates.
 template <Combine How, class T>

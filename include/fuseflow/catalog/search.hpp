@@ -24,12 +24,12 @@ struct NonzeroFinder : DenseOp {
   static constexpr Inferred check(const OpArguments& /*args*/) { return Dims{}; }
 
   template <class T>
-  static Fault find(const Call& call, const auto& emit) {
+  static Fault find(const Call& call, const auto& give) {
     const RawView& input = call.inputs[0];
     Dims index = Dims::filled(input.shape.rank(), 0);
     for (std::int64_t i = 0, end = input.shape.num_elements(); i < end; ++i) {
       if (input.as<T>()[i] != T()) {
-        for (const std::int64_t coordinate : call.parameters[0][0] != 0 ? Dims{0} : index) emit(coordinate);
+        for (const std::int64_t coordinate : call.parameters[0][0] != 0 ? Dims{0} : index) give(coordinate);
       }
       for (int axis = index.rank() - 1; axis >= 0 && ++index[axis] == input.shape[axis]; --axis)
         index[axis] = 0;
@@ -73,7 +73,7 @@ struct UniqueFinder : VectorFinder {
   static constexpr std::array parameters{int_attr("what")};
 
   template <class T>
-  static Fault find(const Call& call, const auto& emit) {
+  static Fault find(const Call& call, const auto& give) {
     std::unordered_map<T, std::int64_t> places;
     std::vector<std::int64_t> counts;
     for (std::int64_t i = 0; i < call.inputs[0].shape[0]; ++i) {
@@ -82,11 +82,11 @@ struct UniqueFinder : VectorFinder {
       const std::int64_t place =
           value == value ? places.try_emplace(value, std::ssize(counts)).first->second : std::ssize(counts);
       if (place == std::ssize(counts)) counts.push_back(0);
-      if (++counts[static_cast<std::size_t>(place)] == 1 && call.parameters[0][0] == Firsts) emit(i);
-      if (call.parameters[0][0] == Places) emit(place);
+      if (++counts[static_cast<std::size_t>(place)] == 1 && call.parameters[0][0] == Firsts) give(i);
+      if (call.parameters[0][0] == Places) give(place);
     }
     for (std::size_t place = 0; place < counts.size() && call.parameters[0][0] == Counts; ++place)
-      emit(counts[place]);
+      give(counts[place]);
     return nullptr;
   }
 };
@@ -98,7 +98,7 @@ struct UniqueOp : ExpandedOp {
       WithCounts ? "T -> y:T idx:#out_idx=int32 count:#out_idx=int32" : "T -> y:T idx:#out_idx=int32";
 
   template <class T>
-  static constexpr bool accepts = !Complex<T>;
+  static constexpr bool accepts = !ComplexNumber<T>;
 
   template <class T>
   static void expand(Parts<T>& parts) {
@@ -121,13 +121,13 @@ struct MissingFinder : VectorFinder {
   static constexpr std::string_view type = "Missing";
 
   template <class T>
-  static Fault find(const Call& call, const auto& emit) {
+  static Fault find(const Call& call, const auto& give) {
     std::unordered_map<T, std::int64_t> present;
     for (const T value : Span(call.inputs[1].as<T>(), static_cast<std::size_t>(call.inputs[1].shape[0]))) {
       if (value == value) present.try_emplace(value, 0);
     }
     for (std::int64_t i = 0; i < call.inputs[0].shape[0]; ++i) {
-      if (!present.contains(call.inputs[0].as<T>()[i])) emit(i);
+      if (!present.contains(call.inputs[0].as<T>()[i])) give(i);
     }
     return nullptr;
   }
@@ -156,11 +156,11 @@ struct PartitionFinder : DenseOp {
   }
 
   template <class>
-  static Fault find(const Call& call, const auto& emit) {
+  static Fault find(const Call& call, const auto& give) {
     for (std::int64_t i = 0, end = call.inputs[1].shape.num_elements(); i < end; ++i) {
       const std::int64_t part = integer_at(call.inputs[1], i);
       if (part < 0 || part >= call.parameters[1][0]) return out_of_range(call, part, call.parameters[1][0]);
-      if (part == call.parameters[0][0]) emit(i);
+      if (part == call.parameters[0][0]) give(i);
     }
     return nullptr;
   }

@@ -34,7 +34,7 @@ struct RangeLengthOp : OnNumbers<DenseOp> {
     if (delta > 0 ? start > limit : start < limit) return "delta leads away from the limit";
     std::uint64_t length = too_large;
     if constexpr (Real<T>) {
-      if (const T steps = std::ceil(std::abs((limit - start) / delta)); steps < 0x1p62)
+      if (const T steps = std::ceil(std::abs((limit - start) / delta)); steps < T(0x1p62))
         length = static_cast<std::uint64_t>(steps);
     } else {
       const auto wide = [](T value) {
@@ -105,8 +105,8 @@ struct LinSpaceOp : OnReals<DenseOp> {
 
 /// Long runs of floats are joined in double, so that they do not drift.
 template <class T>
-using Running =
-    std::conditional_t<Real<Widened<T>>, double, std::conditional_t<Complex<T>, std::complex<double>, T>>;
+using Running = std::conditional_t<Real<Widened<T>>, double,
+                                   std::conditional_t<ComplexNumber<T>, std::complex<double>, T>>;
 
 template <bool Multiplies>
 struct ScanOp : DenseOp {
@@ -115,7 +115,7 @@ struct ScanOp : DenseOp {
   static constexpr std::array parameters{scalar_input("axis"), bool_attr("exclusive"), bool_attr("reverse")};
 
   template <class T>
-  static constexpr bool accepts = Number<T> || Complex<T>;
+  static constexpr bool accepts = Number<T> || ComplexNumber<T>;
 
   static constexpr Inferred shape(const OpArguments& args) {
     const bool fits = !args.inputs[0].has_rank() || !args.parameters[0].has_rank() ||
@@ -137,7 +137,7 @@ struct ScanOp : DenseOp {
             (outer * extents[axis] + (call.parameters[2][0] != 0 ? extents[axis] - 1 - step : step)) * inner;
         for (Running<T>& total : totals) {
           const Running<T> before = total;
-          const Running<T> term = call.inputs[0].as<T>()[at];
+          const auto term = static_cast<Running<T>>(call.inputs[0].as<T>()[at]);
           total = Multiplies ? wrapping_product(total, term) : wrapping_sum(total, term);
           call.output.as<T>()[at++] = static_cast<T>(exclusive ? before : total);
         }

@@ -139,7 +139,7 @@ struct BroadcastArgsOp : OnShapesOp {
   }
 };
 
-/// How many integers a Finder emits. A Finder is an op with `find<T>(call, emit)`, whose result's shape
+/// How many integers a Finder emits. A Finder is an op with `find<T>(call, give)`, whose result's shape
 /// depends on its operands' values; so it is run once to count and once to write.
 template <class Finder>
 struct CountingOp : Finder {
@@ -197,13 +197,13 @@ struct RepeatedAxesFinder : OnShapesOp {
   static constexpr Inferred check(const OpArguments& args) { return check_vectors(args); }
 
   template <class>
-  static Fault find(const Call& call, const auto& emit) {
+  static Fault find(const Call& call, const auto& give) {
     Dims both;
     if (const Fault fault = broadcast_operands(call, both)) return fault;
     const Dims own = operand(call, 0);
     const int missing = both.rank() - own.rank();
     for (int axis = 0; axis < both.rank() && own != operand(call, 1); ++axis) {
-      if (axis < missing || own[axis - missing] == 1) emit(axis);
+      if (axis < missing || own[axis - missing] == 1) give(axis);
     }
     return nullptr;
   }

@@ -21,7 +21,10 @@ struct SpecialOp<Function, double (*)(Doubles...)> : CostlyRealOp {
     requires(sizeof...(Packs) == sizeof...(Doubles))
   FUSEFLOW_INLINE static auto apply(Packs... packs) {
     return each_lane(
-        [](auto first, auto... rest) { return static_cast<decltype(first)>(Function(first, rest...)); },
+        [](auto first, auto... rest) {
+          return static_cast<decltype(first)>(
+              Function(static_cast<double>(first), static_cast<double>(rest)...));
+        },
         packs...);
   }
 };

@@ -1,7 +1,7 @@
 // How op functions record an op without knowing where: on the tape of `fuse`, or in a Graph.
 //
 // A symbolic operand names its builder, which has
-//   emit<Signature, Shape>(naming, parameters, operands...)          the op's result
+//   apply_op<Signature, Shape>(naming, parameters, operands...)          the op's result
 //   emit_each<Signature, Shape>(count, naming, parameters, operand)  the results of an op that has several
 //   emit_list<Signature, Shape>(naming, parameters, span)            the result of an op on a run-time list
 //   symbolic(literal, like)     a literal as a rank-0 operand, recorded where `like` is
@@ -119,7 +119,7 @@ using SignatureOf = Signature<Op, typename Op::template Output<OperandType<Xs>..
 /// Records Op. Scalar operands are literals that already have their dtypes.
 template <class Op, class Parameters = Known<>, class... Xs>
 constexpr auto build_with(Naming naming, Span<const Dims> parameters, const Xs&... operands) {
-  return BuilderOf<Xs...>::template emit<SignatureOf<Op, Xs...>, ResultShape<Op, Parameters, Xs...>>(
+  return BuilderOf<Xs...>::template apply_op<SignatureOf<Op, Xs...>, ResultShape<Op, Parameters, Xs...>>(
       naming, parameters, operands...);
 }
 
@@ -136,7 +136,7 @@ constexpr decltype(auto) adopted(const X& operand) {
     return (operand);
   } else {
     if (!fits<T>(operand)) fail(Code::InvalidArgument, "a literal is out of the range of ", dtype_of<T>);
-    if constexpr (Complex<T> && Scalar<X>) {
+    if constexpr (ComplexNumber<T> && Scalar<X>) {
       return T(static_cast<typename T::value_type>(operand));
     } else {
       return static_cast<T>(operand);

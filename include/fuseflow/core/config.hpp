@@ -1,7 +1,11 @@
-// Compiler attributes and the switch for separate compilation.
+// The version, compiler attributes and the switch for separate compilation.
 #pragma once
 
 #include <cstdint>
+
+#define FUSEFLOW_VERSION_MAJOR 0
+#define FUSEFLOW_VERSION_MINOR 1
+#define FUSEFLOW_VERSION_PATCH 0
 
 #define FUSEFLOW_INLINE [[gnu::always_inline]] inline
 #define FUSEFLOW_NOINLINE [[gnu::noinline]]

@@ -65,7 +65,8 @@ class Dims {
     return has_rank();
   }
 
-  /// The product of the extents: `dyn` if one is unknown or the product passes 2^63.
+  /// The product of the extents: `dyn` if one is unknown or the product passes 2^63, or beside a zero
+  /// that of the others 2^56.
   constexpr std::int64_t num_elements() const {
     std::int64_t count = 1;
     bool overflow = false;
@@ -75,8 +76,8 @@ class Dims {
       empty |= extent == 0;
       overflow |= detail::product_overflows(count, extent == 0 ? 1 : extent, &count);
     }
-    // Overflow counts even beside a zero, since the strides of such a shape would not fit.
-    if (overflow || !has_rank()) return dyn;
+    // Even beside a zero, the other extents make strides, which must fit when they count bytes.
+    if (overflow || !has_rank() || (empty && count > std::int64_t{1} << 56)) return dyn;
     return empty ? 0 : count;
   }
 

@@ -151,7 +151,7 @@ template <class T>
 concept Number = Real<T> || Integer<T>;
 
 template <class T>
-concept Complex = std::is_same_v<T, std::complex<float>> || std::is_same_v<T, std::complex<double>>;
+concept ComplexNumber = std::is_same_v<T, std::complex<float>> || std::is_same_v<T, std::complex<double>>;
 template <class T>
 concept Narrow = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
 template <class T>
@@ -164,8 +164,8 @@ using Widened = std::conditional_t<Narrow<T>, float, T>;
 /// Whether a literal of type From may stand for a To: it keeps its kind, or moves up from integer to real to
 /// complex.
 template <class From, class To>
-concept Adopts = ((Real<Widened<To>> || Complex<To>) && Number<From>) || (Integer<To> && Integer<From>) ||
-                 std::is_same_v<To, From>;
+concept Adopts = ((Real<Widened<To>> || ComplexNumber<To>) && Number<From>) ||
+                 (Integer<To> && Integer<From>) || std::is_same_v<To, From>;
 
 /// Whether an adopted literal keeps its value. Reals round.
 template <class To, class From>

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <initializer_list>
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -212,7 +213,7 @@ class [[nodiscard]] Result {
 
 namespace detail {
 
-/// Calls `body`, and gives any Error that it throws as a Result.
+/// Calls `body`, and gives any Error that it throws, or a lack of memory, as a Result.
 template <class Body>
 Result result_of(const Body& body) {
 #if defined(__cpp_exceptions)
@@ -220,6 +221,8 @@ Result result_of(const Body& body) {
     body();
   } catch (const Error& error) {
     return Result(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    return Result(Code::ResourceExhausted, "out of memory");
   }
 #else
   body();

@@ -99,6 +99,7 @@ struct OpDef {
   bool costly = false;     ///< Dearer to compute again than to store.
   bool stateful = false;   ///< Never merged, repeated or folded.
   bool is_custom = false;  ///< For a Call: whether its kernel is a user's, which may read any attribute.
+  bool may_throw = false;  ///< For a Map: whether its arithmetic is a user's.
   bool contracts = false;  ///< For a Call: whether its kernel applies an Epilogue.
   bool dense = false;      ///< For a Call: whether its kernel needs dense, row-major inputs.
   bool differentiable = true;
@@ -122,6 +123,7 @@ struct OpBase {
   static constexpr std::array<Parameter, 0> parameters{};
   static constexpr bool dense = false;
   static constexpr bool is_custom = false;
+  static constexpr bool may_throw = false;
 
   /// Whether op sets offer it for 16-bit reals where they do for float, and whether float's kernel runs
   /// those.
@@ -186,6 +188,7 @@ constexpr OpDef describe() {
   def.starts_early = Op::starts_early;
   def.may_idle = Op::may_idle;
   def.is_custom = Op::is_custom;
+  def.may_throw = Op::may_throw;
   def.contracts = requires { &Op::depth; };
   def.calls = requires { &Op::importer; };
   def.device = {Op::device_kind, Op::device_code, Op::device_start, Op::fault};

@@ -62,12 +62,12 @@ std::string scalar_text(T value) {
     return text("'", value, "'");
   } else if constexpr (Narrow<T>) {
     return scalar_text<float>(value);
-  } else if constexpr (Complex<T>) {
+  } else if constexpr (ComplexNumber<T>) {
     const std::string imaginary = scalar_text(value.imag());
     return text(scalar_text(value.real()), imaginary[0] == '-' ? "" : "+", imaginary, "j");
   } else {
     if (!non_finite_text(value).empty()) return std::string(non_finite_text(value));
-    const double size = value < 0 ? -value : value;
+    const auto size = static_cast<double>(value < 0 ? -value : value);
     auto [whole, fraction, exponent] = Decimal<T>::parse(value, std::chars_format::scientific);
     if (size != 0 && (size < 1e-4 || size >= 1e16))
       return whole + (fraction.empty() ? "" : ".") + fraction + exponent;
@@ -112,7 +112,7 @@ class ElementFormat<T> {
       smallest = lesser(smallest, value < 0 ? -value : value);
       largest = greater_of(largest, value < 0 ? -value : value);
     });
-    scientific_ = largest >= 1e8 || smallest < 1e-4 || largest / smallest > 1000;
+    scientific_ = largest >= T(1e8) || static_cast<double>(smallest) < 1e-4 || largest / smallest > 1000;
 
     std::size_t whole = 0;
     for_each([&](T value) {

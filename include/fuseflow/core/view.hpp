@@ -250,17 +250,21 @@ inline std::int64_t integer_at(const RawView& view, std::int64_t offset) {
   return view.dtype == DType::Int8 ? view.as<std::int8_t>()[offset] : view.as<std::uint8_t>()[offset];
 }
 
-/// Writes int32 or int64 elements. False if one does not fit.
+/// Writes elements of any integer dtype. False if one does not fit.
 inline bool write_integers(const Dims& values, DType dtype, void* to) {
-  for (int i = 0; i < values.rank(); ++i) {
-    if (dtype == DType::Int64) {
-      static_cast<std::int64_t*>(to)[i] = values[i];
-    } else {
-      static_cast<std::int32_t*>(to)[i] = static_cast<std::int32_t>(values[i]);
-      if (!fits<std::int32_t>(values[i])) return false;
+  const auto write = [&]<class T>(T /*kind*/) {
+    for (int i = 0; i < values.rank(); ++i) {
+      static_cast<T*>(to)[i] = static_cast<T>(values[i]);
+      if (!fits<T>(values[i])) return false;
     }
-  }
-  return true;
+    return true;
+  };
+  if (dtype == DType::Int32) return write(std::int32_t{});
+  if (dtype == DType::Int64 || dtype == DType::UInt64) return write(std::int64_t{});
+  if (dtype == DType::UInt32) return write(std::uint32_t{});
+  if (dtype == DType::Int16) return write(std::int16_t{});
+  if (dtype == DType::UInt16) return write(std::uint16_t{});
+  return dtype == DType::Int8 ? write(std::int8_t{}) : dtype == DType::UInt8 && write(std::uint8_t{});
 }
 
 /// Calls `visit(offset)` with the offset of each element, in row-major order.

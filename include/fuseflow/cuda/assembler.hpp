@@ -51,8 +51,8 @@ struct BoundLoops : Loops {
 
 class Assembler {
  public:
-  Assembler(Program& program, Driver& driver, Constants& constants, Settings settings)
-      : driver(driver), settings(settings), program_(program), constants_(constants) {}
+  Assembler(Program& program, Driver& gpus, Constants& constants, Settings chosen)
+      : driver(gpus), settings(chosen), program_(program), constants_(constants) {}
 
   Stored external(const Value& value, int device) {
     return {&program_.blocks.emplace_back(Block{device, -1, &value}), 0, value.dtype, value.shape,
@@ -137,7 +137,7 @@ class Assembler {
   /// Whether a kernel can have a tensor's value without a copy of it.
   bool is_immediate(const Stored& tensor) const {
     return is_host_scalar(tensor) &&
-           (tensor.block->external->lasts == Lasts::Always || settings.passes_scalars);
+           (tensor.block->external->lasts == Lasts::AllRuns || settings.passes_scalars);
   }
 
   /// The step that gives a tensor's elements, which has these strides over the loops' domain.
@@ -145,15 +145,15 @@ class Assembler {
     using enum Loops::Step::Kind;
     if (is_immediate(tensor)) {
       const Argument scalar{tensor.block, 0, dtype_size(tensor.dtype)};
-      if (tensor.block->external->lasts == Lasts::Always)
+      if (tensor.block->external->lasts == Lasts::AllRuns)
         return loops.add({Literal, tensor.dtype, scalar.word()});
       loops.scalars.push_back(scalar);
-      return loops.add({Word, tensor.dtype, static_cast<std::uint64_t>(loops.words++)});
+      return loops.add({Passed, tensor.dtype, static_cast<std::uint64_t>(loops.words++)});
     }
-    const Stored near = is_host_scalar(tensor) ? moved(tensor, device) : tensor;
-    loops.operands.push_back({near.dtype, strides, alignment_of(near)});
-    loops.memory.push_back(near.argument());
-    return loops.add({Load, near.dtype, loops.operands.size() - 1});
+    const Stored local = is_host_scalar(tensor) ? moved(tensor, device) : tensor;
+    loops.operands.push_back({local.dtype, strides, alignment_of(local)});
+    loops.memory.push_back(local.argument());
+    return loops.add({Load, local.dtype, loops.operands.size() - 1});
   }
 
   static void write(BoundLoops& loops, int step, const Stored& tensor, const Dims& strides) {
@@ -222,8 +222,8 @@ class Assembler {
   /// `tensor` is a view of `source`, which is dense.
   Stored uploaded_now(Stored tensor, const Value& source, int device) {
     const std::int64_t bytes = dense_bytes(source.dtype, source.shape);
-    Buffer& copy = source.lasts == Lasts::Always ? constants_[{source.data, bytes, device}]
-                                                 : program_.settled.emplace_back();
+    Buffer& copy = source.lasts == Lasts::AllRuns ? constants_[{source.data, bytes, device}]
+                                                  : program_.settled.emplace_back();
     if (copy.data() == nullptr) {
       Buffer filled(static_cast<std::size_t>(bytes), driver.heap(device));
       driver.heap(device).copy(filled.data(), source.data, filled.size());

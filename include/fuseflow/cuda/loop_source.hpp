@@ -251,7 +251,7 @@ class LoopWriter {
   std::string row_value(int number, const Loops::Step& step) const {
     if (step.kind == Kind::Load) return text("*r", step.number);
     if (step.kind == Kind::Literal) return text("from_bits<", type(number), ">(", step.number, "ull)");
-    if (step.kind == Kind::Word) return text("from_bits<", type(number), ">(word", step.number, ")");
+    if (step.kind == Kind::Passed) return text("from_bits<", type(number), ">(word", step.number, ")");
     if (step.kind == Kind::Map) return applied(number, "is_live");
     if (searches(step)) return text("total", number, ".position");
     if (step.def->device.kind != DeviceKind::Mean) return text("total", number);

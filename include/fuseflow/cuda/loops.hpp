@@ -24,7 +24,7 @@ struct Loops {
   };
 
   struct Step {
-    enum class Kind : std::uint8_t { Load, Literal, Word, Map, Reduce };
+    enum class Kind : std::uint8_t { Load, Literal, Passed, Map, Reduce };
 
     Kind kind;
     DType dtype;

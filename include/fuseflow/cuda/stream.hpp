@@ -105,7 +105,7 @@ class StreamState {
     void run() {
       const Outcome outcome = schedule_.run({});
       if (outcome.fault != nullptr)
-        fail(Code::InvalidArgument, pieces_[outcome.piece].def->type, ": ", outcome.fault);
+        fail(code_of(outcome.fault), pieces_[outcome.piece].def->type, ": ", outcome.fault);
     }
 
    private:

@@ -99,7 +99,7 @@ class Profile final : public Observer {
 
   bool sees_values() const override { return false; }
 
-  void timed(int piece, Time start, Time end) noexcept override {
+  void timed(int piece, Time start, Time end) override {
     const std::lock_guard alone(mutex_);
     unnamed_.push_back({piece, start, end, std::this_thread::get_id()});
   }

@@ -40,9 +40,9 @@ inline bool matches_pattern(std::string_view pattern, std::string_view name) {
 struct Census {
   explicit Census(const RawView& tensor) {
     visit_dtype(tensor.dtype, [&]<class T>(std::type_identity<T>) {
-      if constexpr (Real<Widened<T>> || Complex<T>) {
+      if constexpr (Real<Widened<T>> || ComplexNumber<T>) {
         for_each_offset(tensor.shape, tensor.strides, [&](std::int64_t at) {
-          const std::complex<double> value(static_cast<Widened<T>>(tensor.as<T>()[at]));
+          const std::complex value(static_cast<Widened<T>>(tensor.as<T>()[at]));
           const bool is_nan = std::isnan(value.real()) || std::isnan(value.imag());
           nans += is_nan ? 1 : 0;
           infinities += !is_nan && (std::isinf(value.real()) || std::isinf(value.imag())) ? 1 : 0;

@@ -250,7 +250,7 @@ template <detail::GraphTensor X>
 Tensor<dtype_t<X>, shape_t<X>> all_reduce(const X& x, const Communicator& communicator,
                                           OpOptions options = {}) {
   using T = dtype_t<X>;
-  static_assert(detail::Number<detail::Widened<T>> || detail::Complex<T>,
+  static_assert(detail::Number<detail::Widened<T>> || detail::ComplexNumber<T>,
                 "fuseflow: this op is not defined for this dtype");
   const AnyTensor sum = detail::mpi::collective<detail::mpi::AllReduceOp>(
       cast<detail::Widened<T>>(x), communicator, 0, {options.name, "all_reduce"});

@@ -60,7 +60,7 @@ struct FlowMemory {
 
   /// It lasts until the next call for a variable.
   const FlowValue& read(const FlowInput& input) {
-    if (input.state == nullptr) return slots[static_cast<std::size_t>(input.slot)];
+    if (input.state == nullptr) return slot_values[static_cast<std::size_t>(input.slot)];
     Buffer elsewhere;
     const RawView view = session.read(*input.variable, elsewhere);
     if (elsewhere.data() != nullptr)
@@ -70,7 +70,7 @@ struct FlowMemory {
 
   SessionState& session;
   bool writes_variables;
-  std::vector<FlowValue> slots;
+  std::vector<FlowValue> slot_values;
   std::deque<ValueList> lists = {};
   FlowValue variable_value = {};
 };
@@ -82,7 +82,7 @@ class FlowCall {
 
   const FlowValue& input(std::size_t number) const { return memory.read(inputs_[number]); }
   const FlowInput& source(std::size_t number) const { return inputs_[number]; }
-  FlowValue& output(std::size_t number) const { return memory.slots[first_output_ + number]; }
+  FlowValue& output(std::size_t number) const { return memory.slot_values[first_output_ + number]; }
 
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {

@@ -147,7 +147,7 @@ auto cond(const Tensor<bool, S>& predicate, IfTrue&& if_true, IfFalse&& if_false
   static_assert(S::rank <= 0, "fuseflow: the predicate must be a scalar; where() chooses element by element");
   const auto& graph = detail::state_of(predicate);
   const GraphGuard in_graph(graph);
-  detail::Conditional conditional(handle_of(predicate), {options.name, "cond"});
+  detail::Conditional conditional(detail::handle_of(predicate), {options.name, "cond"});
   std::size_t count = 1;
   const auto build = [&](bool side, auto& branch) {
     conditional.begin(side);

@@ -186,7 +186,7 @@ inline FlowValue sum_of(const FlowCall& call, const RawView& a, const RawView& b
   if (a.shape != b.shape) call.refuse("cannot add gradients of shapes ", a.shape, " and ", b.shape);
   FlowValue sum = call.memory.copy(call.node, a);
   visit_dtype(a.dtype, [&]<class T>(std::type_identity<T>) {
-    if constexpr (Real<Widened<T>> || Complex<T>) {
+    if constexpr (Real<Widened<T>> || ComplexNumber<T>) {
       T* next = sum.view.as<T>();
       for_each_offset(b.shape, b.strides, [&](std::int64_t at) {
         *next = static_cast<T>(*next + b.as<T>()[at]);

@@ -21,9 +21,9 @@ class SteppedRun final : public FlowRun {
   SteppedRun(const FlowSteps& steps, SessionState& session, Span<const Port> feeds)
       : steps_(steps),
         feeds_(feeds),
-        memory_{session, steps.access == VariableUse::Writes, steps.slots},
+        memory_{session, steps.access == VariableUse::Writes, steps.slot_values},
         flags_(static_cast<std::size_t>(steps.flags)),
-        spares_(steps.slots.size()),
+        spares_(steps.slot_values.size()),
         held_(steps.results.size()),
         results_(steps.results.size()) {
     flags_[0] = true;
@@ -35,7 +35,7 @@ class SteppedRun final : public FlowRun {
       fail(Code::InvalidArgument, *feeds_[number].node, " cannot take this feed: expected ", dtype,
            " of shape ", shape, ", but got ", value.dtype, " of shape ", value.shape);
     }
-    memory_.slots[number].view = value;
+    memory_.slot_values[number].view = value;
   }
 
   Span<const RawView> run(Deadline deadline) override {
@@ -128,7 +128,7 @@ class SteppedRun final : public FlowRun {
   void run_block(const FlowStep& step) {
     const Execution::Lease execution(*step.plan);
     execution->limit_time(deadline_);
-    for (const FlowInput& input : step.inputs) execution->feed(memory_.slots[input.slot].view);
+    for (const FlowInput& input : step.inputs) execution->feed(memory_.slot_values[input.slot].view);
     execution->measure();
     for (std::size_t i = 0; i < step.outputs.size(); ++i) {
       const Port output = step.outputs[i];
@@ -137,7 +137,7 @@ class SteppedRun final : public FlowRun {
     }
     execution->launch();
     for (std::size_t i = 0; i < step.outputs.size(); ++i) {
-      FlowValue& value = memory_.slots[static_cast<std::size_t>(step.first_output) + i];
+      FlowValue& value = memory_.slot_values[static_cast<std::size_t>(step.first_output) + i];
       if (value.view.dtype != DType::String) continue;
       // Its text may lie in the execution, which another run may take next.
       value.memory =
@@ -148,7 +148,7 @@ class SteppedRun final : public FlowRun {
 
   /// Gives a slot dense memory that nothing else uses.
   const RawView& renew(int slot, const Node& node, DType dtype, const Dims& shape) {
-    FlowValue& value = memory_.slots[slot];
+    FlowValue& value = memory_.slot_values[slot];
     value.memory = nullptr;
     if (value.view.dtype != dtype || value.view.shape != shape) {
       memory_.session.check_size(node, dtype, shape);

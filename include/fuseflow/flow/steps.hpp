@@ -46,8 +46,8 @@ struct FlowSteps {
   };
 
   std::vector<FlowFrame> frames;
-  std::vector<Fetch> results;    ///< The fetched tensors that are not fed, each once.
-  std::vector<FlowValue> slots;  ///< As a run starts: the feeds are first, and constants are filled in.
+  std::vector<Fetch> results;          ///< The fetched tensors that are not fed, each once.
+  std::vector<FlowValue> slot_values;  ///< As a run starts: the feeds are first, and constants are filled in.
   int flags = 1;
   VariableUse access = VariableUse::Nothing;
 };
@@ -68,7 +68,7 @@ class StepMaker {
         exports_(groups_.size()) {}
 
   FlowSteps run() {
-    made_.slots.resize(request_.feeds.size());
+    made_.slot_values.resize(request_.feeds.size());
     for (const FlowStructure::Frame& frame : structure_.frames) made_.frames.push_back({frame.name});
     if (session_->ranks() != nullptr) refuse_loops_across_ranks();
     number_flags();
@@ -177,8 +177,8 @@ class StepMaker {
   }
 
   int new_slot(FlowValue value) {
-    made_.slots.push_back(std::move(value));
-    return static_cast<int>(made_.slots.size()) - 1;
+    made_.slot_values.push_back(std::move(value));
+    return static_cast<int>(made_.slot_values.size()) - 1;
   }
 
   FlowInput input_for(Port port) {
@@ -245,8 +245,9 @@ class StepMaker {
     GraphState& block = *copy.step.block;
     node.id = static_cast<int>(block.nodes.size());
     node.snapshot = nullptr;
-    block.nodes.push_back(new (block.arena.allocate(sizeof(Node), alignof(Node))) Node(std::move(node)));
-    return copy.nodes[key] = block.nodes.back();
+    // The list comes first, as only it destroys nodes and it may fail to grow.
+    block.nodes.push_back(static_cast<Node*>(block.arena.allocate(sizeof(Node), alignof(Node))));
+    return copy.nodes[key] = new (block.nodes.back()) Node(std::move(node));
   }
 
   void copy_member(Copy& copy, const Node& original, int group) {

@@ -28,10 +28,10 @@ class PatternsOf {
 
   template <std::size_t... Number>
   static constexpr auto collect(std::index_sequence<Number...> /*numbers*/) {
-    std::array<Pattern, (std::size_t{fuses<All::heads[Number]>()} + ... + 0)> patterns{};
-    [[maybe_unused]] Pattern* next = patterns.data();
+    std::array<Pattern, (std::size_t{fuses<All::heads[Number]>()} + ... + 0)> found{};
+    [[maybe_unused]] Pattern* next = found.data();
     (add<All::heads[Number]>(next), ...);
-    return patterns;
+    return found;
   }
 
  public:

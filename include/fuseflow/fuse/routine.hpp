@@ -176,7 +176,7 @@ FUSEFLOW_API Result Invocation::bind_inputs(Span<const RawView> inputs) {
       static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                     "fuseflow: big-endian machines are not supported");
       value.role = Role::Input;
-      value.lasts = Lasts::Always;
+      value.lasts = Lasts::AllRuns;
       value.data = reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&term.bits));
     } else if (Result inferred = infer(index); !inferred) {
       return inferred;
@@ -293,7 +293,7 @@ FUSEFLOW_API Result Invocation::run(Span<const RawView> outputs, Workers workers
   if (Result prepared = prepare(outputs, workers, true, schedule); !prepared) return prepared;
   const Outcome outcome = schedule.run();
   if (outcome.fault == nullptr) return {};
-  return Result(Code::InvalidArgument, pieces_[outcome.piece].def->type, ": ", outcome.fault);
+  return Result(code_of(outcome.fault), pieces_[outcome.piece].def->type, ": ", outcome.fault);
 }
 
 FUSEFLOW_API Result Invocation::run_as_lines(Span<const RawView> outputs, Workers workers) {

@@ -178,8 +178,8 @@ struct TapeBuilder {
   };
 
   template <class Sig, class S, class... Xs>
-  static constexpr Traced<typename Sig::result, S> emit(Naming /*naming*/, Span<const Dims> parameters,
-                                                        const Xs&... operands) {
+  static constexpr Traced<typename Sig::result, S> apply_op(Naming /*naming*/, Span<const Dims> parameters,
+                                                            const Xs&... operands) {
     const auto& first = first_symbolic(operands...);
     if constexpr (Sig::op::kind == OpKind::Forward) {
       if (Sig::op::differentiable || !first.tape->keeps_stops) return {first.tape, first.step};

@@ -205,10 +205,10 @@ FUSEFLOW_API std::vector<std::optional<AnyTensor>> add_gradients(const std::vect
 template <Element... Others, class Ys, class... Xs>
 auto gradients(const Ys& ys, const std::tuple<Xs...>& xs, const GradientOptions& options = {}) {
   using namespace detail;
-  const auto all = add_gradients(
+  const auto each = add_gradients(
       tensor_list(ys), tensor_list(xs), options,
       backward_ops_for<Others..., typename KnownDType<Ys>::type, typename KnownDType<Xs>::type...>());
-  auto next = all.begin();
+  auto next = each.begin();
   return std::apply(
       [&](const Xs&... x) { return std::tuple<decltype(connected(x, *next))...>{connected(x, *next++)...}; },
       xs);
@@ -219,12 +219,12 @@ auto gradients(const Ys& ys, const std::tuple<Xs...>& xs, const GradientOptions&
 template <Element... Others, class Ys = std::vector<AnyTensor>, class X = AnyTensor>
 auto gradients(const Ys& ys, const std::vector<X>& xs, const GradientOptions& options = {}) {
   using namespace detail;
-  const auto all = add_gradients(
+  const auto each = add_gradients(
       tensor_list(ys), tensor_list(xs), options,
       backward_ops_for<Others..., typename KnownDType<Ys>::type, typename KnownDType<X>::type>());
-  std::vector<std::optional<decltype(connected(xs[0], all[0]))>> found(all.size());
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    if (all[i]) found[i] = connected(xs[i], all[i]);
+  std::vector<std::optional<decltype(connected(xs[0], each[0]))>> found(each.size());
+  for (std::size_t i = 0; i < each.size(); ++i) {
+    if (each[i]) found[i] = connected(xs[i], each[i]);
   }
   return found;
 }

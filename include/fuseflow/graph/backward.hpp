@@ -101,7 +101,7 @@ class Backward {
     return attr(bool_attr(name, fallback))[0] != 0;
   }
   double real(std::string_view name, float fallback) const {
-    return real_value(attr(real_attr(name, fallback))[0]);
+    return static_cast<double>(real_value(attr(real_attr(name, fallback))[0]));
   }
 
   /// The node's attributes that are parameters of its op.
@@ -199,7 +199,8 @@ class Backward {
  private:
   Value integer_array(const Dims& values, const Dims& shape, DType dtype) {
     AnyArray array(dtype, shape);
-    write_integers(values, dtype, array.data());
+    if (!write_integers(values, dtype, array.data()))
+      fail(Code::InvalidArgument, node(), ": its gradient needs ", values, ", which does not fit ", dtype);
     return constant(std::move(array));
   }
 };
@@ -207,8 +208,8 @@ class Backward {
 /// The protocol of core/build.hpp, as far as rules use it.
 struct DeferredBuilder {
   template <class Sig, class S, class... Xs>
-  static Deferred<typename Sig::result> emit(Naming /*naming*/, Span<const Dims> parameters,
-                                             const Xs&... operands) {
+  static Deferred<typename Sig::result> apply_op(Naming /*naming*/, Span<const Dims> parameters,
+                                                 const Xs&... operands) {
     Backward& b = *first_symbolic(operands...).owner;
     const auto value = [&]<class X>(const X& operand) -> Backward::Value {
       if constexpr (Symbolic<X>) {

@@ -78,7 +78,7 @@ FUSEFLOW_API void offer_patterns(GraphState& graph, Span<const Pattern> patterns
 
 struct GraphBuilder {
   template <class Sig, class S, class... Xs>
-  static Emitted<Sig, S, Xs...> emit(Naming naming, Span<const Dims> parameters, const Xs&... operands) {
+  static Emitted<Sig, S, Xs...> apply_op(Naming naming, Span<const Dims> parameters, const Xs&... operands) {
     const OpInput inputs[] = {op_input(operands)...};
     return {Unchecked{}, add_op({typed_op<Sig>, naming, inputs, parameters, S::dims})};
   }

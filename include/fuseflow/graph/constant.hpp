@@ -74,7 +74,7 @@ FUSEFLOW_API void check_full_shape(std::string_view owner, const Dims& shape, co
 
 /// A scalar. `constant(1.5)` has C++'s type, double; `constant<float>(1.5)` says otherwise.
 template <class T = void, class L>
-  requires(detail::Scalar<L> || detail::Narrow<L> || detail::Complex<L>)
+  requires(detail::Scalar<L> || detail::Narrow<L> || detail::ComplexNumber<L>)
 auto constant(L value, OpOptions options = {}) {
   using Chosen = std::conditional_t<std::is_void_v<T>, L, T>;
   static_assert(Element<Chosen>, "fuseflow: no dtype is this type; choose one with constant<T>()");

@@ -16,8 +16,6 @@
 
 namespace fuseflow {
 
-class AnyTensor;
-
 namespace detail {
 
 /// A tensor, or its name.

@@ -16,9 +16,6 @@
 
 namespace fuseflow {
 
-class Graph;
-class Operation;
-
 template <Element T, ShapeType S = AnyShape>
 class Tensor;
 
@@ -84,7 +81,7 @@ class AnyTensor {
     return false;
   }
 
-  friend const detail::Handle& handle_of(const AnyTensor& tensor) noexcept { return tensor.handle_; }
+  friend const detail::Handle& detail::handle_of(const AnyTensor& tensor) noexcept;
 
  protected:
   AnyArray evaluate(detail::Runner* session, const Feeds& feeds,
@@ -144,7 +141,7 @@ class Operation {
   }
 
   friend bool operator==(const Operation& a, const Operation& b) { return a.handle_.port == b.handle_.port; }
-  friend const detail::Handle& handle_of(const Operation& op) noexcept { return op.handle_; }
+  friend const detail::Handle& detail::handle_of(const Operation& op) noexcept;
 
  private:
   const detail::Node& node() const { return *handle_.checked().port.node; }
@@ -155,8 +152,8 @@ class Operation {
 /// A tensor or an operation.
 class GraphElement {
  public:
-  GraphElement(const AnyTensor& tensor) : handle_(handle_of(tensor).checked()) {}
-  GraphElement(const Operation& op) : handle_(handle_of(op).checked()) {}
+  GraphElement(const AnyTensor& tensor) : handle_(detail::handle_of(tensor).checked()) {}
+  GraphElement(const Operation& op) : handle_(detail::handle_of(op).checked()) {}
   explicit GraphElement(detail::Handle handle) noexcept : handle_(std::move(handle)) {}
 
   bool is_tensor() const noexcept { return handle_.port.index != detail::Port::no_output; }
@@ -168,7 +165,7 @@ class GraphElement {
   /// The operation, or the one that makes the tensor.
   Operation op() const { return {handle_.graph, handle_.port.node}; }
 
-  friend const detail::Handle& handle_of(const GraphElement& element) noexcept { return element.handle_; }
+  friend const detail::Handle& detail::handle_of(const GraphElement& element) noexcept;
 
  private:
   detail::Handle handle_;
@@ -236,7 +233,7 @@ class Graph {
                                    const OpSet& ops, const CreateOpOptions& options = {}) const;
 
   friend bool operator==(const Graph& a, const Graph& b) noexcept { return a.state_ == b.state_; }
-  friend const std::shared_ptr<detail::GraphState>& shared_state(const Graph& graph) { return graph.state_; }
+  friend const std::shared_ptr<detail::GraphState>& detail::state_of(const Graph& graph);
 
  private:
   std::shared_ptr<detail::GraphState> state_;
@@ -244,7 +241,11 @@ class Graph {
 
 namespace detail {
 
-inline const std::shared_ptr<GraphState>& state_of(const Graph& graph) { return shared_state(graph); }
+inline const Handle& handle_of(const AnyTensor& tensor) noexcept { return tensor.handle_; }
+inline const Handle& handle_of(const Operation& op) noexcept { return op.handle_; }
+inline const Handle& handle_of(const GraphElement& element) noexcept { return element.handle_; }
+
+inline const std::shared_ptr<GraphState>& state_of(const Graph& graph) { return graph.state_; }
 inline const std::shared_ptr<GraphState>& state_of(const AnyTensor& x) {
   return handle_of(x).checked().graph;
 }
@@ -395,7 +396,7 @@ FUSEFLOW_API GraphElement Graph::as_graph_element(std::string_view name, GraphEl
 
 FUSEFLOW_API GraphElement Graph::as_graph_element(const GraphElement& element,
                                                   GraphElementOptions options) const {
-  const auto& [graph, port] = handle_of(element).checked();
+  const auto& [graph, port] = detail::handle_of(element).checked();
   if (graph != state_) detail::fail(Code::InvalidArgument, "'", port, "' is in another graph");
   if (element.is_tensor() ? !options.allow_tensor : !options.allow_operation) {
     detail::fail(Code::InvalidArgument, "'", port, "' is ", element.is_tensor() ? "a tensor" : "an operation",
@@ -420,7 +421,7 @@ FUSEFLOW_API std::string Graph::get_name_scope() const {
 }
 
 FUSEFLOW_API void Graph::add_to_collection(std::string_view name, const GraphElement& item) const {
-  state_->add_to_collection(name, handle_of(as_graph_element(item)).port);
+  state_->add_to_collection(name, detail::handle_of(as_graph_element(item)).port);
 }
 
 FUSEFLOW_API std::vector<GraphElement> Graph::get_collection(std::string_view name) const {
@@ -435,7 +436,8 @@ FUSEFLOW_API Operation Graph::create_op(std::string_view type, const std::vector
                                         const OpSet& ops, const CreateOpOptions& options) const {
   detail::check_name(type, false);
   std::vector<detail::Port> ports(inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) ports[i] = handle_of(as_graph_element(inputs[i])).port;
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    ports[i] = detail::handle_of(as_graph_element(inputs[i])).port;
   detail::Span<const DType> dtypes = options.dtypes;
   if (dtypes.empty() && !ports.empty()) dtypes = {&type_of(ports[0]).dtype, 1};
   return {state_, add_wired(state_, {{options.name, type}, type, ports, options.attrs, {}, &ops, dtypes})};

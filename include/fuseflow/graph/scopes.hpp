@@ -96,7 +96,8 @@ FUSEFLOW_API Operation add_no_op(const std::vector<GraphElement>& after, Naming 
 /// New ops in the graph of `inputs` run only after those have, and after those of any outer scope.
 inline ScopeGuard control_dependencies(const detail::Elements& inputs) {
   detail::Scope scope = inner_scope(detail::graph_of_all(inputs.items));
-  for (const GraphElement& input : inputs.items) scope.control_inputs.push_back(handle_of(input).port.node);
+  for (const GraphElement& input : inputs.items)
+    scope.control_inputs.push_back(detail::handle_of(input).port.node);
   return ScopeGuard(std::move(scope));
 }
 

@@ -133,7 +133,8 @@ inline void add_slot_attrs(const Node& node, bool inputs, AttrMap& attrs) {
       dtypes.emplace_back((inputs ? type_of(node.inputs[next]) : node.outputs[next]).dtype);
     }
     if (!slot.count.empty()) add(slot.count, length);
-    if (slot.fixed == DType{}) add(slot.attr, slot.is_mixed ? AttrValue::list(dtypes) : dtypes[0]);
+    if (slot.fixed != DType{} || (dtypes.empty() && !slot.is_mixed)) continue;
+    add(slot.attr, slot.is_mixed ? AttrValue::list(dtypes) : dtypes[0]);
   }
 }
 

@@ -14,6 +14,13 @@
 #include "fuseflow/graph/names.hpp"
 #include "fuseflow/graph/node.hpp"
 
+namespace fuseflow {
+class AnyTensor;
+class Graph;
+class GraphElement;
+class Operation;
+}  // namespace fuseflow
+
 namespace fuseflow::detail {
 
 struct Pattern;
@@ -128,6 +135,12 @@ struct Handle {
   std::shared_ptr<GraphState> graph;
   Port port;
 };
+
+// What the public handles hold. handles.hpp defines these.
+inline const Handle& handle_of(const AnyTensor& tensor) noexcept;
+inline const Handle& handle_of(const Operation& op) noexcept;
+inline const Handle& handle_of(const GraphElement& element) noexcept;
+inline const std::shared_ptr<GraphState>& state_of(const Graph& graph);
 
 /// The number after the colon in a tensor's name, or -1 unless it is written plainly.
 inline int parse_output_index(std::string_view digits) {

@@ -31,7 +31,7 @@ class Tensor : public AnyTensor {
   /// Forgets some of the shape.
   template <detail::Refines<S> Specific>
     requires(!std::same_as<Specific, S>)
-  Tensor(const Tensor<T, Specific>& other) noexcept : AnyTensor(handle_of(other)) {}
+  Tensor(const Tensor<T, Specific>& other) noexcept : AnyTensor(detail::handle_of(other)) {}
 
   /// NumPy's `x[...]`: integers, Slices, `all`, `newaxis` and `ellipsis`.
   template <class... Indices>

@@ -19,6 +19,7 @@ namespace fuseflow {
 struct GraphKeys {
   static constexpr std::string_view global_variables = "variables";
   static constexpr std::string_view trainable_variables = "trainable_variables";
+  static constexpr std::string_view summaries = "summaries";
 };
 
 struct VariableOptions {
@@ -128,7 +129,9 @@ class Variable : public Tensor<T, S> {
   /// The op that assigns the initial value.
   Operation initializer() const { return detail::initializer_of(*this); }
 
-  Tensor<T, S> initial_value() const { return {detail::Unchecked{}, handle_of(initializer().inputs()[1])}; }
+  Tensor<T, S> initial_value() const {
+    return {detail::Unchecked{}, detail::handle_of(initializer().inputs()[1])};
+  }
   bool trainable() const { return detail::variable_node(*this).trainable; }
 
   /// `<Variable 'Variable:0' shape=(2, 3) dtype=float32>`.

@@ -1,6 +1,12 @@
 // Eigen's tensors and matrices as views, and views as Eigen's tensors. Nothing is copied.
 #pragma once
 
+// Some standard headers do not survive these macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include <array>
 #include <concepts>
 #include <cstddef>
@@ -10,6 +16,9 @@
 
 #include "fuseflow/core/array.hpp"
 #include "fuseflow/kernel/eigen.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 
 namespace fuseflow {
 namespace detail {

@@ -1,6 +1,12 @@
 // xtensor's containers and strided views as views, and the other way round. Nothing is copied.
 #pragma once
 
+// Some standard headers do not survive these macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include <array>
 #include <concepts>
 #include <cstddef>
@@ -25,6 +31,9 @@
 #endif
 
 #include "fuseflow/core/array.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 
 namespace fuseflow {
 namespace detail {

@@ -152,14 +152,14 @@ namespace fuseflow {
 /// calls.
 inline OpSet basic_ops() {
   using namespace detail;
-  OpSet all;
-  all.add(plain_entry<const_def>);
-  all.add(plain_entry<placeholder_def>);
-  all.add(plain_entry<no_op_def>);
+  OpSet ops;
+  ops.add(plain_entry<const_def>);
+  ops.add(plain_entry<placeholder_def>);
+  ops.add(plain_entry<no_op_def>);
   EntriesOf<OpList<IdentityOp, PlaceholderWithDefaultOp, EnsureShapeOp, FunctionCallOp<Callee::Stateless>,
                    FunctionCallOp<Callee::Stateful>, IfOp<false>, IfOp<true>, WhileOp<false>,
-                   WhileOp<true>>>::add(all);
-  return all;
+                   WhileOp<true>>>::add(ops);
+  return ops;
 }
 
 }  // namespace fuseflow

@@ -1,6 +1,12 @@
 // A graph for Graphviz.
 #pragma once
 
+// Some standard headers do not survive these macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include <algorithm>
 #include <cstddef>
 #include <map>
@@ -9,6 +15,9 @@
 #include <vector>
 
 #include "fuseflow/graph/handles.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 
 namespace fuseflow {
 namespace detail {

@@ -84,14 +84,14 @@ inline void import_graph_def(const Graph& graph, const GraphDef& def, const OpSe
   detail::Importer::Given replaced;
   for (const auto& [name, tensor] : options.input_map) {
     const detail::InputName input(name);
-    replaced[{input.node, input.index}] = handle_of(graph.as_graph_element(tensor)).port;
+    replaced[{input.node, input.index}] = detail::handle_of(graph.as_graph_element(tensor)).port;
   }
   const std::string prefix =
       options.name.empty() ? current_scope(*state).prefix : claim_prefix(*state, options.name);
   detail::Additions additions(*state);
   detail::proto::guarded([&] {
-    const OpSet all = basic_ops() + ops;
-    detail::Importer importer(state, all, def, options.limits);
+    const OpSet offered = basic_ops() + ops;
+    detail::Importer importer(state, offered, def, options.limits);
     importer.direct_call = detail::catalogued<detail::FunctionCallOp<detail::Callee::Direct>>;
     importer.run(prefix, replaced);
   });

@@ -1,6 +1,12 @@
 // NumPy's .npy files.
 #pragma once
 
+// Some standard headers do not survive these macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -14,6 +20,9 @@
 
 #include "fuseflow/graph/add_node.hpp"
 #include "fuseflow/io/file.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 
 namespace fuseflow {
 namespace detail {

@@ -27,18 +27,29 @@ constexpr Kernel compile_program() {
 template <class P>
 inline constexpr Kernel program_kernel = compile_program<P>();
 
-/// A `dense` op may allocate or be a user's, and may be on a thread that nothing must escape from.
-template <Fault (*Run)(const Call&)>
-Fault without_throwing(const Call& call) {
+FUSEFLOW_NOINLINE inline Fault exception_as_fault(Fault (*run)(const Call&), const Call& call) {
 #if defined(__cpp_exceptions)
   try {
-    return Run(call);
+    return run(call);
+  } catch (const std::bad_alloc&) {
+    return out_of_memory;
+  } catch (const Error& error) {
+    return error.code() == Code::ResourceExhausted ? out_of_memory
+                                                   : call.fault("the kernel failed", ": ", error.what());
   } catch (const std::exception& error) {
     return call.fault("the kernel failed", ": ", error.what());
+  } catch (...) {
+    return "the kernel threw something that is not a std::exception";
   }
 #else
-  return Run(call);
+  return run(call);
 #endif
+}
+
+/// A `dense` op may allocate or be a user's. As a Fault, its failure is reported with its node's name.
+template <Fault (*Run)(const Call&)>
+Fault without_throwing(const Call& call) {
+  return exception_as_fault(Run, call);
 }
 
 template <class Op, Fault (*Run)(const Call&)>

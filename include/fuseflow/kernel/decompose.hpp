@@ -23,16 +23,20 @@ namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
 template <class T>
-using Precise = std::conditional_t<Complex<T>, std::complex<double>, double>;
+using Precise = std::conditional_t<ComplexNumber<T>, std::complex<double>, double>;
 
 template <class S>
 using Matrix = Eigen::Matrix<S, Eigen::Dynamic, Eigen::Dynamic>;
+
+/// It does not name Eigen::Success, which is 0, as X11 has a macro of that name.
+bool succeeded(const auto& solver) { return solver.info() == Eigen::ComputationInfo{}; }
 
 /// From dense rows.
 template <class T>
 Matrix<Precise<T>> load_matrix(const T* data, std::int64_t rows, std::int64_t columns) {
   Matrix<Precise<T>> matrix(rows, columns);
-  for (std::int64_t i = 0; i < rows * columns; ++i) matrix(i / columns, i % columns) = data[i];
+  for (std::int64_t i = 0; i < rows * columns; ++i)
+    matrix(i / columns, i % columns) = static_cast<Precise<T>>(data[i]);
   return matrix;
 }
 
@@ -54,7 +58,7 @@ struct Decompositions {
   /// NaN in the lower triangle unless the matrix is positive definite.
   static M cholesky(const M& a) {
     const Eigen::LLT<M> factors(a);
-    return (factors.info() == Eigen::Success ? factors.matrixLLT() : not_numbers(a.rows(), a.cols()))
+    return (succeeded(factors) ? factors.matrixLLT() : not_numbers(a.rows(), a.cols()))
         .template triangularView<Eigen::Lower>();
   }
 
@@ -93,7 +97,7 @@ struct Decompositions {
     const Eigen::SelfAdjointEigenSolver<M> solver(
         a, vectors ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
     result = vectors ? M(solver.eigenvectors()) : M(solver.eigenvalues().template cast<S>());
-    return solver.info() == Eigen::Success;
+    return succeeded(solver);
   }
 
   /// S, U or V, as `output` is 0, 1 or 2.

@@ -16,7 +16,7 @@ enum class Role : std::uint8_t {
 };
 
 /// For how long an Input keeps its elements, so that a GPU need not be sent them again.
-enum class Lasts : std::uint8_t { OneRun, WhileScheduled, Always };
+enum class Lasts : std::uint8_t { OneRun, WhileScheduled, AllRuns };
 
 struct Value {
   DType dtype{};

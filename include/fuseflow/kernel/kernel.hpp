@@ -63,6 +63,12 @@ struct Tile {
 /// Null, or why some element has no result.
 using Fault = const char*;
 
+inline constexpr Fault out_of_memory = "out of memory";
+
+inline Code code_of(Fault fault) {
+  return std::string_view(fault) == out_of_memory ? Code::ResourceExhausted : Code::InvalidArgument;
+}
+
 /// A reduction, in steps that the loop nest arranges in a fixed tree.
 struct Reduction {
   Fault (*along)(const Tile&, std::byte* states);   ///< Folds each row into a state.

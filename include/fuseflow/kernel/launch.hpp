@@ -1,7 +1,6 @@
 // The steps of a schedule, and which of them may run at the same time.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -12,28 +11,6 @@
 namespace fuseflow::detail {
 
 struct Strand;
-
-/// Is told how long each launch took, on the thread that ran it. A copy has no piece.
-class Stopwatch {
- public:
-  using Time = std::chrono::steady_clock::time_point;
-  virtual void timed(int piece, Time start, Time end) noexcept = 0;
-
- protected:
-  ~Stopwatch() = default;
-};
-
-/// When a run must stop, which by default is never, and who times it.
-struct Deadline {
-  static constexpr const char* fault = "the run reached its time limit";
-
-  bool is_set() const { return time != Clock::time_point(); }
-  bool has_passed() const { return is_set() && Clock::now() >= time; }
-
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point time;
-  Stopwatch* stopwatch = nullptr;
-};
 
 /// A loop nest, a call, or with neither a copy.
 struct Launch {
@@ -96,9 +73,9 @@ FUSEFLOW_NOINLINE inline void copy_in_parallel(const RawView& from, const RawVie
   });
 }
 
-inline Outcome run_launch(const Launch& launch, Workers workers) {
+inline Outcome run_launch(const Launch& launch, Workers workers, Deadline deadline) {
   const Span<RawView> views = launch.views;
-  if (views.empty()) return launch.nest.tiles > 0 ? run_nest(launch.nest, workers) : Outcome{};
+  if (views.empty()) return launch.nest.tiles > 0 ? run_nest(launch.nest, workers, deadline) : Outcome{};
 
   const Place* place = launch.places.data();
   for (RawView& view : views) view.data = place++->address();
@@ -121,7 +98,7 @@ FUSEFLOW_API Outcome run_launches(const Launch* first, Workers workers, Deadline
   for (; first != nullptr && outcome.fault == nullptr; first = first->next) {
     if (deadline.has_passed()) return {Deadline::fault, Piece::unused};
     const Stopwatch::Time start = deadline.stopwatch != nullptr ? Deadline::Clock::now() : Stopwatch::Time();
-    outcome = run_launch(*first, workers);
+    outcome = run_launch(*first, workers, deadline);
     if (deadline.stopwatch == nullptr) continue;
     const bool is_copy = first->call == nullptr && !first->views.empty();
     deadline.stopwatch->timed(is_copy ? Piece::unused : first->piece, start, Deadline::Clock::now());

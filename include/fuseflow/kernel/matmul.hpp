@@ -205,7 +205,7 @@ class MatMul {
 };
 
 /// Complex numbers fit in no Pack, so they take plain loops on one thread.
-template <Complex T>
+template <ComplexNumber T>
 class MatMul<T> {
  public:
   static void run(const Product<T>& p, Workers /*workers*/, const Epilogue* /*epilogue*/ = nullptr) {

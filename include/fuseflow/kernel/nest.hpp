@@ -7,6 +7,8 @@
 #include <cstring>
 
 #include "fuseflow/kernel/copy.hpp"
+#include "fuseflow/kernel/deadline.hpp"
+#include "fuseflow/kernel/job.hpp"
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/kernel/partition.hpp"
 
@@ -101,7 +103,7 @@ constexpr int fold_levels(std::int64_t blocks) {
 
 inline namespace FUSEFLOW_ENGINE {
 
-FUSEFLOW_API Outcome run_nest(const Nest& nest, Workers workers);
+FUSEFLOW_API Outcome run_nest(const Nest& nest, Workers workers, Deadline deadline);
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -125,7 +127,7 @@ class SharedOutcome {
 /// That is what lets threads share a reduction without changing its result.
 class Cursor {
  public:
-  explicit Cursor(const Nest& nest) : nest_(nest) {
+  Cursor(const Nest& nest, Deadline deadline) : nest_(nest), deadline_(deadline) {
     for (std::size_t loop = 0; loop < nest.loops.size(); ++loop) {
       start_[loop] = 0;
       moved_at_[loop] = 0;
@@ -168,7 +170,8 @@ class Cursor {
 
   /// Goes to block number `index` of some loops. Unless it `jumps`, that is the next one.
   void move(Span<const int> loops, std::int64_t index, bool jumps) {
-    ++clock_;
+    // A reduction of a broadcast may be far longer than any tensor in memory.
+    if (++clock_ % 1024 == 0 && deadline_.has_passed()) outcome_ = {Deadline::fault, Piece::unused};
     for (const int number : loops) {
       const Loop& loop = nest_.loops[number];
       std::int64_t start = start_[number] + loop.block;
@@ -191,6 +194,7 @@ class Cursor {
   /// Leaves the fold of these blocks at level 0 of each reduction of the pass.
   FUSEFLOW_NOINLINE void run_pass(int pass, std::int64_t first, std::int64_t last) {
     for (std::int64_t block = first; block < last; ++block) {
+      if (outcome_.fault != nullptr) return;
       move(nest_.order.subspan(nest_.kept_loops), block, block == first);
       for (const Action& action : nest_.actions) {
         if (contains(action.passes, pass)) perform(action, block - first);
@@ -210,7 +214,7 @@ class Cursor {
 
     SharedOutcome outcome;
     workers.parallel_for(parts, [&](std::int64_t part) {
-      Cursor helper(nest_);
+      Cursor helper(nest_, deadline_);
       helper.move(nest_.order.first(nest_.kept_loops), tile, true);
       for (const Action& action : nest_.actions) {
         if (action.kind != Action::Kind::Reduce || action.passes >= 1U << pass) continue;
@@ -299,6 +303,7 @@ class Cursor {
   }
 
   const Nest& nest_;
+  Deadline deadline_;
   Outcome outcome_;
   std::int64_t clock_ = 0;
   std::int64_t extent_[2];
@@ -309,17 +314,18 @@ class Cursor {
   alignas(buffer_alignment) std::byte scratch_[scratch_bytes];
 };
 
-FUSEFLOW_API Outcome run_nest(const Nest& nest, Workers workers) {
+FUSEFLOW_API Outcome run_nest(const Nest& nest, Workers workers, Deadline deadline) {
   const std::int64_t tasks = workers.tasks_for(nest.cycles);
-  if (tasks == 1) return Cursor(nest).run(0, nest.tiles);
+  if (tasks == 1) return Cursor(nest, deadline).run(0, nest.tiles);
   if (nest.tiles < tasks && nest.tiles < nest.blocks && nest.tiles % workers.threads() != 0) {
-    return Cursor(nest).run(0, nest.tiles, workers,
-                            workers.tasks_for(nest.cycles / static_cast<double>(nest.tiles * nest.passes)));
+    return Cursor(nest, deadline)
+        .run(0, nest.tiles, workers,
+             workers.tasks_for(nest.cycles / static_cast<double>(nest.tiles * nest.passes)));
   }
   const std::int64_t parts = lesser(tasks, nest.tiles);
   SharedOutcome outcome;
   workers.parallel_for(parts, [&](std::int64_t part) {
-    outcome.report(Cursor(nest).run(nest.tiles * part / parts, nest.tiles * (part + 1) / parts));
+    outcome.report(Cursor(nest, deadline).run(nest.tiles * part / parts, nest.tiles * (part + 1) / parts));
   });
   return outcome.get();
 }

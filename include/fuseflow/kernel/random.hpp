@@ -53,7 +53,7 @@ class RandomStream {
   RandomBlock hash_;
 };
 
-// A distribution turns a block into at most `per_block` values, and passes each to `emit`.
+// A distribution turns a block into at most `per_block` values, and passes each to `give`.
 
 /// Uniform in [0, 1).
 template <class T>
@@ -68,8 +68,8 @@ struct UniformReal {
     }
   }
 
-  void operator()(const RandomBlock& block, const auto& emit) const {
-    for (std::size_t index = 0; index < per_block; ++index) emit(value(block, index));
+  void operator()(const RandomBlock& block, const auto& give) const {
+    for (std::size_t index = 0; index < per_block; ++index) give(value(block, index));
   }
 };
 
@@ -78,13 +78,13 @@ template <class T>
 struct StandardNormal {
   static constexpr std::size_t per_block = UniformReal<T>::per_block;
 
-  void operator()(const RandomBlock& block, const auto& emit) const {
+  void operator()(const RandomBlock& block, const auto& give) const {
     constexpr auto full_turn = static_cast<T>(6.283185307179586476925);
     for (std::size_t index = 0; index < per_block; index += 2) {
       const T radius = std::sqrt(-2 * std::log(1 - UniformReal<T>::value(block, index)));
       const T angle = full_turn * UniformReal<T>::value(block, index + 1);
-      emit(radius * std::sin(angle));
-      emit(radius * std::cos(angle));
+      give(radius * std::sin(angle));
+      give(radius * std::cos(angle));
     }
   }
 };
@@ -94,9 +94,9 @@ template <class T>
 struct TruncatedStandardNormal {
   static constexpr std::size_t per_block = StandardNormal<T>::per_block;
 
-  void operator()(const RandomBlock& block, const auto& emit) const {
+  void operator()(const RandomBlock& block, const auto& give) const {
     StandardNormal<T>{}(block, [&](T value) {
-      if (value > -2 && value < 2) emit(value);
+      if (value > -2 && value < 2) give(value);
     });
   }
 };
@@ -112,10 +112,10 @@ class UniformInteger {
         range_(static_cast<std::uint64_t>(high) - low_),
         surplus_(-range_ % range_) {}
 
-  void operator()(const RandomBlock& block, const auto& emit) const {
+  void operator()(const RandomBlock& block, const auto& give) const {
     for (std::size_t index = 0; index < per_block; ++index) {
       const std::uint64_t bits = double_word(block, index);
-      if (bits >= surplus_) emit(static_cast<T>(low_ + bits % range_));
+      if (bits >= surplus_) give(static_cast<T>(low_ + bits % range_));
     }
   }
 

@@ -461,6 +461,15 @@ class NestBuilder {
 };
 
 FUSEFLOW_API Nest build_nest(const Job& job, const Cluster& cluster, Span<Place> places, Arena& arena) {
+  // The rows of an empty domain may be countless, and their reductions wanted by nothing.
+  bool has_work = cluster.domain.num_elements() != 0;
+  for (const int piece : cluster.pieces) {
+    for (const int output : job.pieces[piece].outputs) {
+      has_work |= output != Piece::unused && places[output].base != nullptr &&
+                  job.values[output].shape.num_elements() != 0;
+    }
+  }
+  if (!has_work) return {};
   return NestBuilder(job, cluster, places, arena).build();
 }
 

@@ -1,8 +1,10 @@
 // The threads that a kernel may split its work across.
 #pragma once
 
+#include <atomic>
 #include <concepts>
 #include <cstdint>
+#include <exception>
 
 #include "fuseflow/core/config.hpp"
 
@@ -57,13 +59,34 @@ class Workers {
     return static_cast<std::int64_t>(lesser(cycles / cycles_per_task, tasks_per_thread * threads_));
   }
 
+  /// If calls of `body` throw, one of their exceptions is thrown here once all have ended.
   template <class Body>
   void parallel_for(std::int64_t count, const Body& body) const {
-    if (count > 1 && threads_ > 1) return run_(pool_, count, Task(body));
+    if (count > 1 && threads_ > 1)
+      return share(count, &body,
+                   [](const void* self, std::int64_t i) { (*static_cast<const Body*>(self))(i); });
     for (std::int64_t index = 0; index < count; ++index) body(index);
   }
 
  private:
+  FUSEFLOW_NOINLINE void share(std::int64_t count, const void* body,
+                               void (*call)(const void*, std::int64_t)) const {
+#if defined(__cpp_exceptions)
+    std::exception_ptr failure;
+    std::atomic<bool> has_failed = false;
+    run_(pool_, count, Task([&](std::int64_t index) {
+           try {
+             call(body, index);
+           } catch (...) {
+             if (!has_failed.exchange(true)) failure = std::current_exception();
+           }
+         }));
+    if (failure != nullptr) std::rethrow_exception(failure);
+#else
+    run_(pool_, count, Task([&](std::int64_t index) { call(body, index); }));
+#endif
+  }
+
   void* pool_ = nullptr;
   void (*run_)(void*, std::int64_t, Task) = nullptr;
   int threads_ = 1;

@@ -22,11 +22,11 @@ struct CastOp : MapOp {
 
   template <class To, class From>
   static To apply_one_as(From x) {
-    if constexpr (Complex<To> && Complex<From>) {
+    if constexpr (ComplexNumber<To> && ComplexNumber<From>) {
       return To(x);
-    } else if constexpr (Complex<From>) {
+    } else if constexpr (ComplexNumber<From>) {
       return apply_one_as<To>(x.real());
-    } else if constexpr (Complex<To>) {
+    } else if constexpr (ComplexNumber<To>) {
       return To(static_cast<typename To::value_type>(x));
     } else if constexpr (Integer<To>) {
       return convert<To>(Pack<Widened<From>, register_bytes / 8>(static_cast<Widened<From>>(x)))[0];
@@ -56,8 +56,8 @@ constexpr auto cast(const X& x, [[maybe_unused]] OpOptions options = {}) {
     return x;
   } else {
     using Sig = detail::Signature<detail::CastOp, T, dtype_t<X>>;
-    return X::builder_type::template emit<Sig, shape_t<X>>(detail::Naming{options.name, "Cast"},
-                                                           detail::Known<>::values, x);
+    return X::builder_type::template apply_op<Sig, shape_t<X>>(detail::Naming{options.name, "Cast"},
+                                                               detail::Known<>::values, x);
   }
 }
 

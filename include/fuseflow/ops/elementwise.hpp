@@ -39,7 +39,7 @@ struct CostlyRealOp : RealOp {
 template <class Base>
 struct AlsoComplex : Base {
   template <class T>
-  static constexpr bool accepts = Base::template accepts<T> || Complex<T>;
+  static constexpr bool accepts = Base::template accepts<T> || ComplexNumber<T>;
 };
 
 /// Records an elementwise op on operands of one dtype, which literals adopt.

@@ -45,7 +45,7 @@ struct BatchMatMulV2Op : OpBase {
       Parameter{"grad_x", Parameter::Form::BoolAttr}, Parameter{"grad_y", Parameter::Form::BoolAttr}};
 
   template <class T>
-  static constexpr bool accepts = Number<T> || Complex<T>;
+  static constexpr bool accepts = Number<T> || ComplexNumber<T>;
 
   static constexpr Inferred shape(const OpArguments& args) {
     for (const Dims& input : args.inputs) {
@@ -163,8 +163,8 @@ struct MatMulOp : BatchMatMulV2Op {
     return BatchMatMulV2Op::shape({matrices, args.parameters});
   }
 
-  static constexpr bool unrolls(Span<const Dims> parameters) {
-    return parameters[0][0] == 0 && parameters[1][0] == 0;
+  static constexpr bool unrolls(Span<const Dims> transposes) {
+    return transposes[0][0] == 0 && transposes[1][0] == 0;
   }
 
   /// For tiny operands that are dense and row-major, if it `unrolls`.
@@ -190,7 +190,7 @@ constexpr auto build_matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, 
   } else {
     static_assert(may_fit<Op, Parameters, A, B>,
                   "fuseflow: matmul needs shapes (..., m, k) and (..., k, n), whose leading axes broadcast");
-    constexpr bool conjugates = Complex<dtype_t<A>> && !std::is_same_v<Op, MatMulOp> &&
+    constexpr bool conjugates = ComplexNumber<dtype_t<A>> && !std::is_same_v<Op, MatMulOp> &&
                                 !(std::is_same_v<FlipA, Ints<0>> && std::is_same_v<FlipB, Ints<0>>);
     static_assert(!conjugates,
                   "fuseflow: transpose a stack of complex matrices before matmul, not with a flag");

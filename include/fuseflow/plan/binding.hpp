@@ -187,6 +187,16 @@ class Binding::Stager {
     pieces_ = arena.make<Piece>(steps_.size() + outputs);
   }
 
+  Stager(const Stager&) = delete;
+
+  /// The binding is staged again after a failure too.
+  ~Stager() {
+    for (const int step : steps_) binding_.slots_[step].value = absent;
+    for (const int holder : holders_.first(value_count_)) {
+      if (holder != absent) binding_.slots_[holder].value = absent;
+    }
+  }
+
   Stage finish(Span<const RawView> kept, Span<const int> kept_steps, Span<const RawView> results) {
     for (const int step : steps_) add_piece(step);
     const std::size_t outputs = kept.size() + results.size();
@@ -210,10 +220,6 @@ class Binding::Stager {
     for (std::size_t i = 0; i < outputs; ++i)
       deliver(source(i), i < kept.size() ? kept[i] : results[i - kept.size()]);
 
-    for (const int step : steps_) binding_.slots_[step].value = absent;
-    for (const int holder : holders_.first(value_count_)) {
-      if (holder != absent) binding_.slots_[holder].value = absent;
-    }
     pieces_ = pieces_.first(piece_count_);
     return {{.values = values_.first(value_count_), .pieces = pieces_, .fuses = plan_.fuses},
             pieces_,
@@ -294,7 +300,7 @@ class Binding::Stager {
       if (plan_[holder].settled) value.lasts = Lasts::WhileScheduled;
     } else {
       lay(value, Role::Input, binding_.elements(holder));
-      value.lasts = Lasts::Always;
+      value.lasts = Lasts::AllRuns;
     }
   }
 

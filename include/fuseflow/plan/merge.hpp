@@ -60,9 +60,9 @@ inline bool are_equal(const Instruction& a, const Instruction& b) {
 }
 
 FUSEFLOW_API void merge_common(Plan& plan, Arena& scratch) {
-  std::size_t slots = 2;
-  while (slots < 2 * plan.instructions.size()) slots *= 2;
-  const Span<int> table = make_indices(scratch, slots);
+  std::size_t slot_count = 2;
+  while (slot_count < 2 * plan.instructions.size()) slot_count *= 2;
+  const Span<int> table = make_indices(scratch, slot_count);
   const Span<int> renamed = make_indices(scratch, plan.instructions.size());
 
   for (int index = 0; index < plan.size(); ++index) {
@@ -71,9 +71,9 @@ FUSEFLOW_API void merge_common(Plan& plan, Arena& scratch) {
     renamed[index] = index;
     if (!is_mergeable(instruction)) continue;
 
-    std::size_t slot = hash_of(instruction) & (slots - 1);
+    std::size_t slot = hash_of(instruction) & (slot_count - 1);
     while (table[slot] != absent && !are_equal(plan[table[slot]], instruction))
-      slot = (slot + 1) & (slots - 1);
+      slot = (slot + 1) & (slot_count - 1);
     if (table[slot] == absent) {
       table[slot] = index;
     } else {

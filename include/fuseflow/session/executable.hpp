@@ -14,8 +14,6 @@
 
 namespace fuseflow::detail {
 
-class Execution;
-
 /// A plan, tied to one session's state. Any number of threads may run it at once. If it is of a `block` of a
 /// FlowProgram, and not of the session's graph, that program locks the variables for it.
 class Executable {
@@ -76,6 +74,7 @@ FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
   for (int index = 0; index < plan.size(); ++index) {
     const Instruction& instruction = plan[index];
     if (instruction.kind == OpKind::Shape) continue;
+    if (instruction.def != nullptr && instruction.def->may_throw) return true;
     for (const int input : instruction.inputs) needs[index] |= needs[input];
     if (instruction.kernel == nullptr || !instruction.kernel->fallible || instruction.settled) continue;
     if (instruction.device != on_host && instruction.def->device.fault == nullptr) continue;

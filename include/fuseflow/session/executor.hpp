@@ -426,7 +426,7 @@ FUSEFLOW_API void Execution::run(const Stage& stage) {
   if (observer() != nullptr) observer()->ran(plan_, stage);
   if (outcome.fault != nullptr) {
     if (outcome.piece == Piece::unused) fail(Code::DeadlineExceeded, outcome.fault);
-    fail(Code::InvalidArgument, *plan_[stage.origins[outcome.piece]].node, ": ", outcome.fault);
+    fail(code_of(outcome.fault), *plan_[stage.origins[outcome.piece]].node, ": ", outcome.fault);
   }
 }
 

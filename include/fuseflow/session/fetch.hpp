@@ -19,6 +19,9 @@
 #include "fuseflow/graph/tensor.hpp"
 
 namespace fuseflow {
+
+class Fetch;
+
 namespace detail {
 
 template <class X>
@@ -31,6 +34,7 @@ concept ElementName = std::convertible_to<const X&, std::string_view>;
 /// Throws if `graph` is empty, or does not have the element.
 FUSEFLOW_API Port resolve(const GraphState& graph, const Handle& element);
 FUSEFLOW_API Port resolve(const GraphState& graph, std::string_view name);
+inline Port resolve(const GraphState& graph, const Fetch& fetch);
 
 }  // namespace detail
 
@@ -38,22 +42,24 @@ FUSEFLOW_API Port resolve(const GraphState& graph, std::string_view name);
 class Fetch {
  public:
   template <detail::ElementHandle X>
-  Fetch(const X& element) : element_(handle_of(element).checked()) {}
+  Fetch(const X& element) : element_(detail::handle_of(element).checked()) {}
 
   template <detail::ElementName Name>
   Fetch(const Name& name) : name_(std::string_view(name)) {}
 
-  friend detail::Port resolve(const detail::GraphState& graph, const Fetch& fetch) {
-    return fetch.element_.graph != nullptr ? detail::resolve(graph, fetch.element_)
-                                           : detail::resolve(graph, std::string_view(fetch.name_));
-  }
-
  private:
+  friend detail::Port detail::resolve(const detail::GraphState& graph, const Fetch& fetch);
+
   detail::Handle element_;
   std::string name_;
 };
 
 namespace detail {
+
+inline Port resolve(const GraphState& graph, const Fetch& fetch) {
+  return fetch.element_.graph != nullptr ? resolve(graph, fetch.element_)
+                                         : resolve(graph, std::string_view(fetch.name_));
+}
 
 template <class X>
 concept SingleFetch = ElementHandle<X> || ElementName<X> || std::same_as<X, Fetch>;

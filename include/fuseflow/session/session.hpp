@@ -18,6 +18,9 @@
 #include "fuseflow/session/callable.hpp"
 
 namespace fuseflow {
+namespace detail {
+inline SessionState& session_state(Session& session);
+}
 
 /// Holds the values of a graph's variables, and a plan for each set of feeds and fetches that it has run.
 /// Any number of threads may use it at once.
@@ -87,9 +90,9 @@ class Session final : public detail::Runner {
     return make_callable(detail::Span<const Item>(fetches), detail::Span<const Item>(feeds));
   }
 
-  friend detail::SessionState& session_state(Session& session) { return *session.state_; }
-
  private:
+  friend detail::SessionState& detail::session_state(Session& session);
+
   const std::shared_ptr<detail::GraphState>& graph_state() const override { return state_->graph(); }
   FUSEFLOW_API AnyArray evaluate(detail::Port fetch, const Feeds& feeds, detail::Hints hints) override;
   FUSEFLOW_API void execute(detail::Node* target, const Feeds& feeds) override;
@@ -124,6 +127,8 @@ class Session final : public detail::Runner {
   std::string key_;                ///< Kept for its memory, like the next.
   std::vector<detail::Port> fed_;
 };
+
+inline detail::SessionState& detail::session_state(Session& session) { return *session.state_; }
 
 #if FUSEFLOW_DEFINITIONS
 

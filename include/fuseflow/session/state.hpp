@@ -21,6 +21,9 @@
 #include "fuseflow/plan/prune.hpp"
 
 namespace fuseflow {
+namespace detail {
+class Execution;
+}
 
 struct SessionOptions {
   /// Appears in errors about the session.
@@ -35,7 +38,7 @@ struct SessionOptions {
   /// Whether a node runs on the CPU if the device that it asks for is not there, or has no kernel for it.
   bool allow_soft_placement = false;
 
-  /// The time limit of each run and each call, or 0 for none. It is checked between kernels.
+  /// The time limit of each run and each call, or 0 for none.
   std::chrono::nanoseconds timeout = {};
 
   /// The most bytes for any one result, variable or TensorArray, and for the temporaries of a run together.
@@ -56,18 +59,20 @@ struct SessionOptions {
 };
 
 /// Looks on while a session runs. debug.hpp has them.
-class Observer : public detail::Stopwatch {
+class Observer : protected detail::Stopwatch {
  public:
   virtual ~Observer() = default;
 
-  // The rest is only for the library.
+ private:
+  friend class Session;
+  friend detail::Execution;
 
   /// If so, each op runs alone, and is followed by `saw`. If not, each launch is `timed`, and each stage
   /// followed by `ran`.
   virtual bool sees_values() const = 0;
   virtual void saw(const detail::Plan& /*plan*/, const detail::Binding& /*binding*/, int /*index*/) {}
   virtual void ran(const detail::Plan& /*plan*/, const detail::Stage& /*stage*/) {}
-  void timed(int /*piece*/, Time /*start*/, Time /*end*/) noexcept override {}
+  void timed(int /*piece*/, Time /*start*/, Time /*end*/) override {}
 };
 
 struct RunOptions {

@@ -14,6 +14,7 @@
 
 #include "fuseflow/catalog/parts.hpp"
 #include "fuseflow/graph/scopes.hpp"
+#include "fuseflow/graph/variable.hpp"
 #include "fuseflow/io/messages.hpp"
 #include "fuseflow/summary/png.hpp"
 
@@ -231,14 +232,12 @@ namespace summary {
 using Summary = Tensor<std::string_view, Shape<>>;
 
 /// The collection that `merge_all` reads by default.
-inline constexpr std::string_view default_collection = "summaries";
-
 struct SummaryOptions {
-  std::vector<std::string> collections = {std::string(default_collection)};
+  std::vector<std::string> collections = {std::string(GraphKeys::summaries)};
 };
 
 struct ImageOptions {
-  std::vector<std::string> collections = {std::string(default_collection)};
+  std::vector<std::string> collections = {std::string(GraphKeys::summaries)};
   int max_outputs = 3;
 };
 
@@ -309,7 +308,7 @@ inline Summary merge(const detail::Elements& summaries, OpOptions options = {}) 
 }
 
 /// All that the default graph's collection has so far.
-inline Summary merge_all(std::string_view collection = default_collection) {
+inline Summary merge_all(std::string_view collection = GraphKeys::summaries) {
   return merge(get_collection(collection));
 }
 

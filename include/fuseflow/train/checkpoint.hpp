@@ -54,10 +54,10 @@ class CheckpointReader {
 
   /// Sorted.
   std::vector<std::string> names() const {
-    std::vector<std::string> all;
-    all.reserve(entries_.size());
-    for (const auto& [name, entry] : entries_) all.push_back(name);
-    return all;
+    std::vector<std::string> sorted;
+    sorted.reserve(entries_.size());
+    for (const auto& [name, entry] : entries_) sorted.push_back(name);
+    return sorted;
   }
 
   bool has_tensor(std::string_view name) const { return entries_.contains(name); }
@@ -203,8 +203,8 @@ class CheckpointWriter {
   }
 
   static void remove_shards(const std::filesystem::path& prefix, int shards) {
-    std::error_code absent;
-    for (int shard = 0; shard < shards; ++shard) remove(shard_path(prefix, shard, shards), absent);
+    std::error_code ignored;
+    for (int shard = 0; shard < shards; ++shard) remove(shard_path(prefix, shard, shards), ignored);
   }
 
  private:

@@ -1,4 +1,4 @@
-// Norms, and clipping gradients by them.
+// Clips all of a step's gradients together.
 #pragma once
 
 #include <optional>
@@ -8,20 +8,6 @@
 #include "fuseflow/train/optimizers.hpp"
 
 namespace fuseflow {
-
-/// The square root of the sum of the squares. At zero its gradient is NaN.
-constexpr auto norm(const Symbolic auto& x, OpOptions options = {}) {
-  const auto scope = std::remove_cvref_t<decltype(x)>::builder_type::scope({options.name, "norm"}, x);
-  return detail::map<detail::SqrtOp>(scope.naming(), reduce_sum(square(x)));
-}
-
-/// `x`, scaled down if its norm is above `clip_norm`, which is positive.
-constexpr auto clip_by_norm(const Symbolic auto& x, const detail::Operand auto& clip_norm,
-                            OpOptions options = {}) {
-  const auto scope = std::remove_cvref_t<decltype(x)>::builder_type::scope({options.name, "clip_by_norm"}, x);
-  return detail::map<detail::MulOp>(scope.naming(), x,
-                                    clip_norm / sqrt(maximum(reduce_sum(square(x)), clip_norm * clip_norm)));
-}
 
 /// A tuple of the gradients, all scaled down alike if the norm of them together is above `clip_norm`, and
 /// that norm. They must be of T's.

@@ -100,7 +100,7 @@ class Freezer {
 /// The nodes that the named ops or tensors need, with a constant in place of each variable, and functions
 /// inlined.
 inline GraphDef freeze(Session& session, const std::vector<std::string>& outputs) {
-  return detail::Freezer(session_state(session)).run(outputs);
+  return detail::Freezer(detail::session_state(session)).run(outputs);
 }
 
 }  // namespace fuseflow

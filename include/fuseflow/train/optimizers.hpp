@@ -118,7 +118,7 @@ class OptimizerState {
 
 /// What a rule's op takes besides a variable and its gradient.
 struct UpdateSettings {
-  std::vector<double> slots = {};  ///< The initial value of each that a variable has.
+  std::vector<double> slot_values = {};  ///< The initial value of each that a variable has.
   std::vector<AnyTensor> operands = {};
   AttrMap attrs = {};
 
@@ -252,7 +252,7 @@ class Optimizer {
       if (!settings) settings = update_settings<T>(options_, state_);
       const std::string name = variable.op().name();
       std::vector<AnyTensor> inputs{variable};
-      for (const double initial : settings->slots)
+      for (const double initial : settings->slot_values)
         inputs.push_back(
             state_.get<T>(text(name, "/", name_, inputs.size() == 1 ? "" : "_1"), variable.shape(), initial));
       inputs.insert(inputs.end(), settings->operands.begin(), settings->operands.end());

@@ -74,13 +74,13 @@ class SavedModel {
   }
 
   static detail::MetaGraph choose(std::string_view bytes, std::set<std::string> tags) {
-    std::vector<detail::MetaGraph> all;
+    std::vector<detail::MetaGraph> graphs;
     for (detail::proto::Reader reader(detail::proto::Type::SavedModel, bytes); reader.next();)
-      all.emplace_back(reader.bytes());
-    if (all.empty()) detail::fail(Code::InvalidArgument, "it is not a SavedModel, or has no graph");
-    if (tags.empty()) tags = all.size() == 1 ? all[0].tags : std::set<std::string>{"serve"};
+      graphs.emplace_back(reader.bytes());
+    if (graphs.empty()) detail::fail(Code::InvalidArgument, "it is not a SavedModel, or has no graph");
+    if (tags.empty()) tags = graphs.size() == 1 ? graphs[0].tags : std::set<std::string>{"serve"};
     std::string known;
-    for (const detail::MetaGraph& each : all) {
+    for (const detail::MetaGraph& each : graphs) {
       if (each.tags == tags) return each;
       known += known.empty() ? "" : ";";
       for (const std::string& tag : each.tags) known += " " + tag;

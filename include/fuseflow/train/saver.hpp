@@ -133,7 +133,7 @@ class Saver {
                    const SaveOptions& options = {}) const {
     const std::filesystem::path path =
         options.global_step ? detail::text(prefix.string(), "-", *options.global_step) : prefix.string();
-    detail::Ranks* const ranks = session_state(session).ranks();
+    detail::Ranks* const ranks = detail::session_state(session).ranks();
     detail::together(ranks, [&] {
       write(session, prefix, path, options, ranks == nullptr || ranks->rank() == 0);
       if (ranks != nullptr) ranks->meet(hash_of("save", path), {"the save of '", path.string(), "'"});
@@ -144,7 +144,7 @@ class Saver {
   /// If a name, a dtype, a shape or a checksum is wrong, it changes no variable.
   /// With a communicator every rank calls it, and reads the files.
   void restore(Session& session, const std::filesystem::path& prefix) const {
-    detail::together(session_state(session).ranks(), [&] { read(session, prefix); });
+    detail::together(detail::session_state(session).ranks(), [&] { read(session, prefix); });
   }
 
  private:
@@ -260,8 +260,8 @@ class Saver {
     list.write();
     for (const std::filesystem::path& old : dropped) {
       detail::CheckpointWriter::remove_shards(old, detail::CheckpointWriter::shards_at(old));
-      std::error_code absent;
-      for (const char* ending : {".index", ".meta"}) std::filesystem::remove(old.string() + ending, absent);
+      std::error_code ignored;
+      for (const char* ending : {".index", ".meta"}) std::filesystem::remove(old.string() + ending, ignored);
     }
   }
 

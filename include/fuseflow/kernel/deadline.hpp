@@ -1,0 +1,30 @@
+// The time limit of a run, and the timing of its kernels.
+#pragma once
+
+#include <chrono>
+
+namespace fuseflow::detail {
+
+/// Is told how long each launch took, on the thread that ran it. A copy has no piece.
+class Stopwatch {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+  virtual void timed(int piece, Time start, Time end) = 0;
+
+ protected:
+  ~Stopwatch() = default;
+};
+
+/// When a run must stop, which by default is never, and who times it.
+struct Deadline {
+  static constexpr const char* fault = "the run reached its time limit";
+
+  bool is_set() const { return time != Clock::time_point(); }
+  bool has_passed() const { return is_set() && Clock::now() >= time; }
+
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point time;
+  Stopwatch* stopwatch = nullptr;
+};
+
+}  // namespace fuseflow::detail
