@@ -86,6 +86,7 @@ test('runner', python, args: [files('runner_test.py'), fuseflow_run], timeout: 1
 
 
 subdir('embedding')
+subdir('fuzz')
 
 # For programs with a main of their own.
 doctest_headers_dep = doctest_dep.partial_dependency(includes: true, compile_args: true)
