@@ -9,6 +9,6 @@ find_package(Threads REQUIRED)
 
 add_library(fuseflow INTERFACE)
 add_library(fuseflow::fuseflow ALIAS fuseflow)
-target_include_directories(fuseflow INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/include)
+target_include_directories(fuseflow SYSTEM INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/include)
 target_compile_features(fuseflow INTERFACE cxx_std_20)
 target_link_libraries(fuseflow INTERFACE Eigen3::Eigen Threads::Threads)

@@ -8,6 +8,7 @@ project(
 )
 
 cpp = meson.get_compiler('cpp')
+fs = import('fs')
 prefix = get_option('dependency_prefix')
 
 # A warning from a newer compiler must not break the build of a project that only uses us.
@@ -21,7 +22,7 @@ else
 endif
 
 fuseflow_dep = declare_dependency(
-  include_directories: 'include',
+  include_directories: include_directories('include', is_system: meson.is_subproject()),
   dependencies: [eigen_dep, dependency('threads')],
 )
 meson.override_dependency('fuseflow', fuseflow_dep)
@@ -66,6 +67,8 @@ if meson.is_subproject()
   subdir_done()
 endif
 
+subdir('packaging')
+
 # What gives a program GPUs, if the build has them.
 devices_dep = declare_dependency()
 if has_cuda
@@ -97,11 +100,12 @@ if has_mpi
   run_target('bench-mpi', command: [mpirun, on_loopback, '-n', '2', program])
 endif
 
-has_protozero = cpp.has_header('protozero/pbf_reader.hpp', required: get_option('tests') or get_option('benchmarks'))
-if has_protozero
+needs_runner = get_option('tests') or get_option('benchmarks')
+if cpp.has_header('protozero/pbf_reader.hpp', required: needs_runner ? true : get_option('runner'))
   subdir('tools/run')
   # Here, so that `ninja fuseflow-run` builds it.
-  fuseflow_run = executable('fuseflow-run', run_sources, dependencies: [all_ops_dep, devices_dep], override_options: strict)
+  fuseflow_run = executable('fuseflow-run', run_sources, dependencies: [all_ops_dep, devices_dep], override_options: strict,
+    install: true)
 endif
 
 if not (get_option('tests') or get_option('demo') or get_option('benchmarks'))
