@@ -84,9 +84,16 @@ test('tools', python, args: [files('tools_test.py'), meson.project_build_root()]
 
 test('runner', python, args: [files('runner_test.py'), fuseflow_run], timeout: 120)
 
+# For `#include "manual/<page>/<heading>.inc"`. Reading a page makes Meson do this again when it changes.
+pages = run_command(python, files('../tools/snippets.py'), meson.project_build_root() / 'snippets/manual', check: true)
+foreach page : pages.stdout().strip().split('\n')
+  fs.read(page)
+endforeach
+snippets_dep = declare_dependency(compile_args: ['-Isnippets', '-Wno-unused'])
 
 subdir('embedding')
 subdir('fuzz')
+subdir('manual')
 
 # For programs with a main of their own.
 doctest_headers_dep = doctest_dep.partial_dependency(includes: true, compile_args: true)

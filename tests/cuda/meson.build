@@ -1,5 +1,5 @@
 # The same tests run on simulated GPUs and on real ones, where they are skipped if there is none.
-cuda_test_deps = [catalog_dep, doctest_headers_dep, fuseflow_prebuilt_dep, xtensor_dep, dependency('zlib')]
+cuda_test_deps = [snippets_dep, catalog_dep, doctest_headers_dep, fuseflow_prebuilt_dep, xtensor_dep, dependency('zlib')]
 
 on_any_gpu = static_library('on_any_gpu',
   'fuse_test.cpp', 'recorded_test.cpp', 'session_test.cpp', '../session/property_test.cpp',

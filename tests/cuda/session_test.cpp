@@ -191,4 +191,13 @@ TEST_CASE("Fashion-MNIST's networks train as on the CPU, with no op placed there
   }
 }
 
+TEST_CASE_FIXTURE(NewGraph, "the manual's snippets for GPUs") {
+  const Floats host_matrix{0, 0};
+#include "manual/cuda/fused_functions.inc"
+  CHECK(result == Floats{0.5f, 0.5f});
+#include "manual/cuda/sessions.inc"
+  const auto y = ff::placeholder_with_default(ff::constant(2.f)) * 3;
+  CHECK((y.device() == "/gpu:0" && session.run(y).item() == 6));
+}
+
 }  // namespace

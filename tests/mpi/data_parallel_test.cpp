@@ -80,4 +80,16 @@ TEST_CASE_FIXTURE(
   step(batch, 0);
 }
 
+TEST_CASE_FIXTURE(support::NewGraph, "the manual's snippets for ranks") {
+  const auto x = ff::placeholder<float>();
+  const auto w = ff::variable(1.f);
+  const auto loss = reduce_sum(w * x);
+  const std::vector<float> this_ranks_share{2};
+#include "manual/mpi/mpi.inc"
+  CHECK(session.run(w).item() == doctest::Approx(0.999));
+  const auto layer = [](const auto& input) { return input * 3; };
+#include "manual/mpi/placing_ops.inc"
+  CHECK(session.run(y, {{x, this_ranks_share}}).item() == 18);
+}
+
 }  // namespace

@@ -1,0 +1,110 @@
+// The manual's snippets that need no graph. Each test gives one its context, and checks what it leaves.
+#include <doctest/doctest.h>
+
+#include <fuseflow/fuse.hpp>
+#include <fuseflow/measure.hpp>
+
+#include <atomic>
+#include <cmath>
+#include <iostream>
+#include <span>
+#include <vector>
+
+#if defined(_OPENMP)
+#include <omp.h>
+#endif
+
+namespace ff = fuseflow;
+using doctest::Approx;
+using ff::dyn;
+using ff::Shape;
+using Floats = std::vector<float>;
+
+#include "manual/arrays/your_own_container.inc"
+#include "manual/elementwise/elementwise_ops.inc"
+#include "manual/embedding/in_your_own_library.inc"
+
+namespace fuseflow {
+#include "manual/contributing/adding_an_op.inc"
+}  // namespace fuseflow
+
+namespace {
+constexpr auto product = ff::fuse([](auto x, auto w) { return x * w; });
+}  // namespace
+
+TEST_CASE("fused functions") {
+  const Floats xs{-0.5f, 0}, w{1, 2, 3};
+  const float in[] = {-1, 0, 0};
+  float out[3] = {1, 1, 1};
+  const int n = 1;
+#include "manual/fuse/fused_functions.inc"
+  CHECK(y(1) == Approx(std::tanh(1) * (std::tanh(1) + 0.5)));
+  CHECK((ok && out[0] == 0 && out[1] == y(1)));
+#if defined(_OPENMP)
+#include "manual/fuse/threads.inc"
+  OpenMP pool;
+  const Floats many(1 << 20, 0.25f);
+  CHECK(layer.on(pool)(many, 2.f) == layer(many, 2.f));
+#endif
+}
+
+TEST_CASE("shapes, arrays and views") {
+  const Floats some_vector{1, 2, 3, 4, 5, 6};
+  {
+#include "manual/arrays/shape_and_dims.inc"
+    CHECK((shape.rank() == 2 && !shape.is_fully_defined() && shape.num_elements() == dyn));
+  }
+  {
+    const int rows = 4;
+    float total = 0;
+    const ff::Array<float, Shape<>> scalar{9};
+#include "manual/arrays/array.inc"
+    CHECK((total == 22 && loss == 9 && zeros.size() == 12 && copy.size() == 6));
+  }
+  {
+    const float* const pointer = some_vector.data();
+    const int count = 2;
+#include "manual/arrays/view.inc"
+    CHECK((rows(1, 0) == 4 && flat(5) == 6 && turned(2, 1) == 6));
+  }
+  const Image image{{1, 2, 3, 4, 5, 6}, 1, 2};
+  CHECK(ff::view(image)(0, 1, 2) == 6);
+}
+
+TEST_CASE("functions that the manual defines") {
+  CHECK(huber(Floats{0.5f, 3}, 0.f) == ff::Array<float>{0.125f, 2.5f});
+  Floats values{3, 4};
+  CHECK(mylib::normalize<float>(values));
+  CHECK(values[1] == Approx(0.8));
+  constexpr auto cubed = ff::fuse([](auto x) { return cube(x); });
+  CHECK(cubed(2.f).item() == 8);
+  CHECK(ff::grad<0>(cubed)(2.f, 1.f).item() == 12);
+}
+
+TEST_CASE("a thread pool") {
+  const auto& layer = product;
+  const Floats x{1, 2}, w{3, 4};
+  Floats out(2);
+  const std::int64_t count = 5;
+  std::atomic<std::int64_t> total = 0;
+  const auto work = [&](std::int64_t i) { total += i; };
+#include "manual/ops/threadpool.inc"
+  CHECK((out == Floats{3, 8} && total == 10));
+}
+
+TEST_CASE("gradients of fused functions") {
+  const auto& layer = product;
+  constexpr auto loss = ff::fuse([](auto x, auto w) { return reduce_sum(x * w); });
+  const Floats x{1, 2}, w{3, 4}, dy{1, 10};
+  Floats dw(2);
+#include "manual/gradients/of_a_fused_function.inc"
+  CHECK((dx == ff::Array<float>{3, 40} && dw == Floats{1, 20}));
+  CHECK((value.item() == 11 && slope == ff::Array<float>{1, 2}));
+}
+
+TEST_CASE("timing an expression") {
+  const auto& f = product;
+  const Floats x(1000, 1), y(1000, 2);
+#include "manual/performance/timing_your_own_expressions.inc"
+  CHECK(m.bytes == 12000);
+}

@@ -1,0 +1,2 @@
+// tests/packaging checks what this prints.
+#include "manual/readme/fuseflow.inc"
