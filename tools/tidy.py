@@ -2,22 +2,35 @@
 
 The library's headers are checked once, together, in a generated source file. Every other file sees them
 as system headers and skips the bodies of the templates that it does not instantiate, which halves the time.
+Even so the headers are most of a file's cost, so files with like flags are checked in batches, each in a
+namespace of its own. Those at fault are then checked alone, for messages with their own names and lines.
 """
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE_FOLDERS = ("src", "tests", "examples", "benchmarks", "tools")
 SKIP_UNUSED_TEMPLATES = ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20"]
+BATCH_SIZE = 16
+LEADING_INCLUDES = re.compile(r"(?:(?:#include .*|//.*|)\n)*")
+# What would mean something else inside a namespace.
+NEEDS_TOP_LEVEL = re.compile(
+    r"^(#include (?!\"manual/)|template <>|namespace (fuseflow|runner|support)\b"
+    r"|\S.* (fuzz|support)::\w+\(.*\{)",
+    re.MULTILINE,
+)
+Jobs = dict[Path, list[str]]
 
 
-def flags_by_file(build: Path) -> dict[Path, list[str]]:
+def flags_by_file(build: Path) -> Jobs:
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
@@ -33,15 +46,70 @@ def write_all_headers(build: Path) -> Path:
     return source
 
 
-def tidy(build: Path, file: Path, flags: list[str]) -> bool:
+def findings(build: Path, file: Path, flags: list[str]) -> str:
     command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(file), "--", *flags]
     result = subprocess.run(command, cwd=build, capture_output=True, text=True)
     # Late parsing changes name lookup, which some valid code (xsimd 8, for one) does not survive.
     if "[clang-diagnostic-error]" in result.stdout and SKIP_UNUSED_TEMPLATES[0] in flags:
-        return tidy(build, file, [flag for flag in flags if flag not in SKIP_UNUSED_TEMPLATES])
-    verdict = f"FAILED\n{result.stdout}{result.stderr}" if result.returncode else "ok"
-    print(f"clang-tidy {os.path.relpath(file, ROOT)}: {verdict}", flush=True)
-    return result.returncode == 0
+        return findings(build, file, [flag for flag in flags if flag not in SKIP_UNUSED_TEMPLATES])
+    return f"FAILED\n{result.stdout}{result.stderr}" if result.returncode else ""
+
+
+def head_and_body(file: Path) -> tuple[list[str], str]:
+    """The includes that a file starts with, and the rest."""
+    text = file.read_text()
+    body = LEADING_INCLUDES.sub("", text, count=1)
+    return [line for line in text.removesuffix(body).splitlines() if line.startswith("#")], body
+
+
+def batches(jobs: Jobs) -> list[Jobs]:
+    alike: defaultdict[object, list[Path]] = defaultdict(list)
+    for file, flags in jobs.items():
+        includes, body = head_and_body(file)
+        is_alone = NEEDS_TOP_LEVEL.search(body) or not body or len(set(includes)) < len(includes)
+        settings = frozenset(
+            flag for flag in flags if not re.match("-I|-isystem|-O|-f(PIC|PIE)|-DFUSEFLOW_TESTS", flag)
+        )
+        alike[file if is_alone or file.parent.name in ("embedding", "harness") else settings].append(file)
+    groups = (
+        files[at : at + BATCH_SIZE] for files in alike.values() for at in range(0, len(files), BATCH_SIZE)
+    )
+    return sorted(({file: jobs[file] for file in group} for group in groups), key=len, reverse=True)
+
+
+def set_apart(body: str, namespace: str) -> str:
+    if re.search(r"^\S+ runner::", body, re.MULTILINE):
+        return body  # It only defines functions that a header declares.
+    nested, count = re.subn(r"^(namespace bench\S*) ", rf"\1::{namespace} ", body, flags=re.MULTILINE)
+    return nested if count else f"namespace {namespace} {{\n{body}}}"
+
+
+def suspects(build: Path, batch: Jobs, source: Path) -> list[Path]:
+    """Check the files as one, and return those that may be at fault."""
+    parts = {file: head_and_body(file) for file in batch}
+    lines = list(dict.fromkeys(line for includes, _ in parts.values() for line in includes))
+    owners = {}
+    for number, (file, (_, body)) in enumerate(parts.items()):
+        for line in set_apart(body, f"file_{number}").splitlines():
+            lines.append(line)
+            owners[f"{source}:{len(lines)}"] = file
+    source.write_text("\n".join(lines) + "\n")
+    flags = list(dict.fromkeys(flag for file, own in batch.items() for flag in (*own, f"-I{file.parent}")))
+    report = findings(build, source, [*flags, "-Wno-macro-redefined"])
+    places = set(re.findall(r"^(\S+:\d+):\d+: error", report, re.MULTILINE))
+    if report:
+        print(f"clang-tidy {source.name}: checking its files alone", flush=True)
+    if not report or (places and places <= owners.keys() and "[clang-diagnostic-error]" not in report):
+        return sorted({owners[place] for place in places})
+    return list(batch)
+
+
+def tidy(build: Path, batch: Jobs, number: int) -> bool:
+    alone = suspects(build, batch, build / f"batch_{number}.cpp") if len(batch) > 1 else list(batch)
+    reports = {file: findings(build, file, batch[file]) if file in alone else "" for file in batch}
+    for file, report in reports.items():
+        print(f"clang-tidy {os.path.relpath(file, ROOT)}: {report or 'ok'}", flush=True)
+    return not any(reports.values())
 
 
 def main(build: Path, chosen: list[Path]) -> int:
@@ -58,8 +126,9 @@ def main(build: Path, chosen: list[Path]) -> int:
     jobs |= {file: known.get(file, [*test_flags, "-w"]) + skip_library for file in sources}
     if unknown := [file for file in chosen if file not in jobs]:
         sys.exit(f"{unknown[0]} is not a source file; {build / 'all_headers.cpp'} stands for the headers")
+    work = batches({file: jobs[file] for file in chosen or jobs})
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        clean = list(pool.map(lambda file: tidy(build, file, jobs[file]), chosen or jobs))
+        clean = list(pool.map(lambda number: tidy(build, work[number], number), range(len(work))))
     return int(not all(clean))
 
 
