@@ -56,10 +56,10 @@ def findings(build: Path, file: Path, flags: list[str]) -> str:
 
 
 def head_and_body(file: Path) -> tuple[list[str], str]:
-    """The includes that a file starts with, and the rest."""
+    """The headers that a file starts by including, and the rest."""
     text = file.read_text()
     body = LEADING_INCLUDES.sub("", text, count=1)
-    return [line for line in text.removesuffix(body).splitlines() if line.startswith("#")], body
+    return re.findall(r'^#include [<"](.+?)[>"]', text.removesuffix(body), re.MULTILINE), body
 
 
 def batches(jobs: Jobs) -> list[Jobs]:
@@ -87,7 +87,7 @@ def set_apart(body: str, namespace: str) -> str:
 def suspects(build: Path, batch: Jobs, source: Path) -> list[Path]:
     """Check the files as one, and return those that may be at fault."""
     parts = {file: head_and_body(file) for file in batch}
-    lines = list(dict.fromkeys(line for includes, _ in parts.values() for line in includes))
+    lines = list(dict.fromkeys(f'#include "{name}"' for includes, _ in parts.values() for name in includes))
     owners = {}
     for number, (file, (_, body)) in enumerate(parts.items()):
         for line in set_apart(body, f"file_{number}").splitlines():
