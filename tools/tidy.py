@@ -67,10 +67,11 @@ def batches(jobs: Jobs) -> list[Jobs]:
     for file, flags in jobs.items():
         includes, body = head_and_body(file)
         is_alone = NEEDS_TOP_LEVEL.search(body) or not body or len(set(includes)) < len(includes)
+        is_apart = file.name == "main.cpp" or file.parent.name in ("embedding", "harness")
         settings = frozenset(
             flag for flag in flags if not re.match("-I|-isystem|-O|-f(PIC|PIE)|-DFUSEFLOW_TESTS", flag)
         )
-        alike[file if is_alone or file.parent.name in ("embedding", "harness") else settings].append(file)
+        alike[file if is_alone or is_apart else settings].append(file)
     groups = (
         files[at : at + BATCH_SIZE] for files in alike.values() for at in range(0, len(files), BATCH_SIZE)
     )
@@ -95,7 +96,8 @@ def suspects(build: Path, batch: Jobs, source: Path) -> list[Path]:
             owners[f"{source}:{len(lines)}"] = file
     source.write_text("\n".join(lines) + "\n")
     flags = list(dict.fromkeys(flag for file, own in batch.items() for flag in (*own, f"-I{file.parent}")))
-    report = findings(build, source, [*flags, "-Wno-macro-redefined"])
+    # In a namespace, main() is a function like any other, which has to return a value.
+    report = findings(build, source, [*flags, "-Wno-macro-redefined", "-Wno-return-type"])
     places = set(re.findall(r"^(\S+:\d+):\d+: error", report, re.MULTILINE))
     if report:
         print(f"clang-tidy {source.name}: checking its files alone", flush=True)

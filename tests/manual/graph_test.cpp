@@ -84,7 +84,8 @@ TEST_CASE_FIXTURE(NewGraph, "one_hot and matmul") {
 #include "manual/ops/making_new_tensors.inc"
   CHECK(value_of(signs) == std::vector{-1, 1, -1, -1, -1, -1, -1, -1, -1, -1});
   CHECK(value_of(mask) == std::vector{false, true});
-  const auto x = ff::constant({{1.f, 2.f}}), a = x, b = x;
+  const auto x = ff::constant({{1.f, 2.f}});
+  const auto &a = x, &b = x;
   const auto w = ff::constant({{3.f}, {4.f}});
   const auto dy = ff::constant({{10.f}});
   const bool flip_a = false, flip_b = true;
