@@ -191,10 +191,10 @@ void fuzz::consume(std::string_view input) {
 bool fuzz::mutate(std::string& input, std::mt19937& random) {
   // Text has no lengths to break, so chance does better with it.
   const unsigned by_chance = format() == ff::GraphDefFormat::Text ? 3 : 1;
-  return random() % 4 >= by_chance && succeeds([&] {
-           ff::GraphDef def = ff::parse_graph_def(input, limits);
-           for (auto count = 1 + random() % 3; count > 0 && !def.node.empty(); --count)
-             Mutator(random).change(def);
-           input = ff::serialize_graph_def(def, format());
-         });
+  if (random() % 4 < by_chance) return false;
+  return succeeds([&] {
+    ff::GraphDef def = ff::parse_graph_def(input, limits);
+    for (auto count = 1 + random() % 3; count > 0 && !def.node.empty(); --count) Mutator(random).change(def);
+    input = ff::serialize_graph_def(def, format());
+  });
 }

@@ -7,10 +7,9 @@ namespace ff = fuseflow;
 
 std::vector<std::string> fuzz::seeds() {
   std::vector<std::string> files;
-  for (const std::string descr : {"<f4", ">f8", "<f2", "|b1", ">i2", "<u8", ">c8", "|S3", "<U1", ">U2"}) {
-    for (const std::string rest :
-         {"False, 'shape': (), }", "True, 'shape': (2, 1L, 3)}", "True,'shape':(0,9)}"}) {
-      const std::string header = "{'descr': '" + descr + "', 'fortran_order': " + rest + "\n";
+  for (const char* descr : {"<f4", ">f8", "<f2", "|b1", ">i2", "<u8", ">c8", "|S3", "<U1", ">U2"}) {
+    for (const char* rest : {"False, 'shape': (), }", "True, 'shape': (2, 1L, 3)}", "True,'shape':(0,9)}"}) {
+      const auto header = ff::detail::text("{'descr': '", descr, "', 'fortran_order': ", rest, "\n");
       const bool is_old = files.size() % 2 == 0;
       std::string file = "\x93NUMPY";
       file += {is_old ? '\1' : '\3', 0, static_cast<char>(header.size()), 0};
