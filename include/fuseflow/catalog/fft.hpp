@@ -72,7 +72,7 @@ struct FftOp : DenseOp {
   static Fault run(const Call& call) {
     Spectrum spectrum(call.output.shape);
     spectrum.pair_with<T>(call.inputs[0], [](auto& own, T given) {
-      own = static_cast<std::remove_reference_t<decltype(own)>>(given);
+      own = static_cast<std::conditional_t<Inverse, std::complex<double>, double>>(given);
     });
     spectrum.transform(spectrum.shape.rank() - Axes, spectrum.shape.rank(), Inverse);
     spectrum.pair_with<T>(call.output, [](auto own, T& result) { result = T(own); });
@@ -112,7 +112,7 @@ struct RealFftOp : DenseOp {
     const int rank = call.output.shape.rank();
     Spectrum spectrum(joined_shape(part_of(call.output.shape, 0, rank - Axes), call.parameters[0]).shape);
     spectrum.pair_with<T>(call.inputs[0], [](auto& own, T given) {
-      own = static_cast<std::remove_reference_t<decltype(own)>>(given);
+      own = static_cast<std::conditional_t<Inverse, std::complex<double>, double>>(given);
     });
     spectrum.transform(rank - Axes, rank - 1, Inverse);
     const auto length = static_cast<std::size_t>(last_of(spectrum.shape));
