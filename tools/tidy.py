@@ -1,9 +1,9 @@
 """Run clang-tidy on all C++ code, or on the given files: tidy.py BUILD_FOLDER [FILE...].
 
 The library's headers are checked once, together, in a generated source file. Every other file sees them
-as system headers and skips the bodies of the templates that it does not instantiate, which halves the time.
-Even so the headers are most of a file's cost, so files with like flags are checked in batches, each in a
-namespace of its own. Those at fault are then checked alone, for messages with their own names and lines.
+as system headers, which clang-tidy skips. Parsing them is still most of a file's cost, so files with like
+flags are checked in batches, each in a namespace of its own. Those at fault are then checked alone, for
+messages with their own names and lines.
 """
 
 import json
@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE_FOLDERS = ("src", "tests", "examples", "benchmarks", "tools")
-SKIP_UNUSED_TEMPLATES = ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20"]
+CLANG_TIDY = ROOT / ".cache/tidy/bin/clang-tidy"
 BATCH_SIZE = 16
 LEADING_INCLUDES = re.compile(r"(?:(?:#include .*|//.*|)\n)*")
 # What would mean something else inside a namespace.
@@ -33,7 +33,7 @@ Jobs = dict[Path, list[str]]
 def flags_by_file(build: Path) -> Jobs:
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
+        words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
         first = next(index for index, word in enumerate(words) if word.startswith("-"))
         flags[(build / entry["file"]).resolve()] = words[first : words.index("-MD")]
     return flags
@@ -47,11 +47,9 @@ def write_all_headers(build: Path) -> Path:
 
 
 def findings(build: Path, file: Path, flags: list[str]) -> str:
-    command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(file), "--", *flags]
-    result = subprocess.run(command, cwd=build, capture_output=True, text=True)
-    # Late parsing changes name lookup, which some valid code (xsimd 8, for one) does not survive.
-    if "[clang-diagnostic-error]" in result.stdout and SKIP_UNUSED_TEMPLATES[0] in flags:
-        return findings(build, file, [flag for flag in flags if flag not in SKIP_UNUSED_TEMPLATES])
+    command = [str(CLANG_TIDY), "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(file), "--", *flags]
+    # Warnings are for the compilers that build the code.
+    result = subprocess.run([*command, "-w"], cwd=build, capture_output=True, text=True)
     return f"FAILED\n{result.stdout}{result.stderr}" if result.returncode else ""
 
 
@@ -96,8 +94,7 @@ def suspects(build: Path, batch: Jobs, source: Path) -> list[Path]:
             owners[f"{source}:{len(lines)}"] = file
     source.write_text("\n".join(lines) + "\n")
     flags = list(dict.fromkeys(flag for file, own in batch.items() for flag in (*own, f"-I{file.parent}")))
-    # In a namespace, main() is a function like any other, which has to return a value.
-    report = findings(build, source, [*flags, "-Wno-macro-redefined", "-Wno-return-type"])
+    report = findings(build, source, flags)
     places = set(re.findall(r"^(\S+:\d+):\d+: error", report, re.MULTILINE))
     if report:
         print(f"clang-tidy {source.name}: checking its files alone", flush=True)
@@ -124,8 +121,7 @@ def main(build: Path, chosen: list[Path]) -> int:
     opt_in = known[ROOT / "src/cuda.cpp"] + known[ROOT / "benchmarks/mpi/main.cpp"]
     libraries = [flag for flag in opt_in if flag.startswith(("-isystem", "-DOMPI"))]
     jobs = {write_all_headers(build): header_only_flags + libraries}
-    skip_library = [f"-isystem{ROOT / 'include'}", *SKIP_UNUSED_TEMPLATES]
-    jobs |= {file: known.get(file, [*test_flags, "-w"]) + skip_library for file in sources}
+    jobs |= {file: [*known.get(file, test_flags), f"-isystem{ROOT / 'include'}"] for file in sources}
     if unknown := [file for file in chosen if file not in jobs]:
         sys.exit(f"{unknown[0]} is not a source file; {build / 'all_headers.cpp'} stands for the headers")
     work = batches({file: jobs[file] for file in chosen or jobs})

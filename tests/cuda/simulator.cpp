@@ -352,7 +352,7 @@ class SimulatedDriver final : public Driver {
           "-fsanitize-undefined-trap-on-error ",
           "-DFUSEFLOW_SHIM_MODULE -include '" FUSEFLOW_TESTS_DIR "/cuda/shim.hpp' '", own, ".cpp' -lgcc -o '",
           own, "'");
-      if (std::system(command.c_str()) != 0)
+      if (std::system(command.c_str()) != 0)  // NOLINT(bugprone-command-processor)
         fail(ff::Code::Internal, "could not compile a GPU kernel: ", own, ".cpp");
       std::filesystem::remove(own + ".cpp");
       std::filesystem::rename(own, name + ".so");

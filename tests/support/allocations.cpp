@@ -15,7 +15,7 @@ std::atomic<std::int64_t> live = 0;
 std::atomic<std::int64_t> until_failure = 0;
 
 void* try_take(std::size_t bytes, std::align_val_t alignment) noexcept {
-  if (until_failure.load(std::memory_order_relaxed) > 0 && --until_failure == 0) return nullptr;
+  if (until_failure.load(std::memory_order_relaxed) > 0 && until_failure.fetch_sub(1) == 1) return nullptr;
   void* memory = nullptr;
   if (posix_memalign(&memory, std::max(static_cast<std::size_t>(alignment), sizeof memory), bytes) != 0) {
     return nullptr;

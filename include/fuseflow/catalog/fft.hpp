@@ -72,7 +72,7 @@ struct FftOp : DenseOp {
   static Fault run(const Call& call) {
     Spectrum spectrum(call.output.shape);
     spectrum.pair_with<T>(call.inputs[0], [](auto& own, T given) {
-      own = static_cast<std::conditional_t<Inverse, std::complex<double>, double>>(given);
+      own = static_cast<std::remove_reference_t<decltype(own)>>(given);
     });
     spectrum.transform(spectrum.shape.rank() - Axes, spectrum.shape.rank(), Inverse);
     spectrum.pair_with<T>(call.output, [](auto own, T& result) { result = T(own); });
