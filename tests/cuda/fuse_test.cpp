@@ -95,6 +95,24 @@ TEST_CASE("reductions handle short, long and split rows and columns") {
   compare(distance, random_array({4, 0}, 1), random_array({4, 0}, 2));
 }
 
+TEST_CASE("any axis of a reduction's operand may be empty") {
+  constexpr auto first = ff::fuse([](auto x) { return reduce_sum(x + 1, ff::axes<0>); });
+  constexpr auto middle = ff::fuse([](auto x) { return x - reduce_sum(x, ff::axes<1>, ff::keepdims); });
+  constexpr auto last = ff::fuse([](auto x) { return reduce_sum(x + 1, ff::axes<2>); });
+  for (const Dims& shape : {Dims{0, 3, 5},
+                            {3, 0, 5},
+                            {3, 5, 0},
+                            {0, 0, 5},
+                            {0, 3, 0},
+                            {0, 1, 70'001},
+                            {70'001, 0, 2},
+                            {0, 70'001, 2}}) {
+    compare(first, ff::Array<float>(shape));
+    compare(middle, ff::Array<float>(shape));
+    compare(last, ff::Array<float>(shape));
+  }
+}
+
 TEST_CASE("arguments and outputs may have any strides, and nothing between their elements is written") {
   std::mt19937 random(7);
   const ff::cuda::Stream stream;

@@ -22,6 +22,7 @@ class Threads {
         rows_(domain.rows.count()),
         length_(domain.elements.count()),
         resident_(std::int64_t{multiprocessors} * 2048) {
+    if (rows_ == 0) return;
     if (!domain.rows_are_adjacent) choose_lanes();
     !loops.reduces() ? share_elements() : domain.rows_are_adjacent ? share_columns() : share_rows();
   }
