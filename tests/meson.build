@@ -29,6 +29,9 @@ doctest_dep = declare_dependency(
   link_with: static_library('doctest_main', 'main.cpp', override_options: strict + ['optimization=0']),
 )
 
+# A program's files instantiate mostly the same templates, so they are compiled as one.
+joined = strict + ['unity=on', 'unity_size=5']
+
 test_deps = [doctest_dep, fuseflow_prebuilt_dep, xtensor_dep]
 support_libraries = []
 foreach name : support
@@ -58,7 +61,8 @@ foreach layer, topics : layers
   if sources.length() > 0
     # link_whole, so that a support file may replace operator new.
     program = executable(layer + '_tests', sources,
-      dependencies: layer_deps + test_deps, link_whole: support_libraries, override_options: strict)
+      dependencies: layer_deps + test_deps, link_whole: support_libraries,
+      override_options: layer == 'interop' ? strict : joined)
     test(layer, program, timeout: 300)
   endif
 endforeach

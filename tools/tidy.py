@@ -113,8 +113,8 @@ def tidy(build: Path, batch: Jobs, number: int) -> bool:
 
 def main(build: Path, chosen: list[Path]) -> int:
     known = flags_by_file(build)
-    # Files that Meson does not compile (compile-fail cases, compile-time probes) take a test's flags.
-    test_flags = next(flags for file, flags in known.items() if file.parent == ROOT / "tests/core")
+    # Files that Meson does not compile alone (most tests, compile-time probes) take a test's flags.
+    test_flags = known[ROOT / "tests/manual/graph_test.cpp"]
     header_only_flags = [flag for flag in test_flags if flag != "-DFUSEFLOW_SEPARATE_COMPILATION"]
 
     sources = [file for folder in SOURCE_FOLDERS for file in sorted((ROOT / folder).rglob("*.cpp"))]

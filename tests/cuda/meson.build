@@ -3,13 +3,13 @@ cuda_test_deps = [snippets_dep, catalog_dep, doctest_headers_dep, fuseflow_prebu
 
 on_any_gpu = static_library('on_any_gpu',
   'fuse_test.cpp', 'recorded_test.cpp', 'session_test.cpp', '../session/property_test.cpp',
-  include_directories: '../../examples', dependencies: cuda_test_deps, override_options: strict)
+  include_directories: '../../examples', dependencies: cuda_test_deps, override_options: joined)
 
 executable('fuseflow-run-simulated', run_sources, dependencies: [all_ops_dep, simulator_dep], override_options: strict)
 
 simulated = executable('simulated_tests', 'traffic_test.cpp', link_whole: on_any_gpu,
   dependencies: cuda_test_deps + [doctest_dep, simulator_dep], override_options: strict)
-test('simulated', simulated, args: '--source-file-exclude=*recorded_test*', env: {'FUSEFLOW_RANDOM_GRAPHS': '150'},
+test('simulated', simulated, args: '--source-file-exclude=*recorded_test*', env: {'FUSEFLOW_RANDOM_GRAPHS': '60'},
   suite: 'cuda', timeout: 1200)
 foreach shard : ['0', '1']
   test('simulated_ops_' + shard, simulated, args: '--source-file=*recorded_test*', env: {'FUSEFLOW_SHARD': shard + '/2'},

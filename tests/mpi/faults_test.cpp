@@ -10,14 +10,14 @@ namespace ff = fuseflow;
 namespace dist = ff::dist;
 using Ints = ff::Array<int>;
 
-struct World : support::World {
-  ~World() {
+struct FaultyWorld : support::World {
+  ~FaultyWorld() {
     const support::NewGraph another;
     CHECK(ff::Session({.communicator = world}).run(dist::all_reduce(ff::constant(1), world)).item() == size);
   }
 };
 
-TEST_CASE_FIXTURE(World, "ranks whose graphs or fetches differ are told so before anything runs") {
+TEST_CASE_FIXTURE(FaultyWorld, "ranks whose graphs or fetches differ are told so before anything runs") {
   const auto count = ff::variable(0);
   const auto step = count.assign_add(1, {.name = "step"});
   const auto other = count.assign_add(2, {.name = "other"});
@@ -33,7 +33,7 @@ TEST_CASE_FIXTURE(World, "ranks whose graphs or fetches differ are told so befor
   CHECK(session.run(count).item() == 0);
 }
 
-TEST_CASE_FIXTURE(World,
+TEST_CASE_FIXTURE(FaultyWorld,
                   "an error before, between or after collectives is raised on all, and changes no variable") {
   const auto divisors = ff::placeholder<int, ff::Shape<3>>({.name = "divisors"});
   const auto total = ff::variable(0);
@@ -56,7 +56,7 @@ TEST_CASE_FIXTURE(World,
   CHECK(step(Ints{1, 1, 1}).item() == size * size);
 }
 
-TEST_CASE_FIXTURE(World,
+TEST_CASE_FIXTURE(FaultyWorld,
                   "an error ends the receives that wait on it, and drops the messages that are under way") {
   const auto divisor = ff::placeholder<int, ff::Shape<>>();
   const auto large = on(1, [&] { return ff::fill({1 << 20}, divisor) + 1; });
@@ -70,7 +70,7 @@ TEST_CASE_FIXTURE(World,
   }
 }
 
-TEST_CASE_FIXTURE(World, "operands of different shapes, and branches that differ, are errors") {
+TEST_CASE_FIXTURE(FaultyWorld, "operands of different shapes, and branches that differ, are errors") {
   const auto x = ff::placeholder<int>();
   const auto sum = dist::all_reduce(x, world, {.name = "sum"});
   support::check_error(ff::Code::FailedPrecondition,
@@ -81,13 +81,13 @@ TEST_CASE_FIXTURE(World, "operands of different shapes, and branches that differ
   CHECK_FAILS(FailedPrecondition, "the ranks disagree", session.run(chosen, {{x, rank}}));
 }
 
-TEST_CASE_FIXTURE(World, "a time limit on one rank ends the run on all") {
+TEST_CASE_FIXTURE(FaultyWorld, "a time limit on one rank ends the run on all") {
   const auto sum = dist::all_reduce(ff::constant(1), world);
   CHECK_FAILS(DeadlineExceeded,
               "rank 1: ", session.run(sum, {}, {.timeout = std::chrono::nanoseconds(rank == 1 ? 1 : 0)}));
 }
 
-TEST_CASE_FIXTURE(World, "a rank that leaves is not waited for") {
+TEST_CASE_FIXTURE(FaultyWorld, "a rank that leaves is not waited for") {
   const dist::Communicator brief;
   const auto one = ff::constant(1);
   ff::Session on_brief({.communicator = brief});

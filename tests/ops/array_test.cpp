@@ -33,8 +33,8 @@ using support::has_shape;
 using support::is_unranked;
 using support::unranked;
 
-using Vector = ff::Array<float, Shape<dyn>>;
-using Matrix = ff::Array<float, Shape<dyn, dyn>>;
+using Floats = ff::Array<float, Shape<dyn>>;
+using FloatRows = ff::Array<float, Shape<dyn, dyn>>;
 using Cube = ff::Array<float, Shape<dyn, dyn, dyn>>;
 using Offsets = std::vector<std::int64_t>;
 
@@ -147,9 +147,9 @@ TEST_CASE("indices of every kind combine") {
                       x(all, 1)(Slice{.start = 1}) + 1, x(Slice{.start = 5})};
   })(counting<Cube>({2, 3, 4}));
   CHECK(element.item() == 22);
-  CHECK(last == Matrix{{3, 7, 11}, {15, 19, 23}});
+  CHECK(last == FloatRows{{3, 7, 11}, {15, 19, 23}});
   CHECK(mixed == Cube{{{21, 22}}, {{13, 14}}});
-  CHECK(twice == Matrix{{17, 18, 19, 20}});
+  CHECK(twice == FloatRows{{17, 18, 19, 20}});
   CHECK(nothing.shape() == Dims{0, 3, 4});
 }
 
@@ -176,8 +176,8 @@ TEST_CASE("reshape and transpose") {
     return std::tuple{ff::reshape<Shape<dyn, 4>>(x), reshape(transpose(x), {-1}), transpose(x),
                       transpose(x, axes<1, 2, 0>), transpose(x, std::vector{-2, -1, 0})};
   })(counting<Cube>({2, 2, 3}));
-  CHECK(rows == counting<Matrix>({3, 4}));
-  CHECK(flat == Vector{0, 6, 3, 9, 1, 7, 4, 10, 2, 8, 5, 11});
+  CHECK(rows == counting<FloatRows>({3, 4}));
+  CHECK(flat == Floats{0, 6, 3, 9, 1, 7, 4, 10, 2, 8, 5, 11});
   CHECK(reversed == Cube{{{0, 6}, {3, 9}}, {{1, 7}, {4, 10}}, {{2, 8}, {5, 11}}});
   CHECK(rotated == Cube{{{0, 6}, {1, 7}, {2, 8}}, {{3, 9}, {4, 10}, {5, 11}}});
   CHECK(listed == rotated);
@@ -185,7 +185,7 @@ TEST_CASE("reshape and transpose") {
 
 TEST_CASE("transpose reverses the axes of an unknown rank") {
   const auto result = ff::fuse([](auto x) { return transpose(x); })(counting<ff::Array<float>>({2, 3}));
-  CHECK(result == Matrix{{0, 3}, {1, 4}, {2, 5}});
+  CHECK(result == FloatRows{{0, 3}, {1, 4}, {2, 5}});
 }
 
 TEST_CASE("ops that add, drop and repeat axes") {
@@ -194,14 +194,14 @@ TEST_CASE("ops that add, drop and repeat axes") {
                       squeeze(x, {0}),           broadcast_to(x, {2, 2, 3}),
                       fill({2, 2}, x(0, 2)),     ones_like(x) - zeros_like(x),
                       identity(stop_gradient(x))};
-  })(Matrix{{1, 2, 3}});
+  })(FloatRows{{1, 2, 3}});
   CHECK(expanded == Cube{{{1}, {2}, {3}}});
-  CHECK(squeezed == Vector{1, 2, 3});
-  CHECK(dropped == Vector{1, 2, 3});
+  CHECK(squeezed == Floats{1, 2, 3});
+  CHECK(dropped == Floats{1, 2, 3});
   CHECK(repeated == Cube{{{1, 2, 3}, {1, 2, 3}}, {{1, 2, 3}, {1, 2, 3}}});
-  CHECK(filled == Matrix{{3, 3}, {3, 3}});
-  CHECK(ones == Matrix{{1, 1, 1}});
-  CHECK(same == Matrix{{1, 2, 3}});
+  CHECK(filled == FloatRows{{3, 3}, {3, 3}});
+  CHECK(ones == FloatRows{{1, 1, 1}});
+  CHECK(same == FloatRows{{1, 2, 3}});
 }
 
 TEST_CASE("concat and stack take tuples, braces and lists") {
@@ -209,11 +209,11 @@ TEST_CASE("concat and stack take tuples, braces and lists") {
     return std::tuple{ff::concat(std::tuple{x, x(Slice{.stop = 0}), x(1, newaxis) + 1}, axes<0>),
                       ff::concat({x, transpose(x)}, -1), ff::concat(std::vector{x, x, x}, 1),
                       ff::stack({x(1), x(0)}), ff::stack(std::vector{x, transpose(x)}, -1)};
-  })(Matrix{{1, 2}, {3, 4}});
-  CHECK(down == Matrix{{1, 2}, {3, 4}, {4, 5}});
-  CHECK(across == Matrix{{1, 2, 1, 3}, {3, 4, 2, 4}});
-  CHECK(listed == Matrix{{1, 2, 1, 2, 1, 2}, {3, 4, 3, 4, 3, 4}});
-  CHECK(stacked == Matrix{{3, 4}, {1, 2}});
+  })(FloatRows{{1, 2}, {3, 4}});
+  CHECK(down == FloatRows{{1, 2}, {3, 4}, {4, 5}});
+  CHECK(across == FloatRows{{1, 2, 1, 3}, {3, 4, 2, 4}});
+  CHECK(listed == FloatRows{{1, 2, 1, 2, 1, 2}, {3, 4, 3, 4, 3, 4}});
+  CHECK(stacked == FloatRows{{3, 4}, {1, 2}});
   CHECK(interleaved == Cube{{{1, 1}, {2, 3}}, {{3, 2}, {4, 4}}});
 }
 
@@ -221,44 +221,44 @@ TEST_CASE("split gives equal parts") {
   const auto [middle, difference, bottom] = ff::fuse([](auto x) {
     const auto [a, b, c] = ff::split<3>(x, -1);
     return std::tuple{b, c - a, split(x, 2).back()};
-  })(counting<Matrix>({2, 6}));
-  CHECK(middle == Matrix{{2, 3}, {8, 9}});
-  CHECK(difference == Matrix{{4, 4}, {4, 4}});
-  CHECK(bottom == Matrix{{6, 7, 8, 9, 10, 11}});
+  })(counting<FloatRows>({2, 6}));
+  CHECK(middle == FloatRows{{2, 3}, {8, 9}});
+  CHECK(difference == FloatRows{{4, 4}, {4, 4}});
+  CHECK(bottom == FloatRows{{6, 7, 8, 9, 10, 11}});
 }
 
 TEST_CASE("one_hot marks each index that is in range") {
   const auto [rows, columns] = ff::fuse([](auto labels) {
     return std::tuple{ff::one_hot<3>(labels), one_hot(labels, 3, 0, {.on_value = 5, .off_value = -1})};
   })(std::array{2, -1, 0, 3});
-  CHECK(rows == Matrix{{0, 0, 1}, {0, 0, 0}, {1, 0, 0}, {0, 0, 0}});
-  CHECK(columns == Matrix{{-1, -1, 5, -1}, {-1, -1, -1, -1}, {5, -1, -1, -1}});
+  CHECK(rows == FloatRows{{0, 0, 1}, {0, 0, 0}, {1, 0, 0}, {0, 0, 0}});
+  CHECK(columns == FloatRows{{-1, -1, 5, -1}, {-1, -1, -1, -1}, {5, -1, -1, -1}});
 }
 
 TEST_CASE("matmul in each of its forms") {
   const auto [plain, tagged, flagged, viewed, batched] = ff::fuse([](auto a, auto b) {
     return std::tuple{matmul(a, b), matmul(b, a, ff::transpose_a, ff::transpose_b), matmul(a, a, false, true),
                       matmul(transpose(b), b), matmul(expand_dims(a, axes<1>), b)};
-  })(Matrix{{1, 2, 3}, {4, 5, 6}}, Matrix{{1, 0}, {2, 1}, {0, 3}});
-  CHECK(plain == Matrix{{5, 11}, {14, 23}});
-  CHECK(tagged == Matrix{{5, 14}, {11, 23}});
-  CHECK(flagged == Matrix{{14, 32}, {32, 77}});
-  CHECK(viewed == Matrix{{5, 2}, {2, 10}});
+  })(FloatRows{{1, 2, 3}, {4, 5, 6}}, FloatRows{{1, 0}, {2, 1}, {0, 3}});
+  CHECK(plain == FloatRows{{5, 11}, {14, 23}});
+  CHECK(tagged == FloatRows{{5, 14}, {11, 23}});
+  CHECK(flagged == FloatRows{{14, 32}, {32, 77}});
+  CHECK(viewed == FloatRows{{5, 2}, {2, 10}});
   CHECK(batched == Cube{{{5, 11}}, {{14, 23}}});
 }
 
 TEST_CASE("matmul with empty or mismatched operands") {
   constexpr auto product = ff::fuse([](auto a, auto b) { return matmul(a, b); });
-  CHECK(product(Matrix(Dims{2, 0}), Matrix(Dims{0, 3})) == Matrix(Dims{2, 3}));
-  CHECK(product(Matrix(Dims{0, 2}), Matrix(Dims{2, 3})).shape() == Dims{0, 3});
-  CHECK_THROWS_WITH_AS(product(Matrix(Dims{2, 3}), Matrix(Dims{2, 3})),
+  CHECK(product(FloatRows(Dims{2, 0}), FloatRows(Dims{0, 3})) == FloatRows(Dims{2, 3}));
+  CHECK(product(FloatRows(Dims{0, 2}), FloatRows(Dims{2, 3})).shape() == Dims{0, 3});
+  CHECK_THROWS_WITH_AS(product(FloatRows(Dims{2, 3}), FloatRows(Dims{2, 3})),
                        doctest::Contains("MatMul: the inner extents differ: got (2, 3) and (2, 3)"),
                        ff::Error);
 }
 
 TEST_CASE("an index out of range is an error, not a stray read") {
   constexpr auto third = ff::fuse([](auto x) { return x(2); });
-  CHECK_THROWS_WITH_AS(third(Vector{1, 2}), doctest::Contains("an index is out of range: got (2,)"),
+  CHECK_THROWS_WITH_AS(third(Floats{1, 2}), doctest::Contains("an index is out of range: got (2,)"),
                        ff::Error);
 }
 
