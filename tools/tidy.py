@@ -35,7 +35,9 @@ def flags_by_file(build: Path) -> Jobs:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
         first = next(index for index, word in enumerate(words) if word.startswith("-"))
-        flags[(build / entry["file"]).resolve()] = words[first : words.index("-MD")]
+        file = build / entry["file"]
+        names = re.findall(r"#include<(.+)>", file.read_text()) if "-unity" in file.name else [file]
+        flags |= {Path(name).resolve(): words[first : words.index("-MD")] for name in names}
     return flags
 
 
@@ -113,8 +115,8 @@ def tidy(build: Path, batch: Jobs, number: int) -> bool:
 
 def main(build: Path, chosen: list[Path]) -> int:
     known = flags_by_file(build)
-    # Files that Meson does not compile alone (most tests, compile-time probes) take a test's flags.
-    test_flags = known[ROOT / "tests/manual/graph_test.cpp"]
+    # Files that Meson does not compile (compile-fail cases, compile-time probes) take a test's flags.
+    test_flags = next(flags for file, flags in known.items() if file.parent == ROOT / "tests/core")
     header_only_flags = [flag for flag in test_flags if flag != "-DFUSEFLOW_SEPARATE_COMPILATION"]
 
     sources = [file for folder in SOURCE_FOLDERS for file in sorted((ROOT / folder).rglob("*.cpp"))]
