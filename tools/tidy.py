@@ -31,7 +31,7 @@ Jobs = dict[Path, list[str]]
 
 
 def flags_by_file(build: Path) -> Jobs:
-    flags = {}
+    flags: Jobs = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
         first = next(index for index, word in enumerate(words) if word.startswith("-"))
