@@ -12,16 +12,19 @@ one error. A case that cannot help more says `// errors: 2` (at most two) or `//
 """
 
 import argparse
-import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent
+sys.path.insert(0, str(TESTS.parent))
+
+from tools.compile_commands import commands_by_source  # noqa: E402
 
 CASE = re.compile(r"^#ifdef (\w+)(.*?)^#endif", re.MULTILINE | re.DOTALL)
 LEADING_INCLUDES = re.compile(r"(?:\s*(?://.*|#include <.*)\n)*")
@@ -39,7 +42,7 @@ class Case:
 @dataclass(frozen=True)
 class Compiler:
     command: list[str]
-    directory: str
+    directory: Path
 
     def run(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
@@ -53,12 +56,8 @@ class Compiler:
 
 def compiler_of(build: Path) -> Compiler:
     """The compiler and flags with which this build folder compiles the prebuilt library."""
-    entries = json.loads((build / "compile_commands.json").read_text())
-    entry = next(entry for entry in entries if entry["file"].endswith("src/fuseflow.cpp"))
-    words = [word for word in shlex.split(entry["command"]) if Path(word).name not in ("ccache", "sccache")]
-    return Compiler(
-        [*words[: words.index("-MD")], f"-I{Path(__file__).resolve().parent}"], entry["directory"]
-    )
+    command = commands_by_source(build)[TESTS.parent / "src/fuseflow.cpp"]
+    return Compiler([*command.compiler, *command.flags, f"-I{TESTS}"], build)
 
 
 def cases_of(file: Path) -> list[Case]:

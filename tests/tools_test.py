@@ -10,6 +10,7 @@ TESTS = Path(__file__).resolve().parent
 sys.path.insert(0, str(TESTS.parent))
 
 from tools import check_layers, count_tests  # noqa: E402
+from tools.compile_commands import commands_by_source  # noqa: E402
 
 
 class Layers(unittest.TestCase):
@@ -52,6 +53,10 @@ class Counting(unittest.TestCase):
     def test_a_crash_is_a_failure(self) -> None:
         self.assertEqual(count_tests.count("", succeeded=False), (0, 1))
         self.assertEqual(count_tests.count("3 passed, 0 failed", succeeded=False), (3, 1))
+
+    def test_sees_the_files_of_a_joined_program(self) -> None:
+        commands = commands_by_source(Path(sys.argv[1]))
+        self.assertIs(commands[TESTS / "ops/array_test.cpp"], commands[TESTS / "ops/reduce_test.cpp"])
 
 
 class CompileFail(unittest.TestCase):

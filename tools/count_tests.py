@@ -8,6 +8,8 @@ import re
 import sys
 from pathlib import Path
 
+from tools.compile_commands import commands_by_source
+
 ROOT = Path(__file__).resolve().parents[1]
 TOTALS = re.compile(
     r"^(?:\[doctest\] test cases: +\d+ \| +)?(\d+) passed(?:,| \|) +(\d+) failed", re.MULTILINE
@@ -22,14 +24,10 @@ def count(output: str, succeeded: bool) -> tuple[int, int]:
 
 
 def unlisted_files(build: Path) -> list[Path]:
-    entries = json.loads((build / "compile_commands.json").read_text())
-    built = {(build / entry["file"]).resolve() for entry in entries}
-    for joined in [file for file in built if "-unity" in file.name]:
-        built |= {Path(name).resolve() for name in re.findall(r"#include<(.+)>", joined.read_text())}
     options = json.loads((build / "meson-info/intro-buildoptions.json").read_text())
     off = [option["name"] for option in options if option["value"] in ("disabled", "auto")]
     left_out = {file for suite in off for file in ROOT.glob(f"tests/{suite}/*")}
-    return sorted(set(ROOT.glob("tests/*/*_test.cpp")) - built - left_out)
+    return sorted(set(ROOT.glob("tests/*/*_test.cpp")) - set(commands_by_source(build)) - left_out)
 
 
 def main(build: Path) -> int:

@@ -1,4 +1,4 @@
-"""Run clang-tidy on all C++ code, or on the given files: tidy.py BUILD_FOLDER [FILE...].
+"""Run clang-tidy on all C++ code, or on the given files: python3 -m tools.tidy BUILD_FOLDER [FILE...].
 
 The library's headers are checked once, together, in a generated source file. Every other file sees them
 as system headers, which clang-tidy skips. Parsing them is still most of a file's cost, so files with like
@@ -6,15 +6,15 @@ flags are checked in batches, each in a namespace of its own. Those at fault are
 messages with their own names and lines.
 """
 
-import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from tools.compile_commands import commands_by_source
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE_FOLDERS = ("src", "tests", "examples", "benchmarks", "tools")
@@ -28,17 +28,6 @@ NEEDS_TOP_LEVEL = re.compile(
     re.MULTILINE,
 )
 Jobs = dict[Path, list[str]]
-
-
-def flags_by_file(build: Path) -> Jobs:
-    flags: Jobs = {}
-    for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
-        first = next(index for index, word in enumerate(words) if word.startswith("-"))
-        file = build / entry["file"]
-        names = re.findall(r"#include<(.+)>", file.read_text()) if "-unity" in file.name else [file]
-        flags |= {Path(name).resolve(): words[first : words.index("-MD")] for name in names}
-    return flags
 
 
 def write_all_headers(build: Path) -> Path:
@@ -114,7 +103,7 @@ def tidy(build: Path, batch: Jobs, number: int) -> bool:
 
 
 def main(build: Path, chosen: list[Path]) -> int:
-    known = flags_by_file(build)
+    known = {file: command.flags for file, command in commands_by_source(build).items()}
     # Files that Meson does not compile (compile-fail cases, compile-time probes) take a test's flags.
     test_flags = next(flags for file, flags in known.items() if file.parent == ROOT / "tests/core")
     header_only_flags = [flag for flag in test_flags if flag != "-DFUSEFLOW_SEPARATE_COMPILATION"]
