@@ -88,8 +88,9 @@ struct Tire : ff::ElementwiseOp {
 TEST_CASE_FIXTURE(Pair,
                   "whichever allocation of a run fails, the variables are whole and the next run works") {
   // A tall window makes the convolution and the pool allocate on each of their threads.
-  const auto images = ff::reshape<ff::Shape<1, 512, 512, 1>>(second * 0 + 1);
-  const auto filter = ff::ones<float, ff::Shape<40, 1, 1, 1>>();
+  const auto pixels = ff::reshape<ff::Shape<1, 128, 64, 32>>(second * 0 + 1);
+  const auto images = reduce_max(pixels, ff::axes<-1>, ff::keepdims);
+  const auto filter = ff::ones<float, ff::Shape<40, 1, 1, 32>>();
   const auto blurred = minimum(ff::conv2d(images, filter, {.padding = ff::Padding::Same}), 1);
   const auto pooled = ff::max_pool(blurred, {40, 1}, {.strides = {1}, .padding = ff::Padding::Same});
   const ff::Operation add_one = step(ff::reshape<Long>(pooled));
