@@ -14,7 +14,7 @@ layers = {
   'train': ['checkpoint', 'models', 'optimizers'],
   'watch': ['debug', 'names', 'summary'],
   'accuracy': ['ulps'],
-  'interop': ['eigen', 'xtensor'],
+  'interop': ['eigen', 'lifetimes', 'xtensor'],
 }
 
 # Files of support/ that every layer links, without '.cpp'.
@@ -66,6 +66,14 @@ foreach layer, topics : layers
     test(layer, program, timeout: 300)
   endif
 endforeach
+
+# Whether a dangling reference shows depends on the optimisation.
+if get_option('b_sanitize').contains('address')
+  foreach level : ['0', '2']
+    test('lifetimes_O' + level, executable('lifetimes_O' + level + '_tests', 'interop/lifetimes_test.cpp',
+      dependencies: test_deps, override_options: strict + ['optimization=' + level]))
+  endforeach
+endif
 
 # `./dev conformance` runs this, as its files are not part of the project.
 if cpp.has_header('nlohmann/json.hpp')

@@ -349,20 +349,6 @@ TEST_CASE_FIXTURE(NewGraph, "only the CPU is a device") {
   CHECK(session.run(on("/job:localhost/replica:0/task:0/device:CPU:0")).item() == 1);
 }
 
-auto eighth_squared_plus_eighth(const Vector& x) {
-  auto t = x / 8;
-  return t * t + t;
-}
-
-TEST_CASE_FIXTURE(NewGraph, "an expression outlives its parts, and is not damaged by use") {
-  const Vector x = ff::placeholder<float, Shape<dyn>>();
-  const auto y = eighth_squared_plus_eighth(x);
-  const auto [plain, twice, more] = ff::Session().run(std::tuple{y, y * 2, y + 1}, {{x, {8, 16}}});
-  CHECK(flat(plain) == Floats{2, 6});
-  CHECK(flat(twice) == Floats{4, 12});
-  CHECK(flat(more) == Floats{3, 7});
-}
-
 TEST_CASE_FIXTURE(Affine, "memory stays flat over many runs of a finalized graph") {
   graph.finalize();
   const ff::Array<float> batches[] = {ff::Array<float>(Dims{1, 2}), ff::Array<float>(Dims{3, 2})};
