@@ -10,7 +10,7 @@ layers = {
   'flow': ['flow'],
   'catalog': ['array', 'custom', 'failures', 'math', 'nn', 'recorded'],
   'io': ['graph_def', 'npy'],
-  'grad': ['differences', 'flow', 'gradients'],
+  'grad': ['differences', 'flow', 'gradients', 'rewired'],
   'train': ['checkpoint', 'models', 'optimizers'],
   'watch': ['debug', 'names', 'summary'],
   'accuracy': ['ulps'],

@@ -100,8 +100,7 @@ class Backprop {
       if (mirrors_.is_root(share.context) || context->is_within(share.context)) continue;
       if (deepest == nullptr || share.context->depth() > deepest->depth()) deepest = share.context;
     }
-    if (deepest != nullptr && deepest->is_loop())
-      fail(Code::InvalidArgument, "a tensor is used outside the loop of ", *deepest->enter);
+    if (deepest != nullptr && deepest->is_loop()) refuse_use_outside(*deepest);
     return deepest;
   }
 
@@ -302,6 +301,7 @@ class Backprop {
       const Port gradient = total(port, loop);
       values.push_back(gradient.node != nullptr ? mirrors_.add("AddV2", {sum, gradient}) : sum);
     }
+    mirrors_.close(loop);
     return backwards.end(values);
   }
 

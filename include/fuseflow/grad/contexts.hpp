@@ -35,6 +35,10 @@ struct Context {
   std::vector<Node*> switches = {};
 };
 
+[[noreturn]] inline void refuse_use_outside(const Context& loop) {
+  fail(Code::InvalidArgument, "a tensor is used outside the loop of ", *loop.enter);
+}
+
 inline bool is_loop_switch(const Node& node) {
   return has_role(node, FlowRole::Switch) && node.inputs[1].node->is(OpKind::Flow) &&
          node.inputs[1].node->implementation.def->type == "LoopCond";

@@ -68,6 +68,11 @@ class Mirrors final : Branch {
   /// Makes the current scope the mirror of a loop.
   void open(Context* loop) { scopes_[loop] = inner_scope(graph_); }
 
+  /// Forgets the scopes inside a loop's mirror, which refer to its builder.
+  void close(const Context* loop) {
+    std::erase_if(scopes_, [&](const auto& entry) { return entry.first->is_within(loop); });
+  }
+
   /// What stands for a forward tensor in the mirror of its context.
   Port saved(Port port) {
     Context* const context = contexts.of(port);
@@ -87,7 +92,7 @@ class Mirrors final : Branch {
       fail(Code::Unimplemented, "the loop of ", *loop->enter, " is not a while loop");
     Counter& counter = counters_[loop];
     std::vector<Node*> after(loop->enter->control_inputs.begin(), loop->enter->control_inputs.end());
-    if (Context* outer = loop_of(loop->parent)) after.push_back(counters_.at(outer).pivot);
+    if (Context* outer = loop_of(loop->parent)) after.push_back(counter_of(outer).pivot);
     counter.anchor = forward("Identity", loop->enter->inputs, {}, after).node;
     const Port first = enter(integer(0, counter.anchor), loop, false);
     counter.merge = forward("Merge", {first, first}).node;
@@ -98,7 +103,7 @@ class Mirrors final : Branch {
 
   /// Once every push has been added, makes each iteration wait for them.
   void finish_counting(Context* loop) {
-    const Counter& counter = counters_.at(loop);
+    const Counter& counter = counter_of(loop);
     const Port next = forward("AddV2", {Port{counter.pivot, 0}, integer(1, counter.pivot)});
     std::vector<Node*> after;
     if (!counter.pushes.empty()) after.push_back(forward("ControlTrigger", {}, {}, counter.pushes).node);
@@ -124,6 +129,13 @@ class Mirrors final : Branch {
     Node* pivot = nullptr;  ///< Runs once in each iteration.
     std::vector<Node*> pushes;
   };
+
+  /// A loop has none until it is reached, so a value that is wanted from it sooner did not leave by an Exit.
+  Counter& counter_of(Context* loop) {
+    const auto found = counters_.find(loop);
+    if (found == counters_.end()) refuse_use_outside(*loop);
+    return found->second;
+  }
 
   /// The caller's branch takes everything that it did not make for something from outside.
   Port capture(Port outside) override {
@@ -168,10 +180,10 @@ class Mirrors final : Branch {
     for (Context* loop = loop_of(context); loop != nullptr; loop = loop_of(loop->parent))
       loops.insert(loops.begin(), loop);
     const AttrMap of_dtype{{"elem_type", type_of(port).dtype}};
-    const Port stack = forward("StackV2", {integer(-1, counters_.at(loops.front()).anchor)}, of_dtype);
+    const Port stack = forward("StackV2", {integer(-1, counter_of(loops.front()).anchor)}, of_dtype);
     Port inside = stack;
     for (const Context* loop : loops) inside = enter(inside, loop, true);
-    Counter& counter = counters_.at(loops.back());
+    Counter& counter = counter_of(loops.back());
     counter.pushes.push_back(forward("StackPushV2", {inside, port}, {}, {&counter.pivot, 1}).node);
 
     const ScopeGuard mirror(scope_of(context));
