@@ -54,7 +54,8 @@ class Mirrors final : Branch {
 
   const Scope& scope_of(Context* context) {
     if (is_root(context)) return root_scope_;
-    if (const auto found = scopes_.find(context); found != scopes_.end()) return found->second;
+    Scopes& known = scopes_[loop_of(context)];
+    if (const auto found = known.find(context); found != known.end()) return found->second;
     if (context->is_loop())
       fail(Code::InvalidArgument, "a gradient cannot start or end inside the loop of ", *context->enter);
     Scope scope = scope_of(context->parent);
@@ -62,16 +63,14 @@ class Mirrors final : Branch {
     const Port predicate = saved(context->predicate);
     const Port chosen{add("Switch", {predicate, predicate}).node, context->side};
     scope.control_inputs.push_back(add("Identity", {chosen}).node);
-    return scopes_[context] = std::move(scope);
+    return known[context] = std::move(scope);
   }
 
   /// Makes the current scope the mirror of a loop.
-  void open(Context* loop) { scopes_[loop] = inner_scope(graph_); }
+  void open(Context* loop) { scopes_[loop][loop] = inner_scope(graph_); }
 
   /// Forgets the scopes inside a loop's mirror, which refer to its builder.
-  void close(const Context* loop) {
-    std::erase_if(scopes_, [&](const auto& entry) { return entry.first->is_within(loop); });
-  }
+  void close(Context* loop) { scopes_.erase(loop); }
 
   /// What stands for a forward tensor in the mirror of its context.
   Port saved(Port port) {
@@ -123,6 +122,8 @@ class Mirrors final : Branch {
   Contexts contexts;
 
  private:
+  using Scopes = std::map<Context*, Scope>;
+
   struct Counter {
     Node* anchor = nullptr;  ///< Runs once each time that the loop does.
     Node* merge = nullptr;
@@ -197,7 +198,7 @@ class Mirrors final : Branch {
   Scope root_scope_;
   Branch* around_;
   Context* root_ = nullptr;
-  std::map<Context*, Scope> scopes_;
+  std::map<Context*, Scopes> scopes_;  ///< By `loop_of` their contexts.
   std::map<Context*, Counter> counters_;
   std::map<std::pair<int, int>, Port> saved_;
 };
