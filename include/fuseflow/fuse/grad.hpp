@@ -356,7 +356,7 @@ class Backpropagation {
 
   Tape& tape_;
   int copies_[size] = {};
-  Sum sums_[size] = {};
+  Sum sums_[size];  // With `= {}`, g++ 13 and later carry values over from one trace to the next.
 };
 
 /// Function, traced with its `stop_gradient`s.

@@ -173,7 +173,7 @@ class Backprop {
     std::vector<bool> needed;
     for (const Port input : node.inputs) needed.push_back(paths_.is_active(input));
     RuleRunner runner(mirrors_, node, dys, needed, mirrors_.root_scope().prefix);
-    for (const Span<const Port> ports : {node.inputs, dys}) {
+    for (const Span<const Port>& ports : {node.inputs, dys}) {
       for (const Port port : ports) {
         if (port.node != nullptr && dtype_name(type_of(port).dtype).starts_with("complex"))
           runner.refuse(" for complex numbers");

@@ -240,7 +240,7 @@ FUSEFLOW_API Node* Draft::finish(Span<Node* const> also_after) {
   if (const std::size_t most = also_after.size() + scope_.control_inputs.size() + pivot.size(); most > 0) {
     const Span<Node*> controls = graph_.arena.make<Node*>(most);
     std::size_t count = 0;
-    for (const Span<Node* const> list : {also_after, Span<Node* const>(scope_.control_inputs), pivot}) {
+    for (const Span<Node* const>& list : {also_after, Span<Node* const>(scope_.control_inputs), pivot}) {
       for (Node* control : list)
         controls[count++] = in_branch ? reach({control, Port::no_output}, true).node : control;
     }

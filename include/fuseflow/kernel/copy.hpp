@@ -124,8 +124,9 @@ class GridCopier {
   /// Copies most columns if one side is dense and the other reversed, or interleaved as points and pixels
   /// are. Returns how many.
   static std::int64_t shuffle_rows(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
-    constexpr std::array gathers{gather<-1>, gather<2>, gather<3>, gather<4>};
-    constexpr std::array weaves{weave<0, 1>, weave<0, 1, 2>, weave<0, 1, 2, 3>};
+    using Shuffle = void (*)(Grid, Grid, std::int64_t, std::int64_t);
+    constexpr Shuffle gathers[] = {gather<-1>, gather<2>, gather<3>, gather<4>};
+    constexpr Shuffle weaves[] = {weave<0, 1>, weave<0, 1, 2>, weave<0, 1, 2, 3>};
     const std::int64_t most = (columns - 1) / lanes * lanes;
     const std::int64_t step = from.column_bytes / size;
     if (to.column_bytes == size && (step == -1 || (step >= 2 && step <= 4))) {

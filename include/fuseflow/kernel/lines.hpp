@@ -40,7 +40,7 @@ class LineMapper {
  public:
   LineMapper(const Piece& piece, Span<const Value> values)
       : kernel_(*piece.kernel), arguments_(static_cast<int>(piece.inputs.size())) {
-    for (const Span<const int> indices : {piece.inputs, piece.outputs}) {
+    for (const Span<const int>& indices : {piece.inputs, piece.outputs}) {
       for (const int index : indices) {
         const Value& value = values[index];
         const int size = dtype_size(value.dtype);
