@@ -12,10 +12,15 @@ int main() {
   const auto squares = ff::get_default_graph().get_tensor_by_name("square:0").as<float>();
   if (ff::Session().run(squares + c, {{c, {2, 3, 4}}}) != ff::Array<float>{6, 12, 20}) return 2;
 
+  // Under the plugin's flags, these would lose the NaN and the infinity.
+  if (!__builtin_isnan(plugin::greatest_of({1, NAN, 3})) || plugin::greatest_of({-INFINITY}) != -INFINITY)
+    return 3;
+  if (plugin::inverse_of_two() != 0.5 || !plugin::computes()) return 4;
+
   try {
     plugin::look_up_nothing();
   } catch (const ff::Error& error) {
-    return error.code() == ff::Code::NotFound ? 0 : 3;
+    return error.code() == ff::Code::NotFound ? 0 : 5;
   }
-  return 4;
+  return 6;
 }

@@ -140,6 +140,7 @@ struct TypedRule {
 struct UsersMapOp : NumberOp {
   using UsersRule = TypedRule;
   static constexpr bool may_throw = true;
+  static constexpr bool is_exact = false;
 };
 
 struct UsersCallOp : OnNumbers<DenseOp> {

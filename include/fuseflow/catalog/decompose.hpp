@@ -9,6 +9,7 @@
 
 #include "fuseflow/catalog/diagonal.hpp"
 #include "fuseflow/kernel/decompose.hpp"
+#include "fuseflow/kernel/solve.hpp"
 #include "fuseflow/ops/linalg.hpp"
 
 namespace fuseflow {
@@ -44,7 +45,14 @@ struct MatrixOp : DenseOp {
 
   template <class T>
   static Matrix<Precise<T>> matrix_at(const RawView& matrices, std::int64_t offset) {
-    return load_matrix(matrices.as<T>() + offset, last_of(matrices.shape, 2), last_of(matrices.shape));
+    const std::int64_t columns = last_of(matrices.shape);
+    return Matrix<Precise<T>>::of(last_of(matrices.shape, 2), columns,
+                                  [&](auto i, auto j) { return matrices.as<T>()[offset + i * columns + j]; });
+  }
+
+  template <class T>
+  static void store_matrix(Matrix<Precise<T>>& matrix, T* next) {
+    for (const Precise<T> element : matrix.elements()) *next++ = static_cast<T>(element);
   }
 
   template <class T, class...>
@@ -52,7 +60,7 @@ struct MatrixOp : DenseOp {
     const RawView& input = call.inputs[0];
     const int batch = input.shape.rank() - 2;
     Matrix<Precise<T>> result;
-    for (std::int64_t i = 0; i < count_of(input.shape, 0, batch); ++i) {
+    for (std::int64_t i = 0; i < count_of(input.shape, 0, batch) && !call.workers.is_overdue(); ++i) {
       if (const Fault fault = Op::apply(call, matrix_at<T>(input, i * count_of(input.shape, batch)), result))
         return fault;
       store_matrix(result, call.output.as<T>() + i * count_of(call.output.shape, batch));
@@ -100,8 +108,8 @@ struct CholeskyOp : MatrixOp<CholeskyOp> {
   static constexpr std::string_view type = "Cholesky";
 
   template <class S>
-  static Fault apply(const Call& /*call*/, const Matrix<S>& a, Matrix<S>& result) {
-    result = Decompositions<S>::cholesky(a);
+  static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
+    result = cholesky_factor(a, call.workers);
     return nullptr;
   }
 
@@ -123,10 +131,9 @@ struct MatrixInverseOp : MatrixOp<MatrixInverseOp> {
 
   template <class S>
   static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
-    result.setIdentity(a.rows(), a.cols());
-    return Decompositions<S>::solve(call.parameters[0][0] != 0 ? Matrix<S>(a.adjoint()) : a, result)
-               ? nullptr
-               : singular;
+    result = Matrix<S>::identity(a.rows(), a.rows());
+    LuFactors<S> factors(call.parameters[0][0] != 0 ? a.adjoint() : a, call.workers);
+    return factors.solve(result) ? nullptr : singular;
   }
 
   using BackwardOps = OpList<BatchMatMulV2Op>;
@@ -143,10 +150,19 @@ struct MatrixDeterminantOp : MatrixOp<MatrixDeterminantOp> {
     return each(args.inputs[0], true, [](std::int64_t, std::int64_t) { return Dims{}; });
   }
 
+  /// The power of two is kept apart, as the product may leave the range of doubles and come back.
   template <class S>
-  static Fault apply(const Call& /*call*/, const Matrix<S>& a, Matrix<S>& result) {
-    result.setOnes(1, 1);
-    for (const S pivot : Decompositions<S>::pivots(a)) result(0, 0) *= pivot;
+  static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
+    S fraction = 1;
+    int exponent = 0;
+    for (const S pivot : LuFactors<S>(a, call.workers).pivots()) {
+      fraction *= pivot;
+      int step = 0;
+      if (is_finite_number(std::abs(fraction))) std::frexp(std::abs(fraction), &step);
+      fraction = times_power_of_two(fraction, -step);
+      exponent += step;
+    }
+    result = {1, 1, times_power_of_two(fraction, exponent)};
     return nullptr;
   }
 
@@ -163,11 +179,11 @@ struct LogMatrixDeterminantOp : MatrixOp<LogMatrixDeterminantOp> {
   static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
     S sign = 1;
     double logarithm = 0;
-    for (const S pivot : Decompositions<S>::pivots(a)) {
+    for (const S pivot : LuFactors<S>(a, call.workers).pivots()) {
       sign *= pivot == S(0) ? pivot : pivot / std::abs(pivot);
       logarithm += std::log(std::abs(pivot));
     }
-    result.setConstant(1, 1, call.output_number == 0 ? sign : logarithm);
+    result = {1, 1, call.output_number == 0 ? sign : logarithm};
     return nullptr;
   }
 
@@ -189,7 +205,9 @@ struct QrOp : MatrixOp<QrOp> {
 
   template <class S>
   static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
-    result = Decompositions<S>::qr(a, call.output_number, last_of(call.output.shape, call.output_number + 1));
+    const QrFactors<S> factors(a, call.workers);
+    const Dims& shape = call.output.shape;
+    result = call.output_number == 0 ? factors.q(last_of(shape)) : factors.r(last_of(shape, 2));
     return nullptr;
   }
 
@@ -220,8 +238,9 @@ struct SelfAdjointEigV2Op : MatrixOp<SelfAdjointEigV2Op> {
 
   template <class S>
   static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
-    return Decompositions<S>::eigen(a, call.output_number == 1, result) ? nullptr
-                                                                        : "the eigenvalues did not converge";
+    return EigenSolver<S>::solve(a, call.output_number == 1, result, call.workers)
+               ? nullptr
+               : "the eigenvalues did not converge";
   }
 
   using BackwardOps = OpList<SelfAdjointEigV2Op, BatchMatMulV2Op, MatrixBandPartOp>;
@@ -251,7 +270,8 @@ struct SvdOp : MatrixOp<SvdOp> {
 
   template <class S>
   static Fault apply(const Call& call, const Matrix<S>& a, Matrix<S>& result) {
-    result = Decompositions<S>::svd(a, call.output_number, call.parameters[1][0] != 0);
+    result =
+        singular_part(a, static_cast<SvdPart>(call.output_number), call.parameters[1][0] != 0, call.workers);
     return nullptr;
   }
 
@@ -304,18 +324,18 @@ struct SolveOp : MatrixOp<void> {
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    using Solver = Decompositions<Precise<T>>;
     const int rank = call.output.shape.rank();
     const bool adjoint = call.parameters[0][0] != 0;
     const Dims strides[] = {broadcast_strides(call.inputs[0], rank), broadcast_strides(call.inputs[1], rank),
                             call.output.strides};
     bool solved = true;
     for_each_offsets(part_of(call.output.shape, 0, rank - 2), strides, [&](const std::int64_t* offsets) {
+      if (call.workers.is_overdue()) return;
       auto a = matrix_at<T>(call.inputs[0], offsets[0]);
       auto sides = matrix_at<T>(call.inputs[1], offsets[1]);
-      if (adjoint) a.adjointInPlace();
-      if (Triangular) Solver::solve_triangular(a, (call.parameters.back()[0] != 0) != adjoint, sides);
-      if (!Triangular) solved &= Solver::solve(a, sides);
+      if (adjoint) a = a.adjoint();
+      if (Triangular) solve_triangular(a, (call.parameters.back()[0] != 0) != adjoint, sides, call.workers);
+      if (!Triangular) solved &= LuFactors(std::move(a), call.workers).solve(sides);
       store_matrix(sides, call.output.as<T>() + offsets[2]);
     });
     return solved ? nullptr : singular;

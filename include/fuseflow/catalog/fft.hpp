@@ -12,7 +12,7 @@
 
 #include "fuseflow/catalog/pad.hpp"
 #include "fuseflow/catalog/shape.hpp"
-#include "fuseflow/kernel/decompose.hpp"
+#include "fuseflow/kernel/fourier.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/array.hpp"
 #include "fuseflow/ops/cast.hpp"
@@ -38,10 +38,10 @@ struct Spectrum {
   }
 
   template <class Wide = double>
-  void transform(int first, int last, bool inverse) {
+  void transform(int first, int last, bool inverse, Workers workers) {
     for (int axis = first; axis < last; ++axis) {
       transform_axis<Wide>(values, static_cast<std::size_t>(shape[axis]),
-                           static_cast<std::size_t>(count_of(shape, axis + 1)), inverse);
+                           static_cast<std::size_t>(count_of(shape, axis + 1)), inverse, workers);
     }
   }
 
@@ -74,7 +74,7 @@ struct FftOp : DenseOp {
     spectrum.pair_with<T>(call.inputs[0], [](auto& own, T given) {
       own = static_cast<std::remove_reference_t<decltype(own)>>(given);
     });
-    spectrum.transform(spectrum.shape.rank() - Axes, spectrum.shape.rank(), Inverse);
+    spectrum.transform(spectrum.shape.rank() - Axes, spectrum.shape.rank(), Inverse, call.workers);
     spectrum.pair_with<T>(call.output, [](auto own, T& result) { result = T(own); });
     return nullptr;
   }
@@ -114,13 +114,13 @@ struct RealFftOp : DenseOp {
     spectrum.pair_with<T>(call.inputs[0], [](auto& own, T given) {
       own = static_cast<std::conditional_t<Inverse, std::complex<double>, double>>(given);
     });
-    spectrum.transform(rank - Axes, rank - 1, Inverse);
+    spectrum.transform(rank - Axes, rank - 1, Inverse, call.workers);
     const auto length = static_cast<std::size_t>(last_of(spectrum.shape));
     for (std::size_t first = 0; Inverse && first < spectrum.values.size(); first += length) {
       for (std::size_t i = length / 2 + 1; i < length; ++i)
         spectrum.values[first + i] = std::conj(spectrum.values[first + length - i]);
     }
-    spectrum.transform(rank - 1, rank, Inverse);
+    spectrum.transform(rank - 1, rank, Inverse, call.workers);
     spectrum.pair_with<Result>(call.output,
                                [](auto own, Result& result) { result = CastOp::apply_one_as<Result>(own); });
     return nullptr;

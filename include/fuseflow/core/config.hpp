@@ -7,7 +7,12 @@
 #define FUSEFLOW_VERSION_MINOR 1
 #define FUSEFLOW_VERSION_PATCH 0
 
+// Without optimisation, inlined calls share no stack slots, and a kernel's frame would grow with its formula.
+#if defined(__OPTIMIZE__)
 #define FUSEFLOW_INLINE [[gnu::always_inline]] inline
+#else
+#define FUSEFLOW_INLINE inline
+#endif
 #define FUSEFLOW_NOINLINE [[gnu::noinline]]
 #define FUSEFLOW_COLD [[gnu::cold, gnu::noinline]]
 

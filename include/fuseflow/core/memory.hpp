@@ -94,33 +94,6 @@ class Buffer {
   Heap* heap_ = nullptr;
 };
 
-/// A kernel's working memory. Each thread keeps the last for its next kernel, unless it is large.
-class Scratch {
- public:
-  explicit Scratch(std::int64_t bytes) : buffer_(std::move(kept())) {
-    if (buffer_.size() < static_cast<std::size_t>(bytes)) buffer_ = Buffer(static_cast<std::size_t>(bytes));
-  }
-
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-
-  ~Scratch() {
-    if (buffer_.size() <= most_kept) kept() = std::move(buffer_);
-  }
-
-  std::byte* data() const noexcept { return buffer_.data(); }
-
- private:
-  static constexpr std::size_t most_kept = 16 << 20;
-
-  static Buffer& kept() {
-    static thread_local Buffer buffer;
-    return buffer;
-  }
-
-  Buffer buffer_;
-};
-
 /// A copy of `count` strings, followed by the text that they then point to.
 FUSEFLOW_NOINLINE inline Buffer with_own_text(const void* strings, std::int64_t count) {
   const Span originals(static_cast<const std::string_view*>(strings), static_cast<std::size_t>(count));

@@ -131,6 +131,7 @@ struct OpBase {
   static constexpr bool widens = true;
 
   static constexpr bool costly = false;
+  static constexpr bool is_exact = true;  ///< For a Map: whether it is right in every rounding mode.
   static constexpr bool stateful = false;
   static constexpr bool has_gradient_of_parts = false;  ///< Whether it is differentiable without a rule.
   static constexpr bool may_idle = false;

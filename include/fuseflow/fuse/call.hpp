@@ -121,8 +121,8 @@ class Caller {
 
   template <class... Inputs>
   static auto allocate(Workers workers, const Inputs&... inputs) {
-    alignas(buffer_alignment) std::byte stack[Compiled::stack_bytes];
-    Invocation call(routine, stack);
+    const typename Compiled::Memory memory(Compiled::working_bytes);
+    Invocation call(routine, memory.bytes());
     const RawView views[] = {inputs...};
     call.bind_inputs(views).check();
     auto arrays = make_arrays([&](std::size_t number) { return call.result_shape(number); }, Numbers{});
@@ -147,8 +147,8 @@ class Caller {
   /// The views are the outputs and then the inputs.
   template <class... Views>
   FUSEFLOW_NOINLINE static Result schedule_into(Workers workers, Views... typed) {
-    alignas(buffer_alignment) std::byte stack[Compiled::stack_bytes];
-    Invocation call(routine, stack);
+    const typename Compiled::Memory memory(Compiled::working_bytes);
+    Invocation call(routine, memory.bytes());
     const RawView views[] = {typed...};
     if (Result bound = call.bind_inputs({views + result_count, sizeof...(Views) - result_count}); !bound)
       return bound;

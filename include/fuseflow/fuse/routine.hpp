@@ -98,7 +98,7 @@ class RoutineOf {
   }();
 
   /// Room for all the bookkeeping of a call, and for small temporaries.
-  static constexpr std::size_t stack_bytes = [] {
+  static constexpr std::size_t working_bytes = [] {
     constexpr std::size_t temporaries = 8192;
     std::size_t bytes =
         temporaries + (terms.size() + Source::result_count) * (sizeof(Value) + sizeof(Place) + 64);
@@ -110,6 +110,8 @@ class RoutineOf {
       bytes += piece.outputs.size() * (1280 + 384 * (piece.inputs.size() + piece.outputs.size()));
     return bytes;
   }();
+
+  using Memory = Workspace<(working_bytes <= 16384 ? working_bytes : 0)>;
 };
 
 }  // namespace FUSEFLOW_ISA
@@ -119,7 +121,7 @@ inline namespace FUSEFLOW_ENGINE {
 /// One call of a Routine.
 class Invocation {
  public:
-  Invocation(const Routine& routine, Span<std::byte> stack) noexcept : routine_(routine), arena_(stack) {}
+  Invocation(const Routine& routine, Span<std::byte> memory) noexcept : routine_(routine), arena_(memory) {}
 
   /// Works out every shape.
   FUSEFLOW_API Result bind_inputs(Span<const RawView> inputs);

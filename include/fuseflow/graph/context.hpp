@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "fuseflow/core/per_thread.hpp"
 #include "fuseflow/graph/state.hpp"
 
 namespace fuseflow {
@@ -80,11 +81,7 @@ struct ThreadContext {
   Scope root;
 };
 
-// A static inside a visible function is the one form of thread_local that shared libraries do not duplicate.
-FUSEFLOW_SHARED inline ThreadContext& thread_context() {
-  static thread_local ThreadContext context;
-  return context;
-}
+inline ThreadContext& thread_context() { return PerThread<ThreadContext>::get(); }
 
 FUSEFLOW_API std::shared_ptr<GraphState> new_graph();
 FUSEFLOW_API const std::shared_ptr<GraphState>& default_graph();

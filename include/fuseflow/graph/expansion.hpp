@@ -104,10 +104,10 @@ FUSEFLOW_API void expand_widened(Draft& draft, const Widening& widening) {
   }
   Node* wide = add(widening.in_float, inputs, std::move(attrs));
   for (int index = 0; index < static_cast<int>(node.outputs.size()); ++index) {
-    const Port output{wide, index};
-    const bool narrows = node.outputs[index].dtype == widening.narrow;
-    expansion.yield_port(narrows ? Port{add(widening.round, {&output, 1}, {{"DstT", widening.narrow}}), 0}
-                                 : output);
+    Port output{wide, index};
+    if (node.outputs[index].dtype == widening.narrow)
+      output = {add(widening.round, {&output, 1}, {{"DstT", widening.narrow}}), 0};
+    expansion.yield_port(output);
   }
   expansion.finish();
 }

@@ -6,8 +6,8 @@
 #include <cstring>
 #include <vector>
 
-#include "fuseflow/core/memory.hpp"
 #include "fuseflow/kernel/matmul.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/window.hpp"
 
 namespace fuseflow::detail {
@@ -143,7 +143,7 @@ class Convolution {
     const std::int64_t columns = outputs_ / groups_;
     const Scratch patches = buffers(1);
     T* const rows = reinterpret_cast<T*>(patches.data());
-    for_each_block([&](std::int64_t group, std::int64_t first, std::int64_t count) {
+    for_each_block(workers, [&](std::int64_t group, std::int64_t first, std::int64_t count) {
       MatMul<T>::run({count,
                       columns,
                       depth_,
@@ -166,7 +166,7 @@ class Convolution {
     const Scratch patches = buffers(1);
     T* const rows = reinterpret_cast<T*>(patches.data());
     std::vector<T> part(static_cast<std::size_t>(depth_ * columns));
-    for_each_block([&](std::int64_t group, std::int64_t first, std::int64_t count) {
+    for_each_block(workers, [&](std::int64_t group, std::int64_t first, std::int64_t count) {
       gather(input, group, first, count, rows);
       MatMul<T>::run({depth_,
                       count,
@@ -215,7 +215,7 @@ class Convolution {
           [&](std::int64_t group, auto filter, auto output, const Epilogue* epilogue) {
             MatMul<T>::run_indexed(
                 {count, depth_, outputs_ / groups_, {lines + group * width_, corners, terms}, filter, output},
-                tasks == 1 ? workers : Workers(), epilogue);
+                tasks == 1 ? workers : workers.alone(), epilogue);
           });
     });
   }
@@ -229,7 +229,7 @@ class Convolution {
                      [&](std::int64_t group, auto filter, auto output, const Epilogue* epilogue) {
                        gather(operands.input, group, first, count, rows);
                        MatMul<T>::run({count, depth_, outputs_ / groups_, {rows, depth_, 1}, filter, output},
-                                      {}, epilogue);
+                                      workers.alone(), epilogue);
                      });
     });
   }
@@ -238,7 +238,8 @@ class Convolution {
   void share_blocks(Workers workers, std::int64_t tasks, std::int64_t block, const auto& visit) const {
     const std::int64_t blocks = ceil_div(pixels_, block);
     workers.parallel_for(tasks, [&](std::int64_t task) {
-      for (std::int64_t i = blocks * task / tasks; i < blocks * (task + 1) / tasks; ++i)
+      for (std::int64_t i = blocks * task / tasks; i < blocks * (task + 1) / tasks && !workers.is_overdue();
+           ++i)
         visit(task, i * block, lesser(block, pixels_ - i * block));
     });
   }
@@ -270,8 +271,8 @@ class Convolution {
   }
   Scratch buffers(std::int64_t count) const { return Scratch(count * block_ * depth_ * size); }
 
-  void for_each_block(const auto& visit) const {
-    for (std::int64_t first = 0; first < pixels_; first += block_) {
+  void for_each_block(Workers workers, const auto& visit) const {
+    for (std::int64_t first = 0; first < pixels_ && !workers.is_overdue(); first += block_) {
       for (std::int64_t group = 0; group < groups_; ++group)
         visit(group, first, lesser(block_, pixels_ - first));
     }

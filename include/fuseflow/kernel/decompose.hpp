@@ -1,140 +1,265 @@
-// Decompositions and Fourier transforms, through Eigen. All work in double precision, which is more accurate
-// for floats and halves the time to compile.
+// Orthogonal decompositions: QR, eigenvalues and singular values. Each keeps its vectors as rows, so that it
+// works on adjacent elements. Past the deadline of `workers`, each stops with a result that means nothing.
 #pragma once
 
-#include <complex>
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <type_traits>
+#include <utility>
 #include <vector>
 
-#include "fuseflow/core/dtype.hpp"
-#include "fuseflow/kernel/eigen.hpp"
-
-#include <Eigen/Cholesky>
-#include <Eigen/Eigenvalues>
-#include <Eigen/LU>
-#include <Eigen/QR>
-#include <Eigen/SVD>
-#include <unsupported/Eigen/FFT>
+#include "fuseflow/kernel/matrix.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
-template <class T>
-using Precise = std::conditional_t<ComplexNumber<T>, std::complex<double>, double>;
-
+/// The first `count` columns, as rows, of the inverse of `reflections` applied in turn to vectors of `size`.
 template <class S>
-using Matrix = Eigen::Matrix<S, Eigen::Dynamic, Eigen::Dynamic>;
-
-/// It does not name Eigen::Success, which is 0, as X11 has a macro of that name.
-bool succeeded(const auto& solver) { return solver.info() == Eigen::ComputationInfo{}; }
-
-/// From dense rows.
-template <class T>
-Matrix<Precise<T>> load_matrix(const T* data, std::int64_t rows, std::int64_t columns) {
-  Matrix<Precise<T>> matrix(rows, columns);
-  for (std::int64_t i = 0; i < rows * columns; ++i)
-    matrix(i / columns, i % columns) = static_cast<Precise<T>>(data[i]);
-  return matrix;
+Matrix<S> unreflected_basis(const std::vector<Reflection<S>>& reflections, std::int64_t count,
+                            std::int64_t size, Workers workers) {
+  Matrix<S> basis = Matrix<S>::identity(count, size);
+  for (std::int64_t i = 0; i < count && !workers.is_overdue(); ++i) {
+    for (auto each = reflections.rbegin(); each != reflections.rend(); ++each) {
+      if (const std::int64_t start = size - each->count; start <= i) each->undo(basis.row(i) + start);
+    }
+  }
+  return basis;
 }
 
-template <class T>
-void store_matrix(const Matrix<Precise<T>>& matrix, T* data) {
-  for (std::int64_t i = 0; i < matrix.size(); ++i)
-    data[i] = static_cast<T>(matrix(i / matrix.cols(), i % matrix.cols()));
+/// By Householder reflections.
+template <class S>
+class QrFactors {
+ public:
+  QrFactors(const Matrix<S>& a, Workers workers) : columns_(a.transposed()), workers_(workers) {
+    const std::int64_t height = a.rows();
+    for (std::int64_t j = 0; j < a.columns(); ++j) {
+      if (!workers.is_overdue()) {
+        for (const Reflection<S>& each : reflections_) each.apply(columns_.row(j) + height - each.count);
+      }
+      if (j < height) reflections_.emplace_back(columns_.row(j) + j, height - j);
+    }
+  }
+
+  QrFactors(const QrFactors&) = delete;
+  QrFactors& operator=(const QrFactors&) = delete;
+
+  Matrix<S> q(std::int64_t width) const {
+    return unreflected_basis(reflections_, width, columns_.columns(), workers_).transposed();
+  }
+
+  Matrix<S> r(std::int64_t height) const {
+    return Matrix<S>::of(height, columns_.rows(), [&](auto i, auto j) {
+      return i < j ? columns_(j, i) : S(i == j ? diagonal(i) : 0);
+    });
+  }
+
+  double diagonal(std::int64_t i) const { return reflections_[static_cast<std::size_t>(i)].remains; }
+
+ private:
+  Matrix<S> columns_;  ///< Each holds its part of R, and then the vector of its reflection.
+  std::vector<Reflection<S>> reflections_;
+  Workers workers_;
+};
+
+/// Divides by a power of two near the largest element, so that no product overflows, and returns it. It is 0
+/// if an element is not finite.
+template <class S>
+double normalize(Matrix<S>& a) {
+  for (const S element : a.elements()) {
+    if (!is_finite_number(std::real(element)) || !is_finite_number(std::imag(element))) return 0;
+  }
+  const double most = largest_of(a.row(0), a.rows() * a.columns());
+  const double scale = most > 0 ? std::ldexp(1.0, std::ilogb(most)) : 1;
+  for (S& element : a.elements()) element /= scale;
+  return scale;
 }
 
-/// Functions of a matrix of doubles or their complex numbers. Those that return false found it singular.
+/// Values, each with the row of `vectors` that has its number.
 template <class S>
-struct Decompositions {
-  using M = Matrix<S>;
-
-  static M not_numbers(std::int64_t rows, std::int64_t columns) {
-    return M::Constant(rows, columns, std::numeric_limits<double>::quiet_NaN());
+struct Spectral {
+  /// Puts both in the order in which `precedes` holds of the values.
+  void sort(const auto& precedes) {
+    for (auto next = values.begin(); next != values.end(); ++next) {
+      const auto best = std::min_element(next, values.end(), precedes);
+      if (best == next) continue;
+      std::iter_swap(next, best);
+      const std::int64_t row = next - values.begin();
+      std::swap_ranges(vectors.row(row), vectors.row(row + 1), vectors.row(best - values.begin()));
+    }
   }
 
-  /// NaN in the lower triangle unless the matrix is positive definite.
-  static M cholesky(const M& a) {
-    const Eigen::LLT<M> factors(a);
-    return (succeeded(factors) ? factors.matrixLLT() : not_numbers(a.rows(), a.cols()))
-        .template triangularView<Eigen::Lower>();
+  Matrix<S> row_of_values(double scale) const {
+    return Matrix<S>::of(1, std::ssize(values), [&](auto, auto j) { return values.data()[j] * scale; });
   }
 
-  static bool solve(const M& a, M& sides) {
-    const Eigen::PartialPivLU<M> factors(a);
-    if ((factors.matrixLU().diagonal().array() == S(0)).any()) return false;
-    sides = factors.solve(sides).eval();
+  std::vector<double> values;
+  Matrix<S> vectors;  ///< It has no columns if they are not wanted.
+};
+
+/// Of a Hermitian matrix: reflections make it real and tridiagonal, and shifted QR steps make that diagonal.
+template <class S>
+class EigenSolver {
+ public:
+  /// Of the matrix whose lower triangle is that of `lower`: the eigenvalues in ascending order, or the
+  /// vectors as columns. False if it has none.
+  static bool solve(const Matrix<S>& lower, bool wants_vectors, Matrix<S>& result, Workers workers) {
+    auto columns = Matrix<S>::of(lower.rows(), lower.rows(), [&](auto j, auto i) {
+      return i > j ? lower(i, j) : i < j ? conjugate(lower(j, i)) : S(std::real(lower(i, i)));
+    });
+    const double scale = normalize(columns);
+    if (scale == 0) return false;
+    EigenSolver solver(columns, wants_vectors, workers);
+    if (!solver.diagonalize()) return false;
+    solver.found_.sort([](double a, double b) { return a < b; });
+    result = wants_vectors ? solver.found_.vectors.transposed() : solver.found_.row_of_values(scale);
     return true;
   }
 
-  static void solve_triangular(const M& a, bool lower, M& sides) {
-    lower ? a.template triangularView<Eigen::Lower>().solveInPlace(sides)
-          : a.template triangularView<Eigen::Upper>().solveInPlace(sides);
+ private:
+  EigenSolver(Matrix<S>& columns, bool wants_vectors, Workers workers) : workers_(workers) {
+    const std::int64_t side = columns.rows();
+    std::vector<Reflection<S>> reflections;
+    for (std::int64_t k = 0; k < side; ++k) {
+      found_.values.push_back(std::real(columns(k, k)));
+      if (k + 1 == side) break;
+      beside_.push_back(reflections.emplace_back(columns.row(k) + k + 1, side - k - 1).remains);
+      if (!workers.is_overdue())
+        reflect_both_ways(reflections.back(), columns.block().part(k + 1, k + 1, side - k - 1, side - k - 1));
+    }
+    found_.vectors = wants_vectors ? unreflected_basis(reflections, side, side, workers) : Matrix<S>(side, 0);
   }
 
-  /// Numbers whose product is the determinant.
-  static std::vector<S> pivots(const M& a) {
-    if (a.rows() == 0) return {};
-    const Eigen::PartialPivLU<M> factors(a);
-    std::vector<S> all(1, S(static_cast<double>(factors.permutationP().determinant())));
-    for (std::int64_t i = 0; i < a.rows(); ++i) all.push_back(factors.matrixLU()(i, i));
-    return all;
+  /// `H A H^H` is `A - v w^H - w v^H`, for one vector `w`.
+  static void reflect_both_ways(const Reflection<S>& reflection, Block<S> columns) {
+    const auto [v, count, remains, weight] = reflection;
+    std::vector<S> memory(static_cast<std::size_t>(count));
+    S* const w = memory.data();
+    for (std::int64_t i = 0; i < count; ++i)
+      w[i] = conjugate(weight) * inner_product(columns.row(i), v, count);
+    add_scaled(w, -0.5 * weight * inner_product(v, w, count), v, count);
+    for (std::int64_t j = 0; j < count; ++j) {
+      add_scaled(columns.row(j), -conjugate(w[j]), v, count);
+      add_scaled(columns.row(j), -conjugate(v[j]), w, count);
+    }
   }
 
-  /// Q if `output` is 0, and else R. `inner` is the extent that they share.
-  static M qr(const M& a, int output, std::int64_t inner) {
-    if (a.size() == 0) return M::Identity(a.rows(), inner);
-    const Eigen::HouseholderQR<M> factors(a);
-    if (output == 0) return factors.householderQ() * M::Identity(a.rows(), inner);
-    return factors.matrixQR().topRows(inner).template triangularView<Eigen::Upper>();
+  bool is_split_after(std::int64_t i) const {
+    constexpr double epsilon = std::numeric_limits<double>::epsilon();
+    const double* const d = found_.values.data();
+    return std::abs(beside_.data()[i]) <= epsilon * (std::abs(d[i]) + std::abs(d[i + 1]) + epsilon);
   }
 
-  /// Of the matrix whose lower triangle is that of `a`: the eigenvalues in ascending order, or the vectors as
-  /// columns.
-  static bool eigen(const M& a, bool vectors, M& result) {
-    const Eigen::SelfAdjointEigenSolver<M> solver(
-        a, vectors ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
-    result = vectors ? M(solver.eigenvectors()) : M(solver.eigenvalues().template cast<S>());
-    return succeeded(solver);
+  bool diagonalize() {
+    constexpr std::int64_t most_steps_each = 30;
+    std::int64_t steps_left = most_steps_each * std::ssize(found_.values);
+    for (std::int64_t last = std::ssize(beside_); last > 0;) {
+      std::int64_t first = last;
+      while (first > 0 && !is_split_after(first - 1)) --first;
+      if (first == last) {
+        --last;
+      } else if (--steps_left < 0 || workers_.is_overdue()) {
+        return false;
+      } else {
+        step(first, last);
+      }
+    }
+    return true;
   }
 
-  /// S, U or V, as `output` is 0, 1 or 2.
-  static M svd(const M& a, int output, bool full) {
-    const std::int64_t inner = lesser(a.rows(), a.cols());
-    const std::int64_t rows = output == 0 ? inner : output == 1 ? a.rows() : a.cols();
-    const std::int64_t columns = output == 0 ? 1 : full ? rows : inner;
-    if (a.size() == 0) return M::Identity(rows, columns);
-    if (!a.allFinite()) return not_numbers(rows, columns);
-    const int wanted[] = {0, full ? Eigen::ComputeFullU : Eigen::ComputeThinU,
-                          full ? Eigen::ComputeFullV : Eigen::ComputeThinV};
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored \
-    "-Wdeprecated-declarations"  // Eigen 5 wants the options in the type, which would triple the code.
-    const Eigen::JacobiSVD<M> factors(a, wanted[output]);
-#pragma GCC diagnostic pop
-    return output == 0   ? M(factors.singularValues().template cast<S>())
-           : output == 1 ? factors.matrixU()
-                         : factors.matrixV();
+  /// One implicit QR step with Wilkinson's shift, which chases a bulge from row `first` to row `last`.
+  void step(std::int64_t first, std::int64_t last) {
+    double* const d = found_.values.data();
+    double* const e = beside_.data();
+    const double gap = (d[last - 1] - d[last]) / 2;
+    const double shift =
+        d[last] - e[last - 1] * e[last - 1] / (gap + std::copysign(std::hypot(gap, e[last - 1]), gap));
+    double kept = d[first] - shift;
+    double bulge = e[first];
+    for (std::int64_t k = first; k < last; ++k) {
+      const double length = std::hypot(kept, bulge);
+      const double c = length > 0 ? kept / length : 1;
+      const double s = length > 0 ? -bulge / length : 0;
+      if (k > first) e[k - 1] = length;
+      const double moved = s * (s * (d[k] - d[k + 1]) + 2 * c * e[k]);
+      kept = e[k] = c * s * (d[k] - d[k + 1]) + (c * c - s * s) * e[k];
+      d[k] -= moved;
+      d[k + 1] += moved;
+      if (k + 1 < last) {
+        bulge = -s * e[k + 1];
+        e[k + 1] *= c;
+      }
+      rotate(found_.vectors.row(k), found_.vectors.row(k + 1), c, S(s), found_.vectors.columns());
+    }
   }
+
+  Spectral<S> found_;
+  std::vector<double> beside_;  ///< The elements next to the diagonal.
+  Workers workers_;
 };
 
-/// Transforms `values` in place along an axis of `length` whose entries lie `stride` apart.
-template <class Wide>
-void transform_axis(std::vector<std::complex<Wide>>& values, std::size_t length, std::size_t stride,
-                    bool inverse) {
-  if (length < 2) return;
-  Eigen::FFT<Wide> fft;
-  std::vector<std::complex<Wide>> line(length);
-  std::vector<std::complex<Wide>> result(length);
-  for (std::size_t number = 0; number < values.size() / length; ++number) {
-    std::complex<Wide>* const first = &values[number / stride * stride * length + number % stride];
-    for (std::size_t i = 0; i < length; ++i) line[i] = first[i * stride];
-    inverse ? fft.inv(result.data(), line.data(), std::ssize(line))
-            : fft.fwd(result.data(), line.data(), std::ssize(line));
-    for (std::size_t i = 0; i < length; ++i) first[i * stride] = result[i];
+/// One-sided Jacobi: rotates pairs of rows until all are orthogonal, and the rows of `follows` with them.
+template <class S>
+void orthogonalize_rows(Matrix<S>& rows, Matrix<S>& follows, Workers workers) {
+  constexpr int most_sweeps = 60;
+  constexpr double epsilon = std::numeric_limits<double>::epsilon();
+  constexpr double negligible = 0x1p-240;  // A squared length, beside elements of about 1.
+  const std::int64_t count = rows.columns();
+  const double tolerance = epsilon * std::sqrt(static_cast<double>(count));
+  bool has_rotated = true;
+  for (int sweep = 0; sweep < most_sweeps && std::exchange(has_rotated, false); ++sweep) {
+    for (std::int64_t i = 0; i < rows.rows() && !workers.is_overdue(); ++i) {
+      for (std::int64_t j = i + 1; j < rows.rows(); ++j) {
+        const double first = std::real(inner_product(rows.row(i), rows.row(i), count));
+        const double second = std::real(inner_product(rows.row(j), rows.row(j), count));
+        const S shared = inner_product(rows.row(i), rows.row(j), count);
+        const double size = std::abs(shared);
+        if (lesser(first, second) < negligible || size <= tolerance * std::sqrt(first * second)) continue;
+        const double cotangent = (second - first) / (2 * size);
+        const double tangent =
+            std::copysign(1 / (std::abs(cotangent) + std::hypot(1.0, cotangent)), cotangent);
+        const double cosine = 1 / std::sqrt(1 + tangent * tangent);
+        const S sine = shared * (cosine * tangent / size);
+        rotate(rows.row(i), rows.row(j), cosine, sine, count);
+        rotate(follows.row(i), follows.row(j), cosine, sine, follows.columns());
+        has_rotated = true;
+      }
+    }
   }
+}
+
+enum class SvdPart : std::uint8_t { Values, Left, Right };
+
+/// S, U or V of `U S V^H`. With `full`, U and V are square.
+template <class S>
+Matrix<S> singular_part(Matrix<S> a, SvdPart part, bool full, Workers workers) {
+  if (a.rows() < a.columns()) {
+    a = a.adjoint();
+    if (part != SvdPart::Values) part = part == SvdPart::Left ? SvdPart::Right : SvdPart::Left;
+  }
+  const std::int64_t inner = a.columns();
+  const std::int64_t height = part == SvdPart::Values ? 1 : part == SvdPart::Left ? a.rows() : inner;
+  const std::int64_t width = full && part == SvdPart::Left ? a.rows() : inner;
+  const double scale = normalize(a);
+  if (scale == 0) return {height, width, std::numeric_limits<double>::quiet_NaN()};
+
+  // R is smaller than a tall matrix, and has the same S and V.
+  Matrix<S> columns = QrFactors<S>(a, workers).r(inner).transposed();
+  Spectral<S> found{{}, Matrix<S>::identity(inner, part == SvdPart::Values ? 0 : inner)};
+  orthogonalize_rows(columns, found.vectors, workers);
+  for (std::int64_t i = 0; i < inner; ++i) found.values.push_back(euclidean_length(columns.row(i), inner));
+  found.sort([](double first, double second) { return first > second; });
+  if (part == SvdPart::Values) return found.row_of_values(scale);
+  Matrix<S> v = found.vectors.transposed();
+  if (part == SvdPart::Right) return v;
+
+  // `A V` is `U S`. Reflections find U even where a singular value is 0.
+  const QrFactors<S> scaled(product_of(a.block(), v.block(), workers), workers);
+  const Matrix<S> q = scaled.q(width);
+  return Matrix<S>::of(height, width, [&](auto i, auto j) {
+    return j < inner && scaled.diagonal(j) < 0 ? -q(i, j) : q(i, j);
+  });
 }
 
 }  // namespace FUSEFLOW_ISA

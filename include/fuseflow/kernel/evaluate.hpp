@@ -10,6 +10,7 @@
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/kernel/math.hpp"
 #include "fuseflow/kernel/program.hpp"
+#include "fuseflow/kernel/rounding_mode.hpp"
 #include "fuseflow/kernel/transfer.hpp"
 
 namespace fuseflow::detail {
@@ -44,6 +45,15 @@ FUSEFLOW_INLINE auto apply_op(Packs... packs) {
   }
 }
 
+/// The first `count` lanes from memory, and copies of the first after them. The idle lanes then raise no
+/// floating-point exception that a real one does not.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> load_padded(const std::byte* first, int count) {
+  T element;
+  std::memcpy(&element, first, sizeof element);
+  return choose(first_lanes<N>(count), load_first<T, N>(first, count), element);
+}
+
 /// Where a kernel reads: a whole Pack, some way into the bundle that starts at `column`.
 struct WholePack {
   template <class T, int N>
@@ -64,7 +74,7 @@ struct WholePack {
 struct PartOfPack {
   template <class T, int N>
   FUSEFLOW_INLINE Pack<T, N> load(const std::byte* first) const {
-    return load_first<T, N>(first, count);
+    return load_padded<T, N>(first, count);
   }
 
   template <int N>
@@ -89,7 +99,7 @@ struct FixedPart {
     if constexpr (is_plain<T, N>) {
       return resized<N>(Pack<T, Count>::load(first));
     } else {
-      return load_first<T, N>(first, Count);
+      return load_padded<T, N>(first, Count);
     }
   }
 

@@ -87,10 +87,10 @@ inline Outcome run_launch(const Launch& launch, Workers workers, Deadline deadli
     for (Grid& operand : step.operands) operand.data = place++->address();
   }
   const Piece& piece = *launch.call;
-  return {piece.kernel->call({views.first(views.size() - 1), views.back(), piece.parameters, piece.draw,
-                              workers, launch.epilogue.steps.empty() ? nullptr : &launch.epilogue,
-                              piece.remark, piece.output}),
-          launch.piece};
+  const Fault fault = piece.kernel->call(
+      {views.first(views.size() - 1), views.back(), piece.parameters, piece.draw, workers.until(deadline),
+       launch.epilogue.steps.empty() ? nullptr : &launch.epilogue, piece.remark, piece.output});
+  return deadline.has_passed() ? Outcome{Deadline::fault, Piece::unused} : Outcome{fault, launch.piece};
 }
 
 FUSEFLOW_API Outcome run_launches(const Launch* first, Workers workers, Deadline deadline) {

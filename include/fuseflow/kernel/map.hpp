@@ -50,6 +50,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
  public:
   [[gnu::flatten]] static Fault run(const Tile& tile) {
+    [[maybe_unused]] const RoundsToNearest<P::approximates> rounding;
     MapKernel kernel(tile.operands, tile.ahead);
     const std::int64_t columns = tile.columns;
     const std::int64_t missing = tile.missing;
@@ -64,6 +65,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// One row of a few columns, compiled into the caller. The results overlap nothing.
   template <int Columns>
   FUSEFLOW_INLINE static Fault run_fixed(const Strip* strips) {
+    [[maybe_unused]] const RoundsToNearest<P::approximates> rounding;
     MapKernel kernel(strips, {});
     if constexpr (Columns >= lanes) {
       FUSEFLOW_UNROLL(4)

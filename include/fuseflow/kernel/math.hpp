@@ -40,8 +40,19 @@ using Register = Pack<T, full_lanes<T>>;
 template <class T>
 inline constexpr bool is_float = std::is_same_v<T, float>;
 
+/// The bits of positive infinity. As an integer, they lie between those of finite numbers and those of NaNs.
 template <class T>
-inline constexpr T infinity = std::numeric_limits<T>::infinity();
+inline constexpr SignedOfSize<sizeof(T)> infinity_bits = is_float<T> ? 0x7f800000 : 0x7ff0000000000000;
+
+template <class T>
+inline constexpr auto nan_bits = infinity_bits<T> | infinity_bits<T> >> 1;
+
+/// Under -ffast-math, clang takes code that passes it around for unreachable.
+template <class T>
+inline constexpr T infinity = __builtin_bit_cast(T, infinity_bits<T>);
+
+template <class T>
+inline constexpr T largest_finite = (std::numeric_limits<T>::max)();
 
 template <class T>
 inline constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;
@@ -83,6 +94,29 @@ FUSEFLOW_INLINE Pack<T, N> unsigned_shift(Pack<T, N> x, int bits) {
   return reinterpret<T>(reinterpret<std::make_unsigned_t<T>>(x) >> bits);
 }
 
+/// Stops -ffast-math from regrouping the operation that gave `x` with the next.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> as_rounded(Pack<T, N> x) {
+  return Pack<T, N>(opaque(x.v));
+}
+
+/// The bits of -0, which -ffast-math does not tell from 0 as a real.
+template <class T>
+inline constexpr auto sign_bit = (std::numeric_limits<SignedOfSize<sizeof(T)>>::min)();
+
+/// An infinity or a NaN in each lane, which is safe under -ffast-math too.
+template <class T>
+FUSEFLOW_INLINE Register<T> from_special_bits(SignedOfSize<sizeof(T)> bits) {
+  using Bits = Register<decltype(bits)>;
+  return reinterpret<T>(Bits(opaque(Bits(bits).v)));
+}
+
+/// Unlike `std::isfinite`, it holds under -ffast-math.
+template <Real T>
+bool is_finite_number(T x) {
+  return (opaque(__builtin_bit_cast(SignedOfSize<sizeof(T)>, x)) & ~sign_bit<T>) < infinity_bits<T>;
+}
+
 /// `a * b + c`, rounded once where the machine can.
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_fma(Pack<T, N> a, std::type_identity_t<Pack<T, N>> b,
@@ -91,14 +125,14 @@ FUSEFLOW_INLINE Pack<T, N> pack_fma(Pack<T, N> a, std::type_identity_t<Pack<T, N
     return resized<N>(pack_fma(widened(a), widened(b), widened(c)));
 #if FUSEFLOW_X86 && FUSEFLOW_FMA
   } else if constexpr (is_float<T>) {
-    return Pack<T, N>(FUSEFLOW_INTRINSIC(fmadd_ps)(a.v, b.v, c.v));
+    return Pack<T, N>(opaque(FUSEFLOW_INTRINSIC(fmadd_ps)(a.v, b.v, c.v)));
   } else {
-    return Pack<T, N>(FUSEFLOW_INTRINSIC(fmadd_pd)(a.v, b.v, c.v));
+    return Pack<T, N>(opaque(FUSEFLOW_INTRINSIC(fmadd_pd)(a.v, b.v, c.v)));
 #elif FUSEFLOW_ARM64
   } else if constexpr (is_float<T>) {
-    return Pack<T, N>(vfmaq_f32(c.v, a.v, b.v));
+    return Pack<T, N>(opaque(vfmaq_f32(c.v, a.v, b.v)));
   } else {
-    return Pack<T, N>(vfmaq_f64(c.v, a.v, b.v));
+    return Pack<T, N>(opaque(vfmaq_f64(c.v, a.v, b.v)));
 #else
   } else {
     return a * b + c;
@@ -190,16 +224,38 @@ FUSEFLOW_INLINE Pack<T, N> pack_min(Pack<T, N> a, std::type_identity_t<Pack<T, N
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_abs(Pack<T, N> x) {
   if constexpr (Real<T>) {
-    return reinterpret<T>(bits_of(x) & ~bits_of(Pack<T, N>(-0.0)));
+    return reinterpret<T>(bits_of(x) & ~sign_bit<T>);
   } else {
     return at_least(x, std::is_signed_v<T> ? -x : x);
+  }
+}
+
+/// The bits of `pack_abs(x)`. Only in them can NaNs and infinities be found under -ffast-math.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<SignedOfSize<sizeof(T)>, N> size_bits(Pack<T, N> x) {
+  return decltype(bits_of(x))(opaque(bits_of(x).v)) & ~sign_bit<T>;
+}
+
+/// Like the next, it raises no exception.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<bool, N> pack_is_nan(Pack<T, N> x) {
+  if constexpr (FUSEFLOW_FAST_MATH) return size_bits(x) > infinity_bits<T>;
+  return x != x;
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<bool, N> pack_is_inf(Pack<T, N> x) {
+  if constexpr (FUSEFLOW_FAST_MATH) {
+    return size_bits(x) == infinity_bits<T>;
+  } else {
+    return pack_abs(x) == infinity<T>;
   }
 }
 
 /// `x`, negated where the sign bit of `sign` is set.
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> times_sign(Pack<T, N> x, Pack<T, N> sign) {
-  return reinterpret<T>(bits_of(x) ^ (bits_of(sign) & bits_of(Pack<T, N>(-0.0))));
+  return reinterpret<T>(bits_of(x) ^ (bits_of(sign) & sign_bit<T>));
 }
 
 template <class T, int N>
@@ -223,17 +279,6 @@ FUSEFLOW_INLINE Pack<T, N> pack_sqrt(Pack<T, N> x) {
   }
 }
 
-/// Stops -ffast-math from cancelling a rounding step against the next operation.
-template <class T, int N>
-FUSEFLOW_INLINE Pack<T, N> as_rounded(Pack<T, N> x) {
-#if (defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)) && FUSEFLOW_X86
-  asm("" : "+v"(x.v));
-#elif defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
-  asm("" : "+m"(x.v));
-#endif
-  return x;
-}
-
 /// The numbers are those of x86's rounding instructions.
 enum class Rounding : std::uint8_t { HalfToEven = 0, Down = 1, Up = 2, TowardZero = 3 };
 
@@ -247,6 +292,17 @@ FUSEFLOW_INLINE Pack<T, N> pack_round(Pack<T, N> x) {
     return Pack<T, N>(_mm512_maskz_roundscale_ps(0xffff, x.v, quietly));
   } else {
     return Pack<T, N>(_mm512_maskz_roundscale_pd(0xff, x.v, quietly));
+#elif FUSEFLOW_ARM64
+  } else if constexpr (is_float<T>) {
+    return Pack<T, N>(Mode == Rounding::HalfToEven ? vrndnq_f32(x.v)
+                      : Mode == Rounding::Down     ? vrndmq_f32(x.v)
+                      : Mode == Rounding::Up       ? vrndpq_f32(x.v)
+                                                   : vrndq_f32(x.v));
+  } else {
+    return Pack<T, N>(Mode == Rounding::HalfToEven ? vrndnq_f64(x.v)
+                      : Mode == Rounding::Down     ? vrndmq_f64(x.v)
+                      : Mode == Rounding::Up       ? vrndpq_f64(x.v)
+                                                   : vrndq_f64(x.v));
 #elif FUSEFLOW_X86 && defined(__AVX__)
   } else if constexpr (is_float<T>) {
     return Pack<T, N>(FUSEFLOW_INTRINSIC(round_ps)(x.v, quietly));
@@ -254,13 +310,22 @@ FUSEFLOW_INLINE Pack<T, N> pack_round(Pack<T, N> x) {
     return Pack<T, N>(FUSEFLOW_INTRINSIC(round_pd)(x.v, quietly));
 #else
   } else {
+    // The rounding mode decides which whole neighbour the sum gives, and the signs of zeros, so both are
+    // mended.
     const auto size = pack_abs(x);
-    auto rounded = choose(size < all_whole<T>, as_rounded(size + all_whole<T>) - all_whole<T>, size);
+    const auto shifted = at_most(size, all_whole<T>) + all_whole<T>;
+    auto rounded = choose(size < all_whole<T>, shifted - all_whole<T>, size);
+    if constexpr (Mode == Rounding::HalfToEven) {
+      const auto gap = at_most(size, all_whole<T>) - (shifted - all_whole<T>);
+      // For an odd neighbour, the limit is the real just below a half.
+      const auto limit = reinterpret<T>(bits_of(Pack<T, N>(0.5)) - (bits_of(shifted) & 1));
+      rounded = rounded + times_sign(convert<T>(pack_abs(gap) > limit), gap);
+    }
     if constexpr (Mode == Rounding::TowardZero) rounded = rounded - convert<T>(rounded > size);
-    rounded = times_sign(rounded, x);
+    if constexpr (Mode == Rounding::Down || Mode == Rounding::Up) rounded = times_sign(rounded, x);
     if constexpr (Mode == Rounding::Down) rounded = rounded - convert<T>(rounded > x);
     if constexpr (Mode == Rounding::Up) rounded = rounded + convert<T>(rounded < x);
-    return Mode == Rounding::Up ? times_sign(pack_abs(rounded), x) : rounded;
+    return times_sign(pack_abs(rounded), x);
 #endif
   }
 }
@@ -272,17 +337,17 @@ struct Whole {
 };
 
 /// The whole number nearest to `x * factor`, which must be far below `all_whole`. Adding a number that large
-/// rounds it and converts it to an integer at once.
+/// rounds it and converts it to an integer at once. The kernel makes sure that it rounds to nearest.
 template <int Bias, class T, int N>
 FUSEFLOW_INLINE Whole<T, N> nearest_whole(Pack<T, N> x, T factor) {
   constexpr T shift = all_whole<T> * 3 / 2 + Bias;
-  const auto shifted = as_rounded(pack_fma(x, factor, shift));
-  return {as_rounded(shifted - shift), bits_of(shifted)};
+  const auto shifted = pack_fma(x, factor, shift);
+  return {shifted - shift, bits_of(shifted)};
 }
 
 template <class T, int N>
 FUSEFLOW_INLINE Pack<bool, N> is_positive_normal(Pack<T, N> x) {
-  return (x >= (std::numeric_limits<T>::min)()) & (x < infinity<T>);
+  return (x >= (std::numeric_limits<T>::min)()) & (x <= largest_finite<T>);
 }
 
 /// `f` on Packs of floats, computed on each half of their lanes as doubles.
@@ -305,7 +370,8 @@ FUSEFLOW_INLINE Pack<T, N> pack_quotient(Pack<T, N> x, Pack<T, N> y) {
   if constexpr (sizeof(T) == 4) {
     // No machine divides vectors of integers, but doubles hold these exactly.
     using Doubles = typename VectorOf<double, N>::type;
-    const Doubles ratio = __builtin_convertvector(x.v, Doubles) / __builtin_convertvector(y.v, Doubles);
+    Doubles ratio = __builtin_convertvector(x.v, Doubles);
+    divide_lanes<double, N>(ratio, __builtin_convertvector(y.v, Doubles));
     return Pack<T, N>(__builtin_convertvector(ratio, typename Pack<T, N>::Vector));
   } else {
     return x / y;

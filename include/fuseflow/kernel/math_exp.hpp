@@ -116,7 +116,7 @@ template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_sigmoid(Pack<T, N> given) {
   constexpr T one = 0x1p64;
   const auto x = widened(given);
-  const auto minus_abs = reinterpret<T>(bits_of(x) | bits_of(Register<T>(-0.0)));
+  const auto minus_abs = reinterpret<T>(bits_of(x) | sign_bit<T>);
   const auto power = at_least(minus_abs, exp_floor<T>);
   const auto [n, bits] = nearest_whole<exponent_bias<T> + 64>(power, log2e<T>);
   const auto e = exp_near_zero(minus_ln2_times(power, n)) * power_of_two<T>(bits);
@@ -155,7 +155,7 @@ FUSEFLOW_INLINE Binade<T> binade_of_normal(Register<T> x) {
   const auto mantissa = reinterpret<T>((bits & (bits_of(P((std::numeric_limits<T>::min)())) - 1)) + lowest);
   const auto shifted_exponent =
       reinterpret<T>(unsigned_shift(bits, fraction_bits<T>) | bits_of(P(all_whole<T>)));
-  return {as_rounded(mantissa - 1), as_rounded(shifted_exponent - (all_whole<T> + exponent_bias<T>))};
+  return {mantissa - 1, shifted_exponent - (all_whole<T> + exponent_bias<T>)};
 }
 
 template <class T>
@@ -165,10 +165,12 @@ FUSEFLOW_INLINE Binade<T> binade_of(Register<T> x) {
   if (!(~normal).any()) [[likely]] {
     return binade_of_normal<T>(x);
   }
-  auto [offset, exponent] = binade_of_normal<T>(choose(normal, x, x * all_whole<T>));
+  auto [offset, exponent] =
+      binade_of_normal<T>(x * choose(pack_abs(x) < (std::numeric_limits<T>::min)(), P(all_whole<T>), 1));
   exponent = choose(normal, exponent, exponent - fraction_bits<T>);
-  exponent = choose(x > 0, exponent, choose(x == 0, P(-infinity<T>), std::numeric_limits<T>::quiet_NaN()));
-  return {offset, choose(x == infinity<T>, x, exponent)};
+  const P of_zero = from_special_bits<T>(infinity_bits<T> | sign_bit<T>);
+  exponent = choose(x > 0, exponent, choose(x == 0, of_zero, from_special_bits<T>(nan_bits<T>)));
+  return {offset, choose(x > largest_finite<T>, x, exponent)};
 }
 
 #endif
@@ -200,8 +202,8 @@ FUSEFLOW_INLINE Pack<T, N> pack_log(Pack<T, N> x) {
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_log1p(Pack<T, N> given) {
   const auto x = widened(given);
-  const auto sum = as_rounded(x + 1);
-  const auto lost = choose(is_positive_normal(sum), (x - as_rounded(sum - 1)) / sum, 0);
+  const auto sum = x + 1;
+  const auto lost = choose(is_positive_normal(sum), (x - (sum - 1)) / sum, 0);
   return resized<N>(choose(sum == 1, x, pack_log(sum) + lost));
 }
 

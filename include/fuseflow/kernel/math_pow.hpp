@@ -40,14 +40,14 @@ struct PowerForFloats {
 template <class P>
 FUSEFLOW_INLINE P float_power(P x, P y) {
   const P size = pack_abs(x);
-  P power = through_doubles(PowerForFloats{}, size, y);
-  if ((~(is_positive_normal(x) & (pack_abs(y) < infinity<float>))).any()) {
+  P power = through_doubles(PowerForFloats{}, choose(y == 0, P(1), size), y);
+  if ((~(is_positive_normal(x) & (pack_abs(y) <= largest_finite<float>))).any()) {
     const auto whole = pack_round<Rounding::HalfToEven>(y) == y;
     const auto odd = whole & (pack_round<Rounding::HalfToEven>(y * 0.5f) != y * 0.5f);
     power = choose(odd, times_sign(power, x), power);
-    power =
-        choose((x < 0) & (size < infinity<float>)&~whole, P(std::numeric_limits<float>::quiet_NaN()), power);
-    power = choose((y == 0) | (x == 1) | ((size == 1) & (pack_abs(y) == infinity<float>)), P(1), power);
+    power = choose((x < 0) & (size <= largest_finite<float>)&~whole,
+                   from_special_bits<float>(nan_bits<float>), power);
+    power = choose((y == 0) | (x == 1) | ((size == 1) & pack_is_inf(y)), P(1), power);
   }
   return power;
 }
@@ -55,15 +55,16 @@ FUSEFLOW_INLINE P float_power(P x, P y) {
 /// As `std::pow`. Squares and cubes are products, which is all that is left of it when `y` is a literal.
 template <Real T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_pow(Pack<T, N> x, Pack<T, N> y) {
-  const auto product = choose(y == 2, x * x, x * x * x);
   const auto general = (y != 2) & (y != 3);
+  // A power that is not asked for must not overflow.
+  const auto base = choose(general, Pack<T, N>(1), x);
+  const auto product = base * base * choose(y == 3, x, 1);
   if (!general.any()) return product;
   // Without fused multiply-add, the C library's tables beat the polynomials.
   if constexpr (is_float<T> && FUSEFLOW_FMA) {
     return choose(general, resized<N>(float_power(widened(x), widened(y))), product);
   } else {
-    return choose(general, each_lane([](T base, T exponent) { return std::pow(base, exponent); }, x, y),
-                  product);
+    return choose(general, each_lane([](T a, T b) { return std::pow(a, b); }, x, y), product);
   }
 }
 

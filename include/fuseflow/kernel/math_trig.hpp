@@ -73,34 +73,40 @@ struct ReducedAngle {
   P rest;
 };
 
-/// `result`, with the lanes whose angles are too large to reduce done again by the scalar function `f`.
-template <class T, class F>
-FUSEFLOW_INLINE Register<T> redo_large(Register<T> angle, Register<T> result, F f) {
+/// `reduced(angle)`, but the scalar function `f` in the lanes whose angles are too large to reduce.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> of_angle(Pack<T, N> given, auto reduced, auto f) {
+  const auto angle = widened(given);
   const auto large = pack_abs(angle) > ReducedAngle<T>::limit;
+  auto small = angle;
   if (large.any()) [[unlikely]] {
-    return choose(large, each_lane(f, angle), result);
+    small = choose(large, Register<T>(0), angle);  // Their powers would overflow.
   }
-  return result;
+  const auto result = reduced(small);
+  if (large.any()) [[unlikely]] {
+    return resized<N>(choose(large, each_lane(f, angle), result));
+  }
+  return resized<N>(result);
 }
 
 template <class T, int N>
-FUSEFLOW_INLINE Pack<T, N> pack_sin(Pack<T, N> given) {
-  const auto x = widened(given);
-  const auto result = times_sign(ReducedAngle<T>(pack_abs(x)).sin(0), x);
-  return resized<N>(redo_large<T>(x, result, [](T lane) { return std::sin(lane); }));
+FUSEFLOW_INLINE Pack<T, N> pack_sin(Pack<T, N> x) {
+  return of_angle(
+      x, [](auto angle) { return times_sign(ReducedAngle<T>(pack_abs(angle)).sin(0), angle); },
+      [](T lane) { return std::sin(lane); });
 }
 
 template <class T, int N>
-FUSEFLOW_INLINE Pack<T, N> pack_cos(Pack<T, N> given) {
-  const auto x = widened(given);
-  return resized<N>(redo_large<T>(x, ReducedAngle<T>(x).sin(1), [](T lane) { return std::cos(lane); }));
+FUSEFLOW_INLINE Pack<T, N> pack_cos(Pack<T, N> x) {
+  return of_angle(
+      x, [](auto angle) { return ReducedAngle<T>(angle).sin(1); }, [](T lane) { return std::cos(lane); });
 }
 
 template <class T, int N>
-FUSEFLOW_INLINE Pack<T, N> pack_tan(Pack<T, N> given) {
-  const auto x = widened(given);
-  const auto result = times_sign(ReducedAngle<T>(pack_abs(x)).tan(), x);
-  return resized<N>(redo_large<T>(x, result, [](T lane) { return std::tan(lane); }));
+FUSEFLOW_INLINE Pack<T, N> pack_tan(Pack<T, N> x) {
+  return of_angle(
+      x, [](auto angle) { return times_sign(ReducedAngle<T>(pack_abs(angle)).tan(), angle); },
+      [](T lane) { return std::tan(lane); });
 }
 
 }  // namespace FUSEFLOW_ISA

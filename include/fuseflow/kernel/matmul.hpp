@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "fuseflow/core/workspace.hpp"
 #include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/kernel/epilogue.hpp"
 #include "fuseflow/kernel/matmul_tile.hpp"
@@ -53,7 +54,7 @@ class MatMul {
   template <class A>
   static void share(const Product<T, A>& p, Method method, Workers workers, const Epilogue* epilogue) {
     const std::int64_t tasks = workers.tasks_for(cycles_of(p));
-    if (tasks == 1) return run_part(p, method, {epilogue, 0, 0});
+    if (tasks == 1) return run_part(p, method, {epilogue, 0, 0}, workers);
 
     // Columns are shared first, since parts with the same columns each pack them.
     const std::int64_t width = round_up(ceil_div(p.columns, tasks), panel_columns);
@@ -62,7 +63,7 @@ class MatMul {
     const std::int64_t height = round_up(ceil_div(p.rows, ceil_div(wanted, across)), 2 * tile_rows);
     workers.parallel_for(across * ceil_div(p.rows, height), [&](std::int64_t task) {
       const Corner corner{epilogue, task / across * height, task % across * width};
-      run_part(p.part(corner.row, corner.column, height, width), method, corner);
+      run_part(p.part(corner.row, corner.column, height, width), method, corner, workers);
     });
   }
 
@@ -74,6 +75,9 @@ class MatMul {
   // A panel of `b` is reused for a block of rows of `a`, and both stay in the second-level cache.
   static constexpr std::int64_t panel_columns = 256 / sizeof(T);
   static constexpr std::int64_t panel_depth = 256;
+
+  static constexpr std::int64_t dots_depth =
+      panel_depth * panel_columns / greater_of<std::int64_t>(lanes / 4, 2);
 
   /// How many rows of a large `b` are read side by side where it is not packed.
   static constexpr std::int64_t stream_depth = 16;
@@ -116,17 +120,28 @@ class MatMul {
     }
   }
 
+  /// The most of `b` that is copied at a time.
   template <class A>
-  FUSEFLOW_NOINLINE static void run_part(const Product<T, A>& p, Method method, Corner corner) {
-    alignas(64) T panel[panel_depth * panel_columns];
+  static std::int64_t panel_elements(const Product<T, A>& p, Method method) {
+    if (method == Method::Dots) return p.b.row_stride == 1 ? 0 : lesser(p.depth, dots_depth) * p.columns;
+    if (method != Method::Packed && p.columns % lanes == 0) return 0;
+    return lesser(p.depth, panel_depth) * lesser(round_up(p.columns, lanes), panel_columns);
+  }
+
+  template <class A>
+  FUSEFLOW_NOINLINE static void run_part(const Product<T, A>& p, Method method, Corner corner,
+                                         const Workers& workers) {
+    const Workspace<8192> memory(static_cast<std::size_t>(panel_elements(p, method)) * sizeof(T));
+    T* const panel = reinterpret_cast<T*>(memory.data());
     if constexpr (std::is_same_v<A, Strided<const T>>) {
-      if (method == Method::Dots) return run_dots(p, panel);
+      if (method == Method::Dots) return run_dots(p, panel, workers);
     }
     const std::int64_t deepest = method == Method::Streamed ? stream_depth : panel_depth;
     const std::int64_t depth = p.depth <= deepest ? p.depth : ceil_div(p.depth, ceil_div(p.depth, deepest));
     for (std::int64_t row = 0; row < p.rows; row += block_rows) {
       for (std::int64_t k = 0; k < p.depth; k += depth) {
         for (std::int64_t column = 0; column < p.columns; column += panel_columns) {
+          if (workers.is_overdue()) return;
           Product<T, A> block = p.terms(k, depth).part(row, column, block_rows, panel_columns);
           if (method == Method::Packed || block.columns % lanes != 0) {
             block.b = pack(block.b, block.depth, block.columns, panel);
@@ -181,11 +196,10 @@ class MatMul {
     }
   }
 
-  static void run_dots(const Product<T>& whole, T* panel) {
-    constexpr std::int64_t deepest = panel_depth * panel_columns / greater_of<std::int64_t>(lanes / 4, 2);
+  static void run_dots(const Product<T>& whole, T* panel, const Workers& workers) {
     // Equal blocks, so that the last is not shorter than a register.
-    const std::int64_t blocks = ceil_div(whole.depth, deepest);
-    for (std::int64_t block = 0, k = 0; block < blocks; ++block) {
+    const std::int64_t blocks = ceil_div(whole.depth, dots_depth);
+    for (std::int64_t block = 0, k = 0; block < blocks && !workers.is_overdue(); ++block) {
       Product<T> p = whole.terms(k, ceil_div(whole.depth - k, blocks - block));
       k += p.depth;
       if (p.b.row_stride != 1) {
@@ -208,8 +222,8 @@ class MatMul {
 template <ComplexNumber T>
 class MatMul<T> {
  public:
-  static void run(const Product<T>& p, Workers /*workers*/, const Epilogue* /*epilogue*/ = nullptr) {
-    for (std::int64_t row = 0; row < p.rows; ++row) {
+  static void run(const Product<T>& p, Workers workers, const Epilogue* /*epilogue*/ = nullptr) {
+    for (std::int64_t row = 0; row < p.rows && !workers.is_overdue(); ++row) {
       for (std::int64_t column = 0; column < p.columns; ++column) p.out(row, column) = 0;
       for (std::int64_t k = 0; k < p.depth; ++k) {
         for (std::int64_t column = 0; column < p.columns; ++column)

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "fuseflow/core/workspace.hpp"
 #include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/kernel/deadline.hpp"
 #include "fuseflow/kernel/job.hpp"
@@ -14,7 +15,7 @@
 
 namespace fuseflow::detail {
 
-/// The stack space of each thread that runs a nest.
+/// The most scratch space that a thread needs to run a nest.
 inline constexpr std::int64_t scratch_bytes = 64 * 1024;
 
 inline constexpr int max_accesses = 4 * max_cluster_weight;
@@ -89,9 +90,10 @@ struct Nest {
   int reduced_loop = no_loop;  ///< Which of a tile's two loops is reduced.
   int passes = 1;
   int memos = 0;
-  std::int64_t tiles = 0;   ///< Of the kept loops.
-  std::int64_t blocks = 1;  ///< Of the reduced loops.
-  std::int64_t folded = 1;  ///< How many elements go into each result of a reduction.
+  std::int64_t tiles = 0;    ///< Of the kept loops.
+  std::int64_t blocks = 1;   ///< Of the reduced loops.
+  std::int64_t folded = 1;   ///< How many elements go into each result of a reduction.
+  std::int64_t scratch = 0;  ///< In bytes.
   double cycles = 0;
   bool streams = false;
 };
@@ -127,7 +129,11 @@ class SharedOutcome {
 /// That is what lets threads share a reduction without changing its result.
 class Cursor {
  public:
-  Cursor(const Nest& nest, Deadline deadline) : nest_(nest), deadline_(deadline) {
+  Cursor(const Nest& nest, Deadline deadline)
+      : nest_(nest),
+        deadline_(deadline),
+        memory_(static_cast<std::size_t>(nest.scratch) + nest.accesses.size() * sizeof(Strip)),
+        strips_(reinterpret_cast<Strip*>(memory_.data() + nest.scratch)) {
     for (std::size_t loop = 0; loop < nest.loops.size(); ++loop) {
       start_[loop] = 0;
       moved_at_[loop] = 0;
@@ -137,7 +143,7 @@ class Cursor {
     for (int memo = 0; memo < nest.memos; ++memo) ran_at_[memo] = -1;
     Strip* strip = strips_;
     for (const Access& access : nest.accesses) {
-      *strip++ = {(access.base != nullptr ? *access.base : scratch_) + access.offset, access.row_bytes,
+      *strip++ = {(access.base != nullptr ? *access.base : memory_.data()) + access.offset, access.row_bytes,
                   access.column_bytes != 0 ? 1 : 0};
     }
   }
@@ -309,9 +315,10 @@ class Cursor {
   std::int64_t extent_[2];
   std::int64_t start_[max_loops];
   std::int64_t moved_at_[max_loops];
-  Strip strips_[max_accesses];  ///< Each access, at the current tile.
   std::int64_t ran_at_[max_cluster_weight];
-  alignas(buffer_alignment) std::byte scratch_[scratch_bytes];
+  Workspace<6144> memory_;  ///< The scratch space, and then the strips.
+  Strip* strips_;           ///< Each access, at the current tile.
+  static_assert(scratch_bytes + max_accesses * sizeof(Strip) <= WorkBlocks::block_bytes);
 };
 
 FUSEFLOW_API Outcome run_nest(const Nest& nest, Workers workers, Deadline deadline) {

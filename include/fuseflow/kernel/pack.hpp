@@ -47,6 +47,52 @@ FUSEFLOW_INLINE typename VectorOf<To, N>::type convert_lanes(typename VectorOf<F
   }
 }
 
+/// The same value, of which -ffast-math then knows nothing, so that it cannot rearrange across it.
+template <class Value>
+FUSEFLOW_INLINE Value opaque(Value value) {
+#if FUSEFLOW_FAST_MATH && (FUSEFLOW_X86 || defined(__aarch64__))
+  if constexpr (sizeof value >= 16 && sizeof value <= register_bytes) {
+#if FUSEFLOW_X86
+    asm("" : "+v"(value));
+#else
+    asm("" : "+w"(value));
+#endif
+    return value;
+  }
+#endif
+#if FUSEFLOW_FAST_MATH
+  asm("" : "+m"(value));
+#endif
+  return value;
+}
+
+/// `a /= b`. Under -ffast-math the compiler would multiply by a rough reciprocal, and `6 / 3` could be
+/// under 2.
+template <class T, int N>
+FUSEFLOW_INLINE void divide_lanes(typename VectorOf<T, N>::type& a, const typename VectorOf<T, N>::type& b) {
+  if constexpr (!FUSEFLOW_FAST_MATH || !Real<T>) {
+    a /= b;
+#if FUSEFLOW_FAST_MATH && FUSEFLOW_X86
+  } else if constexpr (std::is_same_v<T, float> && sizeof a >= 16) {
+#if defined(__AVX__)
+    asm("vdivps {%2, %1, %0|%0, %1, %2}" : "=v"(a) : "v"(a), "v"(b));
+#else
+    asm("divps {%1, %0|%0, %1}" : "+x"(a) : "x"(b));
+#endif
+  } else if constexpr (std::is_same_v<T, float>) {
+    using Doubles = typename VectorOf<double, N>::type;
+    Doubles wide = opaque(__builtin_convertvector(a, Doubles));
+    divide_lanes<double, N>(wide, __builtin_convertvector(b, Doubles));
+    a = __builtin_convertvector(opaque(wide), typename VectorOf<T, N>::type);
+#endif
+  } else {
+    // Tying the divisor to the dividend hides that it may be the same for many divisions.
+    auto divisor = b;
+    asm("" : "+m"(divisor), "+m"(a));
+    a /= divisor;
+  }
+}
+
 template <class T, int N>
 struct Pack;
 
@@ -129,13 +175,16 @@ struct Pack {
 
   FUSEFLOW_INLINE T operator[](int lane) const { return v[lane]; }
 
-  FUSEFLOW_INLINE friend Pack operator+(Pack a, Pack b) { return unwrap(a.wrap() + b.wrap()); }
-  FUSEFLOW_INLINE friend Pack operator-(Pack a, Pack b) { return unwrap(a.wrap() - b.wrap()); }
+  FUSEFLOW_INLINE friend Pack operator+(Pack a, Pack b) { return rounded(a.wrap() + b.wrap()); }
+  FUSEFLOW_INLINE friend Pack operator-(Pack a, Pack b) { return rounded(a.wrap() - b.wrap()); }
   FUSEFLOW_INLINE friend Pack operator*(Pack a, Pack b) { return unwrap(a.wrap() * b.wrap()); }
   FUSEFLOW_INLINE friend Pack operator-(Pack a) { return unwrap(-a.wrap()); }
 
   /// For integers it truncates, and the caller rules out a zero divisor and overflow.
-  FUSEFLOW_INLINE friend Pack operator/(Pack a, Pack b) { return Pack(a.v / b.v); }
+  FUSEFLOW_INLINE friend Pack operator/(Pack a, Pack b) {
+    divide_lanes<T, N>(a.v, b.v);
+    return a;
+  }
 
   FUSEFLOW_INLINE friend Pack operator&(Pack a, Pack b) { return Pack(a.v & b.v); }
   FUSEFLOW_INLINE friend Pack operator|(Pack a, Pack b) { return Pack(a.v | b.v); }
@@ -160,6 +209,12 @@ struct Pack {
 
   FUSEFLOW_INLINE Wrapping wrap() const { return __builtin_bit_cast(Wrapping, v); }
   FUSEFLOW_INLINE static Pack unwrap(Wrapping vector) { return Pack(__builtin_bit_cast(Vector, vector)); }
+
+  /// Sums keep their grouping under -ffast-math, as the maths functions and pairwise summation rely on it.
+  FUSEFLOW_INLINE static Pack rounded(Wrapping sum) {
+    if constexpr (FUSEFLOW_FAST_MATH && Real<T>) sum = opaque(sum);
+    return Pack(__builtin_bit_cast(Vector, sum));
+  }
 };
 
 /// Each lane of `then` where `condition` holds, and of `otherwise` elsewhere.

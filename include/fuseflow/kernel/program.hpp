@@ -33,6 +33,7 @@ constexpr T from_bits(std::uint64_t bits) {
 struct Leaf {
   static constexpr int cost = 0;
   static constexpr bool fallible = false;
+  static constexpr bool approximates = false;
   static constexpr bool reduces = false;
   static constexpr int uses(int /*position*/) { return 0; }
 };
@@ -70,6 +71,7 @@ struct Step {
   static constexpr std::uint64_t uniform = 0;
   static constexpr int cost = op::costly ? 12 : 1;
   static constexpr bool fallible = is_fallible<Sig>;
+  static constexpr bool approximates = Real<type> && !op::is_exact;
   static constexpr bool reduces = op::kind == OpKind::Reduce;
   static constexpr bool is_invariant(const bool* earlier) { return !reduces && (earlier[Operands] && ...); }
   static constexpr int uses(int position) { return ((Operands == position ? 1 : 0) + ...); }
@@ -95,6 +97,7 @@ struct Program {
   static constexpr std::uint64_t uniform = (Steps::uniform | ...);
   static constexpr int cost = (Steps::cost + ...);
   static constexpr bool fallible = (Steps::fallible || ...);
+  static constexpr bool approximates = (Steps::approximates || ...);
   static constexpr bool reduces = (Steps::reduces || ...);
 };
 

@@ -48,13 +48,14 @@ struct Fold {
 
   static void merge(std::byte* earlier, const std::byte* later, std::int64_t count) {
     for (std::int64_t at = 0; at < count * widest; at += register_bytes) {
-      Op::combine(Whole::load(earlier + at), Whole::load(later + at)).store(earlier + at);
+      const std::int64_t left = count - at / widest;
+      Op::combine(load_states(earlier + at, left), load_states(later + at, left)).store(earlier + at);
     }
   }
 
   static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
     for (std::int64_t i = 0; i < count; i += Whole::lanes) {
-      const auto pack = convert<Result>(Op::finish(Whole::load(states + i * widest), folded));
+      const auto pack = convert<Result>(Op::finish(load_states(states + i * widest, count - i), folded));
       std::byte* const to = results + i * sizeof(Result);
       count - i >= Whole::lanes ? pack.store(to) : store_first(pack, to, static_cast<int>(count - i));
     }
@@ -62,6 +63,13 @@ struct Fold {
 
  private:
   using Whole = Pack<State, full_lanes<State>>;
+
+  /// The padding after the last state may hold anything, so it gives way to the identity.
+  FUSEFLOW_INLINE static Whole load_states(const std::byte* states, std::int64_t left) {
+    if (left >= Whole::lanes) return Whole::load(states);
+    return choose(first_lanes<Whole::lanes>(static_cast<int>(left)), Whole::load(states),
+                  Op::template identity<State>);
+  }
 
   template <int Distance, int N>
   FUSEFLOW_INLINE static Pack<State, N> fold_lanes(Pack<State, N> pack) {
@@ -206,6 +214,7 @@ class ReduceKernel {
   }
 
   [[gnu::flatten]] static Fault along(const Tile& tile, std::byte* states) {
+    [[maybe_unused]] const RoundsToNearest<P::approximates> rounding;
     Rows rows(tile.operands, tile.ahead);
     for (std::int64_t row = 0; row < tile.rows; ++row, rows.next_row()) {
       reinterpret_cast<State*>(states)[row] = fold_row(rows, tile.columns).folded(tile.position);
@@ -214,6 +223,7 @@ class ReduceKernel {
   }
 
   [[gnu::flatten]] static Fault across(const Tile& tile, std::byte* memory) {
+    [[maybe_unused]] const RoundsToNearest<P::approximates> rounding;
     auto* states = reinterpret_cast<State*>(memory);
     Fault fault = nullptr;
     const auto down_the_rows = [&](const auto& add) {

@@ -12,6 +12,8 @@
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+
+#include "fuseflow/core/fork.hpp"
 #endif
 
 namespace fuseflow {
@@ -22,6 +24,7 @@ class Crew;
 }  // namespace detail
 
 /// A fixed number of threads, of which one is whichever calls it. Any number of threads may use it at once.
+/// In a child of `fork`, which has none of the others, the caller does all the work.
 class ThreadPool {
  public:
   static constexpr int max_threads = 1024;
@@ -68,6 +71,9 @@ class Crew {
     for (int i = 0; i < size_; ++i) threads_[i].join();
     delete[] threads_;
   }
+
+  /// If so, its threads are gone, and one of them may have held its lock, so it must be left alone.
+  bool is_inherited() const noexcept { return fork_depth_ != fork_depth(); }
 
   void run(std::int64_t count, Task task) noexcept {
     Loop loop{.task = task, .count = count};
@@ -177,6 +183,7 @@ class Crew {
     }
   }
 
+  unsigned fork_depth_ = fork_depth();
   int size_ = 0;
   std::thread* threads_ = nullptr;
   std::condition_variable bell_;
@@ -198,10 +205,12 @@ FUSEFLOW_API ThreadPool::ThreadPool(int threads) : threads_(threads) {
   if (threads > 1) crew_ = new detail::Crew(threads - 1);
 }
 
-FUSEFLOW_API ThreadPool::~ThreadPool() { delete crew_; }
+FUSEFLOW_API ThreadPool::~ThreadPool() {
+  if (crew_ != nullptr && !crew_->is_inherited()) delete crew_;
+}
 
 FUSEFLOW_API void ThreadPool::parallel_for(std::int64_t count, Task task) noexcept {
-  if (crew_ != nullptr && count > 1) return crew_->run(count, task);
+  if (crew_ != nullptr && count > 1 && !crew_->is_inherited()) return crew_->run(count, task);
   for (std::int64_t index = 0; index < count; ++index) task(index);
 }
 

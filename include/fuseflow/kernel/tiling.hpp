@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <new>
+#include <type_traits>
 
 #include "fuseflow/kernel/locals.hpp"
 #include "fuseflow/kernel/prefetch.hpp"
@@ -424,6 +426,7 @@ class NestBuilder {
       if (!reduced) nest_.kept_loops = count;
     }
     if (count > 0 && reads_far_) plan_prefetches(order[nest_.blocks > 1 ? nest_.kept_loops : 0]);
+    nest_.scratch = slots_.used();
     nest_.loops = kept(geometry_.loops, geometry_.count);
     nest_.order = kept(order, count);
     nest_.actions = kept(actions_, action_count_);
@@ -470,7 +473,10 @@ FUSEFLOW_API Nest build_nest(const Job& job, const Cluster& cluster, Span<Place>
     }
   }
   if (!has_work) return {};
-  return NestBuilder(job, cluster, places, arena).build();
+  static_assert(sizeof(NestBuilder) <= WorkBlocks::block_bytes &&
+                std::is_trivially_destructible_v<NestBuilder>);
+  const Workspace memory(sizeof(NestBuilder));
+  return (new (memory.data()) NestBuilder(job, cluster, places, arena))->build();
 }
 
 #endif

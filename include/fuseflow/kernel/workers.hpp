@@ -2,11 +2,13 @@
 #pragma once
 
 #include <atomic>
+#include <cfenv>
 #include <concepts>
 #include <cstdint>
 #include <exception>
 
 #include "fuseflow/core/config.hpp"
+#include "fuseflow/kernel/deadline.hpp"
 
 namespace fuseflow {
 
@@ -35,7 +37,34 @@ concept Pool = requires(P& pool, std::int64_t count, Task task) {
 
 namespace detail {
 
-/// A borrowed Pool of any type. By default, only the calling thread.
+/// A thread's rounding mode, flush-to-zero setting and traps, for the threads that do its work. The exception
+/// flags that they raise come back to it.
+class FloatEnvironment {
+ public:
+  FloatEnvironment() noexcept { std::fegetenv(&lent_); }
+  FloatEnvironment(const FloatEnvironment&) = delete;
+  FloatEnvironment& operator=(const FloatEnvironment&) = delete;
+
+  ~FloatEnvironment() {
+    const int missing = raised_.load(std::memory_order_relaxed) & ~std::fetestexcept(FE_ALL_EXCEPT);
+    if (missing != 0) std::feraiseexcept(missing);
+  }
+
+  void run(Task task, std::int64_t index) noexcept {
+    std::fenv_t own;
+    std::fegetenv(&own);
+    std::fesetenv(&lent_);
+    task(index);
+    raised_.fetch_or(std::fetestexcept(FE_ALL_EXCEPT), std::memory_order_relaxed);
+    std::fesetenv(&own);
+  }
+
+ private:
+  std::fenv_t lent_;
+  std::atomic<int> raised_ = 0;
+};
+
+/// A borrowed Pool of any type, and when its work is due. By default, only the calling thread.
 class Workers {
  public:
   constexpr Workers() = default;
@@ -50,6 +79,23 @@ class Workers {
         threads_(static_cast<int>(pool.threads())) {}
 
   constexpr int threads() const noexcept { return threads_; }
+
+  /// The same threads, with a deadline that must outlive them.
+  Workers until(const Deadline& deadline) const noexcept {
+    Workers limited = *this;
+    limited.deadline_ = deadline.is_set() ? &deadline : nullptr;
+    return limited;
+  }
+
+  /// Only the calling thread, with the same deadline.
+  Workers alone() const noexcept {
+    Workers one = *this;
+    one.threads_ = 1;
+    return one;
+  }
+
+  /// If so, a kernel may return with its result unfinished, as the run is going to fail.
+  bool is_overdue() const noexcept { return deadline_ != nullptr && deadline_->has_passed(); }
 
   /// How many tasks repay their cost on work of about `cycles` processor cycles: 1 keeps it on this thread.
   constexpr std::int64_t tasks_for(double cycles) const noexcept {
@@ -74,19 +120,25 @@ class Workers {
 #if defined(__cpp_exceptions)
     std::exception_ptr failure;
     std::atomic<bool> has_failed = false;
-    run_(pool_, count, Task([&](std::int64_t index) {
-           try {
-             call(body, index);
-           } catch (...) {
-             if (!has_failed.exchange(true)) failure = std::current_exception();
-           }
-         }));
+    run_all(count, Task([&](std::int64_t index) {
+              try {
+                call(body, index);
+              } catch (...) {
+                if (!has_failed.exchange(true)) failure = std::current_exception();
+              }
+            }));
     if (failure != nullptr) std::rethrow_exception(failure);
 #else
-    run_(pool_, count, Task([&](std::int64_t index) { call(body, index); }));
+    run_all(count, Task([&](std::int64_t index) { call(body, index); }));
 #endif
   }
 
+  void run_all(std::int64_t count, Task task) const {
+    FloatEnvironment callers;
+    run_(pool_, count, Task([&](std::int64_t index) { callers.run(task, index); }));
+  }
+
+  const Deadline* deadline_ = nullptr;
   void* pool_ = nullptr;
   void (*run_)(void*, std::int64_t, Task) = nullptr;
   int threads_ = 1;

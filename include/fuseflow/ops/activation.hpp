@@ -30,7 +30,7 @@ struct Relu6Op : NumberOp {
 struct EluOp : CostlyRealOp {
   static constexpr std::string_view type = "Elu";
   static constexpr std::string_view device_code = "x < 0 ? expm1(x) : x";
-  FUSEFLOW_INLINE static auto apply(auto x) { return choose(x < 0, pack_expm1(x), x); }
+  FUSEFLOW_INLINE static auto apply(auto x) { return choose(x < 0, pack_expm1(at_most(x, 0)), x); }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return where(y < 0, dy * (y + 1), dy); }
 };
 
@@ -39,7 +39,7 @@ struct SeluOp : CostlyRealOp {
   static constexpr std::string_view device_code =
       "x < 0 ? T(1.7580993408473768) * expm1(x) : T(1.0507009873554805) * x";
   FUSEFLOW_INLINE static auto apply(auto x) {
-    return choose(x < 0, 1.7580993408473768 * pack_expm1(x), 1.0507009873554805 * x);
+    return choose(x < 0, 1.7580993408473768 * pack_expm1(at_most(x, 0)), 1.0507009873554805 * x);
   }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) {
     return dy * where(y < 0, y + 1.7580993408473768, 1.0507009873554805);
@@ -50,7 +50,9 @@ struct SoftplusOp : CostlyRealOp {
   static constexpr std::string_view type = "Softplus";
   static constexpr std::string_view device_code = "maximum(x, T(0)) + log1p(exp(-fabs(x)))";
   FUSEFLOW_INLINE static auto apply(auto x) { return at_least(x, 0) + pack_log1p(pack_exp(-pack_abs(x))); }
-  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / (1 + exp(-x)); }
+
+  using BackwardOps = OpList<SigmoidOp>;
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * sigmoid(x); }
 };
 
 struct SoftsignOp : CostlyRealOp {

@@ -45,6 +45,7 @@ struct MulOp : AlsoComplex<NumberOp> {
 struct RealDivOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "RealDiv";
   static constexpr std::string_view device_code = "x / y";
+  static constexpr bool is_exact = true;
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x / y; }
   static constexpr auto gradient(auto dz, auto z, auto /*x*/, auto y) {
     return std::tuple{dz / y, -(dz / y) * z};
@@ -217,6 +218,7 @@ struct PowOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view device_code = "power(x, y, fail)";
   static auto apply_one(auto x, auto y) { return y == decltype(y)() ? decltype(x)(1) : std::pow(x, y); }
   static constexpr bool costly = true;
+  static constexpr bool is_exact = false;
   static constexpr const char* fault = "integers to negative integer powers are not allowed";
 
   template <class T>

@@ -33,6 +33,7 @@ struct RealOp : MapOp {
 
 struct CostlyRealOp : RealOp {
   static constexpr bool costly = true;
+  static constexpr bool is_exact = false;
 };
 
 /// Base, for complex numbers too.

@@ -135,13 +135,14 @@ struct BatchMatMulV2Op : OpBase {
     const std::int64_t share = ceil_div(count, tasks);
     call.workers.parallel_for(tasks, [&](std::int64_t task) {
       for (std::int64_t index = task * share; index < lesser((task + 1) * share, count); ++index) {
+        if (call.workers.is_overdue()) return;
         Product<T> product = first;
         if (product.depth > 0) {
           product.a.data += batch_offset(call.inputs[0], call.output.shape, index);
           product.b.data += batch_offset(call.inputs[1], call.output.shape, index);
         }
         product.out.data += index * product.rows * product.columns;
-        MatMul<T>::run(product, tasks == 1 ? call.workers : Workers());
+        MatMul<T>::run(product, tasks == 1 ? call.workers : call.workers.alone());
       }
     });
   }

@@ -69,19 +69,19 @@ struct GreaterEqualOp : Predicate<NumberOp> {
 struct IsNanOp : Predicate<RealOp> {
   static constexpr std::string_view type = "IsNan";
   static constexpr std::string_view device_code = "x != x";
-  FUSEFLOW_INLINE static auto apply(auto x) { return x != x; }
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_is_nan(x); }
 };
 
 struct IsInfOp : Predicate<RealOp> {
   static constexpr std::string_view type = "IsInf";
   static constexpr std::string_view device_code = "fabs(x) == top<float>()";
-  FUSEFLOW_INLINE static auto apply(auto x) { return pack_abs(x) == infinity<double>; }
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_is_inf(x); }
 };
 
 struct IsFiniteOp : Predicate<RealOp> {
   static constexpr std::string_view type = "IsFinite";
   static constexpr std::string_view device_code = "fabs(x) < top<float>()";
-  FUSEFLOW_INLINE static auto apply(auto x) { return pack_abs(x) < infinity<double>; }
+  FUSEFLOW_INLINE static auto apply(auto x) { return ~(pack_is_nan(x) | pack_is_inf(x)); }
 };
 
 struct LogicalAndOp : LogicalOp {

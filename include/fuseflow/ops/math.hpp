@@ -55,6 +55,7 @@ struct Log1pOp : AlsoComplex<CostlyRealOp> {
 struct SqrtOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sqrt";
   static constexpr std::string_view device_code = "sqrt(x)";
+  static constexpr bool is_exact = true;
   static auto apply_one(auto x) { return std::sqrt(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_sqrt(x); }
 
@@ -130,6 +131,7 @@ struct ErfOp : CostlyRealOp {
 struct ReciprocalOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Reciprocal";
   static constexpr std::string_view device_code = "1 / x";
+  static constexpr bool is_exact = true;
   static auto apply_one(auto x) { return decltype(x)(1) / x; }
   FUSEFLOW_INLINE static auto apply(auto x) { return 1 / x; }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) {

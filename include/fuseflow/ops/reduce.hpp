@@ -19,7 +19,9 @@ namespace fuseflow {
 namespace detail {
 
 template <class T>
-inline constexpr T top_value = Real<T> ? std::numeric_limits<T>::infinity() : (std::numeric_limits<T>::max)();
+inline constexpr T top_value = largest_finite<T>;
+template <Real T>
+inline constexpr T top_value<T> = FUSEFLOW_FAST_MATH ? largest_finite<T> : infinity<T>;
 template <class T>
 inline constexpr T bottom_value = Real<T> ? static_cast<T>(-top_value<T>) : std::numeric_limits<T>::lowest();
 
