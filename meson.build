@@ -11,9 +11,6 @@ cpp = meson.get_compiler('cpp')
 fs = import('fs')
 prefix = get_option('dependency_prefix')
 
-# A warning from a newer compiler must not break the build of a project that only uses us.
-strict = meson.is_subproject() ? [] : ['werror=true']
-
 if prefix == ''
   eigen_dep = dependency('eigen3', version: '>=3.4', include_type: 'system')
 else
@@ -37,7 +34,7 @@ fuseflow_library = static_library(
   'src/fuseflow.cpp',
   cpp_args: separate_compilation,
   dependencies: fuseflow_dep,
-  override_options: strict + fast,
+  override_options: fast,
   build_by_default: false,
 )
 fuseflow_prebuilt_dep = declare_dependency(
@@ -74,7 +71,7 @@ devices_dep = declare_dependency()
 if has_cuda
   devices_dep = declare_dependency(
     link_whole: static_library('devices', 'src/cuda.cpp', dependencies: [fuseflow_prebuilt_dep, cuda_libraries],
-      override_options: strict + fast),
+      override_options: fast),
     dependencies: cuda_libraries,
   )
 
@@ -96,7 +93,7 @@ if has_mpi
   on_loopback = ['--allow-run-as-root', '--oversubscribe', '--bind-to', 'none', '--mca', 'pml', 'ob1',
     '--mca', 'btl', 'self,vader', '--mca', 'oob_tcp_if_include', 'lo', '--mca', 'plm', 'isolated']
   program = executable('fuseflow-bench-mpi', 'benchmarks/mpi/main.cpp',
-    dependencies: [fuseflow_prebuilt_dep, mpi_dep], override_options: strict, build_by_default: false)
+    dependencies: [fuseflow_prebuilt_dep, mpi_dep], build_by_default: false)
   run_target('bench-mpi', command: [mpirun, on_loopback, '-n', '2', program])
 endif
 
@@ -104,7 +101,7 @@ needs_runner = get_option('tests') or get_option('benchmarks')
 if cpp.has_header('protozero/pbf_reader.hpp', required: needs_runner ? true : get_option('runner'))
   subdir('tools/run')
   # Here, so that `ninja fuseflow-run` builds it.
-  fuseflow_run = executable('fuseflow-run', run_sources, dependencies: [all_ops_dep, devices_dep], override_options: strict,
+  fuseflow_run = executable('fuseflow-run', run_sources, dependencies: [all_ops_dep, devices_dep],
     install: true)
 endif
 

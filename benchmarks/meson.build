@@ -12,7 +12,6 @@ harness_and_peers = static_library(
   'variants/eigen_reductions.cpp',
   'variants/xtensor.cpp',
   dependencies: benchmark_deps + [eigen_dep, xtensor_simd_dep],
-  override_options: strict,
 )
 
 # link_whole, because nothing refers to a variant: each registers itself.
@@ -27,7 +26,6 @@ executable(
   'variants/session_reductions.cpp',
   link_whole: harness_and_peers,
   dependencies: benchmark_deps + [fuseflow_prebuilt_dep],
-  override_options: strict,
 )
 
 # What the driver's report says of this build. Eigen 5 is "world" 3, major 5.

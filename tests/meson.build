@@ -1,12 +1,12 @@
 # One executable a layer. The word 'shape' under 'core' stands for core/shape_test.cpp.
 layers = {
   'core': ['array', 'print'],
-  'kernel': ['convolution', 'math', 'matmul', 'thread_pool'],
+  'kernel': ['convolution', 'decompose', 'environment', 'math', 'matmul', 'thread_pool'],
   'ops': ['array', 'elementwise', 'reduce'],
   'fuse': ['calls', 'fixed', 'grad', 'layouts'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['hints', 'passes', 'schedule', 'variables'],
-  'session': ['callable', 'measure', 'property', 'session', 'tour'],
+  'session': ['callable', 'measure', 'process', 'property', 'session', 'tour'],
   'flow': ['flow'],
   'catalog': ['array', 'custom', 'failures', 'math', 'nn', 'recorded'],
   'io': ['graph_def', 'npy'],
@@ -26,17 +26,18 @@ cpp.has_header('doctest/doctest.h', required: true)
 doctest_dep = declare_dependency(
   include_directories: '.',
   compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
-  link_with: static_library('doctest_main', 'main.cpp', override_options: strict + ['optimization=0']),
+  link_with: static_library('doctest_main', 'main.cpp', dependencies: dependency('threads'),
+    cpp_args: get_option('b_sanitize') == 'none' ? [] : '-DFUSEFLOW_SANITIZED', override_options: ['optimization=0']),
 )
 
 # A program's files instantiate mostly the same templates, so they are compiled as one.
-joined = strict + ['unity=on', 'unity_size=5']
+joined = ['unity=on', 'unity_size=8']
 
 test_deps = [doctest_dep, fuseflow_prebuilt_dep, xtensor_dep]
 support_libraries = []
 foreach name : support
   support_libraries += static_library(name, 'support' / name + '.cpp',
-    dependencies: test_deps, override_options: strict)
+    dependencies: test_deps)
 endforeach
 
 # For the layers that import graphs.
@@ -44,12 +45,12 @@ tests_dir = '-DFUSEFLOW_TESTS_DIR="@0@"'.format(meson.current_source_dir())
 files_dep = declare_dependency(
   compile_args: tests_dir,
   link_with: static_library('files', 'support/files.cpp', cpp_args: tests_dir,
-    dependencies: fuseflow_prebuilt_dep, override_options: strict),
+    dependencies: fuseflow_prebuilt_dep),
 )
 catalog_dep = declare_dependency(
   dependencies: [files_dep, all_ops_dep],
   link_with: static_library('catalog', 'support/catalog.cpp',
-    dependencies: test_deps + all_ops_dep, override_options: strict),
+    dependencies: test_deps + all_ops_dep),
 )
 
 foreach layer, topics : layers
@@ -62,7 +63,7 @@ foreach layer, topics : layers
     # link_whole, so that a support file may replace operator new.
     program = executable(layer + '_tests', sources,
       dependencies: layer_deps + test_deps, link_whole: support_libraries,
-      override_options: layer == 'interop' ? strict : joined)
+      override_options: layer == 'interop' ? [] : joined)
     test(layer, program, timeout: 300)
   endif
 endforeach
@@ -71,14 +72,14 @@ endforeach
 if get_option('b_sanitize').contains('address')
   foreach level : ['0', '2']
     test('lifetimes_O' + level, executable('lifetimes_O' + level + '_tests', 'interop/lifetimes_test.cpp',
-      dependencies: test_deps, override_options: strict + ['optimization=' + level]))
+      dependencies: test_deps, override_options: ['optimization=' + level]))
   endforeach
 endif
 
 # `./dev conformance` runs this, as its files are not part of the project.
 if cpp.has_header('nlohmann/json.hpp')
   executable('formats_tests', 'formats/formats_test.cpp',
-    dependencies: [catalog_dep] + test_deps, override_options: strict, build_by_default: false)
+    dependencies: [catalog_dep] + test_deps, build_by_default: false)
 endif
 
 test('compile_fail', python,
@@ -88,7 +89,7 @@ test('compile_fail', python,
 # Only g++ flattens a kernel all the way down; clang keeps the last word on Eigen's own functions.
 if cpp.get_id() == 'gcc'
   long_formulas = static_library('long_formulas', 'kernel/long_formulas.cpp',
-    dependencies: fuseflow_dep, override_options: strict + ['optimization=2'])
+    dependencies: fuseflow_dep, override_options: ['optimization=2'])
   test('inlining', python, args: [files('inlining.py'), long_formulas])
 endif
 
@@ -113,7 +114,7 @@ doctest_headers_dep = doctest_dep.partial_dependency(includes: true, compile_arg
 simulator_dep = declare_dependency(
   link_whole: static_library('simulator', 'cuda/simulator.cpp',
     cpp_args: [tests_dir, '-DFUSEFLOW_KERNELS_DIR="@0@"'.format(meson.project_build_root() / 'kernels')],
-    dependencies: fuseflow_prebuilt_dep, override_options: strict, build_by_default: false),
+    dependencies: fuseflow_prebuilt_dep, build_by_default: false),
   dependencies: cpp.find_library('dl'),
 )
 

@@ -6,6 +6,6 @@ eigen_on_gpu = nvcc.process(
 executable('fuseflow-bench-cuda', 'main.cpp', 'fuseflow.cpp', '../harness/fixture.cpp', '../harness/workloads.cpp', eigen_on_gpu,
   include_directories: '..',
   dependencies: [fuseflow_prebuilt_dep, cuda_libraries],
-  override_options: strict + fast,
+  override_options: fast,
   build_by_default: false,
 )

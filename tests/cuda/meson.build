@@ -5,10 +5,10 @@ on_any_gpu = static_library('on_any_gpu',
   'fuse_test.cpp', 'recorded_test.cpp', 'session_test.cpp', '../session/property_test.cpp',
   include_directories: '../../examples', dependencies: cuda_test_deps, override_options: joined)
 
-executable('fuseflow-run-simulated', run_sources, dependencies: [all_ops_dep, simulator_dep], override_options: strict)
+executable('fuseflow-run-simulated', run_sources, dependencies: [all_ops_dep, simulator_dep])
 
 simulated = executable('simulated_tests', 'traffic_test.cpp', link_whole: on_any_gpu,
-  dependencies: cuda_test_deps + [doctest_dep, simulator_dep], override_options: strict)
+  dependencies: cuda_test_deps + [doctest_dep, simulator_dep])
 test('simulated', simulated, args: '--source-file-exclude=*recorded_test*', env: {'FUSEFLOW_RANDOM_GRAPHS': '60'},
   suite: 'cuda', timeout: 1200)
 foreach shard : ['0', '1']
@@ -16,14 +16,14 @@ foreach shard : ['0', '1']
     suite: 'cuda', timeout: 1200)
 endforeach
 
-executable('nvrtc_check', 'nvrtc_check.cpp', dependencies: [fuseflow_prebuilt_dep, cuda_libraries], override_options: strict)
+executable('nvrtc_check', 'nvrtc_check.cpp', dependencies: [fuseflow_prebuilt_dep, cuda_libraries])
 
-test('no_gpu', executable('no_gpu_tests', 'no_gpu_test.cpp', dependencies: test_deps + cuda_libraries, override_options: strict),
+test('no_gpu', executable('no_gpu_tests', 'no_gpu_test.cpp', dependencies: test_deps + cuda_libraries),
   env: {'CUDA_VISIBLE_DEVICES': ''}, suite: 'cuda')
 
 test_includes = ['-I' + meson.project_source_root() / 'tests', '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS']
 real = executable('gpu_tests', 'main.cpp', 'hardware_test.cpp', nvcc.process('eigen_device_test.cu', extra_args: test_includes),
-  link_whole: on_any_gpu, dependencies: cuda_test_deps + cuda_libraries, override_options: strict)
+  link_whole: on_any_gpu, dependencies: cuda_test_deps + cuda_libraries)
 test('gpu', real, env: {'FUSEFLOW_RANDOM_GRAPHS': '150'}, suite: 'cuda', timeout: 1200)
 
 # A program that uses only the CPU gives the same results when nvcc compiles it.

@@ -1,9 +1,9 @@
 # But for the last, these use the headers alone.
-unoptimised = strict + ['optimization=0']
+unoptimised = ['optimization=0']
 
 has_avx2 = cpp.has_argument('-mavx2') and meson.can_run_host_binaries()
 has_avx2 = has_avx2 and cpp.run('int main() { return !__builtin_cpu_supports("avx2"); }').returncode() == 0
-flags_of = {'plugin': has_avx2 ? ['-mavx2'] : [], 'host': []}
+flags_of = {'plugin': ['-ffast-math'] + (has_avx2 ? ['-mavx2', '-mfma'] : []), 'host': []}
 
 halves = {}
 separate_halves = []
@@ -19,6 +19,12 @@ foreach name, plugin : {'two_files': halves['plugin'], 'shared_library': shared_
   test(name, executable(name, link_whole: halves['host'], link_with: plugin, dependencies: fuseflow_dep),
     suite: 'embedding')
 endforeach
+
+test('plugin_first', executable('plugin_first', link_whole: [halves['plugin'], halves['host']], dependencies: fuseflow_dep),
+  suite: 'embedding')
+
+test('fast_math', executable('fast_math_tests', 'fast_math.cpp', cpp_args: '-ffast-math',
+  dependencies: [doctest_dep, fuseflow_prebuilt_dep], override_options: ['optimization=2']), suite: 'embedding')
 
 foreach name, flags : {'guest': ['-fno-exceptions', '-fno-rtti'], 'eigen_after': []}
   test(name, executable(name, name + '.cpp', cpp_args: flags, dependencies: fuseflow_dep, override_options: unoptimised),

@@ -6,7 +6,7 @@ endif
 
 foreach name, needs : {'npy': [], 'checkpoint': [files_dep], 'graph_def': [files_dep, all_ops_dep]}
   program = executable('fuzz_' + name, name + '.cpp', 'main.cpp', include_directories: '..',
-    dependencies: needs + [fuzzer_dep, fuseflow_prebuilt_dep], override_options: strict)
+    dependencies: needs + [fuzzer_dep, fuseflow_prebuilt_dep])
   if not get_option('fuzz')
     test('fuzz_' + name, program, suite: 'fuzz', timeout: 300)
   endif

@@ -3,5 +3,5 @@ executable('readme', 'readme.cpp', dependencies: [snippets_dep, fuseflow_prebuil
 
 program = executable('manual_tests', 'files_test.cpp', 'fuse_test.cpp', 'graph_test.cpp',
   dependencies: [snippets_dep, catalog_dep, dependency('openmp', required: false)] + test_deps,
-  override_options: strict + ['optimization=0'])
+  override_options: ['optimization=0'])
 test('manual', program, timeout: 300)

@@ -61,11 +61,17 @@ class Packaging(unittest.TestCase):
 
         source = cls.top / f"fuseflow-{cls.version}"
         run(source, "meson", "setup", "build", "-Dtests=false", f"--prefix={cls.top / 'first'}")
+        cls.default_commands = (source / "build/compile_commands.json").read_text()
+        run(source, "meson", "configure", "build", "-Dwerror=true")
         run(source, "ninja", JOBS, "-C", "build")
         run(source, "meson", "install", "-C", "build")
         shutil.rmtree(source)
         cls.prefix = (cls.top / "first").rename(cls.top / "moved")
         cls.pkg_config = {"PKG_CONFIG_PATH": str(cls.prefix / "share/pkgconfig")}
+
+    def test_a_warning_does_not_stop_an_installation(self) -> None:
+        self.assertIn("fuseflow.cpp", self.default_commands)
+        self.assertNotIn("-Werror", self.default_commands)
 
     def project(self, files: dict[str, str]) -> Path:
         folder = Path(tempfile.mkdtemp(dir=self.top))
