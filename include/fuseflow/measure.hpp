@@ -96,15 +96,16 @@ struct Measurer {
     const auto raw = [](auto... views) { return std::vector<RawView>{views...}; };
     const std::vector<RawView> outputs = std::apply(raw, output_views(results));
     const std::tuple held{Held<Arguments, Arguments...>(arguments)...};
-    const std::vector<RawView> inputs =
-        std::apply([&](const auto&... each) { return raw(each.view()...); }, held);
+    using Source = typename Fused<Function>::template TraceFor<Arguments...>;
+    const auto prologue = std::make_from_tuple<Prologue<Source>>(held);
+    const auto inputs = std::apply([&](const auto&... each) { return raw_inputs(prologue, each...); }, held);
 
-    Invocation call(Unfused<typename Fused<Function>::template TraceFor<Arguments...>>::routine, {});
+    Invocation call(Unfused<Source>::routine, {});
     Schedule schedule;
     call.bind_inputs(inputs).check();
     call.prepare(outputs, function.workers_, /*fuses=*/false, schedule).check();
     return compare(
-        bytes_of(inputs) + bytes_of(outputs), [&] { function.into(results, arguments...).check(); },
+        bytes_of(Span<const RawView>(inputs).first(sizeof...(Arguments))) + bytes_of(outputs), [&] { function.into(results, arguments...).check(); },
         [&] { schedule.run(); });
   }
 

@@ -360,9 +360,10 @@ constexpr auto pad(const X& x, const P& paddings, OpOptions options = {}) {
 
 template <Symbolic X, detail::PaddingsArgument P = Paddings, detail::Operand Value>
 constexpr auto pad(const X& x, const P& paddings, const Value& constant_value, OpOptions options = {}) {
-  detail::check_dtypes<detail::PadV2Op, X, Value>();
+  const auto value = detail::settled<dtype_t<X>>(constant_value);
+  detail::check_dtypes<detail::PadV2Op, X, std::remove_const_t<decltype(value)>>();
   return detail::record<detail::PadV2Op>({options.name, {}}, detail::columns_of(paddings), x,
-                                         detail::adopted<dtype_t<X>>(constant_value));
+                                         detail::adopted<dtype_t<X>>(value));
 }
 
 template <Symbolic X, detail::PaddingsArgument P = Paddings, std::same_as<PadMode> Mode>

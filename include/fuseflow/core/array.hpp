@@ -50,6 +50,11 @@ void flatten_list(const Item& item, T*& next) {
 /// Asks an array's constructor to leave the elements for a kernel to write.
 struct Uninitialized {};
 
+template <class Y>
+void refuse_assignment_to_array() {
+  static_assert(never<Y>, "fuseflow: an assignment to a temporary array would be lost; give the array a name");
+}
+
 }  // namespace detail
 
 class AnyArray;
@@ -105,8 +110,13 @@ class Array {
 
   Array(const Array& other) : Array(other.view()) {}
   Array(Array&& other) noexcept = default;
-  Array& operator=(const Array& other) { return *this = Array(other); }
-  Array& operator=(Array&& other) noexcept = default;
+  Array& operator=(const Array& other) & { return *this = Array(other); }
+  Array& operator=(Array&& other) & noexcept = default;
+
+  template <class Y>
+  void operator=(const Y& /*value*/) const&& {
+    detail::refuse_assignment_to_array<Y>();
+  }
 
   static constexpr DType dtype() noexcept { return dtype_of<T>; }
   int rank() const noexcept { return extents_.rank(); }
@@ -135,9 +145,10 @@ class Array {
     return view();
   }
 
-  /// One element. Like `std::vector::operator[]`, it does not check the indices.
-  T& operator()(std::integral auto... index) noexcept { return view()(index...); }
-  const T& operator()(std::integral auto... index) const noexcept { return view()(index...); }
+  /// One element. Like `std::vector::operator[]`, it does not check the indices. That of a temporary is
+  /// read-only.
+  T& operator()(std::integral auto... index) & noexcept { return view()(index...); }
+  const T& operator()(std::integral auto... index) const& noexcept { return view()(index...); }
 
   /// The only element.
   T item() const { return view().item(); }
@@ -215,8 +226,13 @@ class AnyArray {
   }
 
   AnyArray(AnyArray&& other) noexcept = default;
-  AnyArray& operator=(const AnyArray& other) { return *this = AnyArray(other); }
-  AnyArray& operator=(AnyArray&& other) noexcept = default;
+  AnyArray& operator=(const AnyArray& other) & { return *this = AnyArray(other); }
+  AnyArray& operator=(AnyArray&& other) & noexcept = default;
+
+  template <class Y>
+  void operator=(const Y& /*value*/) const&& {
+    detail::refuse_assignment_to_array<Y>();
+  }
 
   bool has_value() const noexcept { return buffer_.data() != nullptr; }
   DType dtype() const noexcept { return dtype_; }

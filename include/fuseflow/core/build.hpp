@@ -5,6 +5,7 @@
 //   emit_each<Signature, Shape>(count, naming, parameters, operand)  the results of an op that has several
 //   emit_list<Signature, Shape>(naming, parameters, span)            the result of an op on a run-time list
 //   symbolic(literal, like)     a literal as a rank-0 operand, recorded where `like` is
+//   settle<T>(value)            a value of core/loose.hpp as T's
 //   scope(naming, operands...)  a guard that groups the parts of an op, with `naming()` for the last one
 //
 // The results of `emit_each` are a function from an output's number to that output. The Signature of
@@ -19,6 +20,7 @@
 #include <tuple>
 #include <type_traits>
 
+#include "fuseflow/core/loose.hpp"
 #include "fuseflow/core/op.hpp"
 #include "fuseflow/core/shape.hpp"
 
@@ -116,17 +118,28 @@ using ResultShape = ShapeFrom<StaticRule<Op, Parameters, OperandShape<Xs>...>>;
 template <class Op, class... Xs>
 using SignatureOf = Signature<Op, typename Op::template Output<OperandType<Xs>...>, OperandType<Xs>...>;
 
+/// Records Op with a result of shape S.
+template <class Op, class S, class... Xs>
+constexpr auto build_as(Naming naming, Span<const Dims> parameters, const Xs&... operands) {
+  using Builder = BuilderOf<Xs...>;
+  if constexpr (AnyLoose<Xs...>) {
+    return loosened<Xs...>(
+        Builder::template apply_op<SignatureOf<Op, Xs...>, S>(naming, parameters, operands...));
+  } else {
+    return Builder::template apply_op<SignatureOf<Op, Xs...>, S>(naming, parameters, operands...);
+  }
+}
+
 /// Records Op. Scalar operands are literals that already have their dtypes.
 template <class Op, class Parameters = Known<>, class... Xs>
 constexpr auto build_with(Naming naming, Span<const Dims> parameters, const Xs&... operands) {
-  return BuilderOf<Xs...>::template apply_op<SignatureOf<Op, Xs...>, ResultShape<Op, Parameters, Xs...>>(
-      naming, parameters, operands...);
+  return build_as<Op, ResultShape<Op, Parameters, Xs...>>(naming, parameters, operands...);
 }
 
 /// Records Op with parameters that the types know in full.
 template <class Op, class Parameters = Known<>, class... Xs>
 constexpr auto build(Naming naming, const Xs&... operands) {
-  return build_with<Op, Parameters>(naming, Parameters::values, operands...);
+  return build_as<Op, ResultShape<Op, Parameters, Xs...>>(naming, Parameters::values, operands...);
 }
 
 /// A symbolic operand as it is, or a literal as a T.
@@ -142,6 +155,14 @@ constexpr decltype(auto) adopted(const X& operand) {
       return static_cast<T>(operand);
     }
   }
+}
+
+/// What `x(0) = y` and `x(0) += y` compile to, as they could change only a handle that is about to end.
+template <class Y>
+constexpr void refuse_assignment_to_temporary() {
+  static_assert(never<Y>,
+                "fuseflow: a slice or other temporary cannot be assigned to; make a new tensor with where or "
+                "concat");
 }
 
 /// What a gradient rule gives for an operand that has none.

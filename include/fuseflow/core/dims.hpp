@@ -42,6 +42,10 @@ class Dims {
     for (const auto value : values) push_back(static_cast<std::int64_t>(value));
   }
 
+  // A temporary cannot be assigned to, so that `x.shape() = ...` does not compile.
+  Dims(const Dims&) = default;
+  Dims& operator=(const Dims&) & = default;
+
   static constexpr Dims unknown() {
     Dims dims;
     dims.rank_ = -1;

@@ -51,7 +51,7 @@ constexpr Dims checked_shape(const Dims& shape) {
 
 /// Elements of type T, laid out with any strides. `T` is const for a read-only view.
 template <Element T, ShapeType S = AnyShape>
-class View {
+class [[nodiscard]] View {
   using AxisValues = detail::AxisValues<S>;
 
  public:
@@ -89,6 +89,17 @@ class View {
     requires(std::is_same_v<U, T> || std::is_same_v<const U, T>)
   constexpr View(const View<U, Specific>& other)
       : data_(other.data()), extents_(other.shape()), strides_(other.strides()) {}
+
+  View(const View&) = default;
+
+  /// Points the view elsewhere, and changes no element.
+  View& operator=(const View&) & = default;
+
+  template <class Y>
+  void operator=(const Y& /*value*/) const&& {
+    static_assert(detail::never<Y>,
+                  "fuseflow: assigning to a view writes no element; pass the view to into as its output");
+  }
 
   constexpr T* data() const noexcept { return data_; }
   constexpr int rank() const noexcept { return extents_.rank(); }

@@ -1,11 +1,15 @@
-// What a fused function makes of the arguments of a call: views, and scalars of the tensors' dtype.
+// What a fused function makes of the arguments of a call: views, and scalars that have no dtype yet.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <tuple>
 #include <type_traits>
+#include <utility>
 
 #include "fuseflow/core/build.hpp"
 #include "fuseflow/core/view.hpp"
-#include "fuseflow/fuse/tape.hpp"
+#include "fuseflow/fuse/prologue.hpp"
 
 namespace fuseflow::detail {
 
@@ -21,43 +25,40 @@ struct Described<X> {
 };
 
 template <class X>
-struct TensorElement {
+struct ElementOf {
   using type = dtype_t<typename Described<X>::type>;
 };
 
 template <Scalar X>
-struct TensorElement<X> {
-  using type = void;
+struct ElementOf<X> {
+  using type = X;
 };
 
-template <class Literal, class... Candidates>
-struct FirstAdopted {
-  using type =
-      std::conditional_t<Element<Literal>, Literal, std::conditional_t<Real<Literal>, double, std::int64_t>>;
-};
-
-template <class Literal, class First, class... Rest>
-struct FirstAdopted<Literal, First, Rest...>
-    : std::conditional_t<Element<First> && Adopts<Literal, First>, std::type_identity<First>,
-                         FirstAdopted<Literal, Rest...>> {};
-
-/// A scalar takes the dtype of the first tensor that keeps its kind, or failing that of the first real
-/// scalar.
-template <class Literal, class... Arguments>
-using AdoptedType = typename FirstAdopted<Literal, typename TensorElement<Arguments>::type...,
-                                          std::conditional_t<Real<Arguments>, Arguments, void>...>::type;
+/// The dtype in which a scalar argument waits. It holds the scalar, and makes arithmetic on it as exact as
+/// the call's other arguments could need.
+template <class X, class... Arguments>
+auto held_type() {
+  if constexpr (Real<X>) {
+    constexpr bool is_double = sizeof(X) > 4 || (std::is_same_v<typename ElementOf<Arguments>::type, double> || ...);
+    return std::conditional_t<is_double, double, float>{};
+  } else if constexpr (Integer<X>) {
+    return std::conditional_t<std::is_unsigned_v<X> && sizeof(X) == 8, std::uint64_t, std::int64_t>{};
+  } else {
+    return bool{};
+  }
+}
 
 /// An argument for the length of a call.
 template <class X, class... Arguments>
 class Held {
   using Elements = typename Described<X>::type;
+  using Plain = Traced<dtype_t<Elements>, shape_t<Elements>>;
 
  public:
-  using Stand = Traced<dtype_t<Elements>, shape_t<Elements>>;
+  using Stand = std::conditional_t<is_loose<X>, Loose<Plain>, Plain>;
 
   explicit Held(const X& container) : container_(container) {}
 
-  static constexpr bool fits() { return true; }
   auto view() const { return fuseflow::view(container_); }
 
  private:
@@ -66,20 +67,53 @@ class Held {
 
 template <Scalar X, class... Arguments>
 class Held<X, Arguments...> {
-  using T = AdoptedType<X, Arguments...>;
+  using T = decltype(held_type<X, Arguments...>());
 
  public:
-  using Stand = Traced<T, Shape<>>;
+  using Stand = std::conditional_t<Number<T>, Loose<Traced<T, Shape<>>>, Traced<T, Shape<>>>;
 
-  explicit Held(X literal) : value_(static_cast<T>(literal)), fits_(detail::fits<T>(literal)) {}
+  constexpr explicit Held(X scalar) : value_(static_cast<T>(scalar)) {}  // NOLINT(bugprone-signed-char-misuse)
 
-  bool fits() const { return fits_; }
+  constexpr T value() const { return value_; }
   View<const T, Shape<>> view() const { return fuseflow::view<>(&value_); }
 
  private:
   T value_;
-  bool fits_;
 };
+
+/// Function, with its loose results in the dtypes of their outputs.
+template <class Function, class... Ts>
+struct Delivering {
+  constexpr auto operator()(auto... arguments) const {
+    return std::apply([](const auto&... results) { return std::tuple{settled<Ts>(results)...}; },
+                      as_tuple(Function{}(arguments...)));
+  }
+};
+
+template <class Results, class Views>
+inline constexpr bool outputs_settle = false;
+
+template <class... Results, class... Views>
+  requires(sizeof...(Results) == sizeof...(Views))
+inline constexpr bool outputs_settle<std::tuple<Results...>, std::tuple<Views...>> =
+    (Settles<Results, dtype_t<Views>> || ...);
+
+template <class Function, class... Arguments>
+using TraceOn = Trace<Function, typename Held<Arguments, Arguments...>::Stand...>;
+
+template <class Function, class... Arguments, class... Views>
+auto trace_for(std::tuple<Views...>* /*outputs*/) {
+  using Source = TraceOn<Function, Arguments...>;
+  if constexpr (outputs_settle<typename Source::Results, std::tuple<Views...>>) {
+    return Hoisted<TraceOn<Delivering<Function, dtype_t<Views>...>, Arguments...>>{};
+  } else {
+    return Hoisted<Source>{};
+  }
+}
+
+/// What a call runs. `Views` is a tuple of its outputs, which is empty if it allocates them.
+template <class Function, class Views, class... Arguments>
+using TraceFor = decltype(trace_for<Function, Arguments...>(static_cast<Views*>(nullptr)));
 
 /// An output: a container, a view, or a variable for a scalar.
 template <class X>

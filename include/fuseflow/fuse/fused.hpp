@@ -48,8 +48,28 @@ constexpr bool check_outputs(std::tuple<Views...>* /*views*/, std::tuple<Results
   return false;
 }
 
-FUSEFLOW_COLD inline Result scalar_out_of_range() {
-  return Result(Code::InvalidArgument, "a scalar argument is out of the range of the tensors' dtype");
+/// Whether writing to an output would change only a copy that is about to end. X is a reference unless the
+/// output is a temporary.
+template <class X>
+constexpr bool is_lost() {
+  using Plain = std::remove_cvref_t<X>;
+  if constexpr (std::is_lvalue_reference_v<X>) {
+    return false;
+  } else if constexpr (OutputList<Plain>) {
+    return []<std::size_t... Number>(std::index_sequence<Number...>) {
+      return (is_lost<std::tuple_element_t<Number, Plain>>() || ...);
+    }(std::make_index_sequence<std::tuple_size_v<Plain>>{});
+  } else if constexpr (Viewable<Plain>) {
+    return ViewAdapter<Plain>::owns;
+  } else {
+    return true;
+  }
+}
+
+template <class Outputs>
+FUSEFLOW_INLINE constexpr void check_outputs_last() {
+  static_assert(!is_lost<Outputs>(),
+                "fuseflow: an output is a temporary, so its result would be lost; name it, or use std::tie");
 }
 
 }  // namespace detail
@@ -59,28 +79,30 @@ inline namespace FUSEFLOW_ISA {
 /// What `fuse` returns. Arguments are containers, views or scalars, in any mix; each set of argument types
 /// is traced and compiled once.
 template <class Function>
-class Fused {
+class [[nodiscard]] Fused {
   template <class... Arguments>
-  using TraceFor = detail::Trace<Function, typename detail::Held<Arguments, Arguments...>::Stand...>;
+  using TraceFor = detail::TraceFor<Function, std::tuple<>, Arguments...>;
 
  public:
   constexpr Fused() = default;
 
   /// Returns an Array for each result. Throws Error on a mismatch.
   template <detail::Data... Arguments>
-  auto operator()(const Arguments&... arguments) const {
-    return allocate<TraceFor<Arguments...>>(detail::Held<Arguments, Arguments...>(arguments)...);
+  [[nodiscard]] auto operator()(const Arguments&... arguments) const {
+    using Source = TraceFor<Arguments...>;
+    return allocate<Source>(typename detail::Prologue<Source>::Numbers{}, detail::Held<Arguments, Arguments...>(arguments)...);
   }
 
   /// Writes to one output, or to `std::tie` of several, which may overlap the arguments in any way.
   /// A mismatch leaves them untouched.
   template <class Outputs, detail::Data... Arguments>
   FUSEFLOW_INLINE Result into(Outputs&& outputs, const Arguments&... arguments) const {
-    using Source = TraceFor<Arguments...>;
     using Views = decltype(detail::output_views(outputs));
+    using Source = detail::TraceFor<Function, Views, Arguments...>;
+    detail::check_outputs_last<Outputs>();
     if constexpr (detail::check_outputs(static_cast<Views*>(nullptr),
                                         static_cast<typename Source::Results*>(nullptr))) {
-      return write<Source>(detail::output_views(outputs),
+      return write<Source>(detail::output_views(outputs), typename detail::Prologue<Source>::Numbers{},
                            detail::Held<Arguments, Arguments...>(arguments)...);
     } else {
       return {};
@@ -93,13 +115,22 @@ class Fused {
     requires detail::Operands<Arguments...>
   constexpr auto operator()(const Arguments&... arguments) const {
     using Builder = detail::BuilderOf<Arguments...>;
+    // A loose argument comes from the scalars of an outer call, which has checked them.
+    if constexpr (!std::is_same_v<Builder, detail::TapeBuilder> && !detail::AnyLoose<Arguments...>) {
+      detail::Prologue<TraceFor<Arguments...>>(detail::Held<Arguments, Arguments...>(arguments)...).result().check();
+    }
     const auto results = Function{}(
         operand<Builder, Arguments, Arguments...>(arguments, detail::first_symbolic(arguments...))...);
     if constexpr (std::is_same_v<Builder, detail::TapeBuilder>) {
       return results;
     } else {
       const auto offer = [](const auto& result) {
-        return Builder::offer(result, detail::PatternsOf<TraceFor<Arguments...>>::patterns);
+        const auto tensor = Builder::offer(result, detail::PatternsOf<TraceFor<Arguments...>>::patterns);
+        if constexpr (detail::AnyLoose<Arguments...>) {
+          return detail::loosened<std::remove_cvref_t<decltype(result)>>(tensor);
+        } else {
+          return tensor;
+        }
       };
       if constexpr (detail::TupleLike<std::remove_const_t<decltype(results)>>) {
         return std::apply([&](const auto&... each) { return std::tuple{offer(each)...}; }, results);
@@ -120,29 +151,32 @@ class Fused {
   /// The same function on a GPU: `target` is a cuda::Stream.
   template <class Target>
     requires requires { typename Target::template Bound<Function>; }
-  auto on(const Target& target) const {
+  [[nodiscard]] auto on(const Target& target) const {
     return typename Target::template Bound<Function>(target);
   }
 
  private:
   friend detail::Measurer;
 
-  template <class Source, class... Helds>
-  auto allocate(const Helds&... held) const {
-    if (!(held.fits() && ...)) detail::scalar_out_of_range().check();
-    return detail::Caller<Source>::allocate(workers_, held.view()...);
+  template <class Source, std::size_t... Number, class... Helds>
+  auto allocate(std::index_sequence<Number...> /*numbers*/, const Helds&... held) const {
+    const detail::Prologue<Source> prologue(held...);
+    if (prologue.failed()) prologue.result().check();
+    return detail::Caller<Source>::allocate(workers_, held.view()..., prologue.template view<Number>()...);
   }
 
-  template <class Source, class Views, class... Helds>
-  FUSEFLOW_INLINE Result write(const Views& outputs, const Helds&... held) const {
-    if (!(held.fits() && ...)) return detail::scalar_out_of_range();
-    return detail::Caller<Source>::into(workers_, outputs, held.view()...);
+  template <class Source, class Views, std::size_t... Number, class... Helds>
+  FUSEFLOW_INLINE Result write(const Views& outputs, std::index_sequence<Number...> /*numbers*/,
+                               const Helds&... held) const {
+    const detail::Prologue<Source> prologue(held...);
+    if (prologue.failed()) [[unlikely]] return prologue.result();
+    return detail::Caller<Source>::into(workers_, outputs, held.view()..., prologue.template view<Number>()...);
   }
 
   template <class Builder, class X, class... Arguments>
   static constexpr auto operand(const X& argument, const auto& like) {
     if constexpr (detail::Scalar<X>) {
-      return Builder::symbolic(detail::adopted<detail::AdoptedType<X, Arguments...>>(argument), like);
+      return detail::loosened(Builder::symbolic(detail::Held<X, Arguments...>(argument).value(), like));
     } else {
       return argument;
     }

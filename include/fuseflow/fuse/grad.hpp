@@ -110,14 +110,6 @@ constexpr Like summed_like(const X& x, const Like& like, bool may_differ) {
   }
 }
 
-template <class Source, int Step>
-struct StepShape {
-  static constexpr Dims dims = *Source::recording.steps[Step].shape;
-};
-
-template <class Source, int Step>
-using TracedStep = Traced<TypeOf<Source::recording.steps[Step].dtype>, ShapeFrom<StepShape<Source, Step>>>;
-
 /// What `gradient_with` rules ask for, as graph/backward.hpp has it.
 template <class Source, int Step>
 class StepHelper {
@@ -227,22 +219,17 @@ class Backpropagation {
  public:
   constexpr Backpropagation(Tape& tape, Span<const int> arguments) : tape_(tape) {
     for (int step = 0; step < size; ++step) {
-      TapeStep op = recording.steps[step];
-      TapeList<int> operands;
-      for (const int operand : recording.operands_of(step)) operands.push_back(copies_[operand]);
-      if (op.like != none) op.like = copies_[op.like];
-      copies_[step] = op.kind == OpKind::Input ? arguments[step]
-                      : op.kind == OpKind::Forward && !tape.keeps_stops
-                          ? operands[0]
-                          : tape.record(op, {&operands[0], static_cast<std::size_t>(operands.size())},
-                                        recording.parameters_of(step));
+      const OpKind kind = recording.steps[step].kind;
+      copies_[step] = kind == OpKind::Input ? arguments[step]
+                      : kind == OpKind::Forward && !tape.keeps_stops ? copies_[recording.operands_of(step)[0]]
+                                                                     : recording.replay(step, tape, copies_);
     }
     for (const int check : recording.checks) tape.checks.push_back(copies_[check]);
   }
 
   template <std::size_t Number>
   constexpr auto result() const {
-    return value<recording.results[Number]>();
+    return loosened<std::tuple_element_t<Number, typename Source::Results>>(value<recording.results[Number]>());
   }
 
   /// A scalar stands for that value everywhere.
@@ -262,11 +249,13 @@ class Backpropagation {
     }
   }
 
+  /// The gradient of a loose argument is loose.
+  template <class... WantedArguments>
   constexpr auto gradients() {
     [&]<int... Step>(std::integer_sequence<int, Step...>) {
       (visit<size - 1 - Step>(), ...);
     }(std::make_integer_sequence<int, size>{});
-    return std::tuple{total<static_cast<int>(Wanted)>()...};
+    return std::tuple{loosened<WantedArguments>(total<static_cast<int>(Wanted)>())...};
   }
 
  private:
@@ -373,7 +362,9 @@ template <class Function, bool GivesValues, std::size_t... Wanted>
 struct Differentiated {
   template <class... Arguments>
   constexpr auto operator()(const Arguments&... arguments) const {
-    const std::tuple all{arguments...};
+    const auto all = [&]<std::size_t... Number>(std::index_sequence<Number...>) {
+      return std::tuple{differentiable<Number>(arguments)...};
+    }(std::index_sequence_for<Arguments...>{});
     if constexpr (GivesValues) {
       return run(all, std::index_sequence_for<Arguments...>{});
     } else {
@@ -383,6 +374,13 @@ struct Differentiated {
   }
 
  private:
+  /// A scalar argument whose gradient is wanted counts as a real.
+  template <std::size_t Number, class X>
+  static constexpr auto differentiable(const X& argument) {
+    constexpr bool is_wanted = ((Wanted == Number) || ...);
+    return settled<std::conditional_t<is_wanted && Integer<dtype_t<X>>, double, dtype_t<X>>>(argument);
+  }
+
   /// How many of the arguments, at most `Number`s, Function takes.
   template <class... Arguments, std::size_t... Number>
   static constexpr std::size_t arity(std::index_sequence<Number...> /*numbers*/) {
@@ -409,19 +407,22 @@ struct Differentiated {
                   "fuseflow: grad takes the function's arguments, and then a gradient for each result");
     const int steps[] = {std::get<Number>(all).step...};
     Backpropagation<Source, Wanted...> backward(*std::get<0>(all).tape, steps);
+    const auto gradients = [&] {
+      return backward.template gradients<std::tuple_element_t<Wanted, std::tuple<Arguments...>>...>();
+    };
     return [&]<std::size_t... Result>(std::index_sequence<Result...>) {
       if constexpr (GivesValues) {
         const std::tuple values{backward.template result<Result>()...};
         (backward.template seed<Result>(TapeBuilder::symbolic(
              dtype_t<decltype(backward.template result<Result>())>(1), std::get<0>(all))),
          ...);
-        return std::tuple_cat(values, backward.gradients());
+        return std::tuple_cat(values, gradients());
       } else {
-        (backward.template seed<Result>(std::get<sizeof...(Number) + Result>(all)), ...);
+        (backward.template seed<Result>(settled<dtype_t<decltype(backward.template result<Result>())>>(std::get<sizeof...(Number) + Result>(all))), ...);
         if constexpr (sizeof...(Wanted) == 1) {
-          return std::get<0>(backward.gradients());
+          return std::get<0>(gradients());
         } else {
-          return backward.gradients();
+          return gradients();
         }
       }
     }(std::make_index_sequence<Source::result_count>{});

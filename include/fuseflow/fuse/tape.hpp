@@ -8,6 +8,8 @@
 
 #include "fuseflow/core/build.hpp"
 #include "fuseflow/kernel/program.hpp"
+#include "fuseflow/ops/cast.hpp"
+#include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/slice.hpp"
 
 namespace fuseflow::detail {
@@ -146,10 +148,20 @@ namespace traced {
 
 /// What a fused function gets for each argument, and from each op.
 template <class T, class S>
-struct Traced {
+struct [[nodiscard]] Traced {
   using value_type = T;
   using shape_type = S;
   using builder_type = TapeBuilder;
+
+  Traced() = default;
+  constexpr Traced(Tape* on, int position) : tape(on), step(position) {}
+  Traced(const Traced&) = default;
+  Traced& operator=(const Traced&) & = default;
+
+  template <class Y>
+  constexpr void operator=(const Y& /*value*/) const&& {
+    detail::refuse_assignment_to_temporary<Y>();
+  }
 
   template <class General>
     requires Refines<S, General>
@@ -163,8 +175,8 @@ struct Traced {
     return detail::index(*this, indices...);
   }
 
-  Tape* tape;
-  int step;
+  Tape* tape = nullptr;
+  int step = 0;
 };
 
 }  // namespace traced
@@ -222,16 +234,41 @@ struct TapeBuilder {
     }
   }
 
+  template <class T, class From, class S>
+  static constexpr Traced<T, S> settle(const Traced<From, S>& value) {
+    if constexpr (std::is_same_v<T, From>) {
+      return value;
+    } else {
+      return {value.tape, converted<T, From>(*value.tape, value.step)};
+    }
+  }
+
  private:
+  /// A `where` has its branches converted instead of its result, as those are often scalars.
+  template <class T, class From>
+  static constexpr int converted(Tape& tape, int step) {
+    const TapeStep source = tape.steps[step];
+    if (source.kind == OpKind::Map && source.key == key_of<SelectOp::SignatureFor<From>>) {
+      const int first = source.operands.first;
+      const int inputs[] = {tape.operands[first], converted<T, From>(tape, tape.operands[first + 1]),
+                            converted<T, From>(tape, tape.operands[first + 2])};
+      return tape.record(step_of<SelectOp::SignatureFor<T>>(source.shape), inputs);
+    }
+    using Op = std::conditional_t<Integer<T>, ExactCastOp<T>, CastOp>;
+    return tape.record(step_of<Signature<Op, T, From>>(source.shape), {&step, 1});
+  }
+
+  template <class Sig>
+  static constexpr TapeStep step_of(const Dims* shape, int output = 0) {
+    using Op = typename Sig::op;
+    static_assert(Sig::packs, "fuseflow: only graphs take 16-bit reals, complex numbers and strings");
+    return {Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, shape, &op_def<Op>, is_fallible<Sig>, output};
+  }
+
   template <class Sig, class S>
   static constexpr Traced<typename Sig::result, S> record(Tape* tape, Span<const int> inputs,
                                                           Span<const Dims> parameters, int output = 0) {
-    using Op = typename Sig::op;
-    static_assert(Sig::packs, "fuseflow: only graphs take 16-bit reals, complex numbers and strings");
-    const TapeStep step{
-        Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, &S::dims, &op_def<Op>, is_fallible<Sig>,
-        output};
-    return {tape, tape->record(step, inputs, parameters)};
+    return {tape, tape->record(step_of<Sig>(&S::dims, output), inputs, parameters)};
   }
 };
 

@@ -23,6 +23,15 @@ struct Recording {
 
   constexpr int size() const { return static_cast<int>(steps.size()); }
 
+  /// Records a step again, on a tape where the earlier ones have the positions in `copies`.
+  constexpr int replay(int step, Tape& tape, const int* copies) const {
+    TapeStep op = steps[step];
+    TapeList<int> inputs;
+    for (const int operand : operands_of(step)) inputs.push_back(copies[operand]);
+    if (op.like >= 0) op.like = copies[op.like];
+    return tape.record(op, {&inputs[0], static_cast<std::size_t>(inputs.size())}, parameters_of(step));
+  }
+
   Span<const TapeStep> steps;
   Span<const int> operands;
   Span<const Dims> parameters;
@@ -98,7 +107,7 @@ struct FrozenTape {
   int checks[Checks + 1]{};
 };
 
-/// Function on arguments of these Traced types.
+/// Function on arguments of these Traced types, which may be Loose.
 template <class Function, class... Arguments>
 struct Trace {
   using Returned = std::invoke_result_t<const Function&, Arguments...>;
@@ -113,7 +122,7 @@ struct Trace {
   static constexpr std::array<int, result_count> run(Tape& tape, std::index_sequence<Number...> /*numbers*/) {
     (tape.record({OpKind::Input, dtype_of<dtype_t<Arguments>>, Number, &shape_t<Arguments>::dims}), ...);
     return std::apply([](const auto&... results) { return std::array{results.step...}; },
-                      as_tuple(Function{}(Arguments{&tape, Number}...)));
+                      as_tuple(Function{}(Arguments(Traced<dtype_t<Arguments>, shape_t<Arguments>>(&tape, Number))...)));
   }
 
   // Memory cannot outlive a constant evaluation, so the function runs twice: first to learn the sizes.
@@ -141,5 +150,13 @@ struct Trace {
   static constexpr Recording recording{
       frozen.steps, frozen.operands, frozen.parameters, frozen.results, {frozen.checks, sizes.checks}};
 };
+
+template <class Source, int Step>
+struct StepShape {
+  static constexpr Dims dims = *Source::recording.steps[Step].shape;
+};
+
+template <class Source, int Step>
+using TracedStep = Traced<TypeOf<Source::recording.steps[Step].dtype>, ShapeFrom<StepShape<Source, Step>>>;
 
 }  // namespace fuseflow::detail

@@ -110,6 +110,11 @@ struct GraphBuilder {
     return {Unchecked{}, add_constant(state_of(like), {{}, "Const"}, scalar_array(literal))};
   }
 
+  template <class T, class From, class S>
+  static Tensor<T, S> settle(const Tensor<From, S>& value) {
+    return cast<T>(value);
+  }
+
   template <class T, class S>
   static Tensor<T, S> offer(const Tensor<T, S>& result, Span<const Pattern> patterns) {
     offer_patterns(*state_of(result), patterns);

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "fuseflow/core/build.hpp"
 #include "fuseflow/graph/node_def.hpp"
 #include "fuseflow/graph/runner.hpp"
 #include "fuseflow/graph/wire.hpp"
@@ -25,6 +26,16 @@ class AnyTensor {
   /// Empty: using it throws until a tensor is assigned to it.
   AnyTensor() = default;
   explicit AnyTensor(detail::Handle handle) noexcept : handle_(std::move(handle)) {}
+
+  AnyTensor(const AnyTensor&) = default;
+  AnyTensor(AnyTensor&&) noexcept = default;
+  AnyTensor& operator=(const AnyTensor&) & = default;
+  AnyTensor& operator=(AnyTensor&&) & noexcept = default;
+
+  template <class Y>
+  void operator=(const Y& /*value*/) const&& {
+    detail::refuse_assignment_to_temporary<Y>();
+  }
 
   FUSEFLOW_API Graph graph() const;
   FUSEFLOW_API Operation op() const;
@@ -107,6 +118,11 @@ class Operation {
 
   Operation(std::shared_ptr<detail::GraphState> graph, detail::Node* node) noexcept
       : handle_{std::move(graph), {node, detail::Port::no_output}} {}
+
+  Operation(const Operation&) = default;
+  Operation(Operation&&) noexcept = default;
+  Operation& operator=(const Operation&) & = default;
+  Operation& operator=(Operation&&) & noexcept = default;
 
   FUSEFLOW_API Graph graph() const;
   std::string name() const { return std::string(node().name); }
@@ -193,7 +209,7 @@ class Graph {
 
   // Moves copy, so that no Graph is ever empty.
   Graph(const Graph&) = default;
-  Graph& operator=(const Graph&) = default;
+  Graph& operator=(const Graph&) & = default;
 
   GraphGuard as_default() const { return GraphGuard(state_); }
 

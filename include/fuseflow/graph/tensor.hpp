@@ -33,6 +33,16 @@ class Tensor : public AnyTensor {
     requires(!std::same_as<Specific, S>)
   Tensor(const Tensor<T, Specific>& other) noexcept : AnyTensor(detail::handle_of(other)) {}
 
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+
+  template <class Y>
+  void operator=(const Y& /*value*/) const&& {
+    detail::refuse_assignment_to_temporary<Y>();
+  }
+
   /// NumPy's `x[...]`: integers, Slices, `all`, `newaxis` and `ellipsis`.
   template <class... Indices>
   auto operator()(const Indices&... indices) const {
@@ -72,10 +82,20 @@ class Expr : public Tensor<typename Sig::result, S> {
   Expr() = default;
   Expr(detail::Unchecked, detail::Handle handle) noexcept : Plain(detail::Unchecked{}, std::move(handle)) {}
 
+  Expr(const Expr&) = default;
+  Expr(Expr&&) noexcept = default;
+  Expr& operator=(const Expr&) & = default;
+  Expr& operator=(Expr&&) & noexcept = default;
+
   /// So that `auto y = x * w; y = y + b;` works.
-  Expr& operator=(Plain other) noexcept {
+  Expr& operator=(Plain other) & noexcept {
     Plain::operator=(std::move(other));
     return *this;
+  }
+
+  template <class Y>
+  void operator=(const Y& /*value*/) const&& {
+    detail::refuse_assignment_to_temporary<Y>();
   }
 
   template <class... Indices>

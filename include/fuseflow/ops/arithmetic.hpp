@@ -30,6 +30,7 @@ struct AddV2Op : AlsoComplex<NumberOp> {
 struct SubOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Sub";
   static constexpr std::string_view device_code = "wrap(x) - wrap(y)";
+  static constexpr bool negates = true;
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x - y; }
   static constexpr auto gradient(auto dz, auto /*z*/, auto /*x*/, auto /*y*/) { return std::tuple{dz, -dz}; }
 };
@@ -54,6 +55,7 @@ struct RealDivOp : AlsoComplex<CostlyRealOp> {
 struct NegOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Neg";
   static constexpr std::string_view device_code = "-wrap(x)";
+  static constexpr bool negates = true;
   FUSEFLOW_INLINE static auto apply(auto x) { return -x; }
   static constexpr auto gradient(auto dy, auto /*y*/, auto /*x*/) { return -dy; }
 };
@@ -238,18 +240,26 @@ using ArithmeticOps =
 /// An operand of an integer division of T's, as float64.
 template <class T, class X>
 constexpr auto as_float64(const X& operand) {
-  if constexpr (Symbolic<X>) {
+  if constexpr (is_loose<X>) {
+    return settled<double>(operand);
+  } else if constexpr (Symbolic<X>) {
     return cast<double>(operand);
   } else {
     return static_cast<double>(adopted<T>(operand));
   }
 }
 
+/// Whether a quotient is one of integers.
+template <class X, class Y>
+concept BothIntegers = Integer<OperandType<X>> && Integer<OperandType<Y>>;
+
 template <class X, class Y>
 constexpr auto true_divide(Naming naming, const X& x, const Y& y) {
   using T = dtype_t<FirstSymbolic<X, Y>>;
-  if constexpr (!Integer<T>) {
+  if constexpr (!BothIntegers<X, Y>) {
     return map<RealDivOp>(naming, x, y);
+  } else if constexpr (AnyLoose<X, Y>) {
+    return map<RealDivOp>(naming, as_float64<T>(x), as_float64<T>(y));
   } else if constexpr (!check_dtypes<NumberOp, X, Y>()) {
     return first_symbolic(x, y);
   } else {
@@ -295,8 +305,7 @@ constexpr auto divide(const X& x, const Y& y, OpOptions options = {}) {
 /// `truediv` for reals and `floordiv` for integers.
 template <class X, detail::Operands<X> Y>
 constexpr auto div(const X& x, const Y& y, OpOptions options = {}) {
-  using Op = std::conditional_t<detail::Real<dtype_t<detail::FirstSymbolic<X, Y>>>, detail::RealDivOp,
-                                detail::FloorDivOp>;
+  using Op = std::conditional_t<detail::BothIntegers<X, Y>, detail::FloorDivOp, detail::RealDivOp>;
   return detail::map<Op>({options.name, "div"}, x, y);
 }
 
@@ -432,29 +441,29 @@ constexpr auto operator%(const X& x, const Y& y) {
 constexpr auto operator-(const Symbolic auto& x) { return negative(x); }
 
 /// `x += y` is `x = x + y`: it points the handle at a new value, and changes no data.
-template <Symbolic X, detail::Operand Y>
-constexpr X& operator+=(X& x, const Y& y) {
-  return detail::rebind(x, x + y);
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator+=(X&& x, const Y& y) {
+  return detail::rebind<X>(x, x + y);
 }
 
-template <Symbolic X, detail::Operand Y>
-constexpr X& operator-=(X& x, const Y& y) {
-  return detail::rebind(x, x - y);
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator-=(X&& x, const Y& y) {
+  return detail::rebind<X>(x, x - y);
 }
 
-template <Symbolic X, detail::Operand Y>
-constexpr X& operator*=(X& x, const Y& y) {
-  return detail::rebind(x, x * y);
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator*=(X&& x, const Y& y) {
+  return detail::rebind<X>(x, x * y);
 }
 
-template <Symbolic X, detail::Operand Y>
-constexpr X& operator/=(X& x, const Y& y) {
-  return detail::rebind(x, x / y);
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator/=(X&& x, const Y& y) {
+  return detail::rebind<X>(x, x / y);
 }
 
-template <Symbolic X, detail::Operand Y>
-constexpr X& operator%=(X& x, const Y& y) {
-  return detail::rebind(x, x % y);
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator%=(X&& x, const Y& y) {
+  return detail::rebind<X>(x, x % y);
 }
 
 }  // namespace fuseflow

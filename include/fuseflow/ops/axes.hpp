@@ -126,8 +126,7 @@ template <class Op, int Rank = -1, class Parameters, class... Xs>
 constexpr auto build_given(Naming naming, const Parameters& parameters, const Xs&... operands) {
   using Certain = CertainShape<Op, Parameters, Xs...>;
   using S = std::conditional_t<(Certain::rank < 0), DynamicShape<Rank>, Certain>;
-  return BuilderOf<Xs...>::template apply_op<SignatureOf<Op, Xs...>, S>(naming, parameters.values,
-                                                                        operands...);
+  return build_as<Op, S>(naming, parameters.values, operands...);
 }
 
 /// The set that `list` names among `rank` axes, unless `problem` says why there is none.

@@ -43,6 +43,22 @@ struct CastOp : MapOp {
   }
 };
 
+/// The cast by which a loose integer takes a tensor's dtype. It fails where Cast would wrap.
+template <class To>
+struct ExactCastOp : CastOp {
+  static constexpr std::string_view device_code = "T(x) == x && (T(x) < 0) == (x < 0) ? T(x) : T(fail())";
+  static constexpr const char* fault = "a scalar argument is out of the range of the tensor's dtype";
+
+  template <class From>
+  static constexpr bool fallible = true;
+
+  template <class From, int N>
+  FUSEFLOW_INLINE static auto faults(Pack<From, N> x) {
+    const Pack<To, N> result = convert<To>(x);
+    return (convert<From>(result) != x) | ((result < 0) ^ (x < 0));
+  }
+};
+
 }  // namespace detail
 
 /// The elements as T's; `x` itself if they already are. A real becomes an integer by truncation, saturating
@@ -52,7 +68,9 @@ template <class T, Symbolic X>
 constexpr auto cast(const X& x, [[maybe_unused]] OpOptions options = {}) {
   constexpr bool converts = Element<T> && detail::Text<T> == detail::Text<dtype_t<X>>;
   static_assert(converts, "fuseflow: cast<T> converts between the dtypes of numbers and bool");
-  if constexpr (!converts || std::is_same_v<T, dtype_t<X>>) {
+  if constexpr (detail::is_loose<X>) {
+    return fuseflow::cast<T>(x.firm(), options);
+  } else if constexpr (!converts || std::is_same_v<T, dtype_t<X>>) {
     return x;
   } else {
     using Sig = detail::Signature<detail::CastOp, T, dtype_t<X>>;

@@ -1,6 +1,8 @@
 // What elementwise ops have in common.
 #pragma once
 
+#include <type_traits>
+
 #include "fuseflow/core/build.hpp"
 #include "fuseflow/kernel/pack.hpp"
 
@@ -42,11 +44,13 @@ struct AlsoComplex : Base {
   static constexpr bool accepts = Base::template accepts<T> || ComplexNumber<T>;
 };
 
-/// Records an elementwise op on operands of one dtype, which literals adopt.
+/// Records an elementwise op on operands of one dtype, which literals and loose values adopt.
 template <class Op, class... Xs>
 constexpr auto map(Naming naming, const Xs&... operands) {
   constexpr bool broadcasts = shapes_fit<Op, Known<>, Xs...>;
-  if constexpr (!check_dtypes<Op, Xs...>()) {
+  if constexpr (Unsettled<Op, Xs...>) {
+    return map<Op>(naming, settled<SharedType<Op, Xs...>>(operands)...);
+  } else if constexpr (!check_dtypes<Op, Xs...>()) {
     return first_symbolic(operands...);
   } else {
     static_assert(broadcasts, "fuseflow: the operands' shapes do not broadcast");
@@ -60,12 +64,22 @@ constexpr auto map(OpOptions options, const Xs&... operands) {
   return map<Op>(Naming{options.name, Op::type}, operands...);
 }
 
-/// The assignment in `x += y` and its like.
+/// The left side of `x += y` and its like.
+template <class X>
+concept Target = Symbolic<std::remove_reference_t<X>>;
+
+/// The assignment in those. X is a reference unless `x` is a temporary.
 template <class X, class Value>
 constexpr X& rebind(X& x, const Value& value) {
-  constexpr bool assignable = std::is_assignable_v<X&, const Value&>;
-  static_assert(assignable, "fuseflow: the result does not have the left operand's type; give it a new name");
-  if constexpr (assignable) x = value;
+  if constexpr (!std::is_lvalue_reference_v<X>) {
+    refuse_assignment_to_temporary<Value>();
+  } else if constexpr (std::is_assignable_v<X, const Value&>) {
+    x = value;
+  } else if constexpr (requires { x.initializer(); }) {
+    static_assert(never<X>, "fuseflow: to change a variable, run its assign, assign_add or assign_sub");
+  } else {
+    static_assert(never<X>, "fuseflow: the result does not have the left operand's type; give it a new name");
+  }
   return x;
 }
 

@@ -218,7 +218,9 @@ concept TensorList = !TensorTuple<Xs> && Symbolic<typename SpanOf<const Xs>::val
 
 template <class Op, class Axis, class... Xs>
 constexpr auto join_each(Naming naming, const Axis& axis, const Xs&... parts) {
-  if constexpr (!check_dtypes<Op, Xs...>()) {
+  if constexpr (Unsettled<Op, Xs...>) {
+    return join_each<Op>(naming, axis, settled<SharedType<Op, Xs...>>(parts)...);
+  } else if constexpr (!check_dtypes<Op, Xs...>()) {
     return first_symbolic(parts...);
   } else {
     static_assert(may_fit<Op, Given<Axis>, Xs...>, "fuseflow: these shapes cannot be joined along this axis");
@@ -245,9 +247,9 @@ constexpr auto join(const Xs& parts, const Axis& axis, Naming naming) {
   static_assert(OfOne::inferred.ok(), "fuseflow: these shapes cannot be joined along this axis");
   const Span<const X> list(parts);
   if (list.empty()) fail(Code::InvalidArgument, naming.fallback, " needs at least one tensor");
-  return X::builder_type::template emit_list<Signature<Op, dtype_t<X>, dtype_t<X>>,
+  return loosened<X>(X::builder_type::template emit_list<Signature<Op, dtype_t<X>, dtype_t<X>>,
                                              ShapeFrom<CommonShape<OfOne, OfTwo>>>(
-      naming, Given<Axis>(axis).values, list);
+      naming, Given<Axis>(axis).values, list));
 }
 
 /// The parts, as a function of their number.

@@ -185,7 +185,10 @@ template <class A, class B, class FlipA, class FlipB>
 constexpr auto build_matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, OpOptions options) {
   using Op = std::conditional_t<shape_t<A>::rank == 2 && shape_t<B>::rank == 2, MatMulOp, BatchMatMulV2Op>;
   using Parameters = Given<FlipA, FlipB, Ints<0>, Ints<0>>;
-  if constexpr (!check_dtypes<Op, A, B>()) {
+  if constexpr (Unsettled<Op, A, B>) {
+    using T = SharedType<Op, A, B>;
+    return build_matmul(settled<T>(a), settled<T>(b), flip_a, flip_b, options);
+  } else if constexpr (!check_dtypes<Op, A, B>()) {
     return a;
   } else {
     static_assert(may_fit<Op, Parameters, A, B>,

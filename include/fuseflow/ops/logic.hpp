@@ -259,6 +259,9 @@ constexpr auto where(const Condition& condition, const X& x, const Y& y, OpOptio
     using T = std::common_type_t<X, Y>;
     static_assert(Element<T>, "fuseflow: the literal branches of where have a type that is not a dtype");
     return detail::select_as<std::conditional_t<Element<T>, T, double>>(options, condition, x, y);
+  } else if constexpr (detail::Unsettled<detail::SelectOp, X, Y>) {
+    using T = detail::SharedType<detail::SelectOp, X, Y>;
+    return fuseflow::where(condition, detail::settled<T>(x), detail::settled<T>(y), options);
   } else if constexpr (!detail::check_dtypes<detail::SelectOp, X, Y>()) {
     return detail::first_symbolic(x, y);
   } else {
@@ -316,19 +319,19 @@ constexpr auto operator~(const X& x) {
   return detail::map<detail::LogicalOrBitwise<detail::LogicalNotOp, detail::InvertOp, X>>(OpOptions{}, x);
 }
 
-template <Symbolic X, detail::Operand Y>
-constexpr X& operator&=(X& x, const Y& y) {
-  return detail::rebind(x, x & y);
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator&=(X&& x, const Y& y) {
+  return detail::rebind<X>(x, x & y);
 }
 
-template <Symbolic X, detail::Operand Y>
-constexpr X& operator|=(X& x, const Y& y) {
-  return detail::rebind(x, x | y);
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator|=(X&& x, const Y& y) {
+  return detail::rebind<X>(x, x | y);
 }
 
-template <Symbolic X, detail::Operand Y>
-constexpr X& operator^=(X& x, const Y& y) {
-  return detail::rebind(x, x ^ y);
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator^=(X&& x, const Y& y) {
+  return detail::rebind<X>(x, x ^ y);
 }
 
 }  // namespace fuseflow
