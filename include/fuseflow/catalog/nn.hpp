@@ -105,13 +105,20 @@ struct LeakyReluOp : OnReals<ExpandedOp> {
   }
 };
 
+/// Halving first lets the sum of the squares itself pass the largest real.
+struct HalfSquareOp : RealOp {
+  static constexpr std::string_view type = "HalfSquare";
+  static constexpr std::string_view device_code = "x * T(0.5) * x";
+  FUSEFLOW_INLINE static auto apply(auto x) { return x * 0.5 * x; }
+};
+
 struct L2LossOp : OnReals<ExpandedOp> {
   static constexpr std::string_view type = "L2Loss";
   static constexpr std::string_view signature = "T -> T";
 
   template <class T>
   static void expand(Parts<T>& parts) {
-    parts.yield(reduce_sum(square(parts[0])) * 0.5);
+    parts.yield(reduce_sum(map<HalfSquareOp>(OpOptions{}, parts[0])));
   }
 
   static void backward(auto& b) { b.set(0, b.input() * b.dy()); }

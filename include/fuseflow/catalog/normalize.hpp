@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <string_view>
 #include <tuple>
 
@@ -154,27 +155,40 @@ struct FusedBatchNormOp : BatchNormBase {
     const Tensor<T> mean =
         trains ? Tensor<T>(reduce_mean(x, across_pixels(x))) : Tensor<T>(identity(per_channel(parts, 3, 1)));
     const Tensor<T> centred = biased<T>(x, -mean);
-    const Tensor<T> variance = trains ? Tensor<T>(reduce_mean(square(centred), across_pixels(x)))
-                                      : Tensor<T>(identity(per_channel(parts, 4, 1)));
-    const Tensor<T> factor = shaped_like(scale, mean) * rsqrt(variance + parts.real("epsilon", 1e-4F));
-    parts.yield(from_last(parts, biased<T>(centred * factor, per_channel(parts, 2, 1))));
+    const float epsilon = parts.real("epsilon", 1e-4F);
+    const auto yield_scaled_by = [&](const Tensor<T>& inverse_deviation) {
+      const Tensor<T> factor = shaped_like(scale, mean) * inverse_deviation;
+      parts.yield(from_last(parts, biased<T>(centred * factor, per_channel(parts, 2, 1))));
+    };
 
+    Tensor<T> variance;
     if (trains) {
       const Tensor<T> count =
           cast<T>(typed<std::int64_t>(size_of(x))) / cast<T>(typed<std::int64_t>(size_of(mean)));
+      const Tensor<T> deviation = reduce_euclidean_norm(centred, across_pixels(x)) * rsqrt(count);
+      variance = square(deviation);
+      yield_scaled_by(inverse_of(deviation, epsilon));
       const float weight = parts.real("exponential_avg_factor", 1);
       const auto running = [&](const Tensor<T>& batch, std::size_t input) {
         return weight == 1 ? batch : Tensor<T>(per_channel(parts, input, 1) * (1 - weight) + batch * weight);
       };
       parts.yield(running(mean, 3), running(variance * (count / maximum(count - 1, 1)), 4));
     } else {
+      variance = identity(per_channel(parts, 4, 1));
+      yield_scaled_by(rsqrt(variance + epsilon));
       parts.yield(mean, variance);
     }
     parts.yield(mean, variance);
     if (Version == 3) parts.yield(constant<T>(0));
   }
 
-  using BackwardOps = OpList<MeanOp>;
+  /// `rsqrt(square(deviation) + epsilon)`, even where the square would overflow.
+  static auto inverse_of(const auto& deviation, auto epsilon) {
+    const auto excess = maximum(deviation * 0x1p-40, 1);
+    return rsqrt(square(deviation / excess) + epsilon) / excess;
+  }
+
+  using BackwardOps = OpList<MeanOp, NormOp, MaximumOp>;
 
   /// As in TensorFlow, only y has a gradient.
   static void backward(auto& b) {
@@ -190,7 +204,14 @@ struct FusedBatchNormOp : BatchNormBase {
     const auto x = b.cast(b.input(), b.dtype(b.input(1)));
     const auto dy = b.cast(b.dy(), b.dtype(b.input(1)));
     const auto centred = x - (trains ? mean(x) : along(3));
-    const auto factor = rsqrt((trains ? mean(square(centred)) : along(4)) + b.real("epsilon", 1e-4F));
+    const double epsilon = b.real("epsilon", 1e-4F);
+    const auto deviation = [&] {
+      const auto size_of = [&](auto value) {
+        return b.cast(b.op("Size", {value}, {{"out_type", DType::Int64}}), b.dtype(x));
+      };
+      return reduce_euclidean_norm(centred, pixels, keepdims) * rsqrt(size_of(x) / size_of(b.input(1)));
+    };
+    const auto factor = trains ? inverse_of(deviation(), epsilon) : rsqrt(along(4) + epsilon);
     const auto normal = centred * factor;
     const auto dx = along(1) * factor * (trains ? dy - mean(dy) - normal * mean(dy * normal) : dy);
     b.set(0, b.cast(dx, b.dtype(b.input())));
@@ -250,7 +271,22 @@ struct LrnOp : OnReals<DenseOp> {
   static constexpr std::string_view device_code = R"(
     T sum = 0;
     for (i64 k = maximum(-p0[0], -i64(at[3])); k <= p0[0] && at[3] + k < x.shape[3]; ++k) sum += x[i + k] * x[i + k];
-    return x[i] * pow(real_value(p1[0]) + real_value(p2[0]) * sum, -T(real_value(p3[0])));)";
+    const T bias = real_value(p1[0]), alpha = real_value(p2[0]), beta = real_value(p3[0]), base = bias + alpha * sum;
+    if (fabs(base) >= least_normal(base) && fabs(base) < top<T>()) return x[i] * pow(base, -beta);
+    const T scale = from_bits<double>(u64(1023 + (fabs(base) < 1 ? 1 : -1) * (sizeof(T) == 4 ? 86 : 563)) << 52);
+    sum = 0;
+    for (i64 k = maximum(-p0[0], -i64(at[3])); k <= p0[0] && at[3] + k < x.shape[3]; ++k) sum += x[i + k] * scale * (x[i + k] * scale);
+    const T factor = pow(sqrt(bias * scale * scale + alpha * sum) / scale, -beta);
+    return x[i] * factor * factor;)";
+
+  /// The same from the root of the base, for a base that is out of range.
+  template <class T>
+  FUSEFLOW_COLD static T normalized_by_root(T x, Span<const T> neighbours, T bias, T alpha, T beta) {
+    double root = std::sqrt(double{bias});
+    for (const T neighbour : neighbours) root = std::hypot(root, std::sqrt(double{alpha}) * neighbour);
+    const double factor = std::pow(root, -double{beta});
+    return static_cast<T>(x * factor * factor);
+  }
 
   template <class T, class...>
   static Fault run(const Call& call) {
@@ -262,12 +298,13 @@ struct LrnOp : OnReals<DenseOp> {
                  for (std::int64_t at = first * channels; at < last * channels; at += channels) {
                    const T* const x = call.inputs[0].as<T>() + at;
                    for (std::int64_t channel = 0; channel < channels; ++channel) {
-                     T sum = 0;
-                     for (std::int64_t i = greater_of<std::int64_t>(channel - radius, 0);
-                          i < lesser(channel + radius + 1, channels); ++i)
-                       sum += x[i] * x[i];
-                     call.output.as<T>()[at + channel] =
-                         x[channel] * std::pow(real(1) + real(2) * sum, -real(3));
+const std::int64_t low = greater_of<std::int64_t>(channel - radius, 0);
+const Span<const T> neighbours(x + low, static_cast<std::size_t>(lesser(channel + radius + 1, channels) - low));
+T sum = 0;
+for (const T neighbour : neighbours) sum += neighbour * neighbour;
+const T base = real(1) + real(2) * sum;
+const bool in_range = headroom<T>(base) >= 0 && magnitude_bits(base) >= magnitude_bits((std::numeric_limits<T>::min)());
+call.output.as<T>()[at + channel] = in_range ? x[channel] * std::pow(base, -real(3)) : normalized_by_root(x[channel], neighbours, real(1), real(2), real(3));
                    }
                  }
                });

@@ -53,7 +53,10 @@ struct PoolBase : DenseOp {
                                                            : R"(
     T sum = 0;
     const I count = window.each_source(at, [&](auto from) { sum += x(from); });
-    return sum / count;)";
+    if (fabs(sum) < top<T>()) return sum / count;
+    sum = 0;
+    window.each_source(at, [&](auto from) { sum += x(from) * T(0x1p-32); });
+    return sum / count * T(0x1p32);)";
 
   template <class T, class...>
   static Fault run(const Call& call) {
@@ -64,16 +67,43 @@ struct PoolBase : DenseOp {
                           static_cast<double>(rule.axes[1].size * rule.axes[2].size) / typical_lanes;
     share_work(call, rule.batch * rule.pixels_out(), cycles, [&](std::int64_t first, std::int64_t last) {
       rule.for_each_pixel(first, last, [&](std::int64_t pixel, Span<const Window::Run> runs) {
-        fold_window<T>(
-            rule, runs, input.data(), output.data() + pixel * rule.channels,
-            TakesMax ? bottom_value<T> : T(0),
-            [](auto total, auto value, auto /*weight_at*/) {
-              return TakesMax ? pack_max(total, value) : total + value;
-            },
-            [&](auto total) { return TakesMax ? total : total / Window::taps_in(runs); });
+        T* const out = output.data() + pixel * rule.channels;
+        if constexpr (TakesMax) {
+          fold_window<T>(
+              rule, runs, input.data(), out, bottom_value<T>,
+              [](auto best, auto value, auto /*weight_at*/) { return pack_max(best, value); },
+              [](auto best) { return best; });
+        } else {
+          average(rule, runs, input.data(), out);
+        }
       });
     });
     return nullptr;
+  }
+
+  template <class T>
+  FUSEFLOW_INLINE static void average(const Window& window, Span<const Window::Run> runs, const T* input, T* out) {
+    Register<SignedOfSize<sizeof(T)>> room = 0;
+    fold_window<T>(
+        window, runs, input, out, T(0), [](auto total, auto value, auto /*weight_at*/) { return total + value; },
+        [&](auto total) {
+          room = room | headroom<T>(total);
+          return total / Window::taps_in(runs);
+        });
+    if ((room < 0).any()) [[unlikely]] average_scaled(window, runs, input, out);
+  }
+
+  /// Does the channels whose sums overflowed again.
+  template <class T>
+  FUSEFLOW_COLD static void average_scaled(const Window& window, Span<const Window::Run> runs, const T* input, T* out) {
+    for (std::int64_t channel = 0; channel < window.channels; ++channel) {
+      if (headroom<T>(out[channel]) >= 0) continue;
+      ScaledSum sum;
+      window.for_each_tap(runs, [&](std::int64_t pixel, std::int64_t /*tap*/) {
+        sum.add(input[pixel * window.channels + channel]);
+      });
+      out[channel] = static_cast<T>(sum.over(static_cast<double>(Window::taps_in(runs))));
+    }
   }
 
   using Gradient = std::conditional_t<TakesMax, MaxPoolGradOp<Spatial>, AvgPoolGradOp<Spatial>>;

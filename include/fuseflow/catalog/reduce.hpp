@@ -8,6 +8,7 @@
 #include <limits>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 #include <vector>
 
 #include "fuseflow/catalog/scatter.hpp"
@@ -31,18 +32,24 @@ struct AnySearchOp : OnNumbers<ExpandedOp> {
   }
 };
 
+/// The norm of any numbers.
 struct EuclideanNormOp : AlsoComplex<OnNumbers<ExpandedOp>> {
-  static constexpr std::string_view type = "EuclideanNorm";
+  static constexpr std::string_view type = NormOp::type;
   static constexpr std::string_view signature = FoldOp::signature;
 
   template <class T>
   static void expand(Parts<T>& parts) {
-    const auto total =
-        typed<T>(wire<SumOp, T>({parts[0] * fuseflow::conj(parts[0]), parts.any(1)}, parts.attrs()));
-    parts.yield(cast<T>(sqrt(cast<std::conditional_t<Integer<T>, double, T>>(total))));
+    const auto norm_of = [&]<class R>(const Tensor<R>& reals) {
+      return typed<R>(wire<NormOp, R>({reals, parts.any(1)}, parts.attrs()));
+    };
+    if constexpr (ComplexNumber<T>) {
+      parts.yield(cast<T>(norm_of(abs(parts[0]))));
+    } else {
+      parts.yield(cast<T>(norm_of(cast<std::conditional_t<Integer<T>, double, T>>(parts[0]))));
+    }
   }
 
-  static void backward(auto& b) { b.set(0, b.input() * b.kept(b.dy() / b.output())); }
+  static void backward(auto& b) { b.set(0, NormOp::gradient_with(b, b.dy(), b.output(), b.input())); }
 };
 
 enum class Segments : std::uint8_t { Sum, Mean, SqrtN, Prod, Min, Max };
@@ -171,7 +178,56 @@ struct SortedRowsOp : UnsortedSegmentOp<How> {
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    return UnsortedSegmentOp<How>::fold(call, T(How == Segments::Prod ? 1 : 0));
+    if constexpr (How == Segments::Mean && Integer<T>) {
+      return integer_means<T>(call);
+    } else {
+      const Fault fault = UnsortedSegmentOp<How>::fold(call, T(How == Segments::Prod ? 1 : 0));
+      if constexpr ((How == Segments::Mean || How == Segments::SqrtN) && std::is_same_v<T, double>) {
+        if (fault == nullptr) redo_overflows(call);
+      }
+      return fault;
+    }
+  }
+
+ private:
+  /// Calls `visit(rows, count, results)` for each segment that has rows.
+  template <class T>
+  static Fault for_each_segment(const Call& call, const auto& visit) {
+    const std::int64_t width = count_of(call.output.shape, 1);
+    const RawView& ids = call.inputs[1];
+    for (std::int64_t first = 0, last = 0; first < ids.shape[0]; first = last) {
+      const std::int64_t id = integer_at(ids, first);
+      if (id < 0 || id >= call.output.shape[0]) return out_of_range(call, id, call.output.shape[0]);
+      while (last < ids.shape[0] && integer_at(ids, last) == id) ++last;
+      visit(call.inputs[0].as<T>() + first * width, last - first,
+            Span<T>(call.output.as<T>() + id * width, static_cast<std::size_t>(width)));
+    }
+    return nullptr;
+  }
+
+  template <class T>
+  static Fault integer_means(const Call& call) {
+    std::vector<std::conditional_t<sizeof(T) == 8, __int128_t, std::int64_t>> totals;
+    clear(call.output);
+    return for_each_segment<T>(call, [&](const T* next, std::int64_t count, Span<T> means) {
+      totals.assign(means.size(), 0);
+      for (std::int64_t row = 0; row < count; ++row) {
+        for (auto& total : totals) total += *next++;
+      }
+      for (std::size_t i = 0; i < means.size(); ++i) means[i] = static_cast<T>(totals[i] / count);
+    });
+  }
+
+  static void redo_overflows(const Call& call) {
+    for_each_segment<double>(call, [](const double* rows, std::int64_t count, Span<double> results) {
+      const auto size = static_cast<double>(count);
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        if (headroom<double>(results[i]) >= 0) continue;
+        ScaledSum sum;
+        for (std::int64_t row = 0; row < count; ++row) sum.add(rows[row * results.size() + i]);
+        results[i] = sum.over(How == Segments::Mean ? size : std::sqrt(size));
+      }
+    });
   }
 };
 
@@ -265,12 +321,6 @@ using ReduceOps =
            detail::SegmentOp<detail::Segments::Prod>, detail::SegmentOp<detail::Segments::Min>,
            detail::SegmentOp<detail::Segments::Max>, detail::SegmentOp<detail::Segments::Sum, true>,
            detail::SegmentOp<detail::Segments::Mean, true>, detail::SegmentOp<detail::Segments::SqrtN, true>>;
-
-/// The square root of the sum of squared magnitudes. It takes the arguments of `reduce_sum`.
-template <Symbolic X, class... Arguments>
-constexpr auto reduce_euclidean_norm(const X& x, const Arguments&... arguments) {
-  return sqrt(reduce_sum(x * fuseflow::conj(x), arguments...));
-}
 
 // Row `i` of each result folds the rows of `data` whose entry of the sorted vector `ids` is `i`. A segment
 // that has none gives 0, or 1 for a product.

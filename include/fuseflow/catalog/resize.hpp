@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fuseflow/catalog/pad.hpp"
+#include "fuseflow/kernel/totals.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -81,12 +82,24 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
       weight = place - std::floor(place);
     }
 
-    float mix(float a, float b) const { return a + (b - a) * weight; }
+    /// The form for huge values may round a constant, but `b - a` would overflow.
+    template <bool IsHuge>
+    float mix(float a, float b) const {
+      return IsHuge ? a * (1 - weight) + b * weight : a + (b - a) * weight;
+    }
 
     std::int64_t low;
     std::int64_t high;
     float weight;
   };
+
+  template <bool IsHuge, class T>
+  static float interpolated(const T* channel, const Between& y, const Between& x) {
+    const auto along = [&](std::int64_t line) {
+      return x.mix<IsHuge>(static_cast<float>(channel[line + x.low]), static_cast<float>(channel[line + x.high]));
+    };
+    return y.mix<IsHuge>(along(y.low), along(y.high));
+  }
 
   template <class, class T>
   static Fault run(const Call& call) {
@@ -100,11 +113,9 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
       const T* const image = call.inputs[0].as<T>() + row / extents[1] * count_of(call.inputs[0].shape, 1);
       for (const Between& x : columns) {
         for (const T* channel = image; channel != image + extents[3]; ++channel) {
-          const auto along = [&](std::int64_t line) {
-            return x.mix(static_cast<float>(channel[line + x.low]),
-                         static_cast<float>(channel[line + x.high]));
-          };
-          *next++ = y.mix(along(y.low), along(y.high));
+          float value = interpolated<false>(channel, y, x);
+          if (Real<T> && headroom<float>(value) < 0) [[unlikely]] value = interpolated<true>(channel, y, x);
+          *next++ = value;
         }
       }
     }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <string_view>
 #include <tuple>
 #include <vector>
@@ -20,6 +21,12 @@ constexpr Inferred scalars_give(const OpArguments& args, const Dims& result) {
   return result;
 }
 
+/// 2 if the distance between reals of this size might overflow, and else 1. Halving those is exact.
+template <Real T>
+T span_divisor(T a, T b) {
+  return greater_of(std::abs(a), std::abs(b)) > (std::numeric_limits<T>::max)() / 2 ? 2 : 1;
+}
+
 struct RangeLengthOp : OnNumbers<DenseOp> {
   static constexpr std::string_view type = "RangeLength";
   static constexpr std::string_view signature = "T T T -> int64";
@@ -34,7 +41,9 @@ struct RangeLengthOp : OnNumbers<DenseOp> {
     if (delta > 0 ? start > limit : start < limit) return "delta leads away from the limit";
     std::uint64_t length = too_large;
     if constexpr (Real<T>) {
-      if (const T steps = std::ceil(std::abs((limit - start) / delta)); steps < T(0x1p62))
+      const T divisor = span_divisor(start, limit);
+      const T steps = std::ceil(std::abs((limit / divisor - start / divisor) / delta * divisor));
+      if (steps < T(0x1p62))
         length = static_cast<std::uint64_t>(steps);
     } else {
       const auto wide = [](T value) {
@@ -50,17 +59,24 @@ struct RangeLengthOp : OnNumbers<DenseOp> {
 
 struct ProgressionOp : OnNumbers<DenseOp> {
   static constexpr std::string_view type = "Progression";
-  static constexpr std::string_view device_code = "return wrap(x[0]) + wrap(T(i)) * wrap(y[0]);";
+  static constexpr std::string_view device_code = R"(
+    const T plain = wrap(x[0]) + wrap(T(i)) * wrap(y[0]);
+    return is_real<T> && !(magnitude(plain) < top<T>()) ? T((x[0] / 2 + T(i) * (y[0] / 2)) * 2) : plain;)";
   static constexpr std::string_view signature = "T T int64 -> T";
   static constexpr std::array parameters{scalar_input("length")};
   static constexpr Inferred shape(const OpArguments& args) { return Dims{value_or_dyn(args.parameters[0])}; }
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    for (std::int64_t i = 0; i < call.output.shape[0]; ++i) {
-      call.output.as<T>()[i] =
-          wrapping_sum(*call.inputs[0].as<T>(), wrapping_product(static_cast<T>(i), *call.inputs[1].as<T>()));
-    }
+    const T start = *call.inputs[0].as<T>();
+    const T delta = *call.inputs[1].as<T>();
+    // A range may be wider than the largest real. Halving reals above 1 is exact.
+    T divisor = 1;
+    if constexpr (Real<T>) divisor = std::abs(start) > 1 && std::abs(delta) > 1 ? 2 : 1;
+    const auto first = static_cast<T>(start / divisor);
+    const auto step = static_cast<T>(delta / divisor);
+    for (std::int64_t i = 0; i < call.output.shape[0]; ++i)
+      call.output.as<T>()[i] = wrapping_product(wrapping_sum(first, wrapping_product(static_cast<T>(i), step)), divisor);
     return nullptr;
   }
 };
@@ -93,8 +109,10 @@ struct LinSpaceOp : OnReals<DenseOp> {
     const T stop = *call.inputs[1].as<T>();
     const std::int64_t last = call.output.shape[0] - 1;
     T* const out = call.output.as<T>();
-    for (std::int64_t i = 1; i < last; ++i)
-      out[i] = start + (stop - start) / static_cast<T>(last) * static_cast<T>(i);
+    const T divisor = span_divisor(start, stop);
+    const T first = start / divisor;
+    const T step = (stop / divisor - first) / static_cast<T>(greater_of<std::int64_t>(last, 1));
+    for (std::int64_t i = 1; i < last; ++i) out[i] = (first + step * static_cast<T>(i)) * divisor;
     out[last] = stop;
     out[0] = start;
     return nullptr;

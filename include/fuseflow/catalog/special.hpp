@@ -124,7 +124,10 @@ struct AsinhOp : AlsoComplex<CostlyRealOp> {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return apply_one(lane); }, x);
   }
-  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * rsqrt(square(x) + 1); }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) {
+    const auto size = where(x > 1, x, where(x < -1, -x, 1));  // Over this, the square cannot overflow.
+    return dy * rsqrt(square(x / size) + square(1 / size)) / size;
+  }
 };
 
 struct AcoshOp : AlsoComplex<CostlyRealOp> {
@@ -134,7 +137,7 @@ struct AcoshOp : AlsoComplex<CostlyRealOp> {
   FUSEFLOW_INLINE static auto apply(auto x) {
     return each_lane([](auto lane) { return apply_one(lane); }, x);
   }
-  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * rsqrt(square(x) - 1); }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * rsqrt(x - 1) * rsqrt(x + 1); }
 };
 
 struct AtanhOp : AlsoComplex<CostlyRealOp> {

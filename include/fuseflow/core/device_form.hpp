@@ -19,7 +19,8 @@ enum class DeviceKind : std::uint8_t {
   Code,
 
   // Reductions.
-  Mean,    ///< The total is divided by the count.
+  Mean,    ///< The code joins the prelude's `Mean`s, which cannot overflow.
+  Norm,    ///< The same for its `Norm`s.
   Search,  ///< The code says whether `x` beats `y`, and the result is a position.
 
   // Calls with code.

@@ -97,7 +97,14 @@ Tensor<T, S> uniform_draw(const Dims& shape, const UniformOptions<T>& options) {
   static_assert(Number<T>, "fuseflow: this op is not defined for this dtype");
   const Naming naming{options.name, "random_uniform"};
   if constexpr (Real<T>) {
-    const T range = options.maxval.value_or(1) - options.minval;
+    const T maxval = options.maxval.value_or(1);
+    if (maxval / 2 - options.minval / 2 > (std::numeric_limits<T>::max)() / 2) {
+      // The width of the range would overflow.
+      const Tensor<T, S> halves = scaled_draw<RandomUniformOp, T, S>(
+          shape, {{}, "halves"}, options.seed, op_input(options.minval / 2, "min"), op_input(maxval / 2 - options.minval / 2, "range"));
+      return map<AddV2Op>(naming, halves, halves);
+    }
+    const T range = maxval - options.minval;
     return scaled_draw<RandomUniformOp, T, S>(shape, naming, options.seed, op_input(options.minval, "min"),
                                               op_input(range, "range"));
   } else {

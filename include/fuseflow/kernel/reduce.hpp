@@ -2,6 +2,7 @@
 //
 // A folding op has `Accumulator<T>`, `identity<A>`, `combine(a, b)` and `finish(total, count)`.
 // A searching op has `worst<T>` and `beats(a, b)`, and yields the position of the first best element.
+// An op may instead name a `Reducer<T>` of its own, as those of kernel/totals.hpp.
 // Arrays of states are padded to a whole number of registers.
 #pragma once
 
@@ -26,6 +27,7 @@ template <class Op, class T, class Result>
 struct Fold {
   using State = typename Op::template Accumulator<T>;
   static constexpr int widest = sizeof(State);
+  static constexpr int state_bytes = sizeof(State);
 
   /// A running result in each lane.
   template <int N>
@@ -48,13 +50,14 @@ struct Fold {
 
   static void merge(std::byte* earlier, const std::byte* later, std::int64_t count) {
     for (std::int64_t at = 0; at < count * widest; at += register_bytes) {
-      Op::combine(Whole::load(earlier + at), Whole::load(later + at)).store(earlier + at);
+      const std::int64_t left = count - at / widest;
+      Op::combine(load_states(earlier + at, left), load_states(later + at, left)).store(earlier + at);
     }
   }
 
   static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
     for (std::int64_t i = 0; i < count; i += Whole::lanes) {
-      const auto pack = convert<Result>(Op::finish(Whole::load(states + i * widest), folded));
+      const auto pack = convert<Result>(Op::finish(load_states(states + i * widest, count - i), folded));
       std::byte* const to = results + i * sizeof(Result);
       count - i >= Whole::lanes ? pack.store(to) : store_first(pack, to, static_cast<int>(count - i));
     }
@@ -62,6 +65,13 @@ struct Fold {
 
  private:
   using Whole = Pack<State, full_lanes<State>>;
+
+  /// The padding after the last state may hold anything, so it gives way to the identity.
+  FUSEFLOW_INLINE static Whole load_states(const std::byte* states, std::int64_t left) {
+    if (left >= Whole::lanes) return Whole::load(states);
+    return choose(first_lanes<Whole::lanes>(static_cast<int>(left)), Whole::load(states),
+                  Op::template identity<State>);
+  }
 
   template <int Distance, int N>
   FUSEFLOW_INLINE static Pack<State, N> fold_lanes(Pack<State, N> pack) {
@@ -81,6 +91,7 @@ struct Search {
   };
 
   static constexpr int widest = sizeof(std::int32_t);  // Lanes must hold any position within a tile.
+  static constexpr int state_bytes = sizeof(State);
 
   template <int N>
   struct Lanes {
@@ -144,13 +155,31 @@ struct Search {
   }
 };
 
+/// Writes the elements that `count` columns of a row fold, each times its factor.
+template <class T>
+using Recompute = void (*)(const Tile&, std::int64_t row, std::int64_t column, int count, const T* factors, T* terms);
+
+/// A reducer that looks over each tile's states, and may have some of them computed again.
+template <class Reducer>
+concept Reviews = requires { &Reducer::review; };
+
+template <class Op, class T, class Result>
+auto reducer_for() {
+  if constexpr (requires { typename Op::template Reducer<T>; }) {
+    return typename Op::template Reducer<T>{};
+  } else if constexpr (requires { Op::template worst<T>; }) {
+    return Search<Op, T, Result>{};
+  } else {
+    return Fold<Op, T, Result>{};
+  }
+}
+
 template <class LastStep>
 struct ReducerOf;
 
 template <class Op, class Result, class T, int Operand>
 struct ReducerOf<Step<Signature<Op, Result, T>, Operand>> {
-  static constexpr bool searches = requires { Op::template worst<T>; };
-  using type = std::conditional_t<searches, Search<Op, T, Result>, Fold<Op, T, Result>>;
+  using type = decltype(reducer_for<Op, T, Result>());
   static constexpr int operand = Operand;
 };
 
@@ -187,6 +216,21 @@ class ReduceKernel {
     return {column, static_cast<int>(lesser<std::int64_t>(columns - column, lanes))};
   }
 
+  FUSEFLOW_NOINLINE static void recompute(const Tile& tile, std::int64_t row, std::int64_t column, int count,
+                                      const State* factors, State* terms) {
+    Strip strips[greater_of(P::arguments, 1)] = {};
+    for (int i = 0; i < P::arguments; ++i) {
+      strips[i] = tile.operands[i];
+      if ((P::uniform >> i & 1) == 0) strips[i].data += row * strips[i].row_bytes;
+    }
+    Rows rows(strips);
+    for (int i = 0; i < count; i += lanes) {
+      const PartOfPack part = part_at(column + i, column + count);
+      const auto scaled = value(rows, part) * Pack<State, lanes>::load(factors + i);
+      choose(part.lanes<lanes>(), scaled, 0).store(terms + i);
+    }
+  }
+
   FUSEFLOW_INLINE static Lanes fold_row(Rows& rows, std::int64_t columns) {
     Lanes total;
     std::int64_t column = 0;
@@ -210,6 +254,7 @@ class ReduceKernel {
     for (std::int64_t row = 0; row < tile.rows; ++row, rows.next_row()) {
       reinterpret_cast<State*>(states)[row] = fold_row(rows, tile.columns).folded(tile.position);
     }
+    if constexpr (Reviews<Reducer>) Reducer::review(tile, /*along=*/true, &recompute, states);
     return rows.fault;
   }
 
@@ -237,11 +282,12 @@ class ReduceKernel {
       });
       total.store_each(states + column, tile.position);
     }
+    if constexpr (Reviews<Reducer>) Reducer::review(tile, /*along=*/false, &recompute, memory);
     return fault;
   }
 
  public:
-  static constexpr Reduction reduction{along, across, Reducer::merge, Reducer::finish, sizeof(State)};
+  static constexpr Reduction reduction{along, across, Reducer::merge, Reducer::finish, Reducer::state_bytes};
 };
 
 }  // namespace FUSEFLOW_ISA

@@ -133,7 +133,7 @@ struct ReciprocalOp : AlsoComplex<CostlyRealOp> {
   static auto apply_one(auto x) { return decltype(x)(1) / x; }
   FUSEFLOW_INLINE static auto apply(auto x) { return 1 / x; }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) {
-    return where(equal(dy, 0), dy, -dy * square(y));
+    return where(equal(dy, 0), dy, -(dy * y) * y);
   }
 };
 
@@ -236,8 +236,12 @@ struct Atan2Op : CostlyRealOp {
     return each_lane([](auto rise, auto run) { return std::atan2(rise, run); }, y, x);
   }
   static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto x) {
-    const auto scaled = dz / (square(x) + square(y));
-    return std::tuple{scaled * x, -scaled * y};
+    // Over the greater magnitude, the squares neither overflow nor vanish.
+    const auto run = where(x < 0, -x, x);
+    const auto rise = where(y < 0, -y, y);
+    const auto size = where(run > rise, run, rise);
+    const auto scaled = dz / (square(x / size) + square(y / size)) / size;
+    return std::tuple{scaled * (x / size), -scaled * (y / size)};
   }
 };
 

@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "fuseflow/kernel/math.hpp"
+#include "fuseflow/kernel/totals.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/array.hpp"
 #include "fuseflow/ops/axes.hpp"
@@ -89,6 +90,12 @@ struct SumOp : AlsoComplex<FoldOp> {
 struct MeanOp : SumOp {
   static constexpr std::string_view type = "Mean";
   static constexpr DeviceKind device_kind = DeviceKind::Mean;
+  static constexpr std::string_view device_code = "x + y";
+  static constexpr int degree = 1;
+
+  template <class T>
+  using Reducer = decltype(total_reducer<MeanOp, T>());
+
   template <class T>
   using Accumulator = std::conditional_t<Real<T>, T, std::int64_t>;
 
@@ -103,6 +110,36 @@ struct MeanOp : SumOp {
 
   static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) {
     return op.spread(op.kept(dy) / op.count(x), x);
+  }
+
+  /// A count may be too large for a 16-bit real.
+  static void backward(auto& b) {
+    const DType dtype = b.dtype(b.input());
+    if (dtype_size(dtype) >= 4) return b.set(0, gradient_with(b, b.dy(), b.output(), b.input()));
+    const auto share = b.cast(b.kept(b.dy()), DType::Float32) / b.count(b.cast(b.input(), DType::Float32));
+    b.set(0, b.spread(b.cast(share, dtype), b.input()));
+  }
+};
+
+/// The root of the sum of the squares.
+struct NormOp : SumOp {
+  static constexpr std::string_view type = "EuclideanNorm";
+  static constexpr DeviceKind device_kind = DeviceKind::Norm;
+  static constexpr std::string_view device_code = "x + y";
+  static constexpr bool may_idle = false;
+  static constexpr int degree = 2;
+
+  template <class T>
+  static constexpr bool accepts = Real<T>;
+
+  template <class T>
+  using Reducer = decltype(total_reducer<NormOp, T>());
+
+  FUSEFLOW_INLINE static auto finish(auto total, std::int64_t /*count*/) { return pack_sqrt(total); }
+
+  /// `x / y` is at most 1, where `dy / y` might overflow. A norm that has no effect passes on no NaN.
+  static constexpr auto gradient_with(auto& op, auto dy, auto y, auto x) {
+    return op.kept(dy) * (x / op.kept(where(equal(y, 0), where(equal(dy, 0), 1, y), y)));
   }
 };
 
@@ -276,6 +313,16 @@ constexpr auto build_logsumexp(const X& x, const Axes& folded, Keep keep, OpOpti
   }
 }
 
+/// That of complex numbers is that of their magnitudes.
+template <class X, class Axes, class Keep>
+constexpr auto build_norm(const X& x, const Axes& folded, Keep keep, OpOptions options) {
+  if constexpr (ComplexNumber<dtype_t<X>>) {
+    return cast<dtype_t<X>>(build_fold<NormOp>(abs(x), folded, keep, {}), options);
+  } else {
+    return build_fold<NormOp>(x, folded, keep, options);
+  }
+}
+
 template <class Op, class X, class Axis>
 constexpr auto build_search(const X& x, const Axis& axis, OpOptions options) {
   if constexpr (!check_dtypes<Op, X>()) {
@@ -320,7 +367,7 @@ constexpr auto build_search(const X& x, const Axis& axis, OpOptions options) {
 /// Integers wrap.
 FUSEFLOW_REDUCTION(reduce_sum, build_fold<detail::SumOp>)
 
-/// Integers are summed as int64, and the quotient is truncated. Of nothing it is NaN, or 0 for integers.
+/// The sum behind it does not overflow, and a mean of integers is truncated. Of nothing it is NaN, or 0 for integers.
 FUSEFLOW_REDUCTION(reduce_mean, build_fold<detail::MeanOp>)
 
 FUSEFLOW_REDUCTION(reduce_prod, build_fold<detail::ProdOp>)
@@ -336,6 +383,9 @@ FUSEFLOW_REDUCTION(reduce_any, build_fold<detail::AnyOp>)
 
 /// `log(reduce_sum(exp(x)))`, without overflow.
 FUSEFLOW_REDUCTION(reduce_logsumexp, build_logsumexp)
+
+/// The square root of the sum of squared magnitudes, which neither overflow nor vanish on the way.
+FUSEFLOW_REDUCTION(reduce_euclidean_norm, build_norm)
 
 #undef FUSEFLOW_REDUCTION
 

@@ -1,0 +1,334 @@
+// The reducers of means and norms, whose results may fit their dtype when the totals behind them do not.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "fuseflow/kernel/reduce.hpp"
+
+namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
+
+/// The bits of 2 to this power.
+template <Real T>
+constexpr auto power_bits(int exponent) {
+  using Limits = std::numeric_limits<T>;
+  return static_cast<SignedOfSize<sizeof(T)>>(exponent + Limits::max_exponent - 1) << (Limits::digits - 1);
+}
+
+/// The bits of magnitudes, which as integers are in the same order, with NaN last. -ffast-math leaves tests
+/// of them alone.
+template <Real T, int N>
+FUSEFLOW_INLINE auto magnitude_bits(Pack<T, N> x) {
+  return bits_of(x) & (std::numeric_limits<SignedOfSize<sizeof(T)>>::max)();
+}
+
+template <Real T>
+FUSEFLOW_INLINE auto magnitude_bits(T x) {
+  using Bits = SignedOfSize<sizeof(T)>;
+  return __builtin_bit_cast(Bits, x) & (std::numeric_limits<Bits>::max)();
+}
+
+/// Negative where `x` is infinite or NaN, as an overflow leaves it.
+template <Real T>
+FUSEFLOW_INLINE auto headroom(auto x) {
+  return power_bits<T>(std::numeric_limits<T>::max_exponent) - 1 - magnitude_bits(x);
+}
+
+/// A slow sum of reals that cannot overflow, for when a plain one has.
+class ScaledSum {
+ public:
+  FUSEFLOW_NOINLINE void add(double term) { total_ += std::ldexp(term, -shift); }
+  FUSEFLOW_NOINLINE double over(double divisor) const { return std::ldexp(total_ / divisor, shift); }
+
+ private:
+  static constexpr int shift = 64;
+  double total_ = 0;
+};
+
+/// A sum of reals, or if `Op::degree` is 2 of their squares. Each tile is summed as it stands. Only a total
+/// that comes near the ends of the range is summed again, from terms that are scaled by a power of two.
+///
+/// An array of states is the totals, then a byte that says whether any is scaled, and if so each one's Scale.
+template <class Op, Real T>
+class ScaledFold : public Fold<Op, T, T> {
+  using Plain = Fold<Op, T, T>;
+  using Limits = std::numeric_limits<T>;
+  using Bits = SignedOfSize<sizeof(T)>;
+  static constexpr bool squares = Op::degree == 2;
+
+  /// A sum of squares, which is 0 only if all its elements are, and not when their squares underflow.
+  template <int N>
+  struct SquareLanes {
+    FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t position) {
+      sum.add(values * values, position);
+      seen = seen | bits_of(values);
+    }
+
+    FUSEFLOW_INLINE void add_first(int count, Pack<T, N> values, std::int64_t position) {
+      add(choose(first_lanes<N>(count), values, 0), position);
+    }
+
+    FUSEFLOW_INLINE void merge(const SquareLanes& other) {
+      sum.merge(other.sum);
+      seen = seen | other.seen;
+    }
+
+    FUSEFLOW_INLINE void store_each(T* states, std::int64_t start) const { marked().store_each(states, start); }
+    FUSEFLOW_INLINE T folded(std::int64_t start) const { return marked().folded(start); }
+
+    /// With the least normal number added, in the lanes that saw anything but zeros.
+    FUSEFLOW_INLINE auto marked() const {
+      const auto one_if_any = unsigned_shift(-magnitude_bits(reinterpret<T>(seen)), 8 * sizeof(T) - 1);
+      auto result = sum;
+      result.add(reinterpret<T>(one_if_any << (Limits::digits - 1)), 0);
+      return result;
+    }
+
+    typename Plain::template Lanes<N> sum;
+    Pack<Bits, N> seen = 0;
+  };
+
+ public:
+  static constexpr int state_bytes = sizeof(T) + 2;
+
+  template <int N>
+  using Lanes = std::conditional_t<squares, SquareLanes<N>, typename Plain::template Lanes<N>>;
+
+  /// Completes the states that a tile left, of its rows if `along` them and else of its columns.
+  FUSEFLOW_INLINE static void review(const Tile& tile, bool along, Recompute<T> recompute, std::byte* states) {
+    const std::int64_t count = along ? tile.rows : tile.columns;
+    const bool is_doubtful = has_doubts(reinterpret_cast<T*>(states), count);
+    *any_scaled(states, count) = std::byte{is_doubtful};
+    if (is_doubtful) [[unlikely]]
+      along ? rescue_rows(tile, recompute, states) : rescue_columns(tile, recompute, states);
+  }
+
+  static void merge(std::byte* earlier, const std::byte* later, std::int64_t count) {
+    if (is_plain(earlier, count) && is_plain(later, count)) [[likely]] {
+      Plain::merge(earlier, later, count);
+      *any_scaled(earlier, count) = std::byte{0};
+    } else {
+      merge_scaled(earlier, later, count);
+    }
+  }
+
+  static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
+    Plain::finish(states, results, count, folded);
+    if (!is_plain(states, count)) [[unlikely]]
+      unscale(states, reinterpret_cast<T*>(results), count);
+  }
+
+ private:
+  /// What the terms of a total were like, from the least to the greatest.
+  enum class Scale : std::uint8_t { Tiny, Ordinary, Huge };
+
+  struct Total {
+    T value;
+    Scale scale;
+  };
+
+  /// The totals of 2^40 tiles still fit below infinity.
+  static constexpr Bits huge = power_bits<T>(Limits::max_exponent - 40);
+
+  /// Above this, the squares that underflowed in a tile add up to less than a rounding error.
+  static constexpr Bits tiny = power_bits<T>(Limits::min_exponent + Limits::digits + 20);
+
+  /// Enough to make the square of the least denormal normal.
+  static constexpr int shift = Limits::digits - 1 + (1 - Limits::min_exponent) / 2;
+
+  static constexpr int chunk = max_bundle_bytes / sizeof(T);
+
+  /// Negative where a total cannot be trusted, or might overflow as tiles are merged.
+  FUSEFLOW_INLINE static auto doubt(auto total) {
+    const auto size = magnitude_bits(total);
+    if constexpr (squares) {
+      return (huge - size) | ((size - tiny) & -size);
+    } else {
+      return huge - size;
+    }
+  }
+
+  FUSEFLOW_INLINE static bool has_doubts(const T* totals, std::int64_t count) {
+    constexpr int lanes = full_lanes<T>;
+    if (count < lanes) {
+      Bits doubts = 0;
+      for (std::int64_t i = 0; i < count; ++i) doubts |= doubt(totals[i]);
+      return doubts < 0;
+    }
+    auto doubts = doubt(Register<T>::load(totals + count - lanes));
+    FUSEFLOW_UNROLL(4)
+    for (std::int64_t i = 0; i < count - lanes; i += lanes) doubts = doubts | doubt(Register<T>::load(totals + i));
+    return (doubts < 0).any();
+  }
+
+  /// The terms were divided by 2 to this power.
+  static int exponent_of(Scale scale) { return (static_cast<int>(scale) - 1) * shift; }
+
+  static Scale scale_for(T total) {
+    return doubt(total) >= 0 ? Scale::Ordinary : magnitude_bits(total) > huge ? Scale::Huge : Scale::Tiny;
+  }
+
+  FUSEFLOW_INLINE static auto* any_scaled(auto* states, std::int64_t count) { return states + count * sizeof(T); }
+
+  FUSEFLOW_INLINE static bool is_plain(const std::byte* states, std::int64_t count) {
+    return *any_scaled(states, count) == std::byte{0};
+  }
+
+  static Total get(const std::byte* states, std::int64_t count, std::int64_t i) {
+    return {reinterpret_cast<const T*>(states)[i],
+            is_plain(states, count) ? Scale::Ordinary : static_cast<Scale>(any_scaled(states, count)[1 + i])};
+  }
+
+  static void put(std::byte* states, std::int64_t count, std::int64_t i, Total total) {
+    reinterpret_cast<T*>(states)[i] = total.value;
+    any_scaled(states, count)[1 + i] = static_cast<std::byte>(total.scale);
+  }
+
+  /// Adds the scaled terms of part of a row to as many `totals`.
+  FUSEFLOW_NOINLINE static void add_terms(const Tile& tile, Recompute<T> recompute, std::int64_t row,
+                                          std::int64_t column, const T* factors, T* totals) {
+    const auto count = static_cast<int>(lesser<std::int64_t>(tile.columns - column, chunk));
+    T terms[chunk] = {};
+    recompute(tile, row, column, count, factors, terms);
+    for (int i = 0; i < count; i += full_lanes<T>) {
+      const auto term = Register<T>::load(terms + i);
+      (Register<T>::load(totals + i) + (squares ? term * term : term)).store(totals + i);
+    }
+  }
+
+  FUSEFLOW_COLD static void rescue_rows(const Tile& tile, Recompute<T> recompute, std::byte* states) {
+    for (std::int64_t row = 0; row < tile.rows; ++row) {
+      Total total{reinterpret_cast<T*>(states)[row], scale_for(reinterpret_cast<T*>(states)[row])};
+      if (total.scale != Scale::Ordinary) {
+        T factors[chunk];
+        T totals[chunk] = {};
+        for (T& factor : factors) factor = from_bits<T>(power_bits<T>(-exponent_of(total.scale)));
+        for (std::int64_t column = 0; column < tile.columns; column += chunk)
+          add_terms(tile, recompute, row, column, factors, totals);
+        for (int half = chunk / 2; half > 0; half /= 2) {
+          for (int i = 0; i < half; ++i) totals[i] += totals[i + half];
+        }
+        total.value = totals[0];
+      }
+      put(states, tile.rows, row, total);
+    }
+  }
+
+  FUSEFLOW_COLD static void rescue_columns(const Tile& tile, Recompute<T> recompute, std::byte* states) {
+    for (std::int64_t column = 0; column < tile.columns; column += chunk) {
+      const T* const plain = reinterpret_cast<T*>(states) + column;
+      const std::int64_t count = lesser<std::int64_t>(tile.columns - column, chunk);
+      T factors[chunk] = {};
+      T totals[chunk] = {};
+      for (int i = 0; i < count; ++i) factors[i] = from_bits<T>(power_bits<T>(-exponent_of(scale_for(plain[i]))));
+      for (std::int64_t row = 0; row < tile.rows; ++row) add_terms(tile, recompute, row, column, factors, totals);
+      for (int i = 0; i < count; ++i) {
+        const Scale scale = scale_for(plain[i]);
+        put(states, tile.columns, column + i, {scale == Scale::Ordinary ? plain[i] : totals[i], scale});
+      }
+    }
+  }
+
+  FUSEFLOW_COLD static void merge_scaled(std::byte* earlier, const std::byte* later, std::int64_t count) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      const Total a = get(earlier, count, i);
+      const Total b = get(later, count, i);
+      const Scale scale = magnitude_bits(a.value) == 0   ? b.scale
+                          : magnitude_bits(b.value) == 0 ? a.scale
+                                                         : greater_of(a.scale, b.scale);
+      const auto rescaled = [&](Total total) {
+        return std::ldexp(total.value, Op::degree * (exponent_of(total.scale) - exponent_of(scale)));
+      };
+      put(earlier, count, i, {rescaled(a) + rescaled(b), scale});
+    }
+    *any_scaled(earlier, count) = std::byte{1};
+  }
+
+  FUSEFLOW_COLD static void unscale(const std::byte* states, T* results, std::int64_t count) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      const int exponent = exponent_of(get(states, count, i).scale);
+      // A mean of finite numbers is finite, even if it was rounded up.
+      const bool saturates = !squares && exponent > 0 && headroom<T>(results[i]) >= 0 &&
+                             magnitude_bits(results[i]) >= power_bits<T>(Limits::max_exponent - exponent);
+      results[i] = saturates ? std::copysign((Limits::max)(), results[i]) : std::ldexp(results[i], exponent);
+    }
+  }
+};
+
+/// The truncated mean of 64-bit integers, from their sum in 128 bits. A signed one has 2^63 added first.
+template <class T>
+struct WideMean {
+  using State = __uint128_t;
+  static constexpr int widest = sizeof(T);
+  static constexpr int state_bytes = sizeof(State);
+  static constexpr std::uint64_t bias = std::uint64_t{std::is_signed_v<T>} << 63;
+
+  /// A wrapping sum and the sum of the high halves tell the whole, as a tile has under 2^32 elements.
+  template <int N>
+  struct Lanes {
+    using Words = Pack<std::uint64_t, N>;
+
+    FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t /*position*/) {
+      const Words words = reinterpret<std::uint64_t>(values) ^ bias;
+      merge({words, words >> 32});
+    }
+
+    FUSEFLOW_INLINE void add_first(int count, Pack<T, N> values, std::int64_t position) {
+      add(choose(first_lanes<N>(count), values, (std::numeric_limits<T>::min)()), position);
+    }
+
+    FUSEFLOW_INLINE void merge(const Lanes& other) {
+      wrapped = wrapped + other.wrapped;
+      high = high + other.high;
+    }
+
+    FUSEFLOW_INLINE void store_each(State* states, std::int64_t /*start*/) const {
+      for (int lane = 0; lane < N; ++lane) states[lane] = whole(lane);
+    }
+
+    FUSEFLOW_INLINE State folded(std::int64_t /*start*/) const {
+      State total = 0;
+      for (int lane = 0; lane < N; ++lane) total += whole(lane);
+      return total;
+    }
+
+    FUSEFLOW_INLINE State whole(int lane) const {
+      return (State{high[lane]} << 32) + (wrapped[lane] - (high[lane] << 32));
+    }
+
+    Words wrapped = 0;
+    Words high = 0;
+  };
+
+  static void merge(std::byte* earlier, const std::byte* later, std::int64_t count) {
+    for (std::int64_t i = 0; i < count; ++i)
+      reinterpret_cast<State*>(earlier)[i] += reinterpret_cast<const State*>(later)[i];
+  }
+
+  static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      const State total = reinterpret_cast<const State*>(states)[i] - State{bias} * folded;
+      reinterpret_cast<T*>(results)[i] =
+          static_cast<T>(static_cast<__int128_t>(total) / greater_of<std::int64_t>(folded, 1));
+    }
+  }
+};
+
+/// The reducer of a mean or a norm.
+template <class Op, class T>
+auto total_reducer() {
+  if constexpr (Real<T>) {
+    return ScaledFold<Op, T>{};
+  } else if constexpr (sizeof(T) == 8) {
+    return WideMean<T>{};
+  } else {
+    return Fold<Op, T, T>{};
+  }
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail
