@@ -105,8 +105,8 @@ struct Measurer {
     call.bind_inputs(inputs).check();
     call.prepare(outputs, function.workers_, /*fuses=*/false, schedule).check();
     return compare(
-        bytes_of(Span<const RawView>(inputs).first(sizeof...(Arguments))) + bytes_of(outputs), [&] { function.into(results, arguments...).check(); },
-        [&] { schedule.run(); });
+        bytes_of(Span<const RawView>(inputs).first(sizeof...(Arguments))) + bytes_of(outputs),
+        [&] { function.into(results, arguments...).check(); }, [&] { schedule.run(); });
   }
 
   template <class Fetches, class FeedList, class... Arguments>

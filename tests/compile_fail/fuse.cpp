@@ -39,5 +39,37 @@ ff::Result misuse(std::array<float, 3>& out, const std::array<float, 3>& x) {
   // error: broadcast
   ff::fuse([](auto a, auto b) { return a + b; })(ff::view<2, 1>(x.data()), ff::view<0, 1>(x.data()));
 #endif
+#ifdef ASSIGNMENT_TO_A_SLICE
+  // error: fuseflow: a slice or other temporary cannot be assigned to
+  ff::fuse([](auto y) { return y(0) = y(1), y; })(x);
+#endif
+#ifdef NUMBER_ASSIGNED_TO_A_SLICE
+  // error: fuseflow: a slice or other temporary cannot be assigned to
+  ff::fuse([](auto y) { return y(ff::Slice{.start = 1}) = 0, y; })(x);
+#endif
+#ifdef COMPOUND_ASSIGNMENT_TO_A_SLICE
+  // error: fuseflow: a slice or other temporary cannot be assigned to
+  ff::fuse([](auto y) { return y(0) += 1, y; })(x);
+#endif
+#ifdef ASSIGNMENT_TO_A_TEMPORARY_VIEW
+  // error: fuseflow: assigning to a view writes no element
+  ff::view(out) = ff::view(out);
+#endif
+#ifdef ASSIGNMENT_TO_A_RESULT
+  // error: fuseflow: an assignment to a temporary array would be lost
+  twice(x) = twice(x);
+#endif
+#ifdef ASSIGNMENT_TO_AN_ELEMENT_OF_A_RESULT
+  // error: assign
+  twice(x)(0) = 1;
+#endif
+#ifdef TEMPORARY_OUTPUT
+  // error: fuseflow: an output is a temporary
+  twice.into(std::vector<float>(3), x).check();
+#endif
+#ifdef COPIES_AS_OUTPUTS
+  // error: fuseflow: an output is a temporary
+  twice.into(std::tuple{out}, x).check();
+#endif
   return twice.into(out, x);
 }

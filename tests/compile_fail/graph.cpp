@@ -21,6 +21,27 @@ void misuse(const ff::Tensor<bool, ff::Shape<>>& flag, const ff::Variable<float,
   v.assign_add(ff::constant({1.f, 2.f}));
 #endif
 
+#ifdef ASSIGNMENT_TO_A_SLICE
+  // error: fuseflow: a slice or other temporary cannot be assigned to
+  v(0) = v(1);
+#endif
+
+#ifdef COMPOUND_ASSIGNMENT_TO_A_SLICE
+  // error: fuseflow: a slice or other temporary cannot be assigned to
+  v(0) *= 2;
+#endif
+
+#ifdef ASSIGNMENT_TO_A_TEMPORARY
+  // error: fuseflow: a slice or other temporary cannot be assigned to
+  v.read_value() = v;
+#endif
+
+#ifdef COMPOUND_ASSIGNMENT_TO_A_VARIABLE
+  // error: fuseflow: to change a variable, run its assign
+  auto same = v;
+  same += 1;
+#endif
+
 #ifdef FEED_A_TENSOR
   // error: fuseflow: a feed's value must be data
   const ff::Feed symbolic{flag, flag};

@@ -47,8 +47,8 @@ TEST_CASE("one scalar argument meets tensors of several dtypes") {
 
 TEST_CASE("arithmetic on scalar arguments is done before they are narrowed") {
   constexpr auto mixed = ff::fuse([](auto x, auto t, auto start, auto n, auto size) {
-    return std::tuple{x * (t - start), x * (n * n), x * sqrt(n * 10), x * (1 - size), x * (size * 0.5),
-                      div(size, x),    where(t > start, x, 0)};
+    return std::tuple{x * (t - start),  x * (n * n),  x * sqrt(n * 10),      x * (1 - size),
+                      x * (size * 0.5), div(size, x), where(t > start, x, 0)};
   });
   const auto [elapsed, squares, roots, negated, halves, quotients, chosen] =
       mixed(floats, moment, moment - 0.25, 100000, std::size_t{3});
@@ -64,7 +64,9 @@ TEST_CASE("arithmetic on scalar arguments is done before they are narrowed") {
 TEST_CASE("what is made of scalar arguments alone has no dtype either") {
   constexpr auto spread = ff::fuse([](auto x, auto t, auto a, auto b) {
     const auto either = where(x > 0, a, b);
-    return std::tuple{x * either, t + either, x + ff::fill<ff::Shape<2>>(b), x * ff::stack({b, b})};
+    auto times = t;
+    times = either;
+    return std::tuple{x * either, t + times, x + ff::fill<ff::Shape<2>>(b), x * ff::stack({b, b})};
   });
   const auto [narrow, wide, filled, stacked] = spread(floats, doubles, moment, 0.5);
   CHECK(narrow == ff::Array<float>{static_cast<float>(moment), -1});
@@ -115,7 +117,8 @@ using KernelOf = ff::detail::Pieces<ff::detail::TraceFor<Function, std::tuple<>,
 
 template <class Pieces>
 constexpr bool is_one_kernel_of_floats =
-    Pieces::count == 1 && ff::detail::PieceProgram<ff::detail::PieceAt<Pieces, Pieces::heads[0]>>::widest == 4;
+    Pieces::count == 1 &&
+    ff::detail::PieceProgram<ff::detail::PieceAt<Pieces, Pieces::heads[0]>>::widest == 4;
 
 using Blend = decltype([](auto x, auto w, auto n) { return where(x > n, w, 1 - w) * x + w * exp(w / n); });
 static_assert(is_one_kernel_of_floats<KernelOf<Blend, std::vector<float>, double, int>>);

@@ -45,7 +45,8 @@ bool is_near(T got, long double wanted) {
   return std::abs(got - wanted) <= 16 * Limits::epsilon() * std::abs(wanted) + Limits::denorm_min();
 }
 
-TEST_CASE_TEMPLATE("means and norms are right at every scale, whatever the other rows hold", T, float, double) {
+TEST_CASE_TEMPLATE("means and norms are right at every scale, whatever the other rows hold", T, float,
+                   double) {
   using Limits = std::numeric_limits<T>;
   constexpr int lowest = Limits::min_exponent - Limits::digits + 4;
   constexpr int rows = 37;
@@ -89,7 +90,8 @@ TEST_CASE("means and norms keep infinities and NaNs, and make none") {
   in_both_orders(table, [](auto x) {
     const auto means = row_means(x);
     const auto norms = row_norms(x);
-    CHECK((means(0) == big && means(1) == 0 && std::isinf(means(2)) && std::isnan(means(3)) && means(4) == 0));
+    CHECK(
+        (means(0) == big && means(1) == 0 && std::isinf(means(2)) && std::isnan(means(3)) && means(4) == 0));
     CHECK((std::isinf(norms(0)) && std::isinf(norms(2)) && std::isnan(norms(3)) && norms(4) == 0));
   });
 }
@@ -116,7 +118,31 @@ TEST_CASE_TEMPLATE("the mean of 64-bit integers is exact", T, std::int64_t, std:
     }
     const T truncated = least < 0 ? least + 1 : 0;
     in_both_orders(table, [&](auto x) {
-      CHECK(row_means(x) == ff::Array<T>{largest<T>, least, largest<T> - static_cast<T>(columns - 1), truncated, 0});
+      CHECK(row_means(x) ==
+            ff::Array<T>{largest<T>, least, largest<T> - static_cast<T>(columns - 1), truncated, 0});
+    });
+  }
+}
+
+TEST_CASE_TEMPLATE("a product is right though its partial products are out of range", T, float, double) {
+  constexpr auto row_products = ff::fuse([](auto x) { return reduce_prod(x, ff::axes<1>); });
+  const T big = std::ldexp(T(1), std::numeric_limits<T>::max_exponent * 17 / 32);
+  for (const std::int64_t columns : {4, 38, 20002}) {
+    Table<T> table(ff::Dims{9, columns});
+    for (std::int64_t column = 0; column < columns; ++column) {
+      for (int row = 0; row < 9; ++row) table(row, column) = 1;
+      table(0, column) = column % 2 == 0 ? big : 1 / big;
+      table(1, column) = column < columns / 2 ? 1 / big : big;
+      table(2, column) = column < columns / 2 ? 2 : T(0.5);
+      table(3, column) = column == 3 ? 0 : big;
+      table(4, column) = big;
+      table(5, column) = 1 / big;
+    }
+    table(1, 0) *= T(-1.1);  // A denormal on the way would lose some of its digits.
+    table(6, 1) = 0;
+    table(7, 2) = 3;
+    in_both_orders(table, [&](auto x) {
+      CHECK(row_products(x) == ff::Array<T>{1, T(-1.1), 1, 0, INFINITY, 0, 0, 3, 1});
     });
   }
 }
@@ -142,7 +168,8 @@ TEST_CASE("the gradients of atan2 and reciprocal square nothing out of range") {
   const auto slopes = angle(std::array{3e30F, -3e-30F}, std::array{4e30F, 4e-30F}, 1);
   CHECK(is_near(slopes(0), 0.16e-30L));
   CHECK(is_near(slopes(1), 0.16e30L));
-  CHECK(is_near(ff::grad(ff::fuse([](auto x) { return reciprocal(x); }))(std::array{1e-25F}, 1e-25)(0), -1e25L));
+  CHECK(is_near(ff::grad(ff::fuse([](auto x) { return reciprocal(x); }))(std::array{1e-25F}, 1e-25)(0),
+                -1e25L));
 }
 
 }  // namespace range

@@ -298,13 +298,18 @@ struct LrnOp : OnReals<DenseOp> {
                  for (std::int64_t at = first * channels; at < last * channels; at += channels) {
                    const T* const x = call.inputs[0].as<T>() + at;
                    for (std::int64_t channel = 0; channel < channels; ++channel) {
-const std::int64_t low = greater_of<std::int64_t>(channel - radius, 0);
-const Span<const T> neighbours(x + low, static_cast<std::size_t>(lesser(channel + radius + 1, channels) - low));
-T sum = 0;
-for (const T neighbour : neighbours) sum += neighbour * neighbour;
-const T base = real(1) + real(2) * sum;
-const bool in_range = headroom<T>(base) >= 0 && magnitude_bits(base) >= magnitude_bits((std::numeric_limits<T>::min)());
-call.output.as<T>()[at + channel] = in_range ? x[channel] * std::pow(base, -real(3)) : normalized_by_root(x[channel], neighbours, real(1), real(2), real(3));
+                     const std::int64_t low = greater_of<std::int64_t>(channel - radius, 0);
+                     const Span<const T> neighbours(
+                         x + low, static_cast<std::size_t>(lesser(channel + radius + 1, channels) - low));
+                     T sum = 0;
+                     for (const T neighbour : neighbours) sum += neighbour * neighbour;
+                     const T base = real(1) + real(2) * sum;
+                     const bool in_range =
+                         headroom<T>(base) >= 0 &&
+                         magnitude_bits(base) >= magnitude_bits((std::numeric_limits<T>::min)());
+                     call.output.as<T>()[at + channel] =
+                         in_range ? x[channel] * std::pow(base, -real(3))
+                                  : normalized_by_root(x[channel], neighbours, real(1), real(2), real(3));
                    }
                  }
                });

@@ -82,20 +82,24 @@ struct PoolBase : DenseOp {
   }
 
   template <class T>
-  FUSEFLOW_INLINE static void average(const Window& window, Span<const Window::Run> runs, const T* input, T* out) {
+  FUSEFLOW_INLINE static void average(const Window& window, Span<const Window::Run> runs, const T* input,
+                                      T* out) {
     Register<SignedOfSize<sizeof(T)>> room = 0;
     fold_window<T>(
-        window, runs, input, out, T(0), [](auto total, auto value, auto /*weight_at*/) { return total + value; },
+        window, runs, input, out, T(0),
+        [](auto total, auto value, auto /*weight_at*/) { return total + value; },
         [&](auto total) {
           room = room | headroom<T>(total);
           return total / Window::taps_in(runs);
         });
-    if ((room < 0).any()) [[unlikely]] average_scaled(window, runs, input, out);
+    if ((room < 0).any()) [[unlikely]]
+      average_scaled(window, runs, input, out);
   }
 
   /// Does the channels whose sums overflowed again.
   template <class T>
-  FUSEFLOW_COLD static void average_scaled(const Window& window, Span<const Window::Run> runs, const T* input, T* out) {
+  FUSEFLOW_COLD static void average_scaled(const Window& window, Span<const Window::Run> runs, const T* input,
+                                           T* out) {
     for (std::int64_t channel = 0; channel < window.channels; ++channel) {
       if (headroom<T>(out[channel]) >= 0) continue;
       ScaledSum sum;

@@ -96,7 +96,8 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
   template <bool IsHuge, class T>
   static float interpolated(const T* channel, const Between& y, const Between& x) {
     const auto along = [&](std::int64_t line) {
-      return x.mix<IsHuge>(static_cast<float>(channel[line + x.low]), static_cast<float>(channel[line + x.high]));
+      return x.mix<IsHuge>(static_cast<float>(channel[line + x.low]),
+                           static_cast<float>(channel[line + x.high]));
     };
     return y.mix<IsHuge>(along(y.low), along(y.high));
   }
@@ -114,7 +115,8 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
       for (const Between& x : columns) {
         for (const T* channel = image; channel != image + extents[3]; ++channel) {
           float value = interpolated<false>(channel, y, x);
-          if (Real<T> && headroom<float>(value) < 0) [[unlikely]] value = interpolated<true>(channel, y, x);
+          if (Real<T> && headroom<float>(value) < 0) [[unlikely]]
+            value = interpolated<true>(channel, y, x);
           *next++ = value;
         }
       }

@@ -43,8 +43,7 @@ struct RangeLengthOp : OnNumbers<DenseOp> {
     if constexpr (Real<T>) {
       const T divisor = span_divisor(start, limit);
       const T steps = std::ceil(std::abs((limit / divisor - start / divisor) / delta * divisor));
-      if (steps < T(0x1p62))
-        length = static_cast<std::uint64_t>(steps);
+      if (steps < T(0x1p62)) length = static_cast<std::uint64_t>(steps);
     } else {
       const auto wide = [](T value) {
         return static_cast<std::uint64_t>(value);
@@ -76,7 +75,8 @@ struct ProgressionOp : OnNumbers<DenseOp> {
     const auto first = static_cast<T>(start / divisor);
     const auto step = static_cast<T>(delta / divisor);
     for (std::int64_t i = 0; i < call.output.shape[0]; ++i)
-      call.output.as<T>()[i] = wrapping_product(wrapping_sum(first, wrapping_product(static_cast<T>(i), step)), divisor);
+      call.output.as<T>()[i] =
+          wrapping_product(wrapping_sum(first, wrapping_product(static_cast<T>(i), step)), divisor);
     return nullptr;
   }
 };

@@ -52,7 +52,8 @@ struct Uninitialized {};
 
 template <class Y>
 void refuse_assignment_to_array() {
-  static_assert(never<Y>, "fuseflow: an assignment to a temporary array would be lost; give the array a name");
+  static_assert(never<Y>,
+                "fuseflow: an assignment to a temporary array would be lost; give the array a name");
 }
 
 }  // namespace detail

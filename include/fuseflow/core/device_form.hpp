@@ -21,6 +21,7 @@ enum class DeviceKind : std::uint8_t {
   // Reductions.
   Mean,    ///< The code joins the prelude's `Mean`s, which cannot overflow.
   Norm,    ///< The same for its `Norm`s.
+  Prod,    ///< The same for its `Prod`s.
   Search,  ///< The code says whether `x` beats `y`, and the result is a position.
 
   // Calls with code.

@@ -95,8 +95,8 @@ class Dims {
     return true;
   }
 
-  constexpr std::int64_t operator[](int axis) const { return values_[axis]; }
-  constexpr std::int64_t& operator[](int axis) { return values_[axis]; }
+  constexpr std::int64_t operator[](int axis) const& { return values_[axis]; }
+  constexpr std::int64_t& operator[](int axis) & { return values_[axis]; }
   constexpr const std::int64_t* begin() const { return values_; }
   constexpr const std::int64_t* end() const { return values_ + (rank_ < 0 ? 0 : rank_); }
 

@@ -133,7 +133,7 @@ struct OpBase {
   static constexpr bool costly = false;
   static constexpr bool stateful = false;
   static constexpr bool has_gradient_of_parts = false;  ///< Whether it is differentiable without a rule.
-  static constexpr bool negates = false;  ///< Whether natural numbers may give a negative one.
+  static constexpr bool negates = false;                ///< Whether natural numbers may give a negative one.
   static constexpr bool may_idle = false;
   static constexpr bool makes_text = false;
   static constexpr bool communicates = false;

@@ -39,7 +39,8 @@ struct ElementOf<X> {
 template <class X, class... Arguments>
 auto held_type() {
   if constexpr (Real<X>) {
-    constexpr bool is_double = sizeof(X) > 4 || (std::is_same_v<typename ElementOf<Arguments>::type, double> || ...);
+    constexpr bool is_double =
+        sizeof(X) > 4 || (std::is_same_v<typename ElementOf<Arguments>::type, double> || ...);
     return std::conditional_t<is_double, double, float>{};
   } else if constexpr (Integer<X>) {
     return std::conditional_t<std::is_unsigned_v<X> && sizeof(X) == 8, std::uint64_t, std::int64_t>{};
@@ -72,7 +73,8 @@ class Held<X, Arguments...> {
  public:
   using Stand = std::conditional_t<Number<T>, Loose<Traced<T, Shape<>>>, Traced<T, Shape<>>>;
 
-  constexpr explicit Held(X scalar) : value_(static_cast<T>(scalar)) {}  // NOLINT(bugprone-signed-char-misuse)
+  constexpr explicit Held(X scalar)
+      : value_(static_cast<T>(scalar)) {}  // NOLINT(bugprone-signed-char-misuse)
 
   constexpr T value() const { return value_; }
   View<const T, Shape<>> view() const { return fuseflow::view<>(&value_); }

@@ -231,14 +231,11 @@ class Fixed {
 
   template <int Number, class T, class... Operands>
   FUSEFLOW_INLINE static Fault reduce(T* results, const Operands&... operands) {
-    constexpr Reduction reduction = *routine.pieces[Number].kernel->reduction;
     constexpr std::int64_t rows = count_of<All::heads[Number]>;
     constexpr std::int64_t columns = facts.domain(routine.pieces[Number]).first.num_elements() / rows;
     const Strip strips[] = {{operands.bytes(), columns * std::int64_t{sizeof(typename Operands::T)}, 1}...};
-    Elements<std::byte, rows * reduction.state_bytes> states{};
-    const Fault fault = reduction.along({strips, rows, columns}, states.data);
-    reduction.finish(states.data, reinterpret_cast<std::byte*>(results), rows, columns);
-    return fault;
+    using Reducing = ReduceKernel<PieceProgram<PieceAt<All, All::heads[Number]>>>;
+    return Reducing::template run_fixed<rows, columns>(strips, reinterpret_cast<std::byte*>(results));
   }
 
   template <int Number, class T, class... Operands>

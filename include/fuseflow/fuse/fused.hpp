@@ -90,7 +90,8 @@ class [[nodiscard]] Fused {
   template <detail::Data... Arguments>
   [[nodiscard]] auto operator()(const Arguments&... arguments) const {
     using Source = TraceFor<Arguments...>;
-    return allocate<Source>(typename detail::Prologue<Source>::Numbers{}, detail::Held<Arguments, Arguments...>(arguments)...);
+    return allocate<Source>(typename detail::Prologue<Source>::Numbers{},
+                            detail::Held<Arguments, Arguments...>(arguments)...);
   }
 
   /// Writes to one output, or to `std::tie` of several, which may overlap the arguments in any way.
@@ -117,7 +118,9 @@ class [[nodiscard]] Fused {
     using Builder = detail::BuilderOf<Arguments...>;
     // A loose argument comes from the scalars of an outer call, which has checked them.
     if constexpr (!std::is_same_v<Builder, detail::TapeBuilder> && !detail::AnyLoose<Arguments...>) {
-      detail::Prologue<TraceFor<Arguments...>>(detail::Held<Arguments, Arguments...>(arguments)...).result().check();
+      detail::Prologue<TraceFor<Arguments...>>(detail::Held<Arguments, Arguments...>(arguments)...)
+          .result()
+          .check();
     }
     const auto results = Function{}(
         operand<Builder, Arguments, Arguments...>(arguments, detail::first_symbolic(arguments...))...);
@@ -169,8 +172,10 @@ class [[nodiscard]] Fused {
   FUSEFLOW_INLINE Result write(const Views& outputs, std::index_sequence<Number...> /*numbers*/,
                                const Helds&... held) const {
     const detail::Prologue<Source> prologue(held...);
-    if (prologue.failed()) [[unlikely]] return prologue.result();
-    return detail::Caller<Source>::into(workers_, outputs, held.view()..., prologue.template view<Number>()...);
+    if (prologue.failed()) [[unlikely]]
+      return prologue.result();
+    return detail::Caller<Source>::into(workers_, outputs, held.view()...,
+                                        prologue.template view<Number>()...);
   }
 
   template <class Builder, class X, class... Arguments>

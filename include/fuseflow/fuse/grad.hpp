@@ -220,7 +220,7 @@ class Backpropagation {
   constexpr Backpropagation(Tape& tape, Span<const int> arguments) : tape_(tape) {
     for (int step = 0; step < size; ++step) {
       const OpKind kind = recording.steps[step].kind;
-      copies_[step] = kind == OpKind::Input ? arguments[step]
+      copies_[step] = kind == OpKind::Input                          ? arguments[step]
                       : kind == OpKind::Forward && !tape.keeps_stops ? copies_[recording.operands_of(step)[0]]
                                                                      : recording.replay(step, tape, copies_);
     }
@@ -229,7 +229,8 @@ class Backpropagation {
 
   template <std::size_t Number>
   constexpr auto result() const {
-    return loosened<std::tuple_element_t<Number, typename Source::Results>>(value<recording.results[Number]>());
+    return loosened<std::tuple_element_t<Number, typename Source::Results>>(
+        value<recording.results[Number]>());
   }
 
   /// A scalar stands for that value everywhere.
@@ -418,7 +419,9 @@ struct Differentiated {
          ...);
         return std::tuple_cat(values, gradients());
       } else {
-        (backward.template seed<Result>(settled<dtype_t<decltype(backward.template result<Result>())>>(std::get<sizeof...(Number) + Result>(all))), ...);
+        (backward.template seed<Result>(settled<dtype_t<decltype(backward.template result<Result>())>>(
+             std::get<sizeof...(Number) + Result>(all))),
+         ...);
         if constexpr (sizeof...(Wanted) == 1) {
           return std::get<0>(gradients());
         } else {

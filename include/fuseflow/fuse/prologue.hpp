@@ -179,7 +179,12 @@ class Prologue<Trace<Hoister<Original>, Arguments...>> {
     if constexpr (tape.steps[Step].fallible) {
       if (Op::faults(at<tape.operands_of(Step)[Operand]>(values)...)[0]) fault_ = Op::fault;
     }
-    at<Step>(values) = apply_op<TypeAt<Step>, Op>(at<tape.operands_of(Step)[Operand]>(values)...);
+    if constexpr (std::is_same_v<Op, CastOp> && Real<TypeAt<Step>>) {
+      // The commonest step needs no wide register.
+      at<Step>(values) = static_cast<TypeAt<Step>>(at<tape.operands_of(Step)[0]>(values)[0]);
+    } else {
+      at<Step>(values) = apply_op<TypeAt<Step>, Op>(at<tape.operands_of(Step)[Operand]>(values)...);
+    }
   }
 
   decltype(passed_types(Numbers{})) passed_;

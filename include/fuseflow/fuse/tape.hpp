@@ -158,6 +158,12 @@ struct [[nodiscard]] Traced {
   Traced(const Traced&) = default;
   Traced& operator=(const Traced&) & = default;
 
+  template <Settles<T> Y>
+    requires Refines<shape_t<Y>, S>
+  constexpr Traced& operator=(const Y& value) & {
+    return *this = settled<T>(value).firm();
+  }
+
   template <class Y>
   constexpr void operator=(const Y& /*value*/) const&& {
     detail::refuse_assignment_to_temporary<Y>();
@@ -262,7 +268,8 @@ struct TapeBuilder {
   static constexpr TapeStep step_of(const Dims* shape, int output = 0) {
     using Op = typename Sig::op;
     static_assert(Sig::packs, "fuseflow: only graphs take 16-bit reals, complex numbers and strings");
-    return {Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, shape, &op_def<Op>, is_fallible<Sig>, output};
+    return {Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, shape, &op_def<Op>, is_fallible<Sig>,
+            output};
   }
 
   template <class Sig, class S>

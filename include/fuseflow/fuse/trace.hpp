@@ -121,8 +121,9 @@ struct Trace {
   template <std::size_t... Number>
   static constexpr std::array<int, result_count> run(Tape& tape, std::index_sequence<Number...> /*numbers*/) {
     (tape.record({OpKind::Input, dtype_of<dtype_t<Arguments>>, Number, &shape_t<Arguments>::dims}), ...);
-    return std::apply([](const auto&... results) { return std::array{results.step...}; },
-                      as_tuple(Function{}(Arguments(Traced<dtype_t<Arguments>, shape_t<Arguments>>(&tape, Number))...)));
+    return std::apply(
+        [](const auto&... results) { return std::array{results.step...}; },
+        as_tuple(Function{}(Arguments(Traced<dtype_t<Arguments>, shape_t<Arguments>>(&tape, Number))...)));
   }
 
   // Memory cannot outlive a constant evaluation, so the function runs twice: first to learn the sizes.

@@ -101,7 +101,8 @@ Tensor<T, S> uniform_draw(const Dims& shape, const UniformOptions<T>& options) {
     if (maxval / 2 - options.minval / 2 > (std::numeric_limits<T>::max)() / 2) {
       // The width of the range would overflow.
       const Tensor<T, S> halves = scaled_draw<RandomUniformOp, T, S>(
-          shape, {{}, "halves"}, options.seed, op_input(options.minval / 2, "min"), op_input(maxval / 2 - options.minval / 2, "range"));
+          shape, {{}, "halves"}, options.seed, op_input(options.minval / 2, "min"),
+          op_input(maxval / 2 - options.minval / 2, "range"));
       return map<AddV2Op>(naming, halves, halves);
     }
     const T range = maxval - options.minval;

@@ -157,7 +157,8 @@ struct Search {
 
 /// Writes the elements that `count` columns of a row fold, each times its factor.
 template <class T>
-using Recompute = void (*)(const Tile&, std::int64_t row, std::int64_t column, int count, const T* factors, T* terms);
+using Recompute = void (*)(const Tile&, std::int64_t row, std::int64_t column, int count, const T* factors,
+                           T* terms);
 
 /// A reducer that looks over each tile's states, and may have some of them computed again.
 template <class Reducer>
@@ -217,7 +218,7 @@ class ReduceKernel {
   }
 
   FUSEFLOW_NOINLINE static void recompute(const Tile& tile, std::int64_t row, std::int64_t column, int count,
-                                      const State* factors, State* terms) {
+                                          const State* factors, State* terms) {
     Strip strips[greater_of(P::arguments, 1)] = {};
     for (int i = 0; i < P::arguments; ++i) {
       strips[i] = tile.operands[i];
@@ -232,10 +233,10 @@ class ReduceKernel {
   }
 
   FUSEFLOW_INLINE static Lanes fold_row(Rows& rows, std::int64_t columns) {
-    Lanes total;
+    Lanes total{};
     std::int64_t column = 0;
     while (column + bundle <= columns) {
-      Lanes run[packs];
+      Lanes run[packs]{};
       const std::int64_t last = lesser(columns, column + longest_run * bundle) - bundle;
       for (; column <= last; column += bundle) add_bundle(run, rows, column, column, lanes);
       unrolled<packs / 2>([&](int i) { run[i].merge(run[i + packs / 2]); });
@@ -254,7 +255,6 @@ class ReduceKernel {
     for (std::int64_t row = 0; row < tile.rows; ++row, rows.next_row()) {
       reinterpret_cast<State*>(states)[row] = fold_row(rows, tile.columns).folded(tile.position);
     }
-    if constexpr (Reviews<Reducer>) Reducer::review(tile, /*along=*/true, &recompute, states);
     return rows.fault;
   }
 
@@ -269,12 +269,12 @@ class ReduceKernel {
 
     std::int64_t column = 0;
     for (; column + bundle <= tile.columns; column += bundle) {
-      Lanes totals[packs];
+      Lanes totals[packs]{};
       down_the_rows([&](Rows& rows, std::int64_t row) { add_bundle(totals, rows, column, row, 0); });
       unrolled<packs>([&](int i) { totals[i].store_each(states + column + i * lanes, tile.position); });
     }
     for (; column < tile.columns; column += lanes) {
-      Lanes total;
+      Lanes total{};
       const PartOfPack part = part_at(column, tile.columns);
       down_the_rows([&](Rows& rows, std::int64_t row) {
         rows.template look_ahead<1>(column);
@@ -282,12 +282,30 @@ class ReduceKernel {
       });
       total.store_each(states + column, tile.position);
     }
-    if constexpr (Reviews<Reducer>) Reducer::review(tile, /*along=*/false, &recompute, memory);
+    return fault;
+  }
+
+  template <bool Along>
+  static Fault fold_tile(const Tile& tile, std::byte* states) {
+    const Fault fault = Along ? along(tile, states) : across(tile, states);
+    if constexpr (Reviews<Reducer>) Reducer::review(tile, Along, &recompute, states);
     return fault;
   }
 
  public:
-  static constexpr Reduction reduction{along, across, Reducer::merge, Reducer::finish, Reducer::state_bytes};
+  static constexpr Reduction reduction{Reviews<Reducer> ? fold_tile<true> : along,
+                                       Reviews<Reducer> ? fold_tile<false> : across, Reducer::merge,
+                                       Reducer::finish, Reducer::state_bytes};
+
+  /// Reduces each of a few rows to a result. All its calls are direct, so that they can be inlined.
+  template <std::int64_t RowCount, std::int64_t Columns>
+  FUSEFLOW_INLINE static Fault run_fixed(const Strip* strips, std::byte* results) {
+    alignas(register_bytes)
+        std::byte states[round_up<std::int64_t>(RowCount * Reducer::state_bytes, register_bytes)]{};
+    const Fault fault = fold_tile<true>({strips, RowCount, Columns}, states);
+    Reducer::finish(states, results, RowCount, Columns);
+    return fault;
+  }
 };
 
 }  // namespace FUSEFLOW_ISA

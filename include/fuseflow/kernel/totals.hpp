@@ -38,6 +38,35 @@ FUSEFLOW_INLINE auto headroom(auto x) {
   return power_bits<T>(std::numeric_limits<T>::max_exponent) - 1 - magnitude_bits(x);
 }
 
+/// Whether `test`, which takes T's or Packs of them, is negative at any position of these arrays.
+template <class T>
+FUSEFLOW_INLINE bool any_negative(std::int64_t count, const auto& test, const auto*... arrays) {
+  constexpr int lanes = full_lanes<T>;
+  if (count < lanes) {
+    SignedOfSize<sizeof(T)> signs = 0;
+    for (std::int64_t i = 0; i < count; ++i) signs |= test(arrays[i]...);
+    return signs < 0;
+  }
+  const auto at = [&](std::int64_t i) { return test(Register<T>::load(arrays + i)...); };
+  auto signs = at(count - lanes);
+  std::int64_t i = 0;
+  for (; i + 4 * lanes <= count; i += 4 * lanes)
+    signs = signs | at(i) | at(i + lanes) | at(i + 2 * lanes) | at(i + 3 * lanes);
+  for (; i + lanes < count; i += lanes) signs = signs | at(i);
+  return (signs < 0).any();
+}
+
+/// The byte after `count` states, which says whether any of them is scaled.
+template <class T>
+FUSEFLOW_INLINE auto* any_scaled(auto* states, std::int64_t count) {
+  return states + count * sizeof(T);
+}
+
+template <class T>
+FUSEFLOW_INLINE bool none_scaled(const std::byte* states, std::int64_t count) {
+  return *any_scaled<T>(states, count) == std::byte{0};
+}
+
 /// A slow sum of reals that cannot overflow, for when a plain one has.
 class ScaledSum {
  public:
@@ -63,8 +92,8 @@ class ScaledFold : public Fold<Op, T, T> {
   /// A sum of squares, which is 0 only if all its elements are, and not when their squares underflow.
   template <int N>
   struct SquareLanes {
-    FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t position) {
-      sum.add(values * values, position);
+    FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t /*position*/) {
+      sum = sum + values * values;
       seen = seen | bits_of(values);
     }
 
@@ -73,23 +102,23 @@ class ScaledFold : public Fold<Op, T, T> {
     }
 
     FUSEFLOW_INLINE void merge(const SquareLanes& other) {
-      sum.merge(other.sum);
+      sum = sum + other.sum;
       seen = seen | other.seen;
     }
 
-    FUSEFLOW_INLINE void store_each(T* states, std::int64_t start) const { marked().store_each(states, start); }
+    FUSEFLOW_INLINE void store_each(T* states, std::int64_t start) const {
+      marked().store_each(states, start);
+    }
     FUSEFLOW_INLINE T folded(std::int64_t start) const { return marked().folded(start); }
 
     /// With the least normal number added, in the lanes that saw anything but zeros.
     FUSEFLOW_INLINE auto marked() const {
       const auto one_if_any = unsigned_shift(-magnitude_bits(reinterpret<T>(seen)), 8 * sizeof(T) - 1);
-      auto result = sum;
-      result.add(reinterpret<T>(one_if_any << (Limits::digits - 1)), 0);
-      return result;
+      return typename Plain::template Lanes<N>{sum + reinterpret<T>(one_if_any << (Limits::digits - 1))};
     }
 
-    typename Plain::template Lanes<N> sum;
-    Pack<Bits, N> seen = 0;
+    Pack<T, N> sum;
+    Pack<Bits, N> seen;
   };
 
  public:
@@ -99,26 +128,44 @@ class ScaledFold : public Fold<Op, T, T> {
   using Lanes = std::conditional_t<squares, SquareLanes<N>, typename Plain::template Lanes<N>>;
 
   /// Completes the states that a tile left, of its rows if `along` them and else of its columns.
-  FUSEFLOW_INLINE static void review(const Tile& tile, bool along, Recompute<T> recompute, std::byte* states) {
+  FUSEFLOW_INLINE static void review(const Tile& tile, bool along, Recompute<T> recompute,
+                                     std::byte* states) {
     const std::int64_t count = along ? tile.rows : tile.columns;
-    const bool is_doubtful = has_doubts(reinterpret_cast<T*>(states), count);
-    *any_scaled(states, count) = std::byte{is_doubtful};
-    if (is_doubtful) [[unlikely]]
-      along ? rescue_rows(tile, recompute, states) : rescue_columns(tile, recompute, states);
+    const bool is_doubtful =
+        any_negative<T>(count, [](auto total) { return doubt(total); }, reinterpret_cast<T*>(states));
+    *any_scaled<T>(states, count) = std::byte{is_doubtful};
+    if (is_doubtful) [[unlikely]] {
+      const Tile copy{tile.operands, tile.rows,
+                      tile.columns};  // So that a tile of constants need not be stored.
+      along ? rescue_rows(copy, recompute, states) : rescue_columns(copy, recompute, states);
+    }
   }
 
   static void merge(std::byte* earlier, const std::byte* later, std::int64_t count) {
-    if (is_plain(earlier, count) && is_plain(later, count)) [[likely]] {
-      Plain::merge(earlier, later, count);
-      *any_scaled(earlier, count) = std::byte{0};
+    if (none_scaled<T>(earlier, count) && none_scaled<T>(later, count)) [[likely]] {
+      constexpr int step = 4 * full_lanes<T>;
+      std::int64_t done = 0;
+      for (; done + step <= count; done += step) {
+        unrolled<4>([&](int i) {
+          const std::int64_t at = done * std::int64_t{sizeof(T)} + i * register_bytes;
+          (Register<T>::load(earlier + at) + Register<T>::load(later + at)).store(earlier + at);
+        });
+      }
+      if (done < count) Plain::merge(earlier + done * sizeof(T), later + done * sizeof(T), count - done);
+      *any_scaled<T>(earlier, count) = std::byte{0};
     } else {
       merge_scaled(earlier, later, count);
     }
   }
 
   static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
-    Plain::finish(states, results, count, folded);
-    if (!is_plain(states, count)) [[unlikely]]
+    if (count == 1) {  // A register's load would have to wait for the two narrow stores before it.
+      *reinterpret_cast<T*>(results) =
+          Op::finish(Register<T>(*reinterpret_cast<const T*>(states)), folded)[0];
+    } else {
+      Plain::finish(states, results, count, folded);
+    }
+    if (!none_scaled<T>(states, count)) [[unlikely]]
       unscale(states, reinterpret_cast<T*>(results), count);
   }
 
@@ -152,19 +199,6 @@ class ScaledFold : public Fold<Op, T, T> {
     }
   }
 
-  FUSEFLOW_INLINE static bool has_doubts(const T* totals, std::int64_t count) {
-    constexpr int lanes = full_lanes<T>;
-    if (count < lanes) {
-      Bits doubts = 0;
-      for (std::int64_t i = 0; i < count; ++i) doubts |= doubt(totals[i]);
-      return doubts < 0;
-    }
-    auto doubts = doubt(Register<T>::load(totals + count - lanes));
-    FUSEFLOW_UNROLL(4)
-    for (std::int64_t i = 0; i < count - lanes; i += lanes) doubts = doubts | doubt(Register<T>::load(totals + i));
-    return (doubts < 0).any();
-  }
-
   /// The terms were divided by 2 to this power.
   static int exponent_of(Scale scale) { return (static_cast<int>(scale) - 1) * shift; }
 
@@ -172,20 +206,15 @@ class ScaledFold : public Fold<Op, T, T> {
     return doubt(total) >= 0 ? Scale::Ordinary : magnitude_bits(total) > huge ? Scale::Huge : Scale::Tiny;
   }
 
-  FUSEFLOW_INLINE static auto* any_scaled(auto* states, std::int64_t count) { return states + count * sizeof(T); }
-
-  FUSEFLOW_INLINE static bool is_plain(const std::byte* states, std::int64_t count) {
-    return *any_scaled(states, count) == std::byte{0};
-  }
-
   static Total get(const std::byte* states, std::int64_t count, std::int64_t i) {
     return {reinterpret_cast<const T*>(states)[i],
-            is_plain(states, count) ? Scale::Ordinary : static_cast<Scale>(any_scaled(states, count)[1 + i])};
+            none_scaled<T>(states, count) ? Scale::Ordinary
+                                          : static_cast<Scale>(any_scaled<T>(states, count)[1 + i])};
   }
 
   static void put(std::byte* states, std::int64_t count, std::int64_t i, Total total) {
     reinterpret_cast<T*>(states)[i] = total.value;
-    any_scaled(states, count)[1 + i] = static_cast<std::byte>(total.scale);
+    any_scaled<T>(states, count)[1 + i] = static_cast<std::byte>(total.scale);
   }
 
   /// Adds the scaled terms of part of a row to as many `totals`.
@@ -224,8 +253,10 @@ class ScaledFold : public Fold<Op, T, T> {
       const std::int64_t count = lesser<std::int64_t>(tile.columns - column, chunk);
       T factors[chunk] = {};
       T totals[chunk] = {};
-      for (int i = 0; i < count; ++i) factors[i] = from_bits<T>(power_bits<T>(-exponent_of(scale_for(plain[i]))));
-      for (std::int64_t row = 0; row < tile.rows; ++row) add_terms(tile, recompute, row, column, factors, totals);
+      for (int i = 0; i < count; ++i)
+        factors[i] = from_bits<T>(power_bits<T>(-exponent_of(scale_for(plain[i]))));
+      for (std::int64_t row = 0; row < tile.rows; ++row)
+        add_terms(tile, recompute, row, column, factors, totals);
       for (int i = 0; i < count; ++i) {
         const Scale scale = scale_for(plain[i]);
         put(states, tile.columns, column + i, {scale == Scale::Ordinary ? plain[i] : totals[i], scale});
@@ -245,7 +276,7 @@ class ScaledFold : public Fold<Op, T, T> {
       };
       put(earlier, count, i, {rescaled(a) + rescaled(b), scale});
     }
-    *any_scaled(earlier, count) = std::byte{1};
+    *any_scaled<T>(earlier, count) = std::byte{1};
   }
 
   FUSEFLOW_COLD static void unscale(const std::byte* states, T* results, std::int64_t count) {
@@ -300,8 +331,8 @@ struct WideMean {
       return (State{high[lane]} << 32) + (wrapped[lane] - (high[lane] << 32));
     }
 
-    Words wrapped = 0;
-    Words high = 0;
+    Words wrapped;
+    Words high;
   };
 
   static void merge(std::byte* earlier, const std::byte* later, std::int64_t count) {

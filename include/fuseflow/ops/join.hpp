@@ -248,7 +248,7 @@ constexpr auto join(const Xs& parts, const Axis& axis, Naming naming) {
   const Span<const X> list(parts);
   if (list.empty()) fail(Code::InvalidArgument, naming.fallback, " needs at least one tensor");
   return loosened<X>(X::builder_type::template emit_list<Signature<Op, dtype_t<X>, dtype_t<X>>,
-                                             ShapeFrom<CommonShape<OfOne, OfTwo>>>(
+                                                         ShapeFrom<CommonShape<OfOne, OfTwo>>>(
       naming, Given<Axis>(axis).values, list));
 }
 

@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "fuseflow/kernel/math.hpp"
+#include "fuseflow/kernel/product.hpp"
 #include "fuseflow/kernel/totals.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/array.hpp"
@@ -163,10 +164,14 @@ constexpr auto share_among_ties(auto& op, auto dy, auto y, auto x) {
 
 struct ProdOp : AlsoComplex<FoldOp> {
   static constexpr std::string_view type = "Prod";
-  static constexpr std::string_view device_code = "wrap(x) * wrap(y)";
+  static constexpr DeviceKind device_kind = DeviceKind::Prod;
+  static constexpr std::string_view device_code = "x * y";
   static constexpr std::string_view device_start = "1";
   template <class A>
   static constexpr A identity = 1;
+
+  template <class T>
+  using Reducer = decltype(product_reducer<ProdOp, T>());
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a * b; }
 
@@ -367,7 +372,8 @@ constexpr auto build_search(const X& x, const Axis& axis, OpOptions options) {
 /// Integers wrap.
 FUSEFLOW_REDUCTION(reduce_sum, build_fold<detail::SumOp>)
 
-/// The sum behind it does not overflow, and a mean of integers is truncated. Of nothing it is NaN, or 0 for integers.
+/// The sum behind it does not overflow, and a mean of integers is truncated. Of nothing it is NaN, or 0 for
+/// integers.
 FUSEFLOW_REDUCTION(reduce_mean, build_fold<detail::MeanOp>)
 
 FUSEFLOW_REDUCTION(reduce_prod, build_fold<detail::ProdOp>)
