@@ -127,7 +127,8 @@ class Prologue<Trace<Hoister<Original>, Arguments...>> {
 
   /// Takes the function's own arguments, each in a Held.
   FUSEFLOW_INLINE explicit Prologue(const auto&... held) {
-    run(std::tie(held...), std::make_integer_sequence<int, Original::size>{}, Numbers{});
+    run(std::make_integer_sequence<int, sizeof...(held)>{}, std::make_integer_sequence<int, Original::size>{},
+        Numbers{}, held...);
   }
 
   FUSEFLOW_INLINE bool failed() const { return fault_ != nullptr; }
@@ -151,21 +152,26 @@ class Prologue<Trace<Hoister<Original>, Arguments...>> {
   template <std::size_t... Number>
   static auto passed_types(std::index_sequence<Number...>) -> std::tuple<TypeAt<plan.passed[Number]>...>;
 
-  template <int... Step, std::size_t... Number>
-  FUSEFLOW_INLINE void run(const auto& held, std::integer_sequence<int, Step...> /*steps*/,
-                           std::index_sequence<Number...> /*numbers*/) {
+  template <int... Argument, int... Step, std::size_t... Number>
+  FUSEFLOW_INLINE void run(std::integer_sequence<int, Argument...> /*arguments*/,
+                           std::integer_sequence<int, Step...> /*steps*/,
+                           std::index_sequence<Number...> /*numbers*/, const auto&... held) {
     Values<Step...> values;
-    (compute<Step>(held, values), ...);
+    (bind<Argument>(held, values), ...);
+    (compute<Step>(values), ...);
     ((std::get<Number>(passed_) = at<plan.passed[Number]>(values)[0]), ...);
   }
 
+  template <int Argument>
+  FUSEFLOW_INLINE static void bind([[maybe_unused]] const auto& held, [[maybe_unused]] auto& values) {
+    if constexpr (plan.is_computed[Argument]) at<Argument>(values) = held.value();
+  }
+
   template <int Step>
-  FUSEFLOW_INLINE void compute([[maybe_unused]] const auto& held, [[maybe_unused]] auto& values) {
+  FUSEFLOW_INLINE void compute([[maybe_unused]] auto& values) {
     constexpr TapeStep step = tape.steps[Step];
-    if constexpr (!plan.is_computed[Step]) {
+    if constexpr (!plan.is_computed[Step] || step.kind == OpKind::Input) {
       return;
-    } else if constexpr (step.kind == OpKind::Input) {
-      at<Step>(values) = std::get<Step>(held).value();
     } else if constexpr (step.kind == OpKind::Constant) {
       at<Step>(values) = from_bits<TypeAt<Step>>(step.key);
     } else {

@@ -34,7 +34,7 @@ class ScaledProduct : public Fold<Op, T, T> {
   template <int N>
   struct Lanes {
     FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t /*position*/) {
-      merge({values, 0, magnitude_bits(values) - 1});
+      merge({values, 0, __builtin_bit_cast(Pack<Bits, N>, values.v == 0)});
     }
 
     FUSEFLOW_INLINE void add_first(int count, Pack<T, N> values, std::int64_t position) {

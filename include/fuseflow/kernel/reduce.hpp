@@ -6,6 +6,7 @@
 // Arrays of states are padded to a whole number of registers.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -198,6 +199,13 @@ class ReduceKernel {
   /// The most bundles that go into one accumulator, which bounds how far rounding errors build up.
   static constexpr int longest_run = 32;
 
+  /// An array's own constructor would be a loop, which keeps large Lanes out of registers.
+  FUSEFLOW_INLINE static auto fresh_lanes() {
+    return []<int... Number>(std::integer_sequence<int, Number...>) {
+      return std::array{(void(Number), Lanes{})...};
+    }(std::make_integer_sequence<int, packs>{});
+  }
+
   FUSEFLOW_INLINE static auto value(Rows& rows, PartOfPack place) {
     typename Rows::Values values;
     rows.evaluate(values, place);
@@ -233,12 +241,12 @@ class ReduceKernel {
   }
 
   FUSEFLOW_INLINE static Lanes fold_row(Rows& rows, std::int64_t columns) {
-    Lanes total{};
+    Lanes total;
     std::int64_t column = 0;
     while (column + bundle <= columns) {
-      Lanes run[packs]{};
+      auto run = fresh_lanes();
       const std::int64_t last = lesser(columns, column + longest_run * bundle) - bundle;
-      for (; column <= last; column += bundle) add_bundle(run, rows, column, column, lanes);
+      for (; column <= last; column += bundle) add_bundle(run.data(), rows, column, column, lanes);
       unrolled<packs / 2>([&](int i) { run[i].merge(run[i + packs / 2]); });
       unrolled<packs / 2>([&](int i) { total.merge(run[i]); });
     }
@@ -269,12 +277,12 @@ class ReduceKernel {
 
     std::int64_t column = 0;
     for (; column + bundle <= tile.columns; column += bundle) {
-      Lanes totals[packs]{};
-      down_the_rows([&](Rows& rows, std::int64_t row) { add_bundle(totals, rows, column, row, 0); });
+      auto totals = fresh_lanes();
+      down_the_rows([&](Rows& rows, std::int64_t row) { add_bundle(totals.data(), rows, column, row, 0); });
       unrolled<packs>([&](int i) { totals[i].store_each(states + column + i * lanes, tile.position); });
     }
     for (; column < tile.columns; column += lanes) {
-      Lanes total{};
+      Lanes total;
       const PartOfPack part = part_at(column, tile.columns);
       down_the_rows([&](Rows& rows, std::int64_t row) {
         rows.template look_ahead<1>(column);

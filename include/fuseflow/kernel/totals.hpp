@@ -117,8 +117,8 @@ class ScaledFold : public Fold<Op, T, T> {
       return typename Plain::template Lanes<N>{sum + reinterpret<T>(one_if_any << (Limits::digits - 1))};
     }
 
-    Pack<T, N> sum;
-    Pack<Bits, N> seen;
+    Pack<T, N> sum = 0;
+    Pack<Bits, N> seen = 0;
   };
 
  public:
@@ -331,8 +331,8 @@ struct WideMean {
       return (State{high[lane]} << 32) + (wrapped[lane] - (high[lane] << 32));
     }
 
-    Words wrapped;
-    Words high;
+    Words wrapped = 0;
+    Words high = 0;
   };
 
   static void merge(std::byte* earlier, const std::byte* later, std::int64_t count) {
