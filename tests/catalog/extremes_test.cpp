@@ -14,7 +14,7 @@
 #include "fuseflow/ops/all.hpp"
 
 namespace {
-namespace extremes {
+namespace extreme_tests {
 
 namespace ff = fuseflow;
 
@@ -90,5 +90,5 @@ TEST_CASE_FIXTURE(OwnGraph, "normalizing extreme values") {
   CHECK(gives(slope(y(0, 0, 1), scale), {1}));
 }
 
-}  // namespace extremes
+}  // namespace extreme_tests
 }  // namespace

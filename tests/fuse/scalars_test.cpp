@@ -11,7 +11,7 @@
 #include "fuseflow/fuse.hpp"
 
 namespace {
-namespace scalars {
+namespace scalar_tests {
 
 namespace ff = fuseflow;
 using ff::cast;
@@ -123,5 +123,5 @@ constexpr bool is_one_kernel_of_floats =
 using Blend = decltype([](auto x, auto w, auto n) { return where(x > n, w, 1 - w) * x + w * exp(w / n); });
 static_assert(is_one_kernel_of_floats<KernelOf<Blend, std::vector<float>, double, int>>);
 
-}  // namespace scalars
+}  // namespace scalar_tests
 }  // namespace

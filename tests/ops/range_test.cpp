@@ -14,7 +14,7 @@
 #include "fuseflow/fuse.hpp"
 
 namespace {
-namespace range {
+namespace range_tests {
 
 namespace ff = fuseflow;
 
@@ -172,5 +172,5 @@ TEST_CASE("the gradients of atan2 and reciprocal square nothing out of range") {
                 -1e25L));
 }
 
-}  // namespace range
+}  // namespace range_tests
 }  // namespace

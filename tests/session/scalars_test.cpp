@@ -8,7 +8,7 @@
 #include "fuseflow/fuseflow.hpp"
 
 namespace {
-namespace scalars {
+namespace scalar_tests {
 
 namespace ff = fuseflow;
 
@@ -29,5 +29,5 @@ TEST_CASE("in a graph, a scalar argument takes its dtype where it is used, and t
   CHECK_THROWS_AS(shift(bytes, 257), ff::Error);
 }
 
-}  // namespace scalars
+}  // namespace scalar_tests
 }  // namespace

@@ -51,7 +51,7 @@ constexpr Dims checked_shape(const Dims& shape) {
 
 /// Elements of type T, laid out with any strides. `T` is const for a read-only view.
 template <Element T, ShapeType S = AnyShape>
-class [[nodiscard]] View {
+class View {
   using AxisValues = detail::AxisValues<S>;
 
  public:
