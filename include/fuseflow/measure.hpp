@@ -90,6 +90,19 @@ struct Measurer {
     return {watches[0].best, watches[1].best, watches[2].best, bytes};
   }
 
+  /// A scalar argument that was converted before the call counts only in its new dtype.
+  static std::int64_t bytes_read(const Recording& tape, Span<const RawView> inputs) {
+    std::vector<bool> is_read(tape.steps.size());
+    for (int step = 0; step < tape.size(); ++step) {
+      for (const int operand : tape.operands_of(step)) is_read[static_cast<std::size_t>(operand)] = true;
+    }
+    std::int64_t bytes = 0;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (is_read[i] || inputs[i].shape.rank() > 0) bytes += bytes_of(inputs.subspan(i, 1));
+    }
+    return bytes;
+  }
+
   template <class Function, class... Arguments>
   static Measurement of(const Fused<Function>& function, const Arguments&... arguments) {
     auto results = function(arguments...);
@@ -105,7 +118,7 @@ struct Measurer {
     call.bind_inputs(inputs).check();
     call.prepare(outputs, function.workers_, /*fuses=*/false, schedule).check();
     return compare(
-        bytes_of(Span<const RawView>(inputs).first(sizeof...(Arguments))) + bytes_of(outputs),
+        bytes_read(Source::recording, inputs) + bytes_of(outputs),
         [&] { function.into(results, arguments...).check(); }, [&] { schedule.run(); });
   }
 
