@@ -84,6 +84,12 @@ TEST_CASE_TEMPLATE("means and norms are right at every scale, whatever the other
   }
 }
 
+TEST_CASE("a sum that is done again is as accurate as any") {
+  Table<float> table(ff::Dims{2, 40000});
+  std::ranges::fill(table, 2e37F);
+  in_both_orders(table, [](auto x) { CHECK(is_near(row_means(x)(1), 2e37F)); });
+}
+
 TEST_CASE("means and norms keep infinities and NaNs, and make none") {
   constexpr float big = largest<float>;
   const Table<float> table{{big, big, big}, {big, -big, 0}, {1, INFINITY, 1}, {1, NAN, 1}, {0, 0, 0}};

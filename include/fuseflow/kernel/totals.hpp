@@ -236,8 +236,14 @@ class ScaledFold : public Fold<Op, T, T> {
         T factors[chunk];
         T totals[chunk] = {};
         for (T& factor : factors) factor = from_bits<T>(power_bits<T>(-exponent_of(total.scale)));
-        for (std::int64_t column = 0; column < tile.columns; column += chunk)
-          add_terms(tile, recompute, row, column, factors, totals);
+        constexpr int longest_run = 16 * chunk;  // Bounds how far rounding errors build up.
+        for (std::int64_t first = 0; first < tile.columns; first += longest_run) {
+          T run[chunk] = {};
+          for (std::int64_t column = first; column < lesser(tile.columns, first + longest_run);
+               column += chunk)
+            add_terms(tile, recompute, row, column, factors, run);
+          for (int i = 0; i < chunk; ++i) totals[i] += run[i];
+        }
         for (int half = chunk / 2; half > 0; half /= 2) {
           for (int i = 0; i < half; ++i) totals[i] += totals[i + half];
         }
