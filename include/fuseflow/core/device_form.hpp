@@ -19,7 +19,9 @@ enum class DeviceKind : std::uint8_t {
   Code,
 
   // Reductions.
-  Mean,    ///< The total is divided by the count.
+  Mean,    ///< The code joins the prelude's `Mean`s, which cannot overflow.
+  Norm,    ///< The same for its `Norm`s.
+  Prod,    ///< The same for its `Prod`s.
   Search,  ///< The code says whether `x` beats `y`, and the result is a position.
 
   // Calls with code.

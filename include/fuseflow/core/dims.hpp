@@ -42,6 +42,10 @@ class Dims {
     for (const auto value : values) push_back(static_cast<std::int64_t>(value));
   }
 
+  // A temporary cannot be assigned to, so that `x.shape() = ...` does not compile.
+  Dims(const Dims&) = default;
+  Dims& operator=(const Dims&) & = default;
+
   static constexpr Dims unknown() {
     Dims dims;
     dims.rank_ = -1;
@@ -91,8 +95,8 @@ class Dims {
     return true;
   }
 
-  constexpr std::int64_t operator[](int axis) const { return values_[axis]; }
-  constexpr std::int64_t& operator[](int axis) { return values_[axis]; }
+  constexpr std::int64_t operator[](int axis) const& { return values_[axis]; }
+  constexpr std::int64_t& operator[](int axis) & { return values_[axis]; }
   constexpr const std::int64_t* begin() const { return values_; }
   constexpr const std::int64_t* end() const { return values_ + (rank_ < 0 ? 0 : rank_); }
 

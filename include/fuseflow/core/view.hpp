@@ -90,6 +90,17 @@ class View {
   constexpr View(const View<U, Specific>& other)
       : data_(other.data()), extents_(other.shape()), strides_(other.strides()) {}
 
+  View(const View&) = default;
+
+  /// Points the view elsewhere, and changes no element.
+  View& operator=(const View&) & = default;
+
+  template <class Y>
+  void operator=(const Y& /*value*/) const&& {
+    static_assert(detail::never<Y>,
+                  "fuseflow: assigning to a view writes no element; pass the view to into as its output");
+  }
+
   constexpr T* data() const noexcept { return data_; }
   constexpr int rank() const noexcept { return extents_.rank(); }
   constexpr Dims shape() const noexcept { return Dims(extents_); }

@@ -2,9 +2,11 @@
 //
 // A folding op has `Accumulator<T>`, `identity<A>`, `combine(a, b)` and `finish(total, count)`.
 // A searching op has `worst<T>` and `beats(a, b)`, and yields the position of the first best element.
+// An op may instead name a `Reducer<T>` of its own, as those of kernel/totals.hpp.
 // Arrays of states are padded to a whole number of registers.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -26,6 +28,7 @@ template <class Op, class T, class Result>
 struct Fold {
   using State = typename Op::template Accumulator<T>;
   static constexpr int widest = sizeof(State);
+  static constexpr int state_bytes = sizeof(State);
 
   /// A running result in each lane.
   template <int N>
@@ -89,6 +92,7 @@ struct Search {
   };
 
   static constexpr int widest = sizeof(std::int32_t);  // Lanes must hold any position within a tile.
+  static constexpr int state_bytes = sizeof(State);
 
   template <int N>
   struct Lanes {
@@ -152,13 +156,32 @@ struct Search {
   }
 };
 
+/// Writes the elements that `count` columns of a row fold, each times its factor.
+template <class T>
+using Recompute = void (*)(const Tile&, std::int64_t row, std::int64_t column, int count, const T* factors,
+                           T* terms);
+
+/// A reducer that looks over each tile's states, and may have some of them computed again.
+template <class Reducer>
+concept Reviews = requires { &Reducer::review; };
+
+template <class Op, class T, class Result>
+auto reducer_for() {
+  if constexpr (requires { typename Op::template Reducer<T>; }) {
+    return typename Op::template Reducer<T>{};
+  } else if constexpr (requires { Op::template worst<T>; }) {
+    return Search<Op, T, Result>{};
+  } else {
+    return Fold<Op, T, Result>{};
+  }
+}
+
 template <class LastStep>
 struct ReducerOf;
 
 template <class Op, class Result, class T, int Operand>
 struct ReducerOf<Step<Signature<Op, Result, T>, Operand>> {
-  static constexpr bool searches = requires { Op::template worst<T>; };
-  using type = std::conditional_t<searches, Search<Op, T, Result>, Fold<Op, T, Result>>;
+  using type = decltype(reducer_for<Op, T, Result>());
   static constexpr int operand = Operand;
 };
 
@@ -175,6 +198,13 @@ class ReduceKernel {
 
   /// The most bundles that go into one accumulator, which bounds how far rounding errors build up.
   static constexpr int longest_run = 32;
+
+  /// An array's own constructor would be a loop, which keeps large Lanes out of registers.
+  FUSEFLOW_INLINE static auto fresh_lanes() {
+    return []<int... Number>(std::integer_sequence<int, Number...>) {
+      return std::array{(void(Number), Lanes{})...};
+    }(std::make_integer_sequence<int, packs>{});
+  }
 
   FUSEFLOW_INLINE static auto value(Rows& rows, PartOfPack place) {
     typename Rows::Values values;
@@ -195,13 +225,28 @@ class ReduceKernel {
     return {column, static_cast<int>(lesser<std::int64_t>(columns - column, lanes))};
   }
 
+  FUSEFLOW_NOINLINE static void recompute(const Tile& tile, std::int64_t row, std::int64_t column, int count,
+                                          const State* factors, State* terms) {
+    Strip strips[greater_of(P::arguments, 1)] = {};
+    for (int i = 0; i < P::arguments; ++i) {
+      strips[i] = tile.operands[i];
+      if ((P::uniform >> i & 1) == 0) strips[i].data += row * strips[i].row_bytes;
+    }
+    Rows rows(strips);
+    for (int i = 0; i < count; i += lanes) {
+      const PartOfPack part = part_at(column + i, column + count);
+      const auto scaled = value(rows, part) * Pack<State, lanes>::load(factors + i);
+      choose(part.lanes<lanes>(), scaled, 0).store(terms + i);
+    }
+  }
+
   FUSEFLOW_INLINE static Lanes fold_row(Rows& rows, std::int64_t columns) {
     Lanes total;
     std::int64_t column = 0;
     while (column + bundle <= columns) {
-      Lanes run[packs];
+      auto run = fresh_lanes();
       const std::int64_t last = lesser(columns, column + longest_run * bundle) - bundle;
-      for (; column <= last; column += bundle) add_bundle(run, rows, column, column, lanes);
+      for (; column <= last; column += bundle) add_bundle(run.data(), rows, column, column, lanes);
       unrolled<packs / 2>([&](int i) { run[i].merge(run[i + packs / 2]); });
       unrolled<packs / 2>([&](int i) { total.merge(run[i]); });
     }
@@ -234,8 +279,8 @@ class ReduceKernel {
 
     std::int64_t column = 0;
     for (; column + bundle <= tile.columns; column += bundle) {
-      Lanes totals[packs];
-      down_the_rows([&](Rows& rows, std::int64_t row) { add_bundle(totals, rows, column, row, 0); });
+      auto totals = fresh_lanes();
+      down_the_rows([&](Rows& rows, std::int64_t row) { add_bundle(totals.data(), rows, column, row, 0); });
       unrolled<packs>([&](int i) { totals[i].store_each(states + column + i * lanes, tile.position); });
     }
     for (; column < tile.columns; column += lanes) {
@@ -250,8 +295,27 @@ class ReduceKernel {
     return fault;
   }
 
+  template <bool Along>
+  static Fault fold_tile(const Tile& tile, std::byte* states) {
+    const Fault fault = Along ? along(tile, states) : across(tile, states);
+    if constexpr (Reviews<Reducer>) Reducer::review(tile, Along, &recompute, states);
+    return fault;
+  }
+
  public:
-  static constexpr Reduction reduction{along, across, Reducer::merge, Reducer::finish, sizeof(State)};
+  static constexpr Reduction reduction{Reviews<Reducer> ? fold_tile<true> : along,
+                                       Reviews<Reducer> ? fold_tile<false> : across, Reducer::merge,
+                                       Reducer::finish, Reducer::state_bytes};
+
+  /// Reduces each of a few rows to a result. All its calls are direct, so that they can be inlined.
+  template <std::int64_t RowCount, std::int64_t Columns>
+  FUSEFLOW_INLINE static Fault run_fixed(const Strip* strips, std::byte* results) {
+    alignas(register_bytes)
+        std::byte states[round_up<std::int64_t>(RowCount * Reducer::state_bytes, register_bytes)]{};
+    const Fault fault = fold_tile<true>({strips, RowCount, Columns}, states);
+    Reducer::finish(states, results, RowCount, Columns);
+    return fault;
+  }
 };
 
 }  // namespace FUSEFLOW_ISA
