@@ -222,8 +222,8 @@ struct EinsumOp : ExpandedOp {
       if (others.find(letter) != std::string::npos) shared += letter;
     }
     const auto sum = [&](const std::string& from, const std::string& to, auto... operands) {
-      return from == to ? std::get<0>(std::tuple{operands...})
-                        : b.op(type, {operands...}, {{"equation", text(from, "->", to)}});
+      if (from == to) return std::get<0>(std::tuple{operands...});
+      return b.op(type, {operands...}, {{"equation", text(from, "->", to)}});
     };
     const std::string plain = (own.find('.') != std::string::npos ? lead : "") + letters;
     const auto like = sum(own, plain, b.input(input));

@@ -56,10 +56,12 @@ struct DivNoNanOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "DivNoNan";
   static constexpr std::string_view device_code = "y == 0 ? T(0) : x / y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) {
-    return choose(y == decltype(x)(0), decltype(x)(0), x / y);
+    const auto by_zero = y == decltype(x)(0);
+    return choose(by_zero, decltype(x)(0), x / choose(by_zero, decltype(x)(1), y));
   }
   static constexpr auto gradient(auto dz, auto z, auto /*x*/, auto y) {
-    return std::tuple{where(equal(y, 0), 0, dz / y), where(equal(y, 0), 0, -(dz / y) * z)};
+    const auto dx = dz / where(equal(y, 0), 1, y);
+    return std::tuple{where(equal(y, 0), 0, dx), where(equal(y, 0), 0, -dx * z)};
   }
 };
 
@@ -74,11 +76,11 @@ struct MulNoNanOp : AlsoComplex<RealOp> {
   }
 };
 
-/// `Op(x, Of(y))`, but 0 where x is.
+/// `Op(x, Of(y))`, but 0 where x is, and then y raises no exception.
 template <class Op, class Of>
 struct ZeroAtZeroOp : AlsoComplex<CostlyRealOp> {
   static auto apply_one(auto x, auto y) { return x == decltype(x)(0) ? x : Op::apply(x, Of::apply_one(y)); }
-  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return choose(x == 0, x, Op::apply(x, Of::apply(y))); }
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return choose(x == 0, x, Op::apply(x, Of::apply(choose(x == 0, decltype(y)(1), y)))); }
 };
 
 struct Unchanged {

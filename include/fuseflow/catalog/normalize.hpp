@@ -70,8 +70,8 @@ struct AnyBiasAddOp : AlsoComplex<OnNumbers<ChannelsOp>> {
       if (axis != (is_last ? rank - 1 : 1)) others.push_back(axis);
     }
     b.set(0, b.dy());
-    b.set(1, rank < 0 ? b.op("BiasAddGrad", {b.dy()}, {{"data_format", is_last ? "NHWC" : "NCHW"}})
-                      : reduce_sum(b.dy(), others));
+    if (rank >= 0) return b.set(1, reduce_sum(b.dy(), others));
+    b.set(1, b.op("BiasAddGrad", {b.dy()}, {{"data_format", is_last ? "NHWC" : "NCHW"}}));
   }
 };
 

@@ -321,9 +321,9 @@ class Fixed {
   }
 
   template <class T, class S>
-  static auto packed(const View<T, S>& input) {
-    std::array<std::remove_const_t<T>, S::dims.num_elements()> copy{};
-    auto* next = copy.data();
+  static const void* packed(const View<T, S>& input, Arena& arena) {
+    auto* const copy = arena.make<std::remove_const_t<T>>(S::dims.num_elements()).data();
+    auto* next = copy;
     for_each_offset(input.shape(), input.strides(), [&](std::int64_t at) { *next++ = input.data()[at]; });
     return copy;
   }
@@ -340,11 +340,15 @@ class Fixed {
     const RawView views[] = {std::get<Number>(outputs)...};
     const Dims shapes[] = {result_shape(Number)...};
     if (Result checked = check_outputs(views, shapes); !checked) return checked;
-    std::tuple<Copy<tape.results[Number]>...> results;
-    const Failure outcome = run({reinterpret_cast<std::byte*>(std::get<Number>(results).data())...},
-                                {packed(inputs).data()...}, Steps{}, PieceNumbers{});
+    constexpr std::size_t room = sizeof(std::int64_t) * ((shape_t<Inputs>::dims.num_elements() + ... + 0) +
+                                                         (count_of<tape.results[Number]> + ...));
+    const Workspace<(room <= 8192 ? room : 0)> memory(room);
+    Arena arena(memory.bytes());
+    const std::tuple results{arena.make<TypeAt<tape.results[Number]>>(count_of<tape.results[Number]>).data()...};
+    const Failure outcome = run({reinterpret_cast<std::byte*>(std::get<Number>(results))...},
+                                {packed(inputs, arena)...}, Steps{}, PieceNumbers{});
     if (outcome.fault != nullptr) return faulted(outcome);
-    (unpack(std::get<Number>(results).data(), std::get<Number>(outputs)), ...);
+    (unpack(std::get<Number>(results), std::get<Number>(outputs)), ...);
     return {};
   }
 

@@ -111,12 +111,6 @@ FUSEFLOW_INLINE Register<T> from_special_bits(SignedOfSize<sizeof(T)> bits) {
   return reinterpret<T>(Bits(opaque(Bits(bits).v)));
 }
 
-/// Unlike `std::isfinite`, it holds under -ffast-math.
-template <Real T>
-bool is_finite_number(T x) {
-  return (opaque(__builtin_bit_cast(SignedOfSize<sizeof(T)>, x)) & ~sign_bit<T>) < infinity_bits<T>;
-}
-
 /// `a * b + c`, rounded once where the machine can.
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_fma(Pack<T, N> a, std::type_identity_t<Pack<T, N>> b,

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fuseflow/core/dtype.hpp"
+#include "fuseflow/core/finite.hpp"
 #include "fuseflow/kernel/matmul.hpp"
 
 namespace fuseflow::detail {
