@@ -44,6 +44,10 @@ class Execution {
   void limit_time(Deadline deadline) { deadline_ = deadline; }
   void observe(Observer* observer) { deadline_.stopwatch = observer; }
 
+  /// For a block of control flow: by the id of each Variable node, null or a value to read in place of its
+  /// own.
+  void read_from(Span<const NodeState* const> old_values) { old_values_ = old_values; }
+
   FUSEFLOW_API void feed_number(const LooseNumber& number);
   FUSEFLOW_API void feed_item(const Feed& item);
 
@@ -136,6 +140,7 @@ class Execution {
   std::unique_ptr<AnyArray[]> literals_;  ///< For each feed, the numbers that it gave in braces.
   std::unique_ptr<std::string[]> texts_;  ///< By instruction, if any makes text.
   std::unique_ptr<FlowRun> flow_;
+  Span<const NodeState* const> old_values_;
   std::unique_ptr<DeviceSchedule> devices_;  ///< If the plan uses a GPU.
   Arena flow_feeds_;                         ///< The host's copies of feeds in a GPU's memory.
   Deadline deadline_;
@@ -214,6 +219,7 @@ FUSEFLOW_API Execution& Execution::acquire(Executable& executable) {
 }
 
 FUSEFLOW_API void Execution::release() noexcept {
+  if (flow_ != nullptr) flow_->end();
   if (executable_.access_ == VariableUse::Writes) executable_.session_->variables_mutex().unlock();
   if (executable_.access_ == VariableUse::Reads) executable_.session_->variables_mutex().unlock_shared();
   busy_.store(false, std::memory_order_release);
@@ -284,7 +290,9 @@ FUSEFLOW_API void Execution::run_flow() {
 
 FUSEFLOW_API void Execution::read_variables() {
   for (std::size_t i = 0; i < variables_.size(); ++i) {
-    const auto [index, state] = executable_.reads_[i];
+    const auto [index, own] = executable_.reads_[i];
+    const NodeState* state = old_values_.empty() ? nullptr : old_values_[plan_[index].node->id];
+    if (state == nullptr) state = own;
     if (state->value.data() == nullptr) {
       fail(Code::FailedPrecondition, *plan_[index].node, " is read before it is initialized");
     }
@@ -347,8 +355,10 @@ FUSEFLOW_API void Execution::launch() {
         schedule(is_watched() ? Segment{plan_.size(), {}, {}} : plan_.segments.back(), results_, last_job_);
     scheduled_ = true;
   }
+  if (flow_ != nullptr) flow_->complete();
   run(stages_.back());
   if (executable_.ranks() != nullptr && !executable_.is_block_) executable_.ranks()->finish();
+  if (flow_ != nullptr) flow_->commit();
 
   for (std::size_t i = 0; i < executable_.writes_.size(); ++i) {
     NodeState& state = *executable_.writes_[i];
@@ -366,7 +376,7 @@ FUSEFLOW_API void Execution::aim_writes() {
     if (!scheduled_) target = dense_layout(plan_[result].dtype, binding_.shape(result));
 
     const bool in_place = !executable_.fallible_ && !deadline_.is_set() && state.value.data() != nullptr &&
-                          state.shape == target.shape;
+                          state.shape == target.shape && !state.is_kept;
     const auto bytes = static_cast<std::size_t>(dense_bytes(target.dtype, target.shape));
     if (!in_place && (state.spare.data() == nullptr || state.spare.size() != bytes)) {
       executable_.session_->check_size(*plan_.written[i], target.dtype, target.shape);

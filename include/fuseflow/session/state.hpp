@@ -100,6 +100,7 @@ struct NodeState {
   Buffer value;          ///< Dense and row-major. It has no memory until the variable is initialized.
   Buffer spare;          ///< Takes a write that might fail, and then changes places with `value`.
   Dims shape;
+  bool is_kept = false;  ///< Whether control flow needs the next write to leave the old value in `spare`.
   std::atomic<std::uint64_t> draws = 0;
 };
 
@@ -131,7 +132,7 @@ class SessionState {
 
   /// A variable's value in the host's memory: in place, or else in `copy`. Throws if it has none. If it is
   /// placed on one rank, all must ask. The caller holds the variables.
-  FUSEFLOW_API RawView read(const Node& variable, Buffer& copy);
+  FUSEFLOW_API RawView read(const Node& variable, Buffer& copy, const NodeState* old_value = nullptr);
 
   /// Waits for the runs that use variables, and frees the variables.
   FUSEFLOW_API void close();
@@ -202,10 +203,10 @@ class SessionState {
   return *nodes_[id];
 }
 
-FUSEFLOW_API RawView SessionState::read(const Node& variable, Buffer& copy) {
+FUSEFLOW_API RawView SessionState::read(const Node& variable, Buffer& copy, const NodeState* old_value) {
   const int home = home_of(variable);
   if (home != every_rank && home != ranks()->rank()) return ranks()->share(variable, home, {}, copy);
-  const NodeState& state = state_of(variable);
+  const NodeState& state = old_value != nullptr ? *old_value : state_of(variable);
   if (state.value.data() == nullptr)
     fail(Code::FailedPrecondition, variable, " is read before it is initialized");
   RawView value = dense_layout(variable.outputs[0].dtype, state.shape);
