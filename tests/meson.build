@@ -7,7 +7,7 @@ layers = {
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'measure', 'property', 'session', 'tour'],
-  'flow': ['flow'],
+  'flow': ['flow', 'variables'],
   'catalog': ['array', 'custom', 'failures', 'math', 'nn', 'recorded'],
   'io': ['graph_def', 'npy'],
   'grad': ['differences', 'flow', 'gradients', 'rewired'],

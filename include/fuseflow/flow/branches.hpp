@@ -155,6 +155,11 @@ class WhileLoop final : Construct {
   FUSEFLOW_API Port capture(Port outside) override;
   FUSEFLOW_API Port enter(Port outside, bool is_constant);
 
+  /// Makes new nodes run whenever `variable` is live, but not come after the writes that it comes from.
+  void pivot_on(Port variable) {
+    pivot = add(op_def<IdentityOp>, {variable}, true, {{std::string(pivot_attr), true}}, "pivot");
+  }
+
   std::string frame_ =
       outer_.hidden ? text(outer_.whole->name, "/", graph_->branches) : outer_.prefix + "while_context";
   std::vector<Node*> merges_;
@@ -278,7 +283,7 @@ FUSEFLOW_API Handle WhileLoop::carry(Port initial, const Dims& invariant) {
   const Port first = enter(initial, false);
   Node* merge = merges_.emplace_back(add(op_def<MergeOp>, {first, first}, true));
   merge->outputs[0].shape = invariant;
-  pivot = merges_[0];
+  if (merges_.size() == 1) pivot_on({merge, 0});
   return {graph_, {merge, 0}};
 }
 
@@ -295,7 +300,7 @@ FUSEFLOW_API std::vector<Handle> WhileLoop::begin_body(Port condition) {
     switches_.push_back(add(op_def<SwitchOp>, {{merge, 0}, goes_on}, true));
     values.push_back({graph_, {add(op_def<IdentityOp>, {{switches_.back(), 1}}, true), 0}});
   }
-  pivot = values[0].port.node;
+  pivot_on({switches_[0], 1});
   return values;
 }
 

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "fuseflow/flow/versions.hpp"
 #include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/session/flow_program.hpp"
 
@@ -26,6 +27,8 @@ struct FlowInput {
   int slot = absent;
   const Node* variable = nullptr;
   NodeState* state = nullptr;
+  int version = absent;     ///< If it may have to be an old value.
+  bool may_change = false;  ///< Whether a write may come while the value is in use.
 };
 
 /// A TensorArray or a stack. It lasts for one run.
@@ -58,18 +61,24 @@ struct FlowMemory {
     return value;
   }
 
+  /// With the state that has the value now, if it is a variable's.
+  FlowInput located(FlowInput input) const {
+    if (NodeState* const old = versions.find(input.version)) input.state = old;
+    return input;
+  }
+
   /// It lasts until the next call for a variable.
   const FlowValue& read(const FlowInput& input) {
     if (input.state == nullptr) return slot_values[static_cast<std::size_t>(input.slot)];
     Buffer elsewhere;
-    const RawView view = session.read(*input.variable, elsewhere);
+    const RawView view = session.read(*input.variable, elsewhere, versions.find(input.version));
     if (elsewhere.data() != nullptr)
       return variable_value = {view, std::make_shared<Buffer>(std::move(elsewhere))};
-    return variable_value = writes_variables ? copy(*input.variable, view) : FlowValue{view, nullptr};
+    return variable_value = input.may_change ? copy(*input.variable, view) : FlowValue{view, nullptr};
   }
 
   SessionState& session;
-  bool writes_variables;
+  VersionKeeper versions;
   std::vector<FlowValue> slot_values;
   std::deque<ValueList> lists = {};
   FlowValue variable_value = {};
@@ -81,7 +90,7 @@ class FlowCall {
       : node(called), memory(run), inputs_(inputs), first_output_(static_cast<std::size_t>(first_output)) {}
 
   const FlowValue& input(std::size_t number) const { return memory.read(inputs_[number]); }
-  const FlowInput& source(std::size_t number) const { return inputs_[number]; }
+  FlowInput source(std::size_t number) const { return memory.located(inputs_[number]); }
   FlowValue& output(std::size_t number) const { return memory.slot_values[first_output_ + number]; }
 
   template <class... Parts>

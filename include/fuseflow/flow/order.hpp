@@ -3,7 +3,10 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
+#include <queue>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "fuseflow/flow/structure.hpp"
@@ -17,28 +20,48 @@ struct Grouping {
   std::vector<int> units = {};
 };
 
-/// The steps of every frame, each frame's in the order to run them.
-FUSEFLOW_API std::vector<Grouping> group_units(const FlowStructure& structure);
-
 #if FUSEFLOW_DEFINITIONS
 
 /// Gives each vertex, a unit or a loop, a level above those that it needs. Only between units that may share
 /// a block can the two be equal, so a path that leaves a block never returns to it.
 ///
-/// Levels are as late as they can be, which gathers the most work in each block. Reads of variables stay as
-/// early as they can be, so that they come before the writes that no edge orders them after.
+/// Levels are as late as they can be, which gathers the most work in each block.
 class Leveling {
  public:
   explicit Leveling(const FlowStructure& structure)
       : structure_(structure),
         units_(static_cast<int>(structure.facts.size())),
-        vertices_(structure.facts.size() + structure.frames.size()) {}
-
-  std::vector<Grouping> run() {
+        vertices_(structure.facts.size() + structure.frames.size()) {
     for (const FlowStructure::Facts& facts : structure_.facts) {
       if (facts.node != nullptr) add_node(facts);
     }
-    rise();
+    sort_vertices();
+    for (auto vertex = order_.rbegin(); vertex != order_.rend(); ++vertex) {
+      Vertex& own = vertices_[*vertex];
+      for (const Edge& edge : own.users) own.due = lesser(own.due, vertices_[edge.user].due);
+    }
+    sort_vertices();
+  }
+
+  /// For each frame, its units and loops one by one: in creation order, as far as the edges allow. A loop
+  /// counts as created with its first write, or else with its last node.
+  std::vector<std::vector<Grouping>> sequence() const {
+    std::vector<std::vector<Grouping>> frames(structure_.frames.size());
+    for (const int vertex : order_) add_to(frames[frame_of(vertex)].emplace_back(), vertex);
+    return frames;
+  }
+
+  /// Keeps two units in the order that `sequence` has them in, and if `apart` in different blocks.
+  void keep_order(int first, int second, bool apart) {
+    if (first != second) add_edge(first, second, apart);
+  }
+
+  /// Leaves a unit as early as it can be.
+  void hurry(int unit) { vertices_[unit].is_early = !is(unit, FlowRole::NextIteration); }
+
+  /// The steps of every frame, each frame's in the order to run them.
+  std::vector<Grouping> finish() {
+    for (const int vertex : order_) rise(vertex);
     for (auto vertex = order_.rbegin(); vertex != order_.rend(); ++vertex) delay(*vertex);
 
     const auto key = [&](int vertex) {
@@ -49,23 +72,26 @@ class Leveling {
               [&](int a, int b) { return std::pair(key(a), a) < std::pair(key(b), b); });
     std::vector<Grouping> groups;
     for (int previous = absent; const int vertex : order_) {
-      if (previous == absent || !is_ordinary(vertex) || key(vertex) != key(previous))
-        groups.push_back({frame_of(vertex)});
-      if (vertex < units_) groups.back().units.push_back(vertex);
-      if (vertex >= units_) groups.back().loop = vertex - units_;
+      if (previous == absent || !is_ordinary(vertex) || key(vertex) != key(previous)) groups.emplace_back();
+      add_to(groups.back(), vertex);
       previous = vertex;
     }
     return groups;
   }
 
  private:
+  struct Edge {
+    int user;
+    int gap;  ///< The least difference of their levels.
+  };
+
   struct Vertex {
     bool exists = false;
-    bool reads = false;
-    bool writes = false;
-    int waiting = 0;
+    bool is_early = false;
+    bool writes = false;  ///< For a loop.
+    int due = 0;          ///< Its place in creation order, or that of an older user.
     int level = 0;
-    std::vector<int> users = {};
+    std::vector<Edge> users = {};
   };
 
   int frame_of(int vertex) const {
@@ -78,63 +104,74 @@ class Leveling {
     return vertex < units_ && has_role(*structure_.facts[vertex].node, role);
   }
 
-  int gap(int from, int to) const {
-    return is_ordinary(from) && is_ordinary(to) &&
-                   structure_.facts[from].condition == structure_.facts[to].condition
-               ? 0
-               : 1;
+  void add_to(Grouping& group, int vertex) const {
+    group.frame = frame_of(vertex);
+    group.loop = vertex < units_ ? absent : vertex - units_;
+    if (vertex < units_) group.units.push_back(vertex);
   }
 
   void add_node(const FlowStructure::Facts& facts) {
-    Vertex& unit = vertices_[facts.unit];
-    unit.exists = true;
-    unit.writes |= facts.node->is(OpKind::Assign);
-    for (const Port source : facts.node->sources()) {
-      unit.reads |= source.index >= 0 && !routes(*facts.node) &&
-                    structure_.is_written_variable(structure_.home_of(source));
+    vertices_[facts.unit].exists = true;
+    vertices_[facts.unit].due = facts.unit;
+    for (int frame = facts.frame; frame != 0; frame = structure_.frames[frame].parent) {
+      Vertex& loop = vertices_[units_ + frame];
+      loop.exists = true;
+      if (!loop.writes) loop.due = facts.unit;
+      loop.writes |= facts.node->is(OpKind::Assign);
     }
-    for (int frame = facts.frame; frame != 0; frame = structure_.frames[frame].parent)
-      vertices_[units_ + frame].exists = true;
-    for (const Port need : facts.needs) add_edge(structure_.facts[need.node->id].unit, facts.unit);
+    for (const Port need : facts.needs) add_edge(structure_.facts[need.node->id].unit, facts.unit, false);
   }
 
   /// Between frames, an edge is one of the loops that hold its ends.
-  void add_edge(int from, int to) {
+  void add_edge(int from, int to, bool apart) {
     while (frame_of(from) != frame_of(to)) {
       int& deeper =
           structure_.frames[frame_of(from)].depth > structure_.frames[frame_of(to)].depth ? from : to;
       deeper = units_ + frame_of(deeper);
     }
-    vertices_[from].users.push_back(to);
-    ++vertices_[to].waiting;
+    const bool may_share = !apart && is_ordinary(from) && is_ordinary(to) &&
+                           structure_.facts[from].condition == structure_.facts[to].condition;
+    vertices_[from].users.push_back({to, may_share ? 0 : 1});
   }
 
-  void rise() {
-    for (int vertex = 0; vertex < static_cast<int>(vertices_.size()); ++vertex) {
-      if (vertices_[vertex].exists && vertices_[vertex].waiting == 0) order_.push_back(vertex);
+  /// Puts each vertex after those that it needs, and otherwise the sooner due first.
+  void sort_vertices() {
+    std::vector<int> waiting(vertices_.size());
+    for (const Vertex& vertex : vertices_) {
+      for (const Edge& edge : vertex.users) ++waiting[edge.user];
     }
-    for (std::size_t next = 0; next < order_.size(); ++next) {
-      const int vertex = order_[next];
-      top_ = greater_of(top_, vertices_[vertex].level);
-      for (const int user : vertices_[vertex].users) {
-        vertices_[user].level =
-            greater_of(vertices_[user].level, vertices_[vertex].level + gap(vertex, user));
-        if (--vertices_[user].waiting == 0) order_.push_back(user);
+    std::priority_queue<std::pair<int, int>, std::vector<std::pair<int, int>>, std::greater<>> ready;
+    for (int vertex = 0; vertex < static_cast<int>(vertices_.size()); ++vertex) {
+      if (vertices_[vertex].exists && waiting[vertex] == 0) ready.emplace(vertices_[vertex].due, vertex);
+    }
+    order_.clear();
+    while (!ready.empty()) {
+      order_.push_back(ready.top().second);
+      ready.pop();
+      for (const Edge& edge : vertices_[order_.back()].users) {
+        if (--waiting[edge.user] == 0) ready.emplace(vertices_[edge.user].due, edge.user);
       }
     }
     for (std::size_t frame = 0; frame < structure_.frames.size(); ++frame) {
-      if (vertices_[units_ + frame].waiting == 0) continue;
+      if (waiting[units_ + frame] == 0) continue;
       fail(Code::InvalidArgument, "the graph has a cycle: the loop '", structure_.frames[frame].name,
            "' needs its own result");
     }
   }
 
+  void rise(int vertex) {
+    const Vertex& own = vertices_[vertex];
+    top_ = greater_of(top_, own.level);
+    for (const auto& [user, gap] : own.users)
+      vertices_[user].level = greater_of(vertices_[user].level, own.level + gap);
+  }
+
   /// Each Merge takes its value before any NextIteration gives the next one.
   void delay(int vertex) {
     Vertex& own = vertices_[vertex];
-    if (own.reads && !own.writes && !is(vertex, FlowRole::NextIteration)) return;
+    if (own.is_early) return;
     own.level = is(vertex, FlowRole::NextIteration) ? top_ + 1 : top_;
-    for (const int user : own.users) own.level = lesser(own.level, vertices_[user].level - gap(vertex, user));
+    for (const auto& [user, gap] : own.users) own.level = lesser(own.level, vertices_[user].level - gap);
   }
 
   const FlowStructure& structure_;
@@ -143,10 +180,6 @@ class Leveling {
   std::vector<int> order_;
   int top_ = 0;
 };
-
-[[gnu::cold]] FUSEFLOW_API std::vector<Grouping> group_units(const FlowStructure& structure) {
-  return Leveling(structure).run();
-}
 
 #endif
 

@@ -1,10 +1,12 @@
 // Runs a graph with control flow, step by step. Deadness passes between steps, never inside a kernel.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "fuseflow/flow/steps.hpp"
@@ -21,7 +23,7 @@ class SteppedRun final : public FlowRun {
   SteppedRun(const FlowSteps& steps, SessionState& session, Span<const Port> feeds)
       : steps_(steps),
         feeds_(feeds),
-        memory_{session, steps.access == VariableUse::Writes, steps.slot_values},
+        memory_{session, VersionKeeper(steps.variables), steps.slot_values},
         flags_(static_cast<std::size_t>(steps.flags)),
         spares_(steps.slot_values.size()),
         held_(steps.results.size()),
@@ -41,6 +43,7 @@ class SteppedRun final : public FlowRun {
   Span<const RawView> run(Deadline deadline) override {
     deadline_ = deadline;
     memory_.lists.clear();
+    is_committed_ = false;
     run_steps(steps_.frames[0]);
     for (std::size_t i = 0; i < results_.size(); ++i) {
       const auto& [port, flag, input] = steps_.results[i];
@@ -50,6 +53,18 @@ class SteppedRun final : public FlowRun {
     }
     memory_.lists.clear();
     return results_;
+  }
+
+  void complete() override {
+    if (last_block_) launch(steps_.frames[0].steps.back(), **last_block_, /*may_be_undone=*/false);
+  }
+
+  void commit() noexcept override { is_committed_ = true; }
+
+  void end() noexcept override {
+    last_block_.reset();
+    if (!is_committed_) memory_.versions.undo();
+    memory_.versions.end_run();
   }
 
  private:
@@ -75,7 +90,9 @@ class SteppedRun final : public FlowRun {
     for (bool goes_on = true; goes_on;) {
       if (deadline_.has_passed())
         fail(Code::DeadlineExceeded, Deadline::fault, " in the loop '", loop.name, "'");
+      const std::int64_t start = memory_.versions.now();
       run_steps(loop);
+      memory_.versions.end_iteration(loop.versions, start);
       for (const int flag : loop.entries) flags_[flag] = false;
       goes_on = false;
       for (const int flag : loop.nexts) goes_on |= flags_[flag] != 0;
@@ -125,17 +142,39 @@ class SteppedRun final : public FlowRun {
         static_cast<std::int32_t>(side);
   }
 
+  /// If nothing can fail after a block, it may write in place.
+  bool can_wait_for_checks(const FlowStep& step) const {
+    if (&step != &steps_.frames[0].steps.back() || step.writes.empty()) return false;
+    const auto is_text = [](Port output) { return type_of(output).dtype == DType::String; };
+    return !deadline_.is_set() && memory_.session.ranks() == nullptr &&
+           std::none_of(step.outputs.begin(), step.outputs.end(), is_text);
+  }
+
   void run_block(const FlowStep& step) {
+    if (can_wait_for_checks(step)) return prepare(step, *last_block_.emplace(*step.plan));
     const Execution::Lease execution(*step.plan);
-    execution->limit_time(deadline_);
-    for (const FlowInput& input : step.inputs) execution->feed(memory_.slot_values[input.slot].view);
-    execution->measure();
+    prepare(step, *execution);
+    launch(step, *execution, /*may_be_undone=*/true);
+    if (step.ranks_meet)
+      memory_.session.ranks()->meet(~static_cast<std::uint64_t>(step.turn), {"the end of block ", step.turn});
+  }
+
+  void prepare(const FlowStep& step, Execution& execution) {
+    execution.limit_time(deadline_);
+    old_values_.clear();
+    for (const int version : step.versions) old_values_.push_back(memory_.versions.find(version));
+    execution.read_from(old_values_);
+    for (const FlowInput& input : step.inputs) execution.feed(memory_.slot_values[input.slot].view);
+    execution.measure();
     for (std::size_t i = 0; i < step.outputs.size(); ++i) {
       const Port output = step.outputs[i];
-      execution->deliver(renew(step.first_output + static_cast<int>(i), *output.node, type_of(output).dtype,
-                               execution->result_shape(i)));
+      execution.deliver(renew(step.first_output + static_cast<int>(i), *output.node, type_of(output).dtype,
+                              execution.result_shape(i)));
     }
-    execution->launch();
+  }
+
+  void launch(const FlowStep& step, Execution& execution, bool may_be_undone) {
+    memory_.versions.write(step.writes, step.turn, may_be_undone, [&] { execution.launch(); });
     for (std::size_t i = 0; i < step.outputs.size(); ++i) {
       FlowValue& value = memory_.slot_values[static_cast<std::size_t>(step.first_output) + i];
       if (value.view.dtype != DType::String) continue;
@@ -169,7 +208,10 @@ class SteppedRun final : public FlowRun {
   std::vector<Spares> spares_;  ///< By slot.
   std::vector<FlowValue> held_;
   std::vector<RawView> results_;
+  std::vector<const NodeState*> old_values_;    ///< For the block that is running.
+  std::optional<Execution::Lease> last_block_;  ///< If it is ready, but waits for `complete`.
   Deadline deadline_;
+  bool is_committed_ = false;
 };
 
 class SteppedProgram final : public FlowProgram {

@@ -2,15 +2,17 @@
 // them.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <memory>
 #include <new>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "fuseflow/flow/call.hpp"
-#include "fuseflow/flow/order.hpp"
+#include "fuseflow/flow/variables.hpp"
 #include "fuseflow/session/executor.hpp"
 
 namespace fuseflow::detail {
@@ -23,11 +25,15 @@ struct FlowStep {
   int flag = 0;                 ///< A Switch has two more, for its outputs.
   std::vector<FlowInput> inputs = {};
   int first_output = 0;
+  int turn = 0;  ///< Its place among all the steps, with those of each loop in line.
 
   // If it is a block that has work to do.
   std::unique_ptr<GraphState> block = nullptr;
   std::unique_ptr<Executable> plan = nullptr;
   std::vector<Port> outputs = {};
+  std::vector<VersionPlan::Write> writes = {};
+  std::vector<int> versions = {};  ///< If it may read old values: that of each node of `block`, or `absent`.
+  bool ranks_meet = false;  ///< Whether they do after it, as later steps wait for one rank's ops in it.
 };
 
 struct FlowFrame {
@@ -36,6 +42,7 @@ struct FlowFrame {
   std::vector<int> entries = {};  ///< The flags of the Enters that are live in the first iteration only.
   std::vector<int> nexts = {};    ///< Of the NextIterations.
   std::vector<int> exits = {};
+  std::vector<int> versions = {};  ///< Those that are read inside it.
 };
 
 struct FlowSteps {
@@ -48,6 +55,7 @@ struct FlowSteps {
   std::vector<FlowFrame> frames;
   std::vector<Fetch> results;          ///< The fetched tensors that are not fed, each once.
   std::vector<FlowValue> slot_values;  ///< As a run starts: the feeds are first, and constants are filled in.
+  VersionPlan variables;
   int flags = 1;
   VariableUse access = VariableUse::Nothing;
 };
@@ -62,17 +70,25 @@ class StepMaker {
       : session_(session),
         request_(request),
         structure_(*session->graph(), request),
-        groups_(group_units(structure_)),
+        leveling_(structure_),
+        variables_(structure_, leveling_),
+        groups_(leveling_.finish()),
         places_(structure_.facts.size()),
         members_(groups_.size()),
-        exports_(groups_.size()) {}
+        exports_(groups_.size()),
+        turns_(groups_.size()) {}
 
   FlowSteps run() {
     made_.slot_values.resize(request_.feeds.size());
     for (const FlowStructure::Frame& frame : structure_.frames) made_.frames.push_back({frame.name});
     if (session_->ranks() != nullptr) refuse_loops_across_ranks();
     number_flags();
+    number_turns(0);
     find_exports();
+    for (const VariableOrder::Written& each : variables_.written()) {
+      made_.variables.variables.push_back({&session_->state_of(*each.variable)});
+      add_version(variables_.number_of(*each.variable), 0, {}, absent, absent);
+    }
     for (std::size_t group = 0; group < groups_.size(); ++group) {
       made_.frames[groups_[group].frame].steps.push_back(make_step(static_cast<int>(group)));
     }
@@ -80,7 +96,7 @@ class StepMaker {
     for (const Port fetch : request_.fetches) {
       if (fetch.index < 0 || structure_.feed_of(fetch) != absent || !listed.try_emplace(key_of(fetch)).second)
         continue;
-      made_.results.push_back({fetch, flag_of(fetch), input_for(fetch)});
+      made_.results.push_back({fetch, flag_of(fetch), input_for(fetch, nullptr)});
     }
     return std::move(made_);
   }
@@ -91,13 +107,16 @@ class StepMaker {
   struct Place {
     int group = absent;
     int flag = 0;
-    bool is_used = false;  ///< Whether anything takes its value.
+    bool is_used = false;     ///< Whether anything takes its value.
+    bool is_awaited = false;  ///< Whether another step waits for it, but takes no value that it makes.
+    bool follows_a_rank = false;
   };
 
   /// A block's nodes, as a graph of their own.
   struct Copy {
     FlowStep& step;
     std::map<Key, Node*> nodes = {};  ///< A whole node goes by `no_output`, and a fed tensor by its index.
+    std::map<int, Node*> old_values = {};  ///< By version.
     std::vector<Port> feeds = {};
   };
 
@@ -143,6 +162,46 @@ class StepMaker {
     }
   }
 
+  void number_turns(int frame) {
+    const auto is_earlier = [&](const Grouping& group) { return group.frame < frame; };
+    auto group = std::partition_point(groups_.begin(), groups_.end(), is_earlier);
+    for (; group != groups_.end() && group->frame == frame; ++group) {
+      turns_[group - groups_.begin()] = turn_count_++;
+      if (group->loop != absent) number_turns(group->loop);
+    }
+  }
+
+  int turn_of(const Node& node) const { return turns_[places_[node.id].group]; }
+
+  int add_version(int variable, int frame, const WriteSet& writes, int later, int reader_turn) {
+    std::vector<VersionPlan::Version>& versions = made_.variables.versions;
+    const auto [place, is_new] =
+        versions_.try_emplace({variable, frame, later, writes}, static_cast<int>(versions.size()));
+    const int number = place->second;
+    if (is_new) {
+      versions.push_back({.variable = variable, .writes = writes, .later = later});
+      made_.variables.variables[variable].versions.push_back(number);
+      for (; frame != 0; frame = structure_.frames[frame].parent)
+        made_.frames[frame].versions.push_back(number);
+    }
+    versions[number].last_reader = greater_of(versions[number].last_reader, reader_turn);
+    return number;
+  }
+
+  /// What a read of a written variable sees: `absent` if that is always the variable's own value, as the read
+  /// comes after all the writes of earlier steps. A fetch has no `reader`, and follows every step.
+  int version_for(Port source, const Node* reader) {
+    const int variable = variables_.number_of(*structure_.home_of(source).node);
+    const std::vector<const Node*>& writes = variables_.written()[variable].writes;
+    const auto [at_first, later] = variables_.sight_of(reader, source);
+    const int turn = reader != nullptr ? turn_of(*reader) : turn_count_;
+    const int unseen = at_first.first_gap();
+    if (unseen == std::ssize(writes) || turn_of(*writes[unseen]) >= turn) return absent;
+    const int frame = reader != nullptr ? groups_[places_[reader->id].group].frame : 0;
+    return add_version(variable, frame, at_first,
+                       later != at_first ? add_version(variable, frame, later, absent, turn) : absent, turn);
+  }
+
   int flag_of(Port port) const {
     if (structure_.feed_of(port) != absent) return 0;
     return places_[port.node->id].flag + (has_role(*port.node, FlowRole::Switch) ? port.index + 1 : 0);
@@ -163,6 +222,11 @@ class StepMaker {
     for (const FlowStructure::Facts& each : structure_.facts) {
       if (each.node == nullptr) continue;
       const Node& node = *each.node;
+      for (const Port need : each.needs) {
+        Place& place = places_[need.node->id];
+        place.is_awaited |= place.group != places_[node.id].group &&
+                            (need.index == Port::no_output || !facts(*need.node).homes.empty());
+      }
       if (node.is(OpKind::Flow) && !routes(node)) {
         for (int index = 0; index < static_cast<int>(node.outputs.size()); ++index)
           exports_[places_[node.id].group].push_back({const_cast<Node*>(&node), index});
@@ -181,17 +245,23 @@ class StepMaker {
     return static_cast<int>(made_.slot_values.size()) - 1;
   }
 
-  FlowInput input_for(Port port) {
+  FlowInput input_for(Port port, const Node* reader) {
     const Port home = structure_.home_of(port);
     if (const int feed = structure_.feed_of(home); feed != absent) return {feed};
-    if (home.node->is(OpKind::Variable)) return {absent, home.node, &session_->state_of(*home.node)};
+    if (home.node->is(OpKind::Variable)) {
+      const bool is_written = structure_.is_written_variable(home);
+      return {.variable = home.node,
+              .state = &session_->state_of(*home.node),
+              .version = is_written ? version_for(port, reader) : absent,
+              .may_change = is_written && reader != nullptr};
+    }
     const auto [place, is_new] = slots_.try_emplace(key_of(home));
     if (is_new) place->second = new_slot({raw_view(*constant_value(*home.node)), nullptr});
     return {place->second};
   }
 
   FlowStep make_step(int group) {
-    FlowStep step{.loop = groups_[group].loop};
+    FlowStep step{.loop = groups_[group].loop, .turn = turns_[group]};
     if (step.loop != absent) return step;
     const Node& last = *members_[group].back();
     step.flag = places_[last.id].flag;
@@ -211,7 +281,7 @@ class StepMaker {
   void fill_flow_step(FlowStep& step, const Node& node) {
     step.node = &node;
     for (const Port input : node.inputs.subspan(routes(node) ? 1 : 0))
-      step.inputs.push_back(input_for(input));
+      step.inputs.push_back(input_for(input, &node));
     if (has_role(node, FlowRole::Merge) || has_role(node, FlowRole::Trigger)) {
       step.needs.clear();
       for (const Port input : node.inputs) step.needs.push_back(flag_of(input));
@@ -239,15 +309,48 @@ class StepMaker {
     step.plan =
         std::make_unique<Executable>(session_, Span<const Port>(copy.feeds), Span<const Port>(fetches),
                                      request_.hints, request_.planning, step.block.get());
+    for (const auto& [version, variable] : copy.old_values) {
+      step.versions.resize(step.block->nodes.size(), absent);
+      step.versions[variable->id] = version;
+    }
+    step.writes = last_writes(group);
+    step.ranks_meet = session_->ranks() != nullptr && has_placed_control_input(group);
   }
 
-  static Node* append(Copy& copy, Key key, Node node) {
+  std::vector<VersionPlan::Write> last_writes(int group) const {
+    std::map<int, int> places;
+    for (const Node* node : members_[group]) {
+      if (node->is(OpKind::Assign))
+        places[variables_.number_of(*FlowStructure::target_of(*node))] = variables_.place_of(*node);
+    }
+    std::vector<VersionPlan::Write> writes;
+    writes.reserve(places.size());
+    for (const auto& [variable, place] : places) writes.push_back({variable, place});
+    return writes;
+  }
+
+  /// Whether a later step waits for a node of this block that is, or comes after, one rank's work in it.
+  bool has_placed_control_input(int group) {
+    for (const Node* node : members_[group]) {
+      bool& follows = places_[node->id].follows_a_rank;
+      follows = does_work(*node) && session_->home_of(*node) != every_rank;
+      const auto inherit = [&](const Node& other) {
+        follows |= places_[other.id].group == group && places_[other.id].follows_a_rank;
+      };
+      for (const Port source : node->sources()) inherit(*source.node);
+      for (const Node* control : node->control_inputs) inherit(*control);
+      if (follows && places_[node->id].is_awaited) return true;
+    }
+    return false;
+  }
+
+  static Node* append(Copy& copy, Node node) {
     GraphState& block = *copy.step.block;
     node.id = static_cast<int>(block.nodes.size());
     node.snapshot = nullptr;
     // The list comes first, as only it destroys nodes and it may fail to grow.
     block.nodes.push_back(static_cast<Node*>(block.arena.allocate(sizeof(Node), alignof(Node))));
-    return copy.nodes[key] = new (block.nodes.back()) Node(std::move(node));
+    return new (block.nodes.back()) Node(std::move(node));
   }
 
   void copy_member(Copy& copy, const Node& original, int group) {
@@ -256,14 +359,12 @@ class StepMaker {
     Node node = original;
     const Span<Port> sources = arena.copy(original.sources());
     std::size_t count = 0;
-    for (Port source : original.sources()) {
-      const Node* variable = source.node->inputs.empty() ? nullptr : source.node->inputs[0].node;
-      if (variable != nullptr && variable->snapshot == source.node && !original.control_inputs.empty() &&
-          structure_.feed_of(source) == absent) {
-        source = source.node->inputs[0];  // Under control inputs, a snapshot stands for its variable.
-      }
-      if (original.is(OpKind::Assign) && count == 0) {
+    for (std::size_t input = 0; input < sources.size(); ++input) {
+      const Port source = original.sources()[input];
+      if (original.is(OpKind::Assign) && input == 0) {
         sources[count++] = own_copy(copy, *FlowStructure::target_of(original));
+      } else if (structure_.reads_written_variable(original, input)) {
+        sources[count++] = variable_for(copy, source, original);
       } else if (places_[source.node->id].group == group && structure_.feed_of(source) == absent) {
         sources[count++] = {copy.nodes.at({source.node->id, Port::no_output}), source.index};
       } else if (source.index >= 0) {
@@ -279,15 +380,28 @@ class StepMaker {
         controls[count++] = copy.nodes.at({control->id, Port::no_output});
     }
     node.control_inputs = controls.first(count);
-    append(copy, {original.id, Port::no_output}, std::move(node));
+    copy.nodes[{original.id, Port::no_output}] = append(copy, std::move(node));
+  }
+
+  static Node without_controls(Node node) {
+    node.control_inputs = {};
+    return node;
   }
 
   static Port own_copy(Copy& copy, const Node& free) {
-    const Key key{free.id, Port::no_output};
-    if (const auto found = copy.nodes.find(key); found != copy.nodes.end()) return {found->second, 0};
-    Node node = free;
-    node.control_inputs = {};
-    return {append(copy, key, std::move(node)), 0};
+    Node*& own = copy.nodes[{free.id, Port::no_output}];
+    if (own == nullptr) own = append(copy, without_controls(free));
+    return {own, 0};
+  }
+
+  /// An old value is another variable to the block's plan.
+  Port variable_for(Copy& copy, Port source, const Node& reader) {
+    const Node& variable = *structure_.home_of(source).node;
+    const int version = version_for(source, &reader);
+    if (version == absent) return own_copy(copy, variable);
+    Node*& old_value = copy.old_values[version];
+    if (old_value == nullptr) old_value = append(copy, without_controls(variable));
+    return {old_value, 0};
   }
 
   Port from_outside(Copy& copy, Port port) {
@@ -296,25 +410,30 @@ class StepMaker {
     if (is_free(home)) return own_copy(copy, *home.node);
     const auto found = copy.nodes.find(key_of(home));
     if (found != copy.nodes.end()) return {found->second, 0};
-    Node* input = append(copy, key_of(home),
-                         {.name = home.node->name,
-                          .type = home.node->type,
-                          .implementation = {&input_def},
-                          .outputs = home.node->outputs.subspan(static_cast<std::size_t>(home.index), 1),
-                          .is_borrowed = structure_.feed_of(home) == absent});
+    Node* input = copy.nodes[key_of(home)] =
+        append(copy, {.name = home.node->name,
+                      .type = home.node->type,
+                      .implementation = {&input_def},
+                      .outputs = home.node->outputs.subspan(static_cast<std::size_t>(home.index), 1),
+                      .is_borrowed = structure_.feed_of(home) == absent});
     copy.feeds.push_back({input, 0});
-    copy.step.inputs.push_back(input_for(home));
+    copy.step.inputs.push_back(input_for(home, nullptr));
     return {input, 0};
   }
 
   const std::shared_ptr<SessionState>& session_;
   const Request& request_;
   const FlowStructure structure_;
+  Leveling leveling_;
+  const VariableOrder variables_;
   const std::vector<Grouping> groups_;
   std::vector<Place> places_;                      ///< By node id.
   std::vector<std::vector<const Node*>> members_;  ///< By group, in creation order.
   std::vector<std::vector<Port>> exports_;         ///< By group.
+  std::vector<int> turns_;                         ///< By group.
+  int turn_count_ = 0;
   std::map<Key, int> slots_;
+  std::map<std::tuple<int, int, int, WriteSet>, int> versions_;
   FlowSteps made_;
 };
 

@@ -36,6 +36,14 @@ inline bool is_loop_invariant(const Node& enter) {
   return constant != nullptr && constant->as_bool();
 }
 
+inline bool reads_latest(const Node& node) {
+  return node.is(OpKind::Forward) && node.implementation.def->reads_latest;
+}
+
+/// Marks a node that the library adds only to pass liveness on, such as the one that all of a loop's body
+/// waits for. It does not put reads of variables after the writes that its input comes from.
+inline constexpr std::string_view pivot_attr = "_pivot";
+
 /// Sets of conditions, each of which has one number. Two nodes with the same set are live together.
 class Conditions {
  public:
@@ -59,6 +67,10 @@ class Conditions {
     std::set_union(sets_[a]->begin(), sets_[a]->end(), sets_[b]->begin(), sets_[b]->end(),
                    std::back_inserter(joined));
     return joined.size() > largest_set ? unique() : number_of(std::move(joined));
+  }
+
+  bool implies(int a, int b) const {
+    return std::includes(sets_[a]->begin(), sets_[a]->end(), sets_[b]->begin(), sets_[b]->end());
   }
 
   /// What the two sides of one `cond` have in common. For any other pair it is unique.
@@ -133,6 +145,25 @@ class FlowStructure {
 
   bool is_written_variable(Port home) const {
     return facts[home.node->id].written && feed_of(home) == absent;
+  }
+
+  /// Whether a node takes the value of such a variable as one of its sources, and not just its latest value.
+  bool reads_written_variable(const Node& node, std::size_t input) const {
+    const bool passes_on = !facts[node.id].homes.empty() && !(has_role(node, FlowRole::Switch) && input == 1);
+    const Port source = node.sources()[input];
+    if (passes_on || source.index < 0 || (input == 0 && (node.is(OpKind::Assign) || reads_latest(node))))
+      return false;
+    return is_written_variable(home_of(source));
+  }
+
+  /// Whether `node` is sure to be live if `other` is, in the same iteration of the loops around `node`.
+  bool runs_whenever(const Node& node, const Node& other) const {
+    const Facts& own = facts[facts[node.id].unit];
+    int frame = facts[facts[other.id].unit].frame;
+    int condition = facts[facts[other.id].unit].condition;
+    for (; frame != own.frame && frame != 0; frame = frames[frame].parent)
+      condition = frames[frame].condition;
+    return frame == own.frame && conditions_.implies(condition, own.condition);
   }
 
   /// The variable that a write's first input refers to, fed or not.
@@ -261,14 +292,16 @@ class FlowStructure {
 }
 
 [[gnu::cold]] FUSEFLOW_API void FlowStructure::find_homes(const Node& node) {
-  const bool is_plain = node.is(OpKind::Forward) && !node.implementation.def->reads_latest;
+  const bool is_plain = node.is(OpKind::Forward) && !reads_latest(node);
   const bool is_alias = facts[node.id].has_flow;
   if (!routes(node) && !is_plain && !is_alias) return;
   std::vector<Port> homes;
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     const Port home = home_of(node.sources()[is_alias ? i : 0]);
     // Reading a variable and checking a shape are work. So is all of a unit, since its parts stay together.
-    const bool works = is_written_variable(home) || !refines(type_of(home).shape, node.outputs[i].shape);
+    // A variable's snapshot leaves the reading to its users.
+    const bool reads = is_written_variable(home) && home.node->snapshot != &node;
+    const bool works = reads || !refines(type_of(home).shape, node.outputs[i].shape);
     if (!routes(node) && (works || facts[node.id].unit != node.id)) return;
     homes.push_back(home);
   }

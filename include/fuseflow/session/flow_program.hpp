@@ -22,8 +22,18 @@ class FlowRun {
   virtual ~FlowRun() = default;
   virtual void feed(std::size_t number, const RawView& value) = 0;
 
-  /// The results, which last until the next run.
+  /// Where the results are, until the run ends. They have their values only after `complete`.
   virtual Span<const RawView> run(Deadline deadline) = 0;
+
+  /// Makes the last writes. Without a deadline or ranks they cannot be undone, so call it once the outputs
+  /// have been checked.
+  virtual void complete() = 0;
+
+  /// The run has succeeded.
+  virtual void commit() noexcept = 0;
+
+  /// Undoes the writes of a run that was not committed.
+  virtual void end() noexcept = 0;
 };
 
 class FlowProgram {
