@@ -1,4 +1,6 @@
+#include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "mpi/world.hpp"
@@ -31,6 +33,17 @@ TEST_CASE_FIXTURE(World, "collectives combine the ranks' values") {
   CHECK_FAILS(InvalidArgument, "the root must be a rank", dist::broadcast(x, world, {.root = size}));
   CHECK_FAILS(InvalidArgument, "the session has no communicator",
               ff::Session().run(dist::all_reduce(ff::constant(1), world)));
+}
+
+TEST_CASE_TEMPLATE("sums of narrow integers wrap", T, std::int8_t, std::uint8_t, std::int16_t,
+                   std::uint16_t) {
+  World all;
+  constexpr T large = std::numeric_limits<T>::max() - 20;
+  const auto x = ff::placeholder<T, ff::Shape<ff::dyn>>();
+  const auto sum = all.session.make_callable(dist::all_reduce(x, all.world), std::tuple{x});
+  for (const std::size_t count : {1, 37, 5000})
+    CHECK(support::flat(sum(std::vector(count, large))) ==
+          std::vector(count, static_cast<T>(large * all.size)));
 }
 
 TEST_CASE_FIXTURE(World, "a collective's gradient is that of the sum of the ranks' results") {

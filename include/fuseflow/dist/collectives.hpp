@@ -34,6 +34,30 @@ inline MPI_Datatype datatype_of(DType dtype) {
   fail(Code::Unimplemented, "MPI cannot add ", dtype);
 }
 
+template <class Unsigned>
+void add_wrapping(const void* terms, void* sums, int count) {
+  const auto* const from = static_cast<const Unsigned*>(terms);
+  auto* const to = static_cast<Unsigned*>(sums);
+  for (int i = 0; i < count; ++i) to[i] = static_cast<Unsigned>(to[i] + from[i]);
+}
+
+/// Our integers wrap, but Open MPI's MPI_SUM saturates most of those of 8 and 16 bits.
+inline MPI_Op sum_of(MPI_Datatype datatype) {
+  const auto create = [](MPI_User_function* function) {
+    MPI_Op op = MPI_OP_NULL;
+    MPI_Op_create(function, /*commute=*/1, &op);
+    return op;
+  };
+  static const std::array narrow{create([](void* terms, void* sums, int* count, MPI_Datatype*) {
+                                   add_wrapping<std::uint8_t>(terms, sums, *count);
+                                 }),
+                                 create([](void* terms, void* sums, int* count, MPI_Datatype*) {
+                                   add_wrapping<std::uint16_t>(terms, sums, *count);
+                                 })};
+  if (datatype == MPI_INT8_T || datatype == MPI_UINT8_T) return narrow[0];
+  return datatype == MPI_INT16_T || datatype == MPI_UINT16_T ? narrow[1] : MPI_SUM;
+}
+
 struct CollectiveOp : CommunicatingOp {
   static constexpr std::string_view signature = "T -> T";
   static constexpr std::array parameters{int_attr("ranks"), int_attr("root", 0)};
@@ -66,7 +90,7 @@ struct CollectiveOp : CommunicatingOp {
   static void sum_on(int root, const Call& call, const std::byte* start) {
     sum_in_pieces(call, call.output.dtype, call.output.shape,
                   [&](std::int64_t at, int count, MPI_Datatype datatype) {
-                    MPI_Reduce(start + at, call.output.data + at, count, datatype, MPI_SUM, root,
+                    MPI_Reduce(start + at, call.output.data + at, count, datatype, sum_of(datatype), root,
                                channel_of(call).communicator());
                   });
   }
@@ -78,8 +102,8 @@ struct AllReduceOp : CollectiveOp {
   static Fault run_any(const Call& call) {
     sum_in_pieces(call, call.output.dtype, call.output.shape,
                   [&](std::int64_t at, int count, MPI_Datatype datatype) {
-                    MPI_Allreduce(call.inputs[0].data + at, call.output.data + at, count, datatype, MPI_SUM,
-                                  channel_of(call).communicator());
+                    MPI_Allreduce(call.inputs[0].data + at, call.output.data + at, count, datatype,
+                                  sum_of(datatype), channel_of(call).communicator());
                   });
     return nullptr;
   }
@@ -189,7 +213,7 @@ struct StartSumOp : CollectiveOp {
       move_bytes(std::exchange(next, next + bytes_from(input, 0)), input.data, bytes_from(input, 0));
     sum_in_pieces(call, dtype, {bytes / dtype_size(dtype)},
                   [&](std::int64_t at, int count, MPI_Datatype datatype) {
-                    MPI_Iallreduce(MPI_IN_PLACE, bucket.memory.data() + at, count, datatype, MPI_SUM,
+                    MPI_Iallreduce(MPI_IN_PLACE, bucket.memory.data() + at, count, datatype, sum_of(datatype),
                                    channel.communicator(), &bucket.requests.emplace_back());
                   });
     return nullptr;
