@@ -1,5 +1,11 @@
 // Whatever goes wrong on one rank is an error on all, after which they go on together.
+#include <fuseflow/catalog/control.hpp>
+
 #include <chrono>
+#include <cmath>
+#include <optional>
+#include <string_view>
+#include <thread>
 #include <vector>
 
 #include "mpi/world.hpp"
@@ -81,6 +87,69 @@ TEST_CASE_FIXTURE(FaultyWorld, "operands of different shapes, and branches that 
   CHECK_FAILS(FailedPrecondition, "the ranks disagree", session.run(chosen, {{x, rank}}));
 }
 
+TEST_CASE_FIXTURE(FaultyWorld,
+                  "an error on one rank undoes the writes of all the ranks' branches and loops") {
+  using Real = ff::Tensor<float, ff::Shape<>>;
+  const Real x = ff::placeholder<float, ff::Shape<>>();
+  const auto placed = on(1, [] { return ff::variable(1.F); });
+  const auto own = ff::variable(1.F);
+  const Real written =
+      ff::cond(placed.assign_add(1) > 0, [&] { return own.assign_add(1); }, [&] { return x; });
+  const Real looped =
+      ff::while_loop([](Real i) { return i < 5; }, [&](Real) { return own.assign_add(1); }, written);
+  const Real y = on(0, [&] { return ff::check_numerics(looped * x, "y"); }) * 10 + placed;
+  session.run(ff::global_variables_initializer());
+  CHECK_FAILS(InvalidArgument, "rank 0: ", session.run(y, {{x, NAN}}));
+  CHECK_FAILS(InvalidArgument,
+              "rank 1: ", session.run(ff::check_numerics(looped * x, "y"), {{x, rank == 1 ? NAN : 1}}));
+  CHECK(session.run(placed * 10 + own).item() == 11);
+
+  const auto [value, start] = session.run(std::tuple{y, placed}, {{x, 1}});
+  CHECK(value.item() == 51);
+  CHECK(start.item() == 1);
+  CHECK(session.run(placed * 10 + own).item() == 25);
+}
+
+/// Counts its runs on this rank.
+struct TallyOp : ff::detail::DenseOp {
+  static constexpr std::string_view type = "Tally";
+  static constexpr std::string_view signature = "T -> T";
+  static constexpr bool stateful = true;
+  static constexpr ff::detail::Inferred shape(const ff::detail::OpArguments& /*args*/) { return ff::Dims{}; }
+
+  static ff::detail::Fault run_any(const ff::detail::Call& call) {
+    *call.output.as<int>() = ++runs;
+    return nullptr;
+  }
+
+  static inline int runs = 0;
+};
+
+TEST_CASE_FIXTURE(FaultyWorld, "an op does not run before its control input on another rank has") {
+  using Int = ff::Tensor<int, ff::Shape<>>;
+  const Int x = ff::placeholder<int, ff::Shape<>>();
+  const Int check = on(0, [&] { return floordiv(1, x); });
+  const auto tally = [](const Int& input) {
+    return ff::AnyTensor(ff::detail::wire<TallyOp>({input})).as<int, ff::Shape<>>();
+  };
+  const auto after = [](const ff::GraphElement& first, const auto& build) -> Int {
+    const auto scope = ff::control_dependencies({first});
+    return build();
+  };
+  const auto in_branch = [&] { return ff::cond(x < 9, [&] { return tally(x); }, [&] { return x; }); };
+  const Int passed_on = after(ff::group({check}), [&] { return identity(x); });
+
+  for (const Int& y :
+       {after(check, [&] { return on(1, [&] { return tally(x); }); }), after(check, [&] { return tally(x); }),
+        on(1, [&] { return tally(passed_on); }), after(check, in_branch)}) {
+    TallyOp::runs = 0;
+    CHECK_FAILS(InvalidArgument, "rank 0: ", session.run(y, {{x, 0}}));
+    CHECK(TallyOp::runs == 0);
+    session.run(y, {{x, 1}});
+    if (rank == 1) CHECK(TallyOp::runs == 1);
+  }
+}
+
 TEST_CASE_FIXTURE(FaultyWorld, "a time limit on one rank ends the run on all") {
   const auto sum = dist::all_reduce(ff::constant(1), world);
   CHECK_FAILS(DeadlineExceeded,
@@ -94,6 +163,36 @@ TEST_CASE_FIXTURE(FaultyWorld, "a rank that leaves is not waited for") {
   if (rank == 1) return;
   CHECK_FAILS(Unavailable, "rank 1 has left", on_brief.run(one));
   CHECK_FAILS(Unavailable, "rank 1 has left", on_brief.run(one));
+}
+
+TEST_CASE_FIXTURE(FaultyWorld, "a rank that leaves several communicators waits on none") {
+  const auto one = ff::constant(1);
+  const dist::Communicator first, second;
+  if (rank == last) return;
+  // Rank 0 also fails by itself, so its last messages are never received.
+  ff::Session on_first({.communicator = first});
+  if (rank == 0) CHECK_FAILS(InvalidArgument, "no operation named 'typo'", on_first.run("typo:0"));
+  CHECK_FAILS(Unavailable, "has left", on_first.run(one));
+  CHECK_FAILS(Unavailable, "has left", ff::Session({.communicator = second}).run(one));
+}
+
+TEST_CASE_FIXTURE(FaultyWorld, "after MPI_Init, only the main thread may use a communicator") {
+  const auto one = ff::constant(1);
+  std::optional<dist::Communicator> spare(std::in_place);
+  std::jthread([&] {
+    CHECK_FAILS(FailedPrecondition, "only the thread that started MPI", session.run(one));
+    CHECK_FAILS(FailedPrecondition, "only the thread that started MPI", dist::Communicator());
+    spare.reset();
+  }).join();
+}
+
+TEST_CASE_FIXTURE(FaultyWorld, "an intercommunicator is refused") {
+  MPI_Comm half = MPI_COMM_NULL, both = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &half);
+  MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - rank % 2, 0, &both);
+  CHECK_FAILS(InvalidArgument, "but got an intercommunicator", dist::Communicator(both));
+  MPI_Comm_free(&both);
+  MPI_Comm_free(&half);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Messages and meetings on one MPI communicator, arranged so that a failure on any rank ends every wait.
 //
-// MPI cannot cancel a collective, so each comes after a meeting: a small all-reduce that a rank which has
-// failed joins instead. Sends never block, and a rank that fails sends every other a last message to end its
+// MPI cannot cancel a collective, so each comes after a meeting, which a rank that has failed joins
+// instead. Sends never block, and a rank that fails sends every other a last message to end its
 // receives.
 #pragma once
 
@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <list>
 #include <map>
 #include <optional>
@@ -18,6 +17,7 @@
 #include <utility>
 #include <vector>
 
+#include "fuseflow/dist/meetings.hpp"
 #include "fuseflow/plan/ranks.hpp"
 
 namespace fuseflow::detail::mpi {
@@ -47,42 +47,30 @@ struct Message {
 /// For one thread at a time. A failure of MPI itself ends the job.
 class Channel {
  public:
-  /// Starts MPI unless the program has, and then also ends it at exit.
-  explicit Channel(MPI_Comm communicator) {
-    int is_started = 0, has_ended = 0, threading = 0;
-    MPI_Initialized(&is_started);
-    MPI_Finalized(&has_ended);
-    if (has_ended != 0) fail(Code::FailedPrecondition, "cannot make a communicator after MPI_Finalize");
-    if (is_started == 0) {
-      MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
-      std::atexit([] {
-        int is_ended = 0;
-        MPI_Finalized(&is_ended);
-        if (is_ended == 0) MPI_Finalize();
-      });
-    }
-    if (communicator == MPI_COMM_NULL)
-      fail(Code::InvalidArgument, "expected a communicator, but got MPI_COMM_NULL");
-    MPI_Comm_dup(communicator, &own_);
-    MPI_Comm_set_errhandler(own_, MPI_ERRORS_ARE_FATAL);
+  explicit Channel(MPI_Comm communicator) : own_(duplicate(checked(communicator))), meetings_(own_) {
     MPI_Comm_rank(own_, &rank_);
     MPI_Comm_size(own_, &size_);
     has_said_last_.resize(static_cast<std::size_t>(size_));
-    // MPI_Finalize deletes this attribute first, so a rank leaves properly however it gets there.
-    const auto leave = [](MPI_Comm, int, void* self, void*) {
-      return static_cast<Channel*>(self)->leave(), MPI_SUCCESS;
-    };
-    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, leave, &attribute_, nullptr);
-    MPI_Comm_set_attr(MPI_COMM_SELF, attribute_, this);
   }
 
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
 
-  ~Channel() {
-    if (own_ == MPI_COMM_NULL) return;
-    MPI_Comm_delete_attr(MPI_COMM_SELF, attribute_);
-    MPI_Comm_free_keyval(&attribute_);
+  /// Ends the others' next meeting, and all later ones. It does not wait for them.
+  void leave() {
+    if (!closed_because_.empty()) return;
+    meetings_.leave();
+    adjourn("MPI has been finalized");
+  }
+
+  /// After `leave`: whether every rank has left too, or has heard of it. Then it needs MPI no more.
+  bool try_close() {
+    if (own_ == MPI_COMM_NULL) return true;
+    if (!meetings_.try_close()) return false;
+    // A later communicator could be given this one's messages along with its number.
+    if (has_stray_messages_ == 0) MPI_Comm_free(&own_);
+    own_ = MPI_COMM_NULL;
+    return true;
   }
 
   int rank() const { return rank_; }
@@ -92,8 +80,9 @@ class Channel {
   MPI_Comm communicator() const { return own_; }
 
   void meet(std::uint64_t hash, std::initializer_list<Part> words) {
+    if (!verdict_ && closed_because_.empty() && must_settle(false, hash))
+      settle({Report::Kind::Waiting, Code::Ok, hash}, joined(words));
     if (!closed_because_.empty()) verdict_.emplace(Code::Unavailable, closed_because_);
-    if (!verdict_ && !all_agree(false, hash)) settle({Report::Kind::Waiting, Code::Ok, hash}, joined(words));
     if (verdict_) fail(verdict_->code(), verdict_->what());
   }
 
@@ -104,20 +93,19 @@ class Channel {
 
   /// The error that every rank ends with.
   AgreedError report(Code code, std::string_view message) {
-    if (!verdict_ && !closed_because_.empty()) verdict_.emplace(code, std::string(message));
-    if (!verdict_) {
+    if (!verdict_ && closed_because_.empty()) {
       const auto kind =
           std::ranges::count(has_said_last_, true) > 0 ? Report::Kind::Told : Report::Kind::Failed;
       say_last();
-      all_agree(true, 0);
-      settle({kind, code, 0}, message);
+      if (must_settle(true, 0)) settle({kind, code, 0}, message);
     }
+    if (!verdict_) verdict_.emplace(code, std::string(message));
     return *std::exchange(verdict_, std::nullopt);
   }
 
   /// To one rank, or to `every_rank` but this.
   void send(Message message, int target) {
-    sent_.remove_if([](Sent& each) { return each.is_done(); });
+    sent_.remove_if([](Sent& each) { return are_done(each.requests); });
     Sent& sent = sent_.emplace_back(std::move(message));
     const Message& held = sent.message;
     for (int other = 0; other < size_; ++other) {
@@ -184,16 +172,9 @@ class Channel {
   enum Tag : std::uint8_t { HeaderTag, PayloadTag, LastTag };
 
   static constexpr std::uint64_t end_of_run = 1;
-  static constexpr std::uint64_t leaving = 2;
 
   struct Sent {
     explicit Sent(Message given) : message(std::move(given)) {}
-
-    bool is_done() {
-      int done = 0;
-      MPI_Testall(static_cast<int>(requests.size()), requests.data(), &done, MPI_STATUSES_IGNORE);
-      return done != 0;
-    }
 
     Message message;
     std::vector<MPI_Request> requests;
@@ -202,7 +183,7 @@ class Channel {
   /// Where a rank stands when a meeting goes wrong.
   struct Report {
     /// The earlier explain more.
-    enum class Kind : std::uint8_t { Failed, Leaving, Told, Waiting };
+    enum class Kind : std::uint8_t { Failed, Told, Waiting };
 
     Kind kind;
     Code code;
@@ -210,11 +191,31 @@ class Channel {
     char words[496] = {};
   };
 
-  bool all_agree(bool has_failed, std::uint64_t hash) {
-    const auto bits = static_cast<std::int64_t>(hash);
-    std::int64_t greatest[] = {has_failed ? 1 : 0, bits, ~bits};
-    MPI_Allreduce(MPI_IN_PLACE, greatest, std::size(greatest), MPI_INT64_T, MPI_MAX, own_);
-    return greatest[0] == 0 && greatest[1] == ~greatest[2];
+  static MPI_Comm checked(MPI_Comm communicator) {
+    if (communicator == MPI_COMM_NULL)
+      fail(Code::InvalidArgument, "expected a communicator, but got MPI_COMM_NULL");
+    int has_two_groups = 0;
+    MPI_Comm_test_inter(communicator, &has_two_groups);
+    if (has_two_groups != 0) {
+      fail(Code::InvalidArgument,
+           "expected a communicator of one group, but got an intercommunicator; see MPI_Intercomm_merge");
+    }
+    return communicator;
+  }
+
+  /// Holds a meeting. Returns whether it went wrong with every rank still there.
+  bool must_settle(bool has_failed, std::uint64_t hash) {
+    const auto [all_agree, leaver] = meetings_.meet(has_failed, hash);
+    if (leaver >= 0) adjourn(text("rank ", leaver, " has left the communicator"));
+    return !all_agree && leaver < 0;
+  }
+
+  /// Follows the last meeting. Nothing that is under way will be received.
+  void adjourn(std::string reason) {
+    closed_because_ = std::move(reason);
+    has_stray_messages_ = last_words_.empty() && sent_.empty() ? 0 : 1;
+    for (MPI_Request& request : last_words_) MPI_Request_free(&request);
+    meetings_.adjourn(has_stray_messages_);
   }
 
   void say_last() {
@@ -235,13 +236,9 @@ class Channel {
     arrived_.clear();
 
     const auto number = [&](auto report) { return report - all.begin(); };
-    if (const auto gone = std::ranges::find(all, Report::Kind::Leaving, &Report::kind); gone != all.end())
-      closed_because_ = text("rank ", number(gone), " has left the communicator");
     if (const auto cause = std::ranges::min_element(all, {}, &Report::kind);
         cause->kind == Report::Kind::Failed) {
       verdict_.emplace(cause->code, text("rank ", number(cause), ": ", +cause->words));
-    } else if (!closed_because_.empty()) {
-      verdict_.emplace(Code::Unavailable, closed_because_);
     } else {
       const auto other =
           std::ranges::find_if(all, [&](const Report& each) { return each.hash != all[0].hash; });
@@ -274,18 +271,11 @@ class Channel {
     for (; open_buckets_ > 0; --open_buckets_) wait(buckets_[open_buckets_ - 1].requests);
   }
 
-  void leave() {
-    if (closed_because_.empty() && !all_agree(false, leaving))
-      settle({Report::Kind::Leaving, Code::Ok, leaving}, {});
-    verdict_.reset();
-    closed_because_ = "MPI has been finalized";
-    MPI_Comm_free(&own_);
-  }
-
-  MPI_Comm own_ = MPI_COMM_NULL;
+  MPI_Comm own_;
+  Meetings meetings_;
   int rank_ = 0;
   int size_ = 0;
-  int attribute_ = MPI_KEYVAL_INVALID;
+  int has_stray_messages_ = 0;  ///< On any rank, once the meetings are closed.
   std::string closed_because_;
   std::optional<AgreedError> verdict_;  ///< From a meeting that went wrong, until `report` takes it.
 

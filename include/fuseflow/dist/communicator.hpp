@@ -42,8 +42,8 @@ class MpiRanks final : public Connected {
     const std::string_view job = field_of(node.device, "job:");
     const std::string_view digits = field_of(node.device, "task:");
     int task = -1;
-    const bool is_number =
-        std::from_chars(digits.begin(), digits.end(), task).ptr == digits.end() && task >= 0;
+    const char* const end = digits.data() + digits.size();
+    const bool is_number = std::from_chars(digits.data(), end, task).ptr == end && task >= 0;
     const bool is_worker = is_number && (job.empty() || job == "worker");
     if (is_soft) return is_worker ? task % channel.size() : every_rank;
     if (!is_worker || task >= channel.size()) {
@@ -88,8 +88,8 @@ class MpiRanks final : public Connected {
 
 namespace dist {
 
-/// Give it to a Session as `{.communicator = world}`. Making one is collective, and so is destroying the last
-/// of its copies and sessions. One thread at a time may use them.
+/// Give it to a Session as `{.communicator = world}`. Making one is collective. One thread at a time may use
+/// it, its copies and its sessions. Once a rank has destroyed them all, the others' runs fail.
 class Communicator {
  public:
   /// It works on a duplicate, so its messages never meet the program's own. If MPI has not been started, it

@@ -3,10 +3,12 @@
 //
 // A placed instruction runs on its rank, and any other wherever its value is needed. A send comes right after
 // its value is made, and a receive right before its first use, so ranks that do not depend on each other run
-// at once.
+// at once. An op that is a control input signals in the same way that it has run.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -27,6 +29,7 @@ class Cutter {
   void run() {
     find_homes();
     find_users();
+    if (plan_.spans_ranks) find_waiters();
     for (const int index : order()) add(index);
 
     const std::size_t fetched = plan_.results.size() - plan_.written.size();
@@ -42,14 +45,21 @@ class Cutter {
   }
 
  private:
+  /// Some ranks, or only `every_rank`.
+  using RankSet = std::set<int>;
+
+  static void include(RankSet& ranks, int rank) {
+    if (rank == every_rank) ranks.clear();
+    if (!ranks.contains(every_rank)) ranks.insert(rank);
+  }
+
   struct Facts {
-    void add_user(int rank) {
-      if (rank == every_rank) users.clear();
-      if (!users.contains(every_rank)) users.insert(rank);
-    }
+    RankSet runs_on() const { return home != every_rank ? RankSet{home} : users; }
 
     int home = every_rank;
-    std::set<int> users;  ///< The ranks that need its value, or only `every_rank`.
+    RankSet users;          ///< The ranks that need its value.
+    RankSet waiters;        ///< Those that need to know that it has run.
+    std::size_t waits = 0;  ///< For how many of `awaited_`.
   };
 
   int home_of(const Node& node) const { return ranks_.home_of(node, is_soft_); }
@@ -75,15 +85,63 @@ class Cutter {
   void find_users() {
     const std::size_t fetched = plan_.results.size() - plan_.written.size();
     for (std::size_t i = 0; i < plan_.results.size(); ++i)
-      facts_[plan_.results[i]].add_user(i < fetched ? every_rank : home_of(*plan_.written[i - fetched]));
+      include(facts_[plan_.results[i]].users,
+              i < fetched ? every_rank : home_of(*plan_.written[i - fetched]));
     for (int index = plan_.size() - 1; index >= 0; --index) {
       Facts& own = facts_[index];
       if (plan_[index].required || is_collective(plan_[index]) || index < plan_.feed_count)
-        own.add_user(own.home);
+        include(own.users, own.home);
       for (const int input : plan_[index].inputs) {
-        for (const int rank : own.home != every_rank ? std::set{own.home} : own.users)
-          facts_[input].add_user(rank);
+        for (const int rank : own.runs_on()) include(facts_[input].users, rank);
       }
+    }
+  }
+
+  /// For each node, the id of the newest control input of itself or of a node that it is computed from. The
+  /// plan has lost these edges, and the nodes that only pass a value on.
+  std::map<int, int> newest_control_inputs() const {
+    std::map<int, const Node*> nodes;
+    std::set<const Node*> fed;
+    std::vector<const Node*> pending;
+    for (int index = 0; index < plan_.size(); ++index)
+      index < plan_.feed_count ? void(fed.insert(plan_[index].node)) : pending.push_back(plan_[index].node);
+    while (!pending.empty()) {
+      const Node* const node = pending.back();
+      pending.pop_back();
+      if (!nodes.try_emplace(node->id, node).second) continue;
+      for (const Port source : node->sources()) {
+        if (!fed.contains(source.node)) pending.push_back(source.node);
+      }
+    }
+    std::map<int, int> newest;
+    for (const auto& [id, node] : nodes) {
+      int& own = newest[id] = absent;
+      for (const Node* control : node->control_inputs) own = greater_of(own, control->id);
+      for (const Port source : node->sources()) {
+        const auto found = newest.find(source.node->id);
+        if (found != newest.end()) own = greater_of(own, source.index < 0 ? source.node->id : found->second);
+      }
+    }
+    return newest;
+  }
+
+  /// An instruction waits for each placed one that runs for its own sake, up to its newest control input.
+  void find_waiters() {
+    const std::map<int, int> newest = newest_control_inputs();
+    for (int index = 0; index < plan_.size(); ++index) {
+      if (!plan_[index].is_computed()) continue;
+      Facts& own = facts_[index];
+      const int control = newest.at(plan_[index].node->id);
+      const auto is_awaited = [&](int other) { return plan_[other].node->id <= control; };
+      own.waits =
+          static_cast<std::size_t>(std::ranges::partition_point(awaited_, is_awaited) - awaited_.begin());
+      for (const int rank : own.waits > 0 ? own.runs_on() : RankSet())
+        include(facts_[awaited_[own.waits - 1]].waiters, rank);
+      if (plan_[index].required && own.home != every_rank) awaited_.push_back(index);
+    }
+    for (std::size_t next = awaited_.size(); next > 1; --next) {
+      for (const int rank : facts_[awaited_[next - 1]].waiters)
+        include(facts_[awaited_[next - 2]].waiters, rank);
     }
   }
 
@@ -96,7 +154,7 @@ class Cutter {
     };
     for (int index = 0; index < plan_.size(); ++index) {
       if (!hurries(index)) continue;
-      int last = plan_.feed_count - 1;
+      int last = facts_[index].waits > 0 ? awaited_[facts_[index].waits - 1] : plan_.feed_count - 1;
       for (const int input : plan_[index].inputs) last = greater_of(last, input);
       followers[last].push_back(index);
     }
@@ -108,14 +166,23 @@ class Cutter {
   }
 
   void add(int index) {
-    const auto& [home, users] = facts_[index];
+    const auto& [home, users, waiters, waits] = facts_[index];
     if (home != every_rank ? !is_here(home) : !users.contains(every_rank) && !users.contains(ranks_.rank()))
       return;
+    for (; waited_ < waits; ++waited_) {
+      const int other = awaited_[waited_];
+      if (!is_here(facts_[other].home))
+        append(transfer<ReceiveOp>(plan_.size() + other, facts_[other].home, DType::Boolean, {0}));
+    }
     for (int& input : plan_[index].inputs) input = local(input);
     local_[index] = append(plan_[index]);
     for (const int user : users) {
       if (home == every_rank || user == home) continue;
       append(transfer<SendOp>(index, user, DType::Boolean, {}, local_[index]));
+    }
+    for (const int waiter : waiters) {
+      if (waiter != home)
+        append(transfer<SignalOp>(plan_.size() + index, waiter, DType::Boolean, {}, local_[index]));
     }
   }
 
@@ -130,17 +197,18 @@ class Cutter {
     return local_[index] = append(transfer<ReceiveOp>(index, source, plan_[index].dtype, shape, extents));
   }
 
-  /// For the value that is number `index` in the whole plan. A receive's `input` is its shape.
+  /// A value's `key` is its index in the whole plan, and its signal's is the plan's size more. A receive's
+  /// `input` is its shape.
   template <class Op>
-  Instruction transfer(int index, int peer, DType dtype, const Dims& shape, int input = absent) {
+  Instruction transfer(int key, int peer, DType dtype, const Dims& shape, int input = absent) {
     const bool is_late = std::is_same_v<Op, ReceiveOp> && input != absent;
-    const Dims parameters[] = {{peer}, {index}, is_late ? Dims::unknown() : shape};
+    const Dims parameters[] = {{peer}, {key}, is_late ? Dims::unknown() : shape};
     return Instruction{.kind = OpKind::Call,
                        .dtype = dtype,
                        .required = true,
                        .late_parameters = is_late ? 1U << 2 : 0,
                        .inputs = make_indices(plan_.arena, input != absent ? 1 : 0, input),
-                       .node = plan_[index].node,
+                       .node = plan_[key % plan_.size()].node,
                        .def = &op_def<Op>,
                        .kernel = kernel_of<Signature<Op, void>>(),
                        .parameters = plan_.arena.copy(Span<const Dims>(parameters)).data(),
@@ -158,6 +226,8 @@ class Cutter {
   std::vector<Facts> facts_;
   Span<int> local_;  ///< Each instruction's place in `made_`.
   std::vector<Instruction> made_;
+  std::vector<int> awaited_;  ///< The placed instructions that may be control inputs, in order.
+  std::size_t waited_ = 0;    ///< How many of them `made_` has waited for.
 };
 
 }  // namespace fuseflow::detail::mpi

@@ -5,10 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <mutex>
 #include <string_view>
 
 #include "fuseflow/catalog/rules.hpp"
-#include "fuseflow/dist/channel.hpp"
+#include "fuseflow/dist/process.hpp"
 #include "fuseflow/kernel/compile.hpp"
 
 namespace fuseflow::detail::mpi {
@@ -16,9 +17,33 @@ namespace fuseflow::detail::mpi {
 /// Ranks whose `channel` ops may use.
 class Connected : public Ranks {
  public:
-  explicit Connected(MPI_Comm communicator) : channel(communicator) {}
+  explicit Connected(MPI_Comm communicator) : channel(open(communicator)) {}
+  ~Connected() override { Process::get().abandon(channel); }
 
-  Channel channel;
+  void acquire() override {
+    std::unique_lock user(user_, std::try_to_lock);
+    if (!user) {
+      fail(Code::FailedPrecondition,
+           "another thread is using this communicator; give each thread a Communicator of its own");
+    }
+    Process::get().acquire();
+    user.release();
+  }
+
+  void release() noexcept override {
+    Process::get().release();
+    user_.unlock();
+  }
+
+  Channel& channel;
+
+ private:
+  static Channel& open(MPI_Comm communicator) {
+    if (has_ended()) fail(Code::FailedPrecondition, "cannot make a communicator after MPI_Finalize");
+    return Process::get().open(communicator);
+  }
+
+  std::recursive_mutex user_;
 };
 
 struct CommunicatingOp : DenseOp {
@@ -53,6 +78,19 @@ struct SendOp : TransferOp {
     channel_of(call).send(
         {{key(call), static_cast<std::int64_t>(payload.size()), tensor.shape}, std::move(payload)},
         peer(call));
+    *call.output.as<bool>() = true;
+    return nullptr;
+  }
+};
+
+/// Says that its operand has been made, by sending an empty tensor.
+struct SignalOp : TransferOp {
+  static constexpr std::string_view type = "Signal";
+  static constexpr bool dense = false;
+  static constexpr Inferred shape(const OpArguments& /*args*/) { return Dims{}; }
+
+  static Fault run_any(const Call& call) {
+    channel_of(call).send({{key(call), 0, {0}}, {}}, peer(call));
     *call.output.as<bool>() = true;
     return nullptr;
   }

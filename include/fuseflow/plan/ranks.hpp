@@ -55,11 +55,33 @@ class Ranks {
 
   /// The dense value that `variable` has on its `home`. Elsewhere `own` is ignored, and it goes to `copy`.
   virtual RawView share(const Node& variable, int home, const RawView& own, Buffer& copy) = 0;
+
+  /// Gives this thread the use of the ranks until `release`. Calls may nest. If it may not have them, this
+  /// throws, and tells no other rank.
+  virtual void acquire() = 0;
+  virtual void release() noexcept = 0;
+};
+
+class RanksLease {
+ public:
+  explicit RanksLease(Ranks* ranks) : ranks_(ranks) {
+    if (ranks_ != nullptr) ranks_->acquire();
+  }
+  RanksLease(const RanksLease&) = delete;
+  RanksLease& operator=(const RanksLease&) = delete;
+
+  ~RanksLease() {
+    if (ranks_ != nullptr) ranks_->release();
+  }
+
+ private:
+  Ranks* ranks_;
 };
 
 /// Calls `body`. If that fails and there are ranks, it fails on all of them.
 template <class Body>
-decltype(auto) together([[maybe_unused]] Ranks* ranks, const Body& body) {
+decltype(auto) together(Ranks* ranks, const Body& body) {
+  const RanksLease lease(ranks);
 #if defined(__cpp_exceptions)
   try {
     return body();
