@@ -84,6 +84,12 @@ TEST_CASE_FIXTURE(Counter, "a variable that is fetched beside a loop has its val
   CHECK(written.item() == 6);
   CHECK(start.item() == 0);
   CHECK(session.run(last + v, {{v, 100}}).item() == 112);
+
+  const auto table = ff::variable(ff::zeros<int, ff::Shape<2>>());
+  session.run(table.initializer());
+  const auto scattered = scatter_add(table, only_if(true, [] { return given(1); }), 5);
+  CHECK(std::get<1>(session.run(std::tuple{scattered.op(), table}))(1) == 0);
+  CHECK(session.run(table)(1) == 5);
 }
 
 TEST_CASE_FIXTURE(Counter, "writes apply in creation order across branches and loops") {

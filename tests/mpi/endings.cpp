@@ -72,7 +72,7 @@ int start_on_a_thread() {
 int exit_in_a_child() {
   const Communicator world;
   const pid_t child = fork();
-  if (child == 0) std::exit(0);
+  if (child == 0) return 0;
   waitpid(child, nullptr, 0);
   count_ranks(world);
   return 0;

@@ -97,6 +97,7 @@ class Process {
 
   /// Waits for no other rank. If this thread may not call MPI, the channel is left by the next that does so.
   void abandon(const Channel& channel) {
+    if (getpid() != id_) return;  // A child of `fork` must not leave for its parent.
     const std::lock_guard lock(mutex_);
     for (Entry& entry : channels_) entry.is_abandoned |= entry.channel.get() == &channel;
     if (try_acquire() != nullptr) return;
@@ -162,6 +163,7 @@ class Process {
     is_finalized_ = true;
   }
 
+  pid_t id_ = getpid();
   std::unique_ptr<Owner> owner_;
   int level_ = MPI_THREAD_SINGLE;
   std::recursive_mutex caller_;  ///< At MPI_THREAD_SERIALIZED.

@@ -142,11 +142,13 @@ class SteppedRun final : public FlowRun {
         static_cast<std::int32_t>(side);
   }
 
-  /// If nothing can fail after a block, it may write in place.
+  /// If nothing can fail after a block, it may write in place. But the results must have their places before.
   bool can_wait_for_checks(const FlowStep& step) const {
     if (&step != &steps_.frames[0].steps.back() || step.writes.empty()) return false;
     const auto is_text = [](Port output) { return type_of(output).dtype == DType::String; };
+    const auto is_old_value = [](const FlowSteps::Fetch& result) { return result.input.version != absent; };
     return !deadline_.is_set() && memory_.session.ranks() == nullptr &&
+           std::none_of(steps_.results.begin(), steps_.results.end(), is_old_value) &&
            std::none_of(step.outputs.begin(), step.outputs.end(), is_text);
   }
 
