@@ -64,7 +64,7 @@ int fail_while_others_call_mpi() {
 }
 
 int start_on_a_thread() {
-  std::jthread([] { count_ranks(Communicator()); }).join();
+  std::thread([] { count_ranks(Communicator()); }).join();
   count_ranks(Communicator());
   return 0;
 }
@@ -80,8 +80,9 @@ int exit_in_a_child() {
 
 int run_on_two_threads() {
   const Communicator first, second;
-  const std::jthread other([&] { count_ranks(second, 50); });
+  std::thread other([&] { count_ranks(second, 50); });
   count_ranks(first, 50);
+  other.join();
   return 0;
 }
 
@@ -89,7 +90,7 @@ int run_on_two_threads() {
 void intrude(const Communicator& busy, const Communicator& wanted) {
   const std::shared_ptr<ff::detail::Ranks> ranks = busy;
   const ff::detail::RanksLease lease(ranks.get());
-  std::jthread([&] { count_ranks(wanted); }).join();
+  std::thread([&] { count_ranks(wanted); }).join();
 }
 
 int share_a_communicator() {
@@ -104,7 +105,7 @@ int serialized() {
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level);
   const Communicator first, second;
   intrude(first, second);
-  std::jthread([&] { count_ranks(second); }).join();
+  std::thread([&] { count_ranks(second); }).join();
   MPI_Finalize();
   count_ranks(first);
   return 0;

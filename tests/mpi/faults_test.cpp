@@ -94,7 +94,7 @@ TEST_CASE_FIXTURE(FaultyWorld,
   const auto placed = on(1, [] { return ff::variable(1.F); });
   const auto own = ff::variable(1.F);
   const Real written =
-      ff::cond(placed.assign_add(1) > 0, [&] { return own.assign_add(1); }, [&] { return x; });
+      ff::cond(placed.assign_add(1) > 0, [&] { return own.assign_add(1); }, [&] { return identity(x); });
   const Real looped =
       ff::while_loop([](Real i) { return i < 5; }, [&](Real) { return own.assign_add(1); }, written);
   const Real y = on(0, [&] { return ff::check_numerics(looped * x, "y"); }) * 10 + placed;
@@ -136,7 +136,9 @@ TEST_CASE_FIXTURE(FaultyWorld, "an op does not run before its control input on a
     const auto scope = ff::control_dependencies({first});
     return build();
   };
-  const auto in_branch = [&] { return ff::cond(x < 9, [&] { return tally(x); }, [&] { return x; }); };
+  const auto in_branch = [&] {
+    return ff::cond(x < 9, [&] { return tally(x); }, [&] { return identity(x); });
+  };
   const Int passed_on = after(ff::group({check}), [&] { return identity(x); });
 
   for (const Int& y :
@@ -179,7 +181,7 @@ TEST_CASE_FIXTURE(FaultyWorld, "a rank that leaves several communicators waits o
 TEST_CASE_FIXTURE(FaultyWorld, "after MPI_Init, only the main thread may use a communicator") {
   const auto one = ff::constant(1);
   std::optional<dist::Communicator> spare(std::in_place);
-  std::jthread([&] {
+  std::thread([&] {
     CHECK_FAILS(FailedPrecondition, "only the thread that started MPI", session.run(one));
     CHECK_FAILS(FailedPrecondition, "only the thread that started MPI", dist::Communicator());
     spare.reset();

@@ -42,8 +42,9 @@ class MpiRanks final : public Connected {
     const std::string_view job = field_of(node.device, "job:");
     const std::string_view digits = field_of(node.device, "task:");
     int task = -1;
-    const char* const end = digits.data() + digits.size();
-    const bool is_number = std::from_chars(digits.data(), end, task).ptr == end && task >= 0;
+    const char* const first = digits.data();
+    const char* const end = first + digits.size();
+    const bool is_number = std::from_chars(first, end, task).ptr == end && task >= 0;
     const bool is_worker = is_number && (job.empty() || job == "worker");
     if (is_soft) return is_worker ? task % channel.size() : every_rank;
     if (!is_worker || task >= channel.size()) {
