@@ -20,14 +20,44 @@ FUSEFLOW_API void version_variables(Plan& plan, Arena& scratch);
 /// What is left of a write that has a kernel: an elementwise op on the last version and a value.
 inline constexpr OpDef combining_write{.type = "Assign", .kind = OpKind::Map, .shape = &same_shape};
 
+/// The writes that an instruction comes after: the newest of each variable. It is a trie on the bits of the
+/// variable's index, from the lowest, and null if it is empty. Clocks share their branches, so adding a write
+/// does not copy the others.
+struct WriteClock {
+  /// `absent` if it has no write of the variable.
+  static int newest(const WriteClock* clock, int variable) {
+    for (int bit = 0; clock != nullptr && clock->write == absent; ++bit)
+      clock = clock->halves[variable >> bit & 1];
+    return clock != nullptr && clock->variable == variable ? clock->write : absent;
+  }
+
+  /// The clock of what comes after both, whose variables agree below `bit`.
+  static const WriteClock* join(const WriteClock* a, const WriteClock* b, Arena& arena, int bit = 0) {
+    if (a == nullptr || b == nullptr || a == b) return a != nullptr ? a : b;
+    if (a->write != absent && a->variable == b->variable) return a->write > b->write ? a : b;
+    const WriteClock* const even = join(a->half(0, bit), b->half(0, bit), arena, bit + 1);
+    const WriteClock* const odd = join(a->half(1, bit), b->half(1, bit), arena, bit + 1);
+    for (const WriteClock* known : {a, b}) {
+      if (known->halves[0] == even && known->halves[1] == odd) return known;
+    }
+    return &(arena.make<WriteClock>(1)[0] = {.halves = {even, odd}});
+  }
+
+  const WriteClock* half(int side, int bit) const {
+    return write == absent ? halves[side] : (variable >> bit & 1) == side ? this : nullptr;
+  }
+
+  // A leaf has these two, and a branch has halves.
+  int variable = absent;
+  int write = absent;
+  const WriteClock* halves[2] = {};
+};
+
 /// A version is the index of the instruction that yields it, so the newer of two is the greater.
 class Versioning {
  public:
   Versioning(Plan& plan, Arena& scratch)
-      : plan_(plan),
-        scratch_(scratch),
-        states_(scratch.make<State>(plan.instructions.size())),
-        joined_(make_indices(scratch, plan.instructions.size())) {}
+      : plan_(plan), scratch_(scratch), states_(scratch.make<State>(plan.instructions.size())) {}
 
   void run() {
     find_initial_values();
@@ -36,11 +66,10 @@ class Versioning {
   }
 
  private:
-  /// The writes that an instruction comes after: the newest of each variable. Clocks are shared.
-  using Clock = Span<const int>;
+  using Clock = const WriteClock*;
 
   struct State {
-    Clock clock;
+    Clock clock = nullptr;
     int variable = absent;  ///< For a Variable, its snapshot, or a write to it: the Variable.
     int read = absent;      ///< For a Variable or its snapshot: the oldest version that users see.
     bool initial = false;   ///< Whether it leads to some initial value.
@@ -48,7 +77,6 @@ class Versioning {
     // For a Variable.
     int latest = absent;
     int initializer = absent;
-    int joined = absent;  ///< During `join`, its newest write so far.
   };
 
   void find_initial_values() {
@@ -82,8 +110,8 @@ class Versioning {
     const bool snapshot = is_snapshot(instruction);
     const int first = instruction.inputs.empty() ? absent : instruction.inputs[0];
     const Span<int> reads = instruction.inputs.subspan(writes ? 1 : 0);
-    const Clock controls = join({}, instruction.after);
-    state.clock = join(controls, reads);
+    const Clock controls = after_all(instruction.after);
+    state.clock = WriteClock::join(controls, after_all(reads), scratch_);
     for (int& input : reads) {
       if (states_[input].read != absent) input = version_read(states_[input], controls, index);
     }
@@ -97,7 +125,8 @@ class Versioning {
           instruction.kernel != nullptr ? kind_with(OpKind::Map, instruction.kernel) : OpKind::Forward;
       instruction.def = &combining_write;
       if (instruction.kernel == nullptr) instruction.inputs = reads;
-      state.clock = with_write(state.clock, index);
+      const Clock own = &(scratch_.make<WriteClock>(1)[0] = {first, index});
+      state.clock = WriteClock::join(state.clock, own, scratch_);
     } else if (snapshot) {
       state.variable = first;
       state.read = instruction.inputs[0];
@@ -105,63 +134,30 @@ class Versioning {
   }
 
   int version_read(const State& source, Clock controls, int reader) const {
-    int version = source.read;
-    for (const int write : controls) {
-      if (states_[write].variable == source.variable) version = greater_of(version, write);
-    }
+    const int version = greater_of(source.read, WriteClock::newest(controls, source.variable));
     const int initializer = states_[source.variable].initializer;
     return states_[reader].initial && initializer < reader ? greater_of(version, initializer) : version;
   }
 
-  /// The clock of what comes after both `clock` and `inputs`.
-  FUSEFLOW_NOINLINE Clock join(Clock clock, Span<const int> inputs) {
-    std::size_t count = 0;
-    for (const int input : inputs) {
-      const Clock other = states_[input].clock;
-      if (other.empty() || other.data() == clock.data()) continue;
-      if (clock.empty()) {
-        clock = other;
-      } else {
-        if (count == 0) gather(clock, count);
-        gather(other, count);
-      }
-    }
-    return count == 0 ? clock : gathered(count);
-  }
-
-  Clock with_write(Clock clock, int write) {
-    std::size_t count = 0;
-    gather(clock, count);
-    gather({&write, 1}, count);
-    return gathered(count);
-  }
-
-  FUSEFLOW_NOINLINE void gather(Clock clock, std::size_t& count) {
-    for (const int write : clock) {
-      int& newest = states_[states_[write].variable].joined;
-      if (newest == absent) joined_[count++] = states_[write].variable;
-      newest = greater_of(newest, write);
-    }
-  }
-
-  FUSEFLOW_NOINLINE Clock gathered(std::size_t count) {
-    const Span<int> clock = make_indices(scratch_, count);
-    for (std::size_t i = 0; i < count; ++i) clock[i] = std::exchange(states_[joined_[i]].joined, absent);
-    return clock;
+  /// It joins halves, since joining each in turn to the sum of the others would take quadratic time.
+  Clock after_all(Span<const int> inputs) {
+    if (inputs.size() <= 1) return inputs.empty() ? nullptr : states_[inputs[0]].clock;
+    const std::size_t half = inputs.size() / 2;
+    return WriteClock::join(after_all(inputs.first(half)), after_all(inputs.subspan(half)), scratch_);
   }
 
   void add_writes_to_results() {
     std::size_t count = 0;
-    for (int index = 0; index < plan_.size(); ++index) {
-      if (states_[index].latest > index) joined_[count++] = index;
-    }
+    for (int index = 0; index < plan_.size(); ++index) count += states_[index].latest > index ? 1 : 0;
     const std::size_t fetched = plan_.results.size();
     const Span<int> results = make_indices(plan_.arena, fetched + count);
     plan_.written = plan_.arena.make<const Node*>(count);
     for (std::size_t i = 0; i < fetched; ++i) results[i] = plan_.results[i];
-    for (std::size_t i = 0; i < count; ++i) {
-      results[fetched + i] = states_[joined_[i]].latest;
-      plan_.written[i] = plan_[joined_[i]].node;
+    count = 0;
+    for (int index = 0; index < plan_.size(); ++index) {
+      if (states_[index].latest <= index) continue;
+      results[fetched + count] = states_[index].latest;
+      plan_.written[count++] = plan_[index].node;
     }
     plan_.results = results;
   }
@@ -169,7 +165,6 @@ class Versioning {
   Plan& plan_;
   Arena& scratch_;
   Span<State> states_;
-  Span<int> joined_;  ///< The variables that `gather` has met.
 };
 
 FUSEFLOW_API void version_variables(Plan& plan, Arena& scratch) {
