@@ -23,9 +23,9 @@ template <Combine How, class T>
 inline constexpr bool can_combine =
     How == Combine::Update || Number<T> || (ComplexNumber<T> && How <= Combine::Div);
 
-/// Joins `count` updates, `step` apart, into adjacent elements. NaN propagates.
+/// Joins `count` updates, `step` apart, into adjacent elements. NaN propagates. No integer divisor may be 0.
 template <Combine How, class T>
-Fault combine_into(T* to, const T* updates, std::int64_t count, std::int64_t step = 1) {
+void combine_into(T* to, const T* updates, std::int64_t count, std::int64_t step = 1) {
   for (T* const end = to + count; to != end; ++to, updates += step) {
     const T update = *updates;
     if constexpr (How == Combine::Update) {
@@ -39,14 +39,18 @@ Fault combine_into(T* to, const T* updates, std::int64_t count, std::int64_t ste
     } else if constexpr (How != Combine::Div) {
       if ((How == Combine::Min ? update < *to : update > *to) || update != update) *to = update;
     } else if constexpr (Integer<T>) {
-      if (update == 0) return "integer division by zero";
       *to = std::is_signed_v<T> && update == T(-1) ? wrapping_product(*to, update)
                                                    : static_cast<T>(*to / update);
     } else {
       *to = static_cast<T>(*to / update);
     }
   }
-  return nullptr;
+}
+
+/// Starts the result of an op that `overwrites`.
+inline void copy_first_operand(const Call& call) {
+  if (call.output.data != call.inputs[0].data)
+    move_bytes(call.output.data, call.inputs[0].data, bytes_from(call.output, 0));
 }
 
 struct ScatteringOp : CoordinatesOp {
@@ -74,12 +78,17 @@ struct ScatteringOp : CoordinatesOp {
     const std::int64_t count =
         depth > 0 ? indices.shape.num_elements() / depth : updates.shape.num_elements() / width;
     for (std::int64_t pick = 0, slice = 0; pick < count; ++pick) {
-      Fault fault = locate(call, indices, pick * depth, depth, call.output.shape, slice);
+      const Fault fault = locate(call, indices, pick * depth, depth, call.output.shape, slice);
       if (fault != nullptr && ignores) continue;
-      if (fault == nullptr)
-        fault = combine_into<How>(call.output.as<T>() + slice * width, updates.as<T>() + pick * width * step,
-                                  width, step);
       if (fault != nullptr) return fault;
+      const T* const first = updates.as<T>() + pick * width * step;
+      if constexpr (How == Combine::Div && Integer<T>) {
+        for (std::int64_t i = 0; i < width; ++i) {
+          if (first[i * step] == 0) return "integer division by zero";
+        }
+      }
+      if (call.output.data != nullptr)
+        combine_into<How>(call.output.as<T>() + slice * width, first, width, step);
     }
     return nullptr;
   }
@@ -96,6 +105,7 @@ struct TensorScatterOp : ScatteringOp {
       "TensorScatterMin",    "TensorScatterMax"};
   static constexpr std::string_view type = types[static_cast<int>(How)];
   static constexpr std::string_view signature = "T #Tindices T -> T";
+  static constexpr bool overwrites = true;
 
   template <class T>
   static constexpr bool accepts = can_combine<How, T>;
@@ -106,7 +116,7 @@ struct TensorScatterOp : ScatteringOp {
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    move_bytes(call.output.data, call.inputs[0].data, bytes_from(call.output, 0));
+    copy_first_operand(call);
     return scatter<How, T>(call, call.inputs[1], depth_of(call.inputs[1]), call.inputs[2],
                            ignores_bad_indices(call.parameters[0]));
   }
@@ -136,6 +146,7 @@ struct TensorScatterOp : ScatteringOp {
 template <Combine How>
 struct ScatterRowsOp : TensorScatterOp<How> {
   static constexpr std::string_view type = "ScatterRows";
+  static constexpr std::array parameters{int_attr("combine", static_cast<int>(How))};
 
   static constexpr Inferred shape(const OpArguments& args) {
     const Inferred wanted = GatherOp::shape(args);
@@ -147,9 +158,28 @@ struct ScatterRowsOp : TensorScatterOp<How> {
                : "the updates must be a scalar, or a row for each index";
   }
 
+  // Each thread owns one column of every so many rows. It copies them, and then applies their updates in
+  // order.
+  static constexpr const char* fault = index_fault;
+  static constexpr DeviceKind device_kind = DeviceKind::Scatter;
+  static constexpr std::string_view device_code = How > Combine::Sub ? "" : R"(
+    const I width = out.count(1), lane = i / width, column = i % width;
+    I lanes = 1;
+    while (lanes < out.shape[0] && lanes * width < 65536) lanes *= 2;
+    if (lane >= lanes) return;
+    for (I row = lane; row < out.shape[0]; row += lanes) out[row * width + column] = x[row * width + column];
+    for (I pick = 0; pick < y.count(0); ++pick) {
+      const u64 row = y[pick];
+      if (row >= out.shape[0]) fail();
+      if (row >= out.shape[0] || (I(row) & (lanes - 1)) != lane) continue;
+      T& to = out[I(row) * width + column];
+      const T update = z[z.rank == 0 ? 0 : pick * width + column];
+      to = p0[0] == 0 ? update : p0[0] == 1 ? T(wrap(to) + wrap(update)) : T(wrap(to) - wrap(update));
+    })";
+
   template <class T, class...>
   static Fault run(const Call& call) {
-    move_bytes(call.output.data, call.inputs[0].data, bytes_from(call.output, 0));
+    copy_first_operand(call);
     return ScatteringOp::scatter<How, T>(call, call.inputs[1], 1, call.inputs[2], false);
   }
 
@@ -238,6 +268,7 @@ template <bool OfZeros>
 struct PlaceSliceOp : DenseOp {
   static constexpr std::string_view type = OfZeros ? "StridedSliceGrad" : "TensorStridedSliceUpdate";
   static constexpr DeviceKind device_kind = DeviceKind::PlaceSlice;
+  static constexpr bool overwrites = !OfZeros;
   static constexpr std::string_view signature =
       OfZeros ? "#Index #Index #Index #Index T -> T" : "T #Index #Index #Index T -> T";
 
@@ -262,8 +293,8 @@ struct PlaceSliceOp : DenseOp {
   }
 
   static Fault run_any(const Call& call) {
-    OfZeros ? clear(call.output)
-            : move_bytes(call.output.data, call.inputs[0].data, bytes_from(call.output, 0));
+    if (call.output.data == nullptr) return nullptr;
+    OfZeros ? clear(call.output) : copy_first_operand(call);
     const OpArguments args{{&call.output.shape, 1}, call.parameters};
     const Dims part = StridedSliceOp::shape(args).shape;
     Layout layout{0, call.output.strides};

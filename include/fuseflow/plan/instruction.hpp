@@ -96,6 +96,12 @@ struct Segment {
   Span<const int> kept;   ///< Steps that are stored: for later segments, or only so that they run.
 };
 
+/// A write that changes part of a variable in place, after the plan has run.
+struct Patch {
+  const Node* variable = nullptr;
+  const Instruction* scatter = nullptr;  ///< It `overwrites` its first operand, and is no longer in the plan.
+};
+
 struct Plan {
   /// A copy of `dims` that lives as long as the plan. Neighbours often have one shape, and then share it.
   const Dims* keep(const Dims& dims) {
@@ -114,6 +120,11 @@ struct Plan {
   /// The value of each fetched tensor, and then the last value of each of `written`.
   Span<int> results;
   Span<const Node*> written;
+
+  /// If there are any, only the first `whole_writes` of `written` get new values. The results after those are
+  /// the patches' operands but the first, and `written` has the variable of each.
+  Span<const Patch> patches;
+  std::size_t whole_writes = 0;
 
   Span<const Segment> segments;
   bool fuses = true;

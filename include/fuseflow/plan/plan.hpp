@@ -1,4 +1,4 @@
-// The passes, in order. Each takes time in proportion to the plan, and none recurses.
+// The passes, in order. Each takes time in proportion to the plan, and none recurses along its edges.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,7 @@
 #include "fuseflow/plan/lower.hpp"
 #include "fuseflow/plan/match.hpp"
 #include "fuseflow/plan/merge.hpp"
+#include "fuseflow/plan/patches.hpp"
 #include "fuseflow/plan/prune.hpp"
 #include "fuseflow/plan/segment.hpp"
 #include "fuseflow/plan/sweep.hpp"
@@ -61,6 +62,7 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
     fold_constants(plan, scratch);
     merge_common(plan, scratch);
     sweep(plan, scratch);
+    defer_patches(plan, request.placement, scratch);
   }
   if (Devices* devices = installed_devices()) devices->place(plan, request.placement);
   if (plan.fuses && !plan.uses_gpu) match_patterns(plan, patterns, scratch);

@@ -11,6 +11,7 @@
 #include "fuseflow/graph/feed.hpp"
 #include "fuseflow/kernel/schedule.hpp"
 #include "fuseflow/session/executable.hpp"
+#include "fuseflow/session/patcher.hpp"
 
 namespace fuseflow::detail {
 
@@ -111,9 +112,14 @@ class Execution {
   FUSEFLOW_API void place_input(int index, RawView& memory);
   FUSEFLOW_API void infer_shapes();
   FUSEFLOW_API void aim_writes();
+  FUSEFLOW_API void aim_patches();
   FUSEFLOW_API void check_outputs() const;
   FUSEFLOW_API Stage schedule(const Segment& segment, Span<const RawView> results, Arena& arena);
   FUSEFLOW_API void run(const Stage& stage);
+
+  Patcher patcher() const {
+    return {plan_.patches, results_.subspan(fetched_ + replaced_), executable_.writes_.subspan(replaced_)};
+  }
 
   /// With those of the earlier segments.
   Temporaries temporaries() const {
@@ -140,6 +146,7 @@ class Execution {
   Arena flow_feeds_;                         ///< The host's copies of feeds in a GPU's memory.
   Deadline deadline_;
   std::size_t fetched_;
+  std::size_t replaced_;  ///< How many variables get a whole new value.
   std::size_t fed_ = 0;
   std::size_t delivered_ = 0;
 
@@ -182,7 +189,8 @@ class Execution {
       flow_(executable.flow_ != nullptr ? executable.flow_->new_run() : nullptr),
       devices_(plan_.uses_gpu ? installed_devices()->new_schedule(executable.session_->options().allow_tf32)
                               : nullptr),
-      fetched_(plan_.results.size() - plan_.written.size()) {}
+      fetched_(plan_.results.size() - plan_.written.size()),
+      replaced_(plan_.patches.empty() ? plan_.written.size() : plan_.whole_writes) {}
 
 FUSEFLOW_API bool Execution::update(RawView& held, const RawView& view) {
   held.data = view.data;
@@ -335,7 +343,7 @@ FUSEFLOW_API void Execution::read_variables() {
 
 /// Runs the last segment, and commits the writes.
 FUSEFLOW_API void Execution::launch() {
-  if (!executable_.writes_.empty()) aim_writes();
+  if (replaced_ != 0) aim_writes();
   if (scheduled_) {
     for (const Stage::Link& link : stages_.back().links) link.value->data = link.memory->data;
     scheduled_ = on_devices_ ? devices_->is_current() : schedule_.is_current();
@@ -343,14 +351,17 @@ FUSEFLOW_API void Execution::launch() {
   if (!scheduled_) {
     check_outputs();
     last_job_.reset();
+    aim_patches();
     stages_.back() =
         schedule(is_watched() ? Segment{plan_.size(), {}, {}} : plan_.segments.back(), results_, last_job_);
     scheduled_ = true;
   }
   run(stages_.back());
+  if (!plan_.patches.empty()) patcher().check();
   if (executable_.ranks() != nullptr && !executable_.is_block_) executable_.ranks()->finish();
 
-  for (std::size_t i = 0; i < executable_.writes_.size(); ++i) {
+  if (!plan_.patches.empty()) patcher().apply();
+  for (std::size_t i = 0; i < replaced_; ++i) {
     NodeState& state = *executable_.writes_[i];
     if (results_[fetched_ + i].data == state.value.data()) continue;
     std::swap(state.value, state.spare);
@@ -359,20 +370,31 @@ FUSEFLOW_API void Execution::launch() {
 }
 
 FUSEFLOW_API void Execution::aim_writes() {
-  for (std::size_t i = 0; i < executable_.writes_.size(); ++i) {
+  for (std::size_t i = 0; i < replaced_; ++i) {
     NodeState& state = *executable_.writes_[i];
     RawView& target = results_[fetched_ + i];
     const int result = plan_.results[fetched_ + i];
     if (!scheduled_) target = dense_layout(plan_[result].dtype, binding_.shape(result));
 
-    const bool in_place = !executable_.fallible_ && !deadline_.is_set() && state.value.data() != nullptr &&
-                          state.shape == target.shape;
+    const bool in_place = executable_.is_safe_[i] && !deadline_.is_set() && state.value.data() != nullptr &&
+                          state.shape == target.shape && !state.is_kept;
     const auto bytes = static_cast<std::size_t>(dense_bytes(target.dtype, target.shape));
     if (!in_place && (state.spare.data() == nullptr || state.spare.size() != bytes)) {
       executable_.session_->check_size(*plan_.written[i], target.dtype, target.shape);
       state.spare = state.allocate(target.dtype, target.shape);
     }
     target.data = (in_place ? state.value : state.spare).data();
+  }
+}
+
+/// Gives the patches' operands memory that lasts as long as the last segment's schedule.
+[[gnu::cold]] FUSEFLOW_API void Execution::aim_patches() {
+  for (std::size_t i = fetched_ + replaced_; i < results_.size(); ++i) {
+    const Instruction& operand = plan_[plan_.results[i]];
+    RawView& target = results_[i] = dense_layout(operand.dtype, binding_.shape(plan_.results[i]));
+    executable_.session_->check_size(*operand.node, target.dtype, target.shape);
+    const auto bytes = static_cast<std::size_t>(dense_bytes(target.dtype, target.shape));
+    target.data = static_cast<std::byte*>(last_job_.allocate(bytes, buffer_alignment));
   }
 }
 
