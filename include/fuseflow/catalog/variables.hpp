@@ -118,8 +118,7 @@ struct ResourceGatherOp : ExpandedOp {
 
   static void backward(auto& b) {
     if (b.attr(GatherV2Op::parameters[1])[0] != 0) b.refuse(" with batch_dims");
-    const auto rows = b.extent(b.op("ReadVariableOp", {b.input()}, {{"dtype", b.dtype(b.output())}}), 0);
-    b.set(0, b.op("UnsortedSegmentSum", {b.dy(), b.input(1), rows}));
+    b.set_rows(b.op("ReadVariableOp", {b.input()}, {{"dtype", b.dtype(b.output())}}), b.dy());
   }
 };
 

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
+#include <list>
 #include <map>
 #include <queue>
 #include <set>
@@ -13,6 +15,7 @@
 #include "fuseflow/flow/branches.hpp"
 #include "fuseflow/grad/paths.hpp"
 #include "fuseflow/grad/rule_runner.hpp"
+#include "fuseflow/grad/sums.hpp"
 
 namespace fuseflow::detail {
 
@@ -48,7 +51,8 @@ class Backprop {
     Context* context;
   };
 
-  using Shares = std::vector<Share>;
+  /// The joinable ones come first.
+  using Shares = std::list<Share>;
 
   /// A node, or else a loop as a whole.
   struct Item {
@@ -58,18 +62,30 @@ class Backprop {
   };
 
   Shares& shares_of(Port port) { return shares_[Paths::key_of(port)]; }
-  void add(Port port, Port gradient, Context* context) { shares_of(port).push_back({gradient, context}); }
 
-  /// Removes the shares that `is_chosen`, and adds them up in the mirror of `context`.
-  Port take_sum(Shares& shares, Context* context, const auto& is_chosen) {
-    Port sum;
-    for (const Share& share : shares) {
-      if (!is_chosen(share)) continue;
-      const ScopeGuard mirror(mirrors_.scope_of(context));
-      sum = sum.node == nullptr ? share.gradient : mirrors_.add("AddV2", {sum, share.gradient});
-    }
-    std::erase_if(shares, is_chosen);
-    return sum;
+  /// Adds up dense shares as they come, so that a run never holds many at once.
+  void add(Port port, Port gradient, Context* context) {
+    Shares& shares = shares_of(port);
+    if (Sums::is_joinable(gradient)) return shares.push_front({gradient, context});
+    shares.push_back({gradient, context});
+    if (shares.size() < Sums::many) return;
+    const auto first = std::prev(shares.end(), Sums::many);
+    const auto is_alike = [&](const Share& share) {
+      return share.context == context && !Sums::is_joinable(share.gradient);
+    };
+    if (!std::all_of(first, shares.end(), is_alike)) return;
+    Shares newest;
+    newest.splice(newest.end(), shares, first, shares.end());
+    shares.push_back({sum_of(port, newest, context), context});
+  }
+
+  /// In the mirror of `context`.
+  Port sum_of(Port port, const Shares& shares, Context* context) {
+    if (shares.empty()) return {};
+    std::vector<Port> terms;
+    for (const Share& share : shares) terms.push_back(share.gradient);
+    const ScopeGuard mirror(mirrors_.scope_of(context));
+    return Sums(mirrors_, port).sum(terms);
   }
 
   Port zeros(Port like, Context* context) {
@@ -80,28 +96,46 @@ class Backprop {
   /// Shares from inside a conditional are merged with those of its other side, or with zeros.
   Port total(Port port, Context* context) {
     Shares& shares = shares_of(port);
-    while (Context* side = deepest_below(shares, context)) {
-      Port both[2];
-      for (Context* each : {side, side->other_side}) {
-        const Port sum = take_sum(shares, each, [&](const Share& share) { return share.context == each; });
-        both[each->side] = sum.node != nullptr ? sum : zeros(port, each);
+    std::map<Context*, Shares> inside;
+    std::map<int, std::vector<Context*>> sides;  // By depth.
+    const auto file = [&](const Share& share) {
+      if (mirrors_.is_root(share.context) || context->is_within(share.context))
+        return shares.push_back(share);
+      if (share.context->is_loop()) refuse_use_outside(*share.context);
+      if (inside[share.context].empty()) sides[share.context->depth()].push_back(share.context);
+      inside[share.context].push_back(share);
+    };
+    for (const Share& share : std::exchange(shares, {})) file(share);
+    while (!sides.empty()) {
+      for (const auto deepest = sides.extract(std::prev(sides.end())); Context * side : deepest.mapped()) {
+        if (inside[side].empty()) continue;
+        Port both[2];
+        for (Context* each : {side, side->other_side})
+          both[each->side] = sum_of(port, std::exchange(inside[each], {}), each);
+        file({merge(port, side, both), side->parent});
       }
-      const ScopeGuard mirror(mirrors_.scope_of(side->parent));
-      shares.push_back({mirrors_.add("Merge", both), side->parent});
     }
-    const Port sum = take_sum(shares, context, [](const Share&) { return true; });
+    const Port sum = sum_of(port, std::exchange(shares, {}), context);
     if (sum.node != nullptr) shares.push_back({sum, context});
     return sum;
   }
 
-  Context* deepest_below(const Shares& shares, const Context* context) const {
-    Context* deepest = nullptr;
-    for (const Share& share : shares) {
-      if (mirrors_.is_root(share.context) || context->is_within(share.context)) continue;
-      if (deepest == nullptr || share.context->depth() > deepest->depth()) deepest = share.context;
+  /// Joins the sums of a conditional's two sides, of which one may have no node. Sparse ones stay so.
+  Port merge(Port port, Context* side, Span<const Port> both) {
+    const Sums sums(mirrors_, port);
+    const bool has_rows =
+        std::all_of(both.begin(), both.end(), [](Port sum) { return sum.node == nullptr || is_sparse(sum); });
+    Rows parts[2];
+    for (Context* each : {side, side->other_side}) {
+      const ScopeGuard mirror(mirrors_.scope_of(each));
+      const Port sum = both[each->side];
+      parts[each->side] =
+          has_rows ? sums.rows_of(sum) : Rows{sum.node != nullptr ? sum : zeros(port, each), {}};
     }
-    if (deepest != nullptr && deepest->is_loop()) refuse_use_outside(*deepest);
-    return deepest;
+    const ScopeGuard mirror(mirrors_.scope_of(side->parent));
+    const Port values = mirrors_.add("Merge", {parts[0].values, parts[1].values});
+    return has_rows ? sums.gradient_of({values, mirrors_.add("Merge", {parts[0].indices, parts[1].indices})})
+                    : values;
   }
 
   /// Visits what is directly inside a loop, or outside all of them if that is null. An item goes by a node's
@@ -151,7 +185,7 @@ class Backprop {
       if (!passes) {
         dys[i] = total(output);
       } else if (const Port source = paths_.edges(node)[is_transparent ? i : 0]; paths_.is_active(source)) {
-        shares_of(source).insert(shares_of(source).end(), shares_of(output).begin(), shares_of(output).end());
+        for (const Share& share : shares_of(output)) add(source, share.gradient, share.context);
       }
     }
     if (std::all_of(dys.begin(), dys.end(), [](Port dy) { return dy.node == nullptr; })) return;
@@ -229,8 +263,8 @@ class Backprop {
     fail(Code::Unimplemented, *merge, " has no gradient, as it is not the start of a while loop");
   }
 
-  /// The backward loop carries a count, the gradient of each variable, and a sum for each tensor from
-  /// outside.
+  /// The backward loop carries a count, the gradient of each variable, a sum for each tensor from
+  /// outside, and the flow of the logs that stand for the sparse ones among those sums.
   void visit_loop(Context* loop) {
     const ScopeGuard around(mirrors_.scope_of(loop->parent));
     std::map<int, Port> last = last_gradients(loop);
@@ -263,21 +297,24 @@ class Backprop {
       shapes.push_back(gradient_type(port).shape);
       earlier.push_back(std::exchange(shares_of(port), {}));
     }
+    values.push_back(mirrors_.constant(scalar_array(0.F)));
+    shapes.emplace_back();
 
-    const std::vector<Handle> results = run_backwards(loop, variables, outside, values, shapes);
+    const std::vector<Port> results = run_backwards(loop, variables, outside, values, shapes);
     mirrors_.finish_counting(loop);
     for (std::size_t i = 0; i < outside.size(); ++i) {
       shares_of(outside[i]) = std::move(earlier[i]);
-      add(outside[i], results[1 + variables.size() + i].port, loop->parent);
+      add(outside[i], results[1 + variables.size() + i], loop->parent);
     }
     for (std::size_t i = 0; i < variables.size(); ++i) {
       const Port initial = entry_of(*variables[i].node)->inputs[0];
-      if (paths_.is_active(initial)) add(initial, results[1 + i].port, loop->parent);
+      if (paths_.is_active(initial)) add(initial, results[1 + i], loop->parent);
     }
   }
 
-  std::vector<Handle> run_backwards(Context* loop, Span<const Port> variables, Span<const Port> outside,
-                                    std::vector<Port> values, Span<const Dims> shapes) {
+  std::vector<Port> run_backwards(Context* loop, Span<const Port> variables, Span<const Port> outside,
+                                  std::vector<Port> values, Span<const Dims> shapes) {
+    const Port iterations = values[0];
     WhileLoop backwards(mirrors_.graph(), {{}, "while"});
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = backwards.carry(values[i], shapes[i]).port;
     const std::vector<Handle> inside =
@@ -296,13 +333,29 @@ class Backprop {
       const Port gradient = total(variable, loop);
       values.push_back(gradient.node != nullptr ? gradient : zeros(variable, loop));
     }
+    std::map<std::size_t, RowLog> logs;  // By the number of the sum.
+    Port flow = inside.back().port;
     for (const Port port : outside) {
       const Port sum = inside[values.size()].port;
       const Port gradient = total(port, loop);
-      values.push_back(gradient.node != nullptr ? mirrors_.add("AddV2", {sum, gradient}) : sum);
+      const bool is_logged = gradient.node != nullptr && is_sparse(gradient);
+      if (is_logged) {
+        const RowLog& log = logs.emplace(values.size(), start_log(port, loop, iterations)).first->second;
+        flow = log.add(inside[0].port, gradient, flow);
+      }
+      values.push_back(gradient.node == nullptr || is_logged ? sum : mirrors_.add("AddV2", {sum, gradient}));
     }
+    values.push_back(flow);
     mirrors_.close(loop);
-    return backwards.end(values);
+
+    for (std::size_t i = 0; const Handle& result : backwards.end(values)) values[i++] = result.port;
+    for (const auto& [number, log] : logs) values[number] = log.sum(values.back());
+    return values;
+  }
+
+  RowLog start_log(Port port, Context* loop, Port iterations) {
+    const ScopeGuard around(mirrors_.scope_of(loop->parent));
+    return {mirrors_, port, iterations};
   }
 
   Mirrors& mirrors_;

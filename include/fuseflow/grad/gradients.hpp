@@ -47,13 +47,14 @@ void add_casts_of(OpSet& set) {
 /// What any rule may use.
 template <class... Ts>
 OpSet common_backward_ops() {
-  using Arithmetic = OpList<AddV2Op, SubOp, MulOp, RealDivOp, NegOp, SquareOp, RsqrtOp, ExpOp, LessOp,
-                            LessEqualOp, GreaterOp, GreaterEqualOp, EqualOp, SelectOp, ZerosLikeOp,
-                            OnesLikeOp, SumOp, UnsortedSegmentOp<Segments::Sum>, ScatterNdOp>;
-  using Moves =
-      OpList<IdentityOp, StopGradientOp, ReshapeOp, TransposeOp, ExpandDimsOp, BroadcastToOp, FillOp,
-             ConcatV2Op, PackOp, UnpackOp, SliceOp, StridedSliceOp, PlaceSliceOp<true>, InvertPermutationOp,
-             ShapeOp, SizeOp, BroadcastGradientArgsOp, ConcatOffsetOp, RoutingOps, TensorArrayOps>;
+  using Arithmetic =
+      OpList<AddV2Op, SubOp, MulOp, RealDivOp, NegOp, SquareOp, RsqrtOp, ExpOp, LessOp, LessEqualOp,
+             GreaterOp, GreaterEqualOp, EqualOp, SelectOp, ZerosLikeOp, OnesLikeOp, SumOp,
+             UnsortedSegmentOp<Segments::Sum>, ScatterNdOp, TensorScatterOp<Combine::Add>>;
+  using Moves = OpList<IdentityOp, StopGradientOp, ReshapeOp, TransposeOp, ExpandDimsOp, BroadcastToOp,
+                       FillOp, ConcatV2Op, PackOp, UnpackOp, SliceOp, StridedSliceOp, PlaceSliceOp<true>,
+                       PlaceSliceOp<false>, InvertPermutationOp, ShapeOp, SizeOp, BroadcastGradientArgsOp,
+                       ConcatOffsetOp, RoutingOps, TensorArrayOps>;
   OpSet set;
   set.add(plain_entry<const_def>);
   EntriesOf<OpList<Arithmetic, Moves>, Ts...>::add(set);
@@ -63,6 +64,7 @@ OpSet common_backward_ops() {
   (add_casts_of<Ts, std::int64_t, Ts...>(set), ...);
   add_casts_of<bool, std::int32_t>(set);
   add_casts_of<std::int32_t, std::int64_t>(set);
+  add_casts_of<std::int64_t, std::int32_t>(set);
   return set;
 }
 

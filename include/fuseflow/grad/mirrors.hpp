@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -167,13 +168,12 @@ class Mirrors final : Branch {
   }
 
   bool is_written_in_loop(const Node& variable) {
-    for (std::size_t i = 0; variable.is(OpKind::Variable) && i < graph_->nodes.size(); ++i) {
-      const Node& node = *graph_->nodes[i];
-      if (node.is(OpKind::Assign) && FlowStructure::target_of(node) == &variable &&
-          loop_of(contexts.of(node)) != nullptr)
-        return true;
+    for (; variable.is(OpKind::Variable) && scanned_ < graph_->nodes.size(); ++scanned_) {
+      const Node& node = *graph_->nodes[scanned_];
+      if (node.is(OpKind::Assign) && loop_of(contexts.of(node)) != nullptr)
+        written_in_loops_.insert(FlowStructure::target_of(node));
     }
-    return false;
+    return written_in_loops_.contains(&variable);
   }
 
   Port stacked(Port port, Context* context) {
@@ -201,6 +201,8 @@ class Mirrors final : Branch {
   std::map<Context*, Scopes> scopes_;  ///< By `loop_of` their contexts.
   std::map<Context*, Counter> counters_;
   std::map<std::pair<int, int>, Port> saved_;
+  std::set<const Node*> written_in_loops_;  ///< By the first `scanned_` nodes.
+  std::size_t scanned_ = 0;
 };
 
 }  // namespace fuseflow::detail

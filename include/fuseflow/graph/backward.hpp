@@ -19,6 +19,13 @@ namespace fuseflow::detail {
 class Backward;
 struct DeferredBuilder;
 
+// These mark an UnsortedSegmentSum as a gradient that is mostly zeros. TensorFlow ignores them.
+inline constexpr const char* sparse_attr = "_sparse";              ///< Of rows, at a vector of indices.
+inline constexpr const char* by_positions_attr = "_by_positions";  ///< Of the elements of a flattened tensor.
+
+/// Whether a gradient is what TensorFlow would hold as IndexedSlices.
+inline bool is_sparse(Port gradient) { return gradient.node->attrs.find(sparse_attr) != nullptr; }
+
 /// A tensor that gets its nodes only if a gradient needs it. To the types it is double or bool; its real
 /// dtype is settled by its operands'.
 template <class T = double, class S = AnyShape>
@@ -131,15 +138,29 @@ class Backward {
     return dims(value).rank();
   }
 
+  /// For an op that picks the rows of `whole` at the indices in its second input. `whole` is its first input,
+  /// or the value of that variable.
+  void set_rows(Value whole, Value rows) {
+    Value indices = input(1);
+    if (dims(indices).rank() != 1) {
+      indices = op("Reshape", {indices, list({-1})});
+      const Value row =
+          op("StridedSlice", {shape(whole), list({1}), list({0}), list({1})}, {{"end_mask", 1}});
+      rows = op("Reshape", {rows, op("ConcatV2", {shape(indices), row, scalar(0)})});
+    }
+    set(0, op("UnsortedSegmentSum", {rows, indices, extent(whole, 0)}, {{sparse_attr, true}}));
+  }
+
   /// For an op that only moves the elements of its first input. `move(positions)` applies it to their
   /// numbers, and may pad with zeros.
-  void set_by_positions(const auto& move) {
+  void set_by_positions(const auto& move, const AttrMap& marks = {}) {
     const Value one = scalar(1, DType::Int64);
     const Value count = op("Size", {input()}, {{"out_type", DType::Int64}});
     const Value moved = move(reshaped(op("Range", {one, op("AddV2", {count, one}), one}), input()));
     for (std::size_t i = 0; i < node().outputs.size(); ++i) {
-      if (has_dy(i))
-        set(0, reshaped(op("UnsortedSegmentSum", {dy(i), op("Sub", {nth(moved, i), one}), count}), input()));
+      if (!has_dy(i)) continue;
+      set(0, reshaped(op("UnsortedSegmentSum", {dy(i), op("Sub", {nth(moved, i), one}), count}, marks),
+                      input()));
     }
   }
 
