@@ -66,7 +66,7 @@ TEST_CASE_FIXTURE(
   const auto index = ff::placeholder<int, Shape<>>();
   auto pairs = ff::train::GradientDescentOptimizer().compute_gradients(network.loss);
   const auto late = ff::gather(network.weights[0].as<float>(), index, {.name = "late"});
-  ff::detail::mpi::average<float>(pairs, size, 1);
+  ff::detail::mpi::average<float>(pairs, world, 1);
   const ff::Operation update = ff::train::GradientDescentOptimizer().apply_gradients(pairs);
   const auto step = session.make_callable(std::tuple{update, late}, std::tuple{network.x, index});
   session.run(ff::global_variables_initializer());
@@ -78,6 +78,20 @@ TEST_CASE_FIXTURE(
   CHECK(plan.find("late") < plan.find("MpiFinishSum"));
   CHECK_FAILS(InvalidArgument, "rank 1: node 'late'", step(batch, rank == 1 ? 9 : 0));
   step(batch, 0);
+}
+
+TEST_CASE_FIXTURE(World, "a sparse gradient has every rank's rows, however many each has") {
+  const auto table = ff::variable(ff::zeros<float>({3, 1}));
+  const auto ids = ff::placeholder<int>();
+  ff::dist::DataParallel optimizer(ff::train::MomentumOptimizer({.learning_rate = 1, .momentum = 0.5}),
+                                   world);
+  const ff::Operation step = optimizer.minimize(reduce_sum(ff::embedding_lookup(table, ids)) * size);
+  session.run(optimizer.initializer());
+  const std::vector<int> none, first{0}, twice{1, 1}, second{1};
+  session.run(step, {{ids, rank == 0 ? first : rank == 1 ? twice : none}});
+  session.run(step, {{ids, rank == last ? second : none}});
+  session.run(step, {{ids, none}});
+  CHECK(support::flat(session.run(table)) == std::vector<float>{-1, -4, 0});
 }
 
 TEST_CASE_FIXTURE(support::NewGraph, "the manual's snippets for ranks") {

@@ -32,16 +32,39 @@ void average_bucket(const std::vector<train::GradientAndVariable*>& bucket, int 
   }
 }
 
+/// The mean of the ranks' sparse gradients, which has the rows of them all. Ranks may have different numbers
+/// of rows, so each pads its own with zeros, at an index that some rank has anyway.
+template <class T>
+AnyTensor average_rows(const AnyTensor& gradient, const dist::Communicator& communicator) {
+  using Index = std::int64_t;
+  SparseGradient<T> sparse(gradient);
+  const Tensor<Index> own = sparse.wide_indices();
+  const auto count = typed<Index>(wire<SizeOp>({own}, {{"out_type", dtype_of<Index>}}));
+  const Tensor<Index> most = reduce_max(dist::all_gather(reshape(count, {1}), communicator));
+  const Tensor<Index> places = range(count);
+  const Tensor<Index> padded = unsorted_segment_sum(own + 1, places, most) - 1;
+  const Tensor<Index> indices = dist::all_gather(padded, communicator);
+  sparse.indices = where(indices < 0, reduce_max(indices), indices);
+  sparse.values =
+      dist::all_gather(unsorted_segment_sum(sparse.values / communicator.size(), places, most), communicator);
+  return sparse.tensor();
+}
+
 /// Buckets are filled in the order that the backward pass makes their gradients.
 template <class T>
-void average(std::vector<train::GradientAndVariable>& pairs, int ranks, std::int64_t bucket_bytes) {
+void average(std::vector<train::GradientAndVariable>& pairs, const dist::Communicator& communicator,
+             std::int64_t bucket_bytes) {
   std::vector<train::GradientAndVariable*> waiting;
   for (train::GradientAndVariable& pair : pairs) {
     if (!pair.gradient || pair.variable.dtype() != dtype_of<T> || is_placed(variable_node(pair.variable)))
       continue;
     if (!pair.variable.shape().is_fully_defined())
       fail(Code::InvalidArgument, "to train '", pair.variable.name(), "', the graph must know its shape");
-    waiting.push_back(&pair);
+    if (is_sparse(port_of(*pair.gradient))) {
+      pair.gradient = average_rows<T>(*pair.gradient, communicator);
+    } else {
+      waiting.push_back(&pair);
+    }
   }
   std::ranges::sort(waiting, {},
                     [](const auto* pair) { return std::pair(port_of(*pair->gradient).node->id, pair); });
@@ -51,7 +74,7 @@ void average(std::vector<train::GradientAndVariable>& pairs, int ranks, std::int
     bucket.push_back(pair);
     bytes += dense_bytes(dtype_of<T>, pair->variable.shape());
     if (bytes < bucket_bytes && pair != waiting.back()) continue;
-    average_bucket<T>(std::exchange(bucket, {}), ranks);
+    average_bucket<T>(std::exchange(bucket, {}), communicator.size());
     bytes = 0;
   }
 }
@@ -79,8 +102,8 @@ class DataParallel {
     auto pairs = optimizer_.template compute_gradients<Others...>(loss, std::move(var_list));
     const GraphGuard in_graph = loss.graph().as_default();
     const ScopeGuard scope = name_scope("average_gradients");
-    detail::mpi::average<float>(pairs, communicator_.size(), options_.bucket_bytes);
-    detail::mpi::average<double>(pairs, communicator_.size(), options_.bucket_bytes);
+    detail::mpi::average<float>(pairs, communicator_, options_.bucket_bytes);
+    detail::mpi::average<double>(pairs, communicator_, options_.bucket_bytes);
     return pairs;
   }
 

@@ -1,7 +1,8 @@
-// Optimizers. Each adds TensorFlow's Apply op for every variable, and keeps its state in variables of the
-// same names.
+// Optimizers. Each adds TensorFlow's Apply op for every variable, or its sparse form, and keeps its state in
+// variables of the same names.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -9,11 +10,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "fuseflow/catalog/state.hpp"
 #include "fuseflow/grad/gradients.hpp"
+#include "fuseflow/train/sparse.hpp"
 
 namespace fuseflow {
 namespace train {
@@ -214,17 +217,21 @@ class Optimizer {
     if (pairs.empty()) fail(Code::InvalidArgument, "no variable has a gradient");
     const GraphGuard in_graph = pairs[0].variable.graph().as_default();
     const PartScope scope(default_graph(), {options.name, name_});
-    std::vector<GraphElement> gradients;
     for (const auto& [gradient, variable] : pairs) {
       if (((variable.dtype() != dtype_of<Ts>) && ...))
         fail(Code::InvalidArgument, "there is no kernel to update '", variable.name(), "', which is ",
              variable.dtype());
       if (!variable_node(variable).outputs[0].shape.is_fully_defined())
         fail(Code::InvalidArgument, "to train '", variable.name(), "', the graph must know its shape");
-      if (has_control_flow()) gradients.emplace_back(*gradient);
+      if (gradient->dtype() != variable.dtype() || !gradient->shape().is_compatible_with(variable.shape()))
+        fail(Code::InvalidArgument, "expected the gradient of '", variable.name(), "' to be ",
+             variable.dtype(), " of shape ", variable.shape(), ", but got ", gradient->dtype(), " of shape ",
+             gradient->shape());
     }
     // Only within one plan do all reads see the values from before the step.
-    const ScopeGuard after_gradients = control_dependencies(gradients);
+    std::vector<GraphElement> gates;
+    if (has_control_flow()) gates.emplace_back(all_computed(pairs));
+    const ScopeGuard after_gradients = control_dependencies(gates);
     std::vector<GraphElement> writes;
     (update<Ts>(pairs, writes), ...);
     if (options.global_step) {
@@ -240,6 +247,41 @@ class Optimizer {
     const Lock lock(default_graph()->mutex);
     return std::any_of(default_graph()->nodes.rbegin(), default_graph()->nodes.rend(),
                        [](const Node* node) { return node->is(OpKind::Flow); });
+  }
+
+  /// One op for every update to wait for. It computes no sparse gradient in full.
+  static Operation all_computed(const std::vector<train::GradientAndVariable>& pairs) {
+    std::vector<GraphElement> parts;
+    for (const auto& [gradient, variable] : pairs) {
+      if (is_sparse(port_of(*gradient))) {
+        parts.insert(parts.end(), {input_of(*gradient, 0), input_of(*gradient, 1)});
+      } else {
+        parts.emplace_back(*gradient);
+      }
+    }
+    return add_no_op(parts, {{}, "gradients_done"});
+  }
+
+  /// `inputs` are those of the rule's Apply op. Adam has no sparse form, as it moves every row in each step.
+  template <class T>
+  static AnyTensor add_update(std::vector<AnyTensor> inputs, const AttrMap& attrs) {
+    constexpr std::size_t at = Rule::variables + Rule::gradient;
+    if constexpr (!std::is_same_v<Rule, AdamRule>) {
+      if (is_sparse(port_of(inputs[at]))) {
+        const SparseGradient<T> sparse(inputs[at]);
+        if constexpr (std::is_same_v<Rule, GradientDescentRule>) {
+          const Tensor<T> steps = sparse.values * shaped(inputs[1].as<T>(), {});
+          return wire<ScatterOp<VariableKind::Reference, Combine::Sub>, T>(
+              {inputs[0], sparse.indices, steps});
+        } else {
+          const AnyTensor distinct = sparse.distinct();
+          inputs[at] = sparse.totals(distinct, distinct);
+          inputs.insert(inputs.begin() + at + 1, distinct);
+          return wire<ApplyTotalsOp<Rule>, T>(inputs, attrs);
+        }
+      }
+    }
+    return wire<ApplyOp<VariableKind::Reference, Rule>, T>(inputs, attrs);
   }
 
   template <class T>
@@ -258,7 +300,7 @@ class Optimizer {
       inputs.insert(inputs.end(), settings->operands.begin(), settings->operands.end());
       inputs.insert(inputs.begin() + Rule::variables + Rule::gradient, *gradient);
       const ScopeGuard own = name_scope("update_" + name);
-      writes.emplace_back(wire<ApplyOp<VariableKind::Reference, Rule>, T>(inputs, settings->attrs).op());
+      writes.emplace_back(add_update<T>(std::move(inputs), settings->attrs).op());
     }
     if (!settings) return;
     const ScopeGuard after_updates = control_dependencies(writes);
