@@ -23,6 +23,7 @@ executable(
   'variants/fuse_reductions.cpp',
   'variants/session_contractions.cpp',
   'variants/session_elementwise.cpp',
+  'variants/session_growth.cpp',
   'variants/session_overheads.cpp',
   'variants/session_reductions.cpp',
   link_whole: harness_and_peers,

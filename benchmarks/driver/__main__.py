@@ -14,7 +14,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from benchmarks.driver import chart, report
-from benchmarks.driver.results import CHAINS, Model, Results, Workload
+from benchmarks.driver.results import CHAINS, GROWTHS, Model, Results, Workload
 from benchmarks.driver.runners import ModelRunner, Program, Worker
 from benchmarks.driver.targets import targets
 
@@ -64,6 +64,13 @@ def measure_chain(row: str, program: Program, workers: list[Worker], results: Re
         results.add(row, variant, sample)
 
 
+def measure_growth(row: str, program: Program, results: Results) -> None:
+    size, _ = GROWTHS[row]
+    for each in (size, 10 * size):
+        for variant, sample in program.measure(f"{row}/{each}"):
+            results.add(row, variant, sample)
+
+
 def measure_model(model: Model, runner: ModelRunner, workers: list[Worker], results: Results) -> None:
     results.add(model.name, "imported", runner.measure(model))
     for worker in workers:
@@ -83,8 +90,9 @@ def main() -> None:
         [model for model in models if arguments.filter.search(model.name)],
     )
     chains = [row for row in CHAINS if arguments.filter.search(row)]
-    if not (results.workloads or results.models or chains):
-        names = [*(row.name for row in program.workloads()), *(row.name for row in models), *CHAINS]
+    growths = [row for row in GROWTHS if arguments.filter.search(row)]
+    if not (results.workloads or results.models or chains or growths):
+        names = [*(row.name for row in program.workloads()), *(row.name for row in models), *CHAINS, *GROWTHS]
         sys.exit(f"No row matches {arguments.filter.pattern!r}. The rows: {', '.join(names)}")
 
     with ExitStack() as stack:
@@ -102,6 +110,8 @@ def main() -> None:
                 measure_model(model, runner, workers, results)
             for row in chains:
                 measure_chain(row, program, workers, results)
+            for row in growths:
+                measure_growth(row, program, results)
 
     build = json.loads((arguments.build / "benchmarks/build.json").read_text())
     machine = f"{processor()}, {build['compiler']} {build['flags']}, Eigen {build['eigen']}"

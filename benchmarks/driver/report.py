@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from benchmarks.driver.results import CHAINS, PEERS, Results
+from benchmarks.driver.results import CHAINS, GROWTHS, PEERS, Results
 from benchmarks.driver.targets import Target
 
 OURS = {"fuse": "`fuse`", "typed": "Typed", "erased": "Erased", "fuse_2_threads": "`fuse`, 2 threads"}
@@ -56,6 +56,21 @@ def session_costs(results: Results) -> list[list[str]]:
     ]
 
 
+def growth_rows(results: Results) -> list[list[str]]:
+    rows = []
+    for row, (size, unit) in GROWTHS.items():
+        small, large = (results.best.get((row, str(each))) for each in (size, 10 * size))
+        if small and large:
+            figures = (
+                large.microseconds,
+                large.microseconds / small.microseconds,
+                large.peak_bytes / 1e6,
+                large.peak_bytes / small.peak_bytes,
+            )
+            rows.append([row, f"{size:,} {unit}", *map(number, figures)])
+    return rows
+
+
 def models_table(results: Results) -> str:
     gains = results.model_gains()
     return table(
@@ -97,5 +112,9 @@ def markdown(results: Results, targets: list[Target], setting: str) -> str:
         parts += [models_table(results)]
     if costs := session_costs(results):
         parts += [table(["Cost of a Session", "fuseflow", "TensorFlow"], costs)]
+    if growths := growth_rows(results):
+        parts += [
+            table(["Growth", "N", "Time at 10 N", "Over that at N", "MB at 10 N", "Over those at N"], growths)
+        ]
     parts += [table(["Target", "Goal", "Measured", "Verdict"], map(target_cells, targets))]
     return "\n\n".join(parts)

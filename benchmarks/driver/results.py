@@ -8,6 +8,15 @@ from typing import Any
 PEERS = {"eigen": "Eigen", "xtensor": "xtensor", "jax": "JAX", "torch": "torch.compile", "tf": "TensorFlow"}
 CHAINS = {"chain_10k": 10_000, "chain_100k": 100_000}
 
+# Each runs at this size and at ten times it, which are its variants. The word says what the size counts.
+GROWTHS = {
+    "growth_plans": (50, "plans"),
+    "growth_slices": (200, "slices"),
+    "growth_embedding": (100_000, "rows"),
+    "growth_minimize": (1000, "variables"),
+    "growth_save": (5, "MB"),
+}
+
 # These have targets of their own, so the geometric means leave them out.
 JUDGED_APART = ("mlp_train_step", "conv", "scalar_diamond")
 
@@ -45,6 +54,7 @@ class Sample:
     checksum: float = 0
     allocations: float = 0  # in each warm call
     cold_bytes: float = 0  # allocated up to the end of the first call
+    peak_bytes: float = 0  # resident, for a row that has a process to itself
 
 
 @dataclass

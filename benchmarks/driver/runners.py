@@ -17,6 +17,8 @@ from benchmarks.driver.results import Model, Sample, Workload
 BATCHES = 3
 BATCH_SECONDS = 0.008
 
+COUNTERS = ("checksum", "allocations", "cold_bytes", "peak_bytes")
+
 ONE_THREAD = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
@@ -47,7 +49,7 @@ class Program:
         )
         for run in report["benchmarks"]:
             if run["run_type"] == "iteration":
-                counters = {name: run.get(name, 0) for name in ("checksum", "allocations", "cold_bytes")}
+                counters = {name: run.get(name, 0) for name in COUNTERS}
                 yield run["name"].split("/")[1], Sample(run["real_time"], **counters)
 
     def ask(self, *arguments: str) -> Any:  # noqa: ANN401 (JSON)

@@ -7,6 +7,8 @@
 #include <climits>
 #include <cstddef>
 #include <cstdlib>
+#include <fstream>
+#include <string>
 
 namespace bench {
 namespace {
@@ -22,6 +24,16 @@ std::size_t counted(std::size_t bytes) {
 }  // namespace
 
 HeapUse heap_use() { return used; }
+
+// getrusage would also count the process that started this one.
+std::int64_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status && word != "VmHWM:") status >> word;
+  std::int64_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
+}
 
 void keep_freed_memory() {
   mallopt(M_MMAP_MAX, 0);

@@ -13,6 +13,9 @@ struct HeapUse {
 // All that the calling thread has asked of malloc and its relatives, and so of operator new, until now.
 HeapUse heap_use();
 
+// The most memory that the process has had in use.
+std::int64_t peak_resident_bytes();
+
 // Freed blocks stay in the process, so that a library that allocates temporaries pays for no page faults.
 void keep_freed_memory();
 
