@@ -147,6 +147,7 @@ template <Combine How>
 struct ScatterRowsOp : TensorScatterOp<How> {
   static constexpr std::string_view type = "ScatterRows";
   static constexpr std::array parameters{int_attr("combine", static_cast<int>(How))};
+  static constexpr bool widens = false;  ///< That would convert the whole variable.
 
   static constexpr Inferred shape(const OpArguments& args) {
     const Inferred wanted = GatherOp::shape(args);
