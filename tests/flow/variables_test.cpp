@@ -160,6 +160,40 @@ TEST_CASE_FIXTURE(Counter, "old values are kept without copies, and only where t
   CHECK(address() == before);
 }
 
+TEST_CASE_FIXTURE(support::NewGraph, "scatters in branches and loops are undone without a copy of the variable") {
+  constexpr int rows = 64;
+  const auto table = ff::variable(ff::zeros<int, ff::Shape<rows>>());
+  const Int count = given(0), divisor = given(1);
+  const auto add_one = [&](Int i) { return after(scatter_add(table, i % rows, 1), [&] { return i + 1; }); };
+  const Int last = ff::while_loop([&](Int i) { return i < count; }, add_one, only_if(true, [&] { return add_one(given(0)); }));
+  const Int y = floordiv(last, divisor);
+  ff::Session session;
+  session.run(table.initializer());
+  const ff::detail::NodeState& state = session_state(session).state_of(*ff::detail::port_of(table).node);
+  for (const int scatters : {3, 3 * rows}) {
+    const auto before = session.run(table);
+    CHECK_FAILS(InvalidArgument, "division by zero", session.run(y, {{count, scatters}, {divisor, 0}}));
+    CHECK(session.run(table) == before);
+    CHECK(session.run(y, {{count, scatters}}).item() == scatters);
+    if (scatters < rows) CHECK(state.spare.data() == nullptr);
+  }
+  CHECK(session.run(reduce_sum(table)).item() == 3 + 3 * rows);
+  CHECK(session.run(after(last, [&] { return reduce_sum(table); }) - reduce_sum(table) + last * 0).item() == 1);
+}
+
+TEST_CASE_FIXTURE(support::NewGraph, "a loop's gradient reads the value of a variable that the loop did") {
+  using Real = ff::Tensor<float, ff::Shape<>>;
+  const auto v = ff::variable(2.F);
+  const Real x = ff::placeholder_with_default(ff::constant(1.F));
+  const auto [y, count] = ff::while_loop([](Real, Int i) { return i < 2; },
+                                         [&](Real p, Int i) { return std::tuple{p * p * v, i + 1}; },
+                                         std::tuple{x * v.assign_add(1), given(0)});
+  ff::Session session;
+  session.run(v.initializer());
+  // y = (3 x)^4 v^3, with v at 2.
+  CHECK(session.run(ff::gradients(y, std::vector{x})[0]->as<float>()).item() == 4 * 81 * 8);
+}
+
 /// A random program on two variables. Each statement gives a number, and may wait for an earlier one.
 struct Statement {
   enum Kind : std::uint8_t { Read, Add, Assign, Branch, Loop };

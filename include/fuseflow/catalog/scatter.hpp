@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fuseflow/catalog/gather.hpp"
+#include "fuseflow/kernel/journal.hpp"
 #include "fuseflow/catalog/shape.hpp"
 #include "fuseflow/ops/join.hpp"
 #include "fuseflow/ops/slice.hpp"
@@ -53,6 +54,12 @@ inline void copy_first_operand(const Call& call) {
     move_bytes(call.output.data, call.inputs[0].data, bytes_from(call.output, 0));
 }
 
+/// For an op that only checks: notes elements of its result that it would change.
+inline void would_change(const Call& call, std::int64_t first, std::int64_t count) {
+  const std::int64_t size = dtype_size(call.output.dtype);
+  if (call.remark->journal != nullptr) call.remark->journal->save(first * size, count * size);
+}
+
 struct ScatteringOp : CoordinatesOp {
   /// As in TensorFlow, a vector of indices has one coordinate each.
   static constexpr Dims with_coordinates(const Dims& indices) {
@@ -87,6 +94,7 @@ struct ScatteringOp : CoordinatesOp {
           if (first[i * step] == 0) return "integer division by zero";
         }
       }
+      if (call.output.data == nullptr) would_change(call, slice * width, width);
       if (call.output.data != nullptr)
         combine_into<How>(call.output.as<T>() + slice * width, first, width, step);
     }
@@ -294,14 +302,20 @@ struct PlaceSliceOp : DenseOp {
   }
 
   static Fault run_any(const Call& call) {
-    if (call.output.data == nullptr) return nullptr;
-    OfZeros ? clear(call.output) : copy_first_operand(call);
+    if (call.output.data != nullptr) OfZeros ? clear(call.output) : copy_first_operand(call);
     const OpArguments args{{&call.output.shape, 1}, call.parameters};
     const Dims part = StridedSliceOp::shape(args).shape;
     Layout layout{0, call.output.strides};
     StridedSliceOp::restride(args, layout);
     const RawView& value = call.inputs.back();
     if (part.num_elements() == 0) return nullptr;
+    if (call.output.data == nullptr) {
+      std::int64_t first = layout.offset, last = layout.offset;
+      for (int axis = 0; axis < part.rank(); ++axis)
+        (layout.strides[axis] < 0 ? first : last) += (part[axis] - 1) * layout.strides[axis];
+      would_change(call, first, last - first + 1);
+      return nullptr;
+    }
     copy_elements(
         {value.dtype, value.data, part, broadcast_strides(value, part.rank())},
         {value.dtype, call.output.data + layout.offset * dtype_size(value.dtype), part, layout.strides});

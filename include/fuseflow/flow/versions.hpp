@@ -1,7 +1,8 @@
 // The old values of variables that a run with control flow still needs: for reads that must not see a write
 // which ran before them, and to put back if the run fails.
 //
-// No value is copied to be kept. The write that would destroy it goes to another buffer instead.
+// A write that would destroy such a value goes to another buffer instead. A scatter saves only what it
+// overwrites, unless a read needs the whole value.
 #pragma once
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "fuseflow/flow/write_set.hpp"
+#include "fuseflow/kernel/journal.hpp"
 #include "fuseflow/session/state.hpp"
 
 namespace fuseflow::detail {
@@ -53,15 +55,18 @@ class VersionKeeper {
   void write(Span<const VersionPlan::Write> writes, int turn, bool may_be_undone, const auto& launch) {
     const auto is_lost = [&](const VersionPlan::Write& write, int number) {
       const VersionPlan::Version& version = plan_.versions[number];
-      const bool is_start = number == plan_.variables[write.variable].versions[0];
-      return kept_[number] == nullptr && !version.writes.contains(write.place) &&
-             (version.last_reader >= turn || (is_start && may_be_undone));
+      return kept_[number] == nullptr && !version.writes.contains(write.place) && version.last_reader >= turn;
     };
     for (const VersionPlan::Write& write : writes) {
       const auto& [state, versions] = plan_.variables[write.variable];
-      state->is_kept =
+      Variable& own = variables_[write.variable];
+      const bool is_read =
           std::any_of(versions.begin(), versions.end(), [&](int each) { return is_lost(write, each); });
-      if (state->is_kept) variables_[write.variable].prepare(*state);
+      state->is_kept = is_read || (may_be_undone && kept_[versions[0]] == nullptr);
+      // Once a journal is as large as its variable, a copy is cheaper.
+      const bool may_journal = state->is_kept && !is_read && own.journal.bytes() < state->value.size();
+      state->journal = may_journal ? &own.journal : nullptr;
+      if (state->is_kept) own.prepare(*state);
     }
     launch();
     ++now_;
@@ -69,7 +74,10 @@ class VersionKeeper {
       const auto& [state, versions] = plan_.variables[write.variable];
       Variable& own = variables_[write.variable];
       own.written_at = now_;
-      if (std::exchange(state->is_kept, false)) std::swap(own.holders[0]->value, state->spare);
+      if (std::exchange(state->is_kept, false)) {
+        std::swap(own.holders[0]->value, state->spare);
+        if (kept_[versions[0]] == nullptr) kept_[versions[0]] = own.holders[0];
+      }
       for (const int version : versions) {
         if (is_lost(write, version)) kept_[version] = own.holders[0];
         if (plan_.versions[version].writes.contains(write.place)) kept_[version] = nullptr;
@@ -94,11 +102,13 @@ class VersionKeeper {
 
   /// Gives each variable its value from the start of the run.
   void undo() noexcept {
-    for (const auto& [state, versions] : plan_.variables) {
-      NodeState* const start = find(versions[0]);
-      if (start == nullptr) continue;
-      std::swap(state->value, start->value);
-      state->shape = start->shape;
+    for (std::size_t i = 0; i < variables_.size(); ++i) {
+      const auto& [state, versions] = plan_.variables[i];
+      if (NodeState* const start = find(versions[0])) {
+        std::swap(state->value, start->value);
+        state->shape = start->shape;
+      }
+      variables_[i].journal.undo(state->value.data());
     }
   }
 
@@ -108,6 +118,8 @@ class VersionKeeper {
     for (std::size_t i = 0; i < variables_.size(); ++i) {
       NodeState& state = *plan_.variables[i].state;
       state.is_kept = false;
+      state.journal = nullptr;
+      variables_[i].journal.clear();
       for (const std::shared_ptr<NodeState>& holder : variables_[i].holders) {
         if (state.spare.data() == nullptr) std::swap(state.spare, holder->value);
       }
@@ -127,6 +139,7 @@ class VersionKeeper {
     }
 
     std::vector<std::shared_ptr<NodeState>> holders;
+    Journal journal;  ///< Of the scatters before the first version was kept.
     std::int64_t written_at = 0;
   };
 

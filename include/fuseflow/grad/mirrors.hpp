@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -93,7 +94,7 @@ class Mirrors final : Branch {
     Counter& counter = counters_[loop];
     std::vector<Node*> after(loop->enter->control_inputs.begin(), loop->enter->control_inputs.end());
     if (Context* outer = loop_of(loop->parent)) after.push_back(counter_of(outer).pivot);
-    counter.anchor = forward("Identity", loop->enter->inputs, {}, after).node;
+    counter.anchor = forward("Identity", loop->enter->inputs, {{std::string(pivot_attr), true}}, after).node;
     const Port first = enter(integer(0, counter.anchor), loop, false);
     counter.merge = forward("Merge", {first, first}).node;
     Node* const chooser = forward("Switch", {Port{counter.merge, 0}, loop->predicate}).node;
@@ -106,7 +107,7 @@ class Mirrors final : Branch {
     const Counter& counter = counter_of(loop);
     const Port next = forward("AddV2", {Port{counter.pivot, 0}, integer(1, counter.pivot)});
     std::vector<Node*> after;
-    if (!counter.pushes.empty()) after.push_back(forward("ControlTrigger", {}, {}, counter.pushes).node);
+    if (!counter.pushes.empty()) after.push_back(forward("ControlTrigger", {}, {{std::string(pivot_attr), true}}, counter.pushes).node);
     graph_->close_loop(*counter.merge, 1, forward("NextIteration", {next}, {}, after));
   }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 
+#include "fuseflow/kernel/journal.hpp"
 #include "fuseflow/plan/binding.hpp"
 #include "fuseflow/session/state.hpp"
 
@@ -37,6 +38,10 @@ FUSEFLOW_API void Patcher::run(bool writes) const {
     NodeState& state = *states_[next];
     if (state.value.data() == nullptr)
       fail(Code::FailedPrecondition, *variable, " is read before it is initialized");
+    if (state.journal != nullptr) {
+      state.journal->follow(state.value.data());
+      state.is_kept = false;
+    }
     if (state.is_kept && (next == 0 || states_[next - 1] != &state)) {
       if (state.spare.data() == nullptr || state.spare.size() != state.value.size())
         state.spare = state.allocate(scatter->dtype, state.shape);
@@ -55,6 +60,7 @@ FUSEFLOW_API void Patcher::run(bool writes) const {
 
     inputs[0].data = writes ? state.value.data() : nullptr;
     Remark remark{scatter->node, 0, {}};
+    remark.journal = state.journal;
     const Call call{{inputs, count}, inputs[0], arguments.parameters, 0, {}, nullptr, &remark};
     if (const Fault fault = scatter->kernel->call(call)) fail(code_of(fault), *scatter->node, ": ", fault);
   }

@@ -101,6 +101,7 @@ struct NodeState {
   Buffer spare;          ///< Takes a write that might fail, and then changes places with `value`.
   Dims shape;
   bool is_kept = false;  ///< Whether control flow needs the next write to leave the old value in `spare`.
+  Journal* journal = nullptr;  ///< If there is one, a patch may fill it instead, and clear `is_kept`.
   std::atomic<std::uint64_t> draws = 0;
 };
 
