@@ -98,29 +98,52 @@ class Variable : public Tensor<T, S> {
     requires(!std::same_as<Specific, S>)
   Variable(const Variable<T, Specific>& other) noexcept : Tensor<T, S>(other) {}
 
+  Variable(const Variable&) = default;
+  Variable(Variable&&) noexcept = default;
+
+  /// Points the handle at another variable, and writes to neither.
+  Variable& operator=(const Variable&) & = default;
+  Variable& operator=(Variable&&) & noexcept = default;
+
   // Each write takes a tensor, a number, braces or a container of the variable's own shape. It happens when
   // its result, the new value, is run.
   template <class Value>
-  Tensor<T, S> assign(const Value& value, OpOptions options = {}) const {
+  Tensor<T, S> assign(const Value& value, OpOptions options) const {
     return write<detail::AssignOp>(value, options);
   }
 
   template <class Value>
-  Tensor<T, S> assign_add(const Value& value, OpOptions options = {}) const {
+  Tensor<T, S> assign_add(const Value& value, OpOptions options) const {
     return write<detail::AssignAddOp>(value, options);
   }
 
   template <class Value>
-  Tensor<T, S> assign_sub(const Value& value, OpOptions options = {}) const {
+  Tensor<T, S> assign_sub(const Value& value, OpOptions options) const {
     return write<detail::AssignSubOp>(value, options);
   }
 
-  Tensor<T, S> assign(Braces values, OpOptions options = {}) const { return assign(adopt(values), options); }
-  Tensor<T, S> assign_add(Braces values, OpOptions options = {}) const {
+  Tensor<T, S> assign(Braces values, OpOptions options) const { return assign(adopt(values), options); }
+  Tensor<T, S> assign_add(Braces values, OpOptions options) const {
     return assign_add(adopt(values), options);
   }
-  Tensor<T, S> assign_sub(Braces values, OpOptions options = {}) const {
+  Tensor<T, S> assign_sub(Braces values, OpOptions options) const {
     return assign_sub(adopt(values), options);
+  }
+
+  // Nothing could run a write that has no name and is discarded.
+  template <class Value = Braces>
+  [[nodiscard]] Tensor<T, S> assign(const Value& value) const {
+    return assign(value, {});
+  }
+
+  template <class Value = Braces>
+  [[nodiscard]] Tensor<T, S> assign_add(const Value& value) const {
+    return assign_add(value, {});
+  }
+
+  template <class Value = Braces>
+  [[nodiscard]] Tensor<T, S> assign_sub(const Value& value) const {
+    return assign_sub(value, {});
   }
 
   /// A new read, which waits for the current control dependencies.
