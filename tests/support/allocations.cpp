@@ -11,6 +11,7 @@
 namespace {
 
 std::atomic<std::int64_t> count = 0;
+std::atomic<std::int64_t> total = 0;
 std::atomic<std::int64_t> live = 0;
 std::atomic<std::int64_t> until_failure = 0;
 
@@ -21,6 +22,7 @@ void* try_take(std::size_t bytes, std::align_val_t alignment) noexcept {
     return nullptr;
   }
   ++count;
+  total += static_cast<std::int64_t>(bytes);
   live += static_cast<std::int64_t>(malloc_usable_size(memory));
   return memory;
 }
@@ -40,6 +42,7 @@ constexpr std::align_val_t usual{alignof(std::max_align_t)};
 }  // namespace
 
 std::int64_t support::allocation_count() { return count; }
+std::int64_t support::bytes_allocated() { return total; }
 std::int64_t support::live_bytes() { return live; }
 bool support::fail_allocation(std::int64_t number) { return until_failure.exchange(number) > 0; }
 

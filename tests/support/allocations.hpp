@@ -6,6 +6,7 @@
 namespace support {
 
 std::int64_t allocation_count();
+std::int64_t bytes_allocated();
 std::int64_t live_bytes();
 
 /// Makes one allocation fail, on whatever thread: the next for 1, and none for 0. Returns whether the last

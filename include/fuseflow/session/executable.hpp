@@ -26,6 +26,9 @@ class Executable {
   FUSEFLOW_API ~Executable();
   FUSEFLOW_API Explanation explain();
 
+  /// About how much memory it keeps between runs, or -1 during one. It is defined with PlanCache.
+  FUSEFLOW_API std::int64_t bytes_held();
+
   Ranks* ranks() const noexcept { return session_->ranks(); }
 
   /// The same feeds and fetches, with each op run alone.

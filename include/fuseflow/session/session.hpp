@@ -9,20 +9,20 @@
 #include <mutex>
 #include <string>
 #include <tuple>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "fuseflow/graph/handles.hpp"
 #include "fuseflow/graph/runner.hpp"
 #include "fuseflow/session/callable.hpp"
+#include "fuseflow/session/plan_cache.hpp"
 
 namespace fuseflow {
 namespace detail {
 inline SessionState& session_state(Session& session);
 }
 
-/// Holds the values of a graph's variables, and a plan for each set of feeds and fetches that it has run.
+/// Holds the values of a graph's variables, and plans for the sets of feeds and fetches that it ran last.
 /// Any number of threads may use it at once.
 class Session final : public detail::Runner {
  public:
@@ -122,7 +122,7 @@ class Session final : public detail::Runner {
   std::shared_ptr<detail::SessionState> state_;
 
   // The graph's mutex guards these, as planning needs it anyway.
-  std::unordered_map<std::string, std::shared_ptr<detail::Executable>> plans_;
+  detail::PlanCache plans_;
   std::uint64_t shape_epoch_ = 0;  ///< The graph's, when those were made.
   std::string key_;                ///< Kept for its memory, like the next.
   std::vector<detail::Port> fed_;
@@ -190,8 +190,9 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
   add_ports(fed_);
   add_ports(fetches);
 
-  if (const auto found = plans_.find(key_); found != plans_.end()) return found->second;
-  return plans_[key_] = plan(fed_, fetches, hints, is_watched);
+  std::shared_ptr<detail::Executable> executable = plans_.find(key_);
+  if (executable == nullptr) plans_.add(key_, executable = plan(fed_, fetches, hints, is_watched));
+  return executable;
 }
 
 [[gnu::cold]] FUSEFLOW_API std::shared_ptr<detail::Executable> Session::plan(

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <memory>
 #include <mutex>
-#include <shared_mutex>
+#include <new>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +19,8 @@
 #include "fuseflow/kernel/workers.hpp"
 #include "fuseflow/plan/binding.hpp"
 #include "fuseflow/plan/prune.hpp"
+#include "fuseflow/session/fair_mutex.hpp"
+#include "fuseflow/session/fork_hook.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -101,6 +103,7 @@ struct NodeState {
   Buffer spare;          ///< Takes a write that might fail, and then changes places with `value`.
   Dims shape;
   std::atomic<std::uint64_t> draws = 0;
+  bool is_half_written = false;  ///< While a run writes to `value` in place.
 };
 
 class SessionState {
@@ -124,7 +127,7 @@ class SessionState {
   Workers workers() const noexcept { return workers_; }
 
   /// Held by each run that reads variables, and held alone by one that writes them.
-  std::shared_mutex& variables_mutex() noexcept { return variables_mutex_; }
+  FairSharedMutex& variables_mutex() noexcept { return variables_mutex_; }
 
   /// It stays at one address for the life of the session.
   FUSEFLOW_API NodeState& state_of(const Node& node);
@@ -149,6 +152,11 @@ class SessionState {
   }
 
  private:
+  friend ForkHook;
+
+  /// A fork takes the locks, so that the child gets the session as it is between writes.
+  FUSEFLOW_API void at_fork(ForkStage stage);
+
   std::shared_ptr<GraphState> graph_;
   std::string label_;
   std::string device_;
@@ -158,9 +166,12 @@ class SessionState {
   Workers workers_;
   std::atomic<bool> closed_ = false;
 
-  std::shared_mutex variables_mutex_;
+  FairSharedMutex variables_mutex_;
   std::mutex nodes_mutex_;
   std::vector<std::unique_ptr<NodeState>> nodes_;  ///< By id.
+
+  bool fork_holds_variables_ = false;
+  ForkHook fork_hook_{*this};
 };
 
 #if FUSEFLOW_DEFINITIONS
@@ -222,6 +233,33 @@ FUSEFLOW_API RawView SessionState::read(const Node& variable, Buffer& copy) {
     if (node == nullptr) continue;
     node->value = {};
     node->spare = {};
+  }
+}
+
+[[gnu::cold]] FUSEFLOW_API void SessionState::at_fork(ForkStage stage) {
+  // A run may last for hours, or may itself be waiting for the thread that forks.
+  constexpr std::chrono::seconds patience(1);
+  switch (stage) {
+    case ForkStage::LockVariables:
+      fork_holds_variables_ =
+          variables_mutex_.try_lock_shared_until(FairSharedMutex::Clock::now() + patience);
+      return;
+    case ForkStage::LockGraphs:
+      return graph_->mutex.lock();
+    case ForkStage::LockTheRest:
+      return nodes_mutex_.lock();
+    case ForkStage::InParent:
+      nodes_mutex_.unlock();
+      graph_->mutex.unlock();
+      if (fork_holds_variables_) variables_mutex_.unlock_shared();
+      return;
+    case ForkStage::InChild:
+      for (const std::unique_ptr<NodeState>& node : nodes_) {
+        if (node != nullptr && node->is_half_written && !fork_holds_variables_) node->value = {};
+      }
+      nodes_mutex_.unlock();
+      new (&graph_->mutex) std::recursive_mutex();  // Only its owner may unlock it, which has a new id here.
+      return variables_mutex_.reset(fork_holds_variables_);
   }
 }
 
