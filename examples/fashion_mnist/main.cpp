@@ -162,7 +162,8 @@ void train(const Settings& settings) {
   const Team team(settings.is_distributed);
   const idx::Dataset data = idx::read_dataset(settings.data);
   const Model model(settings.is_convolutional, team);
-  const ff::train::Saver saver({.max_to_keep = 2});
+  ff::train::Saver saver({.max_to_keep = 2});
+  saver.recover_last_checkpoints(ff::train::all_checkpoints(settings.log));
   ff::SessionOptions options = team.session_options;
   options.threads = settings.threads;
   options.device = settings.device;

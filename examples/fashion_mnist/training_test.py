@@ -37,6 +37,8 @@ class Training(unittest.TestCase):
         self.assertIn("resuming from", self.train("killed", "--threads", "2"))
         whole, killed = (self.folder / log / "model-2345.data-00000-of-00001" for log in ("whole", "killed"))
         self.assertTrue(whole.read_bytes() == killed.read_bytes())
+        kept = sorted(path.stem for path in (self.folder / "killed").glob("*.index"))
+        self.assertEqual(kept, ["model-1876", "model-2345"])
 
     def test_the_convolutional_network_learns_and_its_checkpoint_is_its_own(self) -> None:
         self.assertGreaterEqual(

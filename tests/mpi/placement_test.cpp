@@ -82,6 +82,21 @@ TEST_CASE_FIXTURE(SharedFolder, "a split network gives the outputs, gradients an
   CHECK_FAILS(FailedPrecondition, "rank 0: ", saver.save(session, saved + ".index/model"));
 }
 
+TEST_CASE_FIXTURE(World, "a checkpoint has the draws of a random op that is placed on another rank") {
+  const support::Folder own;
+  ff::set_random_seed(3);
+  const auto count = ff::variable(0);
+  const auto draw = on(last, [] { return ff::random_normal<float, Shape<4>>(); });
+  session.run(count.initializer());
+  session.run(draw);
+  const std::string saved = ff::train::Saver().save(session, own.path / "model");
+  const auto next = support::flat(session.run(draw));
+  if (rank != 0) return;
+  ff::Session alone({.allow_soft_placement = true});
+  ff::train::Saver().restore(alone, saved);
+  CHECK(support::flat(alone.run(draw)) == next);
+}
+
 TEST_CASE_FIXTURE(World, "reads and writes keep their order across ranks") {
   const auto count = on(0, [] { return ff::variable(1); });
   const auto before = on(1, [&] { return count * 10; });

@@ -98,10 +98,10 @@ TEST_CASE_FIXTURE(Counters, "a Saver may have some variables, under other names"
   CHECK_FAILS(FailedPrecondition, "before it is initialized", Saver().save(fresh, prefix));
 }
 
-TEST_CASE_FIXTURE(Counters, "only the last few of a prefix are kept, whichever Saver wrote them") {
-  Saver().save(session, folder.path / "best", {.write_meta_graph = false});
-  for (const int step : {1, 2, 10, 2, 11})
-    Saver({.max_to_keep = 2}).save(session, prefix, {.global_step = step});
+TEST_CASE_FIXTURE(Counters, "only the last few of a prefix are kept") {
+  const Saver saver({.max_to_keep = 2});
+  saver.save(session, folder.path / "best", {.write_meta_graph = false});
+  for (const int step : {1, 2, 10, 2, 11}) saver.save(session, prefix, {.global_step = step});
   CHECK(files() ==
         "best.data-00000-of-00001 best.index checkpoint model-11.data-00000-of-00001 model-11.index "
         "model-11.meta "
@@ -168,7 +168,9 @@ TEST_CASE_FIXTURE(Counters, "a save that runs out of room leaves the last checkp
   CHECK(value() == 0);
 }
 
-TEST_CASE_FIXTURE(Counters, "a save that is killed at any moment leaves a whole checkpoint") {
+TEST_CASE_FIXTURE(
+    Counters,
+    "a save that is killed at any moment leaves a whole checkpoint, and litter only until the next") {
   const Saver saver({.max_to_keep = 1});
   saver.save(session, prefix);
   const auto save_until_killed = [&](bool numbered) {
@@ -189,4 +191,8 @@ TEST_CASE_FIXTURE(Counters, "a save that is killed at any moment leaves a whole 
     saver.restore(session, latest_checkpoint(folder.path).value());
     CHECK(value() >= before);
   }
+  saver.save(session, folder.path / "next");
+  const std::string left = files();
+  CHECK(support::occurrences(left, ".part") == 0);
+  CHECK(support::occurrences(left, ".data-") == support::occurrences(left, ".index"));
 }

@@ -86,6 +86,7 @@ struct Node {
   bool is_borrowed = false;     ///< In a block of control flow: whether it only brings a value from another.
   bool is_listed = false;       ///< Only while a list of control inputs is being made.
   bool expanded = false;        ///< Whether it stands for `parts`.
+  bool lacks_order = false;     ///< Whether a function named its outputs, and their numbers are not known.
   DType kernel_dtype = {};      ///< The one that its kernel was looked up by, if it was.
   int part_count = 0;           ///< How many of the nodes just before it are its parts.
   int branch = 0;               ///< The branch or loop body that it was made in, or 0.

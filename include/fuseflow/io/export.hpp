@@ -127,6 +127,10 @@ class Exporter {
         if (!for_display_)
           fail(Code::Unimplemented, node, " cannot be exported: it uses a value from inside ", *source.node);
       }
+      if (source.node->lacks_order && source.index != Port::no_output) {
+        if (!for_display_) refuse_to_guess(node, *source.node);
+        source.index = Port::no_output;
+      }
       const std::string name = name_of(*source.node);
       if (source.index == Port::no_output) {
         controls.push_back("^" + name);
@@ -136,6 +140,11 @@ class Exporter {
     }
     names.insert(names.end(), controls.begin(), controls.end());
     return names;
+  }
+
+  [[noreturn]] static void refuse_to_guess(const Node& user, const Node& source) {
+    fail(Code::Unimplemented, user, " cannot be written outside its function, which knows an output of ",
+         source, " by name: the op set has no ", source.type, " to give its number");
   }
 
   static void pass_results_on(const Node& call, NodeDef& described) {

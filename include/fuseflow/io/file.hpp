@@ -1,21 +1,17 @@
 // Whole files in and out.
 #pragma once
 
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdint>
-#include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <memory>
-#include <random>
 #include <string>
 #include <string_view>
 #include <system_error>
 
 #include "fuseflow/core/error.hpp"
+#include "fuseflow/io/new_file.hpp"
 
 namespace fuseflow::detail {
 
@@ -34,41 +30,6 @@ inline std::string read_file(const std::filesystem::path& path, std::int64_t max
     fail(Code::InvalidArgument, "cannot read '", path.string(), "': ", std::strerror(errno));
   }
   return bytes;
-}
-
-struct FileCloser {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-
-using File = std::unique_ptr<std::FILE, FileCloser>;
-
-/// With `syncs`, it waits until the bytes are on the disk. If it fails, `errno` says why.
-inline bool write_bytes(std::FILE* file, std::string_view bytes, bool syncs) {
-  const bool written = bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
-  return written && std::fflush(file) == 0 && (!syncs || fsync(fileno(file)) == 0);
-}
-
-/// Makes a rename outlast a power cut, on the file systems that can.
-inline void sync_folder(const std::filesystem::path& path) {
-  if (const File folder(std::fopen(path.c_str(), "r")); folder != nullptr) fsync(fileno(folder.get()));
-}
-
-/// A file that is there already stays whole unless the new one is. Devices, pipes and links are written
-/// through.
-inline void write_file(const std::filesystem::path& path, std::string_view bytes, bool syncs = false) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  const fs::file_status status = fs::symlink_status(path, error);
-  const bool replaces = !fs::exists(status) || fs::is_regular_file(status);
-  const fs::path target = replaces ? fs::path(path) += text(".", std::random_device()(), ".part") : path;
-  const File file(std::fopen(target.c_str(), "wb"));
-  const bool is_written = file != nullptr && write_bytes(file.get(), bytes, syncs && replaces);
-  error = is_written ? std::error_code() : std::error_code(errno, std::generic_category());
-  if (is_written && replaces) fs::rename(target, path, error);
-  if (is_written && !error) return syncs ? sync_folder(fs::absolute(path).parent_path()) : void();
-  const std::string reason = error.message();
-  if (replaces) fs::remove(target, error);
-  fail(Code::FailedPrecondition, "cannot write '", path.string(), "': ", reason);
 }
 
 /// Makes a folder and those above it, unless they exist.

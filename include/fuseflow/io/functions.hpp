@@ -17,6 +17,7 @@ class FunctionLibrary {
  public:
   FunctionLibrary(std::string_view library, const GraphDefLimits& limits)
       : limit_(limits.max_nodes), decoder_(limits) {
+    proto::ConstantBudget(limits).count({proto::Type::Library, library});
     for (proto::Reader reader(proto::Type::Library, library); reader.next();) {
       if (!reader.is("function")) continue;
       const std::string_view bytes = reader.bytes();
@@ -53,7 +54,7 @@ class FunctionLibrary {
   /// What `library` needs to hold these functions too. Throws if it has another function of one's name.
   std::string additions_to(std::string_view library, std::string_view own) const {
     if (library.empty()) return std::string(own);
-    const FunctionLibrary earlier(library, {});
+    const FunctionLibrary earlier(library, {.max_constant_bytes = max_buffer_bytes});
     proto::Writer added(proto::Type::Library);
     for (const auto& [name, function] : functions_) {
       if (!earlier.has(name)) {

@@ -37,8 +37,7 @@ inline GraphDef parse_graph_def(std::string_view bytes, const GraphDefLimits& li
   });
   const std::string converted =
       is_text ? proto::TextParser(bytes).message(proto::Type::Graph) : std::string();
-  return proto::guarded(
-      [&] { return proto::Decoder(limits).graph({proto::Type::Graph, is_text ? converted : bytes}); });
+  return proto::guarded([&] { return proto::decode_graph(is_text ? converted : bytes, limits); });
 }
 
 /// From a file of either format, whatever its name.

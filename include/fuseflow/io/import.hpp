@@ -2,10 +2,12 @@
 // parts.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -90,10 +92,10 @@ class Importer {
       if (found == function.results.end())
         fail(Code::InvalidArgument, caller, ": '", function.name, "' does not give its output '", output,
              "'");
-      results.outputs.push_back(body.find(found->second, caller.name));
+      results.outputs.push_back(find(body, found->second, caller.name));
     }
     for (const std::string& effect : function.effects)
-      results.effects.push_back(body.find(text("^", effect), caller.name).node);
+      results.effects.push_back(find(body, text("^", effect), caller.name).node);
     for (Node* node : body.added) {
       if (node->parts.size() > node->outputs.size()) results.effects.push_back(node);
     }
@@ -118,23 +120,6 @@ class Importer {
             return given.contains({InputName(input).node, InputName(input).index});
           }) {}
 
-    Port find(std::string_view input, std::string_view user) const {
-      const InputName name(input);
-      if (const auto found = given.find({name.node, name.index});
-          found != given.end() && name.output.empty()) {
-        return name.index == Port::no_output ? Port{found->second.node, Port::no_output} : found->second;
-      }
-      const std::size_t place = order.place_of(name.node);
-      if (place == nodes.size())
-        fail(Code::InvalidArgument, "node '", user, "' needs '", input, "', but no node is named so");
-      Node* node = added[place];
-      const int index = name.index + first_output_named(*node, name.output);
-      if (index >= std::ssize(node->outputs))
-        fail(Code::InvalidArgument, "node '", user, "' needs '", input, "', but ", *node,
-             " has no such output");
-      return {node, index};
-    }
-
     const std::vector<NodeDef>& nodes;
     std::string prefix;
     const Given& given;
@@ -143,14 +128,54 @@ class Importer {
     WiringOrder order;
   };
 
-  /// Past the last output if there is none.
-  static int first_output_named(const Node& node, std::string_view name) {
+  Port find(const Body& body, std::string_view input, std::string_view user) const {
+    const InputName name(input);
+    if (const auto found = body.given.find({name.node, name.index});
+        found != body.given.end() && name.output.empty()) {
+      return name.index == Port::no_output ? Port{found->second.node, Port::no_output} : found->second;
+    }
+    const std::size_t place = body.order.place_of(name.node);
+    if (place == body.nodes.size())
+      fail(Code::InvalidArgument, "node '", user, "' needs '", input, "', but no node is named so");
+    Node* node = body.added[place];
+    const std::optional<int> index = name.output.empty() ? name.index : number_of(name, body, place);
+    if (!index || *index >= std::ssize(node->outputs))
+      fail(Code::InvalidArgument, "node '", user, "' needs '", input, "', but ", *node,
+           " has no such output");
+    return {node, *index};
+  }
+
+  /// The number of an output that a function's node asks for by name, if there is such a one.
+  std::optional<int> number_of(const InputName& name, const Body& body, std::size_t place) const {
+    const Node& node = *body.added[place];
+    const NamedOutputs& used = body.order.named_outputs[place];
+    if (node.lacks_order) return used.at({name.output, name.index});
+    if (const std::string& op = body.nodes[place].op; library_.has(op)) {
+      const std::vector<std::string>& outputs = library_.at(op).outputs;
+      const auto found = std::ranges::find(outputs, name.output);
+      return name.index == 0 ? std::optional(static_cast<int>(found - outputs.begin())) : std::nullopt;
+    }
     std::string_view words =
         node.implementation.def != nullptr ? output_words(node.implementation.def->signature) : "";
-    if (name.empty() || words.find(' ') == words.npos) return 0;
-    int index = 0;
-    while (!words.empty() && DTypeSlot(take_word(words)).name != name) ++index;
-    return index;
+    // A signature does not name an only output or list, so any one name may be its.
+    if (words.find(' ') == words.npos) return share_one_name(used) ? std::optional(name.index) : std::nullopt;
+    for (int index = 0; name.index == 0 && !words.empty(); ++index) {
+      if (DTypeSlot(take_word(words)).name == name.output) return index;
+    }
+    return std::nullopt;
+  }
+
+  static bool share_one_name(const NamedOutputs& used) {
+    return used.begin()->first.first == used.rbegin()->first.first;
+  }
+
+  /// Only an op's definition says in what order its named outputs come. Without one, their numbers follow
+  /// only if the node lists a shape for each output, and one name accounts for them all.
+  static bool has_known_order(const Node& node, const NamedOutputs& used) {
+    if (used.empty() || node.implementation.def != nullptr || node.type == const_def.type) return true;
+    const AttrValue* shapes = node.attrs.find("_output_shapes");
+    return share_one_name(used) && shapes != nullptr && shapes->kind() == AttrValue::Kind::List &&
+           std::ssize(shapes->as_list()) == used.rbegin()->first.second + 1;
   }
 
   /// An op that the op set lacks learns its outputs' dtypes from their users. This is for those that have
@@ -175,6 +200,7 @@ class Importer {
     }
     for (const std::size_t place : body.order.order) {
       Node& node = *(body.added[place] = add(body, place));
+      node.lacks_order = !has_known_order(node, body.order.named_outputs[place]);
       if (node.is(OpKind::Variable) && reshaped.contains(body.nodes[place].name))
         node.outputs[0].shape = Dims::unknown();
       outputs_ += node.outputs.size();
@@ -189,7 +215,7 @@ class Importer {
   void close_loops(const Body& body, const NodeDef& def, Node& merge) {
     for (std::size_t i = 0; i < merge.inputs.size(); ++i) {
       if (!body.order.goes_back(def, InputName(def.input[i]))) continue;
-      const Port next = body.find(def.input[i], def.name);
+      const Port next = find(body, def.input[i], def.name);
       if (type_of(next).dtype != type_of(merge.inputs[i]).dtype && merge.implementation.def != nullptr) {
         fail(Code::InvalidArgument, merge, ": expected input '", next, "' to be ",
              type_of(merge.inputs[i]).dtype, ", but got ", type_of(next).dtype);
@@ -205,7 +231,7 @@ class Importer {
     std::vector<Node*> controls;
     Port forward;
     for (const std::string& input : def.input) {
-      const Port port = body.order.goes_back(def, InputName(input)) ? Port{} : body.find(input, def.name);
+      const Port port = body.order.goes_back(def, InputName(input)) ? Port{} : find(body, input, def.name);
       if (port.index != Port::no_output && !controls.empty())
         fail(Code::InvalidArgument, "node '", def.name, "' has an input after a control input");
       port.index == Port::no_output ? controls.push_back(port.node) : inputs.push_back(port);

@@ -47,19 +47,36 @@ struct FunctionDef {
   std::vector<std::string> effects;            ///< The nodes that must run.
 };
 
+/// Throws if a `versions` message asks for a newer reader than `consumer`, or rules that one out. Returns its
+/// producer.
+inline int check_versions(Reader reader, std::int64_t consumer, const char* what) {
+  int producer = 0;
+  while (reader.next()) {
+    reader.numbers<std::int64_t>([&](std::int64_t version) {
+      if (reader.is("producer")) producer = static_cast<int>(version);
+      if (reader.is("min_consumer") && version > consumer) {
+        fail(Code::Unimplemented, what, " is too new: it needs a reader of version ", version,
+             " or later, and this is of version ", consumer);
+      }
+      if (reader.is("bad_consumers") && version == consumer)
+        fail(Code::Unimplemented, what, " must not be read by version ", consumer, ", which this is");
+    });
+  }
+  return producer;
+}
+
+/// It makes tensors of any size, so a message must first pass a ConstantBudget.
 class Decoder {
  public:
-  explicit Decoder(const GraphDefLimits& limits) : limits_(limits), left_(limits) {}
+  explicit Decoder(const GraphDefLimits& limits) : max_nodes_(limits.max_nodes) {}
 
   GraphDef graph(Reader reader) {
+    constexpr int own_version = 2129;  // That of TensorFlow 2.19.
     GraphDef def;
     while (reader.next()) {
       if (reader.is("node")) def.node.push_back(node(reader.message()));
       if (reader.is("library")) def.library += reader.bytes();
-      if (!reader.is("versions")) continue;
-      for (Reader versions = reader.message(); versions.next();) {
-        if (versions.is("producer")) def.producer = static_cast<int>(versions.integer());
-      }
+      if (reader.is("versions")) def.producer = check_versions(reader.message(), own_version, "the graph");
     }
     return def;
   }
@@ -103,7 +120,7 @@ class Decoder {
   }
 
   /// Empty if no array holds its dtype. If it lists too few values, the last one repeats.
-  AnyArray tensor(std::string_view bytes) {
+  static AnyArray tensor(std::string_view bytes) {
     DType type = {};
     Dims extents;
     std::string_view content;
@@ -116,7 +133,6 @@ class Decoder {
     if (size == 0 || type == DType::Resource) return {};
     if (!extents.is_fully_defined()) fail(Code::InvalidArgument, "a tensor cannot have the shape ", extents);
     const std::int64_t wanted = dense_bytes(type, extents);
-    take_memory(wanted, type, extents);
 
     std::string listed;
     for (Reader reader(Type::Tensor, bytes); content.empty() && reader.next();) {
@@ -133,17 +149,14 @@ class Decoder {
     for (std::size_t at = given.copy(data, given.size()); std::cmp_less(at, wanted); at += size)
       std::memcpy(data + at, data + at - size, size);
     for (std::int64_t i = 0; type == DType::Boolean && i < wanted; ++i) data[i] = data[i] != 0 ? 1 : 0;
-    for (std::int64_t i = 0; type == DType::String && i < array.size(); ++i)
-      take_memory(std::ssize(static_cast<std::string_view*>(array.data())[i]), type, extents);
     array.own_text();
     return array;
   }
 
  private:
   void count_one() {
-    if (--left_.max_nodes < 0)
-      fail(Code::ResourceExhausted, "the graph has more nodes and attributes than the limit of ",
-           limits_.max_nodes);
+    if (++nodes_ > max_nodes_)
+      fail(Code::ResourceExhausted, "the graph has more nodes and attributes than the limit of ", max_nodes_);
   }
 
   void read_signature(Reader reader, FunctionDef& def) {
@@ -245,16 +258,69 @@ class Decoder {
     });
   }
 
-  void take_memory(std::int64_t bytes, DType type, const Dims& extents) {
-    left_.max_constant_bytes -= bytes;
-    if (bytes >= 0 && left_.max_constant_bytes >= 0) return;
-    fail(Code::ResourceExhausted, type, " of shape ", extents, " takes the constants past the limit of ",
-         limits_.max_constant_bytes, " bytes");
+  std::int64_t max_nodes_;
+  std::int64_t nodes_ = 0;
+};
+
+/// Adds up the memory that the tensors in messages would take, without taking any.
+class ConstantBudget {
+ public:
+  explicit ConstantBudget(const GraphDefLimits& limits) : limit_(limits.max_constant_bytes), left_(limit_) {}
+
+  /// For a graph, a library or an event. Throws once the messages so far pass the limit.
+  void count(Reader reader) {
+    constexpr Type holders[] = {Type::Library, Type::FunctionDef, Type::AttrEntry,   Type::Attr,
+                                Type::List,    Type::Summary,     Type::SummaryValue};
+    while (reader.next()) {
+      const Type type = reader.field().type;
+      if (type == Type::Tensor) count_tensor(reader.message());
+      if (type == Type::Node) count({type, node_ = reader.bytes()});
+      for (const Type holder : holders) {
+        if (type == holder) count(reader.message());
+      }
+    }
   }
 
-  const GraphDefLimits limits_;
-  GraphDefLimits left_;
+ private:
+  void count_tensor(Reader reader) {
+    DType type = {};
+    Dims extents;
+    std::int64_t strings = 0;
+    std::int64_t letters = 0;
+    std::int64_t last_length = 0;
+    while (reader.next()) {
+      if (reader.is("dtype")) type = Decoder::dtype(reader.integer());
+      if (reader.is("tensor_shape")) extents = Decoder::shape(reader.message());
+      if (!reader.is("string_val")) continue;
+      letters += last_length = std::ssize(reader.bytes());
+      ++strings;
+    }
+    if (dtype_size(type) == 0 || type == DType::Resource || !extents.is_fully_defined()) return;
+    const auto take = [&](std::int64_t count, std::int64_t bytes) {
+      if (bytes < 0 || product_overflows(count, bytes, &bytes) || bytes > left_) refuse(type, extents);
+      left_ -= bytes;
+    };
+    take(1, dense_bytes(type, extents));
+    if (type != DType::String) return;
+    take(1, letters);
+    take(greater_of<std::int64_t>(extents.num_elements() - strings, 0), last_length);
+  }
+
+  [[noreturn]] void refuse(DType type, const Dims& extents) const {
+    const std::string_view name = Decoder::name_in({Type::Node, node_});
+    fail(Code::ResourceExhausted, name.empty() ? "" : text("node '", name, "': "), type, " of shape ",
+         extents, " takes the constants past the limit of ", limit_, " bytes");
+  }
+
+  std::int64_t limit_;
+  std::int64_t left_;
+  std::string_view node_;  ///< The message of the one that is being counted.
 };
+
+inline GraphDef decode_graph(std::string_view bytes, const GraphDefLimits& limits) {
+  ConstantBudget(limits).count({Type::Graph, bytes});
+  return Decoder(limits).graph({Type::Graph, bytes});
+}
 
 inline std::string encode(const Dims& shape) {
   Writer writer(Type::Shape);
@@ -263,7 +329,8 @@ inline std::string encode(const Dims& shape) {
   return std::move(writer.data);
 }
 
-inline std::string encode(const AnyArray& array) {
+/// It borrows the elements.
+inline Writer message_of(const AnyArray& array) {
   Writer writer(Type::Tensor);
   writer.integer("dtype", static_cast<int>(array.dtype())).bytes("tensor_shape", encode(array.shape()));
   const RawView view = raw_view(array);
@@ -275,11 +342,13 @@ inline std::string encode(const AnyArray& array) {
   } else if (array.size() == 1 && array.dtype() == DType::Int32) {
     writer.integer("int_val", *view.as<std::int32_t>());
   } else if (array.size() > 0) {
-    writer.bytes("tensor_content",
-                 {view.as<char>(), static_cast<std::size_t>(dense_bytes(view.dtype, view.shape))});
+    writer.borrowed("tensor_content",
+                    {view.as<char>(), static_cast<std::size_t>(dense_bytes(view.dtype, view.shape))});
   }
-  return std::move(writer.data);
+  return writer;
 }
+
+inline std::string encode(const AnyArray& array) { return message_of(array).joined(); }
 
 /// Into an AttrValue or the list within one.
 inline void add_value(Writer& writer, const AttrValue& value) {
@@ -290,15 +359,16 @@ inline void add_value(Writer& writer, const AttrValue& value) {
   if (value.kind() == Kind::String) writer.bytes("s", value.as_string());
   if (value.kind() == Kind::Type) writer.integer("type", static_cast<int>(value.as_dtype()));
   if (value.kind() == Kind::Shape) writer.bytes("shape", encode(value.as_shape()));
-  if (value.kind() == Kind::Tensor) writer.bytes("tensor", encode(value.as_tensor()));
+  if (value.kind() == Kind::Tensor) writer.message("tensor", message_of(value.as_tensor()));
   if (value.kind() == Kind::Opaque) writer.data += value.as_opaque();
   if (value.kind() != Kind::List) return;
   Writer list(Type::List);
   for (const AttrValue& item : value.as_list()) add_value(list, item);
-  writer.bytes("list", list.data);
+  writer.message("list", list);
 }
 
-inline std::string encode(const GraphDef& def) {
+/// It borrows the constants.
+inline Writer message_of(const GraphDef& def) {
   Writer graph(Type::Graph);
   for (const NodeDef& node : def.node) {
     Writer writer(Type::Node);
@@ -308,15 +378,17 @@ inline std::string encode(const GraphDef& def) {
     for (const auto& [name, value] : node.attr) {
       Writer attr(Type::Attr);
       add_value(attr, value);
-      writer.bytes("attr", Writer(Type::AttrEntry).bytes("key", name).bytes("value", attr.data).data);
+      writer.message("attr", Writer(Type::AttrEntry).bytes("key", name).message("value", attr));
     }
-    graph.bytes("node", writer.data);
+    graph.message("node", writer);
   }
   if (!def.library.empty()) graph.bytes("library", def.library);
   graph.bytes("versions", Writer(Type::Versions).integer("producer", def.producer).data);
-  if (graph.data.size() >> 31 != 0) fail(Code::ResourceExhausted, "a GraphDef may have at most 2 GiB");
-  return std::move(graph.data);
+  if (graph.size() >> 31 != 0) fail(Code::ResourceExhausted, "a GraphDef may have at most 2 GiB");
+  return graph;
 }
+
+inline std::string encode(const GraphDef& def) { return message_of(def).joined(); }
 
 }  // namespace detail::proto
 }  // namespace fuseflow

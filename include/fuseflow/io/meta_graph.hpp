@@ -42,8 +42,7 @@ struct MetaGraph {
     const Lock lock(state.mutex);
     const ScopeGuard root = graph.name_scope("");
     Additions additions(state);
-    import_graph_def(graph, proto::Decoder(limits).graph({proto::Type::Graph, graph_def}), ops,
-                     {.limits = limits});
+    import_graph_def(graph, proto::decode_graph(graph_def, limits), ops, {.limits = limits});
     std::vector<std::pair<std::string_view, Port>> items;
     for (const auto& [name, list] : collections) {
       for (const std::string_view item : items_of(name, list))
@@ -103,13 +102,13 @@ inline std::string encode_variable(Port port) {
       .data;
 }
 
-/// `graph_def` is that of `graph`, encoded.
-inline std::string encode_meta_graph(const GraphState& graph, std::string_view graph_def) {
+/// It borrows the constants of `def`, which describes `graph`.
+inline proto::Writer meta_graph_message(const GraphState& graph, const GraphDef& def) {
   using proto::Type;
   using proto::Writer;
   const Lock lock(graph.mutex);
   Writer meta(Type::MetaGraph);
-  meta.bytes("graph_def", graph_def);
+  meta.message("graph_def", proto::message_of(def));
   for (const auto& [name, items] : graph.collections) {
     Writer list(Type::Strings);
     for (const Port item : items) {
@@ -122,7 +121,7 @@ inline std::string encode_meta_graph(const GraphState& graph, std::string_view g
     meta.bytes("collection_def",
                Writer(Type::CollectionEntry).bytes("key", name).bytes("value", collection).data);
   }
-  return std::move(meta.data);
+  return meta;
 }
 
 }  // namespace detail

@@ -4,11 +4,14 @@
 #include <protozero/exception.hpp>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
+#include <protozero/varint.hpp>
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "fuseflow/core/error.hpp"
 
@@ -53,6 +56,7 @@ enum class Type : std::uint8_t {
   Deprecation,
   BundleHeader,
   BundleEntry,
+  Draws,
   CheckpointState,
   SavedModel,
   MetaGraph,
@@ -195,6 +199,10 @@ inline constexpr Field fields[] = {
     {Type::Histogram, 3, "num", Type::Double}, {Type::Histogram, 4, "sum", Type::Double},
     {Type::Histogram, 5, "sum_squares", Type::Double}, {Type::Histogram, 6, "bucket_limit", Type::Double},
     {Type::Histogram, 7, "bucket", Type::Double},
+
+    // These are fuseflow's own. TensorFlow skips a field that it does not know.
+    {Type::BundleHeader, 26214, "draws", Type::Draws},
+    {Type::Draws, 1, "node", Type::Bytes}, {Type::Draws, 2, "count", Type::Signed},
 };
 // clang-format on
 
@@ -292,8 +300,22 @@ class Writer {
 
   /// Also for a message, which is kept even if it is empty.
   Writer& bytes(std::string_view name, std::string_view value) {
-    if (value.size() >> 31 != 0) fail(Code::ResourceExhausted, "a protobuf message may have at most 2 GiB");
-    protozero::pbf_writer(data).add_bytes(number(name), value.data(), value.size());
+    open(name, value.size());
+    data += value;
+    return *this;
+  }
+
+  /// The same without a copy: `value` must outlive this, and any Writer that this becomes a `message` of.
+  Writer& borrowed(std::string_view name, std::string_view value) {
+    open(name, value.size());
+    loans_.push_back({data.size(), value});
+    return *this;
+  }
+
+  Writer& message(std::string_view name, const Writer& inner) {
+    open(name, inner.size());
+    for (const Loan& loan : inner.loans_) loans_.push_back({data.size() + loan.place, loan.bytes});
+    data += inner.data;
     return *this;
   }
 
@@ -317,12 +339,50 @@ class Writer {
     return *this;
   }
 
-  std::string data;
+  /// Calls `visit` with all its bytes, in order.
+  void for_each_piece(const auto& visit) const {
+    std::size_t done = 0;
+    for (const Loan& loan : loans_) {
+      visit(std::string_view(data).substr(done, loan.place - done));
+      visit(loan.bytes);
+      done = loan.place;
+    }
+    visit(std::string_view(data).substr(done));
+  }
+
+  std::size_t size() const {
+    std::size_t total = 0;
+    for_each_piece([&](std::string_view piece) { total += piece.size(); });
+    return total;
+  }
+
+  std::string joined() const {
+    std::string all;
+    all.reserve(size());
+    for_each_piece([&](std::string_view piece) { all += piece; });
+    return all;
+  }
+
+  std::string data;  ///< All but what it has borrowed.
 
  private:
+  struct Loan {
+    std::size_t place;  ///< In `data`.
+    std::string_view bytes;
+  };
+
+  /// Starts a field that has a length.
+  void open(std::string_view name, std::size_t length) {
+    if (length >> 31 != 0) fail(Code::ResourceExhausted, "a protobuf message may have at most 2 GiB");
+    constexpr auto wire_type = static_cast<std::uint32_t>(protozero::pbf_wire_type::length_delimited);
+    protozero::add_varint_to_buffer(&data, number(name) << 3U | wire_type);
+    protozero::add_varint_to_buffer(&data, length);
+  }
+
   protozero::pbf_tag_type number(std::string_view name) const { return find_field(type_, 0, name)->number; }
 
   Type type_;
+  std::vector<Loan> loans_;
 };
 
 /// Turns protozero's exceptions into Errors.

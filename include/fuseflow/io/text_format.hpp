@@ -3,13 +3,14 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "fuseflow/graph/node_def.hpp"
+#include "fuseflow/io/decimal.hpp"
 #include "fuseflow/io/file.hpp"
 #include "fuseflow/io/schema.hpp"
 
@@ -101,15 +102,11 @@ class TextParser {
   template <class T>
   T real() {
     const std::string_view given = word("a number");
-    const char* const last = given.data() + given.size();
-    T value = 0;
-    const auto [end, error] = std::from_chars(std::to_address(given.begin()), last, value);
-    if (error == std::errc::invalid_argument || (end != last && (end + 1 != last || (*end | ' ') != 'f')))
-      refuse("expected a number, but got '", given, "'");
-    if (error == std::errc()) return value;
-    const bool is_tiny = given.find("e-") != given.npos || given.find("E-") != given.npos ||
-                         given.find_first_not_of("-0") == given.find('.');
-    return static_cast<T>(std::copysign(is_tiny ? 0. : HUGE_VAL, given[0] == '-' ? -1. : 1.));
+    std::optional<T> value = parse_real<T>(given);
+    if (!value && (given.ends_with('f') || given.ends_with('F')))
+      value = parse_real<T>(given.substr(0, given.size() - 1));
+    if (!value) refuse("expected a number, but got '", given, "'");
+    return *value;
   }
 
   std::int64_t integer(Type type) {

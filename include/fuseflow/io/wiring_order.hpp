@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -36,11 +37,14 @@ struct InputName {
   int index = 0;
 };
 
+/// The outputs of a node that a function uses, by name and index, and numbered as they were met.
+using NamedOutputs = std::map<std::pair<std::string_view, int>, int>;
+
 class WiringOrder {
  public:
   /// `is_given(name)` says whether an input that names no node is known all the same.
   WiringOrder(const std::vector<NodeDef>& nodes, const auto& is_given)
-      : outputs_used(nodes.size()), nodes_(nodes), marks_(nodes.size()) {
+      : outputs_used(nodes.size()), named_outputs(nodes.size()), nodes_(nodes), marks_(nodes.size()) {
     for (const NodeDef& node : nodes) {
       if (!places_.try_emplace(node.name, places_.size()).second)
         fail(Code::InvalidArgument, "two nodes are named '", node.name, "'");
@@ -66,8 +70,13 @@ class WiringOrder {
   bool note_use(std::string_view input) {
     const InputName name(input);
     const std::size_t place = place_of(name.node);
-    if (place < nodes_.size()) outputs_used[place] = greater_of(outputs_used[place], name.index + 1);
-    return place < nodes_.size();
+    if (place == nodes_.size()) return false;
+    outputs_used[place] = greater_of(outputs_used[place], name.index + 1);
+    if (name.output.empty()) return true;
+    NamedOutputs& named = named_outputs[place];
+    named.try_emplace({name.output, name.index}, static_cast<int>(named.size()));
+    outputs_used[place] = greater_of(outputs_used[place], static_cast<int>(named.size()));
+    return true;
   }
 
   /// Whether an input is the edge that closes a loop, which is the only kind of cycle allowed.
@@ -78,6 +87,7 @@ class WiringOrder {
 
   std::vector<std::size_t> order;  ///< The given one, but with each node's inputs moved before it.
   std::vector<int> outputs_used;   ///< For each node, how many outputs it must have.
+  std::vector<NamedOutputs> named_outputs;
 
  private:
   enum class Mark : std::uint8_t { New, Open, Done };

@@ -7,7 +7,6 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <cstdio>
 #include <filesystem>
 #include <mutex>
 #include <optional>
@@ -17,6 +16,7 @@
 
 #include "fuseflow/io/checksum.hpp"
 #include "fuseflow/io/meta_graph.hpp"
+#include "fuseflow/session/fork_hook.hpp"
 
 namespace fuseflow::summary {
 
@@ -32,9 +32,9 @@ class FileWriter {
     do {
       path_ = folder / detail::text("events.out.tfevents.", static_cast<std::int64_t>(now()), ".",
                                     std::string_view(host), ".", getpid(), ".", count++);
-      file_.reset(std::fopen(path_.c_str(), "wbx"));
-    } while (file_ == nullptr && errno == EEXIST);
-    if (file_ == nullptr) refuse();
+      file_ = detail::Descriptor(path_, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+    } while (!file_.is_open() && errno == EEXIST);
+    if (!file_.is_open()) refuse();
     add("file_version", "brain.Event:2", 0);
   }
 
@@ -45,9 +45,9 @@ class FileWriter {
   const std::filesystem::path& path() const { return path_; }
 
   void add_graph(const Graph& graph) {
-    const std::string def = detail::proto::encode(detail::Exporter(*detail::state_of(graph), true).run());
-    add("graph_def", def, 0);
-    add("meta_graph_def", detail::encode_meta_graph(*detail::state_of(graph), def), 0);
+    const GraphDef def = detail::Exporter(*detail::state_of(graph), true).run();
+    add("graph_def", detail::proto::encode(def), 0);
+    add("meta_graph_def", detail::meta_graph_message(*detail::state_of(graph), def).joined(), 0);
   }
 
   /// Takes what a run gave for a summary op.
@@ -72,8 +72,8 @@ class FileWriter {
 
   void close() {
     const std::lock_guard alone(mutex_);
-    const detail::File file = std::move(file_);
-    if (file != nullptr && !detail::write_bytes(file.get(), {}, true)) refuse();
+    const detail::Descriptor file = std::move(file_);
+    if (file.is_open() && !file.sync()) refuse();
   }
 
  private:
@@ -81,9 +81,7 @@ class FileWriter {
     return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
   }
 
-  [[noreturn]] void refuse() const {
-    detail::fail(Code::FailedPrecondition, "cannot write '", path_.string(), "': ", std::strerror(errno));
-  }
+  [[noreturn]] void refuse() const { detail::refuse_write(path_, detail::last_error()); }
 
   void add(std::string_view field, std::string_view value, std::int64_t step) {
     using namespace detail;
@@ -102,16 +100,16 @@ class FileWriter {
   /// No reader gets past a record that was cut short, so a failure closes the file.
   void write(std::string_view bytes, bool syncs) {
     const std::lock_guard alone(mutex_);
-    if (file_ == nullptr)
+    if (!file_.is_open())
       detail::fail(Code::FailedPrecondition, "the writer of '", path_.string(), "' is closed");
-    if (detail::write_bytes(file_.get(), bytes, syncs)) return;
-    const detail::File broken = std::move(file_);
+    if (file_.write(bytes) && (!syncs || file_.sync())) return;
+    const detail::Descriptor broken = std::move(file_);
     refuse();
   }
 
   std::filesystem::path path_;
-  std::mutex mutex_;
-  detail::File file_;
+  detail::Descriptor file_;
+  detail::ForkSafeMutex mutex_;
 };
 
 struct Histogram {
@@ -159,13 +157,13 @@ inline summary::Histogram decode_histogram(Reader reader) {
   return made;
 }
 
-inline summary::Value decode_value(Reader reader, Decoder& decoder) {
+inline summary::Value decode_value(Reader reader) {
   summary::Value value;
   while (reader.next()) {
     if (reader.is("tag")) value.tag = reader.bytes();
     if (reader.is("simple_value")) reader.numbers<float>([&](float number) { value.scalar = number; });
     if (reader.is("histo")) value.histogram = decode_histogram(reader.message());
-    if (reader.is("tensor")) value.tensor = decoder.tensor(reader.bytes());
+    if (reader.is("tensor")) value.tensor = Decoder::tensor(reader.bytes());
     if (!reader.is("image")) continue;
     for (Reader image = reader.message(); image.next();) {
       if (image.is("encoded_image_string")) value.png = image.bytes();
@@ -174,7 +172,7 @@ inline summary::Value decode_value(Reader reader, Decoder& decoder) {
   return value;
 }
 
-inline summary::Event decode_event(Reader reader, Decoder& decoder) {
+inline summary::Event decode_event(Reader reader) {
   summary::Event event;
   while (reader.next()) {
     if (reader.is("wall_time")) reader.numbers<double>([&](double time) { event.wall_time = time; });
@@ -184,7 +182,7 @@ inline summary::Event decode_event(Reader reader, Decoder& decoder) {
     if (reader.is("meta_graph_def")) event.meta_graph_def = reader.bytes();
     if (!reader.is("summary")) continue;
     for (Reader values = reader.message(); values.next();)
-      event.values.push_back(decode_value(values.message(), decoder));
+      event.values.push_back(decode_value(values.message()));
   }
   return event;
 }
@@ -198,22 +196,27 @@ namespace fuseflow::summary {
 inline std::vector<Event> read_events(const std::filesystem::path& path, const GraphDefLimits& limits = {}) {
   using namespace detail;
   const std::string file = read_file(path, limits.max_file_bytes);
-  proto::Decoder decoder(limits);
+  std::vector<std::string_view> records;
   std::vector<Event> events;
   const auto checked = [&](std::size_t offset, std::size_t size) {
     const std::string_view bytes = std::string_view(file).substr(offset, size);
     if (masked(crc32c(bytes)) == fixed_at<std::uint32_t>(file, offset + size)) return bytes;
-    fail(Code::DataLoss, "it is corrupt, or not an event file: the checksum of record ", events.size(),
+    fail(Code::DataLoss, "it is corrupt, or not an event file: the checksum of record ", records.size(),
          " is wrong");
   };
   naming_file(path, [&] {
     for (std::size_t offset = 0; file.size() - offset >= 16;) {
       const auto size = fixed_at<std::uint64_t>(checked(offset, 8), 0);
       if (size > file.size() - offset - 16) break;
-      events.push_back(proto::guarded(
-          [&] { return proto::decode_event({proto::Type::Event, checked(offset + 12, size)}, decoder); }));
+      records.push_back(checked(offset + 12, size));
       offset += size + 16;
     }
+    proto::guarded([&] {
+      proto::ConstantBudget budget(limits);
+      for (const std::string_view record : records) budget.count({proto::Type::Event, record});
+      for (const std::string_view record : records)
+        events.push_back(proto::decode_event({proto::Type::Event, record}));
+    });
   });
   return events;
 }

@@ -2,17 +2,21 @@
 // like.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <fstream>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "fuseflow/io/messages.hpp"
 #include "fuseflow/io/table.hpp"
+#include "fuseflow/train/folder_lock.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -27,16 +31,23 @@ inline std::filesystem::path shard_path(const std::filesystem::path& prefix, std
   return text(prefix.string(), ".data-", padded(shard), "-of-", padded(shards));
 }
 
-}  // namespace detail
+/// How often each random op has run, by its node's name. The parts of one node share that, and keep their
+/// order.
+using DrawCounts = std::multimap<std::string, std::int64_t, std::less<>>;
 
-namespace train {
+/// What PREFIX.index says.
+struct CheckpointIndex {
+  struct Entry {
+    DType dtype = {};
+    Dims shape;
+    std::int64_t shard = 0;
+    std::int64_t offset = 0;
+    std::int64_t size = 0;
+    std::uint32_t checksum = 0;
+    bool is_sliced = false;
+  };
 
-/// The tensors of a checkpoint. It reads the index at once, and each tensor when asked.
-class CheckpointReader {
- public:
-  /// `prefix` is what `Saver::save` returns: the path without ".index".
-  explicit CheckpointReader(const std::filesystem::path& prefix) : prefix_(prefix) {
-    using namespace detail;
+  explicit CheckpointIndex(const std::filesystem::path& prefix) {
     std::error_code error;
     if (!exists(index_path(prefix), error) && exists(prefix, error)) {
       fail(Code::NotFound, "'", prefix.string(),
@@ -48,25 +59,159 @@ class CheckpointReader {
         for (const auto& [name, value] : table::read(bytes))
           name.empty() ? read_header(value) : read_entry(name, value);
       });
-      table::check(shards_ > 0 && shards_ < 100000, "it has no valid header");
+      table::check(shards > 0 && shards < 100000, "it has no valid header");
     });
   }
+
+  /// 0 if there is no index, and nothing if it cannot be read.
+  static std::optional<int> shards_at(const std::filesystem::path& prefix) {
+    if (std::error_code error; !exists(index_path(prefix), error) && !error) return 0;
+    try {
+      return static_cast<int>(CheckpointIndex(prefix).shards);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+  std::int64_t shards = 0;
+  std::map<std::string, Entry, std::less<>> entries;
+  DrawCounts draws;
+
+ private:
+  void read_header(std::string_view bytes) {
+    constexpr int own_version = 1;
+    for (proto::Reader reader(proto::Type::BundleHeader, bytes); reader.next();) {
+      if (reader.is("num_shards")) shards = reader.integer();
+      if (reader.is("version")) proto::check_versions(reader.message(), own_version, "the checkpoint");
+      if (reader.is("draws")) read_draws(reader.message());
+      if (reader.is("endianness") && reader.integer() != 0)
+        fail(Code::Unimplemented, "the checkpoint is big-endian");
+    }
+  }
+
+  void read_draws(proto::Reader reader) {
+    std::string_view node;
+    std::int64_t count = 0;
+    while (reader.next()) {
+      if (reader.is("node")) node = reader.bytes();
+      if (reader.is("count")) count = reader.integer();
+    }
+    draws.emplace(node, count);
+  }
+
+  void read_entry(const std::string& name, std::string_view bytes) {
+    Entry& entry = entries[name];
+    for (proto::Reader reader(proto::Type::BundleEntry, bytes); reader.next();) {
+      if (reader.is("dtype")) entry.dtype = proto::Decoder::dtype(reader.integer());
+      if (reader.is("shape")) entry.shape = proto::Decoder::shape(reader.message());
+      if (reader.is("shard_id")) entry.shard = reader.integer();
+      if (reader.is("offset")) entry.offset = reader.integer();
+      if (reader.is("size")) entry.size = reader.integer();
+      if (reader.is("crc32c")) entry.checksum = reader.fixed32();
+      entry.is_sliced |= reader.is("slices");
+    }
+    table::check(entry.shard >= 0 && entry.shard < shards, "a tensor is in no shard");
+  }
+};
+
+}  // namespace detail
+
+namespace train {
+
+class Saver;
+
+/// The tensors of a checkpoint. It reads the index at once, and each tensor when asked. A Saver may meanwhile
+/// replace or delete the checkpoint: the reader keeps the one that it opened.
+class CheckpointReader {
+ public:
+  /// `prefix` is what `Saver::save` returns: the path without ".index".
+  explicit CheckpointReader(const std::filesystem::path& prefix)
+      : CheckpointReader(prefix, detail::FolderLock(prefix.parent_path(), detail::FolderLock::ToRead)) {}
 
   /// Sorted.
   std::vector<std::string> names() const {
     std::vector<std::string> sorted;
-    sorted.reserve(entries_.size());
-    for (const auto& [name, entry] : entries_) sorted.push_back(name);
+    sorted.reserve(index_.entries.size());
+    for (const auto& [name, entry] : index_.entries) sorted.push_back(name);
     return sorted;
   }
 
-  bool has_tensor(std::string_view name) const { return entries_.contains(name); }
+  bool has_tensor(std::string_view name) const { return index_.entries.contains(name); }
   DType dtype(std::string_view name) const { return find(name).dtype; }
   Dims shape(std::string_view name) const { return find(name).shape; }
-  int shard_count() const { return static_cast<int>(shards_); }
+  int shard_count() const { return static_cast<int>(index_.shards); }
 
   /// Throws unless its checksum is right.
   AnyArray get_tensor(std::string_view name) const {
+    using namespace detail;
+    const Stored stored = open(name);
+    AnyArray array(Uninitialized{}, stored.entry.dtype, stored.entry.shape);
+    if (array.dtype() != DType::String) {
+      stored.read_numbers(array.data());
+      return array;
+    }
+    std::string letters(static_cast<std::size_t>(stored.entry.size), '\0');
+    stored.read(letters.data());
+    stored.check_sum(proto::guarded([&] { return split_text(letters, array); }));
+    return array;
+  }
+
+ private:
+  friend Saver;
+
+  using Entry = detail::CheckpointIndex::Entry;
+  using Shard = std::shared_ptr<const detail::Descriptor>;
+
+  /// Shards past these are opened for each tensor, as a process may have only so many open files.
+  static constexpr std::int64_t most_open_shards = 16;
+
+  /// A tensor in an open shard.
+  struct Stored {
+    void check(bool holds, const char* problem) const {
+      if (!holds) detail::fail(Code::DataLoss, "'", name, "' in '", path.string(), "' is corrupt: ", problem);
+    }
+
+    void check_sum(std::uint32_t sum) const {
+      check(detail::masked(sum) == entry.checksum, "its checksum is wrong");
+    }
+
+    void read(char* to) const {
+      check(shard->read(to, static_cast<std::size_t>(entry.size), entry.offset), "it cannot be read");
+    }
+
+    void read_numbers(void* to) const {
+      char* const bytes = static_cast<char*>(to);
+      read(bytes);
+      check_sum(detail::crc32c({bytes, static_cast<std::size_t>(entry.size)}));
+      for (std::int64_t i = 0; entry.dtype == DType::Boolean && i < entry.size; ++i)
+        bytes[i] = bytes[i] != 0 ? 1 : 0;
+    }
+
+    std::string_view name;
+    const Entry& entry;
+    std::filesystem::path path;
+    Shard shard;
+  };
+
+  CheckpointReader(const std::filesystem::path& prefix, const detail::FolderLock& /*held*/)
+      : prefix_(prefix), index_(prefix) {
+    for (std::int64_t shard = 0; shard < detail::lesser(index_.shards, most_open_shards); ++shard)
+      shards_.push_back(open_shard(detail::shard_path(prefix, shard, index_.shards)));
+  }
+
+  static Shard open_shard(const std::filesystem::path& path) {
+    return std::make_shared<detail::Descriptor>(path, O_RDONLY | O_NONBLOCK);
+  }
+
+  const Entry& find(std::string_view name) const {
+    const auto found = index_.entries.find(name);
+    if (found == index_.entries.end())
+      detail::fail(Code::NotFound, "the checkpoint '", prefix_.string(), "' has no tensor '", name, "'");
+    return found->second;
+  }
+
+  /// Throws unless the shard has room for the tensor, so that a corrupt shape takes no memory.
+  Stored open(std::string_view name) const {
     using namespace detail;
     const Entry& entry = find(name);
     if (entry.is_sliced)
@@ -74,72 +219,22 @@ class CheckpointReader {
     if (dtype_size(entry.dtype) == 0 || entry.dtype == DType::Resource)
       fail(Code::Unimplemented, "'", name, "' in '", prefix_.string(), "' is ", entry.dtype,
            ", which no array holds");
-    const std::filesystem::path path = shard_path(prefix_, entry.shard, shards_);
-    std::error_code error;
-    const auto length = static_cast<std::int64_t>(file_size(path, error));
-    if (error) fail(Code::NotFound, "cannot read '", path.string(), "': ", error.message());
-    const auto check = [&](bool holds, const char* problem) {
-      if (!holds) fail(Code::DataLoss, "'", name, "' in '", path.string(), "' is corrupt: ", problem);
-    };
-    check(entry.offset >= 0 && entry.size >= 0 && entry.size <= length - entry.offset,
-          "the file is too short");
+    Stored stored{name, entry, shard_path(prefix_, entry.shard, index_.shards), nullptr};
+    if (entry.shard < std::ssize(shards_)) stored.shard = shards_[static_cast<std::size_t>(entry.shard)];
+    if (stored.shard == nullptr || !stored.shard->is_open()) stored.shard = open_shard(stored.path);
+    struct stat status = {};
+    if (!stored.shard->is_open() || fstat(stored.shard->number(), &status) != 0) {
+      const std::string reason = last_error().message();
+      fail(Code::NotFound, "cannot read '", stored.path.string(), "': ", reason);
+    }
+    stored.check(entry.offset >= 0 && entry.size >= 0 && entry.size <= status.st_size - entry.offset,
+                 "the file is too short");
     const std::int64_t count = entry.shape.num_elements();
-    const bool is_text = entry.dtype == DType::String;
-    check(count >= 0 &&
-              (is_text ? count <= entry.size - 4 : dense_bytes(entry.dtype, entry.shape) == entry.size),
-          "its size does not fit its shape");
-
-    AnyArray array(Uninitialized{}, entry.dtype, entry.shape);
-    std::string letters(is_text ? static_cast<std::size_t>(entry.size) : 0, '\0');
-    char* const data = is_text ? letters.data() : static_cast<char*>(array.data());
-    check(!!std::ifstream(path, std::ios::binary).seekg(entry.offset).read(data, entry.size),
-          "it cannot be read");
-    const std::uint32_t sum = is_text ? proto::guarded([&] { return split_text(letters, array); })
-                                      : crc32c({data, static_cast<std::size_t>(entry.size)});
-    check(masked(sum) == entry.checksum, "its checksum is wrong");
-    for (std::int64_t i = 0; entry.dtype == DType::Boolean && i < count; ++i) data[i] = data[i] != 0 ? 1 : 0;
-    return array;
-  }
-
- private:
-  struct Entry {
-    DType dtype = {};
-    Dims shape;
-    std::int64_t shard = 0;
-    std::int64_t offset = 0;
-    std::int64_t size = 0;
-    std::uint32_t checksum = 0;
-    bool is_sliced = false;
-  };
-
-  const Entry& find(std::string_view name) const {
-    const auto found = entries_.find(name);
-    if (found == entries_.end())
-      detail::fail(Code::NotFound, "the checkpoint '", prefix_.string(), "' has no tensor '", name, "'");
-    return found->second;
-  }
-
-  void read_header(std::string_view bytes) {
-    for (detail::proto::Reader reader(detail::proto::Type::BundleHeader, bytes); reader.next();) {
-      if (reader.is("num_shards")) shards_ = reader.integer();
-      if (reader.is("endianness") && reader.integer() != 0)
-        detail::fail(Code::Unimplemented, "the checkpoint is big-endian");
-    }
-  }
-
-  void read_entry(const std::string& name, std::string_view bytes) {
-    using namespace detail::proto;
-    Entry& entry = entries_[name];
-    for (Reader reader(Type::BundleEntry, bytes); reader.next();) {
-      if (reader.is("dtype")) entry.dtype = Decoder::dtype(reader.integer());
-      if (reader.is("shape")) entry.shape = Decoder::shape(reader.message());
-      if (reader.is("shard_id")) entry.shard = reader.integer();
-      if (reader.is("offset")) entry.offset = reader.integer();
-      if (reader.is("size")) entry.size = reader.integer();
-      if (reader.is("crc32c")) entry.checksum = reader.fixed32();
-      entry.is_sliced |= reader.is("slices");
-    }
-    detail::table::check(entry.shard >= 0 && entry.shard < shards_, "a tensor is in no shard");
+    stored.check(
+        count >= 0 && (entry.dtype == DType::String ? count <= entry.size - 4
+                                                    : dense_bytes(entry.dtype, entry.shape) == entry.size),
+        "its size does not fit its shape");
+    return stored;
   }
 
   /// Strings are stored as their lengths, a checksum of those, and their text. Returns the checksum of it
@@ -160,67 +255,9 @@ class CheckpointReader {
   }
 
   std::filesystem::path prefix_;
-  std::int64_t shards_ = 0;
-  std::map<std::string, Entry, std::less<>> entries_;
+  detail::CheckpointIndex index_;
+  std::vector<Shard> shards_;
 };
 
 }  // namespace train
-
-namespace detail {
-
-class CheckpointWriter {
- public:
-  /// Copies a dense tensor of numbers.
-  void add(const std::string& name, const RawView& tensor) {
-    const std::string_view bytes(tensor.as<char>(),
-                                 static_cast<std::size_t>(dense_bytes(tensor.dtype, tensor.shape)));
-    proto::Writer entry(proto::Type::BundleEntry);
-    entry.integer("dtype", static_cast<int>(tensor.dtype)).bytes("shape", proto::encode(tensor.shape));
-    entries_[name] = entry.integer("offset", std::ssize(data_))
-                         .integer("size", std::ssize(bytes))
-                         .fixed32("crc32c", masked(crc32c(bytes)))
-                         .data;
-    data_ += bytes;
-  }
-
-  /// Whenever this stops, the prefix has a whole checkpoint if it had one: the index is replaced last, and
-  /// the data that the old one names is never touched. As those names follow from the number of shards,
-  /// replacing a checkpoint of one shard goes by way of one with two.
-  void write(const std::filesystem::path& prefix) {
-    const int before = shards_at(prefix);
-    if (before == 1) commit(prefix, 2);
-    commit(prefix, 1);
-    remove_shards(prefix, before == 1 ? 2 : before);
-  }
-
-  /// 0 unless there is a sound index.
-  static int shards_at(const std::filesystem::path& prefix) {
-    try {
-      return train::CheckpointReader(prefix).shard_count();
-    } catch (const Error&) {
-      return 0;
-    }
-  }
-
-  static void remove_shards(const std::filesystem::path& prefix, int shards) {
-    std::error_code ignored;
-    for (int shard = 0; shard < shards; ++shard) remove(shard_path(prefix, shard, shards), ignored);
-  }
-
- private:
-  void commit(const std::filesystem::path& prefix, int shards) {
-    const std::string version = proto::Writer(proto::Type::Versions).integer("producer", 1).data;
-    entries_[""] =
-        proto::Writer(proto::Type::BundleHeader).integer("num_shards", shards).bytes("version", version).data;
-    const std::string index = table::write(entries_);
-    for (int shard = 0; shard < shards; ++shard)
-      write_file(shard_path(prefix, shard, shards), shard == 0 ? data_ : std::string_view(), true);
-    write_file(index_path(prefix), index, true);
-  }
-
-  table::Entries entries_;
-  std::string data_;
-};
-
-}  // namespace detail
 }  // namespace fuseflow

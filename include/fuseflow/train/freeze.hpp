@@ -31,7 +31,8 @@ class Freezer {
     described.attr.erase("_output_shapes");
     if (described.op == "IdentityN") return pass_values_on(node, described);
     if (node.is(OpKind::Variable) || described.op == "VarHandleOp") {
-      const AnyArray value = copy_of(stored_value(session_, *variable_behind({&node, 0})));
+      Buffer copy;
+      const AnyArray value = copy_of(stored_value(session_, *variable_behind({&node, 0}), copy));
       described.op = "Const";
       described.attr = {{"dtype", value.dtype()}, {"value", value}};
     } else if (described.op.starts_with("Ref") && node.is(OpKind::Flow)) {

@@ -2,50 +2,27 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <shared_mutex>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "fuseflow/catalog/parts.hpp"
 #include "fuseflow/io/meta_graph.hpp"
 #include "fuseflow/session/session.hpp"
-#include "fuseflow/train/checkpoint.hpp"
+#include "fuseflow/train/checkpoint_history.hpp"
+#include "fuseflow/train/checkpoint_list.hpp"
+#include "fuseflow/train/checkpoint_writer.hpp"
+#include "fuseflow/train/draws.hpp"
 
 namespace fuseflow {
 namespace detail {
-
-/// A folder's file `checkpoint`, which lists its checkpoints from the oldest. A path in it may be relative to
-/// the folder.
-struct CheckpointList {
-  explicit CheckpointList(const std::filesystem::path& folder) : file(folder / "checkpoint") {
-    std::error_code error;
-    if (!exists(file, error)) return;
-    const std::string source = read_file(file, 1 << 24);
-    const std::string bytes =
-        naming_file(file, [&] { return proto::TextParser(source).message(proto::Type::CheckpointState); });
-    for (proto::Reader reader(proto::Type::CheckpointState, bytes); reader.next();) {
-      if (reader.is("model_checkpoint_path")) latest = reader.bytes();
-      if (reader.is("all_model_checkpoint_paths")) all.emplace_back(reader.bytes());
-    }
-  }
-
-  void write() const {
-    ProtoWriter writer;
-    writer.string_field("model_checkpoint_path", latest);
-    for (const std::string& path : all) writer.string_field("all_model_checkpoint_paths", path);
-    write_file(file, writer.result, true);
-  }
-
-  std::filesystem::path file;
-  std::string latest;
-  std::vector<std::string> all;
-};
 
 /// Each variable under its name in a checkpoint, by the graph's own RestoreV2 ops if it has any.
 inline std::map<std::string, AnyTensor> saved_variables(const Graph& graph) {
@@ -78,9 +55,8 @@ inline std::map<std::string, AnyTensor> saved_variables(const Graph& graph) {
   return restored;
 }
 
-/// The caller holds the session's variables. A value that is elsewhere comes to `copy`, which by default
-/// lasts for the caller's statement.
-inline RawView stored_value(SessionState& session, const Node& variable, Buffer&& copy = {}) {
+/// The caller holds the session's variables. A value that is elsewhere comes to `copy`.
+inline RawView stored_value(SessionState& session, const Node& variable, Buffer& copy) {
   return together(session.ranks(), [&] {
     session.check_open();
     return session.read(variable, copy);
@@ -95,7 +71,7 @@ struct SaverOptions {
   /// By default all that the graph has so far, with the optimizers' own.
   std::vector<AnyTensor> var_list = {};
 
-  /// How many checkpoints of one prefix to keep, whichever Saver wrote them. 0 keeps all.
+  /// How many of its own checkpoints of one prefix to keep. 0 keeps all.
   int max_to_keep = 5;
 
   /// More variables, under other names than their own.
@@ -107,7 +83,7 @@ struct SaveOptions {
   bool write_meta_graph = true;
 };
 
-/// It adds nothing to the graph.
+/// It adds nothing to the graph. It deletes only checkpoints that it, or a copy of it, wrote or adopted.
 class Saver {
  public:
   /// For this thread's default graph.
@@ -118,7 +94,12 @@ class Saver {
       : variables_(options.renamed), max_to_keep_(options.max_to_keep) {
     if (max_to_keep_ < 0)
       detail::fail(Code::InvalidArgument, "max_to_keep must be at least 0, but is ", max_to_keep_);
-    for (const AnyTensor& variable : options.var_list) variables_[variable.op().name()] = variable;
+    for (const AnyTensor& variable : options.var_list) {
+      const auto& [name, listed] = *variables_.try_emplace(variable.op().name(), variable).first;
+      if (detail::port_of(listed) != detail::port_of(variable))
+        detail::fail(Code::InvalidArgument, "'", listed.name(), "' and '", variable.name(),
+                     "' would both be saved as '", name, "'");
+    }
     if (variables_.empty()) variables_ = detail::saved_variables(graph);
     for (const auto& [name, variable] : variables_) {
       if (name.empty() || detail::variable_behind(detail::port_of(variable)) == nullptr)
@@ -128,14 +109,19 @@ class Saver {
   }
 
   /// Returns the checkpoint's prefix. Whenever it fails or is killed, the latest checkpoint is a whole one.
-  /// With a communicator every rank calls it, and rank 0 writes.
+  /// Saves to one folder take turns. With a communicator every rank calls it, and rank 0 writes.
   std::string save(Session& session, const std::filesystem::path& prefix,
                    const SaveOptions& options = {}) const {
     const std::filesystem::path path =
         options.global_step ? detail::text(prefix.string(), "-", *options.global_step) : prefix.string();
     detail::Ranks* const ranks = detail::session_state(session).ranks();
     detail::together(ranks, [&] {
-      write(session, prefix, path, options, ranks == nullptr || ranks->rank() == 0);
+      check_can_save(prefix, options);
+      if (ranks == nullptr || ranks->rank() == 0) {
+        write(session, prefix, path, options);
+      } else {
+        copy_state(session, nullptr);
+      }
       if (ranks != nullptr) ranks->meet(hash_of("save", path), {"the save of '", path.string(), "'"});
     });
     return path.string();
@@ -147,38 +133,62 @@ class Saver {
     detail::together(detail::session_state(session).ranks(), [&] { read(session, prefix); });
   }
 
+  /// Adopts checkpoints, such as `all_checkpoints(folder)` after a restart, which come from the oldest. Later
+  /// saves count them towards `max_to_keep`, and delete them in their turn.
+  void recover_last_checkpoints(const std::vector<std::string>& prefixes) { history_->adopt(prefixes); }
+
  private:
   static std::uint64_t hash_of(const std::string& action, const std::filesystem::path& path) {
     return detail::crc32c(action + path.filename().string());
   }
 
-  void write(Session& session, const std::filesystem::path& prefix, const std::filesystem::path& path,
-             const SaveOptions& options, bool is_writer) const {
-    using namespace detail;
-    if (variables_.empty()) fail(Code::InvalidArgument, "there are no variables to save");
+  void check_can_save(const std::filesystem::path& prefix, const SaveOptions& options) const {
+    if (variables_.empty()) detail::fail(Code::InvalidArgument, "there are no variables to save");
     if (!prefix.has_filename() || (prefix.filename() == "checkpoint" && !options.global_step))
-      fail(Code::InvalidArgument, "a checkpoint cannot have the prefix '", prefix.string(), "'");
-    CheckpointWriter writer;
-    {
-      const std::shared_lock between_writes(session_state(session).variables_mutex());
-      for (const auto& [name, variable] : variables_) {
-        const auto add = [&, &key = name](const RawView& value) {
-          is_writer ? writer.add(key, value) : void();
-        };
-        add(stored_value(session_state(session), node_in(session, variable)));
-      }
+      detail::fail(Code::InvalidArgument, "a checkpoint cannot have the prefix '", prefix.string(), "'");
+  }
+
+  /// A rank that has no writer only shares what is placed on it.
+  void copy_state(Session& session, detail::CheckpointWriter* writer) const {
+    using namespace detail;
+    SessionState& state = session_state(session);
+    const DrawCounters counters(state);
+    const std::shared_lock between_writes(state.variables_mutex());
+    const DrawCounts draws = counters.counts();
+    if (writer != nullptr) writer->add_draws(draws);
+    for (const auto& [name, variable] : variables_) {
+      Buffer copy;
+      const RawView value = stored_value(state, node_in(session, variable), copy);
+      if (writer != nullptr) writer->add(name, value);
     }
-    if (!is_writer) return;
+  }
+
+  void write(Session& session, const std::filesystem::path& prefix, const std::filesystem::path& path,
+             const SaveOptions& options) const {
+    using namespace detail;
+    const CheckpointFolder folder(folder_of(path));
     CheckpointList list(path.parent_path());
-    make_folder(path.parent_path());
-    remove_unfinished(path);
-    writer.write(path);
+    CheckpointWriter writer(folder, path);
+    copy_state(session, &writer);
     if (options.write_meta_graph) {
       const GraphState& graph = *session_state(session).graph();
-      write_file(path.string() + ".meta",
-                 encode_meta_graph(graph, proto::encode(Exporter(graph, true).run())));
+      writer.add_meta_graph(meta_graph_message(graph, Exporter(graph, true).run()));
     }
-    record(list, prefix, path);
+    writer.commit();
+    list.add(path.filename().string());
+    list.write();
+    folder.sync();
+    if (max_to_keep_ == 0) return;
+
+    // Old checkpoints stay listed until they are gone, so that a restart can still adopt them.
+    history_->add_newest(path);
+    const std::vector<std::string> surplus =
+        history_->take_surplus(prefix, static_cast<std::size_t>(max_to_keep_));
+    for (const std::string& name : surplus) {
+      list.forget(name);
+      folder.remove_checkpoint(name);
+    }
+    if (!surplus.empty()) list.write();
   }
 
   void read(Session& session, const std::filesystem::path& prefix) const {
@@ -196,20 +206,31 @@ class Saver {
       const int home = state.home_of(node);
       if (!has_kernel(node) || (home != every_rank && home != state.ranks()->rank())) continue;
       state.check_size(node, dtype, reader.shape(name));
-      const AnyArray value = reader.get_tensor(name);
       NodeState& stored = state.state_of(node);
-      Buffer memory = stored.allocate(dtype, value.shape());
-      stored.copy(memory.data(), value.data(), memory.size());
-      values.emplace_back(&stored, std::move(memory), value.shape());
+      values.emplace_back(&stored, load(reader, name, stored), reader.shape(name));
     }
+    const DrawCounters counters(state);
     if (Ranks* ranks = state.ranks())
       ranks->meet(hash_of("restore", prefix), {"the restore of '", prefix.string(), "'"});
     const std::lock_guard alone(state.variables_mutex());
     state.check_open();
+    counters.resume(reader.index_.draws);
     for (auto& [stored, memory, shape] : values) {
       stored->value = std::move(memory);
       stored->shape = shape;
     }
+  }
+
+  /// A tensor in memory that suits a variable.
+  static detail::Buffer load(const CheckpointReader& reader, const std::string& name,
+                             const detail::NodeState& variable) {
+    const CheckpointReader::Stored stored = reader.open(name);
+    detail::Buffer on_host(stored.entry.dtype, stored.entry.shape);
+    stored.read_numbers(on_host.data());
+    if (variable.heap == nullptr) return on_host;
+    detail::Buffer on_device = variable.allocate(stored.entry.dtype, stored.entry.shape);
+    variable.copy(on_device.data(), on_host.data(), on_host.size());
+    return on_device;
   }
 
   static const detail::Node& node_in(const Session& session, const AnyTensor& variable) {
@@ -218,69 +239,10 @@ class Saver {
     return *detail::variable_behind(detail::port_of(variable));
   }
 
-  /// What a save to this path left behind when it was killed.
-  static void remove_unfinished(const std::filesystem::path& path) {
-    std::error_code error;
-    const std::string start = path.filename().string() + ".data-";
-    for (const auto& file : std::filesystem::directory_iterator(absolute(path).parent_path(), error)) {
-      if (file.path().extension() == ".part" && file.path().filename().string().starts_with(start))
-        remove(file.path(), error);
-    }
-  }
-
-  /// Whether a listed checkpoint lies beside `prefix`, and is that alone or with a step.
-  static bool is_of(const std::filesystem::path& listed, const std::filesystem::path& prefix) {
-    const std::string name = listed.filename().string();
-    const std::string start = prefix.filename().string() + "-";
-    const bool has_step = name.starts_with(start) && name.size() > start.size() &&
-                          name.find_first_not_of("0123456789", start.size()) == name.npos;
-    std::error_code error;
-    const std::filesystem::path folder = absolute(prefix).parent_path();
-    return (has_step || name == prefix.filename()) &&
-           equivalent((folder / listed).parent_path(), folder, error);
-  }
-
-  /// Old checkpoints go only once the list no longer has them.
-  void record(detail::CheckpointList& list, const std::filesystem::path& prefix,
-              const std::filesystem::path& path) const {
-    list.latest = path.filename().string();
-    std::vector<std::string> kept{list.latest};
-    std::vector<std::filesystem::path> dropped;
-    int count = 1;
-    for (auto listed = list.all.rbegin(); listed != list.all.rend(); ++listed) {
-      const bool is_own = is_of(*listed, prefix);
-      if (is_own && std::filesystem::path(*listed).filename() == list.latest) continue;
-      if (is_own && max_to_keep_ > 0 && ++count > max_to_keep_) {
-        dropped.push_back(path.parent_path() / *listed);
-      } else {
-        kept.push_back(*listed);
-      }
-    }
-    list.all.assign(kept.rbegin(), kept.rend());
-    list.write();
-    for (const std::filesystem::path& old : dropped) {
-      detail::CheckpointWriter::remove_shards(old, detail::CheckpointWriter::shards_at(old));
-      std::error_code ignored;
-      for (const char* ending : {".index", ".meta"}) std::filesystem::remove(old.string() + ending, ignored);
-    }
-  }
-
   std::map<std::string, AnyTensor> variables_;
   int max_to_keep_;
+  std::shared_ptr<detail::CheckpointHistory> history_ = std::make_shared<detail::CheckpointHistory>();
 };
-
-/// The prefix of the checkpoint that was last saved in a folder, or nothing if none was.
-inline std::optional<std::string> latest_checkpoint(const std::filesystem::path& folder) {
-  const detail::CheckpointList list(folder);
-  if (list.latest.empty()) return std::nullopt;
-  // TensorFlow may list a path from which the folder has since been copied.
-  for (const std::filesystem::path& prefix :
-       {folder / std::filesystem::path(list.latest).filename(), folder / list.latest}) {
-    if (std::error_code error; exists(detail::index_path(prefix), error)) return prefix.string();
-  }
-  detail::fail(Code::NotFound, "'", list.file.string(), "' names the checkpoint '", list.latest,
-               "', which is not there");
-}
 
 /// Adds the nodes and the collections of a `.meta` file to a graph. Returns a Saver of its variables.
 inline Saver import_meta_graph(const Graph& graph, const std::filesystem::path& path, const OpSet& ops,
