@@ -51,6 +51,12 @@ class Runner(unittest.TestCase):
         self.assertIn("does not fit the int32", self.call("g.pb --feed i=i.npy --fetch i", 1))
         self.assertIn("expected int32, but got float64", self.call("g.pb --feed i=x=.npy --fetch i", 1))
 
+    def test_a_float64_feed_is_narrowed_only_if_it_fits(self) -> None:
+        (self.folder / "f.npy").write_bytes(npy("<f8", "d", 0.1, float("inf")))
+        self.assertIn("inf", self.call("g.pb --feed x=f.npy --fetch x"))
+        (self.folder / "f.npy").write_bytes(npy("<f8", "d", 0.1, 1e300))
+        self.assertIn("does not fit the float32", self.call("g.pb --feed x=f.npy --fetch x", 1))
+
     def test_list(self) -> None:
         listing = self.call("g.pb --list")
         for part in (

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
+#include <cstddef>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -31,6 +33,24 @@ ff::AnyArray cast(const ff::AnyArray& array, ff::DType dtype, const ff::OpSet& o
       graph.create_op("Cast", {ff::constant(array)}, ops, {.attrs = {{"DstT", dtype}}}).outputs()[0]);
 }
 
+/// For float64 or complex128, each of whose parts counts.
+std::ptrdiff_t count_infinities(const ff::AnyArray& array) {
+  const auto* first = static_cast<const double*>(array.data());
+  const std::int64_t count = array.size() * (array.dtype() == ff::DType::Complex128 ? 2 : 1);
+  return std::count_if(first, first + count, [](double value) { return std::isinf(value); });
+}
+
+/// Whether narrowing has at most rounded the values.
+bool survives(const ff::AnyArray& given, const ff::AnyArray& narrowed, const ff::OpSet& ops) {
+  const ff::AnyArray back = cast(narrowed, given.dtype(), ops);
+  if (given.dtype() != ff::DType::Int64) return count_infinities(back) == count_infinities(given);
+  const auto* first = static_cast<const std::int64_t*>(given.data());
+  const auto* last = first + given.size();
+  const bool wraps = narrowed.dtype() == ff::DType::UInt64 &&
+                     std::any_of(first, last, [](std::int64_t value) { return value < 0; });
+  return !wraps && std::equal(first, last, static_cast<const std::int64_t*>(back.data()));
+}
+
 /// NumPy makes float64 and int64 by default, so those are narrowed within their kind.
 ff::AnyArray read_feed(const Binding& feed, ff::DType wanted, const ff::OpSet& ops) {
   ff::AnyArray given = ff::read_npy(feed.file);
@@ -42,17 +62,10 @@ ff::AnyArray read_feed(const Binding& feed, ff::DType wanted, const ff::OpSet& o
                           (given.dtype() == ff::DType::Complex128 && is_a("complex"));
   if (given.dtype() == wanted || !(is_integer || is_inexact)) return given;
   ff::AnyArray narrowed = cast(given, wanted, ops);
-  if (is_integer) {
-    const auto original = std::move(given).as<std::int64_t>();
-    const bool wraps = is_a("uint") && std::any_of(original.begin(), original.end(),
-                                                   [](std::int64_t value) { return value < 0; });
-    if (wraps || cast(narrowed, ff::DType::Int64, ops).as<std::int64_t>() != original) {
-      throw ff::Error(ff::Code::InvalidArgument, "'" + feed.file + "' has a value that does not fit the " +
-                                                     std::string(ff::dtype_name(wanted)) + " of '" +
-                                                     feed.tensor + "'");
-    }
-  }
-  return narrowed;
+  if (survives(given, narrowed, ops)) return narrowed;
+  throw ff::Error(ff::Code::InvalidArgument, "'" + feed.file + "' has a value that does not fit the " +
+                                                 std::string(ff::dtype_name(wanted)) + " of '" + feed.tensor +
+                                                 "'");
 }
 
 void list(const ff::Graph& graph) {
