@@ -122,10 +122,10 @@ TEST_CASE("constants that together pass the limit take no memory, in any kind of
   const support::Folder folder;
   const std::string first = splat("node", "a", "2000000");
   const std::string words = "dtype: DT_STRING string_val: '" + std::string(100, 'w') + "'";
-  const std::string in_function = pair_function("f", splat("node_def", "b", "2000000"), "a", "a");
+  const std::string library =
+      "library { " + pair_function("f", splat("node_def", "b", "2000000"), "a", "a") + " }";
   for (const std::string& text :
-       {first + splat("node", "b", "2000000"), first + splat("node", "b", "50000", words),
-        first + "library { " + in_function + " }"}) {
+       {first + splat("node", "b", "2000000"), first + splat("node", "b", "50000", words), first + library}) {
     const std::string graph = proto::TextParser(text).message(proto::Type::Graph);
     const std::string meta = proto::Writer(proto::Type::MetaGraph).bytes("graph_def", graph).data;
     folder.file("saved_model.pb", proto::Writer(proto::Type::SavedModel).bytes("meta_graphs", meta).data);
@@ -135,7 +135,7 @@ TEST_CASE("constants that together pass the limit take no memory, in any kind of
         [&] { return ff::train::import_meta_graph(ff::Graph(), folder.file("a.meta", meta), {}, limits); });
     check_refused([&] { return ff::SavedModel(folder.path, {}, {.limits = limits}); });
   }
-  const ff::GraphDef parsed = ff::parse_graph_def("library { " + in_function + " }");
+  const ff::GraphDef parsed = ff::parse_graph_def(library);
   check_refused(
       [&] { ff::import_graph_def(ff::Graph(), parsed, {}, {.limits = {.max_constant_bytes = 100}}); });
 

@@ -194,5 +194,5 @@ TEST_CASE_FIXTURE(
   saver.save(session, folder.path / "next");
   const std::string left = files();
   CHECK(support::occurrences(left, ".part") == 0);
-  CHECK(support::occurrences(left, ".data-") == support::occurrences(left, ".index"));
+  CHECK(support::occurrences(left, ".data-00000") == support::occurrences(left, ".index"));
 }

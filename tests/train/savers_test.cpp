@@ -23,8 +23,8 @@ using ff::train::Saver;
 
 namespace {
 
-struct Log : support::NewGraph {
-  Log() { session.run(w.initializer()); }
+struct Saving : support::NewGraph {
+  Saving() { session.run(w.initializer()); }
 
   void save(const Saver& saver, const std::vector<int>& steps) {
     for (const int step : steps)
@@ -50,7 +50,7 @@ struct Log : support::NewGraph {
 
 }  // namespace
 
-TEST_CASE_FIXTURE(Log, "a Saver deletes only what it wrote or adopted") {
+TEST_CASE_FIXTURE(Saving, "a Saver deletes only what it wrote or adopted") {
   save(Saver({.max_to_keep = 0}), {1, 2, 3});
   Saver saver({.max_to_keep = 2});
   save(saver, {4, 5, 6});
@@ -75,7 +75,7 @@ TEST_CASE_FIXTURE(Log, "a Saver deletes only what it wrote or adopted") {
   }
 }
 
-TEST_CASE_FIXTURE(Log, "the latest checkpoint is the one that the list names") {
+TEST_CASE_FIXTURE(Saving, "the latest checkpoint is the one that the list names") {
   const support::Folder elsewhere;
   const fs::path best = folder.path / "best/model";
   for (const fs::path& each : {best, prefix, elsewhere.path / "model"}) Saver().save(session, each);
@@ -98,7 +98,7 @@ TEST_CASE_FIXTURE(Log, "the latest checkpoint is the one that the list names") {
   CHECK(all_checkpoints(folder.path) == std::vector<std::string>{best, prefix});
 }
 
-TEST_CASE_FIXTURE(Log, "a save removes what killed saves left, and no other file") {
+TEST_CASE_FIXTURE(Saving, "a save removes what killed saves left, and no other file") {
   save(Saver(), {1});
   const std::vector<std::string> litter{"model-1.index.7.part",      "model-1.data-00001-of-00002",
                                         "model-2.index.8.part",      "model-2.data-00000-of-00001",
@@ -116,7 +116,7 @@ TEST_CASE_FIXTURE(Log, "a save removes what killed saves left, and no other file
   Saver().restore(session, prefix.string() + "-1");
 }
 
-TEST_CASE_FIXTURE(Log, "processes and threads save to one prefix, while it is restored") {
+TEST_CASE_FIXTURE(Saving, "processes and threads save to one prefix, while it is restored") {
   Saver().save(session, prefix);
   const ff::train::CheckpointReader first(prefix);
   const Saver saver({.max_to_keep = 0});
@@ -139,7 +139,7 @@ TEST_CASE_FIXTURE(Log, "processes and threads save to one prefix, while it is re
   CHECK(first.get_tensor("w").as<float>().item() == 1);
 }
 
-TEST_CASE_FIXTURE(Log, "a restored session goes on with the draws of the one that was saved") {
+TEST_CASE_FIXTURE(Saving, "a restored session goes on with the draws of the one that was saved") {
   const auto unseeded = ff::random_uniform<float, ff::Shape<8>>();
   ff::set_random_seed(7);
   using Draws = ff::Tensor<float, ff::Shape<8>>;
@@ -171,7 +171,22 @@ TEST_CASE_FIXTURE(Log, "a restored session goes on with the draws of the one tha
   }
 }
 
-TEST_CASE_FIXTURE(Log, "a save copies neither variables nor constants, and a restore copies variables once") {
+TEST_CASE_FIXTURE(Saving, "a restore of some variables moves the draws on, but never back") {
+  ff::variable(0);
+  const auto draw = ff::random_uniform<double, ff::Shape<>>({.seed = 1});
+  const Saver some({.var_list = {w}});
+  session.run(draw);
+  some.save(session, prefix);
+  const double second = session.run(draw).item();
+  ff::Session resumed;
+  some.restore(resumed, prefix);
+  CHECK(resumed.run(draw).item() == second);
+  some.restore(resumed, prefix);
+  CHECK(resumed.run(draw).item() == session.run(draw).item());
+}
+
+TEST_CASE_FIXTURE(Saving,
+                  "a save copies neither variables nor constants, and a restore copies variables once") {
   constexpr std::int64_t bytes = 8 << 20;
   const auto large = ff::variable(ff::Array<float>(ff::Dims{bytes / 4}));
   session.run(large.initializer());
@@ -183,12 +198,12 @@ TEST_CASE_FIXTURE(Log, "a save copies neither variables nor constants, and a res
   CHECK(support::bytes_allocated() - before < bytes + bytes / 4);
 }
 
-TEST_CASE_FIXTURE(Log, "two variables cannot have one name in a checkpoint") {
+TEST_CASE_FIXTURE(Saving, "two variables cannot have one name in a checkpoint") {
   CHECK_FAILS(InvalidArgument, "both be saved as 'w'",
               Saver({.var_list = {w}, .renamed = {{"w", ff::variable(0)}}}));
 }
 
-TEST_CASE_FIXTURE(Log, "a child writes events while a thread of its parent does") {
+TEST_CASE_FIXTURE(Saving, "a child writes events while a thread of its parent does") {
   ff::summary::FileWriter writer(folder.path);
   const std::string tag(10000, 't');
   std::thread other([&] {

@@ -42,7 +42,7 @@ class ForkHook {
   };
 
   /// It is never destroyed, as a global may have a hook.
-  FUSEFLOW_SHARED FUSEFLOW_COLD static List& all() {
+  FUSEFLOW_COLD FUSEFLOW_SHARED static List& all() {
     alignas(List) static std::byte memory[sizeof(List)];
     static List* const list = [] {
       pthread_atfork(before_fork, after_fork<ForkStage::InParent>, after_fork<ForkStage::InChild>);

@@ -130,7 +130,7 @@ class CheckpointWriter {
     folder_.change(prefix_.filename().string(), [&] {
       NewFile index(index_path(prefix_));
       write_index(index, 1);
-      if (CheckpointIndex::shards_at(prefix_) == 1) commit_as_two_shards();
+      if (CheckpointIndex::shards_at(prefix_).value_or(1) == 1) commit_as_two_shards();
       data_.commit();
       folder_.sync();
       index.commit();

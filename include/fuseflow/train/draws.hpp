@@ -1,6 +1,8 @@
 // How far a session's seeded random ops have come in their sequences, which a checkpoint carries over.
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <string_view>
@@ -18,6 +20,7 @@ class DrawCounters {
   explicit DrawCounters(SessionState& session) : session_(session) {
     const Lock lock(session.graph()->mutex);
     for (const Node* node : session.graph()->nodes) {
+      if (node->is(OpKind::Variable)) ++variables_;
       if (!node->is(OpKind::Call)) continue;
       for (const Parameter& parameter : node->implementation.def->parameters) {
         if (parameter.name == "seed2") nodes_.push_back(node);
@@ -35,12 +38,15 @@ class DrawCounters {
     return counts;
   }
 
-  /// An op that has no count stays where it is.
-  void resume(DrawCounts counts) const {
+  /// An op that has no count stays where it is. Only a restore of all the variables goes back in time: one
+  /// that reloads a few in mid-run must not make the run repeat its draws.
+  void resume(DrawCounts counts, std::size_t restored_variables) const {
     for (const Node* node : nodes_) {
       const auto first = counts.lower_bound(node->name);
       if (!is_seeded(*node) || first == counts.end() || first->first != node->name) continue;
-      session_.state_of(*node).draws = static_cast<std::uint64_t>(first->second);
+      std::atomic<std::uint64_t>& draws = session_.state_of(*node).draws;
+      const auto saved = static_cast<std::uint64_t>(first->second);
+      if (saved > draws || restored_variables >= variables_) draws = saved;
       counts.erase(first);
     }
   }
@@ -69,6 +75,7 @@ class DrawCounters {
 
   SessionState& session_;
   std::vector<const Node*> nodes_;
+  std::size_t variables_ = 0;
 };
 
 }  // namespace fuseflow::detail

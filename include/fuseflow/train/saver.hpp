@@ -214,7 +214,7 @@ class Saver {
       ranks->meet(hash_of("restore", prefix), {"the restore of '", prefix.string(), "'"});
     const std::lock_guard alone(state.variables_mutex());
     state.check_open();
-    counters.resume(reader.index_.draws);
+    counters.resume(reader.index_.draws, variables_.size());
     for (auto& [stored, memory, shape] : values) {
       stored->value = std::move(memory);
       stored->shape = shape;
