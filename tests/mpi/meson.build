@@ -7,7 +7,7 @@ foreach ranks : ['2', '3', '4']
 endforeach
 
 endings = executable('mpi_endings', 'endings.cpp', dependencies: [fuseflow_prebuilt_dep, mpi_dep],
-  override_options: strict + ['optimization=0'])
+  override_options: ['optimization=0'])
 test('endings', python, args: [files('endings_test.py'), endings, mpirun.full_path()] + on_loopback,
   suite: 'mpi', timeout: 600, is_parallel: false)
 

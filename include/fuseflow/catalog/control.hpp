@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fuseflow/catalog/sequence.hpp"
+#include "fuseflow/core/finite.hpp"
 #include "fuseflow/flow/cond.hpp"
 
 namespace fuseflow {
@@ -60,9 +61,9 @@ struct RequireFiniteOp : OnReals<DenseOp> {
   static Fault run(const Call& call) {
     for (std::int64_t i = 0, end = call.output.shape.num_elements(); i < end; ++i) {
       const T value = call.output.as<T>()[i] = call.inputs[0].as<T>()[i];
-      if (!std::isfinite(value))
+      if (!is_finite_number(value))
         return call.fault("a value is not finite", ": ", *call.inputs[1].as<std::string_view>(), ": element ",
-                          i, " is ", std::isnan(value) ? "NaN" : "infinite");
+                          i, " is ", is_not_a_number(value) ? "NaN" : "infinite");
     }
     return nullptr;
   }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "fuseflow/catalog/shape.hpp"
+#include "fuseflow/core/finite.hpp"
 #include "fuseflow/graph/random.hpp"
 
 namespace fuseflow {
@@ -69,11 +70,11 @@ struct MultinomialOp : OnReals<ChoosingOp> {
       const Span<const T> logits(call.inputs[0].as<T>() + row * std::ssize(totals), totals.size());
       double largest = -HUGE_VAL;
       for (const T logit : logits)
-        largest = std::isfinite(logit) ? greater_of(largest, static_cast<double>(logit)) : largest;
+        largest = is_finite_number(logit) ? greater_of(largest, static_cast<double>(logit)) : largest;
       double total = 0;
       for (std::size_t i = 0; i < totals.size(); ++i)
         totals[i] = total +=
-            std::isfinite(logits[i]) ? std::exp(static_cast<double>(logits[i]) - largest) : 0;
+            is_finite_number(logits[i]) ? std::exp(static_cast<double>(logits[i]) - largest) : 0;
       if (total == 0) return "a row has no finite logit";
       for (std::int64_t i = 0; i < call.output.shape[1]; ++i, ++next) {
         set_integer(

@@ -12,6 +12,7 @@
 #include <type_traits>
 
 #include "fuseflow/core/array.hpp"
+#include "fuseflow/core/finite.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -46,9 +47,9 @@ struct Decimal {
 
 template <Real T>
 std::string_view non_finite_text(T value) {
-  if (value != value) return "nan";
-  if (value == std::numeric_limits<T>::infinity()) return "inf";
-  return value == -std::numeric_limits<T>::infinity() ? "-inf" : "";
+  const auto wide = static_cast<double>(value);
+  if (is_finite_number(wide)) return "";
+  return is_not_a_number(wide) ? "nan" : __builtin_bit_cast(std::int64_t, wide) < 0 ? "-inf" : "inf";
 }
 
 /// A value on its own, as in an array of rank 0.

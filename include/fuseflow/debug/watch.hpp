@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "fuseflow/core/finite.hpp"
 #include "fuseflow/io/npy.hpp"
 #include "fuseflow/session/session.hpp"
 
@@ -43,9 +44,9 @@ struct Census {
       if constexpr (Real<Widened<T>> || ComplexNumber<T>) {
         for_each_offset(tensor.shape, tensor.strides, [&](std::int64_t at) {
           const std::complex value(static_cast<Widened<T>>(tensor.as<T>()[at]));
-          const bool is_nan = std::isnan(value.real()) || std::isnan(value.imag());
+          const bool is_nan = is_not_a_number(value.real()) || is_not_a_number(value.imag());
           nans += is_nan ? 1 : 0;
-          infinities += !is_nan && (std::isinf(value.real()) || std::isinf(value.imag())) ? 1 : 0;
+          infinities += !is_nan && (is_infinite_number(value.real()) || is_infinite_number(value.imag())) ? 1 : 0;
         });
       }
     });

@@ -308,7 +308,7 @@ class StepMaker {
     for (Port& fetch : fetches) fetch.node = copy.nodes.at({fetch.node->id, Port::no_output});
     step.plan =
         std::make_unique<Executable>(session_, Span<const Port>(copy.feeds), Span<const Port>(fetches),
-                                     request_.hints, request_.planning, step.block.get());
+                                     request_.hints, request_.planning, request_.deadline, step.block.get());
     for (const auto& [version, variable] : copy.old_values) {
       step.versions.resize(step.block->nodes.size(), absent);
       step.versions[variable->id] = version;

@@ -209,9 +209,9 @@ class Backward {
   }
 
   Value product(Value a, Value b, bool flips_a = false, bool flips_b = false) {
-    return node().implementation.def->type == "MatMul"
-               ? op("MatMul", {a, b}, {{"transpose_a", flips_a}, {"transpose_b", flips_b}})
-               : op("BatchMatMulV2", {a, b}, {{"adj_x", flips_a}, {"adj_y", flips_b}});
+    if (node().implementation.def->type == "MatMul")
+      return op("MatMul", {a, b}, {{"transpose_a", flips_a}, {"transpose_b", flips_b}});
+    return op("BatchMatMulV2", {a, b}, {{"adj_x", flips_a}, {"adj_y", flips_b}});
   }
 
  protected:

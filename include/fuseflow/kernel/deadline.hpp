@@ -19,6 +19,13 @@ class Stopwatch {
 struct Deadline {
   static constexpr const char* fault = "the run reached its time limit";
 
+  /// A timeout of 0 is none.
+  static Deadline after(std::chrono::nanoseconds timeout) {
+    constexpr std::chrono::nanoseconds longest = std::chrono::years(100);
+    if (timeout.count() == 0) return {};
+    return {Clock::now() + (timeout < longest ? timeout : longest)};
+  }
+
   bool is_set() const { return time != Clock::time_point(); }
   bool has_passed() const { return is_set() && Clock::now() >= time; }
 

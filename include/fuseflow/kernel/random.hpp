@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "fuseflow/kernel/isa.hpp"
 #include "fuseflow/kernel/workers.hpp"
 
 namespace fuseflow::detail {
@@ -52,6 +53,8 @@ class RandomStream {
  private:
   RandomBlock hash_;
 };
+
+inline namespace FUSEFLOW_ISA {
 
 // A distribution turns a block into at most `per_block` values, and passes each to `give`.
 
@@ -148,4 +151,5 @@ void fill_random(T* out, std::int64_t count, const Distribution& distribution, c
   });
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

@@ -13,7 +13,7 @@
 #include <mutex>
 #include <thread>
 
-#include "fuseflow/core/fork.hpp"
+#include "fuseflow/core/fork_hook.hpp"
 #endif
 
 namespace fuseflow {
@@ -73,7 +73,7 @@ class Crew {
   }
 
   /// If so, its threads are gone, and one of them may have held its lock, so it must be left alone.
-  bool is_inherited() const noexcept { return fork_depth_ != fork_depth(); }
+  bool is_inherited() const noexcept { return is_inherited_; }
 
   void run(std::int64_t count, Task task) noexcept {
     Loop loop{.task = task, .count = count};
@@ -88,7 +88,13 @@ class Crew {
  private:
   using Clock = std::chrono::steady_clock;
 
+  friend ForkHook;
+
   Crew() = default;
+
+  void at_fork(ForkStage stage) {
+    if (stage == ForkStage::InChild) is_inherited_ = true;
+  }
 
   /// How long an idle helper stays awake. Kernels come in bursts, and waking a thread takes tens of
   /// microseconds.
@@ -183,7 +189,6 @@ class Crew {
     }
   }
 
-  unsigned fork_depth_ = fork_depth();
   int size_ = 0;
   std::thread* threads_ = nullptr;
   std::condition_variable bell_;
@@ -193,6 +198,9 @@ class Crew {
   int awake_ = 0;
   int summons_ = 0;  ///< How many of those that count as awake have yet to wake.
   bool ending_ = false;
+
+  bool is_inherited_ = false;
+  ForkHook fork_hook_{*this};
 };
 
 }  // namespace detail

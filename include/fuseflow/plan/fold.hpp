@@ -9,8 +9,9 @@
 
 namespace fuseflow::detail {
 
-/// Turns such instructions into Constants. Whatever would fail is left for the run to report.
-FUSEFLOW_API void fold_constants(Plan& plan, Arena& scratch);
+/// Turns such instructions into Constants. Whatever would fail is left for the run to report, but passing
+/// the deadline throws.
+FUSEFLOW_API void fold_constants(Plan& plan, Deadline deadline, Arena& scratch);
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -25,13 +26,13 @@ class Folding {
         binding_(plan, Binding::Mode::Real, scratch),
         states_(scratch.make<State>(plan.instructions.size())) {}
 
-  void run() {
+  void run(Deadline deadline) {
     bool any = false;
     for (int index = 0; index < plan_.size(); ++index) {
       states_[index].constant = is_constant(index);
       any |= states_[index].constant && plan_[index].is_computed();
     }
-    if (any) evaluate(choose_steps());
+    if (any) evaluate(choose_steps(), deadline);
   }
 
  private:
@@ -85,11 +86,14 @@ class Folding {
     return {plan_.size(), steps.subspan(first_step), kept.subspan(first_kept)};
   }
 
-  FUSEFLOW_COLD void evaluate(const Segment& segment) {
+  FUSEFLOW_COLD void evaluate(const Segment& segment, Deadline deadline) {
     if (segment.kept.empty()) return;
     const Stage stage = binding_.stage(segment, {}, scratch_, plan_.arena);
     Schedule schedule;
-    if (!schedule.prepare(stage.job, scratch_) || schedule.run().fault != nullptr) return;
+    if (!schedule.prepare(stage.job, scratch_)) return;
+    const Outcome outcome = schedule.run(deadline);
+    if (outcome.fault != nullptr && outcome.piece == Piece::unused) fail(Code::DeadlineExceeded, outcome.fault);
+    if (outcome.fault != nullptr) return;
     for (const int index : segment.kept) {
       plan_[index] = {.kind = OpKind::Constant,
                       .dtype = plan_[index].dtype,
@@ -105,7 +109,7 @@ class Folding {
   Span<State> states_;
 };
 
-FUSEFLOW_API void fold_constants(Plan& plan, Arena& scratch) { Folding(plan, scratch).run(); }
+FUSEFLOW_API void fold_constants(Plan& plan, Deadline deadline, Arena& scratch) { Folding(plan, scratch).run(deadline); }
 
 #endif
 

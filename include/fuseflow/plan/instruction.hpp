@@ -8,6 +8,7 @@
 #include "fuseflow/core/op.hpp"
 #include "fuseflow/graph/hints.hpp"
 #include "fuseflow/graph/node.hpp"
+#include "fuseflow/kernel/deadline.hpp"
 #include "fuseflow/plan/devices.hpp"
 #include "fuseflow/plan/ranks.hpp"
 
@@ -30,6 +31,7 @@ struct Request {
   Planning planning = Planning::Optimized;
   std::int64_t seed = 0;  ///< For random ops that have none.
   Placement placement = {};
+  Deadline deadline = {};  ///< Of the run that is waiting for the plan.
 };
 
 /// A compiled Pattern that stands for an instruction and some of its ancestors.

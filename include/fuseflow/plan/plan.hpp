@@ -59,7 +59,7 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
   if (const Ranks* ranks = request.placement.ranks) ranks->cut(plan, request.placement.is_soft, scratch);
   plan.fuses = request.planning == Planning::Optimized;
   if (plan.fuses) {
-    fold_constants(plan, scratch);
+    fold_constants(plan, request.deadline, scratch);
     merge_common(plan, scratch);
     sweep(plan, scratch);
     defer_patches(plan, request.placement, scratch);

@@ -20,7 +20,7 @@ class Executable {
  public:
   FUSEFLOW_API Executable(std::shared_ptr<SessionState> session, Span<const Port> feeds,
                           Span<const Port> fetches, Hints hints, Planning planning,
-                          const GraphState* block = nullptr);
+                          Deadline deadline = {}, const GraphState* block = nullptr);
 
   // These two are defined with Execution.
   FUSEFLOW_API ~Executable();
@@ -93,10 +93,10 @@ FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
 
 [[gnu::cold]] FUSEFLOW_API Executable::Executable(std::shared_ptr<SessionState> session,
                                                   Span<const Port> feeds, Span<const Port> fetches,
-                                                  Hints hints, Planning planning, const GraphState* block)
+                                                  Hints hints, Planning planning, Deadline deadline, const GraphState* block)
     : session_(std::move(session)), is_block_(block != nullptr) {
   const GraphState& graph = block != nullptr ? *block : *session_->graph();
-  Request request{feeds, fetches, hints, planning, session_->seed(), session_->placement()};
+  Request request{feeds, fetches, hints, planning, session_->seed(), session_->placement(), deadline};
   const Request whole = request;
   if (const FlowOp* op = make_plan(graph, request, plan_)) {
     flow_ = op->plan(session_, request);

@@ -41,7 +41,6 @@ class Execution {
     ++fed_;
   }
 
-  FUSEFLOW_API void limit_time(std::chrono::nanoseconds timeout);
   void limit_time(Deadline deadline) { deadline_ = deadline; }
   void observe(Observer* observer) { deadline_.stopwatch = observer; }
 
@@ -219,9 +218,7 @@ FUSEFLOW_API Execution& Execution::acquire(Executable& executable) {
 
   if (executable.access_ == VariableUse::Writes) executable.session_->variables_mutex().lock();
   if (executable.access_ == VariableUse::Reads) executable.session_->variables_mutex().lock_shared();
-  found->deadline_ = {};
-  if (const auto timeout = executable.session_->options().timeout; timeout.count() != 0)
-    found->limit_time(timeout);
+  found->deadline_ = Deadline::after(executable.session_->options().timeout);
   found->fed_ = found->delivered_ = 0;
   return *found;
 }
@@ -231,11 +228,6 @@ FUSEFLOW_API void Execution::release() noexcept {
   if (executable_.access_ == VariableUse::Writes) executable_.session_->variables_mutex().unlock();
   if (executable_.access_ == VariableUse::Reads) executable_.session_->variables_mutex().unlock_shared();
   busy_.store(false, std::memory_order_release);
-}
-
-[[gnu::cold]] FUSEFLOW_API void Execution::limit_time(std::chrono::nanoseconds timeout) {
-  constexpr std::chrono::nanoseconds longest = std::chrono::years(100);
-  deadline_.time = Deadline::Clock::now() + lesser(timeout, longest);
 }
 
 FUSEFLOW_API void Execution::feed_number(const LooseNumber& number) {

@@ -114,10 +114,10 @@ class Session final : public detail::Runner {
                                detail::Hints hints, RunOptions options = {});
   FUSEFLOW_API std::shared_ptr<detail::Executable> cached_plan(detail::Span<const detail::Port> fetches,
                                                                const Feeds& feeds, detail::Hints hints,
-                                                               bool is_watched);
+                                                               bool is_watched, detail::Deadline deadline);
   FUSEFLOW_API std::shared_ptr<detail::Executable> plan(detail::Span<const detail::Port> feeds,
                                                         detail::Span<const detail::Port> fetches,
-                                                        detail::Hints hints, bool is_watched) const;
+                                                        detail::Hints hints, bool is_watched, detail::Deadline deadline = {}) const;
 
   std::shared_ptr<detail::SessionState> state_;
 
@@ -158,17 +158,19 @@ FUSEFLOW_API void Session::execute(detail::Node* target, const Feeds& feeds) {
 
 FUSEFLOW_API void Session::fetch_into(AnyArray* arrays, detail::Span<const detail::Port> fetches,
                                       const Feeds& feeds, detail::Hints hints, RunOptions options) {
-  const std::shared_ptr<detail::Executable> executable =
-      cached_plan(fetches, feeds, hints, options.observer != nullptr && options.observer->sees_values());
+  const auto deadline =
+      detail::Deadline::after(options.timeout.count() != 0 ? options.timeout : state_->options().timeout);
+  const bool is_watched = options.observer != nullptr && options.observer->sees_values();
+  const std::shared_ptr<detail::Executable> executable = cached_plan(fetches, feeds, hints, is_watched, deadline);
   const detail::Execution::Lease execution(*executable);
-  if (options.timeout.count() != 0) execution->limit_time(options.timeout);
+  execution->limit_time(deadline);
   execution->observe(options.observer);
   for (const Feed& item : feeds) execution->feed_item(item);
   execution->collect(arrays);
 }
 
 FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
-    detail::Span<const detail::Port> fetches, const Feeds& feeds, detail::Hints hints, bool is_watched) {
+    detail::Span<const detail::Port> fetches, const Feeds& feeds, detail::Hints hints, bool is_watched, detail::Deadline deadline) {
   const detail::GraphState& graph = *state_->graph();
   const detail::Lock lock(graph.mutex);
   if (std::exchange(shape_epoch_, graph.shape_epoch) != graph.shape_epoch) plans_.clear();
@@ -191,13 +193,13 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
   add_ports(fetches);
 
   std::shared_ptr<detail::Executable> executable = plans_.find(key_);
-  if (executable == nullptr) plans_.add(key_, executable = plan(fed_, fetches, hints, is_watched));
+  if (executable == nullptr) plans_.add(key_, executable = plan(fed_, fetches, hints, is_watched, deadline));
   return executable;
 }
 
 [[gnu::cold]] FUSEFLOW_API std::shared_ptr<detail::Executable> Session::plan(
     detail::Span<const detail::Port> feeds, detail::Span<const detail::Port> fetches, detail::Hints hints,
-    bool is_watched) const {
+    bool is_watched, detail::Deadline deadline) const {
   detail::check_not_empty(*state_->graph());
   for (const detail::Port feed : feeds) {
     if (feed.index == detail::Port::no_output) {
@@ -208,7 +210,7 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
   return std::make_shared<detail::Executable>(state_, feeds, fetches, hints,
                                               is_watched                   ? Observed
                                               : state_->options().optimize ? Optimized
-                                                                           : AsWritten);
+                                                                           : AsWritten, deadline);
 }
 
 #endif

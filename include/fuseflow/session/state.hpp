@@ -13,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fuseflow/core/fork_hook.hpp"
 #include "fuseflow/graph/state.hpp"
 #include "fuseflow/kernel/launch.hpp"
 #include "fuseflow/kernel/thread_pool.hpp"
@@ -20,7 +21,6 @@
 #include "fuseflow/plan/binding.hpp"
 #include "fuseflow/plan/prune.hpp"
 #include "fuseflow/session/fair_mutex.hpp"
-#include "fuseflow/session/fork_hook.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -14,9 +14,9 @@
 #include <string_view>
 #include <vector>
 
+#include "fuseflow/core/fork_hook.hpp"
 #include "fuseflow/io/checksum.hpp"
 #include "fuseflow/io/meta_graph.hpp"
-#include "fuseflow/session/fork_hook.hpp"
 
 namespace fuseflow::summary {
 

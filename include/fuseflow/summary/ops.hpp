@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "fuseflow/catalog/parts.hpp"
+#include "fuseflow/core/finite.hpp"
 #include "fuseflow/graph/scopes.hpp"
 #include "fuseflow/graph/variable.hpp"
 #include "fuseflow/io/messages.hpp"
@@ -90,9 +91,9 @@ struct HistogramSummaryOp : OnNumbers<SummaryOp> {
     double least = limits().back(), greatest = -least, sum = 0, squares = 0;
     for (std::int64_t i = 0; i < count; ++i) {
       const auto value = static_cast<double>(call.inputs[1].as<T>()[i]);
-      if (!std::isfinite(value))
+      if (!is_finite_number(value))
         return call.fault("a histogram needs finite values", ", but element ", i, " is ",
-                          std::isnan(value) ? "NaN" : "infinite");
+                          is_not_a_number(value) ? "NaN" : "infinite");
       ++buckets[static_cast<std::size_t>(std::upper_bound(limits().begin(), limits().end() - 1, value) -
                                          limits().begin())];
       least = lesser(least, value);
@@ -137,7 +138,7 @@ struct ImageSummaryOp : SummaryOp {
     std::string bytes(image.size(), '\0');
     double least = 0, size = 0;
     for (const double value : image) {
-      if (!std::isfinite(value)) continue;
+      if (!is_finite_number(value)) continue;
       least = lesser(least, value);
       size = greater_of(size, std::abs(value));
     }
@@ -145,7 +146,7 @@ struct ImageSummaryOp : SummaryOp {
     for (std::size_t i = 0; i < image.size(); ++i) {
       const Span<const T> pixel = image.subspan(i - i % channels, channels);
       const bool is_bad =
-          std::any_of(pixel.begin(), pixel.end(), [](double value) { return !std::isfinite(value); });
+          std::any_of(pixel.begin(), pixel.end(), [](double value) { return !is_finite_number(value); });
       bytes[i] = static_cast<char>(is_bad ? (i % channels % 3 == 0 ? 255 : 0)
                                           : std::lround(image[i] * scale + (least < 0 ? 128 : 0)));
     }

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/session/fork_hook.hpp"
+#include "fuseflow/core/fork_hook.hpp"
 #include "fuseflow/train/checkpoint.hpp"
 
 namespace fuseflow::detail {

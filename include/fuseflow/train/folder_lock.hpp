@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "fuseflow/core/fork_hook.hpp"
 #include "fuseflow/io/new_file.hpp"
-#include "fuseflow/session/fork_hook.hpp"
 
 namespace fuseflow::detail {
 
