@@ -4,18 +4,23 @@
 
 #include <cstdint>
 #include <limits>
+#include <type_traits>
+
+#include "fuseflow/core/dtype.hpp"
 
 namespace fuseflow::detail {
 
 /// Negative for a finite number, 0 for an infinity, and positive for NaN.
-inline std::int64_t beyond_infinity(const double& value) {
-  auto bits = __builtin_bit_cast(std::int64_t, value);
+template <Real T>
+std::int64_t beyond_infinity(const T& value) {
+  using Bits = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+  auto bits = __builtin_bit_cast(Bits, value);
   asm("" : "+r"(bits));  // Hides where the bits came from.
-  return (bits & (std::numeric_limits<std::int64_t>::max)()) - 0x7ff0000000000000;
+  return (bits & (std::numeric_limits<Bits>::max)()) - (sizeof(T) == 4 ? 0x7f800000 : 0x7ff0000000000000);
 }
 
-inline bool is_finite_number(const double& value) { return beyond_infinity(value) < 0; }
-inline bool is_infinite_number(const double& value) { return beyond_infinity(value) == 0; }
-inline bool is_not_a_number(const double& value) { return beyond_infinity(value) > 0; }
+bool is_finite_number(const Real auto& value) { return beyond_infinity(value) < 0; }
+bool is_infinite_number(const Real auto& value) { return beyond_infinity(value) == 0; }
+bool is_not_a_number(const Real auto& value) { return beyond_infinity(value) > 0; }
 
 }  // namespace fuseflow::detail

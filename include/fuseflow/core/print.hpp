@@ -47,9 +47,8 @@ struct Decimal {
 
 template <Real T>
 std::string_view non_finite_text(T value) {
-  const auto wide = static_cast<double>(value);
-  if (is_finite_number(wide)) return "";
-  return is_not_a_number(wide) ? "nan" : __builtin_bit_cast(std::int64_t, wide) < 0 ? "-inf" : "inf";
+  if (is_finite_number(value)) return "";
+  return is_not_a_number(value) ? "nan" : __builtin_signbit(value) ? "-inf" : "inf";
 }
 
 /// A value on its own, as in an array of rank 0.
@@ -106,7 +105,7 @@ class ElementFormat<T> {
 
  public:
   explicit ElementFormat(const auto& for_each) {
-    T smallest = std::numeric_limits<T>::infinity();
+    T smallest = (std::numeric_limits<T>::max)();
     T largest = 0;
     for_each([&](T value) {
       if (value == 0 || !non_finite_text(value).empty()) return;
