@@ -14,6 +14,7 @@
 #include "fuseflow/kernel/solve.hpp"
 #include "support/ulps.hpp"
 
+namespace decompose_test {
 namespace {
 
 using fuseflow::detail::Matrix;
@@ -171,3 +172,4 @@ TEST_CASE("Fourier transforms of any length are the sums that define them") {
 }
 
 }  // namespace
+}  // namespace decompose_test

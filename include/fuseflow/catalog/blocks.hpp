@@ -11,6 +11,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// Between an image and blocks of it that lie along the channels.
 template <bool ToDepth>
@@ -122,7 +123,10 @@ struct BatchOp : DenseOp {
 
 using BlockOps = OpList<DepthOp<true>, DepthOp<false>, BatchOp<true>, BatchOp<false>>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 template <DataFormat Format = DataFormat::NHWC, Symbolic X, detail::AxisArgument Block>
 constexpr auto space_to_depth(const X& x, const Block& block_size, OpOptions options = {}) {
@@ -150,4 +154,5 @@ constexpr auto batch_to_space_nd(const X& x, const Block& block_shape, const P& 
       {options.name, {}}, std::tuple_cat(std::tie(block_shape), detail::columns_of(crops)), x);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

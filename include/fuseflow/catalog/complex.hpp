@@ -8,6 +8,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct ComplexOp : RealOp {
   static constexpr std::string_view type = "Complex";
@@ -76,7 +77,10 @@ using ComplexOps = OpList<ComplexOp, RealPartOp, ImagOp, AngleOp, ComplexAbsOp, 
 template <class X>
 concept ComplexTensor = Symbolic<X> && ComplexNumber<dtype_t<X>>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 template <class X, detail::Operands<X> Y>
 auto complex(const X& real, const Y& imag, OpOptions options = {}) {
@@ -106,4 +110,5 @@ constexpr auto conj(const X& z, [[maybe_unused]] OpOptions options = {}) {
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

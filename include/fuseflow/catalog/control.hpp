@@ -14,6 +14,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// Fails unless its first operand holds, with the start of each of the others.
 struct RequireOp : DenseOp {
@@ -97,16 +98,19 @@ struct ToBoolOp : DenseOp {
   }
 };
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
-
-/// Switch, Merge and their like, TensorArrays and checks. If, While and function calls need no op set.
-using ControlOps = OpList<detail::RoutingOps, detail::TensorArrayOps, detail::AssertOp,
-                          detail::CheckNumericsOp, detail::ToBoolOp>;
 
 struct AssertOptions {
   std::string_view name = {};
   int summarize = 3;  ///< How many elements of each tensor to show.
 };
+
+inline namespace FUSEFLOW_ISA {
+
+/// Switch, Merge and their like, TensorArrays and checks. If, While and function calls need no op set.
+using ControlOps = OpList<detail::RoutingOps, detail::TensorArrayOps, detail::AssertOp,
+                          detail::CheckNumericsOp, detail::ToBoolOp>;
 
 /// TensorFlow's `Assert`: an op that fails, showing `data`, unless the scalar `condition` holds.
 template <class S>
@@ -126,4 +130,5 @@ auto check_numerics(const X& x, const std::string& message, OpOptions options = 
       detail::wire<detail::CheckNumericsOp, dtype_t<X>>({x}, {{"message", message}}, {options.name, {}}));
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

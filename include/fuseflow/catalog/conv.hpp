@@ -259,8 +259,6 @@ struct ConvFilterGradOp : ConvBase<Spatial, Depthwise> {
   }
 };
 
-}  // namespace FUSEFLOW_ISA
-
 struct ExtractImagePatchesOp : DenseOp {
   static constexpr std::string_view type = "ExtractImagePatches";
   static constexpr std::string_view signature = "T -> T";
@@ -291,6 +289,7 @@ struct ExtractImagePatchesOp : DenseOp {
 using ConvOps =
     OpList<ConvAndGradients<2>, ConvAndGradients<2, true>, ConvAndGradients<3>, ExtractImagePatchesOp>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 /// Each list has an entry for each spatial axis, or one for them all.
@@ -303,6 +302,7 @@ struct ConvOptions {
 };
 
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 template <class Op, int Spatial, DataFormat Format, class A, class B, class... Sizes>
 constexpr auto convolution(const A& a, const B& b, const ConvOptions& options, const Sizes&... sizes) {
@@ -318,7 +318,10 @@ constexpr auto convolution(const A& a, const B& b, const ConvOptions& options, c
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// The filter is height x width x input channels x output channels. If it has fewer input channels than `x`,
 /// those form groups. Elementwise ops on the result, such as a bias and an activation, run in the same
@@ -357,6 +360,8 @@ constexpr auto extract_image_patches(const Symbolic auto& images, const Dims& si
                  Dims{static_cast<int>(options.padding)}),
       images);
 }
+
+}  // namespace FUSEFLOW_ISA
 
 namespace nn {
 

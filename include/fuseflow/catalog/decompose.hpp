@@ -358,8 +358,6 @@ struct SolveOp : MatrixOp<void> {
 using DecomposingOps = OpList<CholeskyOp, MatrixInverseOp, MatrixDeterminantOp, LogMatrixDeterminantOp, QrOp,
                               SelfAdjointEigV2Op, SvdOp, SolveOp<false>, SolveOp<true>>;
 
-}  // namespace FUSEFLOW_ISA
-
 template <class Op, class Parameters, class S, int Output>
 struct OutputRule {
   static constexpr Dims dims = Op::shape({{&S::dims, 1}, Parameters::values, Output}).shape;
@@ -379,6 +377,7 @@ auto decomposed(const X& x, OpOptions options) {
 
 struct FullMatrices : Ints<1> {};
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 struct SolveOptions {
@@ -394,6 +393,8 @@ struct TriangularSolveOptions {
 
 /// Asks `qr` and `svd` for square factors.
 inline constexpr detail::FullMatrices full_matrices{};
+
+inline namespace FUSEFLOW_ISA {
 
 /// The lower factor, from the lower triangle. It is NaN unless the matrix is positive definite.
 constexpr auto cholesky(const Symbolic auto& x, OpOptions options = {}) {
@@ -456,4 +457,5 @@ auto svd(const detail::GraphTensor auto& x, std::same_as<detail::FullMatrices> a
                                                                                                      options);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -11,6 +11,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// Diagonals `lowest` to `highest` of a matrix, packed as rows from the highest down. Number 0 is the main
 /// one.
@@ -297,7 +298,10 @@ struct MatrixBandPartOp : DenseOp {
 using DiagonalOps = OpList<MatrixDiagPartV3Op, MatrixSetDiagV3Op, MatrixDiagV3Op, MatrixDiagPartOp,
                            MatrixSetDiagOp, MatrixDiagOp, DiagOp<false>, DiagOp<true>, MatrixBandPartOp>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// A tensor with twice the axes, whose diagonal is `x`.
 constexpr auto diag(const Symbolic auto& x, OpOptions options = {}) {
@@ -352,4 +356,5 @@ constexpr auto matrix_band_part(const X& x, const Lower& num_lower, const Upper&
       {options.name, {}}, std::tuple(detail::amount(num_lower), detail::amount(num_upper)), x);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -190,6 +190,8 @@ auto real_transform(const X& x, const Length& fft_length, const OpOptions& optio
 }  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
+inline namespace FUSEFLOW_ISA {
+
 // Of complex tensors. The inverses divide by the number of entries.
 auto fft(const detail::GraphTensor auto& x, OpOptions options = {}) {
   return detail::record<detail::FftOp<1, false>>({options.name, {}}, x);
@@ -242,4 +244,5 @@ auto irfft3d(const X& x, const Length& fft_length, OpOptions options = {}) {
   return detail::real_transform<3, true>(x, fft_length, options);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

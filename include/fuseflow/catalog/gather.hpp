@@ -11,6 +11,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct GatherV2Op : DenseOp {
   static constexpr std::string_view type = "GatherV2";
@@ -187,7 +188,10 @@ constexpr void check_indices() {
   static_assert(Integer<dtype_t<X>>, "fuseflow: indices must be integers");
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// The slices of `params` at `indices` along an axis, by default the first. The first `batch_dims` axes of
 /// the two are paired.
@@ -223,7 +227,11 @@ constexpr auto embedding_lookup(const Symbolic auto& params, const Symbolic auto
   return fuseflow::gather(params, ids, {.name = options.name.empty() ? "embedding_lookup" : options.name});
 }
 
+}  // namespace FUSEFLOW_ISA
+
 namespace nn {
+
 using fuseflow::embedding_lookup;
+
 }  // namespace nn
 }  // namespace fuseflow

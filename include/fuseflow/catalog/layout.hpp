@@ -15,6 +15,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct SnapshotOp : IdentityOp {
   static constexpr std::string_view type = "Snapshot";
@@ -335,6 +336,7 @@ std::vector<Tensor<T, S>> all_outputs(const AnyTensor& first) {
 template <class X>
 using SameRank = DynamicShape<shape_t<X>::rank>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 struct StridedSliceOptions {
@@ -345,6 +347,8 @@ struct StridedSliceOptions {
   std::int64_t new_axis_mask = 0;
   std::int64_t shrink_axis_mask = 0;
 };
+
+inline namespace FUSEFLOW_ISA {
 
 /// `size[i]` entries of each axis from `begin[i]` on, or with -1 the rest.
 template <Symbolic X, detail::Integers Begin = Dims, detail::Integers Size = Dims>
@@ -404,4 +408,5 @@ auto bitcast(const X& x, OpOptions options = {}) {
       detail::wire<detail::BitcastOp>({x}, {{"type", dtype_of<T>}}, {options.name, {}}));
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

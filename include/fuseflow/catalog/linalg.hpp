@@ -15,6 +15,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// The axes of an Einstein sum. A label is a letter, or for the broadcast axes their place from the right.
 struct Labels {
@@ -87,8 +88,6 @@ struct Labels {
   bool is_seen[limit] = {};
   const char* problem = nullptr;
 };
-
-inline namespace FUSEFLOW_ISA {
 
 /// Lays both operands out as stacks of matrices, and multiplies those.
 struct ContractOp : DenseOp {
@@ -257,8 +256,6 @@ struct AnyBatchMatMulOp : SynonymOf<BatchMatMulV2Op> {
   using Same = std::conditional_t<ComplexNumber<T>, AdjointMatMulOp, BatchMatMulV2Op>;
 };
 
-}  // namespace FUSEFLOW_ISA
-
 struct CrossOp : OnNumbers<DenseOp> {
   static constexpr std::string_view type = "Cross";
   static constexpr std::string_view signature = "T T -> T";
@@ -291,7 +288,10 @@ struct CrossOp : OnNumbers<DenseOp> {
   }
 };
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// Matrix products, which are quick to compile.
 using MatMulOps = OpList<detail::MatMulOp, detail::AnyBatchMatMulOp<true>, detail::AnyBatchMatMulOp<false>,
@@ -322,4 +322,5 @@ constexpr auto cross(const A& a, const B& b, OpOptions options = {}) {
   return detail::record<detail::CrossOp>({options.name, {}}, a, b);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

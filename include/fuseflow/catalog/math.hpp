@@ -15,6 +15,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 template <ComplexNumber T>
 T choose(bool condition, T then, T otherwise) {
@@ -381,8 +382,6 @@ struct TruncateDigitsOp : DenseOp {
   }
 };
 
-inline namespace FUSEFLOW_ISA {
-
 template <class From, class To>
 inline constexpr OpEntry cast_entry = [] {
   OpEntry entry = signature_entry<Signature<CastOp, To, From>>;
@@ -411,6 +410,8 @@ struct EntriesOf<CastOp, Ts...> {
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// Cast, between each pair of the dtypes that one `op_set` names.
 using CastOps = OpList<detail::CastOp>;
@@ -472,4 +473,5 @@ constexpr auto right_shift(const X& x, const Y& bits, OpOptions options = {}) {
   return detail::map<detail::RightShiftOp>(options, x, bits);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

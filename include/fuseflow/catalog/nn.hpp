@@ -15,6 +15,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 // These take the gradient first, and then the activation's operand `x` or its result `y`.
 struct ReluGradOp : OnNumbers<GradOp> {
@@ -206,7 +207,10 @@ auto cross_entropy(const Labels& labels, const Logits& logits, OpOptions options
       wire<CrossEntropyOp<Sparse>, dtype_t<Logits>>({logits, labels}, {}, {options.name, {}}));
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 using NnOps = OpList<detail::ActivationOps, detail::SoftmaxOp, detail::LogSoftmaxOp, detail::ReluGradOp,
                      detail::Relu6GradOp, detail::EluGradOp, detail::SeluGradOp, detail::SoftplusGradOp,
@@ -246,6 +250,8 @@ constexpr auto sigmoid_cross_entropy_with_logits(const Labels& labels, const Log
   const auto linear = relu(logits) - logits * labels;
   return detail::map<detail::AddV2Op>(scope.naming(), linear, log1p(exp(-abs(logits))));
 }
+
+}  // namespace FUSEFLOW_ISA
 
 namespace nn {
 

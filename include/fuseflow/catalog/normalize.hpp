@@ -16,6 +16,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// Along the last axis.
 struct BiasAddOp : AddV2Op {
@@ -337,6 +338,7 @@ using NormalizingOps = OpList<AnyBiasAddOp, BiasAddV1Op, BiasAddGradOp, FusedBat
                               FusedBatchNormOp<2>, FusedBatchNormOp<3>, FusedBatchNormGradOp<1>,
                               FusedBatchNormGradOp<2>, FusedBatchNormGradOp<3>, LrnOp>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 struct BatchNormOptions {
@@ -353,6 +355,7 @@ struct LrnOptions {
 };
 
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 template <DataFormat Format, class X, class Scale>
 auto batch_norm(const X& x, const Scale& scale, const std::vector<AnyTensor>& more, bool trains,
@@ -367,7 +370,10 @@ auto batch_norm(const X& x, const Scale& scale, const std::vector<AnyTensor>& mo
                     typed<Each, shape_t<Scale>>(sibling(y, 2))};
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// Adds a vector along the channels.
 template <DataFormat Format = DataFormat::NHWC, Symbolic X, Symbolic Bias>
@@ -404,6 +410,8 @@ constexpr auto local_response_normalization(const Symbolic auto& x, const LrnOpt
                               Dims{detail::real_bits(options.alpha)}, Dims{detail::real_bits(options.beta)});
   return detail::record<detail::LrnOp>({options.name, {}}, parameters, x);
 }
+
+}  // namespace FUSEFLOW_ISA
 
 namespace nn {
 

@@ -33,6 +33,7 @@ struct Paddings {
 };
 
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// Sets each element of the output to the input's at `source(axis, index)` on each axis. Axes from `depth` on
 /// are the same in both.
@@ -344,7 +345,10 @@ constexpr auto columns_of(const P& pairs) {
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// Repeats each axis `multiples[axis]` times.
 template <Symbolic X, detail::Integers Multiples = Dims>
@@ -389,4 +393,5 @@ constexpr auto reverse_sequence(const X& x, const Lengths& lengths, int seq_axis
                                                    std::tuple(Dims{seq_axis}, Dims{batch_axis}), x, lengths);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -273,6 +273,7 @@ struct PoolOptions {
 };
 
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 template <int Spatial, bool TakesMax, DataFormat Format, class X>
 constexpr auto pool(const X& x, const Dims& sizes, const PoolOptions& options) {
@@ -288,7 +289,10 @@ constexpr auto pool(const X& x, const Dims& sizes, const PoolOptions& options) {
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 template <DataFormat Format = DataFormat::NHWC>
 constexpr auto max_pool(const Symbolic auto& x, const Dims& ksize, const PoolOptions& options = {}) {
@@ -309,6 +313,8 @@ template <DataFormat Format = DataFormat::NHWC>
 constexpr auto avg_pool3d(const Symbolic auto& x, const Dims& ksize, const PoolOptions& options = {}) {
   return detail::pool<3, false, Format>(x, ksize, options);
 }
+
+}  // namespace FUSEFLOW_ISA
 
 namespace nn {
 

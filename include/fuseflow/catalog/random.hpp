@@ -17,6 +17,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct ChoosingOp : DenseOp {
   static constexpr bool stateful = true;
@@ -92,14 +93,17 @@ inline AttrMap seed_attrs(const AnyTensor& like, std::optional<std::int64_t> see
   return {{"seed", seeds.graph}, {"seed2", seeds.op}};
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
-
-using RandomOps = OpList<detail::DrawingOps, detail::RandomShuffleOp, detail::MultinomialOp>;
 
 struct DropoutOptions {
   std::string_view name = {};
   std::optional<std::int64_t> seed = {};
 };
+
+inline namespace FUSEFLOW_ISA {
+
+using RandomOps = OpList<detail::DrawingOps, detail::RandomShuffleOp, detail::MultinomialOp>;
 
 /// Sets each element to 0 with probability `rate`, and scales the rest to keep the mean. `rate` is a number
 /// or a scalar tensor, from 0 to below 1.
@@ -119,6 +123,8 @@ Tensor<T, S> dropout(const Tensor<T, S>& x, const Rate& rate, DropoutOptions opt
   return typed<T, S>(build<SelectOp>(scope.naming(), draws >= rate, x * (1.0 / (1 - rate)), T(0)));
 }
 
+}  // namespace FUSEFLOW_ISA
+
 namespace nn {
 
 using fuseflow::dropout;  // NOLINT(misc-unused-using-decls)
@@ -129,6 +135,8 @@ struct SeedOptions {
   std::string_view name = {};
   std::optional<std::int64_t> seed = {};
 };
+
+inline namespace FUSEFLOW_ISA {
 
 /// The rows of `x` in a random order.
 template <detail::GraphTensor X>
@@ -146,4 +154,5 @@ auto multinomial(const X& logits, const Count& count, SeedOptions options = {}) 
           {options.name, {}}));
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

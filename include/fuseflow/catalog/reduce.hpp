@@ -18,6 +18,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// ArgMax or ArgMin with either dtype of result.
 template <class Op>
@@ -309,7 +310,10 @@ constexpr auto unsorted_segments(OpOptions options, const X& data, const Ids& id
   return record<UnsortedSegmentOp<How>>({options.name, {}}, std::tuple(amount(count)), data, ids);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 using ReduceOps =
     OpList<detail::FoldingOps, detail::AnySearchOp<detail::ArgMaxOp>, detail::AnySearchOp<detail::ArgMinOp>,
@@ -402,4 +406,5 @@ auto bincount(const Tensor<std::int32_t, S>& values, const Size& size, OpOptions
       values, size, detail::typed<std::int32_t>(detail::tensor_in<std::int32_t>(values, Dims{})), options);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -13,6 +13,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// Positions are worked out in float, as in TensorFlow, so that the same pixels are chosen.
 struct ResizeOp : DenseOp {
@@ -176,6 +177,7 @@ struct ResizeBilinearGradOp : OnReals<DenseOp> {
   }
 };
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 struct ResizeOptions {
@@ -183,6 +185,8 @@ struct ResizeOptions {
   bool align_corners = false;       ///< Whether the corner pixels of the input and the output coincide.
   bool half_pixel_centers = false;  ///< Whether their outer edges do.
 };
+
+inline namespace FUSEFLOW_ISA {
 
 /// To a height and a width. The result is float32.
 template <Symbolic X, detail::Integers Size = Dims>
@@ -197,8 +201,12 @@ constexpr auto resize_nearest_neighbor(const X& images, const Size& size, Resize
       {options.name, {}}, std::tie(size, options.align_corners, options.half_pixel_centers), images);
 }
 
+}  // namespace FUSEFLOW_ISA
+
 namespace image {
+
 using fuseflow::resize_bilinear;
 using fuseflow::resize_nearest_neighbor;
+
 }  // namespace image
 }  // namespace fuseflow

@@ -16,6 +16,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// How an update joins the element that is there.
 enum class Combine : std::uint8_t { Update, Add, Sub, Mul, Div, Min, Max };
@@ -441,7 +442,10 @@ struct ShapeNamedBy<Extents> {
   using type = ShapeFrom<Extents>;
 };
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 // Each is a copy of `tensor` in which the slices that `gather_nd` would pick are joined with `updates`.
 constexpr auto tensor_scatter_update(const Symbolic auto& tensor, const Symbolic auto& indices,
@@ -499,4 +503,5 @@ auto dynamic_stitch(const Indices& indices, const Data& data, OpOptions options 
       detail::wire<detail::DynamicStitchOp>(inputs, {}, {options.name, {}}));
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -16,6 +16,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// The coordinates of each element that is not zero.
 struct NonzeroFinder : DenseOp {
@@ -365,9 +366,12 @@ struct InTopKV2Op : DenseOp {
 using SearchingOps = OpList<WhereOp, UniqueOp<false>, UniqueOp<true>, ListDiffOp, DynamicPartitionOp,
                             BoundOp<false>, BoundOp<true>, BucketizeOp>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 enum class Side : std::uint8_t { Left, Right };
+
+inline namespace FUSEFLOW_ISA {
 
 /// The coordinates of each element that is not zero or false, a row for each.
 template <detail::GraphTensor X>
@@ -465,6 +469,8 @@ auto in_top_k(const Tensor<float, S>& predictions, const Targets& targets, const
       {predictions, targets, detail::scalar_in<dtype_t<Targets>>(targets, k)}, {},
       {options.name, "in_top_k"}));
 }
+
+}  // namespace FUSEFLOW_ISA
 
 namespace nn {
 

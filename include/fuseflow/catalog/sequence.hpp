@@ -13,6 +13,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 constexpr Inferred scalars_give(const OpArguments& args, const Dims& result) {
   for (const Dims& input : args.inputs) {
@@ -207,6 +208,7 @@ std::vector<AnyTensor> as_tensors(const Xs&... operands) {
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 struct ScanOptions {
@@ -214,6 +216,8 @@ struct ScanOptions {
   bool exclusive = false;  ///< Whether each result leaves its own element out.
   bool reverse = false;
 };
+
+inline namespace FUSEFLOW_ISA {
 
 /// From `start` to before `limit`. Each argument is a number or a scalar tensor.
 template <detail::Operand Start, detail::Operand Limit, detail::Operand Delta = int>
@@ -249,4 +253,5 @@ constexpr auto cumprod(const X& x, const Axis& axis = {}, ScanOptions options = 
                                               std::tie(axis, options.exclusive, options.reverse), x);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

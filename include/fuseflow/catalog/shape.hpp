@@ -13,6 +13,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct ShapeOp : OpBase {
   static constexpr std::string_view type = "Shape";
@@ -264,7 +265,10 @@ using ShapeOps =
 template <class X>
 inline constexpr int length_of = shape_t<X>::rank == 1 ? static_cast<int>(shape_t<X>::dims[0]) : -1;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// The extents of `x` in each run, as int32 or int64.
 template <class Index = std::int32_t, detail::GraphTensor X>
@@ -309,4 +313,5 @@ auto fill(const Extents& shape, const X& value, OpOptions options = {}) {
                                                                     value);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

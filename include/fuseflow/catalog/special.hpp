@@ -11,6 +11,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 template <auto Function, class Type = decltype(Function)>
 struct SpecialOp;
@@ -153,7 +154,10 @@ struct AtanhOp : AlsoComplex<CostlyRealOp> {
 using SpecialOps = OpList<LgammaOp, DigammaOp, PolygammaOp, ZetaOp, IgammaOp, IgammacOp, BetaincOp, ErfinvOp,
                           NdtriOp, AsinhOp, AcoshOp, AtanhOp>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 constexpr auto asinh(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::AsinhOp>(options, x);
@@ -213,4 +217,5 @@ constexpr auto betainc(const A& a, const B& b, const X& x, OpOptions options = {
   return detail::map<detail::BetaincOp>(options, a, b, x);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

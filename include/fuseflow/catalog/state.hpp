@@ -16,6 +16,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct FlushOp : RealOp {
   static constexpr std::string_view type = "Flush";
@@ -239,9 +240,13 @@ using UpdatesOf =
            ApplyOp<Kind, AdadeltaRule>, ApplyOp<Kind, RmsPropRule>, ApplyOp<Kind, AdamRule>,
            ApplyOp<Kind, FtrlRule>, ApplyOp<Kind, MomentumRule, true>, ApplyOp<Kind, AdagradRule, true>>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 using StateOps = OpList<detail::VariableOps, detail::UpdatesOf<detail::VariableKind::Reference>,
                         detail::UpdatesOf<detail::VariableKind::Resource>>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -14,6 +14,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// Some words run together, in storage of their own.
 struct Spelling {
@@ -222,7 +223,10 @@ Tensor<T, S> scatter_into(const Variable<T, S>& variable, const AnyTensor& indic
       {variable, indices, tensor_in<T>(variable, updates)}, {}, {options.name, {}}));
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 template <class T, class S>
 Tensor<bool, Shape<>> is_variable_initialized(const Variable<T, S>& variable, OpOptions options = {}) {
@@ -293,4 +297,5 @@ auto scatter_nd_sub(const Variable<T, S>& ref, const detail::IndexTensor auto& i
   return detail::scatter_into<detail::Combine::Sub, true>(ref, indices, updates, options);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -29,6 +29,8 @@ struct UniformOptions {
   std::optional<std::int64_t> seed = {};
 };
 
+inline namespace FUSEFLOW_ISA {
+
 /// Seeds the random ops that are added to the default graph from now on.
 inline void set_random_seed(std::int64_t seed) {
   detail::GraphState& graph = *detail::default_graph();
@@ -36,7 +38,10 @@ inline void set_random_seed(std::int64_t seed) {
   graph.seed = seed;
 }
 
+}  // namespace FUSEFLOW_ISA
+
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// An op's "seed" and "seed2", chosen as TensorFlow does. Both are 0 only if there is no seed at all.
 struct Seeds {
@@ -154,7 +159,10 @@ FUSEFLOW_API Handle add_scaled_draw(const ScaledDraw& parts, const Dims& shape, 
 
 #endif
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 // Each distribution takes its shape as a type, or at run time, when it must fit S.
 
@@ -190,4 +198,5 @@ Tensor<T, S> random_uniform(const UniformOptions<T>& options = {}) {
   return detail::uniform_draw<T, S>(S::dims, options);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

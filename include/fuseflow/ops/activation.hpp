@@ -12,6 +12,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct ReluOp : NumberOp {
   static constexpr std::string_view type = "Relu";
@@ -85,12 +86,15 @@ constexpr auto activation(Naming naming, const X& x, Parts parts) {
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 struct LeakyReluOptions {
   std::string_view name = {};
   double alpha = 0.2;
 };
+
+inline namespace FUSEFLOW_ISA {
 
 /// `maximum(x, 0)`.
 constexpr auto relu(const Symbolic auto& x, OpOptions options = {}) {
@@ -155,6 +159,8 @@ constexpr auto gelu(const Symbolic auto& features, detail::Approximate, OpOption
     return detail::map<detail::MulOp>(naming, x, sigmoid(x * (square(x) * (scale * 0.044715) + scale)));
   });
 }
+
+}  // namespace FUSEFLOW_ISA
 
 namespace nn {
 

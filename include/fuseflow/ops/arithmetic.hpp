@@ -16,6 +16,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct LogOp;
 struct SignOp;
@@ -275,7 +276,10 @@ constexpr auto true_divide(Naming naming, const X& x, const Y& y) {
 template <class List>
 concept SymbolicList = Symbolic<std::remove_cvref_t<decltype(*std::data(std::declval<const List&>()))>>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 template <class X, detail::Operands<X> Y>
 constexpr auto add(const X& x, const Y& y, OpOptions options = {}) {
@@ -468,4 +472,5 @@ constexpr X& operator%=(X&& x, const Y& y) {
   return detail::rebind<X>(x, x % y);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

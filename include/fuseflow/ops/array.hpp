@@ -11,6 +11,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct IdentityOp : OpBase {
   static constexpr std::string_view type = "Identity";
@@ -282,7 +283,10 @@ constexpr auto build_shaped(OpOptions options, const X& x, const Extents& extent
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 template <Symbolic X>
 constexpr auto identity(const X& x, OpOptions options = {}) {
@@ -406,4 +410,5 @@ constexpr auto fill(const std::int64_t (&shape)[N], const X& value, OpOptions op
   return detail::build_shaped<detail::FillOp>(options, value, shape);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -8,6 +8,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct CastOp : MapOp {
   static constexpr std::string_view type = "Cast";
@@ -59,7 +60,10 @@ struct ExactCastOp : CastOp {
   }
 };
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// The elements as T's; `x` itself if they already are. A real becomes an integer by truncation, saturating
 /// at the ends of its range, with 0 for NaN. An integer wraps into a narrower one. All but zero is true.
@@ -79,4 +83,5 @@ constexpr auto cast(const X& x, [[maybe_unused]] OpOptions options = {}) {
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

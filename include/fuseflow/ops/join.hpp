@@ -17,6 +17,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct ConcatV2Op : OpBase {
   static constexpr std::string_view type = "ConcatV2";
@@ -276,6 +277,7 @@ constexpr auto build_one_hot(const X& indices, const Depth& depth, const Axis& a
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 /// The options of `one_hot`.
@@ -285,6 +287,8 @@ struct OneHotOptions {
   T on_value = T(1);
   T off_value = T(0);
 };
+
+inline namespace FUSEFLOW_ISA {
 
 /// Joins a tuple or a list of tensors along an axis that they have.
 template <class Xs, detail::AxisArgument Axis>
@@ -358,4 +362,5 @@ constexpr auto one_hot(const X& indices, const OneHotOptions<std::type_identity_
   return detail::build_one_hot(indices, detail::Ints<Depth>{}, axes<-1>, options);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -14,6 +14,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct TransposeA : Ints<1> {};
 struct TransposeB : Ints<1> {};
@@ -29,8 +30,6 @@ constexpr Dims matrix_axes(const Dims& values, bool transposed) {
   const int last = values.rank() - 1;
   return transposed ? Dims{values[last], values[last - 1]} : Dims{values[last - 1], values[last]};
 }
-
-inline namespace FUSEFLOW_ISA {
 
 /// The last two parameters only tell TensorFlow's back ends that an operand is a gradient.
 struct BatchMatMulV2Op : OpBase {
@@ -180,8 +179,6 @@ struct MatMulOp : BatchMatMulV2Op {
   }
 };
 
-}  // namespace FUSEFLOW_ISA
-
 template <class A, class B, class FlipA, class FlipB>
 constexpr auto build_matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, OpOptions options) {
   using Op = std::conditional_t<shape_t<A>::rank == 2 && shape_t<B>::rank == 2, MatMulOp, BatchMatMulV2Op>;
@@ -202,11 +199,14 @@ constexpr auto build_matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, 
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 /// Tell `matmul` to swap the last two axes of an operand first.
 inline constexpr detail::TransposeA transpose_a{};
 inline constexpr detail::TransposeB transpose_b{};
+
+inline namespace FUSEFLOW_ISA {
 
 /// The matrix product over the last two axes. Any axes before them broadcast. Integers wrap.
 template <Symbolic A, Symbolic B>
@@ -231,4 +231,5 @@ constexpr auto matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, OpOpti
   return detail::build_matmul(a, b, flip_a, flip_b, options);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

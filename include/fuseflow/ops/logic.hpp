@@ -9,6 +9,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 template <class Base>
 struct Predicate : Base {
@@ -161,7 +162,10 @@ constexpr auto select_as(OpOptions options, const Condition& condition, const X&
   return build<SelectOp>({options.name, "Select"}, condition, adopted<T>(x), adopted<T>(y));
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// Comparisons give bool. All but `not_equal` are false where an operand is NaN.
 template <class X, detail::Operands<X> Y>
@@ -334,4 +338,5 @@ constexpr X& operator^=(X&& x, const Y& y) {
   return detail::rebind<X>(x, x ^ y);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

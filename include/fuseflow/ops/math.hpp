@@ -14,6 +14,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct CosOp;
 struct CoshOp;
@@ -251,7 +252,10 @@ using ElementaryOps =
     OpList<ExpOp, Expm1Op, LogOp, Log1pOp, SqrtOp, RsqrtOp, SinOp, CosOp, TanOp, TanhOp, SigmoidOp, ErfOp,
            ReciprocalOp, FloorOp, CeilOp, RoundOp, SinhOp, CoshOp, AsinOp, AcosOp, AtanOp, ErfcOp, Atan2Op>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 constexpr auto exp(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::ExpOp>(options, x);
@@ -352,4 +356,5 @@ constexpr auto atan2(const Y& y, const X& x, OpOptions options = {}) {
   return detail::map<detail::Atan2Op>(options, y, x);
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

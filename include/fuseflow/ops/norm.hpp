@@ -9,6 +9,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// A literal or a tensor as W's.
 template <class W, class X>
@@ -20,7 +21,10 @@ constexpr auto as_real(const X& operand) {
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// `reduce_euclidean_norm` of reals, over all axes. At zero its gradient is NaN.
 constexpr auto norm(const Symbolic auto& x, OpOptions options = {}) {
@@ -48,4 +52,5 @@ constexpr auto clip_by_norm(const X& x, const Limit& clip_norm, OpOptions option
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -10,6 +10,7 @@
 #include "fuseflow/ops/axes.hpp"
 
 namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
 
 struct RandomOp : OpBase {
   static constexpr OpKind kind = OpKind::Call;
@@ -84,4 +85,5 @@ struct RandomUniformIntOp : RandomOp {
 
 using DrawingOps = OpList<RandomStandardNormalOp, TruncatedNormalOp, RandomUniformOp, RandomUniformIntOp>;
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

@@ -19,6 +19,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 template <class T>
 inline constexpr T top_value = largest_finite<T>;
@@ -340,7 +341,10 @@ constexpr auto build_search(const X& x, const Axis& axis, OpOptions options) {
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 // Every reduction is called as `name(x [, axes] [, keepdims] [, options])`. The axes are `axes<...>`, an
 // integer or a list, and by default all of them. A bool may stand for `keepdims` after axes. These must
@@ -420,4 +424,5 @@ FUSEFLOW_SEARCH(argmin, ArgMinOp)
 
 #undef FUSEFLOW_SEARCH
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -9,6 +9,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// An op with `along(logits, axis, naming)`. Its one node stands for that on the last axis.
 struct NormalizingOp : OpBase {
@@ -83,7 +84,10 @@ constexpr auto normalize(const X& logits, const Axis& axis, OpOptions options) {
   }
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// `exp(x) / reduce_sum(exp(x))` along the last axis, without overflow.
 template <Symbolic X>
@@ -106,6 +110,8 @@ template <Symbolic X, detail::AxisArgument Axis = std::int64_t>
 constexpr auto log_softmax(const X& logits, const Axis& axis, OpOptions options = {}) {
   return detail::normalize<detail::LogSoftmaxOp>(logits, axis, options);
 }
+
+}  // namespace FUSEFLOW_ISA
 
 namespace nn {
 

@@ -21,6 +21,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 struct SummaryOp : DenseOp {
   static constexpr std::string_view signature = "string T -> string";
@@ -222,15 +223,18 @@ inline std::string cleaned_tag(std::string_view name) {
   return tag;
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// The summary ops, for `op_set`.
 using SummaryOps = OpList<detail::ScalarSummaryOp, detail::HistogramSummaryOp, detail::ImageSummaryOp,
                           detail::TensorSummaryV2Op, detail::MergeSummaryOp>;
 
-namespace summary {
+}  // namespace FUSEFLOW_ISA
 
-using Summary = Tensor<std::string_view, Shape<>>;
+namespace summary {
 
 /// The collection that `merge_all` reads by default.
 struct SummaryOptions {
@@ -242,9 +246,15 @@ struct ImageOptions {
   int max_outputs = 3;
 };
 
+inline namespace FUSEFLOW_ISA {
+
+using Summary = Tensor<std::string_view, Shape<>>;
+
+}  // namespace FUSEFLOW_ISA
 }  // namespace summary
 
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// Its tag is its node's whole name.
 template <class Op, class T>
@@ -268,9 +278,11 @@ summary::Summary add_summary(std::string_view name, const AnyTensor& value,
   return made;
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 namespace summary {
+inline namespace FUSEFLOW_ISA {
 
 template <class T, class S>
 Summary scalar(std::string_view name, const Tensor<T, S>& value, const SummaryOptions& options = {}) {
@@ -313,5 +325,6 @@ inline Summary merge_all(std::string_view collection = GraphKeys::summaries) {
   return merge(get_collection(collection));
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace summary
 }  // namespace fuseflow

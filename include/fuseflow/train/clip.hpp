@@ -10,6 +10,7 @@
 
 namespace fuseflow {
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 /// A tensor that has each of a gradient's nonzero elements once.
 template <class T>
@@ -27,7 +28,10 @@ AnyTensor scaled_gradient(const Tensor<T>& gradient, const Tensor<T>& factor) {
   return sparse.tensor();
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 /// A tuple of the gradients, all scaled down alike if the norm of them together is above `clip_norm`, and
 /// that norm. They must be of T's. Sparse gradients stay sparse.
@@ -51,4 +55,5 @@ auto clip_by_global_norm(std::vector<train::GradientAndVariable> pairs, const de
   return std::tuple{std::move(pairs), global_norm};
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -11,6 +11,13 @@
 
 namespace fuseflow::train {
 
+struct DecayOptions {
+  std::string_view name = {};
+  bool staircase = false;  ///< Whether it drops only at each multiple of `decay_steps`.
+};
+
+inline namespace FUSEFLOW_ISA {
+
 /// The default graph's variable "global_step", which starts at 0 and is not trainable.
 inline Variable<std::int64_t, Shape<>> get_or_create_global_step() {
   const std::vector<GraphElement> known = get_collection("global_step");
@@ -20,11 +27,6 @@ inline Variable<std::int64_t, Shape<>> get_or_create_global_step() {
   add_to_collection("global_step", step);
   return step;
 }
-
-struct DecayOptions {
-  std::string_view name = {};
-  bool staircase = false;  ///< Whether it drops only at each multiple of `decay_steps`.
-};
 
 /// `learning_rate * decay_rate ^ (step / decay_steps)`.
 template <class T = float, class Step>
@@ -38,4 +40,5 @@ Tensor<T, Shape<>> exponential_decay(double learning_rate, const Tensor<Step, Sh
   return detail::map<detail::MulOp>(scope.naming(), learning_rate, pow(decay_rate, periods));
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::train

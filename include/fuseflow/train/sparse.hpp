@@ -10,6 +10,7 @@
 #include "fuseflow/catalog/state.hpp"
 
 namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
 
 inline AnyTensor input_of(const AnyTensor& output, std::size_t number) {
   return AnyTensor(Handle{state_of(output), port_of(output).node->inputs[number]});
@@ -86,4 +87,5 @@ struct ApplyTotalsOp : ApplyOp<VariableKind::Reference, Rule, true> {
   }
 };
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail
