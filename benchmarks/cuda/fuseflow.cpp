@@ -18,7 +18,7 @@ struct MaxPool : Problem<float, List<Images>, List<Images>> {
 void max_pool_by_cudnn(const Trial& trial) {
   namespace gpu = ff::detail::gpu;
   const char* const action = "pool";
-  static gpu::Libraries libraries{0};
+  static gpu::Libraries libraries{gpu::Context(0)};
   gpu::check(cudnnSetStream(libraries.dnn(), stream()), action);
   const auto describe = [&](const Extents& extents) {
     cudnnTensorDescriptor_t made = nullptr;

@@ -95,6 +95,16 @@ TEST_CASE("reductions handle short, long and split rows and columns") {
   compare(distance, random_array({4, 0}, 1), random_array({4, 0}, 2));
 }
 
+TEST_CASE("many reductions of columns fit in one kernel's shared memory") {
+  constexpr auto many = ff::fuse([](auto x) {
+    const auto sum = [](auto terms) { return reduce_sum(ff::cast<double>(terms), ff::axes<0>); };
+    const auto place = [](auto terms) { return ff::cast<double>(argmax(terms, ff::axes<0>)); };
+    return sum(x) + sum(x * x) + sum(abs(x)) + sum(x + 1) + sum(x + 2) + sum(x + 3) + sum(x + 4) + place(x) +
+           place(-x) + place(x * x) + place(x + abs(x));
+  });
+  compare(many, random_array({128, 64}, 1));
+}
+
 TEST_CASE("any axis of a reduction's operand may be empty") {
   constexpr auto first = ff::fuse([](auto x) { return reduce_sum(x + 1, ff::axes<0>); });
   constexpr auto middle = ff::fuse([](auto x) { return x - reduce_sum(x, ff::axes<1>, ff::keepdims); });
@@ -151,6 +161,17 @@ TEST_CASE("outputs may overlap the arguments") {
   check_close(b, ff::Array<float>{1, 2});
   CHECK(ff::fuse([](auto p) { return std::tuple{p + 1, p + 2}; }).on(stream).into(std::tie(a, a), b).code() ==
         ff::Code::InvalidArgument);
+}
+
+TEST_CASE("an array keeps its order of use across streams") {
+  const ff::cuda::Stream home, other;
+  ff::cuda::Array x(home, std::vector{1.F, 2.F});
+  diamond.on(home).into(x, x, x).check();
+  check_close(diamond.on(other)(x, x), ff::Array<float>{15, 80});
+  diamond.on(other).into(x, x, 1).check();
+  check_close(x, ff::Array<float>{7, 17});
+  const auto from_freed = diamond.on(other)(ff::cuda::Array(home, std::vector{2.F, 3.F}), 1);
+  check_close(from_freed, ff::Array<float>{5, 7});
 }
 
 TEST_CASE("scalars are read on each call, and the host's arrays are copied") {
@@ -212,6 +233,17 @@ struct Hypot : ff::ElementwiseOp {
   static constexpr std::string_view device_code = "sqrt(x * x + y * y)";
   static auto apply(auto x, auto y) { return ff::simd::sqrt(x * x + y * y); }
 };
+
+struct Clamp : ff::ElementwiseOp {
+  static constexpr std::string_view type = "Clamp";
+  static constexpr std::string_view device_code = "minimum(1, maximum(x, 0))";
+  static auto apply(auto x) { return x; }
+};
+
+TEST_CASE("device code may compare a double with an integer, and loses no precision") {
+  const auto clamp = ff::fuse([](auto a) { return ff::custom_op<Clamp>(a); }).on(ff::cuda::Stream());
+  check_close(clamp(std::vector{-1.0, 0.1, 2.0}), ff::Array<double>{0, 0.1, 1}, 0);
+}
 
 struct OnlyOnHost : ff::ElementwiseOp {
   static constexpr std::string_view type = "OnlyOnHost";

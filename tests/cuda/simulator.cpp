@@ -26,6 +26,11 @@ std::int64_t& capacity() {
   return bytes;
 }
 
+bool& is_capturing() {
+  static bool is_so = false;
+  return is_so;
+}
+
 namespace {
 
 namespace ff = fuseflow;
@@ -164,7 +169,7 @@ class Blocks {
 
 class SimulatedQueue final : public Queue {
  public:
-  explicit SimulatedQueue(int gpu) : gpu_(gpu) {}
+  SimulatedQueue(int gpu, bool is_lent) : gpu_(gpu), is_lent_(is_lent) {}
   ~SimulatedQueue() override { require(pending.empty(), "a queue was left with work"); }
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
@@ -185,6 +190,8 @@ class SimulatedQueue final : public Queue {
     });
   }
 
+  void call(LibraryCall& library, Span<const Word> arguments) override { library.run(*this, arguments); }
+
   std::unique_ptr<Replay> record(const std::function<void()>& enqueue) override {
     auto graph = std::make_unique<Graph>(*this);
     std::swap(pending, graph->work);
@@ -193,18 +200,25 @@ class SimulatedQueue final : public Queue {
     return graph;
   }
 
+  void follow(Queue& earlier) override {
+    require(!is_captured() && !earlier.is_captured(), "an order between streams that leads out of a capture");
+    earlier.drain();
+  }
+
   void wait() override {
+    require(!is_captured(), "a wait during a capture");
     count(&Counts::waits);
     drain();
   }
 
   void drain() noexcept override {
+    if (is_captured()) return;
     heap_of(gpu_).open([&] {
       for (const auto& work : std::exchange(pending, {})) work();
     });
   }
 
-  bool is_captured() override { return false; }
+  bool is_captured() noexcept override { return is_lent_ && is_capturing(); }
 
   std::vector<std::function<void()>> pending;
 
@@ -227,6 +241,7 @@ class SimulatedQueue final : public Queue {
   }
 
   int gpu_;
+  bool is_lent_;
 };
 
 template <class T>
@@ -329,12 +344,13 @@ class SimulatedDriver final : public Driver {
     return heap_of(0).holds(address) ? 0 : heap_of(1).holds(address) ? 1 : on_host;
   }
   Heap& heap(int device) override { return heap_of(device); }
-  std::unique_ptr<Queue> open(int gpu, CUstream_st* const* /*stream*/) override {
-    return std::make_unique<SimulatedQueue>(gpu);
+  std::unique_ptr<Queue> open(int gpu, CUstream_st* const* stream) override {
+    return std::make_unique<SimulatedQueue>(gpu, stream != nullptr);
   }
 
   /// The source stays in FUSEFLOW_KERNELS_DIR, for NVRTC to check.
   std::vector<Function> compile(int /*gpu*/, const std::string& source, int count) override {
+    const std::lock_guard lock(mutex());
     const std::filesystem::path folder = FUSEFLOW_KERNELS_DIR;
     const std::string name = folder / std::to_string(std::hash<std::string>()(source));
     if (!std::filesystem::exists(name + ".so")) {

@@ -24,4 +24,7 @@ Counts& counts();
 std::int64_t bytes_in_use();
 std::int64_t& capacity();
 
+/// Whether the streams that the program lends are being captured. To wait for one then ends the program.
+bool& is_capturing();
+
 }  // namespace simulator

@@ -50,6 +50,24 @@ TEST_CASE("a fused softmax is one launch that nothing waits for, and a new batch
   CHECK(y.to_host().data()[5] == 1.F / 64);
 }
 
+TEST_CASE("during a capture nothing waits, and no array's memory is freed") {
+  const ff::cuda::Stream stream(static_cast<CUstream_st*>(nullptr));
+  const auto halve = ff::fuse([](auto x, auto y) { return floordiv(x, y); }).on(stream);
+  const auto twice = ff::fuse([](auto x) { return x + x; }).on(stream);
+  ff::cuda::Array x(stream, ff::Array<int>{8});
+  halve.into(x, x, 2).check();
+  twice.into(x, twice(x)).check();
+
+  simulator::is_capturing() = true;
+  const std::int64_t before = simulator::bytes_in_use();
+  twice.into(x, twice(x)).check();
+  CHECK(simulator::bytes_in_use() == before + 4);
+  CHECK(halve.into(x, x, 2).code() == ff::Code::FailedPrecondition);
+  CHECK_FAILS(FailedPrecondition, "captured", x.to_host());
+  simulator::is_capturing() = false;
+  CHECK(x.to_host() == ff::Array<int>{64});
+}
+
 TEST_CASE_FIXTURE(NewGraph, "a value crosses between two GPUs once") {
   const auto x = ff::placeholder<float>();
   const auto first = [&] {

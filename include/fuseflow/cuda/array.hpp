@@ -11,7 +11,8 @@
 
 namespace fuseflow::cuda {
 
-/// Dense, row-major elements in a GPU's memory. Making, copying back or destroying one waits for its stream.
+/// Dense, row-major elements in a GPU's memory. Making, copying back or destroying one waits for its stream,
+/// which also follows each call that another stream makes on it.
 /// It is not Viewable, so that code for the CPU does not take it by mistake: give a callable its `view()`.
 template <Element T, ShapeType S>
 class Array {
@@ -33,7 +34,7 @@ class Array {
     requires(std::same_as<dtype_t<detail::ViewOf<const C>>, T> && !std::same_as<C, Dims>)
   Array(const Stream& stream, const C& host) : Array(stream, fuseflow::view(host).shape()) {
     const auto source = fuseflow::view(host);
-    const auto upload = [&](const T* first) { stream.state_->heap().copy(data(), first, buffer_.size()); };
+    const auto upload = [&](const T* first) { stream.state_->upload(data(), first, buffer_.size()); };
     source.is_contiguous() ? upload(source.data()) : upload(fuseflow::Array<T>(source).data());
   }
 
@@ -47,7 +48,7 @@ class Array {
   }
 
   ~Array() {
-    if (buffer_.data() != nullptr) stream_.state_->drain();
+    if (buffer_.data() != nullptr) stream_.state_->release(std::move(buffer_));
   }
 
   fuseflow::Array<T, S> to_host() const {
@@ -64,6 +65,9 @@ class Array {
   View<const T, S> view() const { return {data(), shape_}; }
 
  private:
+  template <class Function>
+  friend class Fused;
+
   static std::size_t bytes_for(const Dims& shape) {
     const std::int64_t bytes = detail::dense_bytes(dtype_of<T>, shape);
     if (bytes < 0)

@@ -181,7 +181,9 @@ class Assembler {
   void add_library_call(std::shared_ptr<LibraryCall> call, int device, std::vector<Argument> arguments) {
     arguments.push_back(scratch(device, call->workspace_bytes));
     Step step{device, piece, std::move(arguments)};
-    step.on_gpu = [call = std::move(call)](Queue& queue, Span<const Word> words) { call->run(queue, words); };
+    step.on_gpu = [call = std::move(call)](Queue& queue, Span<const Word> words) {
+      queue.call(*call, words);
+    };
     add(std::move(step));
   }
 

@@ -60,6 +60,8 @@ class Replay {
   virtual void run() = 0;
 };
 
+class LibraryCall;
+
 /// A stream of one GPU. Only `wait` blocks. It is for one thread at a time.
 class Queue {
  public:
@@ -68,17 +70,22 @@ class Queue {
   /// Between the GPU and the host's Heap.
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
   virtual void launch(Function kernel, std::int64_t blocks, int threads, Span<Word> arguments) = 0;
+  virtual void call(LibraryCall& library, Span<const Word> arguments) = 0;
 
   /// What `enqueue` asks of this queue is recorded, and not run.
   virtual std::unique_ptr<Replay> record(const std::function<void()>& enqueue) = 0;
 
+  /// What it is given from now on runs after all that `earlier` has now. Neither may be captured.
+  virtual void follow(Queue& earlier) = 0;
+
+  /// It must not be captured.
   virtual void wait() = 0;
 
-  /// Waits too, but ignores failures.
+  /// Waits too, unless it is captured, but ignores failures.
   virtual void drain() noexcept = 0;
 
   /// Whether its owner is capturing it into a CUDA graph.
-  virtual bool is_captured() = 0;
+  virtual bool is_captured() noexcept = 0;
 };
 
 /// A call of cuBLAS or cuDNN.
@@ -86,7 +93,7 @@ class LibraryCall {
  public:
   virtual ~LibraryCall() = default;
 
-  /// The last argument is the workspace.
+  /// For `Queue::call`. The last argument is the workspace.
   virtual void run(Queue& queue, Span<const Word> arguments) = 0;
 
   std::int64_t workspace_bytes = 0;
@@ -102,7 +109,7 @@ class Driver {
   /// The GPU whose memory this is, or `on_host`.
   virtual int locate(const void* address) = 0;
 
-  /// For `on_host`, memory that every GPU can reach.
+  /// For `on_host`, memory that every GPU can reach. Ask for that after opening a queue.
   virtual Heap& heap(int device) = 0;
 
   /// On `stream` if it is given, and otherwise on one of its own, which follows the default stream.

@@ -95,16 +95,44 @@ class Fused {
   /// Returns a cuda::Array for each result. Throws Error on any failure.
   template <detail::gpu::Data... Arguments>
   auto operator()(const Arguments&... arguments) const {
-    return allocate_for(detail::gpu::viewed(arguments)...);
+    follow_streams_of(arguments...);
+    auto results = allocate_for(detail::gpu::viewed(arguments)...);
+    lead_streams_of(arguments...);
+    return results;
   }
 
   /// Writes to one output, or to `std::tie` of several, which may overlap the arguments in any way.
   template <class Outputs, detail::gpu::Data... Arguments>
   Result into(Outputs&& outputs, const Arguments&... arguments) const {
-    return write_to(detail::gpu::viewed(outputs), detail::gpu::viewed(arguments)...);
+    return detail::result_of([&] {
+      follow_streams_of(outputs, arguments...);
+      write_to(detail::gpu::viewed(outputs), detail::gpu::viewed(arguments)...);
+      lead_streams_of(outputs, arguments...);
+    });
   }
 
  private:
+  using State = detail::gpu::StreamState;
+
+  /// Visits the stream of each cuda::Array in `x`.
+  template <class X>
+  static void each_stream(const X& x, const auto& visit) {
+    if constexpr (detail::gpu::is_array<X>) {
+      visit(*x.stream_.state_);
+    } else if constexpr (detail::OutputList<X>) {
+      std::apply([&](const auto&... each) { (each_stream(each, visit), ...); }, x);
+    }
+  }
+
+  // These put a call after the work that its arrays' own streams have now, and before their later work.
+  void follow_streams_of(const auto&... data) const {
+    (each_stream(data, [&](State& home) { stream_.state_->follow(home); }), ...);
+  }
+
+  void lead_streams_of(const auto&... data) const {
+    (each_stream(data, [&](State& home) { home.follow(*stream_.state_); }), ...);
+  }
+
   template <class... Arguments>
   auto allocate_for(const Arguments&... arguments) const {
     using Source = TraceFor<Arguments...>;
@@ -113,16 +141,12 @@ class Fused {
   }
 
   template <class Outputs, class... Arguments>
-  Result write_to(Outputs&& outputs, const Arguments&... arguments) const {
+  void write_to(Outputs&& outputs, const Arguments&... arguments) const {
     using Source = TraceFor<Arguments...>;
     using Views = decltype(detail::output_views(outputs));
     if constexpr (detail::check_outputs(static_cast<Views*>(nullptr),
                                         static_cast<typename Source::Results*>(nullptr))) {
-      return detail::result_of([&] {
-        write<Source>(detail::output_views(outputs), detail::Held<Arguments, Arguments...>(arguments)...);
-      });
-    } else {
-      return {};
+      write<Source>(detail::output_views(outputs), detail::Held<Arguments, Arguments...>(arguments)...);
     }
   }
 

@@ -31,9 +31,10 @@ class KernelCache {
  public:
   explicit KernelCache(Driver& driver) : driver_(driver) {}
 
-  /// Those that are new are compiled together, which saves most of the compiler's start-up time.
+  /// Those that are new are compiled together, which saves most of the compiler's start-up time. That can
+  /// take seconds, so other threads go on meanwhile.
   std::vector<Function> find(int gpu, const std::vector<std::string>& sources) {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     std::unordered_map<std::string, Function>& known = by_gpu_[gpu];
     std::vector<std::string_view> added;
     for (const std::string& source : sources) {
@@ -42,8 +43,10 @@ class KernelCache {
     std::ranges::sort(added);
     added.erase(std::unique(added.begin(), added.end()), added.end());
     if (!added.empty()) {
+      lock.unlock();
       const std::vector<Function> compiled =
           driver_.compile(gpu, module_of(added), static_cast<int>(added.size()));
+      lock.lock();
       for (std::size_t i = 0; i < added.size(); ++i) known.emplace(added[i], compiled[i]);
     }
     std::vector<Function> found(sources.size());

@@ -19,7 +19,10 @@ namespace fuseflow::detail::gpu {
 /// workspace, under the mutex.
 struct Libraries {
   cublasHandle_t blas() {
-    if (blas_handle == nullptr) check(cublasCreate(&blas_handle), "start cuBLAS");
+    if (blas_handle == nullptr) {
+      const OnGpuBesideCaptures current(context);
+      check(cublasCreate(&blas_handle), "start cuBLAS");
+    }
     return blas_handle;
   }
 
@@ -28,7 +31,7 @@ struct Libraries {
     return dnn_handle;
   }
 
-  int gpu;
+  Context context;
   std::mutex mutex = {};
   cublasHandle_t blas_handle = nullptr;
   cudnnHandle_t dnn_handle = nullptr;
@@ -52,7 +55,7 @@ class BlasProduct final : public LibraryCall {
   /// cuBLAS is column-major, so it computes the transpose of the result from those of the factors, swapped.
   void run(Queue& queue, Span<const Word> arguments) override {
     const std::lock_guard lock(libraries_.mutex);
-    const OnGpu current(libraries_.gpu);
+    const OnGpu current(libraries_.context);
     cublasHandle_t handle = libraries_.blas();
     check(cublasSetStream(handle, static_cast<CudaQueue&>(queue).stream()), "give cuBLAS a stream");
     // Setting the stream has reset the workspace.
@@ -92,7 +95,7 @@ class DnnConvolution final : public LibraryCall {
       if (shape.num_elements() > (std::numeric_limits<int>::max)()) return nullptr;
     }
     const std::lock_guard lock(libraries.mutex);
-    const OnGpu current(libraries.gpu);
+    const OnGpuBesideCaptures current(libraries.context);
     auto call = std::make_unique<DnnConvolution>(libraries, wanted);
     return call->choose_algorithm() ? std::move(call) : nullptr;
   }
@@ -124,7 +127,7 @@ class DnnConvolution final : public LibraryCall {
 
   void run(Queue& queue, Span<const Word> arguments) override {
     const std::lock_guard lock(libraries_.mutex);
-    const OnGpu current(libraries_.gpu);
+    const OnGpu current(libraries_.context);
     cudnnHandle_t handle = libraries_.dnn();
     check(cudnnSetStream(handle, static_cast<CudaQueue&>(queue).stream()), "give cuDNN a stream");
     const auto [x, w, y, space] = std::tuple(address_in(arguments[0]), address_in(arguments[1]),
@@ -190,6 +193,8 @@ class DnnConvolution final : public LibraryCall {
   /// gradients' algorithm 0 comes last, as it adds in no fixed order.
   bool choose_algorithm() {
     cudnnHandle_t handle = libraries_.dnn();
+    // The stream of its last call may have been destroyed.
+    check(cudnnSetStream(handle, cudaStreamPerThread), "give cuDNN a stream");
     if (kind_ == DeviceKind::Convolution) {
       return choose(
           forward_,

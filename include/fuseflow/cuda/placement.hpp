@@ -84,11 +84,12 @@ class Placer {
       if (instruction.settled || instruction.def->communicates) instruction.device = on_host;
       const bool falls_back = instruction.device != on_host && !adapt(instruction, plan);
       if (!placement_.logs) continue;
-      log += text(instruction.node->name, " (", instruction.def->type, ", ", instruction.dtype,
-                  "): ", instruction.device != on_host ? text("GPU:", instruction.device) : "CPU:0",
-                  falls_back            ? ", for lack of a GPU kernel\n"
-                  : instruction.settled ? ", once for these shapes\n"
-                                        : "\n");
+      log +=
+          text(instruction.node->name, " (", instruction.def->type, ", ", instruction.dtype,
+               "): ", instruction.device != on_host ? text("GPU:", instruction.device) : "CPU:0",
+               falls_back ? text(", for lack of a GPU kernel for ", deciding_dtype(instruction, plan), "\n")
+               : instruction.settled ? ", once for these shapes\n"
+                                     : "\n");
     }
     std::fwrite(log.data(), 1, log.size(), stderr);
   }
@@ -119,14 +120,19 @@ class Placer {
     }
   }
 
+  /// That of an operand which GPUs do not handle, or else that of the result.
+  static DType deciding_dtype(const Instruction& instruction, const Plan& plan) {
+    for (const int operand : instruction.operands()) {
+      if (type_name(plan[operand].dtype).empty()) return plan[operand].dtype;
+    }
+    return instruction.dtype;
+  }
+
   /// Makes an instruction one for a GPU, or else for the host. Throws if it may not go there.
   bool adapt(Instruction& instruction, const Plan& plan) const {
     const Node& node = *instruction.node;
     const OpDef& def = node.is(OpKind::Assign) ? *node.implementation.def : *instruction.def;
-    DType dtype = instruction.dtype;
-    for (const int operand : instruction.operands()) {
-      if (type_name(plan[operand].dtype).empty()) dtype = plan[operand].dtype;
-    }
+    const DType dtype = deciding_dtype(instruction, plan);
     if (has_device_kernel(def, dtype)) {
       instruction.def = &def;
       instruction.kind = def.kind == OpKind::Assign ? OpKind::Map : def.kind;  // Even on 16-bit reals.

@@ -116,11 +116,16 @@ template <class T> inline T maximum(T x, T y) { return x > y || x != x ? x : y; 
 template <class T> inline T minimum(T x, T y) { return x < y || x != x ? x : y; }
 
 #if __CUDA_ARCH__ >= 800
+template <>
 inline float maximum(float x, float y) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
   return x;
 }
 #endif
+
+// For two types, as in `maximum(x, 0)`. The first parameter keeps these out of calls that name a type.
+template <int = 0, class X, class Y> inline auto maximum(X x, Y y) { return maximum<decltype(x + y)>(x, y); }
+template <int = 0, class X, class Y> inline auto minimum(X x, Y y) { return minimum<decltype(x + y)>(x, y); }
 
 template <class T>
 inline T magnitude(T x) {
@@ -233,6 +238,13 @@ inline T from_other_lane(T value, int distance) {
   return value;
 }
 
+// A kernel's reductions take turns with these, one for each size of value. All the sizes together fit in a block.
+template <int Bytes>
+inline void* shared_memory() {
+  __shared__ Lanes<u64, 2> words[Bytes / 16];
+  return words;
+}
+
 // Joins the values of `Members` threads that lie `Stride` apart, and gives each the result. Every thread of the
 // block must call it.
 template <int Members, int Stride, int Threads, class T, class Join>
@@ -243,7 +255,7 @@ inline T join_threads(T value, Join join) {
   if constexpr (Members > 1 && Stride * Members > 32) {
     constexpr int step = Stride > 32 ? Stride : 32;
     constexpr int count = Stride * Members / step;
-    __shared__ T slots[Threads];
+    T* const slots = static_cast<T*>(shared_memory<Threads * sizeof(T)>());
     slots[threadIdx.x] = value;
     __syncthreads();
     const int first = threadIdx.x - threadIdx.x / step % count * step;

@@ -1,17 +1,16 @@
-// Streams, graphs and memory of the CUDA runtime.
+// Streams and graphs of the CUDA runtime.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <limits>
 #include <memory>
 #include <utility>
 #include <vector>
 
+#include "fuseflow/cuda/context.hpp"
 #include "fuseflow/cuda/driver.hpp"
-#include "fuseflow/cuda/status.hpp"
 
 namespace fuseflow::detail::gpu {
 
@@ -23,159 +22,180 @@ inline OwnedStream new_stream(unsigned flags) {
   return OwnedStream(stream);
 }
 
+/// A kernel with its sizes and arguments, as CUDA takes them. It lasts until the next one is described.
+class KernelLaunch {
+ public:
+  cudaKernelNodeParams describe(Function kernel, std::int64_t blocks, int threads, Span<Word> arguments) {
+    if (blocks > (std::numeric_limits<int>::max)())
+      fail(Code::ResourceExhausted, "a kernel would need ", blocks, " blocks");
+    pointers_.resize(arguments.size());
+    for (std::size_t i = 0; i < pointers_.size(); ++i) pointers_[i] = &arguments[i];
+    return {const_cast<void*>(kernel),
+            dim3(static_cast<unsigned>(blocks)),
+            dim3(static_cast<unsigned>(threads)),
+            0,
+            pointers_.data(),
+            nullptr};
+  }
+
+ private:
+  std::vector<void*> pointers_;
+};
+
+/// Kernels and copies as CUDA graphs, with the calls of libraries between them.
+///
+/// The graphs are built node by node. Capturing a stream would take in the libraries' calls too, but while it
+/// lasted, cudaDeviceSynchronize would fail on every other thread of the program.
+class GraphReplay final : public Replay {
+ public:
+  GraphReplay(const Context& context, Queue& queue, cudaStream_t stream)
+      : context_(context), queue_(queue), stream_(stream) {}
+
+  ~GraphReplay() override {
+    const OnGpuBesideCaptures current(context_);
+    graph_.reset();
+    parts_.clear();
+  }
+
+  void add_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+    add_node(cudaGraphAddMemcpyNode1D, to, from, bytes, cudaMemcpyDefault);
+  }
+
+  void add_kernel(const cudaKernelNodeParams& kernel) { add_node(cudaGraphAddKernelNode, &kernel); }
+
+  void add_call(LibraryCall& library, Span<const Word> arguments) {
+    end_graph();
+    parts_.push_back({nullptr, &library, {arguments.begin(), arguments.end()}});
+  }
+
+  void end_graph() {
+    if (graph_ == nullptr) return;
+    cudaGraphExec_t made = nullptr;
+    check(cudaGraphInstantiate(&made, graph_.get(), 0), "instantiate a graph");
+    parts_.push_back({Executable(made), nullptr, {}});
+    graph_.reset();
+    last_node_ = nullptr;
+  }
+
+  void run() override {
+    const OnGpu current(context_);
+    for (const Part& part : parts_) {
+      part.library != nullptr ? part.library->run(queue_, part.arguments)
+                              : check(cudaGraphLaunch(part.graph.get(), stream_), "launch a graph");
+    }
+  }
+
+ private:
+  using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+  /// A graph, or a library's call.
+  struct Part {
+    Executable graph;
+    LibraryCall* library;
+    std::vector<Word> arguments;
+  };
+
+  /// It runs after the last one.
+  void add_node(auto add, auto... details) {
+    if (graph_ == nullptr) {
+      cudaGraph_t made = nullptr;
+      check(cudaGraphCreate(&made, 0), "begin a graph");
+      graph_.reset(made);
+    }
+    cudaGraphNode_t before = last_node_;
+    const bool is_first = before == nullptr;
+    check(add(&last_node_, graph_.get(), is_first ? nullptr : &before, is_first ? 0 : 1, details...),
+          "build a graph");
+  }
+
+  Context context_;
+  Queue& queue_;
+  cudaStream_t stream_;
+  std::vector<Part> parts_;
+  Owned<cudaGraph_t, cudaGraphDestroy> graph_;  ///< The one that is being built.
+  cudaGraphNode_t last_node_ = nullptr;
+};
+
 class CudaQueue final : public Queue {
  public:
-  CudaQueue(int gpu, const cudaStream_t* lent) : gpu_(gpu) {
-    const OnGpu current(gpu);
+  CudaQueue(const Context& context, const cudaStream_t* lent) : context_(context) {
+    const OnGpu current(context_);
     if (lent == nullptr) own_ = new_stream(cudaStreamDefault);
     stream_ = lent != nullptr ? *lent : own_.get();
+  }
+
+  ~CudaQueue() override {
+    const OnGpu current(context_);
+    own_.reset();
   }
 
   cudaStream_t stream() const { return stream_; }
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
-    const OnGpu current(gpu_);
+    if (recording_ != nullptr) return recording_->add_copy(to, from, bytes);
+    const OnGpu current(context_);
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_), "copy a tensor");
   }
 
   void launch(Function kernel, std::int64_t blocks, int threads, Span<Word> arguments) override {
-    if (blocks > (std::numeric_limits<int>::max)())
-      fail(Code::ResourceExhausted, "a kernel would need ", blocks, " blocks");
-    pointers_.resize(arguments.size());
-    for (std::size_t i = 0; i < pointers_.size(); ++i) pointers_[i] = &arguments[i];
-    const OnGpu current(gpu_);
-    check(cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(blocks)), dim3(static_cast<unsigned>(threads)),
-                           pointers_.data(), 0, stream_),
+    const cudaKernelNodeParams wanted = launch_.describe(kernel, blocks, threads, arguments);
+    if (recording_ != nullptr) return recording_->add_kernel(wanted);
+    const OnGpu current(context_);
+    check(cudaLaunchKernel(kernel, wanted.gridDim, wanted.blockDim, wanted.kernelParams, 0, stream_),
           "launch a kernel");
   }
 
-  /// On a stream that does not follow the default one, or any thread's use of that would spoil the capture.
+  void call(LibraryCall& library, Span<const Word> arguments) override {
+    recording_ != nullptr ? recording_->add_call(library, arguments) : library.run(*this, arguments);
+  }
+
   std::unique_ptr<Replay> record(const std::function<void()>& enqueue) override {
-    const OnGpu current(gpu_);
-    const OwnedStream recorder = new_stream(cudaStreamNonBlocking);
-    check(cudaStreamBeginCapture(recorder.get(), cudaStreamCaptureModeRelaxed), "begin a graph");
-    cudaGraph_t made = nullptr;
-    cudaError_t ended = cudaSuccess;
-    {
-      const auto end = [&, usual = std::exchange(stream_, recorder.get())](CudaQueue* /*self*/) {
-        ended = cudaStreamEndCapture(std::exchange(stream_, usual), &made);
-      };
-      const std::unique_ptr<CudaQueue, decltype(end)> even_if_it_throws(this, end);
-      enqueue();
-    }
-    const Owned<cudaGraph_t, cudaGraphDestroy> graph(made);
-    check(ended, "record a graph");
-    cudaGraphExec_t executable = nullptr;
-    check(cudaGraphInstantiate(&executable, made, 0), "instantiate a graph");
-    return std::make_unique<Graph>(*this, executable);
+    const OnGpuBesideCaptures current(context_);
+    auto replay = std::make_unique<GraphReplay>(context_, *this, stream_);
+    recording_ = replay.get();
+    const std::unique_ptr<CudaQueue, void (*)(CudaQueue*)> even_if_it_throws(
+        this, [](CudaQueue* self) { self->recording_ = nullptr; });
+    enqueue();
+    replay->end_graph();
+    return replay;
+  }
+
+  void follow(Queue& earlier) override {
+    const auto& other = static_cast<CudaQueue&>(earlier);
+    const char* const action = "order two streams";
+    const OnGpu there(other.context_);
+    cudaEvent_t made = nullptr;
+    check(cudaEventCreateWithFlags(&made, cudaEventDisableTiming), action);
+    const Owned<cudaEvent_t, cudaEventDestroy> event(made);
+    check(cudaEventRecord(made, other.stream_), action);
+    const OnGpu here(context_);
+    check(cudaStreamWaitEvent(stream_, made), action);
   }
 
   void wait() override {
-    const OnGpu current(gpu_);
+    const OnGpuBesideCaptures current(context_);
     check(cudaStreamSynchronize(stream_), "finish a GPU's work");
   }
 
   void drain() noexcept override {
-    const OnGpu current(gpu_);
-    ignore(cudaStreamSynchronize(stream_));
+    const OnGpuBesideCaptures current(context_);
+    if (!is_captured()) ignore(cudaStreamSynchronize(stream_));
   }
 
-  bool is_captured() override {
-    const OnGpu current(gpu_);
+  bool is_captured() noexcept override {
+    if (own_ != nullptr) return false;
+    const OnGpu current(context_);
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-    check(cudaStreamIsCapturing(stream_, &status), "ask about a stream");
+    ignore(cudaStreamIsCapturing(stream_, &status));
     return status != cudaStreamCaptureStatusNone;
   }
 
  private:
-  class Graph final : public Replay {
-   public:
-    Graph(CudaQueue& queue, cudaGraphExec_t executable) : queue_(queue), executable_(executable) {}
-
-    void run() override {
-      const OnGpu current(queue_.gpu_);
-      check(cudaGraphLaunch(executable_.get(), queue_.stream_), "launch a graph");
-    }
-
-   private:
-    CudaQueue& queue_;
-    Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
-  };
-
-  int gpu_;
+  Context context_;
   OwnedStream own_;
   cudaStream_t stream_ = nullptr;
-  std::vector<void*> pointers_;
-};
-
-/// A GPU's memory. What is released stays in a pool, until an allocation would fail without it.
-class PooledHeap final : public Heap {
- public:
-  explicit PooledHeap(int gpu) : gpu_(gpu) {
-    const OnGpu current(gpu);
-    stream_ = new_stream(cudaStreamNonBlocking);
-    std::size_t free = 0;
-    check(cudaMemGetInfo(&free, &total_), "ask about a GPU's memory");
-    cudaMemPoolProps properties{};
-    properties.allocType = cudaMemAllocationTypePinned;
-    properties.location = {cudaMemLocationTypeDevice, gpu};
-    check(cudaMemPoolCreate(&pool_, &properties), "create a memory pool");
-    std::uint64_t keep_all = ~std::uint64_t{0};
-    check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep_all), "set up a memory pool");
-  }
-
-  std::byte* allocate(std::size_t bytes) override {
-    const OnGpu current(gpu_);
-    void* memory = nullptr;
-    // A hopeless request would first take all that is free, from other programs too.
-    const cudaError_t status = bytes > total_ ? cudaErrorMemoryAllocation
-                                              : cudaMallocFromPoolAsync(&memory, bytes, pool_, stream_.get());
-    if (status == cudaErrorMemoryAllocation) {
-      ignore(status);
-      ignore(cudaMemPoolTrimTo(pool_, 0));
-      fail(Code::ResourceExhausted, "out of memory on GPU ", gpu_, " when allocating ", bytes, " bytes");
-    }
-    check(status, "allocate memory");
-    check(cudaStreamSynchronize(stream_.get()), "allocate memory");  // Then any stream may use it.
-    return static_cast<std::byte*>(memory);
-  }
-
-  void release(std::byte* memory) noexcept override {
-    const OnGpu current(gpu_);
-    ignore(cudaFreeAsync(memory, stream_.get()));
-  }
-
-  /// On the default stream, so that it comes after what the caller has put there.
-  void copy(void* to, const void* from, std::size_t bytes) override {
-    if (bytes == 0) return;
-    const OnGpu current(gpu_);
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread), "copy a tensor");
-    check(cudaStreamSynchronize(cudaStreamPerThread), "copy a tensor");
-  }
-
- private:
-  int gpu_;
-  OwnedStream stream_;
-  cudaMemPool_t pool_ = nullptr;
-  std::size_t total_ = 0;
-};
-
-/// Page-locked memory of the host's, which kernels can write and copies need not wait for.
-class PinnedHeap final : public Heap {
- public:
-  std::byte* allocate(std::size_t bytes) override {
-    void* memory = nullptr;
-    const cudaError_t status = cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
-    if (status == cudaErrorMemoryAllocation) {
-      ignore(status);
-      fail(Code::ResourceExhausted, "out of memory when page-locking ", bytes, " bytes");
-    }
-    check(status, "allocate page-locked memory");
-    return static_cast<std::byte*>(memory);
-  }
-
-  void release(std::byte* memory) noexcept override { ignore(cudaFreeHost(memory)); }
-  void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+  KernelLaunch launch_;
+  GraphReplay* recording_ = nullptr;
 };
 
 }  // namespace fuseflow::detail::gpu

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "fuseflow/cuda/heaps.hpp"
 #include "fuseflow/cuda/libraries.hpp"
 
 namespace fuseflow::detail::gpu {
@@ -50,27 +51,32 @@ class CudaDriver final : public Driver {
 
   int multiprocessors(int gpu) override { return attribute(gpu, cudaDevAttrMultiProcessorCount); }
 
+  /// The runtime's query would start GPU 0 on a thread that has none.
   int locate(const void* address) override {
-    cudaPointerAttributes attributes{};
-    check(cudaPointerGetAttributes(&attributes, address), "find where a tensor lies");
-    const bool is_on_gpu =
-        attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
-    return is_on_gpu ? attributes.device : on_host;
+    unsigned type = 0;
+    unsigned is_managed = 0;
+    int gpu = on_host;
+    CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    void* answers[] = {&type, &is_managed, &gpu};
+    const DriverApi& api = DriverApi::get();
+    api.check(api.inspect(std::size(wanted), wanted, answers, word_of(address)), "find where a tensor lies");
+    return type == CU_MEMORYTYPE_DEVICE || is_managed != 0 ? gpu : on_host;
   }
 
   Heap& heap(int device) override {
-    return device == on_host ? static_cast<Heap&>(pinned_) : state_of(device).heap;
+    return device == on_host ? static_cast<Heap&>(state_of(any_started()).pinned) : state_of(device).heap;
   }
 
   std::unique_ptr<Queue> open(int gpu, CUstream_st* const* stream) override {
-    return std::make_unique<CudaQueue>(gpu, stream);
+    return std::make_unique<CudaQueue>(state_of(gpu).context, stream);
   }
 
   std::vector<Function> compile(int gpu, const std::string& source, int count) override {
     const std::string cubin =
         compile_to_cubin(source, 10 * attribute(gpu, cudaDevAttrComputeCapabilityMajor) +
                                      attribute(gpu, cudaDevAttrComputeCapabilityMinor));
-    const OnGpu current(gpu);
+    const OnGpuBesideCaptures current(state_of(gpu).context);
     cudaLibrary_t library = nullptr;
     check(cudaLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
           "load kernels");
@@ -93,9 +99,15 @@ class CudaDriver final : public Driver {
 
  private:
   struct State {
-    explicit State(int gpu) : heap(gpu), libraries{gpu} {}
+    explicit State(int gpu)
+        : context(gpu),
+          heap(context, attribute(gpu, cudaDevAttrMemoryPoolsSupported) != 0),
+          pinned(context),
+          libraries{context} {}
 
-    PooledHeap heap;
+    Context context;
+    GpuHeap heap;
+    PinnedHeap pinned;
     Libraries libraries;
   };
 
@@ -110,7 +122,12 @@ class CudaDriver final : public Driver {
     return states_.try_emplace(gpu, gpu).first->second;
   }
 
-  PinnedHeap pinned_;
+  /// A GPU that is in use already, if one is.
+  int any_started() {
+    const std::lock_guard lock(mutex_);
+    return states_.empty() ? 0 : states_.begin()->first;
+  }
+
   std::mutex mutex_;
   std::map<int, State> states_;
 };

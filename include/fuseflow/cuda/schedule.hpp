@@ -1,5 +1,5 @@
 // Runs a Job on GPUs and the host. Steps on one GPU that have run before at the same addresses are replayed
-// as a CUDA graph.
+// as CUDA graphs.
 #pragma once
 
 #include <algorithm>
@@ -43,8 +43,8 @@ class GpuSchedule final : public DeviceSchedule {
     regions_ = Regions(job.values, arena_);
     Assembler assembler(program_, driver_, constants_, settings_);
     Translator(job_, homes_, regions_, assembler, arena_).run();
-    slabs_.assign(program_, driver_, job.memory_limit);
     form_stretches();
+    slabs_.assign(program_, driver_, job.memory_limit);
     compile();
     is_prepared_ = true;
   }
@@ -75,6 +75,9 @@ class GpuSchedule final : public DeviceSchedule {
     std::ignore = on_error.release();
     return outcome;
   }
+
+  /// Whether a run returns only when its work is done.
+  bool waits() const { return waits_; }
 
   std::int64_t temporary_bytes() const override { return slabs_.bytes(); }
   int temporary_count() const override { return slabs_.count(); }

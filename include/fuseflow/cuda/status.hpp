@@ -1,4 +1,4 @@
-// CUDA's statuses as Errors, and the choice of a thread's GPU.
+// CUDA's statuses as Errors.
 #pragma once
 
 #include <cublas_v2.h>
@@ -10,6 +10,10 @@
 #include <type_traits>
 
 #include "fuseflow/core/error.hpp"
+
+#if CUDART_VERSION < 12080
+#error "fuseflow needs CUDA 12.8 or later"
+#endif
 
 namespace fuseflow::detail::gpu {
 
@@ -51,25 +55,5 @@ struct Destroyer {
 
 template <class Handle, auto Destroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
-
-/// Makes a GPU the calling thread's while it lives. If that fails, so does the next call, which is checked.
-class OnGpu {
- public:
-  explicit OnGpu(int gpu) noexcept : gpu_(gpu), before_(gpu) {
-    ignore(cudaGetDevice(&before_));
-    ignore(cudaSetDevice(gpu));
-  }
-
-  OnGpu(const OnGpu&) = delete;
-  OnGpu& operator=(const OnGpu&) = delete;
-
-  ~OnGpu() {
-    if (before_ != gpu_) ignore(cudaSetDevice(before_));
-  }
-
- private:
-  int gpu_;
-  int before_;
-};
 
 }  // namespace fuseflow::detail::gpu

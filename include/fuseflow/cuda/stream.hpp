@@ -41,12 +41,29 @@ class StreamState {
 
   void wait() {
     const std::lock_guard lock(mutex_);
+    refuse_if_captured("a stream cannot be waited for while it is captured");
     queue_->wait();
   }
 
-  void drain() noexcept {
+  void upload(void* to, const void* from, std::size_t bytes) {
     const std::lock_guard lock(mutex_);
-    queue_->drain();
+    refuse_if_captured("an array cannot be copied from the host while its stream is captured");
+    heap().copy(to, from, bytes);
+  }
+
+  /// Frees memory once the stream has finished with it. If the stream is captured, its graph may use the
+  /// memory at any later time, so that is kept for as long as the stream is.
+  void release(Buffer memory) noexcept {
+    const std::lock_guard lock(mutex_);
+    queue_->is_captured() ? captured_.push_back(std::move(memory)) : queue_->drain();
+  }
+
+  /// Makes its next work wait for all that `earlier` has now. A graph's order is for its owner to arrange, so
+  /// this does nothing while either is captured.
+  void follow(StreamState& earlier) {
+    if (&earlier == this) return;
+    const std::scoped_lock lock(mutex_, earlier.mutex_);
+    if (!queue_->is_captured() && !earlier.queue_->is_captured()) queue_->follow(*earlier.queue_);
   }
 
   /// `views` are the outputs and then the arguments.
@@ -56,14 +73,15 @@ class StreamState {
     auto found =
         std::ranges::find_if(calls, [&](const std::unique_ptr<Call>& call) { return call->takes(views); });
     if (found == calls.end()) {
-      if (queue_->is_captured())
-        fail(Code::FailedPrecondition,
-             "call a function once with these shapes before its stream is captured");
+      refuse_if_captured("call a function once with these shapes before its stream is captured");
       auto call = std::make_unique<Call>(routine, views, *this);
       if (calls.size() == most_layouts) calls.pop_back();
       found = calls.insert(calls.end(), std::move(call));
     }
     std::rotate(calls.begin(), found, found + 1);
+    if (calls[0]->waits())
+      refuse_if_captured(
+          "a call that copies arrays of the host's, or has an op that can fail, cannot be captured");
     calls[0]->run();
   }
 
@@ -102,6 +120,8 @@ class StreamState {
       return schedule_.is_current();
     }
 
+    bool waits() const { return schedule_.waits(); }
+
     void run() {
       const Outcome outcome = schedule_.run({});
       if (outcome.fault != nullptr)
@@ -115,10 +135,16 @@ class StreamState {
     GpuSchedule schedule_;
   };
 
+  /// CUDA would refuse to wait too, but only after it had spoiled the capture.
+  void refuse_if_captured(const char* message) {
+    if (queue_->is_captured()) fail(Code::FailedPrecondition, message);
+  }
+
   Backend& backend_;
   cuda::StreamOptions options_;
   std::shared_ptr<Queue> queue_;
   std::mutex mutex_;
+  std::vector<Buffer> captured_;
   std::unordered_map<const Routine*, std::vector<std::unique_ptr<Call>>>
       calls_;  ///< The last that was used is first.
 };
