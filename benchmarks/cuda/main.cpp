@@ -1,8 +1,10 @@
 // Times the variants of the rows that match a regular expression on GPU 0, and prints a line of JSON for
-// each. A variant whose values differ from the CPU's ends the program. `--describe` prints the workloads.
+// each, after one that names the row. A variant that fails, or whose values differ from the CPU's, has no
+// times. `--describe` prints the workloads.
 #include <algorithm>
 #include <chrono>
 #include <iostream>
+#include <limits>
 #include <memory>
 #include <regex>
 #include <string>
@@ -82,14 +84,15 @@ class OnGpu {
   std::vector<Buffer*> buffers_;
 };
 
+double mean_microseconds(const std::function<void()>& step, int calls) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int call = 0; call < calls; ++call) step();
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() / calls;
+}
+
 // The best of several batches.
 double microseconds(const std::function<void()>& step) {
-  const auto time = [&](int calls) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int call = 0; call < calls; ++call) step();
-    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() /
-           calls;
-  };
+  const auto time = [&](int calls) { return mean_microseconds(step, calls); };
   time(3);
   const int calls = std::clamp(static_cast<int>(5000 / time(1)), 1, 500);
   double best = time(calls);
@@ -113,6 +116,17 @@ double replayed_microseconds(const std::function<void()>& step) {
   check(cudaGraphExecDestroy(replay));
   check(cudaGraphDestroy(graph));
   return time / copies;
+}
+
+// What a step costs the host: the best of many batches, each too short to fill CUDA's queue.
+double host_microseconds(const std::function<void()>& step) {
+  constexpr int calls = 20;
+  double best = std::numeric_limits<double>::infinity();
+  for (int batch = 0; batch < 10; ++batch) {
+    best = std::min(best, mean_microseconds(step, calls));
+    check(cudaStreamSynchronize(stream()));
+  }
+  return best;
 }
 
 // Of a copy that reads and writes this many bytes in all.
@@ -139,38 +153,51 @@ void measure(Fixture& fixture, const Variant& variant) {
   const bool waits = variant.name == "session";
   double call = 0;
   double replayed = 0;
+  double host = 0;
   trial.run = [&](const auto& step) {
     step();
     check(cudaStreamSynchronize(stream()));
     for (Buffer& result : trial.outputs)
       check(cudaMemcpy(result.bytes().data(), result.stand_in, result.bytes().size(), cudaMemcpyDefault));
-    if (const auto disagreement = fixture.disagreement())
-      throw std::runtime_error(fixture.workload().name + "/" + std::string(variant.name) + ": " +
-                               *disagreement);
+    if (const auto disagreement = fixture.disagreement()) throw std::runtime_error(*disagreement);
     call = microseconds([&] {
       step();
       if (!waits) check(cudaStreamSynchronize(stream()));
     });
     if (!waits) replayed = replayed_microseconds(step);
+    if (variant.name == "fuse") host = host_microseconds(step);
   };
   variant.compute(trial);
   std::cout << R"({"row": ")" << fixture.workload().name << R"(", "variant": ")" << variant.name
-            << R"(", "call": )" << call << R"(, "queued": )" << replayed << R"(, "copy": )"
-            << (variant.name == "fuse" ? copy_microseconds(on_gpu.bytes_touched) : 0) << R"(, "checksum": )"
-            << fixture.checksum() << "}\n"
+            << R"(", "call": )" << call << R"(, "queued": )" << replayed << R"(, "host": )" << host
+            << R"(, "copy": )" << (variant.name == "fuse" ? copy_microseconds(on_gpu.bytes_touched) : 0)
+            << R"(, "checksum": )" << fixture.checksum() << "}\n"
             << std::flush;
+}
+
+// Throws only if the failure has left the GPU unusable.
+void try_to_measure(Fixture& fixture, const Variant& variant) {
+  try {
+    measure(fixture, variant);
+  } catch (const std::exception& error) {
+    std::cerr << fixture.workload().name << '/' << variant.name << ": " << error.what() << '\n';
+    std::cout << R"({"row": ")" << fixture.workload().name << R"(", "variant": ")" << variant.name << "\"}\n"
+              << std::flush;
+    check(cudaDeviceSynchronize());
+  }
 }
 
 void measure_all(const std::regex& filter) {
   std::cout.precision(10);
   for (const Workload& workload : gpu_workloads()) {
     if (!std::regex_search(workload.name, filter)) continue;
+    std::cout << R"({"row": ")" << workload.name << "\"}\n" << std::flush;
     const auto reference = std::ranges::find_if(variants(), [&](const Variant& each) {
       return each.name == "cpu" && each.formula == workload.formula;
     });
     Fixture fixture(workload, *reference);
     for (const Variant& variant : variants()) {
-      if (variant.formula == workload.formula && variant.name != "cpu") measure(fixture, variant);
+      if (variant.formula == workload.formula && variant.name != "cpu") try_to_measure(fixture, variant);
     }
   }
 }

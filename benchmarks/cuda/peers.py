@@ -1,17 +1,17 @@
-"""Time JAX or torch.compile on a GPU: `python3 -m benchmarks.cuda.peers jax|torch < workloads.json`.
+"""Time JAX or torch.compile on a GPU, and print the lines that the C++ program does.
 
-Prints the lines that the C++ program does. Products keep float32's precision, as ours do.
+Products and convolutions keep float32's precision, as ours do.
 """
 
+import argparse
 import json
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from benchmarks.python.formulas import Array, make_input
-from benchmarks.python.frameworks import jax_variants, torch_variants
+from benchmarks.python.formulas import Array, Formulas, make_input
+from benchmarks.python.frameworks import Variant, jax_variants, torch_variants
 from benchmarks.python.worker import best_microseconds, checksum
 
 COPIES = 20
@@ -41,10 +41,17 @@ def time_jax(formula: str, inputs: list[Array], state: int) -> dict[str, float]:
     }
 
 
+def compile_torch(formula: str, inputs: list[Array], state: int) -> Variant:
+    import torch
+
+    torch.backends.cudnn.allow_tf32 = False
+    return torch_variants(formula, inputs, state, device="cuda")["torch"]
+
+
 def time_torch(formula: str, inputs: list[Array], state: int) -> dict[str, float]:
     import torch
 
-    variant = torch_variants(formula, inputs, state, device="cuda")["torch"]
+    variant = compile_torch(formula, inputs, state)
     total = checksum([np.asarray(result.cpu()) for result in variant.first_results], inputs[:state])
 
     def finish(step: Callable[[], object]) -> None:
@@ -59,13 +66,24 @@ def time_torch(formula: str, inputs: list[Array], state: int) -> dict[str, float
     return {"call": call, "queued": best(lambda: finish(graph.replay)) / COPIES, "checksum": total}
 
 
-def main(framework: str) -> None:
-    measure = {"jax": time_jax, "torch": time_torch}[framework]
-    for workload in json.load(sys.stdin):
+def main() -> None:
+    measures = {"jax": time_jax, "torch": time_torch}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("framework", choices=measures)
+    parser.add_argument("workloads", type=json.loads, help="some of what the C++ program describes")
+    parser.add_argument("--compile-only", action="store_true", help="only fill torch.compile's cache")
+    arguments = parser.parse_args()
+    for workload in arguments.workloads:
+        print(json.dumps({"row": workload["name"]}), flush=True)
+        if not hasattr(Formulas, workload["formula"]):
+            continue
         inputs = [make_input(seed, **spec) for seed, spec in enumerate(workload["inputs"], start=1)]
-        times = measure(workload["formula"], inputs, workload["state"])
-        print(json.dumps({"row": workload["name"], "variant": framework, **times}), flush=True)
+        if arguments.compile_only:
+            compile_torch(workload["formula"], inputs, workload["state"])
+            continue
+        times = measures[arguments.framework](workload["formula"], inputs, workload["state"])
+        print(json.dumps({"row": workload["name"], "variant": arguments.framework, **times}), flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -13,6 +13,8 @@
 #include "harness/trial.hpp"
 
 #if defined(EIGEN_USE_GPU)
+#include <map>
+
 #include "cuda/device.hpp"
 #endif
 
@@ -28,8 +30,28 @@ template <int Rank, class T = float>
 using Map = Eigen::TensorMap<Tensor<Rank, T>, Eigen::Aligned>;
 
 #if defined(EIGEN_USE_GPU)
+// Some of Eigen's reductions allocate on each step. TensorFlow gives them a pool, and so does this, so that
+// the times leave out cudaMalloc and a replayed step has its memory still.
+class PooledStream : public Eigen::GpuStreamDevice {
+ public:
+  using GpuStreamDevice::GpuStreamDevice;
+
+  void* allocate(std::size_t bytes) const override {
+    if (const auto spare = spares_.extract(bytes)) return spare.mapped();
+    void* const memory = GpuStreamDevice::allocate(bytes);
+    sizes_[memory] = bytes;
+    return memory;
+  }
+
+  void deallocate(void* memory) const override { spares_.emplace(sizes_.at(memory), memory); }
+
+ private:
+  mutable std::map<void*, std::size_t> sizes_;
+  mutable std::multimap<std::size_t, void*> spares_;
+};
+
 inline const Eigen::GpuDevice& device() {
-  static const Eigen::GpuStreamDevice queue(&stream());
+  static const PooledStream queue(&bench::stream());
   static const Eigen::GpuDevice only(&queue);
   return only;
 }

@@ -16,6 +16,8 @@ foreach shard : ['0', '1']
     suite: 'cuda', timeout: 1200)
 endforeach
 
+test('kit', python, args: files('kit_test.py'), suite: 'cuda', timeout: 120)
+
 executable('nvrtc_check', 'nvrtc_check.cpp', dependencies: [fuseflow_prebuilt_dep, cuda_libraries], override_options: strict)
 
 test('no_gpu', executable('no_gpu_tests', 'no_gpu_test.cpp', dependencies: test_deps + cuda_libraries, override_options: strict),
