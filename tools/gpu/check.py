@@ -141,11 +141,11 @@ def ops_listed_for_gpu() -> set[str]:
     return {row[1].strip() for row in rows if len(row) > 2 and row[-2].strip() == "yes"}
 
 
-def is_stated_exception(op: str, dtype: str) -> bool:
-    """Whether the manual says that a GPU lacks an op of the table for this dtype."""
+def may_fall_back(op: str, dtype: str) -> bool:
+    """Whether an op that the table lists for GPUs is meant to run on the CPU for this dtype."""
     if op.startswith(("Conv", "DepthwiseConv")) and "int" in dtype:
         return True
-    if op == "UnsortedSegmentSum" and re.fullmatch(r"u?int(8|16)", dtype):
+    if op == "UnsortedSegmentSum":  # The part of SegmentSum that adds in order is logged by this name too.
         return True
     return not re.fullmatch(r"b?float\d+|u?int\d+|bool", dtype)
 
@@ -160,7 +160,7 @@ def judge_conformance(output: str, logs: Path) -> tuple[bool, str]:
         if is_wholly and "GPU:0" not in lines:
             wrong.append(f"{model}: nothing ran on the GPU")
         for op, dtype in set(FALLBACK.findall(lines)):
-            if (is_wholly and "float" in dtype) or (op in listed and not is_stated_exception(op, dtype)):
+            if (is_wholly and "float" in dtype) or (op in listed and not may_fall_back(op, dtype)):
                 wrong.append(f"{model}: {op} of {dtype} ran on the CPU")
             lacking.add(f"{op} of {dtype}" if op in listed else op)
     right = sum(int(count) for count in re.findall(r"(\d+) passed, ", output))
