@@ -2,7 +2,7 @@
 cuda_test_deps = [snippets_dep, catalog_dep, doctest_headers_dep, fuseflow_prebuilt_dep, xtensor_dep, dependency('zlib')]
 
 on_any_gpu = static_library('on_any_gpu',
-  'fuse_test.cpp', 'recorded_test.cpp', 'session_test.cpp', '../session/property_test.cpp',
+  'fuse_test.cpp', 'range_test.cpp', 'recorded_test.cpp', 'session_test.cpp', '../session/property_test.cpp',
   include_directories: '../../examples', dependencies: cuda_test_deps, override_options: joined)
 
 executable('fuseflow-run-simulated', run_sources, dependencies: [all_ops_dep, simulator_dep])

@@ -160,12 +160,14 @@ TEST_CASE_FIXTURE(Counter, "old values are kept without copies, and only where t
   CHECK(address() == before);
 }
 
-TEST_CASE_FIXTURE(support::NewGraph, "scatters in branches and loops are undone without a copy of the variable") {
+TEST_CASE_FIXTURE(support::NewGraph,
+                  "scatters in branches and loops are undone without a copy of the variable") {
   constexpr int rows = 64;
   const auto table = ff::variable(ff::zeros<int, ff::Shape<rows>>());
   const Int count = given(0), divisor = given(1);
   const auto add_one = [&](Int i) { return after(scatter_add(table, i % rows, 1), [&] { return i + 1; }); };
-  const Int last = ff::while_loop([&](Int i) { return i < count; }, add_one, only_if(true, [&] { return add_one(given(0)); }));
+  const Int last = ff::while_loop([&](Int i) { return i < count; }, add_one,
+                                  only_if(true, [&] { return add_one(given(0)); }));
   const Int y = floordiv(last, divisor);
   ff::Session session;
   session.run(table.initializer());
@@ -178,7 +180,8 @@ TEST_CASE_FIXTURE(support::NewGraph, "scatters in branches and loops are undone 
     if (scatters < rows) CHECK(state.spare.data() == nullptr);
   }
   CHECK(session.run(reduce_sum(table)).item() == 3 + 3 * rows);
-  CHECK(session.run(after(last, [&] { return reduce_sum(table); }) - reduce_sum(table) + last * 0).item() == 1);
+  CHECK(session.run(after(last, [&] { return reduce_sum(table); }) - reduce_sum(table) + last * 0).item() ==
+        1);
 }
 
 TEST_CASE_FIXTURE(support::NewGraph, "a loop's gradient reads the value of a variable that the loop did") {

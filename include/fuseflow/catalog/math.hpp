@@ -81,7 +81,9 @@ struct MulNoNanOp : AlsoComplex<RealOp> {
 template <class Op, class Of>
 struct ZeroAtZeroOp : AlsoComplex<CostlyRealOp> {
   static auto apply_one(auto x, auto y) { return x == decltype(x)(0) ? x : Op::apply(x, Of::apply_one(y)); }
-  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return choose(x == 0, x, Op::apply(x, Of::apply(choose(x == 0, decltype(y)(1), y)))); }
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) {
+    return choose(x == 0, x, Op::apply(x, Of::apply(choose(x == 0, decltype(y)(1), y))));
+  }
 };
 
 struct Unchanged {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "fuseflow/catalog/gather.hpp"
-#include "fuseflow/kernel/journal.hpp"
 #include "fuseflow/catalog/shape.hpp"
+#include "fuseflow/kernel/journal.hpp"
 #include "fuseflow/ops/join.hpp"
 #include "fuseflow/ops/slice.hpp"
 

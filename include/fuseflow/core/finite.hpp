@@ -1,5 +1,5 @@
-// Tests for NaN and infinity that go by the bits. Those of <cmath> fold to constants under -ffast-math, and the
-// linker may then give that copy to every file.
+// Tests for NaN and infinity that go by the bits. Those of <cmath> fold to constants under -ffast-math, and
+// the linker may then give that copy to every file.
 #pragma once
 
 #include <cstdint>

@@ -87,14 +87,14 @@ namespace cuda {
 template <class Function>
 class Fused {
   template <class... Arguments>
-  using TraceFor = detail::Trace<Function, typename detail::Held<Arguments, Arguments...>::Stand...>;
+  using TraceFor = detail::TraceFor<Function, std::tuple<>, Arguments...>;
 
  public:
   explicit Fused(const Stream& stream) : stream_(stream) {}
 
   /// Returns a cuda::Array for each result. Throws Error on any failure.
   template <detail::gpu::Data... Arguments>
-  auto operator()(const Arguments&... arguments) const {
+  [[nodiscard]] auto operator()(const Arguments&... arguments) const {
     follow_streams_of(arguments...);
     auto results = allocate_for(detail::gpu::viewed(arguments)...);
     lead_streams_of(arguments...);
@@ -104,6 +104,7 @@ class Fused {
   /// Writes to one output, or to `std::tie` of several, which may overlap the arguments in any way.
   template <class Outputs, detail::gpu::Data... Arguments>
   Result into(Outputs&& outputs, const Arguments&... arguments) const {
+    detail::check_outputs_last<Outputs>();
     return detail::result_of([&] {
       follow_streams_of(outputs, arguments...);
       write_to(detail::gpu::viewed(outputs), detail::gpu::viewed(arguments)...);
@@ -142,8 +143,8 @@ class Fused {
 
   template <class Outputs, class... Arguments>
   void write_to(Outputs&& outputs, const Arguments&... arguments) const {
-    using Source = TraceFor<Arguments...>;
     using Views = decltype(detail::output_views(outputs));
+    using Source = detail::TraceFor<Function, Views, Arguments...>;
     if constexpr (detail::check_outputs(static_cast<Views*>(nullptr),
                                         static_cast<typename Source::Results*>(nullptr))) {
       write<Source>(detail::output_views(outputs), detail::Held<Arguments, Arguments...>(arguments)...);
@@ -152,20 +153,20 @@ class Fused {
 
   template <class Source, class Views, class... Helds>
   void write(const Views& outputs, const Helds&... held) const {
-    if (!(held.fits() && ...)) detail::scalar_out_of_range().check();
+    const detail::Prologue<Source> prologue(held...);
     const auto run = [&](const auto&... each) {
-      const detail::RawView views[] = {each..., held.view()...};
+      const detail::RawView views[] = {each...};
       stream_.state_->run(detail::gpu::DeviceRoutine<Source>::routine, views);
     };
-    std::apply(run, outputs);
+    std::apply(run, std::tuple_cat(outputs, detail::raw_inputs(prologue, held...)));
   }
 
   template <class Source, std::size_t... Number, class... Helds>
   auto allocate(std::index_sequence<Number...> /*numbers*/, const Helds&... held) const {
     using Results = typename Source::Results;
     detail::Invocation shapes(detail::gpu::DeviceRoutine<Source>::routine, {});
-    const detail::RawView inputs[] = {held.view()...};
-    shapes.bind_inputs(inputs).check();
+    const detail::Prologue<Source> prologue(held...);
+    shapes.bind_inputs(detail::raw_inputs(prologue, held...)).check();
     auto arrays = std::make_tuple(
         Array<dtype_t<std::tuple_element_t<Number, Results>>, shape_t<std::tuple_element_t<Number, Results>>>(
             stream_, shapes.result_shape(Number))...);

@@ -61,7 +61,8 @@ class LoopWriter {
     std::vector<std::int64_t> bytes;
     for (const Loops::Step& step : loops_.steps) {
       if (step.kind == Kind::Reduce && is_split())
-        bytes.push_back(threads_.parts * domain_.rows.count() * (searches(step) ? 16 : 8));
+        bytes.push_back(threads_.parts * domain_.rows.count() *
+                        (searches(step) || !total_template(step).empty() ? 24 : 8));
     }
     return bytes;
   }
@@ -79,6 +80,16 @@ class LoopWriter {
   }
 
   static bool searches(const Loops::Step& step) { return step.def->device.kind == DeviceKind::Search; }
+
+  /// The prelude's class that keeps a reduction's total in range, if it needs one.
+  static std::string_view total_template(const Loops::Step& step) {
+    const DeviceKind kind = step.def->device.kind;
+    return kind == DeviceKind::Mean   ? "Mean"
+           : kind == DeviceKind::Norm ? "Norm"
+           : kind == DeviceKind::Prod ? "Prod"
+                                      : "";
+  }
+
   bool is_split() const { return reduces_ && threads_.parts > 1; }
   int size() const { return static_cast<int>(loops_.steps.size()); }
   std::string_view type(int step) const { return type_name(loops_.steps[step].dtype); }
@@ -132,13 +143,15 @@ class LoopWriter {
   }
 
   /// What a reduction folds, and what it carries from element to element.
-  std::string folded_type(const Loops::Step& step) const {
-    const DType dtype = loops_.steps[step.inputs[0]].dtype;
-    return text(
-        type_name(step.def->device.kind == DeviceKind::Mean && is_integer(dtype) ? DType::Int64 : dtype));
-  }
+  std::string folded_type(const Loops::Step& step) const { return text(type(step.inputs[0])); }
   std::string total_type(const Loops::Step& step) const {
-    return searches(step) ? text("Best<", folded_type(step), ">") : folded_type(step);
+    const std::string_view name = searches(step) ? "Best" : total_template(step);
+    return name.empty() ? folded_type(step) : text(name, "<", folded_type(step), ">");
+  }
+
+  /// The total of one element, unless the reduction searches.
+  std::string total_of(const Loops::Step& step, const std::string& element) const {
+    return total_template(step).empty() ? element : text(total_type(step), "::of(", element, ")");
   }
 
   std::string source(int last_pass) {
@@ -190,9 +203,9 @@ class LoopWriter {
       line("const auto op", number, " = [](", parameters, "Alarm fail) { using T = ", type(number),
            "; return T(", step.def->device.code, "); };");
     } else if (step.kind == Kind::Reduce) {
-      const std::string function =
-          text("[](", folded_type(step), " x, ", folded_type(step), " y) { using T = decltype(x); return ",
-               searches(step) ? "bool(" : "T(", step.def->device.code, "); }");
+      const std::string joined = searches(step) ? folded_type(step) : total_type(step);
+      const std::string function = text("[](", joined, " x, ", joined, " y) { using T = decltype(x); return ",
+                                        searches(step) ? "bool(" : "T(", step.def->device.code, "); }");
       line("const auto op", number, " = ",
            searches(step) ? text("[](auto a, auto b) { return better(a, b, ", function, "); }") : function,
            ";");
@@ -254,8 +267,7 @@ class LoopWriter {
     if (step.kind == Kind::Passed) return text("from_bits<", type(number), ">(word", step.number, ")");
     if (step.kind == Kind::Map) return applied(number, "is_live");
     if (searches(step)) return text("total", number, ".position");
-    if (step.def->device.kind != DeviceKind::Mean) return text("total", number);
-    return text("total", number, is_integer(step.dtype) ? " / maximum<i64>(length, 1)" : " / length");
+    return text("total", number, total_template(step).empty() ? "" : ".result(length)");
   }
 
   /// Opens a loop over the thread's chunks. One that it lacks has `count` 0, and reads the row's first.
@@ -320,8 +332,8 @@ class LoopWriter {
       if (step.kind != Kind::Reduce || facts_[number].passes != pass + 1) continue;
       reductions.push_back(number);
       inputs.push_back(step.inputs[0]);
-      line(total_type(step), " total", number, "{[] { using T = ", folded_type(step), "; return T(",
-           step.def->device.start, "); }()};");
+      line(total_type(step), " total", number, "{[] { using T = ", folded_type(step), "; return ",
+           total_of(step, text("T(", step.def->device.start, ")")), "; }()};");
     }
     if (is_split() && pass < last_pass) {
       line("for (U other = member; other < partial_count; other += members) {");
@@ -335,7 +347,7 @@ class LoopWriter {
         const Loops::Step& step = loops_.steps[number];
         const std::string term = searches(step)
                                      ? text(total_type(step), "{", value(step.inputs[0]), ", i64(at + lane)}")
-                                     : value(step.inputs[0]);
+                                     : total_of(step, value(step.inputs[0]));
         line("if (lane < count) total", number, " = op", number, "(total", number, ", ", term, ");");
       }
       line("}");

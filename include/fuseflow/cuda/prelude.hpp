@@ -218,6 +218,74 @@ inline void store(const Lanes<T, N>& lanes, T* to, int count) {
   }
 }
 
+// The totals of means, norms and products, which are right wherever the result fits T. Each is made `of` an
+// element.
+template <class T> inline T power_of_two(int exponent) { return from_bits<double>(u64(1023 + exponent) << 52); }
+template <class T> constexpr int range_shift = sizeof(T) == 4 ? 86 : 563;
+
+// A sum, and one of smaller terms for when that overflows.
+template <class T, bool = is_real<T>>
+struct Mean {
+  static Mean of(T x) { return {x, x * T(0x1p-64)}; }
+  Mean operator+(Mean other) const { return {sum + other.sum, scaled + other.scaled}; }
+  T result(u64 count) const { return fabs(sum) < top<T>() ? sum / count : scaled / count * T(0x1p64); }
+  T sum, scaled;
+};
+
+// A wrapping sum and the sum of the high halves tell the whole.
+template <class T>
+struct Mean<T, false> {
+  static Mean of(T x) { return {u64(x), sizeof(T) == 8 ? i64(x >> (4 * sizeof(T))) : 0}; }
+  Mean operator+(Mean other) const { return {wrapped + other.wrapped, high + other.high}; }
+  T result(u64 length) const {
+    const i64 count = maximum<i64>(length, 1);
+    if (sizeof(T) < 8) return i64(wrapped) / count;
+    const i64 upper = high / count - (high % count < 0);
+    const u64 rest = wrapped - (u64(upper * count) << 32);
+    const T below = (u64(upper) << 32) + rest / count;
+    return below < 0 && rest % count != 0 ? below + 1 : below;
+  }
+  u64 wrapped;
+  i64 high;
+};
+
+// The sums of the squares of the elements as they are, scaled down and scaled up.
+template <class T>
+struct Norm {
+  static Norm of(T x) {
+    const T down = x * power_of_two<T>(-range_shift<T>), up = x * power_of_two<T>(range_shift<T>);
+    return {x * x, down * down, up * up};
+  }
+  Norm operator+(Norm other) const { return {plain + other.plain, down + other.down, up + other.up}; }
+  T result(u64) const {
+    if (!(plain < top<T>())) return sqrt(down) * power_of_two<T>(range_shift<T>);
+    return plain < least_normal(plain) * T(sizeof(T) == 4 ? 0x1p46 : 0x1p75) ? sqrt(up) * power_of_two<T>(-range_shift<T>) : sqrt(plain);
+  }
+  T plain, down, up;
+};
+
+// A fraction times 2^32 to some power.
+template <class T>
+struct Prod {
+  static Prod of(T x, i64 power = 0) {
+    if constexpr (is_real<T>) {
+      for (; fabs(x) > T(0x1p32) && fabs(x) < top<T>(); ++power) x *= T(0x1p-32);
+      for (; fabs(x) < T(0x1p-32) && x != 0; --power) x *= T(0x1p32);
+    }
+    return {x, power};
+  }
+  Prod operator*(Prod other) const { return of(wrap(fraction) * wrap(other.fraction), power + other.power); }
+  T result(u64) const {
+    T x = fraction;
+    if constexpr (is_real<T>) {
+      for (i64 left = minimum<i64>(magnitude(power), 40); left > 0; --left) x *= T(power > 0 ? 0x1p32 : 0x1p-32);
+    }
+    return x;
+  }
+  T fraction;
+  i64 power;
+};
+
 template <class T>
 struct Best {
   T value;

@@ -46,7 +46,8 @@ struct Census {
           const std::complex value(static_cast<Widened<T>>(tensor.as<T>()[at]));
           const bool is_nan = is_not_a_number(value.real()) || is_not_a_number(value.imag());
           nans += is_nan ? 1 : 0;
-          infinities += !is_nan && (is_infinite_number(value.real()) || is_infinite_number(value.imag())) ? 1 : 0;
+          infinities +=
+              !is_nan && (is_infinite_number(value.real()) || is_infinite_number(value.imag())) ? 1 : 0;
         });
       }
     });

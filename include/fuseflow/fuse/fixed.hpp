@@ -344,7 +344,8 @@ class Fixed {
                                                          (count_of<tape.results[Number]> + ...));
     const Workspace<(room <= 8192 ? room : 0)> memory(room);
     Arena arena(memory.bytes());
-    const std::tuple results{arena.make<TypeAt<tape.results[Number]>>(count_of<tape.results[Number]>).data()...};
+    const std::tuple results{
+        arena.make<TypeAt<tape.results[Number]>>(count_of<tape.results[Number]>).data()...};
     const Failure outcome = run({reinterpret_cast<std::byte*>(std::get<Number>(results))...},
                                 {packed(inputs, arena)...}, Steps{}, PieceNumbers{});
     if (outcome.fault != nullptr) return faulted(outcome);

@@ -107,7 +107,8 @@ class Mirrors final : Branch {
     const Counter& counter = counter_of(loop);
     const Port next = forward("AddV2", {Port{counter.pivot, 0}, integer(1, counter.pivot)});
     std::vector<Node*> after;
-    if (!counter.pushes.empty()) after.push_back(forward("ControlTrigger", {}, {{std::string(pivot_attr), true}}, counter.pushes).node);
+    if (!counter.pushes.empty())
+      after.push_back(forward("ControlTrigger", {}, {{std::string(pivot_attr), true}}, counter.pushes).node);
     graph_->close_loop(*counter.merge, 1, forward("NextIteration", {next}, {}, after));
   }
 

@@ -169,7 +169,8 @@ class Exporter {
       return add(node, "Const", {"^" + rank}, {{"dtype", DType::Int32}, {"value", scalar_array(value)}});
     };
     const std::string step = number(reverses ? -1 : 1);
-    const std::string first = reverses ? add(node, "AddV2", {rank, step}, {{"T", DType::Int32}}) : number(0);
+    const AttrMap of_ints{{"T", DType::Int32}};
+    const std::string first = reverses ? add(node, "AddV2", {rank, step}, of_ints) : number(0);
     described.input[1] = add(node, "Range", {first, reverses ? step : rank, step}, {{"Tidx", DType::Int32}});
     described.attr.set(reverses ? "Tperm" : "Tidx", DType::Int32);
   }

@@ -112,7 +112,7 @@ struct Remark {
   char letters[304];
   std::string* text = nullptr;  ///< Lasts until the next run, if the op `makes_text`.
   Ranks* ranks = nullptr;       ///< The session's, if it has any.
-  Journal* journal = nullptr;  ///< Takes what an op that `overwrites` would change, when it only checks.
+  Journal* journal = nullptr;   ///< Takes what an op that `overwrites` would change, when it only checks.
 };
 
 /// The arguments of an op that has loops of its own. Its shape rule has accepted them.

@@ -92,7 +92,8 @@ class Folding {
     Schedule schedule;
     if (!schedule.prepare(stage.job, scratch_)) return;
     const Outcome outcome = schedule.run(deadline);
-    if (outcome.fault != nullptr && outcome.piece == Piece::unused) fail(Code::DeadlineExceeded, outcome.fault);
+    if (outcome.fault != nullptr && outcome.piece == Piece::unused)
+      fail(Code::DeadlineExceeded, outcome.fault);
     if (outcome.fault != nullptr) return;
     for (const int index : segment.kept) {
       plan_[index] = {.kind = OpKind::Constant,
@@ -109,7 +110,9 @@ class Folding {
   Span<State> states_;
 };
 
-FUSEFLOW_API void fold_constants(Plan& plan, Deadline deadline, Arena& scratch) { Folding(plan, scratch).run(deadline); }
+FUSEFLOW_API void fold_constants(Plan& plan, Deadline deadline, Arena& scratch) {
+  Folding(plan, scratch).run(deadline);
+}
 
 #endif
 

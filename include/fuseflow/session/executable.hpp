@@ -19,8 +19,8 @@ namespace fuseflow::detail {
 class Executable {
  public:
   FUSEFLOW_API Executable(std::shared_ptr<SessionState> session, Span<const Port> feeds,
-                          Span<const Port> fetches, Hints hints, Planning planning,
-                          Deadline deadline = {}, const GraphState* block = nullptr);
+                          Span<const Port> fetches, Hints hints, Planning planning, Deadline deadline = {},
+                          const GraphState* block = nullptr);
 
   // These two are defined with Execution.
   FUSEFLOW_API ~Executable();
@@ -93,7 +93,8 @@ FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
 
 [[gnu::cold]] FUSEFLOW_API Executable::Executable(std::shared_ptr<SessionState> session,
                                                   Span<const Port> feeds, Span<const Port> fetches,
-                                                  Hints hints, Planning planning, Deadline deadline, const GraphState* block)
+                                                  Hints hints, Planning planning, Deadline deadline,
+                                                  const GraphState* block)
     : session_(std::move(session)), is_block_(block != nullptr) {
   const GraphState& graph = block != nullptr ? *block : *session_->graph();
   Request request{feeds, fetches, hints, planning, session_->seed(), session_->placement(), deadline};

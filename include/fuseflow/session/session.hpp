@@ -117,7 +117,8 @@ class Session final : public detail::Runner {
                                                                bool is_watched, detail::Deadline deadline);
   FUSEFLOW_API std::shared_ptr<detail::Executable> plan(detail::Span<const detail::Port> feeds,
                                                         detail::Span<const detail::Port> fetches,
-                                                        detail::Hints hints, bool is_watched, detail::Deadline deadline = {}) const;
+                                                        detail::Hints hints, bool is_watched,
+                                                        detail::Deadline deadline = {}) const;
 
   std::shared_ptr<detail::SessionState> state_;
 
@@ -161,7 +162,8 @@ FUSEFLOW_API void Session::fetch_into(AnyArray* arrays, detail::Span<const detai
   const auto deadline =
       detail::Deadline::after(options.timeout.count() != 0 ? options.timeout : state_->options().timeout);
   const bool is_watched = options.observer != nullptr && options.observer->sees_values();
-  const std::shared_ptr<detail::Executable> executable = cached_plan(fetches, feeds, hints, is_watched, deadline);
+  const std::shared_ptr<detail::Executable> executable =
+      cached_plan(fetches, feeds, hints, is_watched, deadline);
   const detail::Execution::Lease execution(*executable);
   execution->limit_time(deadline);
   execution->observe(options.observer);
@@ -170,7 +172,8 @@ FUSEFLOW_API void Session::fetch_into(AnyArray* arrays, detail::Span<const detai
 }
 
 FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
-    detail::Span<const detail::Port> fetches, const Feeds& feeds, detail::Hints hints, bool is_watched, detail::Deadline deadline) {
+    detail::Span<const detail::Port> fetches, const Feeds& feeds, detail::Hints hints, bool is_watched,
+    detail::Deadline deadline) {
   const detail::GraphState& graph = *state_->graph();
   const detail::Lock lock(graph.mutex);
   if (std::exchange(shape_epoch_, graph.shape_epoch) != graph.shape_epoch) plans_.clear();
@@ -210,7 +213,8 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
   return std::make_shared<detail::Executable>(state_, feeds, fetches, hints,
                                               is_watched                   ? Observed
                                               : state_->options().optimize ? Optimized
-                                                                           : AsWritten, deadline);
+                                                                           : AsWritten,
+                                              deadline);
 }
 
 #endif

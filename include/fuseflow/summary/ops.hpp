@@ -246,11 +246,6 @@ struct ImageOptions {
   int max_outputs = 3;
 };
 
-inline namespace FUSEFLOW_ISA {
-
-using Summary = Tensor<std::string_view, Shape<>>;
-
-}  // namespace FUSEFLOW_ISA
 }  // namespace summary
 
 namespace detail {
