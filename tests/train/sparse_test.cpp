@@ -182,9 +182,9 @@ TEST_CASE("building and planning take memory in proportion to the number of vari
     const std::int64_t before = support::bytes_allocated();
     const NewGraph graph;
     std::vector<Table> weights;
-    std::vector<Floats> terms;
-    for (int i = 0; i < count; ++i) terms.emplace_back(square(weights.emplace_back(ff::variable(1.F))));
-    const Floats loss = add_n(terms);
+    std::vector<Floats> terms(static_cast<std::size_t>(count));
+    for (Floats& term : terms) term = square(weights.emplace_back(ff::variable(1.F)));
+    Floats loss = add_n(terms);
     const auto same = [&] { return loss; };
     std::vector<ff::GraphElement> steps{ff::train::GradientDescentOptimizer().minimize(loss)};
     {
