@@ -7,7 +7,7 @@ on_any_gpu = static_library('on_any_gpu',
 
 executable('fuseflow-run-simulated', run_sources, dependencies: [all_ops_dep, simulator_dep])
 
-simulated = executable('simulated_tests', 'traffic_test.cpp', link_whole: on_any_gpu,
+simulated = executable('simulated_tests', 'sparse_test.cpp', 'traffic_test.cpp', link_whole: on_any_gpu,
   dependencies: cuda_test_deps + [doctest_dep, simulator_dep])
 test('simulated', simulated, args: '--source-file-exclude=*recorded_test*', env: {'FUSEFLOW_RANDOM_GRAPHS': '60'},
   suite: 'cuda', timeout: 1200)

@@ -82,6 +82,7 @@ def state(r: Recorder) -> None:
     update(r, "ApplyGradientDescent", [w], rate, g)
     update(r, "ApplyAdadelta", [w, slot, slot], rate, decay, tiny, g)
     update(r, "ApplyRMSProp", [w, slot, g], rate, decay, f32(0.5), tiny, g)
+    update(r, "SparseApplyRMSProp", [w, slot, g], rate, decay, f32(0.5), tiny, g, i32([1, 0, 1]))
     for flag in (False, True):
         update(r, "ApplyMomentum", [w, slot], rate, g, decay, use_nesterov=flag)
         update(r, "ApplyAdagrad", [w, slot], rate, g, update_slots=flag)

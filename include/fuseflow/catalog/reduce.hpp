@@ -100,26 +100,33 @@ struct UnsortedSegmentOp : DenseOp {
   static Fault fold(const Call& call, T empty) {
     const std::int64_t segments = call.output.shape[0];
     const std::int64_t width = count_of(call.output.shape, 1);
-    std::vector<Running<T>> totals(static_cast<std::size_t>(segments * width));
+    const std::int64_t ids = call.inputs[1].shape.num_elements();
+    // Only the segments that have rows get a total, in the order that they are met.
+    std::vector<Running<T>> totals(static_cast<std::size_t>(lesser(segments, ids) * width));
     std::vector<Running<T>> row(static_cast<std::size_t>(width));
     std::vector<std::int64_t> counts(static_cast<std::size_t>(segments));
-    for (std::int64_t i = 0, end = call.inputs[1].shape.num_elements(); i < end; ++i) {
+    std::vector<Running<T>*> total_of(counts.size());
+    Running<T>* unused = totals.data();
+    for (std::int64_t i = 0; i < ids; ++i) {
       const std::int64_t id = integer_at(call.inputs[1], i);
       if (id >= segments) return out_of_range(call, id, segments);
       if (id < 0) continue;
       const bool is_first = counts[static_cast<std::size_t>(id)]++ == 0;
-      std::copy_n(call.inputs[0].as<T>() + i * width, width,
-                  is_first ? totals.data() + id * width : row.data());
-      if (!is_first) combine_into<combine>(totals.data() + id * width, row.data(), width);
+      Running<T>*& total = total_of[static_cast<std::size_t>(id)];
+      if (is_first) total = std::exchange(unused, unused + width);
+      std::copy_n(call.inputs[0].as<T>() + i * width, width, is_first ? total : row.data());
+      if (!is_first) combine_into<combine>(total, row.data(), width);
     }
-    for (std::size_t at = 0; at < totals.size(); ++at) {
-      const std::int64_t count = counts[at / row.size()];
-      Running<T> total = totals[at];
-      if constexpr (How == Segments::SqrtN) total /= std::sqrt(static_cast<double>(count));
-      if constexpr (How == Segments::Mean && Integer<T>)
-        total = static_cast<T>(total / greater_of<std::int64_t>(count, 1));
-      if constexpr (How == Segments::Mean && !Integer<T>) total /= static_cast<double>(count);
-      call.output.as<T>()[at] = count > 0 ? static_cast<T>(total) : empty;
+    std::fill_n(call.output.as<T>(), segments * width, empty);
+    for (std::size_t id = 0; id < counts.size(); ++id) {
+      const std::int64_t count = counts[id];
+      for (std::size_t column = 0; count > 0 && column < row.size(); ++column) {
+        Running<T> total = total_of[id][column];
+        if constexpr (How == Segments::SqrtN) total /= std::sqrt(static_cast<double>(count));
+        if constexpr (How == Segments::Mean && Integer<T>) total = static_cast<T>(total / count);
+        if constexpr (How == Segments::Mean && !Integer<T>) total /= static_cast<double>(count);
+        call.output.as<T>()[id * row.size() + column] = static_cast<T>(total);
+      }
     }
     return nullptr;
   }

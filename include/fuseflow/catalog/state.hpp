@@ -8,6 +8,7 @@
 #include <limits>
 #include <string_view>
 #include <type_traits>
+#include <unordered_map>
 #include <vector>
 
 #include "fuseflow/catalog/variables.hpp"
@@ -98,6 +99,7 @@ struct RmsPropRule {
   template <class X>
   static void step(bool /*flag*/, X& w, X& squares, X& velocity, const X& rate, const X& rho,
                    const X& momentum, const X& epsilon, const X& g) {
+    using std::sqrt;
     squares = flushed<X>(squares + (g * g - squares) * (1 - rho));
     velocity = flushed<X>(velocity * momentum + g * rate / sqrt(squares + epsilon));
     w = w - velocity;
@@ -139,8 +141,8 @@ struct FtrlRule {
   }
 };
 
-/// A rule on the rows at some indices, in their order. Its operands are the rule's and then the indices, and
-/// it gives each variable's new value.
+/// A rule on the rows at some indices, in their order. Its operands are the rule's, with the variables
+/// gathered at those indices, and then the indices. It gives each variable's last value at each index.
 template <class Rule>
 struct UpdateRowsOp : OnReals<DenseOp> {
   static constexpr std::size_t count = Rule::variables + Rule::operands;
@@ -149,26 +151,27 @@ struct UpdateRowsOp : OnReals<DenseOp> {
   static constexpr std::array parameters{Rule::flag};
 
   static constexpr Inferred shape(const OpArguments& args) {
-    const Dims picking[] = {args.inputs[0], args.inputs[count]};
-    const Inferred rows = GatherOp::shape({picking, {}});
-    if (!rows.ok()) return rows;
-    const bool fits = may_have_rank(picking[1], 1) &&
-                      rows.shape.is_compatible_with(args.inputs[Rule::variables + Rule::gradient]);
+    const Dims& rows = args.inputs[0];
+    const bool fits = may_have_rank(args.inputs[count], 1) &&
+                      rows.is_compatible_with(args.inputs[Rule::variables + Rule::gradient]);
     return fits ? same_shape({args.inputs.first(Rule::variables), {}})
                 : "the gradient must have a row for each index";
   }
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    const std::int64_t rows = call.output.shape[0];
+    const std::int64_t picks = call.output.shape[0];
     const std::int64_t width = count_of(call.output.shape, 1);
     std::vector<T> values[Rule::variables];
     for (std::size_t i = 0; i < Rule::variables; ++i)
-      values[i].assign(call.inputs[i].as<T>(), call.inputs[i].as<T>() + rows * width);
+      values[i].assign(call.inputs[i].as<T>(), call.inputs[i].as<T>() + picks * width);
+    std::unordered_map<std::int64_t, std::int64_t> firsts;
+    const auto row_of = [&](std::int64_t pick) {
+      return firsts.try_emplace(integer_at(call.inputs[count], pick), pick).first->second;
+    };
     std::array<T, count> element{};
-    for (std::int64_t pick = 0; pick < call.inputs[count].shape[0]; ++pick) {
-      const std::int64_t row = integer_at(call.inputs[count], pick);
-      if (row < 0 || row >= rows) return out_of_range(call, row, rows);
+    for (std::int64_t pick = 0; pick < picks; ++pick) {
+      const std::int64_t row = row_of(pick);
       for (std::int64_t column = 0; column < width; ++column) {
         const auto at = static_cast<std::size_t>(row * width + column);
         for (std::size_t i = 0; i < count; ++i) {
@@ -181,7 +184,9 @@ struct UpdateRowsOp : OnReals<DenseOp> {
         for (std::size_t i = 0; i < Rule::variables; ++i) values[i][at] = element[i];
       }
     }
-    std::copy(values[call.output_number].begin(), values[call.output_number].end(), call.output.as<T>());
+    for (std::int64_t pick = 0; pick < picks; ++pick)
+      std::copy_n(values[call.output_number].data() + row_of(pick) * width, width,
+                  call.output.as<T>() + pick * width);
     return nullptr;
   }
 };
@@ -206,12 +211,14 @@ struct UpdatingOp : OnReals<ExpandedOp> {
     }
     if constexpr (Sparse) {
       std::vector<AnyTensor> inputs(all.begin(), all.end());
-      inputs.push_back(parts.any(gradient + 1));
+      const AnyTensor indices = inputs.emplace_back(parts.any(gradient + 1));
+      for (std::size_t i = 0; i < Rule::variables; ++i) inputs[i] = wire<GatherOp>({all[i], indices});
       const AnyTensor first = wire<UpdateRowsOp<Rule>, T>(
           inputs,
           {{"count", Rule::variables}, {std::string(Rule::flag.name), parts.parameter(Rule::flag) != 0}});
       for (std::size_t i = 0; i < Rule::variables; ++i)
-        all[i] = typed<T>(sibling(first, static_cast<int>(i)));
+        all[i] = typed<T>(
+            wire<ScatterRowsOp<Combine::Update>, T>({all[i], indices, sibling(first, static_cast<int>(i))}));
     } else {
       std::apply([&](auto&... each) { Rule::step(parts.parameter(Rule::flag) != 0, each...); }, all);
     }
@@ -235,10 +242,10 @@ struct ApplyOp : UpdatingOp<Rule, Sparse> {
 };
 
 template <VariableKind Kind>
-using UpdatesOf =
-    OpList<ApplyOp<Kind, GradientDescentRule>, ApplyOp<Kind, MomentumRule>, ApplyOp<Kind, AdagradRule>,
-           ApplyOp<Kind, AdadeltaRule>, ApplyOp<Kind, RmsPropRule>, ApplyOp<Kind, AdamRule>,
-           ApplyOp<Kind, FtrlRule>, ApplyOp<Kind, MomentumRule, true>, ApplyOp<Kind, AdagradRule, true>>;
+using UpdatesOf = OpList<ApplyOp<Kind, GradientDescentRule>, ApplyOp<Kind, MomentumRule>,
+                         ApplyOp<Kind, AdagradRule>, ApplyOp<Kind, AdadeltaRule>, ApplyOp<Kind, RmsPropRule>,
+                         ApplyOp<Kind, AdamRule>, ApplyOp<Kind, FtrlRule>, ApplyOp<Kind, MomentumRule, true>,
+                         ApplyOp<Kind, AdagradRule, true>, ApplyOp<Kind, RmsPropRule, true>>;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace detail

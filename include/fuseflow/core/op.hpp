@@ -110,6 +110,10 @@ struct OpDef {
   /// For a Forward of a variable: whether it sees every write that was made before it, as an update must.
   bool reads_latest = false;
 
+  /// For a dense Call of up to three operands: whether its result is the first with some elements changed.
+  /// The two may then be the same memory. If that is null, the kernel only checks the other operands.
+  bool overwrites = false;
+
   bool communicates = false;  ///< For a Call: whether other ranks wait for it, even if its result is empty.
   bool starts_early = false;  ///< For one that does: whether it should run as soon as its inputs exist.
 
@@ -137,6 +141,7 @@ struct OpBase {
   static constexpr bool negates = false;                ///< Whether natural numbers may give a negative one.
   static constexpr bool may_idle = false;
   static constexpr bool makes_text = false;
+  static constexpr bool overwrites = false;
   static constexpr bool communicates = false;
   static constexpr bool starts_early = false;
   static constexpr bool may_fail = true;        ///< For a Call.
@@ -186,6 +191,7 @@ constexpr OpDef describe() {
   def.dense = Op::dense;
   def.differentiable = Op::differentiable;
   def.makes_text = Op::makes_text;
+  def.overwrites = Op::overwrites;
   def.communicates = Op::communicates;
   def.starts_early = Op::starts_early;
   def.may_idle = Op::may_idle;

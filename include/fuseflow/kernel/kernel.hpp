@@ -124,7 +124,7 @@ struct Call {
   }
 
   Span<const RawView> inputs;  ///< With any strides, unless the op is `dense`.
-  RawView output;              ///< Dense, row-major, not empty, and apart from every input.
+  RawView output;  ///< Dense, row-major, not empty, and apart from every input that it does not overwrite.
   Span<const Dims> parameters;
   std::uint64_t draw = 0;  ///< How often a stateful op has run before.
   Workers workers;

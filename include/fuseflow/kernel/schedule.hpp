@@ -1,6 +1,7 @@
 // A job made ready to run: its clusters in order, with a place for every value that has to be stored.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -70,7 +71,7 @@ class Schedule::Planner {
       for (Block*& list : dying_.subspan(first, now_ - first + 1)) {
         while (list != nullptr) {
           Block* block = std::exchange(list, list->next);
-          block->next = std::exchange(free_, block);
+          block->next = std::exchange(free_[size_class(block->bytes)], block);
         }
       }
     }
@@ -195,20 +196,27 @@ class Schedule::Planner {
     return follows;
   }
 
+  /// It grows by one for each factor of four.
+  static int size_class(std::int64_t bytes) {
+    return (64 - std::countl_zero(static_cast<std::uint64_t>(greater_of<std::int64_t>(bytes, 64)))) / 2;
+  }
+
   /// A free block of about this size. Small branches keep their own, so that they can run side by side.
   Block* reuse(std::int64_t bytes) {
     constexpr int blocks_to_try = 16;  // Keeps planning linear.
     constexpr std::int64_t small_block = 1 << 20;
     constexpr std::int64_t spare_memory = 32 << 20;
     const bool may_wait = bytes > small_block || schedule_.temporary_bytes_ > spare_memory;
-    Block** link = &free_;
-    for (int tried = 0; *link != nullptr && tried < blocks_to_try; ++tried, link = &(*link)->next) {
-      const Block& block = **link;
-      if (block.bytes < bytes || block.bytes / 4 > greater_of<std::int64_t>(bytes, 64) ||
-          !(may_wait || follows_users(block)))
-        continue;
-      launch_->waits_for_all |= !follows_users(block);
-      return std::exchange(*link, block.next);
+    for (const int size : {size_class(bytes), size_class(bytes) + 1}) {
+      Block** link = &free_[size];
+      for (int tried = 0; *link != nullptr && tried < blocks_to_try; ++tried, link = &(*link)->next) {
+        const Block& block = **link;
+        if (block.bytes < bytes || block.bytes / 4 > greater_of<std::int64_t>(bytes, 64) ||
+            !(may_wait || follows_users(block)))
+          continue;
+        launch_->waits_for_all |= !follows_users(block);
+        return std::exchange(*link, block.next);
+      }
     }
     return nullptr;
   }
@@ -357,6 +365,28 @@ class Schedule::Planner {
     return true;
   }
 
+  /// Puts a call's result where its first operand lies, if that is a temporary which nothing else needs.
+  bool take_over(const Piece& piece) {
+    const int input = piece.inputs[0];
+    const int output = piece.outputs[0];
+    Block* const block = lives_[input].block;
+    if (block == nullptr || lives_[input].root != input || lives_[input].last != now_) return false;
+    if (is_output(input) || is_output(output)) return false;
+    for (const int other : piece.inputs.subspan(1)) {
+      if (lives_[other].root == input) return false;
+    }
+    Block** link = &dying_[now_];
+    while (*link != block) link = &(*link)->next;
+    *link = block->next;
+    launch_->waits_for_all |= block->readers > 1;
+    *block = {block->data, block->bytes, std::exchange(dying_[greater_of(lives_[output].last, now_)], block),
+              launch_, 0};
+    lives_[output].block = block;
+    lives_[output].writer = launch_;
+    places_[output] = places_[input];
+    return true;
+  }
+
   void add_call(int index) {
     const Piece& piece = job_.pieces[index];
     const int output = piece.outputs[0];
@@ -378,7 +408,7 @@ class Schedule::Planner {
     if (has_epilogue) {
       add_epilogue(clusters_[++now_], piece);
     } else {
-      place(output, Frame::Full);
+      if (!piece.def->overwrites || !take_over(piece)) place(output, Frame::Full);
       launch.places = arena_.make<Place>(count + 1);
     }
     communicates_ |= piece.def->communicates;
@@ -477,8 +507,8 @@ class Schedule::Planner {
   Span<const Cluster> clusters_;
   Span<Place> places_;
   Span<Life> lives_;
-  Span<Block*> dying_;  ///< The blocks that each cluster is the last to use.
-  Block* free_ = nullptr;
+  Span<Block*> dying_;    ///< The blocks that each cluster is the last to use.
+  Block* free_[33] = {};  ///< By size class, so that many small blocks hide no large one.
   Launch** link_;
   Launch* launch_ = nullptr;  ///< The current one.
   double cycles_ = 0;

@@ -159,7 +159,7 @@ class Callable {
   /// Nothing is allocated while the shapes and strides are those of the last call.
   template <class Outputs, class... Arguments>
   Result into(Outputs&& outputs, const Arguments&... arguments) const {
-    if constexpr (detail::Viewable<std::remove_cvref_t<Outputs>>) detail::check_outputs_last<Outputs>();
+    if constexpr (Viewable<std::remove_cvref_t<Outputs>>) detail::check_outputs_last<Outputs>();
     return detail::result_of(
         [&] { detail::together(executable_->ranks(), [&] { run_into(outputs, arguments...); }); });
   }

@@ -57,8 +57,8 @@ class Executable {
   Span<const StateUse> reads_;
   Span<const StateUse> draws_;
   Span<NodeState*> writes_;
-  bool fallible_ = false;  ///< Whether some kernel or rank may fail after a write has begun.
-  bool varies_ = false;    ///< Whether shapes depend on values, so that each run must infer them.
+  Span<bool> is_safe_;   ///< For each write, whether no kernel or rank can fail after it has begun.
+  bool varies_ = false;  ///< Whether shapes depend on values, so that each run must infer them.
 
   bool is_block_ = false;
   Agenda agenda_;  ///< If ranks meet before each run.
@@ -69,26 +69,25 @@ class Executable {
 
 #if FUSEFLOW_DEFINITIONS
 
-/// A Call that every write needs has ended before any of them begins, unless a GPU runs on past its fault.
-FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
-  if (plan.written.empty()) return false;
+/// A Call that a write needs has ended before that begins, unless a GPU runs on past its fault. Patches are
+/// checked after all else.
+FUSEFLOW_COLD inline void find_safe_writes(const Plan& plan, Span<bool> is_safe) {
+  if (plan.written.empty() || !plan.patches.empty()) return;
   std::vector<std::uint64_t> needs(plan.instructions.size());  // A bit for each Call that may fail.
   std::uint64_t all = 0;
   for (int index = 0; index < plan.size(); ++index) {
     const Instruction& instruction = plan[index];
     if (instruction.kind == OpKind::Shape) continue;
-    if (instruction.def != nullptr && instruction.def->may_throw) return true;
+    if (instruction.def != nullptr && instruction.def->may_throw) return;
     for (const int input : instruction.inputs) needs[index] |= needs[input];
     if (instruction.kernel == nullptr || !instruction.kernel->fallible || instruction.settled) continue;
     if (instruction.device != on_host && instruction.def->device.fault == nullptr) continue;
-    if (instruction.kind != OpKind::Call || instruction.device != on_host || all + 1 == 0) return true;
+    if (instruction.kind != OpKind::Call || instruction.device != on_host || all + 1 == 0) return;
     needs[index] |= all + 1;
     all |= all + 1;
   }
-  for (const int result : plan.results.last(plan.written.size())) {
-    if (needs[result] != all) return true;
-  }
-  return false;
+  for (std::size_t i = 0; const int result : plan.results.last(plan.written.size()))
+    is_safe[i++] = needs[result] == all;
 }
 
 [[gnu::cold]] FUSEFLOW_API Executable::Executable(std::shared_ptr<SessionState> session,
@@ -121,7 +120,8 @@ FUSEFLOW_COLD inline bool may_fail_while_writing(const Plan& plan) {
     const Lock lock(graph.mutex);
     agenda_ = ranks()->agenda_of(whole);
   }
-  fallible_ = ranks() != nullptr || may_fail_while_writing(plan_);
+  is_safe_ = plan_.arena.make<bool>(writes_.size());
+  if (ranks() == nullptr) find_safe_writes(plan_, is_safe_);
   for (const Instruction& instruction : plan_.instructions) {
     for (const int input : instruction.late_inputs())
       varies_ |= plan_[input].kind != OpKind::Constant && !plan_[input].settled;

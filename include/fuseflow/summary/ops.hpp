@@ -236,6 +236,8 @@ using SummaryOps = OpList<detail::ScalarSummaryOp, detail::HistogramSummaryOp, d
 
 namespace summary {
 
+using Summary = Tensor<std::string_view, Shape<>>;
+
 /// The collection that `merge_all` reads by default.
 struct SummaryOptions {
   std::vector<std::string> collections = {std::string(GraphKeys::summaries)};
