@@ -48,8 +48,7 @@ class Buffer {
 
   /// `data()` is null if there is no memory.
   Buffer(std::size_t bytes, std::nothrow_t) noexcept
-      : data_(static_cast<std::byte*>(::operator new(bytes, alignment, std::nothrow))),
-        size_(data_ != nullptr ? bytes : 0) {}
+      : data_(take(bytes)), size_(data_ != nullptr ? bytes : 0) {}
 
   explicit Buffer(std::size_t bytes) : Buffer(bytes, std::nothrow) {
     if (data_ == nullptr) fail(Code::ResourceExhausted, "out of memory when allocating ", bytes, " bytes");
@@ -73,7 +72,7 @@ class Buffer {
   }
 
   ~Buffer() {
-    if (data_ != nullptr) heap_ != nullptr ? heap_->release(data_) : ::operator delete(data_, alignment);
+    if (data_ != nullptr) heap_ != nullptr ? heap_->release(data_) : give_back();
   }
 
   std::byte* data() const noexcept { return data_; }
@@ -81,6 +80,25 @@ class Buffer {
 
  private:
   static constexpr std::align_val_t alignment{buffer_alignment};
+
+  /// From this size on it aligns by hand, and notes the padding in the byte before the data. glibc cannot
+  /// reuse a freed aligned block for the next of its size, so a heap of them keeps growing.
+  static constexpr std::size_t large = 16 << 10;
+
+  FUSEFLOW_NOINLINE static std::byte* take(std::size_t bytes) noexcept {
+    if (bytes < large) return static_cast<std::byte*>(::operator new(bytes, alignment, std::nothrow));
+    if (bytes > 2 * max_buffer_bytes) return nullptr;
+    auto* const block = static_cast<std::byte*>(::operator new(bytes + buffer_alignment, std::nothrow));
+    if (block == nullptr) return nullptr;
+    const std::size_t padding = buffer_alignment - reinterpret_cast<std::uintptr_t>(block) % buffer_alignment;
+    block[padding - 1] = static_cast<std::byte>(padding);
+    return block + padding;
+  }
+
+  FUSEFLOW_NOINLINE void give_back() noexcept {
+    if (size_ < large) return ::operator delete(data_, alignment);
+    ::operator delete(data_ - static_cast<std::size_t>(data_[-1]));
+  }
 
   static std::size_t checked_bytes(DType dtype, const Dims& shape) {
     if (dtype_size(dtype) == 0) fail(Code::Unimplemented, "no array can hold ", dtype, " elements");

@@ -171,7 +171,11 @@ class Execution {
 #if FUSEFLOW_DEFINITIONS
 
 [[gnu::cold]] FUSEFLOW_API Executable::~Executable() {
-  for (Execution* next = executions_; next != nullptr;) delete std::exchange(next, next->next_.load());
+  for (Execution* next = executions_; next != nullptr;) {
+    // One can be busy only in a child of fork, where its thread has left it half changed.
+    const Execution* const execution = std::exchange(next, next->next_.load());
+    if (!execution->busy_) delete execution;
+  }
 }
 
 [[gnu::cold]] FUSEFLOW_API Explanation Executable::explain() {
@@ -365,6 +369,7 @@ FUSEFLOW_API void Execution::launch() {
   if (!plan_.patches.empty()) patcher().apply();
   for (std::size_t i = 0; i < replaced_; ++i) {
     NodeState& state = *executable_.writes_[i];
+    state.is_half_written = false;
     if (results_[fetched_ + i].data == state.value.data()) continue;
     std::swap(state.value, state.spare);
     state.shape = results_[fetched_ + i].shape;
@@ -386,6 +391,7 @@ FUSEFLOW_API void Execution::aim_writes() {
       state.spare = state.allocate(target.dtype, target.shape);
     }
     target.data = (in_place ? state.value : state.spare).data();
+    state.is_half_written = in_place;
   }
 }
 
