@@ -25,7 +25,7 @@ cpp.has_header('doctest/doctest.h', required: true)
 
 doctest_dep = declare_dependency(
   include_directories: '.',
-  compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
+  compile_args: ['-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS', '-DDOCTEST_CONFIG_VOID_CAST_EXPRESSIONS'],
   link_with: static_library('doctest_main', 'main.cpp', dependencies: dependency('threads'),
     cpp_args: get_option('b_sanitize') == 'none' ? [] : '-DFUSEFLOW_SANITIZED', override_options: ['optimization=0']),
 )

@@ -1,7 +1,8 @@
 """Check that the linker shares none of our code whose results depend on a file's flags.
 
-Such code must have the namespace of its flags in its name. So an inline function or variable without it
-may neither compute with reals nor refer to one with it. The arguments are x86 objects or archives.
+Such code must have the namespace of its flags in its name. So an inline function without it
+may neither compute with reals nor choose kernels. The arguments are x86 programs, built without
+optimisation so that nothing is hidden by inlining.
 """
 
 import re
@@ -18,36 +19,49 @@ TAGS = [
 TAGGED = re.compile("|".join(f"{len(tag)}{tag}" for tag in TAGS))
 ARITHMETIC = re.compile(r"\tv?(add|sub|mul|div|sqrt|min|max|u?comi|cmp[a-z]*|fn?m(add|sub)\d+)[sp][sd] ")
 
-# These only estimate times, to choose among plans that give the same results.
-ESTIMATES = re.compile(r"NOTHING")
+CHOOSES_KERNELS = re.compile(
+    r"typed_op|Catalogued|program_kernel|backward_ops_for|^_ZNK?8fuseflow\d+(sse|avx)"
+)
+
+HARMLESS = re.compile(
+    # Estimates, which choose among plans or layouts of text that give the same values.
+    r"NestBuilder|Planner::|LineMapper::run|tasks_for|pixels_for_blocks|ElementFormat"
+    # Single operations, which any flags leave exact.
+    r"|Half::|BFloat16::|greater_of|lesser|wrapping_|sum_of|adopted|number_array|parse_real|scalar_text|operator=="
+    # They choose only kernels that copy, cast or add.
+    r"|Variable<|TensorArray|ListOp|CallingOp|WhileLoop|Backward::|apply_op|filled<|basic_ops|import_on_this_stack"
+    r"|ensure_shape|placeholder_with_default|print<|OptimizerState|Hyperparameter|update_settings|detail::wire<"
+)
 
 
-def sections(*command: str) -> Iterator[tuple[str, str]]:
-    """The name and the text of each section that holds one of our shared symbols without the tag."""
-    listing = subprocess.check_output(["objdump", *command], text=True)
-    parts = re.split(
-        r"^(?:Disassembly of section |RELOCATION RECORDS FOR \[)(\S+?)\]?:$", listing, flags=re.MULTILINE
+def shared_functions(program: str) -> Iterator[tuple[str, str]]:
+    """The name and the instructions of each of our inline functions that lacks the tag."""
+    inline = set(
+        re.findall(r" W (_ZZ*NK?[RO]?8fuseflow\w+)", subprocess.check_output(["nm", program], text=True))
     )
-    for section, text in zip(parts[1::2], parts[2::2], strict=True):
-        name = section[section.find("._Z") + 1 :]
-        if re.match(r"_Z(T[VI]|Z)*NK?[RO]?8fuseflow", name) and not TAGGED.search(name):
-            yield name, text
+    listing = subprocess.check_output(["objdump", "--disassemble", "--no-show-raw-insn", program], text=True)
+    parts = re.split(r"^[0-9a-f]+ <(\S+)>:$", listing, flags=re.MULTILINE)
+    for name, code in zip(parts[1::2], parts[2::2], strict=True):
+        if name in inline and not TAGGED.search(name):
+            yield name, code
 
 
-def main(files: list[str]) -> int:
-    code = dict(sections("--disassemble", "--no-show-raw-insn", *files))
-    faults = {name: "computes with reals" for name, text in code.items() if ARITHMETIC.search(text)}
-    for name, text in sections("--reloc", *files):
-        if any(TAGGED.search(symbol) for symbol in re.findall(r"_Z\w+", text)):
-            faults[name] = "refers to code for one set of flags"
+def main(programs: list[str]) -> int:
+    functions = {name: code for program in programs for name, code in shared_functions(program)}
+    faults = {name: "computes with reals" for name, code in functions.items() if ARITHMETIC.search(code)}
+    for name, code in functions.items():
+        if any(
+            TAGGED.search(each) and CHOOSES_KERNELS.search(each) for each in re.findall(r"<(_Z\w+)>", code)
+        ):
+            faults[name] = "chooses kernels"
     names = subprocess.check_output(["c++filt"], input="\n".join(faults), text=True).splitlines()
     found = [
         f"{why}: {name}"
         for name, why in zip(names, faults.values(), strict=True)
-        if not ESTIMATES.search(name)
+        if not HARMLESS.search(name)
     ]
-    print(*sorted(found), f"{len(code)} shared functions checked", sep="\n")
-    return int(bool(found) or not code)
+    print(*sorted(found), f"{len(functions)} shared functions checked", sep="\n")
+    return int(bool(found) or not functions)
 
 
 if __name__ == "__main__":

@@ -35,11 +35,12 @@ std::string printed_constant(const std::string& dtype, const std::string& tensor
 }
 
 /// A function of one float that calls `callee` twice.
-std::string function(const std::string& name, const std::string& callee) {
+/// It calls `callee` twice, or once after `first`.
+std::string function(const std::string& name, const std::string& callee, const std::string& first = {}) {
   return "function { signature { name: '" + name +
          "' input_arg { name: 'a' type: DT_FLOAT } output_arg { name: 'r' type: DT_FLOAT } }"
          "node_def { name: 'p' op: '" +
-         callee + "' input: 'a' } node_def { name: 'q' op: '" + callee +
+         (first.empty() ? callee : first) + "' input: 'a' } node_def { name: 'q' op: '" + callee +
          "' input: 'p:r:0' } ret { key: 'r' value: 'q:r:0' } }";
 }
 
@@ -118,6 +119,15 @@ TEST_CASE("what is past a limit is refused before it takes memory") {
       imported(x_node +
                "node { name: 'y' op: 'Unpack' input: 'x' attr { key: 'num' value { i: 1000000000 } } }"));
   CHECK(flat<float>(ff::Session(imported(doubling_calls(3))).run("y:0", {{"x:0", 2}})) == Floats{2});
+}
+
+TEST_CASE("the deepest nesting that is allowed needs no more of the caller's stack") {
+  std::string library = function("f0", "Neg");
+  for (int i = 1; i < 100; ++i)
+    library += function("f" + std::to_string(i), "Neg", "f" + std::to_string(i - 1));
+  const ff::Graph graph =
+      imported(x_node + "node { name: 'y' op: 'f99' input: 'x' } library { " + library + " }");
+  CHECK(flat<float>(ff::Session(graph).run("y:0", {{"x:0", 2}})) == Floats{-2});
 }
 
 TEST_CASE("an empty tensor's other extents must give strides that fit") {

@@ -62,8 +62,9 @@ TEST_CASE("what an earlier call left in scratch space raises nothing") {
   const std::vector<float> huge(1 << 18, 1e33F);
   const std::vector<float> infinite(1 << 18, INFINITY);
   for (const int sign : {1, -1}) {
-    ff::fuse([](auto x, auto s) { return reduce_max(x * s, ff::axes<1>); })(
+    const auto greatest = ff::fuse([](auto x, auto s) { return reduce_max(x * s, ff::axes<1>); })(
         ff::view<ff::dyn, ff::dyn>(infinite.data(), 1 << 12, 64), sign);
+    CHECK(std::isinf(greatest(0)));
     CHECK(raised_by([&] { return means(ff::view<ff::dyn, ff::dyn>(huge.data(), 3, 1 << 16)); }) == 0);
   }
 }
@@ -102,6 +103,17 @@ TEST_CASE_TEMPLATE("rounding and the elementary functions ignore the rounding mo
   check([](auto v) { return floor(v); }, [](T v) { return std::floor(v); });
   check([](auto v) { return ceil(v); }, [](T v) { return std::ceil(v); });
   check([](auto v) { return tanh(v) + sin(v); });
+}
+
+TEST_CASE("so does the conversion to a 16-bit real") {
+  for (const int mode : {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD}) {
+    const RoundingMode changed(mode);
+    for (int quarters = 0; quarters < 4 * 1024; ++quarters) {
+      const int nearest = (quarters + 1 + quarters / 4 % 2) / 4;
+      REQUIRE(ff::Half(static_cast<float>(quarters) * 0x1p-26F).bits == nearest);
+    }
+    CHECK(ff::Half(1e-30F).bits == 0);
+  }
 }
 
 TEST_CASE("a pool's threads work in the caller's environment, and report to it") {

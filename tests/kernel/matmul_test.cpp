@@ -53,8 +53,8 @@ std::vector<T> random_values(std::int64_t count, bool exact = true) {
 
 // It owns no element past its last, so that a sanitizer sees any stray read.
 template <class T>
-struct Matrix {
-  Matrix(std::int64_t rows, std::int64_t columns, Order order, bool exact = true) {
+struct LaidOut {
+  LaidOut(std::int64_t rows, std::int64_t columns, Order order, bool exact = true) {
     const std::array<std::int64_t, 2> strides[] = {
         {columns, 1}, {1, rows}, {columns + 3, 1}, {2 * columns + 1, 2}, {columns, 1}};
     const auto [down, across] = strides[static_cast<int>(order)];
@@ -91,16 +91,16 @@ std::vector<T> by_plain_loops(Size size, Strided<const T> a, Strided<const T> b)
 
 template <class T>
 void check_product(Size size, Order order_a, Order order_b) {
-  const Matrix<T> a(size.rows, size.depth, order_a);
-  const Matrix<T> b(size.depth, size.columns, order_b);
+  const LaidOut<T> a(size.rows, size.depth, order_a);
+  const LaidOut<T> b(size.depth, size.columns, order_b);
   INFO(size.rows, " x ", size.depth, " x ", size.columns, ", orders ", order_a, " and ", order_b);
   CHECK(multiply(size, a.view, b.view) == by_plain_loops(size, a.view, b.view));
 }
 
 template <class T, int M, int K, int N>
 void check_fixed() {
-  const Matrix<T> a(M, K, Order::Rows);
-  const Matrix<T> b(K, N, Order::Rows);
+  const LaidOut<T> a(M, K, Order::Rows);
+  const LaidOut<T> b(K, N, Order::Rows);
   std::vector<T> out(std::size_t{M} * N, T{99});
   ff::detail::MatMulOp::run_fixed<ff::Shape<M, K>, ff::Shape<K, N>>(out.data(), a.values.data(),
                                                                     b.values.data());
@@ -161,8 +161,8 @@ TEST_CASE("matmul's bits do not depend on the number of threads") {
   for (const Size size :
        {Size{131, 530, 203}, {2003, 700, 1}, {1, 700, 2003}, {8, 700, 1003}, {1001, 300, 10}}) {
     for (const Order order : {Order::Rows, Order::Columns}) {
-      const Matrix<float> a(size.rows, size.depth, order, false);
-      const Matrix<float> b(size.depth, size.columns, order, false);
+      const LaidOut<float> a(size.rows, size.depth, order, false);
+      const LaidOut<float> b(size.depth, size.columns, order, false);
       const std::vector<float> alone = multiply(size, a.view, b.view);
       for (const int threads : {2, 3, 16}) {
         PretendPool pool{threads};
@@ -175,8 +175,8 @@ TEST_CASE("matmul's bits do not depend on the number of threads") {
 }
 
 TEST_CASE("matmul allocates nothing, and keeps small work on the calling thread") {
-  const Matrix<float> a(20, 30, Order::Rows);
-  const Matrix<float> b(30, 70, Order::Columns);
+  const LaidOut<float> a(20, 30, Order::Rows);
+  const LaidOut<float> b(30, 70, Order::Columns);
   std::vector<float> out(1400);
   PretendPool pool{4};
   const Product<float> product{20, 30, 70, a.view, b.view, {out.data(), 70, 1}};

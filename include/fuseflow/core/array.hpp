@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "fuseflow/core/finite.hpp"
 #include "fuseflow/core/memory.hpp"
 #include "fuseflow/core/view.hpp"
 
@@ -159,6 +160,9 @@ class Array {
   bool operator==(const Array<T, Other>& other) const {
     if (shape() != other.shape()) return false;
     for (std::int64_t i = 0; i < size(); ++i) {
+      if constexpr (detail::Real<T>) {
+        if (detail::is_not_a_number(data()[i]) || detail::is_not_a_number(other.data()[i])) return false;
+      }
       if (data()[i] != other.data()[i]) return false;
     }
     return true;

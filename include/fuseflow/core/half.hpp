@@ -21,8 +21,10 @@ struct Half {
     if (size >= 0x47800000U) {
       rounded = size > 0x7f800000U ? 0x7e00U : 0x7c00U;
     } else if (size < 0x38800000U) {
-      // The last place of 0.5f is that of a denormal half, so adding it does the rounding.
-      rounded = __builtin_bit_cast(std::uint32_t, __builtin_bit_cast(float, size) + 0.5F) - 0x3f000000U;
+      // A denormal half. Integers round it, as the program may have changed the rounding mode.
+      const std::uint32_t dropped = size < 0x32800000U ? 25 : 126 - (size >> 23);
+      const std::uint32_t digits = (size & 0x7fffffU) | 0x800000U;
+      rounded = (digits + (1U << (dropped - 1)) - 1 + (digits >> dropped & 1U)) >> dropped;
     } else {
       rounded = (size - 0x38000000U + 0xfffU + (size >> 13 & 1U)) >> 13;
     }

@@ -8,52 +8,44 @@
 
 namespace fuseflow::detail {
 
-/// Each thread's own T. A plain `thread_local` is destroyed before the program's globals are. This one is
-/// only emptied when its thread ends, and not even that on the thread that constructs and destroys globals.
+/// A T for a `thread_local` variable, of which there is one for each type. A plain one is destroyed before
+/// the program's globals are. This is only emptied when its thread ends, and not even that on the thread that
+/// constructs and destroys globals.
 template <class T>
 class PerThread {
  public:
-  static T& get() {
-    Slot& own = slot();
-    if (own.value == nullptr) [[unlikely]] {
-      start(own);
+  T& get() {
+    if (value_ == nullptr) [[unlikely]] {
+      start();
     }
-    return *own.value;
+    return *value_;
   }
 
   /// Whether it has been emptied, so that nothing would free what is put in it now.
-  static bool has_ended() { return slot().has_ended; }
+  bool has_ended() const { return has_ended_; }
 
  private:
-  struct Slot {
-    T* value;
-    bool has_ended;
-    bool runs_globals;
-    alignas(T) std::byte memory[sizeof(T)];
-  };
-
   struct Sweeper {
     ~Sweeper() {
-      Slot& own = slot();
-      if (marks_first_thread && own.runs_globals) return;
-      *own.value = T();
-      own.has_ended = true;
+      if (has_marked_thread && runs_globals) return;
+      *owner.value_ = T();
+      owner.has_ended_ = true;
     }
+
+    PerThread& owner;
   };
 
-  // A static inside a visible function is the one form of thread_local that shared libraries do not
-  // duplicate.
-  FUSEFLOW_SHARED static Slot& slot() {
-    static thread_local constinit Slot own{};
-    return own;
+  FUSEFLOW_COLD void start() {
+    value_ = new (memory_) T();
+    static thread_local const Sweeper sweeper{*this};
   }
 
-  FUSEFLOW_COLD static void start(Slot& own) {
-    own.value = new (own.memory) T();
-    static thread_local const Sweeper sweeper;
-  }
+  static inline thread_local constinit bool runs_globals = false;
+  static inline const bool has_marked_thread = runs_globals = true;
 
-  static inline const bool marks_first_thread = slot().runs_globals = true;
+  T* value_ = nullptr;
+  bool has_ended_ = false;
+  alignas(T) std::byte memory_[sizeof(T)] = {};
 };
 
 }  // namespace fuseflow::detail

@@ -201,6 +201,8 @@ FUSEFLOW_API std::vector<std::optional<AnyTensor>> add_gradients(const std::vect
 
 }  // namespace detail
 
+inline namespace FUSEFLOW_ISA {
+
 /// The derivative of the sum of all the elements of `ys`, a tensor or a list of them, with respect to each of
 /// `xs`. Throws if one has none. It compiles kernels for the dtypes of these tensors; name any others that
 /// lie between them, as in `gradients<double>(y, std::tuple{x})`.
@@ -231,4 +233,5 @@ auto gradients(const Ys& ys, const std::vector<X>& xs, const GradientOptions& op
   return found;
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

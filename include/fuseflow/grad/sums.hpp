@@ -75,8 +75,8 @@ class Sums {
   Port flat(Port x) const { return mirrors_.add("Reshape", {x, list(-1)}); }
 
   Port widened(Port indices) const {
-    return type_of(indices).dtype == DType::Int64 ? indices
-                                                  : mirrors_.add("Cast", {indices}, {{"DstT", DType::Int64}});
+    if (type_of(indices).dtype == DType::Int64) return indices;
+    return mirrors_.add("Cast", {indices}, {{"DstT", DType::Int64}});
   }
 
   Port concat(std::vector<Port> parts) const {

@@ -81,7 +81,11 @@ struct ThreadContext {
   Scope root;
 };
 
-inline ThreadContext& thread_context() { return PerThread<ThreadContext>::get(); }
+// A static inside a visible function is the one form of thread_local that shared libraries do not duplicate.
+FUSEFLOW_SHARED inline ThreadContext& thread_context() {
+  static thread_local constinit PerThread<ThreadContext> context;
+  return context.get();
+}
 
 FUSEFLOW_API std::shared_ptr<GraphState> new_graph();
 FUSEFLOW_API const std::shared_ptr<GraphState>& default_graph();

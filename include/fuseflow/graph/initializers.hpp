@@ -19,6 +19,7 @@ struct GlorotOptions {
 };
 
 namespace detail {
+inline namespace FUSEFLOW_ISA {
 
 template <Scalar L>
 struct FillRecipe {
@@ -95,7 +96,10 @@ struct GlorotRecipe {
   KeptOptions<GlorotOptions> options;
 };
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
 
 inline auto zeros_initializer() { return detail::FillRecipe<bool>{false, "zeros"}; }
 inline auto ones_initializer() { return detail::FillRecipe<bool>{true, "ones"}; }
@@ -120,13 +124,16 @@ inline auto glorot_uniform_initializer(const GlorotOptions& options = {}) {
   return detail::GlorotRecipe{options};
 }
 
+}  // namespace FUSEFLOW_ISA
+
 /// How a variable of T's gets its initial value: from one of the initializers above, from a function that
 /// makes a tensor of a given shape, or from a tensor, which brings its own shape.
 template <Element T>
 class Initializer {
  public:
   /// Glorot uniform for reals, and zeros for the rest.
-  Initializer() : Initializer(default_recipe()) {}
+  template <class ForReals = detail::GlorotRecipe>
+  Initializer() : Initializer(default_recipe<ForReals>()) {}
 
   template <class Recipe>
     requires requires { &Recipe::template make<T>; }
@@ -146,9 +153,10 @@ class Initializer {
   Tensor<T> operator()(const Dims& shape) const { return has_shape() ? value_ : make_(shape); }
 
  private:
+  template <class ForReals>
   static auto default_recipe() {
     if constexpr (detail::Real<T>) {
-      return glorot_uniform_initializer();
+      return ForReals{GlorotOptions{}};
     } else {
       return zeros_initializer();
     }

@@ -74,27 +74,41 @@ struct ImportOptions {
   GraphDefLimits limits = {};
 };
 
+namespace detail {
+
+inline void import_on_this_stack(const Graph& graph, const GraphDef& def, const OpSet& ops,
+                                 const ImportOptions& options) {
+  const auto& state = state_of(graph);
+  const Lock lock(state->mutex);
+  Importer::Given replaced;
+  for (const auto& [name, tensor] : options.input_map) {
+    const InputName input(name);
+    replaced[{input.node, input.index}] = handle_of(graph.as_graph_element(tensor)).port;
+  }
+  const std::string prefix =
+      options.name.empty() ? current_scope(*state).prefix : claim_prefix(*state, options.name);
+  Additions additions(*state);
+  proto::guarded([&] {
+    const OpSet offered = basic_ops() + ops;
+    Importer importer(state, offered, def, options.limits);
+    importer.direct_call = catalogued<FunctionCallOp<Callee::Direct>>;
+    importer.run(prefix, replaced);
+  });
+  additions.keep();
+}
+
+/// Writing out calls of functions recurses.
+inline void with_stack_for(const GraphDef& def, const auto& import) {
+  def.library.empty() ? import() : on_large_stack(import);
+}
+
+}  // namespace detail
+
 /// Adds the nodes to `graph`, or if it throws adds none. A node that `ops` has no kernel for is an error only
 /// when a run needs it.
 inline void import_graph_def(const Graph& graph, const GraphDef& def, const OpSet& ops,
                              const ImportOptions& options = {}) {
-  const auto& state = detail::state_of(graph);
-  const detail::Lock lock(state->mutex);
-  detail::Importer::Given replaced;
-  for (const auto& [name, tensor] : options.input_map) {
-    const detail::InputName input(name);
-    replaced[{input.node, input.index}] = detail::handle_of(graph.as_graph_element(tensor)).port;
-  }
-  const std::string prefix =
-      options.name.empty() ? current_scope(*state).prefix : claim_prefix(*state, options.name);
-  detail::Additions additions(*state);
-  detail::proto::guarded([&] {
-    const OpSet offered = basic_ops() + ops;
-    detail::Importer importer(state, offered, def, options.limits);
-    importer.direct_call = detail::catalogued<detail::FunctionCallOp<detail::Callee::Direct>>;
-    importer.run(prefix, replaced);
-  });
-  additions.keep();
+  detail::with_stack_for(def, [&] { detail::import_on_this_stack(graph, def, ops, options); });
 }
 
 /// What the graph lacks kernels for, sorted: "Conv2D for float64".

@@ -12,6 +12,7 @@
 #include "fuseflow/graph/node_def.hpp"
 #include "fuseflow/io/decimal.hpp"
 #include "fuseflow/io/file.hpp"
+#include "fuseflow/io/large_stack.hpp"
 #include "fuseflow/io/schema.hpp"
 
 namespace fuseflow::detail::proto {
@@ -81,7 +82,8 @@ class TextParser {
     const Type type = field != nullptr ? field->type : Type::Notes;
     if (type >= Type::Graph) {
       if (const char* closer = skip("{") ? "}" : skip("<") ? ">" : nullptr) {
-        const std::string inner = message(type, closer, depth + 1);
+        std::string inner;
+        descend(depth, [&] { inner = message(type, closer, depth + 1); });
         if (type != Type::Notes) writer.bytes(field->name, inner);
       } else if (field != nullptr) {
         refuse("expected '{' after '", field->name, "'");
@@ -200,7 +202,7 @@ inline void print_message(Reader reader, ProtoWriter& out, int depth = 0) {
     if (field.type == Type::Notes) continue;
     if (field.type >= Type::Graph) {
       out.open(field.name);
-      print_message(reader.message(), out, depth + 1);
+      descend(depth, [&] { print_message(reader.message(), out, depth + 1); });
       out.close();
     } else if (field.type == Type::Bytes) {
       out.string_field(field.name, reader.bytes());

@@ -78,11 +78,11 @@ template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> of_angle(Pack<T, N> given, auto reduced, auto f) {
   const auto angle = widened(given);
   const auto large = pack_abs(angle) > ReducedAngle<T>::limit;
-  auto small = angle;
+  auto moderate = angle;
   if (large.any()) [[unlikely]] {
-    small = choose(large, Register<T>(0), angle);  // Their powers would overflow.
+    moderate = choose(large, Register<T>(0), angle);  // Their powers would overflow.
   }
-  const auto result = reduced(small);
+  const auto result = reduced(moderate);
   if (large.any()) [[unlikely]] {
     return resized<N>(choose(large, each_lane(f, angle), result));
   }

@@ -102,11 +102,11 @@ class ScaledProduct : public Fold<Op, T, T> {
 
   static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
     if (none_scaled<T>(states, count)) return Plain::finish(states, results, count, folded);
-    constexpr std::int64_t far = 4 * std::numeric_limits<T>::max_exponent;
+    constexpr std::int64_t reach = 4 * std::numeric_limits<T>::max_exponent;
     for (std::int64_t i = 0; i < count; ++i) {
       const Scaled product = get(states, count, i);
       reinterpret_cast<T*>(results)[i] =
-          std::ldexp(product.fraction, static_cast<int>(lesser(greater_of(product.exponent, -far), far)));
+          std::ldexp(product.fraction, static_cast<int>(lesser(greater_of(product.exponent, -reach), reach)));
     }
   }
 

@@ -13,7 +13,7 @@ namespace fuseflow::detail {
 /// Each thread keeps the last for its next kernel, unless it is large.
 class Scratch {
  public:
-  explicit Scratch(std::int64_t bytes) : buffer_(std::move(Kept::get())) {
+  explicit Scratch(std::int64_t bytes) : buffer_(std::move(kept().get())) {
     if (buffer_.size() < static_cast<std::size_t>(bytes)) buffer_ = Buffer(static_cast<std::size_t>(bytes));
   }
 
@@ -21,14 +21,18 @@ class Scratch {
   Scratch& operator=(const Scratch&) = delete;
 
   ~Scratch() {
-    if (buffer_.size() <= most_kept && !Kept::has_ended()) Kept::get() = std::move(buffer_);
+    if (buffer_.size() <= most_kept && !kept().has_ended()) kept().get() = std::move(buffer_);
   }
 
   std::byte* data() const noexcept { return buffer_.data(); }
 
  private:
-  using Kept = PerThread<Buffer>;
   static constexpr std::size_t most_kept = 16 << 20;
+
+  static PerThread<Buffer>& kept() {
+    static thread_local constinit PerThread<Buffer> buffer;
+    return buffer;
+  }
 
   Buffer buffer_;
 };
