@@ -16,6 +16,13 @@
 #define FUSEFLOW_NOINLINE [[gnu::noinline]]
 #define FUSEFLOW_COLD [[gnu::cold, gnu::noinline]]
 
+// A function with everything inlined into it. g++ leaves calls behind in any copy of it that it makes.
+#if defined(__clang__) || defined(__NVCC__)
+#define FUSEFLOW_KERNEL [[gnu::flatten]]
+#else
+#define FUSEFLOW_KERNEL [[gnu::flatten, gnu::noipa]]
+#endif
+
 // An array of Packs lives in registers only if every loop over it is unrolled, even at -O2.
 #if defined(__NVCC__)
 #define FUSEFLOW_UNROLL(count)

@@ -49,7 +49,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   using TypeAt = typename std::remove_reference_t<decltype(at<Position>(std::declval<Values&>()))>::Element;
 
  public:
-  [[gnu::flatten]] static Fault run(const Tile& tile) {
+  FUSEFLOW_KERNEL static Fault run(const Tile& tile) {
     [[maybe_unused]] const RoundsToNearest<P::approximates> rounding;
     MapKernel kernel(tile.operands, tile.ahead);
     const std::int64_t columns = tile.columns;
