@@ -16,11 +16,11 @@
 #define FUSEFLOW_NOINLINE [[gnu::noinline]]
 #define FUSEFLOW_COLD [[gnu::cold, gnu::noinline]]
 
-// A function with everything inlined into it. g++ leaves calls behind in any copy of it that it makes.
+// A function with everything inlined into it. g++ leaves calls behind in a copy that it inlines elsewhere.
 #if defined(__clang__) || defined(__NVCC__)
 #define FUSEFLOW_KERNEL [[gnu::flatten]]
 #else
-#define FUSEFLOW_KERNEL [[gnu::flatten, gnu::noipa]]
+#define FUSEFLOW_KERNEL [[gnu::flatten, gnu::noinline]]
 #endif
 
 // An array of Packs lives in registers only if every loop over it is unrolled, even at -O2.

@@ -50,7 +50,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
  public:
   FUSEFLOW_KERNEL static Fault run(const Tile& tile) {
-    [[maybe_unused]] const RoundsToNearest<P::approximates> rounding;
+    if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&run, tile);
     MapKernel kernel(tile.operands, tile.ahead);
     const std::int64_t columns = tile.columns;
     const std::int64_t missing = tile.missing;

@@ -259,7 +259,7 @@ class ReduceKernel {
   }
 
   [[gnu::flatten]] static Fault along(const Tile& tile, std::byte* states) {
-    [[maybe_unused]] const RoundsToNearest<P::approximates> rounding;
+    if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&along, tile, states);
     Rows rows(tile.operands, tile.ahead);
     for (std::int64_t row = 0; row < tile.rows; ++row, rows.next_row()) {
       reinterpret_cast<State*>(states)[row] = fold_row(rows, tile.columns).folded(tile.position);
@@ -268,7 +268,7 @@ class ReduceKernel {
   }
 
   [[gnu::flatten]] static Fault across(const Tile& tile, std::byte* memory) {
-    [[maybe_unused]] const RoundsToNearest<P::approximates> rounding;
+    if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&across, tile, memory);
     auto* states = reinterpret_cast<State*>(memory);
     Fault fault = nullptr;
     const auto down_the_rows = [&](const auto& add) {

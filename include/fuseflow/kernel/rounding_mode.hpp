@@ -8,6 +8,12 @@
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
+/// Only to nearest do a quarter and three quarters round apart. That is quicker than asking for the mode.
+FUSEFLOW_INLINE bool rounds_to_nearest() {
+  static constinit const volatile float whole = 0x1p23F;
+  return whole + 0.25F < whole + 0.75F;
+}
+
 /// While it lives, this thread rounds to nearest, which the reduction of a function's argument relies on.
 template <bool Needed>
 class RoundsToNearest {};
@@ -16,7 +22,7 @@ template <>
 class RoundsToNearest<true> {
  public:
   FUSEFLOW_INLINE RoundsToNearest() {
-    if (!is_nearest()) [[unlikely]] {
+    if (!rounds_to_nearest()) [[unlikely]] {
       mode_ = exchange_mode(FE_TONEAREST);
     }
   }
@@ -31,12 +37,6 @@ class RoundsToNearest<true> {
   }
 
  private:
-  /// Only then do a quarter and three quarters round apart. It takes less time than asking for the mode.
-  FUSEFLOW_INLINE static bool is_nearest() {
-    static constinit const volatile float whole = 0x1p23F;
-    return whole + 0.25F < whole + 0.75F;
-  }
-
   FUSEFLOW_COLD static int exchange_mode(int mode) {
     const int old = std::fegetround();
     std::fesetround(mode);
@@ -45,6 +45,13 @@ class RoundsToNearest<true> {
 
   int mode_ = FE_TONEAREST;
 };
+
+/// A kernel with loops calls itself again through this. With the guard inside it, g++ schedules them worse.
+template <class Kernel, class... Arguments>
+FUSEFLOW_COLD auto rounding_to_nearest(Kernel kernel, const Arguments&... arguments) {
+  const RoundsToNearest<true> rounding;
+  return kernel(arguments...);
+}
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail
