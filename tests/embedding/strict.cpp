@@ -25,7 +25,8 @@ int main() {
   const ff::Array<float, ff::Shape<2, 2>> fixed{{1, 2}, {3, 4}};
   const ff::Array<double> any(ff::Dims{2, 2});
   ff::measure(layer, fixed, fixed);
-  ff::grad<0>(ff::fuse([](auto x) { return reduce_sum(exp(x)); }))(any, 1);
+  [[maybe_unused]] const auto slopes =
+      ff::grad<0>(ff::fuse([](auto x) { return reduce_sum(exp(x)); }))(any, 1);
 
   const auto w = ff::variable(fixed);
   const auto loss = reduce_mean(layer(w, w));

@@ -283,10 +283,11 @@ struct LrnOp : OnReals<DenseOp> {
   /// The same from the root of the base, for a base that is out of range.
   template <class T>
   FUSEFLOW_COLD static T normalized_by_root(T x, Span<const T> neighbours, T bias, T alpha, T beta) {
-    double root = std::sqrt(double{bias});
-    for (const T neighbour : neighbours) root = std::hypot(root, std::sqrt(double{alpha}) * neighbour);
-    const double factor = std::pow(root, -double{beta});
-    return static_cast<T>(x * factor * factor);
+    const auto wide = [](T value) { return static_cast<double>(value); };
+    double root = std::sqrt(wide(bias));
+    for (const T neighbour : neighbours) root = std::hypot(root, std::sqrt(wide(alpha)) * wide(neighbour));
+    const double factor = std::pow(root, -wide(beta));
+    return static_cast<T>(wide(x) * factor * factor);
   }
 
   template <class T, class...>

@@ -104,7 +104,7 @@ struct PoolBase : DenseOp {
       if (headroom<T>(out[channel]) >= 0) continue;
       ScaledSum sum;
       window.for_each_tap(runs, [&](std::int64_t pixel, std::int64_t /*tap*/) {
-        sum.add(input[pixel * window.channels + channel]);
+        sum.add(static_cast<double>(input[pixel * window.channels + channel]));
       });
       out[channel] = static_cast<T>(sum.over(static_cast<double>(Window::taps_in(runs))));
     }
