@@ -120,7 +120,7 @@ class Caller {
   }
 
   template <class... Inputs>
-  static auto allocate(Workers workers, const Inputs&... inputs) {
+  FUSEFLOW_NOINLINE static auto allocate(Workers workers, const Inputs&... inputs) {
     const typename Compiled::Memory memory(Compiled::working_bytes);
     Invocation call(routine, memory.bytes());
     const RawView views[] = {inputs...};

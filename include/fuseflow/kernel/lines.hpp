@@ -116,7 +116,8 @@ class LineMapper {
 
   /// Dense lines are used where they lie, and the others through scratch space, a chunk at a time.
   FUSEFLOW_NOINLINE Fault sweep(std::int64_t length, std::int64_t first, std::int64_t last) const {
-    alignas(buffer_alignment) std::byte scratch[max_kernel_operands * max_bundle_bytes];
+    const Workspace memory(max_kernel_operands * max_bundle_bytes);
+    std::byte* const scratch = memory.data();
     const std::int64_t slot_bytes = max_kernel_operands / count_ * max_bundle_bytes;
     const auto is_direct = [&](const Line& line) {
       return line.length == length && line.stride == line.size;
