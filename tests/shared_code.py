@@ -29,7 +29,7 @@ HARMLESS = re.compile(
     # Single operations, which any flags leave exact.
     r"|Half::|BFloat16::|greater_of|lesser|wrapping_|sum_of|adopted|number_array|parse_real|scalar_text|operator=="
     # They choose only kernels that copy, cast or add.
-    r"|Variable<|TensorArray|ListOp|CallingOp|WhileLoop|Backward::|apply_op|filled<|basic_ops|import_on_this_stack"
+    r"|Variable<|TensorArray|ListOp|CallingOp|WhileLoop|Backward::|apply_op|filled<|basic_ops|SavedModel|import_"
     r"|ensure_shape|placeholder_with_default|print<|OptimizerState|Hyperparameter|update_settings|detail::wire<"
 )
 

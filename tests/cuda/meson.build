@@ -20,7 +20,9 @@ test('kit', python, args: files('kit_test.py'), suite: 'cuda', timeout: 120)
 
 executable('nvrtc_check', 'nvrtc_check.cpp', dependencies: [fuseflow_prebuilt_dep, cuda_libraries])
 
-test('no_gpu', executable('no_gpu_tests', 'no_gpu_test.cpp', dependencies: test_deps + cuda_libraries),
+# It has a main of its own, as the thread-local storage of CUDA's libraries does not fit in a small stack.
+test('no_gpu', executable('no_gpu_tests', 'no_gpu_test.cpp', cpp_args: '-DDOCTEST_CONFIG_IMPLEMENT_WITH_MAIN',
+    dependencies: [doctest_headers_dep, fuseflow_prebuilt_dep, cuda_libraries]),
   env: {'CUDA_VISIBLE_DEVICES': ''}, suite: 'cuda')
 
 test_includes = ['-I' + meson.project_source_root() / 'tests', '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS']
