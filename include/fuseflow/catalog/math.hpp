@@ -18,6 +18,11 @@ namespace detail {
 inline namespace FUSEFLOW_ISA {
 
 template <ComplexNumber T>
+T made_harmless(T x, bool is_harmful, typename T::value_type harmless) {
+  return is_harmful ? T(harmless) : x;
+}
+
+template <ComplexNumber T>
 T choose(bool condition, T then, T otherwise) {
   return condition ? then : otherwise;
 }
@@ -58,7 +63,7 @@ struct DivNoNanOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view device_code = "y == 0 ? T(0) : x / y";
   FUSEFLOW_INLINE static auto apply(auto x, auto y) {
     const auto by_zero = y == decltype(x)(0);
-    return choose(by_zero, decltype(x)(0), x / choose(by_zero, decltype(x)(1), y));
+    return choose(by_zero, decltype(x)(0), x / made_harmless(y, by_zero, 1));
   }
   static constexpr auto gradient(auto dz, auto z, auto /*x*/, auto y) {
     const auto dx = dz / where(equal(y, 0), 1, y);
@@ -82,7 +87,7 @@ template <class Op, class Of>
 struct ZeroAtZeroOp : AlsoComplex<CostlyRealOp> {
   static auto apply_one(auto x, auto y) { return x == decltype(x)(0) ? x : Op::apply(x, Of::apply_one(y)); }
   FUSEFLOW_INLINE static auto apply(auto x, auto y) {
-    return choose(x == 0, x, Op::apply(x, Of::apply(choose(x == 0, decltype(y)(1), y))));
+    return choose(x == 0, x, Op::apply(x, Of::apply(made_harmless(y, x == 0, 1))));
   }
 };
 

@@ -15,11 +15,15 @@ namespace fuseflow::detail {
 struct ElementText {
   friend void write_text(Sink& sink, const ElementText& self) {
     const RawView view(self.dtype, self.element, {}, {});
-    char digits[32];
+    const auto write_real = [&](auto value) {
+      char digits[32];
+      const std::string_view word(digits, std::to_chars(digits, digits + sizeof digits, value).ptr);
+      sink(word.substr(0, word.find('(')));  // libc++ adds a NaN's kind, which protobuf cannot read.
+    };
     if (self.dtype == DType::Float32) {
-      sink(std::string_view(digits, std::to_chars(digits, digits + sizeof digits, *view.as<float>()).ptr));
+      write_real(*view.as<float>());
     } else if (self.dtype == DType::Float64) {
-      sink(std::string_view(digits, std::to_chars(digits, digits + sizeof digits, *view.as<double>()).ptr));
+      write_real(*view.as<double>());
     } else if (self.dtype == DType::Boolean) {
       sink(*view.as<bool>() ? "true" : "false");
     } else if (self.dtype == DType::String) {

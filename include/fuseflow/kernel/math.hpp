@@ -360,7 +360,7 @@ FUSEFLOW_INLINE Pack<T, N> pack_quotient(Pack<T, N> x, Pack<T, N> y) {
     x = choose(y == -1, -x, x);
     y = choose(y == -1, Pack<T, N>(1), y);
   }
-  y = choose(y == 0, Pack<T, N>(1), y);
+  y = made_harmless(y, y == 0, 1);
   if constexpr (sizeof(T) == 4) {
     // No machine divides vectors of integers, but doubles hold these exactly.
     using Doubles = typename VectorOf<double, N>::type;

@@ -47,22 +47,26 @@ FUSEFLOW_INLINE typename VectorOf<To, N>::type convert_lanes(typename VectorOf<F
   }
 }
 
-/// The same value, of which -ffast-math then knows nothing, so that it cannot rearrange across it.
+/// The same value, of which the compiler then knows nothing, so that it cannot rearrange across it.
 template <class Value>
-FUSEFLOW_INLINE Value opaque(Value value) {
-#if FUSEFLOW_FAST_MATH && (FUSEFLOW_X86 || defined(__aarch64__))
+FUSEFLOW_INLINE Value concealed(Value value) {
   if constexpr (sizeof value >= 16 && sizeof value <= register_bytes) {
 #if FUSEFLOW_X86
     asm("" : "+v"(value));
-#else
-    asm("" : "+w"(value));
-#endif
     return value;
+#elif defined(__aarch64__)
+    asm("" : "+w"(value));
+    return value;
+#endif
   }
-#endif
-#if FUSEFLOW_FAST_MATH
   asm("" : "+m"(value));
-#endif
+  return value;
+}
+
+/// Concealed from -ffast-math, and otherwise left to the optimiser.
+template <class Value>
+FUSEFLOW_INLINE Value opaque(Value value) {
+  if constexpr (FUSEFLOW_FAST_MATH) value = concealed(value);
   return value;
 }
 
@@ -229,6 +233,18 @@ FUSEFLOW_INLINE Pack<T, N> choose(Pack<bool, N> condition, Pack<T, N> then,
   }
 }
 
+/// `x`, but `harmless` where an operation on it would raise an exception. Unless it is stopped, clang does
+/// that operation first and chooses afterwards.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> made_harmless(Pack<T, N> x, Pack<bool, N> is_harmful,
+                                         std::type_identity_t<T> harmless) {
+  x = choose(is_harmful, Pack<T, N>(harmless), x);
+#if defined(__clang__)
+  x.v = concealed(x.v);
+#endif
+  return x;
+}
+
 /// The same bits, as another type of the same size.
 template <class To, class From, int N>
 FUSEFLOW_INLINE Pack<To, N> reinterpret(Pack<From, N> from) {
@@ -250,7 +266,7 @@ FUSEFLOW_INLINE Pack<To, N> convert(Pack<From, N> from) {
     constexpr To half_range = highest / 2 + 1;
     const auto too_high = from >= static_cast<From>(half_range) * 2;
     const auto too_low = from < lowest;
-    const Pack<From, N> safe = choose(too_high | too_low | (from != from), Pack<From, N>(0), from);
+    const Pack<From, N> safe = made_harmless(from, too_high | too_low | (from != from), 0);
     const Pack<To, N> truncated(convert_lanes<To, N, From>(safe.v));
     return choose(too_high, Pack<To, N>(highest), choose(too_low, Pack<To, N>(lowest), truncated));
   } else {
