@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = (  # noqa: SIM905
-    "core kernel ops fuse graph plan session flow catalog grad io debug train summary interop cuda dist"
+    "core simd kernel engine ops trace fuse graph plan session flow catalog grad "
+    "io debug train summary interop cuda dist"
 ).split()
 EIGEN_USERS = ("kernel", "interop")
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])(.+?)[>"]', re.MULTILINE)

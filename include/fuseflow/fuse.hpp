@@ -9,9 +9,9 @@
 
 #include "fuseflow/core/array.hpp"
 #include "fuseflow/core/print.hpp"
+#include "fuseflow/engine/thread_pool.hpp"
 #include "fuseflow/fuse/fused.hpp"
 #include "fuseflow/fuse/grad.hpp"
-#include "fuseflow/kernel/thread_pool.hpp"
 #include "fuseflow/ops/activation.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/array.hpp"

@@ -1,8 +1,8 @@
 // Convolutions with random windows, against their definition.
 #include <doctest/doctest.h>
 
+#include <fuseflow/engine/thread_pool.hpp>
 #include <fuseflow/kernel/convolution.hpp>
-#include <fuseflow/kernel/thread_pool.hpp>
 
 #include <cstdint>
 #include <random>

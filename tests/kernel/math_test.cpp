@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "fuseflow/kernel/math_erf.hpp"
-#include "fuseflow/kernel/math_exp.hpp"
-#include "fuseflow/kernel/math_pow.hpp"
-#include "fuseflow/kernel/math_trig.hpp"
+#include "fuseflow/simd/math_erf.hpp"
+#include "fuseflow/simd/math_exp.hpp"
+#include "fuseflow/simd/math_pow.hpp"
+#include "fuseflow/simd/math_trig.hpp"
 #include "support/ulps.hpp"
 
 namespace {

@@ -1,4 +1,4 @@
-#include "fuseflow/kernel/thread_pool.hpp"
+#include "fuseflow/engine/thread_pool.hpp"
 
 #include <doctest/doctest.h>
 

@@ -7,7 +7,7 @@
 #include <limits>
 #include <vector>
 
-#include "fuseflow/kernel/math.hpp"
+#include "fuseflow/simd/math.hpp"
 
 namespace support {
 

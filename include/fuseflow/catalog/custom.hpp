@@ -16,7 +16,7 @@
 
 #include "fuseflow/catalog/shape.hpp"
 #include "fuseflow/graph/device_name.hpp"
-#include "fuseflow/kernel/math_exp.hpp"
+#include "fuseflow/simd/math_exp.hpp"
 
 namespace fuseflow {
 

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "fuseflow/cuda/driver.hpp"
-#include "fuseflow/kernel/job.hpp"
-#include "fuseflow/kernel/nest.hpp"
+#include "fuseflow/engine/job.hpp"
+#include "fuseflow/engine/nest.hpp"
 
 namespace fuseflow::detail::gpu {
 

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "fuseflow/cuda/calls.hpp"
-#include "fuseflow/kernel/partition.hpp"
-#include "fuseflow/kernel/regions.hpp"
-#include "fuseflow/kernel/schedule.hpp"
+#include "fuseflow/engine/partition.hpp"
+#include "fuseflow/engine/regions.hpp"
+#include "fuseflow/engine/schedule.hpp"
 
 namespace fuseflow::detail::gpu {
 

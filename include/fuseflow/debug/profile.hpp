@@ -13,7 +13,7 @@
 #include <thread>
 #include <vector>
 
-#include "fuseflow/kernel/partition.hpp"
+#include "fuseflow/engine/partition.hpp"
 #include "fuseflow/session/session.hpp"
 
 namespace fuseflow::debug {

@@ -9,10 +9,10 @@
 #include <type_traits>
 #include <utility>
 
-#include "fuseflow/fuse/extents.hpp"
 #include "fuseflow/fuse/fused.hpp"
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/reduce.hpp"
+#include "fuseflow/trace/extents.hpp"
 
 namespace fuseflow {
 namespace detail {

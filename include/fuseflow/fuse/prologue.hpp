@@ -10,8 +10,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "fuseflow/fuse/trace.hpp"
 #include "fuseflow/kernel/evaluate.hpp"
+#include "fuseflow/trace/trace.hpp"
 
 namespace fuseflow::detail {
 

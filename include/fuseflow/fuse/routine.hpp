@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <utility>
 
-#include "fuseflow/fuse/pieces.hpp"
-#include "fuseflow/kernel/lines.hpp"
-#include "fuseflow/kernel/schedule.hpp"
+#include "fuseflow/engine/lines.hpp"
+#include "fuseflow/engine/schedule.hpp"
 #include "fuseflow/ops/elementwise.hpp"
+#include "fuseflow/trace/pieces.hpp"
 
 namespace fuseflow::detail {
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstddef>
 
-#include "fuseflow/fuse/recipe.hpp"
 #include "fuseflow/fuse/routine.hpp"
+#include "fuseflow/trace/recipe.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

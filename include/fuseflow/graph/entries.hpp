@@ -6,10 +6,10 @@
 #include <string_view>
 #include <type_traits>
 
-#include "fuseflow/fuse/recipe.hpp"
 #include "fuseflow/graph/backward.hpp"
 #include "fuseflow/graph/expansion.hpp"
 #include "fuseflow/ops/cast.hpp"
+#include "fuseflow/trace/recipe.hpp"
 
 namespace fuseflow::detail {
 

@@ -11,7 +11,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "fuseflow/fuse/pattern.hpp"
+#include "fuseflow/trace/pattern.hpp"
 
 namespace fuseflow {
 

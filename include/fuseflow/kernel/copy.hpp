@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "fuseflow/kernel/kernel.hpp"
-#include "fuseflow/kernel/transfer.hpp"
+#include "fuseflow/simd/transfer.hpp"
 
 namespace fuseflow::detail {
 

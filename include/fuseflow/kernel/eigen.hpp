@@ -2,6 +2,6 @@
 #pragma once
 
 // It comes first, to quieten g++'s warnings about the intrinsics that Eigen includes too.
-#include "fuseflow/kernel/isa.hpp"
+#include "fuseflow/simd/isa.hpp"
 
 #include <unsupported/Eigen/CXX11/Tensor>

@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "fuseflow/kernel/kernel.hpp"
-#include "fuseflow/kernel/math.hpp"
 #include "fuseflow/kernel/program.hpp"
-#include "fuseflow/kernel/rounding_mode.hpp"
-#include "fuseflow/kernel/transfer.hpp"
+#include "fuseflow/simd/math.hpp"
+#include "fuseflow/simd/rounding_mode.hpp"
+#include "fuseflow/simd/transfer.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/kernel/isa.hpp"
 #include "fuseflow/kernel/workers.hpp"
+#include "fuseflow/simd/isa.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

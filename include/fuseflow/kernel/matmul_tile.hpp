@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "fuseflow/kernel/math.hpp"
-#include "fuseflow/kernel/pack.hpp"
-#include "fuseflow/kernel/transfer.hpp"
+#include "fuseflow/simd/math.hpp"
+#include "fuseflow/simd/pack.hpp"
+#include "fuseflow/simd/transfer.hpp"
 
 namespace fuseflow::detail {
 

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fuseflow/kernel/isa.hpp"
 #include "fuseflow/kernel/workers.hpp"
+#include "fuseflow/simd/isa.hpp"
 
 namespace fuseflow::detail {
 

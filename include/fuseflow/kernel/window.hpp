@@ -9,7 +9,7 @@
 
 #include "fuseflow/core/memory.hpp"
 #include "fuseflow/kernel/evaluate.hpp"
-#include "fuseflow/kernel/transfer.hpp"
+#include "fuseflow/simd/transfer.hpp"
 
 namespace fuseflow::detail {
 

@@ -5,10 +5,10 @@
 #include <limits>
 #include <string_view>
 
-#include "fuseflow/kernel/math_exp.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"
+#include "fuseflow/simd/math_exp.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -9,10 +9,10 @@
 #include <string_view>
 #include <type_traits>
 
-#include "fuseflow/kernel/math.hpp"
-#include "fuseflow/kernel/math_pow.hpp"
 #include "fuseflow/ops/cast.hpp"
 #include "fuseflow/ops/elementwise.hpp"
+#include "fuseflow/simd/math.hpp"
+#include "fuseflow/simd/math_pow.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "fuseflow/core/build.hpp"
-#include "fuseflow/kernel/pack.hpp"
+#include "fuseflow/simd/pack.hpp"
 
 namespace fuseflow::detail {
 

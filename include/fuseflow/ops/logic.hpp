@@ -4,8 +4,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "fuseflow/kernel/math.hpp"
 #include "fuseflow/ops/elementwise.hpp"
+#include "fuseflow/simd/math.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -5,12 +5,12 @@
 #include <cmath>
 #include <string_view>
 
-#include "fuseflow/kernel/math.hpp"
-#include "fuseflow/kernel/math_erf.hpp"
-#include "fuseflow/kernel/math_exp.hpp"
-#include "fuseflow/kernel/math_pow.hpp"
-#include "fuseflow/kernel/math_trig.hpp"
 #include "fuseflow/ops/elementwise.hpp"
+#include "fuseflow/simd/math.hpp"
+#include "fuseflow/simd/math_erf.hpp"
+#include "fuseflow/simd/math_exp.hpp"
+#include "fuseflow/simd/math_pow.hpp"
+#include "fuseflow/simd/math_trig.hpp"
 
 namespace fuseflow {
 namespace detail {

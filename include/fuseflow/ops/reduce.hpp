@@ -8,7 +8,6 @@
 #include <string_view>
 #include <type_traits>
 
-#include "fuseflow/kernel/math.hpp"
 #include "fuseflow/kernel/product.hpp"
 #include "fuseflow/kernel/totals.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
@@ -16,6 +15,7 @@
 #include "fuseflow/ops/axes.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"
+#include "fuseflow/simd/math.hpp"
 
 namespace fuseflow {
 namespace detail {

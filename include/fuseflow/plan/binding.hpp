@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <string>
 
+#include "fuseflow/engine/job.hpp"
 #include "fuseflow/graph/arguments.hpp"
-#include "fuseflow/kernel/job.hpp"
 #include "fuseflow/plan/instruction.hpp"
 
 namespace fuseflow::detail {

@@ -6,9 +6,9 @@
 #include <memory>
 #include <string_view>
 
+#include "fuseflow/engine/job.hpp"
+#include "fuseflow/engine/launch.hpp"
 #include "fuseflow/graph/node.hpp"
-#include "fuseflow/kernel/job.hpp"
-#include "fuseflow/kernel/launch.hpp"
 
 namespace fuseflow::detail {
 

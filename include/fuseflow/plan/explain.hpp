@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/kernel/partition.hpp"
+#include "fuseflow/engine/partition.hpp"
 #include "fuseflow/plan/binding.hpp"
 
 namespace fuseflow::detail {

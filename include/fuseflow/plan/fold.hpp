@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fuseflow/kernel/schedule.hpp"
+#include "fuseflow/engine/schedule.hpp"
 #include "fuseflow/plan/binding.hpp"
 
 namespace fuseflow::detail {

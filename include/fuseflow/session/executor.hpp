@@ -8,8 +8,8 @@
 #include <string>
 #include <utility>
 
+#include "fuseflow/engine/schedule.hpp"
 #include "fuseflow/graph/feed.hpp"
-#include "fuseflow/kernel/schedule.hpp"
 #include "fuseflow/session/executable.hpp"
 #include "fuseflow/session/patcher.hpp"
 

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "fuseflow/kernel/launch.hpp"
+#include "fuseflow/engine/launch.hpp"
 #include "fuseflow/plan/explain.hpp"
 #include "fuseflow/session/state.hpp"
 

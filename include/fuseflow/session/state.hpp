@@ -14,9 +14,9 @@
 #include <vector>
 
 #include "fuseflow/core/fork_hook.hpp"
+#include "fuseflow/engine/launch.hpp"
+#include "fuseflow/engine/thread_pool.hpp"
 #include "fuseflow/graph/state.hpp"
-#include "fuseflow/kernel/launch.hpp"
-#include "fuseflow/kernel/thread_pool.hpp"
 #include "fuseflow/kernel/workers.hpp"
 #include "fuseflow/plan/binding.hpp"
 #include "fuseflow/plan/prune.hpp"

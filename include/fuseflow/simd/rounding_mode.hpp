@@ -3,7 +3,7 @@
 
 #include <cfenv>
 
-#include "fuseflow/kernel/isa.hpp"
+#include "fuseflow/simd/isa.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

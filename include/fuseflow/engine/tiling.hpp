@@ -6,8 +6,8 @@
 #include <new>
 #include <type_traits>
 
-#include "fuseflow/kernel/locals.hpp"
-#include "fuseflow/kernel/prefetch.hpp"
+#include "fuseflow/engine/locals.hpp"
+#include "fuseflow/engine/prefetch.hpp"
 
 namespace fuseflow::detail {
 

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "fuseflow/kernel/pack.hpp"
+#include "fuseflow/simd/pack.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

@@ -7,7 +7,7 @@
 
 #include <limits>
 
-#include "fuseflow/kernel/math.hpp"
+#include "fuseflow/simd/math.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "fuseflow/core/memory.hpp"
-#include "fuseflow/kernel/job.hpp"
+#include "fuseflow/engine/job.hpp"
 
 namespace fuseflow::detail {
 

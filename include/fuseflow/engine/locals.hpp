@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fuseflow/kernel/geometry.hpp"
+#include "fuseflow/engine/geometry.hpp"
 
 namespace fuseflow::detail {
 

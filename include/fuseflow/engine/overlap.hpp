@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fuseflow/kernel/job.hpp"
+#include "fuseflow/engine/job.hpp"
 
 namespace fuseflow::detail {
 

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "fuseflow/kernel/math.hpp"
+#include "fuseflow/simd/math.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "fuseflow/fuse/pieces.hpp"
+#include "fuseflow/trace/pieces.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

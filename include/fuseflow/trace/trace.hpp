@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "fuseflow/fuse/tape.hpp"
+#include "fuseflow/trace/tape.hpp"
 
 namespace fuseflow::detail {
 

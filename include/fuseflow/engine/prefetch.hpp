@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "fuseflow/kernel/geometry.hpp"
+#include "fuseflow/engine/geometry.hpp"
 
 namespace fuseflow::detail {
 

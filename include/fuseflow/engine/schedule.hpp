@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fuseflow/kernel/launch.hpp"
-#include "fuseflow/kernel/regions.hpp"
-#include "fuseflow/kernel/tiling.hpp"
+#include "fuseflow/engine/launch.hpp"
+#include "fuseflow/engine/regions.hpp"
+#include "fuseflow/engine/tiling.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ENGINE {

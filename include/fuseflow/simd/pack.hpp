@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "fuseflow/core/dtype.hpp"
-#include "fuseflow/kernel/isa.hpp"
+#include "fuseflow/simd/isa.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "fuseflow/kernel/math_exp.hpp"
+#include "fuseflow/simd/math_exp.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

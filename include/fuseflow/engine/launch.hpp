@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "fuseflow/engine/locals.hpp"
+#include "fuseflow/engine/nest.hpp"
 #include "fuseflow/kernel/epilogue.hpp"
-#include "fuseflow/kernel/locals.hpp"
-#include "fuseflow/kernel/nest.hpp"
 
 namespace fuseflow::detail {
 

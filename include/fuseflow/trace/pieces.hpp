@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <utility>
 
-#include "fuseflow/fuse/cut.hpp"
-#include "fuseflow/fuse/pattern.hpp"
+#include "fuseflow/trace/cut.hpp"
+#include "fuseflow/trace/pattern.hpp"
 
 namespace fuseflow::detail {
 

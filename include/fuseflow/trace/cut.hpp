@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fuseflow/fuse/trace.hpp"
 #include "fuseflow/kernel/kernel.hpp"
+#include "fuseflow/trace/trace.hpp"
 
 namespace fuseflow::detail {
 

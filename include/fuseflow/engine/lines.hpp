@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "fuseflow/kernel/nest.hpp"
-#include "fuseflow/kernel/overlap.hpp"
+#include "fuseflow/engine/nest.hpp"
+#include "fuseflow/engine/overlap.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ENGINE {

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "fuseflow/core/memory.hpp"
-#include "fuseflow/kernel/overlap.hpp"
+#include "fuseflow/engine/overlap.hpp"
 
 namespace fuseflow::detail {
 

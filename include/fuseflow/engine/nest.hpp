@@ -7,11 +7,11 @@
 #include <cstring>
 
 #include "fuseflow/core/workspace.hpp"
+#include "fuseflow/engine/job.hpp"
+#include "fuseflow/engine/partition.hpp"
 #include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/kernel/deadline.hpp"
-#include "fuseflow/kernel/job.hpp"
 #include "fuseflow/kernel/kernel.hpp"
-#include "fuseflow/kernel/partition.hpp"
 
 namespace fuseflow::detail {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "fuseflow/kernel/nest.hpp"
+#include "fuseflow/engine/nest.hpp"
 
 namespace fuseflow::detail {
 

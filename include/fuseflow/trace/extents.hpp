@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "fuseflow/fuse/trace.hpp"
+#include "fuseflow/trace/trace.hpp"
 
 namespace fuseflow::detail {
 

@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "fuseflow/kernel/pack.hpp"
+#include "fuseflow/simd/pack.hpp"
 
 #if defined(__aarch64__) && !defined(__CUDACC__)
 #include <arm_neon.h>
