@@ -15,6 +15,7 @@
 #include "fuseflow/ops/activation.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/array.hpp"
+#include "fuseflow/ops/bits.hpp"
 #include "fuseflow/ops/cast.hpp"
 #include "fuseflow/ops/join.hpp"
 #include "fuseflow/ops/linalg.hpp"

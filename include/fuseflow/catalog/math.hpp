@@ -10,6 +10,7 @@
 #include "fuseflow/catalog/shape.hpp"
 #include "fuseflow/catalog/special.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
+#include "fuseflow/ops/bits.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"
 
@@ -142,32 +143,6 @@ struct ClipByValueOp : NumberOp {
     return std::tuple{where(x < low, 0, where(x > high, 0, dy)), where(x < low, dy, 0),
                       where(x > high, dy, 0)};
   }
-};
-
-/// A distance past either end of the dtype's bits counts as that end.
-struct ShiftOp : BitwiseOp {
-  template <class T, int N>
-  FUSEFLOW_INLINE static auto clamped(Pack<T, N> bits) {
-    return at_most(at_least(bits, 0), 8 * sizeof(T) - 1).v;
-  }
-};
-
-struct LeftShiftOp : ShiftOp {
-  static constexpr std::string_view type = "LeftShift";
-  static constexpr std::string_view device_code = "wrap(x) << shift_distance(y)";
-
-  template <class T, int N>
-  FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> bits) {
-    using Unsigned = std::make_unsigned_t<T>;
-    return reinterpret<T>(
-        Pack<Unsigned, N>(reinterpret<Unsigned>(x).v << reinterpret<Unsigned>(Pack<T, N>(clamped(bits))).v));
-  }
-};
-
-struct RightShiftOp : ShiftOp {
-  static constexpr std::string_view type = "RightShift";
-  static constexpr std::string_view device_code = "x >> shift_distance(y)";
-  FUSEFLOW_INLINE static auto apply(auto x, auto bits) { return decltype(x)(x.v >> clamped(bits)); }
 };
 
 /// A derivative, from an op's result `y` or its operand, and the gradient of that result.
@@ -428,11 +403,10 @@ using MathOps =
     OpList<detail::ArithmeticOps, detail::ElementaryOps, detail::LogicOps, detail::SpecialOps,
            detail::ComplexOps, CastOps, detail::AddOp, detail::ModOp, detail::InvOp, detail::RintOp,
            detail::DivOp, detail::DivNoNanOp, detail::MulNoNanOp, detail::XdivyOp, detail::XlogyOp,
-           detail::Xlog1pyOp, detail::ClipByValueOp, detail::LeftShiftOp, detail::RightShiftOp,
-           detail::TanhGradOp, detail::SigmoidGradOp, detail::SqrtGradOp, detail::RsqrtGradOp,
-           detail::ReciprocalGradOp, detail::InvGradOp, detail::ApproximateEqualOp, detail::AddAllOp,
-           detail::AccumulateNV2Op, detail::EqualityOp<detail::EqualOp>,
-           detail::EqualityOp<detail::NotEqualOp>, detail::SelectV1Op>;
+           detail::Xlog1pyOp, detail::ClipByValueOp, detail::BitOps, detail::TanhGradOp,
+           detail::SigmoidGradOp, detail::SqrtGradOp, detail::RsqrtGradOp, detail::ReciprocalGradOp,
+           detail::InvGradOp, detail::ApproximateEqualOp, detail::AddAllOp, detail::AccumulateNV2Op,
+           detail::EqualityOp<detail::EqualOp>, detail::EqualityOp<detail::NotEqualOp>, detail::SelectV1Op>;
 
 /// The same as `round`.
 constexpr auto rint(const Symbolic auto& x, OpOptions options = {}) {
@@ -467,17 +441,6 @@ constexpr auto xlogy(const X& x, const Y& y, OpOptions options = {}) {
 template <class X, detail::Operands<X> Y>
 constexpr auto xlog1py(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::Xlog1pyOp>(options, x, y);
-}
-
-/// `bits` is clamped to the range from 0 to one below the dtype's width.
-template <class X, detail::Operands<X> Y>
-constexpr auto left_shift(const X& x, const Y& bits, OpOptions options = {}) {
-  return detail::map<detail::LeftShiftOp>(options, x, bits);
-}
-
-template <class X, detail::Operands<X> Y>
-constexpr auto right_shift(const X& x, const Y& bits, OpOptions options = {}) {
-  return detail::map<detail::RightShiftOp>(options, x, bits);
 }
 
 }  // namespace FUSEFLOW_ISA

@@ -1,4 +1,4 @@
-// Comparisons, logic, bitwise ops and selection.
+// Comparisons, logic and selection.
 #pragma once
 
 #include <string_view>
@@ -24,11 +24,6 @@ struct LogicalOp : MapOp {
 
   template <class T>
   static constexpr bool accepts = std::is_same_v<T, bool>;
-};
-
-struct BitwiseOp : MapOp {
-  template <class T>
-  static constexpr bool accepts = Integer<T>;
 };
 
 struct EqualOp : Predicate<MapOp> {
@@ -103,30 +98,6 @@ struct LogicalNotOp : LogicalOp {
   FUSEFLOW_INLINE static auto apply(auto x) { return ~x; }
 };
 
-struct BitwiseAndOp : BitwiseOp {
-  static constexpr std::string_view type = "BitwiseAnd";
-  static constexpr std::string_view device_code = "x & y";
-  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x & y; }
-};
-
-struct BitwiseOrOp : BitwiseOp {
-  static constexpr std::string_view type = "BitwiseOr";
-  static constexpr std::string_view device_code = "x | y";
-  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x | y; }
-};
-
-struct BitwiseXorOp : BitwiseOp {
-  static constexpr std::string_view type = "BitwiseXor";
-  static constexpr std::string_view device_code = "x ^ y";
-  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x ^ y; }
-};
-
-struct InvertOp : BitwiseOp {
-  static constexpr std::string_view type = "Invert";
-  static constexpr std::string_view device_code = "~x";
-  FUSEFLOW_INLINE static auto apply(auto x) { return ~x; }
-};
-
 struct SelectOp : MapOp {
   static constexpr std::string_view type = "SelectV2";
   static constexpr std::string_view device_code = "x ? y : z";
@@ -146,14 +117,8 @@ struct SelectOp : MapOp {
   }
 };
 
-using LogicOps =
-    OpList<LessOp, LessEqualOp, GreaterOp, GreaterEqualOp, IsNanOp, IsInfOp, IsFiniteOp, LogicalAndOp,
-           LogicalOrOp, LogicalNotOp, BitwiseAndOp, BitwiseOrOp, BitwiseXorOp, InvertOp, SelectOp>;
-
-/// The op behind an operator that is logical on bool and bitwise on integers.
-template <class Logical, class Bitwise, class... Xs>
-using LogicalOrBitwise =
-    std::conditional_t<std::is_same_v<dtype_t<FirstSymbolic<Xs...>>, bool>, Logical, Bitwise>;
+using LogicOps = OpList<LessOp, LessEqualOp, GreaterOp, GreaterEqualOp, IsNanOp, IsInfOp, IsFiniteOp,
+                        LogicalAndOp, LogicalOrOp, LogicalNotOp, SelectOp>;
 
 template <class T, class Condition, class X, class Y>
 constexpr auto select_as(OpOptions options, const Condition& condition, const X& x, const Y& y) {
@@ -231,26 +196,6 @@ constexpr auto logical_not(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::LogicalNotOp>(options, x);
 }
 
-template <class X, detail::Operands<X> Y>
-constexpr auto bitwise_and(const X& x, const Y& y, OpOptions options = {}) {
-  return detail::map<detail::BitwiseAndOp>(options, x, y);
-}
-
-template <class X, detail::Operands<X> Y>
-constexpr auto bitwise_or(const X& x, const Y& y, OpOptions options = {}) {
-  return detail::map<detail::BitwiseOrOp>(options, x, y);
-}
-
-template <class X, detail::Operands<X> Y>
-constexpr auto bitwise_xor(const X& x, const Y& y, OpOptions options = {}) {
-  return detail::map<detail::BitwiseXorOp>(options, x, y);
-}
-
-/// Flips every bit of an integer.
-constexpr auto invert(const Symbolic auto& x, OpOptions options = {}) {
-  return detail::map<detail::InvertOp>(options, x);
-}
-
 /// `x` where `condition` holds and `y` elsewhere. All three broadcast, and both branches are computed.
 /// Two literal branches have their common C++ type: `where(c, 1.f, 0)` is float32.
 template <Symbolic Condition, detail::Operand X, detail::Operand Y>
@@ -299,44 +244,6 @@ bool operator==(const X& x, const Y& y) = delete;
 
 template <class X, detail::Operands<X> Y>
 bool operator!=(const X& x, const Y& y) = delete;
-
-template <class X, detail::Operands<X> Y>
-constexpr auto operator&(const X& x, const Y& y) {
-  using Op = detail::LogicalOrBitwise<detail::LogicalAndOp, detail::BitwiseAndOp, X, Y>;
-  return detail::map<Op>({{}, "and"}, x, y);
-}
-
-template <class X, detail::Operands<X> Y>
-constexpr auto operator|(const X& x, const Y& y) {
-  using Op = detail::LogicalOrBitwise<detail::LogicalOrOp, detail::BitwiseOrOp, X, Y>;
-  return detail::map<Op>({{}, "or"}, x, y);
-}
-
-template <class X, detail::Operands<X> Y>
-constexpr auto operator^(const X& x, const Y& y) {
-  using Op = detail::LogicalOrBitwise<detail::NotEqualOp, detail::BitwiseXorOp, X, Y>;
-  return detail::map<Op>({{}, "xor"}, x, y);
-}
-
-template <Symbolic X>
-constexpr auto operator~(const X& x) {
-  return detail::map<detail::LogicalOrBitwise<detail::LogicalNotOp, detail::InvertOp, X>>(OpOptions{}, x);
-}
-
-template <detail::Target X, detail::Operand Y>
-constexpr X& operator&=(X&& x, const Y& y) {
-  return detail::rebind<X>(x, x & y);
-}
-
-template <detail::Target X, detail::Operand Y>
-constexpr X& operator|=(X&& x, const Y& y) {
-  return detail::rebind<X>(x, x | y);
-}
-
-template <detail::Target X, detail::Operand Y>
-constexpr X& operator^=(X&& x, const Y& y) {
-  return detail::rebind<X>(x, x ^ y);
-}
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -1,0 +1,150 @@
+// Bitwise ops and shifts, and the operators that are bitwise on integers and logical on bool.
+#pragma once
+
+#include <string_view>
+#include <type_traits>
+
+#include "fuseflow/ops/logic.hpp"
+
+namespace fuseflow {
+namespace detail {
+inline namespace FUSEFLOW_ISA {
+
+struct BitwiseOp : MapOp {
+  template <class T>
+  static constexpr bool accepts = Integer<T>;
+};
+
+struct BitwiseAndOp : BitwiseOp {
+  static constexpr std::string_view type = "BitwiseAnd";
+  static constexpr std::string_view device_code = "x & y";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x & y; }
+};
+
+struct BitwiseOrOp : BitwiseOp {
+  static constexpr std::string_view type = "BitwiseOr";
+  static constexpr std::string_view device_code = "x | y";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x | y; }
+};
+
+struct BitwiseXorOp : BitwiseOp {
+  static constexpr std::string_view type = "BitwiseXor";
+  static constexpr std::string_view device_code = "x ^ y";
+  FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x ^ y; }
+};
+
+struct InvertOp : BitwiseOp {
+  static constexpr std::string_view type = "Invert";
+  static constexpr std::string_view device_code = "~x";
+  FUSEFLOW_INLINE static auto apply(auto x) { return ~x; }
+};
+
+/// A distance past either end of the dtype's bits counts as that end.
+struct ShiftOp : BitwiseOp {
+  template <class T, int N>
+  FUSEFLOW_INLINE static auto clamped(Pack<T, N> bits) {
+    return at_most(at_least(bits, 0), 8 * sizeof(T) - 1).v;
+  }
+};
+
+struct LeftShiftOp : ShiftOp {
+  static constexpr std::string_view type = "LeftShift";
+  static constexpr std::string_view device_code = "wrap(x) << shift_distance(y)";
+
+  template <class T, int N>
+  FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> bits) {
+    using Unsigned = std::make_unsigned_t<T>;
+    return reinterpret<T>(
+        Pack<Unsigned, N>(reinterpret<Unsigned>(x).v << reinterpret<Unsigned>(Pack<T, N>(clamped(bits))).v));
+  }
+};
+
+struct RightShiftOp : ShiftOp {
+  static constexpr std::string_view type = "RightShift";
+  static constexpr std::string_view device_code = "x >> shift_distance(y)";
+  FUSEFLOW_INLINE static auto apply(auto x, auto bits) { return decltype(x)(x.v >> clamped(bits)); }
+};
+
+using BitOps = OpList<BitwiseAndOp, BitwiseOrOp, BitwiseXorOp, InvertOp, LeftShiftOp, RightShiftOp>;
+
+/// The op behind an operator that is logical on bool and bitwise on integers.
+template <class Logical, class Bitwise, class... Xs>
+using LogicalOrBitwise =
+    std::conditional_t<std::is_same_v<dtype_t<FirstSymbolic<Xs...>>, bool>, Logical, Bitwise>;
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
+
+template <class X, detail::Operands<X> Y>
+constexpr auto bitwise_and(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::BitwiseAndOp>(options, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto bitwise_or(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::BitwiseOrOp>(options, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto bitwise_xor(const X& x, const Y& y, OpOptions options = {}) {
+  return detail::map<detail::BitwiseXorOp>(options, x, y);
+}
+
+/// Flips every bit of an integer.
+constexpr auto invert(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::InvertOp>(options, x);
+}
+
+/// `bits` is clamped to the range from 0 to one below the dtype's width.
+template <class X, detail::Operands<X> Y>
+constexpr auto left_shift(const X& x, const Y& bits, OpOptions options = {}) {
+  return detail::map<detail::LeftShiftOp>(options, x, bits);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto right_shift(const X& x, const Y& bits, OpOptions options = {}) {
+  return detail::map<detail::RightShiftOp>(options, x, bits);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator&(const X& x, const Y& y) {
+  using Op = detail::LogicalOrBitwise<detail::LogicalAndOp, detail::BitwiseAndOp, X, Y>;
+  return detail::map<Op>({{}, "and"}, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator|(const X& x, const Y& y) {
+  using Op = detail::LogicalOrBitwise<detail::LogicalOrOp, detail::BitwiseOrOp, X, Y>;
+  return detail::map<Op>({{}, "or"}, x, y);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator^(const X& x, const Y& y) {
+  using Op = detail::LogicalOrBitwise<detail::NotEqualOp, detail::BitwiseXorOp, X, Y>;
+  return detail::map<Op>({{}, "xor"}, x, y);
+}
+
+template <Symbolic X>
+constexpr auto operator~(const X& x) {
+  return detail::map<detail::LogicalOrBitwise<detail::LogicalNotOp, detail::InvertOp, X>>(OpOptions{}, x);
+}
+
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator&=(X&& x, const Y& y) {
+  return detail::rebind<X>(x, x & y);
+}
+
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator|=(X&& x, const Y& y) {
+  return detail::rebind<X>(x, x | y);
+}
+
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator^=(X&& x, const Y& y) {
+  return detail::rebind<X>(x, x ^ y);
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow
