@@ -139,13 +139,13 @@ struct TypedRule {
 
 struct UsersMapOp : NumberOp {
   using UsersRule = TypedRule;
-  static constexpr bool may_throw = true;
+  static constexpr MapTraits map_traits{.may_throw = true};
   static constexpr bool is_exact = false;
 };
 
 struct UsersCallOp : OnNumbers<DenseOp> {
   using UsersRule = TypedRule;
-  static constexpr bool is_custom = true;
+  static constexpr CallTraits call_traits{.dense = true, .is_custom = true};
 
   template <class Op, class T, class...>
   static Fault run_custom(const Call& call) {
@@ -248,7 +248,7 @@ using UserKernel = std::function<void(KernelContext&)>;
 struct UserKernelOp : DenseOp {
   static constexpr std::string_view type = "UserKernel";
   static constexpr std::string_view signature = "_inputs[] int64 -> _dtype";
-  static constexpr bool is_custom = true;
+  static constexpr CallTraits call_traits{.dense = true, .is_custom = true};
   static constexpr std::array parameters{list_input("shape"), int_attr("_kernel"), int_attr("_output")};
   static constexpr Inferred shape(const OpArguments& args) { return args.parameters[0]; }
 

@@ -12,22 +12,19 @@
 #include <type_traits>
 #include <vector>
 
-#include "fuseflow/catalog/rules.hpp"
 #include "fuseflow/flow/structure.hpp"
 #include "fuseflow/graph/constant.hpp"
+#include "fuseflow/ops/record.hpp"
 
 namespace fuseflow::detail {
 
 template <class X>
 concept GraphTensor = std::derived_from<X, AnyTensor> && Symbolic<X>;
 
-template <class X>
-concept IndexTensor =
-    GraphTensor<X> && (std::same_as<dtype_t<X>, std::int32_t> || std::same_as<dtype_t<X>, std::int64_t>);
-
-/// A tag such as `axes<...>`, an integer, a list of them, or a tensor of them.
-template <class A>
-concept Integers = AxesArgument<A> || IndexTensor<A>;
+/// An op that always stands for the parts that its `expand<T>` or `expand_any` adds.
+struct ExpandedOp : OpBase {
+  static constexpr OpKind kind = OpKind::Expanded;
+};
 
 /// Adds Op for T, with the inputs and attributes of TensorFlow's node. Returns its first output.
 template <class Op, class T = void>
@@ -47,77 +44,6 @@ template <class T, class S = AnyShape>
 Tensor<T, S> typed(const AnyTensor& tensor) {
   if constexpr (S::rank >= 0) tensor.set_shape(S::dims);
   return {Unchecked{}, handle_of(tensor)};
-}
-
-/// The parameter of an op, if a tensor's value is known.
-inline Dims known_parameter(const Parameter& declared, const AnyTensor& tensor) {
-  Dims values = Dims::unknown();
-  const Lock lock(state_of(tensor)->mutex);
-  const AnyArray value = static_value(port_of(tensor));
-  if (value.has_value()) read_parameter(*port_of(tensor).node, declared, raw_view(value), values).check();
-  return values;
-}
-
-/// Records Op with one argument for each parameter. In a graph, those that are inputs may be tensors.
-template <class Op, int Rank = -1, class... Arguments, class... Xs>
-constexpr auto record(Naming naming, const std::tuple<Arguments...>& arguments, const Xs&... operands) {
-  using Parameters = Given<std::remove_cvref_t<Arguments>...>;
-  using First = std::tuple_element_t<0, std::tuple<OperandType<Xs>...>>;
-  static_assert(Op::template accepts<Widened<First>>, "fuseflow: this op is not defined for this dtype");
-  static_assert(may_fit<Op, Parameters, Xs...>, "fuseflow: the shapes or the axes do not suit this op");
-  if (naming.fallback.empty()) naming.fallback = Op::type;
-  if constexpr ((Symbolic<std::remove_cvref_t<Arguments>> || ...)) {
-    using Certain = CertainShape<Op, Parameters, Xs...>;
-    using S = std::conditional_t<(Certain::rank < 0), DynamicShape<Rank>, Certain>;
-    using Sig = SignatureOf<Op, Xs...>;
-    const OpInput inputs[] = {op_input(operands)...};
-    std::array<Dims, sizeof...(Arguments)> values;
-    std::array<const Handle*, sizeof...(Arguments)> computed{};
-    std::size_t next = 0;
-    const auto take = [&]<class A>(const A& argument) {
-      if constexpr (Symbolic<A>) {
-        const OpInput both[] = {op_input(first_symbolic(operands...)), op_input(argument)};
-        common_graph(both);
-        computed[next] = &handle_of(argument);
-        values[next] = known_parameter(Op::parameters[next], argument);
-      } else {
-        values[next] = entries_of(argument);
-      }
-      ++next;
-    };
-    std::apply([&](const auto&... each) { (take(each), ...); }, arguments);
-    return Tensor<typename Sig::result, S>(
-        Unchecked{}, add_op({typed_op<Sig>, naming, inputs, values, S::dims, 1, nullptr, computed}));
-  } else {
-    return std::apply(
-        [&](const auto&... each) { return build_given<Op, Rank>(naming, Parameters(each...), operands...); },
-        arguments);
-  }
-}
-
-/// Records an op that has no parameters.
-template <class Op, class... Xs>
-constexpr auto record(Naming naming, const Xs&... operands) {
-  using First = std::tuple_element_t<0, std::tuple<OperandType<Xs>...>>;
-  static_assert(Op::template accepts<Widened<First>>, "fuseflow: this op is not defined for this dtype");
-  static_assert(shapes_fit<Op, Known<>, Xs...>, "fuseflow: the shapes do not suit this op");
-  return build<Op>({naming.name, naming.fallback.empty() ? Op::type : naming.fallback}, operands...);
-}
-
-/// An integer that is not an axis, as an argument of `record`.
-template <Integers A>
-constexpr decltype(auto) amount(const A& argument) {
-  if constexpr (Scalar<A>) {
-    return Dims{static_cast<std::int64_t>(argument)};
-  } else {
-    return (argument);
-  }
-}
-
-template <class A, class B>
-constexpr void check_same_dtype() {
-  static_assert(std::is_same_v<dtype_t<A>, dtype_t<B>>,
-                "fuseflow: the operands have different dtypes; convert one with cast<T>()");
 }
 
 /// A tensor as it is, or a number or integers as a constant of T's in the graph of `like`.

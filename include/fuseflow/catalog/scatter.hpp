@@ -114,7 +114,7 @@ struct TensorScatterOp : ScatteringOp {
       "TensorScatterMin",    "TensorScatterMax"};
   static constexpr std::string_view type = types[static_cast<int>(How)];
   static constexpr std::string_view signature = "T #Tindices T -> T";
-  static constexpr bool overwrites = true;
+  static constexpr CallTraits call_traits{.dense = true, .overwrites = true};
 
   template <class T>
   static constexpr bool accepts = can_combine<How, T>;
@@ -278,7 +278,7 @@ template <bool OfZeros>
 struct PlaceSliceOp : DenseOp {
   static constexpr std::string_view type = OfZeros ? "StridedSliceGrad" : "TensorStridedSliceUpdate";
   static constexpr DeviceKind device_kind = DeviceKind::PlaceSlice;
-  static constexpr bool overwrites = !OfZeros;
+  static constexpr CallTraits call_traits{.dense = true, .overwrites = !OfZeros};
   static constexpr std::string_view signature =
       OfZeros ? "#Index #Index #Index #Index T -> T" : "T #Index #Index #Index T -> T";
 

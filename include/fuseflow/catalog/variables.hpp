@@ -36,7 +36,7 @@ enum class VariableKind : std::uint8_t { Reference, Resource };
 FUSEFLOW_COLD inline AnyTensor latest_value(const AnyTensor& variable) {
   static constexpr OpDef latest = [] {
     OpDef def = op_def<IdentityOp>;
-    def.reads_latest = true;
+    def.forward.reads_latest = true;
     return def;
   }();
   return AnyTensor(wire_op({&latest}, {}, {variable}, {}));

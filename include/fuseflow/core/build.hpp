@@ -11,6 +11,7 @@
 // The results of `emit_each` are a function from an output's number to that output. The Signature of
 // `emit_list` has one operand type, which all share. A graph's builder also has
 //   offer(result, patterns)  the result as a plain Tensor, once its graph knows of the compiled patterns
+//   apply_computed<Signature, Shape>(naming, parameters, operands...)  where parameters may be tensors
 #pragma once
 
 #include <array>

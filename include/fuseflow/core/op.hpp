@@ -70,7 +70,7 @@ struct Inferred {
   std::string_view problem;
 };
 
-/// Where the elements of a value lie, relative to some buffer.
+/// Where the elements of a value are stored, relative to some buffer.
 struct Layout {
   std::int64_t offset = 0;
   Dims strides;
@@ -83,6 +83,42 @@ constexpr bool contains(AxisSet axes, int axis) { return ((axes >> axis) & 1U) !
 
 struct FlowOp;
 
+struct MapTraits {
+  bool may_throw = false;  ///< Whether its arithmetic is a user's.
+};
+
+struct ReduceTraits {
+  AxisSet (*axes)(const OpArguments&) = nullptr;  ///< The axes that it folds.
+};
+
+struct ViewTraits {
+  /// Turns the input's layout into the output's. False if no strides can express it.
+  bool (*restride)(const OpArguments&, Layout&) = nullptr;
+};
+
+struct CallTraits {
+  bool dense = false;       ///< Whether its kernel needs dense, row-major inputs.
+  bool is_custom = false;   ///< Whether its kernel is a user's, which may read any attribute.
+  bool contracts = false;   ///< Whether its kernel applies an Epilogue. It does if the op has a `depth`.
+  bool makes_text = false;  ///< Whether it needs a `Remark::text` for its result to point into.
+
+  /// For a dense op of up to three operands: whether its result is the first with some elements changed.
+  /// The two may then be the same memory. If that is null, the kernel only checks the other operands.
+  bool overwrites = false;
+
+  bool communicates = false;  ///< Whether other ranks wait for it, even if its result is empty.
+  bool starts_early = false;  ///< If it communicates: whether it should run as soon as its inputs exist.
+};
+
+struct ForwardTraits {
+  /// Whether it sees every write that was made to its variable before it, as an update must.
+  bool reads_latest = false;
+};
+
+struct ExpandedTraits {
+  bool calls = false;  ///< Whether its parts are the nodes of a GraphDef's functions.
+};
+
 struct OpDef {
   std::string_view type;
   OpKind kind;
@@ -90,44 +126,28 @@ struct OpDef {
   Span<const Parameter> parameters = {};
   Inferred (*shape)(const OpArguments&) = nullptr;
 
-  /// For a View: turns the input's layout into the output's. False if no strides can express it.
-  bool (*restride)(const OpArguments&, Layout&) = nullptr;
-
-  /// For a Reduce: the axes that it folds.
-  AxisSet (*axes)(const OpArguments&) = nullptr;
-
-  bool costly = false;     ///< Dearer to compute again than to store.
-  bool stateful = false;   ///< Never merged, repeated or folded.
-  bool is_custom = false;  ///< For a Call: whether its kernel is a user's, which may read any attribute.
-  bool may_throw = false;  ///< For a Map: whether its arithmetic is a user's.
-  bool contracts = false;  ///< For a Call: whether its kernel applies an Epilogue.
-  bool dense = false;      ///< For a Call: whether its kernel needs dense, row-major inputs.
+  bool costly = false;    ///< More expensive to compute again than to store.
+  bool stateful = false;  ///< Never merged, repeated or folded.
   bool differentiable = true;
-  bool makes_text = false;  ///< For a Call: whether it needs a `Remark::text` for its result to point into.
-  bool may_idle = false;    ///< Whether it gives its input wherever it keeps that one's shape.
-  bool calls = false;       ///< Whether its parts are the nodes of a GraphDef's functions.
-
-  /// For a Forward of a variable: whether it sees every write that was made before it, as an update must.
-  bool reads_latest = false;
-
-  /// For a dense Call of up to three operands: whether its result is the first with some elements changed.
-  /// The two may then be the same memory. If that is null, the kernel only checks the other operands.
-  bool overwrites = false;
-
-  bool communicates = false;  ///< For a Call: whether other ranks wait for it, even if its result is empty.
-  bool starts_early = false;  ///< For one that does: whether it should run as soon as its inputs exist.
-
-  const FlowOp* flow = nullptr;
+  bool may_idle = false;  ///< Whether it gives its input wherever it keeps that one's shape.
   DeviceForm device = {};
+
+  // One payload for each kind. Those of the other kinds keep their defaults.
+  MapTraits map = {};
+  ReduceTraits reduce = {};
+  ViewTraits view = {};
+  CallTraits call = {};
+  ForwardTraits forward = {};
+  ExpandedTraits expanded = {};
+  const FlowOp* flow = nullptr;
 };
 
 /// The defaults for every op.
 struct OpBase {
   static constexpr std::string_view signature = "T* -> T";
   static constexpr std::array<Parameter, 0> parameters{};
-  static constexpr bool dense = false;
-  static constexpr bool is_custom = false;
-  static constexpr bool may_throw = false;
+  static constexpr MapTraits map_traits{};
+  static constexpr CallTraits call_traits{};
 
   /// Whether op sets offer it for 16-bit reals where they do for float, and whether float's kernel runs
   /// those.
@@ -140,10 +160,6 @@ struct OpBase {
   static constexpr bool has_gradient_of_parts = false;  ///< Whether it is differentiable without a rule.
   static constexpr bool negates = false;                ///< Whether natural numbers may give a negative one.
   static constexpr bool may_idle = false;
-  static constexpr bool makes_text = false;
-  static constexpr bool overwrites = false;
-  static constexpr bool communicates = false;
-  static constexpr bool starts_early = false;
   static constexpr bool may_fail = true;        ///< For a Call.
   static constexpr bool differentiable = true;  ///< If not, its result counts as a constant.
 
@@ -183,23 +199,18 @@ template <class Op>
 constexpr OpDef describe() {
   OpDef def{Op::type, Op::kind, Op::signature, Op::parameters};
   if constexpr (requires { &Op::shape; }) def.shape = &Op::shape;
-  if constexpr (Op::kind == OpKind::Flow) def.flow = &Op::flow;
-  if constexpr (Op::kind == OpKind::View) def.restride = &Op::restride;
-  if constexpr (Op::kind == OpKind::Reduce) def.axes = &Op::axes;
   def.costly = Op::costly;
   def.stateful = Op::stateful;
-  def.dense = Op::dense;
   def.differentiable = Op::differentiable;
-  def.makes_text = Op::makes_text;
-  def.overwrites = Op::overwrites;
-  def.communicates = Op::communicates;
-  def.starts_early = Op::starts_early;
   def.may_idle = Op::may_idle;
-  def.is_custom = Op::is_custom;
-  def.may_throw = Op::may_throw;
-  def.contracts = requires { &Op::depth; };
-  def.calls = requires { &Op::importer; };
   def.device = {Op::device_kind, Op::device_code, Op::device_start, Op::fault};
+  if constexpr (Op::kind == OpKind::Map) def.map = Op::map_traits;
+  if constexpr (Op::kind == OpKind::Reduce) def.reduce = {&Op::axes};
+  if constexpr (Op::kind == OpKind::View) def.view = {&Op::restride};
+  if constexpr (Op::kind == OpKind::Call) def.call = Op::call_traits;
+  if constexpr (requires { &Op::depth; }) def.call.contracts = true;
+  if constexpr (requires { &Op::importer; }) def.expanded.calls = true;
+  if constexpr (Op::kind == OpKind::Flow) def.flow = &Op::flow;
   return def;
 }
 

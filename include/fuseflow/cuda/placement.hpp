@@ -81,7 +81,7 @@ class Placer {
     std::string log;
     for (Instruction& instruction : plan.instructions) {
       if (!instruction.is_computed() || instruction.kind == OpKind::Forward) continue;
-      if (instruction.settled || instruction.def->communicates) instruction.device = on_host;
+      if (instruction.settled || instruction.def->call.communicates) instruction.device = on_host;
       const bool falls_back = instruction.device != on_host && !adapt(instruction, plan);
       if (!placement_.logs) continue;
       log +=

@@ -202,9 +202,9 @@ class Translator {
       if (!Assembler::is_host_scalar(view)) view = on(piece.device, input);
       const OpArguments arguments{{&job_.values[input].shape, 1}, piece.parameters, piece.output};
       Layout layout{0, view.strides};
-      if (!piece.def->restride(arguments, layout)) {
+      if (!piece.def->view.restride(arguments, layout)) {
         view = out_.copy(view, out_.temporary(piece.device, view.dtype, view.shape));
-        piece.def->restride(arguments, layout = {0, view.strides});
+        piece.def->view.restride(arguments, layout = {0, view.strides});
       }
       const Value& value = job_.values[output];
       view = {view.block, view.offset + layout.offset * dtype_size(value.dtype), value.dtype, value.shape,

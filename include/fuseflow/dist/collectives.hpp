@@ -199,7 +199,7 @@ struct ReduceScatterOp : CollectiveOp {
 struct StartSumOp : CollectiveOp {
   static constexpr std::string_view type = "MpiStartSum";
   static constexpr std::string_view signature = "T*N -> int32";
-  static constexpr bool starts_early = true;
+  static constexpr CallTraits call_traits{.dense = true, .communicates = true, .starts_early = true};
   static constexpr bool differentiable = false;
   static constexpr Inferred shape(const OpArguments& /*args*/) { return Dims{}; }
 

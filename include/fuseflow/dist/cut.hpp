@@ -66,7 +66,7 @@ class Cutter {
   bool is_here(int rank) const { return rank == every_rank || rank == ranks_.rank(); }
 
   static bool is_collective(const Instruction& instruction) {
-    return instruction.kind == OpKind::Call && instruction.def->communicates;
+    return instruction.kind == OpKind::Call && instruction.def->call.communicates;
   }
 
   /// Every rank has the feeds and the constants, and a write runs where its variable is.
@@ -150,7 +150,7 @@ class Cutter {
     std::vector<std::vector<int>> followers(facts_.size());
     std::vector<int> ordered;
     const auto hurries = [&](int index) {
-      return is_collective(plan_[index]) && plan_[index].def->starts_early;
+      return is_collective(plan_[index]) && plan_[index].def->call.starts_early;
     };
     for (int index = 0; index < plan_.size(); ++index) {
       if (!hurries(index)) continue;

@@ -8,9 +8,9 @@
 #include <mutex>
 #include <string_view>
 
-#include "fuseflow/catalog/rules.hpp"
 #include "fuseflow/dist/process.hpp"
 #include "fuseflow/kernel/compile.hpp"
+#include "fuseflow/ops/rules.hpp"
 
 namespace fuseflow::detail::mpi {
 
@@ -48,7 +48,7 @@ class Connected : public Ranks {
 
 struct CommunicatingOp : DenseOp {
   static constexpr bool stateful = true;
-  static constexpr bool communicates = true;
+  static constexpr CallTraits call_traits{.dense = true, .communicates = true};
 
   static Channel& channel_of(const Call& call) {
     if (call.remark->ranks == nullptr) fail(Code::FailedPrecondition, "the session has no communicator");
@@ -86,7 +86,7 @@ struct SendOp : TransferOp {
 /// Says that its operand has been made, by sending an empty tensor.
 struct SignalOp : TransferOp {
   static constexpr std::string_view type = "Signal";
-  static constexpr bool dense = false;
+  static constexpr CallTraits call_traits{.communicates = true};
   static constexpr Inferred shape(const OpArguments& /*args*/) { return Dims{}; }
 
   static Fault run_any(const Call& call) {
@@ -112,7 +112,7 @@ struct AwaitOp : TransferOp {
 
 struct ReceiveOp : TransferOp {
   static constexpr std::string_view type = "Receive";
-  static constexpr bool makes_text = true;
+  static constexpr CallTraits call_traits{.dense = true, .makes_text = true, .communicates = true};
   static constexpr std::array parameters{int_attr("peer"), int_attr("key"), list_input("shape")};
 
   static constexpr Inferred shape(const OpArguments& args) {

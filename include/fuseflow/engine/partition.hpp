@@ -154,7 +154,7 @@ class Partitioner {
     }
     if (piece.kind == OpKind::Reduce) {
       for (const int input : piece.inputs) broadcast_into(candidate.domain, job_.values[input].shape);
-      candidate.reduced = piece.def->axes({{&candidate.domain, 1}, piece.parameters});
+      candidate.reduced = piece.def->reduce.axes({{&candidate.domain, 1}, piece.parameters});
     } else {
       candidate.domain = *candidate.shape;
     }

@@ -318,12 +318,12 @@ class Schedule::Planner {
     if (piece.kind == OpKind::View) {
       const OpArguments arguments{{&job_.values[input].shape, 1}, piece.parameters, piece.output};
       Layout layout{0, view.strides};
-      if (!piece.def->restride(arguments, layout)) {
+      if (!piece.def->view.restride(arguments, layout)) {
         life.writer = &open_clusters(1);
         view = temporary(input, output, greater_of(lives_[life.root].last, now_));
         add_copy(input, places_[input], view);
         layout = {0, view.strides};
-        piece.def->restride(arguments, layout);
+        piece.def->view.restride(arguments, layout);
       }
       view.offset += layout.offset * dtype_size(job_.values[output].dtype);
       view.strides = layout.strides;
@@ -392,7 +392,7 @@ class Schedule::Planner {
     const int output = piece.outputs[0];
     const std::size_t count = piece.inputs.size();
     const std::int64_t elements = job_.values[output].shape.num_elements();
-    const bool is_idle = elements == 0 && !piece.def->communicates;
+    const bool is_idle = elements == 0 && !piece.def->call.communicates;
     const bool has_epilogue = job_.fuses && piece.kernel->depth != nullptr && elements > 0 &&
                               now_ + 1 < static_cast<int>(clusters_.size()) &&
                               is_epilogue(clusters_[now_ + 1], piece);
@@ -400,7 +400,7 @@ class Schedule::Planner {
     bool copies = false;
     for (std::size_t i = 0; i < count; ++i) {
       operands[i] = places_[piece.inputs[i]];
-      if (!piece.def->dense || is_idle) continue;
+      if (!piece.def->call.dense || is_idle) continue;
       copies |= make_dense(piece.inputs[i], operands[i], has_epilogue ? now_ + 1 : now_);
     }
     Launch& launch = open_clusters(has_epilogue ? 2 : 1);
@@ -408,10 +408,10 @@ class Schedule::Planner {
     if (has_epilogue) {
       add_epilogue(clusters_[++now_], piece);
     } else {
-      if (!piece.def->overwrites || !take_over(piece)) place(output, Frame::Full);
+      if (!piece.def->call.overwrites || !take_over(piece)) place(output, Frame::Full);
       launch.places = arena_.make<Place>(count + 1);
     }
-    communicates_ |= piece.def->communicates;
+    communicates_ |= piece.def->call.communicates;
     if (is_idle || too_large_ != nullptr) return;
 
     launch.call = &piece;

@@ -37,7 +37,7 @@ inline bool is_loop_invariant(const Node& enter) {
 }
 
 inline bool reads_latest(const Node& node) {
-  return node.is(OpKind::Forward) && node.implementation.def->reads_latest;
+  return node.is(OpKind::Forward) && node.implementation.def->forward.reads_latest;
 }
 
 /// Marks a node that the library adds only to pass liveness on, such as the one that all of a loop's body

@@ -51,7 +51,7 @@ struct FixedShapes {
     if (piece.kind != OpKind::Reduce) return {shapes[piece.outputs[0]], 0};
     Dims all;
     for (const int input : piece.inputs) broadcast_into(all, shapes[input]);
-    return {all, piece.def->axes({{&all, 1}, piece.parameters})};
+    return {all, piece.def->reduce.axes({{&all, 1}, piece.parameters})};
   }
 
   /// An input is broadcast to the piece's domain, whose reduced axes come last.
@@ -59,7 +59,7 @@ struct FixedShapes {
     const Dims& shape = shapes[input];
     Walk own{shape, {0, row_major_strides(shape)}};
     if (piece.kind == OpKind::View) {
-      piece.def->restride({{&shape, 1}, piece.parameters, piece.output}, own.layout);
+      piece.def->view.restride({{&shape, 1}, piece.parameters, piece.output}, own.layout);
       return {shapes[piece.outputs[0]], own.layout};
     }
     if (piece.kind == OpKind::Call) return own;

@@ -76,7 +76,51 @@ class PartScope : public ScopeGuard {
 
 FUSEFLOW_API void offer_patterns(GraphState& graph, Span<const Pattern> patterns);
 
+/// The parameter of an op, if a tensor's value is known.
+inline Dims known_parameter(const Parameter& declared, const AnyTensor& tensor) {
+  Dims values = Dims::unknown();
+  const Lock lock(state_of(tensor)->mutex);
+  const AnyArray value = static_value(port_of(tensor));
+  if (value.has_value()) read_parameter(*port_of(tensor).node, declared, raw_view(value), values).check();
+  return values;
+}
+
+/// A parameter's entries, or the tensor that computes them.
+struct ParameterSource {
+  ParameterSource(const Dims& known) : entries(known) {}
+  ParameterSource(const AnyTensor& computed) : tensor(&computed) {}
+
+  Dims entries;
+  const AnyTensor* tensor = nullptr;
+};
+
+/// `add_op`, with the request's parameters taken from `sources`.
+FUSEFLOW_COLD inline Handle add_computed_op(OpRequest request, Span<const ParameterSource> sources) {
+  std::vector<OpInput> inputs(request.operands.begin(), request.operands.end());
+  std::vector<Dims> values;
+  std::vector<const Handle*> computed;
+  for (const auto& [entries, tensor] : sources) {
+    const Parameter& declared = request.op.implementation.def->parameters[values.size()];
+    if (tensor != nullptr) inputs.push_back(op_input(*tensor));
+    common_graph(inputs);
+    values.push_back(tensor != nullptr ? known_parameter(declared, *tensor) : entries);
+    computed.push_back(tensor != nullptr ? &handle_of(*tensor) : nullptr);
+  }
+  request.parameters = values;
+  request.computed = computed;
+  return add_op(request);
+}
+
 struct GraphBuilder {
+  static constexpr bool computes_parameters = true;
+
+  template <class Sig, class S, class... Xs>
+  static Tensor<typename Sig::result, S> apply_computed(Naming naming, Span<const ParameterSource> parameters,
+                                                        const Xs&... operands) {
+    const OpInput inputs[] = {op_input(operands)...};
+    return {Unchecked{}, add_computed_op({typed_op<Sig>, naming, inputs, {}, S::dims}, parameters)};
+  }
+
   template <class Sig, class S, class... Xs>
   static Emitted<Sig, S, Xs...> apply_op(Naming naming, Span<const Dims> parameters, const Xs&... operands) {
     const OpInput inputs[] = {op_input(operands)...};

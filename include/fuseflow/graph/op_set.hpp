@@ -87,7 +87,7 @@ inline std::string_view fusion_of(const OpEntry& entry) {
   if (kind == OpKind::Reduce) return "reduction";
   if (kind == OpKind::View || kind == OpKind::Forward) return "view";
   if (kind == OpKind::Composite || kind == OpKind::Expanded) return "composed";
-  return entry.implementation.def->contracts ? "epilogue" : "none";
+  return entry.implementation.def->call.contracts ? "epilogue" : "none";
 }
 
 }  // namespace detail

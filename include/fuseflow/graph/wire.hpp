@@ -98,7 +98,7 @@ class StaticValues {
       return node.implementation.kernel->call(call) == nullptr ? result : AnyArray();
     }
     Layout layout{0, views[0].strides};
-    def.restride({{&views[0].shape, 1}, parameters, port.index}, layout);
+    def.view.restride({{&views[0].shape, 1}, parameters, port.index}, layout);
     return copy_of({result.dtype(), views[0].data + layout.offset * dtype_size(result.dtype()),
                     result.shape(), layout.strides});
   }

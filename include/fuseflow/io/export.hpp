@@ -14,7 +14,7 @@ namespace fuseflow::detail {
 
 /// Whether a node is an imported If, While or function call.
 inline bool is_call(const Node& node) {
-  return node.expanded && node.implementation.def != nullptr && node.implementation.def->calls;
+  return node.expanded && node.implementation.def != nullptr && node.implementation.def->expanded.calls;
 }
 
 /// A call may be written open: as its parts, and a node of its name that passes their results on. They all

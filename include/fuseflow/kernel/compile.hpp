@@ -55,7 +55,7 @@ Fault without_throwing(const Call& call) {
 template <class Op, Fault (*Run)(const Call&)>
 inline constexpr Kernel call_kernel = [] {
   Kernel compiled{.call = Run, .cost = Op::stateful ? 32 : 4, .fallible = Op::may_fail};
-  if constexpr (Op::dense) compiled.call = &without_throwing<Run>;
+  if constexpr (Op::call_traits.dense) compiled.call = &without_throwing<Run>;
   if constexpr (requires { &Op::depth; }) compiled.depth = &Op::depth;
   return compiled;
 }();
@@ -68,7 +68,7 @@ template <class Op, class Result, class... Operands>
 constexpr const Kernel* kernel_for(Signature<Op, Result, Operands...> signature) {
   if constexpr (MovesBytes<Op>) {
     return &call_kernel<Op, &Op::run_any>;
-  } else if constexpr (Op::is_custom) {
+  } else if constexpr (Op::call_traits.is_custom) {
     return &call_kernel<Op, &Op::template run_custom<Op, Operands...>>;
   } else if constexpr (Op::kind == OpKind::Call) {
     return &call_kernel<Op, &Op::template run<Result, Operands...>>;

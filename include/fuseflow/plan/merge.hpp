@@ -24,7 +24,7 @@ inline std::int64_t constant_bytes(const Instruction& instruction) {
 inline bool is_mergeable(const Instruction& instruction) {
   if (instruction.kind == OpKind::Constant) return constant_bytes(instruction) <= max_merged_bytes;
   return instruction.is_computed() &&
-         (instruction.def == nullptr || !(instruction.def->stateful || instruction.def->is_custom));
+         (instruction.def == nullptr || !(instruction.def->stateful || instruction.def->call.is_custom));
 }
 
 inline std::uint64_t hash_of(const Instruction& instruction) {

@@ -18,7 +18,7 @@ FUSEFLOW_API void defer_patches(Plan& plan, const Placement& placement, Arena& s
 inline bool is_patched(const Plan& plan, Span<const int> uses, int version, const Node& variable) {
   const int last = version;
   for (; plan[version].kind == OpKind::Call; version = plan[version].inputs[0]) {
-    if (!plan[version].def->overwrites || plan[version].late_parameters != 0 || uses[version] != 1)
+    if (!plan[version].def->call.overwrites || plan[version].late_parameters != 0 || uses[version] != 1)
       return false;
   }
   return version != last && plan[version].kind == OpKind::Variable && plan[version].node == &variable;

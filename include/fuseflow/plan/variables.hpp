@@ -116,7 +116,7 @@ class Versioning {
       if (states_[input].read != absent) input = version_read(states_[input], controls, index);
     }
 
-    if (instruction.def != nullptr && instruction.def->reads_latest) {
+    if (instruction.def != nullptr && instruction.def->forward.reads_latest) {
       if (states_[first].latest != absent) instruction.inputs[0] = states_[first].latest;
     } else if (writes) {
       state.variable = first;

@@ -78,7 +78,7 @@ FUSEFLOW_COLD inline void find_safe_writes(const Plan& plan, Span<bool> is_safe)
   for (int index = 0; index < plan.size(); ++index) {
     const Instruction& instruction = plan[index];
     if (instruction.kind == OpKind::Shape) continue;
-    if (instruction.def != nullptr && instruction.def->may_throw) return;
+    if (instruction.def != nullptr && instruction.def->map.may_throw) return;
     for (const int input : instruction.inputs) needs[index] |= needs[input];
     if (instruction.kernel == nullptr || !instruction.kernel->fallible || instruction.settled) continue;
     if (instruction.device != on_host && instruction.def->device.fault == nullptr) continue;

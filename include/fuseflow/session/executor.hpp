@@ -432,7 +432,7 @@ FUSEFLOW_API void Execution::aim_writes() {
   for (std::size_t piece = 0; piece < stage.pieces.size(); ++piece) {
     if (stage.pieces[piece].kind != OpKind::Call) continue;
     stage.pieces[piece].remark->ranks = executable_.ranks();
-    if (!stage.pieces[piece].def->makes_text) continue;
+    if (!stage.pieces[piece].def->call.makes_text) continue;
     if (texts_ == nullptr) texts_ = std::make_unique<std::string[]>(plan_.instructions.size());
     stage.pieces[piece].remark->text = &texts_[stage.origins[piece]];
   }

@@ -25,7 +25,7 @@ inline namespace FUSEFLOW_ISA {
 
 struct SummaryOp : DenseOp {
   static constexpr std::string_view signature = "string T -> string";
-  static constexpr bool makes_text = true;
+  static constexpr CallTraits call_traits{.dense = true, .makes_text = true};
   static constexpr bool stateful = true;  // Only a run has room for its text, so it cannot be folded.
   static constexpr bool differentiable = false;
 

@@ -59,7 +59,8 @@ class Extents {
   }
 
   constexpr void keep_unfolded(int step, int operand) {
-    const AxisSet folded = tape_.steps[step].def->axes({{&shape(operand), 1}, tape_.parameters_of(step)});
+    const AxisSet folded =
+        tape_.steps[step].def->reduce.axes({{&shape(operand), 1}, tape_.parameters_of(step)});
     const int rank = shape(operand).rank();
     for (int back = 0, next = 0; back < rank; ++back) {
       const bool is_folded = contains(folded, rank - 1 - back);

@@ -1,4 +1,4 @@
-// What the shape rules and kernels of the catalogue share.
+// What the shape rules and kernels of ops share.
 #pragma once
 
 #include <cstddef>
@@ -14,12 +14,7 @@ namespace fuseflow::detail {
 /// An op with loops of its own over dense, row-major inputs.
 struct DenseOp : OpBase {
   static constexpr OpKind kind = OpKind::Call;
-  static constexpr bool dense = true;
-};
-
-/// An op that always stands for the parts that its `expand<T>` or `expand_any` adds.
-struct ExpandedOp : OpBase {
-  static constexpr OpKind kind = OpKind::Expanded;
+  static constexpr CallTraits call_traits{.dense = true};
 };
 
 template <class Base>
