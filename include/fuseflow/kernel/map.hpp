@@ -13,20 +13,14 @@ inline namespace FUSEFLOW_ISA {
 
 /// The scalar type of our Eigen tensors: `Count` Packs at any address. Eigen's own vectorised assignment
 /// ends in a scalar loop that rounds differently, and has no packets for some dtypes.
-template <class T, int N, int Count, bool Streams>
+template <class T, int N, int Count>
 struct Bundle {
   Bundle() = default;
   Bundle(const Bundle&) = default;
 
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment)
   FUSEFLOW_INLINE Bundle& operator=(const Bundle& other) {
-    unrolled<Count>([&](int i) {
-      if constexpr (Streams) {
-        stream<typename VectorOf<Stored<T>, N>::type>(other.packs[i], packs + i);
-      } else {
-        packs[i] = other.packs[i];
-      }
-    });
+    unrolled<Count>([&](int i) { packs[i] = other.packs[i]; });
     return *this;
   }
 
@@ -41,9 +35,13 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   using P = Program<Results<First, Others...>, Steps...>;
   static constexpr int lanes = register_bytes / P::widest;
   using Values = typename Evaluator<lanes, P>::Values;
+  static constexpr int packs = bundle_packs<P>;
 
-  /// A dear program waits on its arithmetic, which hides the cost of ordinary stores.
+  /// An expensive program waits on its arithmetic, which hides the cost of ordinary stores.
   static constexpr bool may_stream = P::cost <= 32;
+
+  /// It also hides the cost of masks, so it is not worth compiling again for single whole Packs.
+  static constexpr bool maps_whole_packs = may_stream || P::cost <= 8 * P::arguments;
 
   template <int Position>
   using TypeAt = typename std::remove_reference_t<decltype(at<Position>(std::declval<Values&>()))>::Element;
@@ -54,12 +52,25 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     MapKernel kernel(tile.operands, tile.ahead);
     const std::int64_t columns = tile.columns;
     const std::int64_t missing = tile.missing;
-    const bool streams = tile.streams;
+    const bool streams = may_stream && tile.streams;
+    const bool may_repeat = maps_whole_packs && !streams && !kernel.is_in_place(tile.operands);
     for (std::int64_t rows = tile.rows; rows > 0; --rows) {
-      kernel.map_row(rows > 1 ? columns : columns - missing, streams);
+      kernel.map_row(rows > 1 ? columns : columns - missing, streams, may_repeat);
       kernel.next_row();
     }
     return kernel.evaluator_.fault;
+  }
+
+  /// One row, whose operands all advance or are uniform. A cheap program has a copy of its loop for this,
+  /// as reading a Tile would take as long as mapping a few hundred elements.
+  FUSEFLOW_INLINE static Fault run_line(const Strip* strips, std::int64_t columns) {
+    if constexpr (P::cost <= 8 && !P::approximates) {
+      return [&]<int... Number>(std::integer_sequence<int, Number...>) __attribute__((always_inline)) {
+        return map_line(columns, strips[Number].data...);
+      }(std::make_integer_sequence<int, P::arguments + 1 + sizeof...(Others)>{});
+    } else {
+      return run({strips, 1, columns});
+    }
   }
 
   /// One row of a few columns, compiled into the caller. The results overlap nothing.
@@ -106,31 +117,50 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     for_results([&]<int>(int result) { results_[result] += result_strips_[result].row_bytes; });
   }
 
-  // The loop has this shape so that the code for a partial Pack, which heads and tails share, appears once.
-  FUSEFLOW_INLINE void map_row(std::int64_t columns, bool streams) {
+  FUSEFLOW_KERNEL static Fault map_line(std::int64_t columns, auto*... operands) {
+    const Strip strips[] = {{operands, 0, 1}...};
+    MapKernel kernel(strips, {});
+    kernel.map_row(columns, false, false);
+    return kernel.evaluator_.fault;
+  }
+
+  FUSEFLOW_INLINE bool is_in_place(const Strip* arguments) const {
+    bool found = false;
+    for (const std::byte* result : results_) {
+      for (int i = 0; i < P::arguments; ++i) found |= arguments[i].data == result;
+    }
+    return found;
+  }
+
+  /// A long row starts with a head, which aligns the stores after it. If the kernel `may_repeat` elements,
+  /// the head and the tail are whole Packs that overlap their neighbours, and otherwise they are masked.
+  /// The loop has this shape so that the code for each kind of step appears once.
+  FUSEFLOW_INLINE void map_row(std::int64_t columns, bool streams, bool may_repeat) {
     constexpr int long_row = 16 * lanes;
+    const int least_for_whole = may_repeat && columns >= lanes ? 1 : lanes;
     std::int64_t column = 0;
     int head = columns >= long_row ? misalignment<First>(0, 0) : 0;
     // A partial Pack is stored in the ordinary way, and would hold up the streamed stores behind it.
-    if (may_stream && streams)
+    if (streams)
       for_results(
           [&]<int Position>(int result) { __builtin_prefetch(address<Position>(result, columns - 1), 1); });
-    while (true) {
-      if (head == 0) {
-        if (may_stream && streams && can_stream(column)) {
-          column = map_bundles<1, true>(column, columns);
-        } else {
-          column = map_bundles<bundle_packs<P>, false>(column, columns);
-        }
-        if constexpr (P::cost <= 8) column = map_packs(column, columns);
-        if (column == columns) return;
-        head = static_cast<int>(lesser<std::int64_t>(columns - column, lanes));
+    do {
+      const std::int64_t end = head > 0 ? head : columns;
+      const bool bypasses_cache = streams && can_stream(column);
+      if (std::exchange(head, 0) == 0 && !bypasses_cache) column = map_bundles(column, columns);
+      if constexpr (maps_whole_packs) {
+        FUSEFLOW_UNROLL(1)
+        for (; end - column >= least_for_whole; column += lanes)
+          map_pack(lesser(column, columns - lanes), bypasses_cache);
+        column = lesser(column, end);
       }
-      evaluator_.template look_ahead<1>(column);
-      map_one(PartOfPack{column, head});
-      column += std::exchange(head, 0);
-      if (column == columns) return;
-    }
+      if (column < end) {
+        const auto count = static_cast<int>(lesser<std::int64_t>(end - column, lanes));
+        evaluator_.template look_ahead<1>(column);
+        map_one(PartOfPack{column, count});
+        column += count;
+      }
+    } while (column < columns);
   }
 
   FUSEFLOW_INLINE bool can_stream(std::int64_t column) const {
@@ -147,27 +177,28 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     });
   }
 
-  /// Maps the whole Packs that are left. Only in a cheap program does masking them cost enough to matter.
-  FUSEFLOW_INLINE std::int64_t map_packs(std::int64_t column, std::int64_t columns) {
-    FUSEFLOW_UNROLL(1)
-    for (; column + lanes <= columns; column += lanes) {
-      evaluator_.template look_ahead<1>(column);
-      map_one(FixedPart<lanes>{column});
-    }
-    return column;
+  FUSEFLOW_INLINE void map_pack(std::int64_t column, bool bypasses_cache) {
+    Values values;
+    evaluator_.template look_ahead<1>(column);
+    evaluator_.evaluate(values, WholePack{column});
+    for_results([&]<int Position>(int result) {
+      typename VectorOf<Stored<TypeAt<Position>>, lanes>::type stored;
+      at<Position>(values).store(&stored);
+      if (bypasses_cache) return stream(stored, address<Position>(result, column));
+      at<Position>(values).store(address<Position>(result, column));
+    });
   }
 
   /// Computes one bundle of every result. Eigen stores the first, and this stores the others.
-  template <int Count, bool Streams>
   struct Generator {
     template <int Position>
-    using BundleAt = Bundle<TypeAt<Position>, lanes, Count, Streams>;
+    using BundleAt = Bundle<TypeAt<Position>, lanes, packs>;
 
     FUSEFLOW_INLINE BundleAt<First> operator()(std::int64_t index) const {
-      const std::int64_t column = start + index * Count * lanes;
-      kernel->evaluator_.template look_ahead<Count>(column);
-      Values values[Count];
-      kernel->evaluator_.evaluate_bundle(values, column, std::make_integer_sequence<int, Count>{});
+      const std::int64_t column = start + index * packs * lanes;
+      kernel->evaluator_.template look_ahead<packs>(column);
+      Values values[packs];
+      kernel->evaluator_.evaluate_bundle(values, column, std::make_integer_sequence<int, packs>{});
       [[maybe_unused]] int result = 0;
       ((*reinterpret_cast<BundleAt<Others>*>(kernel->template address<Others>(++result, column)) =
             bundle<Others>(values)),
@@ -177,9 +208,9 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
     template <int Position>
     FUSEFLOW_INLINE static BundleAt<Position> bundle(Values* values) {
-      BundleAt<Position> packs;
-      unrolled<Count>([&](int i) { at<Position>(values[i]).store(packs.packs + i); });
-      return packs;
+      BundleAt<Position> result;
+      unrolled<packs>([&](int i) { at<Position>(values[i]).store(result.packs + i); });
+      return result;
     }
 
     MapKernel* kernel;
@@ -187,20 +218,20 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   };
 
   /// Maps as many whole bundles as fit, and returns the column after them.
-  template <int Count, bool Streams>
   FUSEFLOW_INLINE std::int64_t map_bundles(std::int64_t column, std::int64_t columns) {
-    using Scalar = Bundle<TypeAt<First>, lanes, Count, Streams>;
+    using Scalar = Bundle<TypeAt<First>, lanes, packs>;
     const auto bundles =
-        static_cast<std::int64_t>(static_cast<std::uint64_t>(columns - column) / (Count * lanes));
+        static_cast<std::int64_t>(static_cast<std::uint64_t>(columns - column) / (packs * lanes));
     auto* const first = reinterpret_cast<Scalar*>(address<First>(0, column));
-    const Generator<Count, Streams> generator{this, column};
+    if (first == nullptr) __builtin_unreachable();  // Eigen would assert it for each bundle.
+    const Generator generator{this, column};
 #if defined(__CUDACC__)  // Eigen's functions are then device code too, which cannot mention vector types.
     for (std::int64_t index = 0; index < bundles; ++index) first[index] = generator(index);
 #else
     Eigen::TensorMap<Eigen::Tensor<Scalar, 1>> row(first, bundles);
     row = row.nullaryExpr(generator);
 #endif
-    return column + bundles * Count * lanes;
+    return column + bundles * packs * lanes;
   }
 
   Evaluator<lanes, P> evaluator_;

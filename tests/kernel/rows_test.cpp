@@ -1,0 +1,75 @@
+// Kernels on rows of every awkward length, against plain loops.
+#include <doctest/doctest.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+#include "fuseflow/kernel/compile.hpp"
+#include "fuseflow/ops/reduce.hpp"
+
+namespace {
+
+namespace kernels = fuseflow::detail;
+
+template <class Op, class T, int... Operands>
+using RowStep = kernels::Step<kernels::Signature<Op, T, decltype(void(Operands), T{})...>, Operands...>;
+
+/// `x + y` and `x * y`.
+template <class T>
+using SumAndProduct =
+    kernels::Program<kernels::Results<2, 3>, kernels::Argument<T, 0>, kernels::Argument<T, 1>,
+                     RowStep<kernels::AddV2Op, T, 0, 1>, RowStep<kernels::MulOp, T, 0, 1>>;
+
+template <class T>
+std::vector<T> small_numbers(std::int64_t count, int modulus) {
+  std::vector<T> numbers(count);
+  for (std::int64_t i = 0; i < count; ++i) numbers[i] = static_cast<T>(i * i % modulus);
+  return numbers;
+}
+
+template <class T>
+kernels::Strip strip_of(T* first, std::int64_t pitch, std::int64_t advances = 1) {
+  return {reinterpret_cast<std::byte*>(first), pitch * std::int64_t{sizeof(T)}, advances};
+}
+
+enum class Destination : std::uint8_t { Apart, InPlace, Streamed };
+
+/// Whether three rows, of which the last is a little short, come out right and leave their gaps alone.
+template <class T>
+bool maps_rows(std::int64_t columns, Destination destination) {
+  constexpr std::int64_t rows = 3;
+  const std::int64_t pitch = columns + 3;
+  const std::int64_t missing = columns % 5;
+  auto x = small_numbers<T>(rows * pitch, 11);
+  auto y = small_numbers<T>(rows * pitch, 13);
+  auto apart = small_numbers<T>(rows * pitch, 17);
+  auto sums = apart;
+  auto& products = destination == Destination::InPlace ? y : apart;
+
+  auto expected_sums = sums;
+  auto expected_products = products;
+  for (std::int64_t i = 0; i < (rows - 1) * pitch + columns - missing; ++i) {
+    if (i % pitch >= columns) continue;
+    expected_sums[i] = static_cast<T>(x[i] + y[i]);
+    expected_products[i] = static_cast<T>(x[i] * y[i]);
+  }
+  const kernels::Strip strips[] = {strip_of(x.data(), pitch), strip_of(y.data(), pitch),
+                                   strip_of(sums.data(), pitch), strip_of(products.data(), pitch)};
+  kernels::program_kernel<SumAndProduct<T>>.map(
+      {strips, rows, columns, destination == Destination::Streamed, 0, missing});
+  kernels::finish_streaming();
+  return sums == expected_sums && products == expected_products;
+}
+
+TEST_CASE_TEMPLATE("a map writes each element of a row, and nothing else", T, std::uint8_t, double) {
+  for (const Destination destination : {Destination::Apart, Destination::InPlace, Destination::Streamed}) {
+    for (std::int64_t columns = 1; columns < 22 * kernels::full_lanes<T>; ++columns) {
+      CAPTURE(columns);
+      REQUIRE(maps_rows<T>(columns, destination));
+    }
+  }
+}
+
+}  // namespace
