@@ -1,8 +1,8 @@
 # One executable a layer. The word 'shape' under 'core' stands for core/shape_test.cpp.
 layers = {
   'core': ['array', 'print'],
-  'kernel': ['convolution', 'decompose', 'environment', 'math', 'matmul', 'thread_pool'],
-  'ops': ['array', 'elementwise', 'range', 'reduce'],
+  'kernel': ['convolution', 'decompose', 'environment', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
+  'ops': ['array', 'bits', 'elementwise', 'range', 'reduce'],
   'fuse': ['calls', 'fixed', 'grad', 'layouts', 'scalars'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['hints', 'passes', 'schedule', 'variables'],

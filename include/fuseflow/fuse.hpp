@@ -23,6 +23,7 @@
 #include "fuseflow/ops/math.hpp"
 #include "fuseflow/ops/norm.hpp"
 #include "fuseflow/ops/reduce.hpp"
+#include "fuseflow/ops/saturate.hpp"
 #include "fuseflow/ops/slice.hpp"
 #include "fuseflow/ops/softmax.hpp"
 

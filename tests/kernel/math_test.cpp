@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "fuseflow/simd/integer.hpp"
 #include "fuseflow/simd/math_erf.hpp"
 #include "fuseflow/simd/math_exp.hpp"
 #include "fuseflow/simd/math_pow.hpp"

@@ -233,7 +233,12 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     if constexpr (is_fallible<Sig>) {
       if ((Op::faults(at<Operands>(values)...) & place.template lanes<N>()).any()) fault = Op::fault;
     }
-    if constexpr (Op::kind == OpKind::Map) {
+    constexpr int operands[] = {Operands...};
+    if constexpr (invariant[operands[sizeof...(Operands) - 1]] &&
+                  requires { Op::apply_uniform(at<Operands>(values)...); }) {
+      at<At>(values) =
+          Op::apply_uniform(at<Operands>(values)...);  // All lanes of the last operand are equal.
+    } else if constexpr (Op::kind == OpKind::Map) {
       at<At>(values) = apply_op<typename Sig::result, Op>(at<Operands>(values)...);
     }
   }
@@ -248,7 +253,8 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
 /// How many Packs make a bundle. It takes several in flight to keep the processor busy. A lone maths function
 /// gains nothing from more than two, and a huge program would take too long to compile.
 template <class P>
-inline constexpr int bundle_packs = (P::cost > 8 && P::cost <= 16) || P::cost > 256 ? 2 : 4;
+inline constexpr int bundle_packs =
+    (P::cost > greater_of(P::size, 8) && P::cost <= 16) || P::cost > 256 ? 2 : 4;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

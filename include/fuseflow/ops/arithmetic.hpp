@@ -11,6 +11,7 @@
 
 #include "fuseflow/ops/cast.hpp"
 #include "fuseflow/ops/elementwise.hpp"
+#include "fuseflow/simd/integer.hpp"
 #include "fuseflow/simd/math.hpp"
 #include "fuseflow/simd/math_pow.hpp"
 

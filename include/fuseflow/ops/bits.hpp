@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "fuseflow/ops/logic.hpp"
+#include "fuseflow/simd/integer.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -40,29 +41,28 @@ struct InvertOp : BitwiseOp {
 };
 
 /// A distance past either end of the dtype's bits counts as that end.
+template <Shift Direction>
 struct ShiftOp : BitwiseOp {
   template <class T, int N>
-  FUSEFLOW_INLINE static auto clamped(Pack<T, N> bits) {
-    return at_most(at_least(bits, 0), 8 * sizeof(T) - 1).v;
+  FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> bits) {
+    return pack_shift<Direction>(x, at_most(at_least(bits, 0), 8 * sizeof(T) - 1));
   }
-};
-
-struct LeftShiftOp : ShiftOp {
-  static constexpr std::string_view type = "LeftShift";
-  static constexpr std::string_view device_code = "wrap(x) << shift_distance(y)";
 
   template <class T, int N>
-  FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> bits) {
-    using Unsigned = std::make_unsigned_t<T>;
-    return reinterpret<T>(
-        Pack<Unsigned, N>(reinterpret<Unsigned>(x).v << reinterpret<Unsigned>(Pack<T, N>(clamped(bits))).v));
+  FUSEFLOW_INLINE static auto apply_uniform(Pack<T, N> x, Pack<T, N> bits) {
+    return pack_shift<Direction>(x,
+                                 static_cast<int>(lesser<T>(greater_of<T>(bits[0], 0), 8 * sizeof(T) - 1)));
   }
 };
 
-struct RightShiftOp : ShiftOp {
+struct LeftShiftOp : ShiftOp<Shift::Left> {
+  static constexpr std::string_view type = "LeftShift";
+  static constexpr std::string_view device_code = "wrap(x) << shift_distance(y)";
+};
+
+struct RightShiftOp : ShiftOp<Shift::Right> {
   static constexpr std::string_view type = "RightShift";
   static constexpr std::string_view device_code = "x >> shift_distance(y)";
-  FUSEFLOW_INLINE static auto apply(auto x, auto bits) { return decltype(x)(x.v >> clamped(bits)); }
 };
 
 using BitOps = OpList<BitwiseAndOp, BitwiseOrOp, BitwiseXorOp, InvertOp, LeftShiftOp, RightShiftOp>;
@@ -103,6 +103,7 @@ constexpr auto left_shift(const X& x, const Y& bits, OpOptions options = {}) {
   return detail::map<detail::LeftShiftOp>(options, x, bits);
 }
 
+/// Signed integers keep their sign. `bits` is clamped as for `left_shift`.
 template <class X, detail::Operands<X> Y>
 constexpr auto right_shift(const X& x, const Y& bits, OpOptions options = {}) {
   return detail::map<detail::RightShiftOp>(options, x, bits);
@@ -129,6 +130,26 @@ constexpr auto operator^(const X& x, const Y& y) {
 template <Symbolic X>
 constexpr auto operator~(const X& x) {
   return detail::map<detail::LogicalOrBitwise<detail::LogicalNotOp, detail::InvertOp, X>>(OpOptions{}, x);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator<<(const X& x, const Y& bits) {
+  return left_shift(x, bits);
+}
+
+template <class X, detail::Operands<X> Y>
+constexpr auto operator>>(const X& x, const Y& bits) {
+  return right_shift(x, bits);
+}
+
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator<<=(X&& x, const Y& bits) {
+  return detail::rebind<X>(x, x << bits);
+}
+
+template <detail::Target X, detail::Operand Y>
+constexpr X& operator>>=(X&& x, const Y& bits) {
+  return detail::rebind<X>(x, x >> bits);
 }
 
 template <detail::Target X, detail::Operand Y>

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "fuseflow/ops/elementwise.hpp"
+#include "fuseflow/simd/math.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -59,6 +59,21 @@
 #define FUSEFLOW_X86 0
 #endif
 
+#if defined(__aarch64__) && !defined(__CUDACC__)
+#define FUSEFLOW_ARM64 1
+#else
+#define FUSEFLOW_ARM64 0
+#endif
+
+// The x86 intrinsic of this name that works on a whole register.
+#if FUSEFLOW_REGISTER_BYTES == 64
+#define FUSEFLOW_INTRINSIC(name) _mm512_##name
+#elif FUSEFLOW_REGISTER_BYTES == 32
+#define FUSEFLOW_INTRINSIC(name) _mm256_##name
+#else
+#define FUSEFLOW_INTRINSIC(name) _mm_##name
+#endif
+
 #if defined(__FP_FAST_FMA) || defined(__FMA__) || defined(__FMA4__) || defined(__ARM_FEATURE_FMA)
 #define FUSEFLOW_FMA_WORD _fma
 #else

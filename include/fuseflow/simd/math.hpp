@@ -8,26 +8,14 @@
 
 #include "fuseflow/simd/pack.hpp"
 
-#if defined(__aarch64__) && !defined(__CUDACC__)
+#if FUSEFLOW_ARM64
 #include <arm_neon.h>
-#define FUSEFLOW_ARM64 1
-#else
-#define FUSEFLOW_ARM64 0
 #endif
 
 #if FUSEFLOW_ARM64 || (FUSEFLOW_X86 && (defined(__FMA__) || FUSEFLOW_REGISTER_BYTES == 64))
 #define FUSEFLOW_FMA 1
 #else
 #define FUSEFLOW_FMA 0
-#endif
-
-// The x86 intrinsic of this name that works on a whole register.
-#if FUSEFLOW_REGISTER_BYTES == 64
-#define FUSEFLOW_INTRINSIC(name) _mm512_##name
-#elif FUSEFLOW_REGISTER_BYTES == 32
-#define FUSEFLOW_INTRINSIC(name) _mm256_##name
-#else
-#define FUSEFLOW_INTRINSIC(name) _mm_##name
 #endif
 
 namespace fuseflow::detail {
@@ -187,6 +175,35 @@ FUSEFLOW_INLINE Pack<T, N> at_most(Pack<T, N> x, std::type_identity_t<Pack<T, N>
 #endif
   const auto a = bound.v, b = x.v;
   return Pack<T, N>(a < b ? a : b);
+}
+
+/// As static_cast on each lane, except that a real which an integer cannot hold saturates, with 0 for NaN.
+template <class To, class From, int N>
+FUSEFLOW_INLINE Pack<To, N> convert(Pack<From, N> from) {
+  if constexpr (std::is_same_v<To, From>) {
+    return from;
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return from != 0;
+  } else if constexpr (std::is_same_v<From, bool>) {
+    return choose(from, Pack<To, N>(1), 0);
+  } else if constexpr (Real<From> && Integer<To> && sizeof(To) < sizeof(From)) {
+    // The real holds both ends of the range exactly.
+    using Limits = std::numeric_limits<To>;
+    if constexpr (std::is_signed_v<To>) from = choose(from == from, from, 0);
+    const auto clamped = at_most(at_least(Pack<From, N>(Limits::lowest()), from), (Limits::max)());
+    return Pack<To, N>(convert_lanes<To, N, From>(clamped.v));
+  } else if constexpr (Real<From> && Integer<To>) {
+    constexpr To highest = (std::numeric_limits<To>::max)();
+    constexpr To lowest = std::numeric_limits<To>::lowest();
+    constexpr To half_range = highest / 2 + 1;
+    const auto too_high = from >= static_cast<From>(half_range) * 2;
+    const auto too_low = from < lowest;
+    const Pack<From, N> safe = made_harmless(from, too_high | too_low | (from != from), 0);
+    const Pack<To, N> truncated(convert_lanes<To, N, From>(safe.v));
+    return choose(too_high, Pack<To, N>(highest), choose(too_low, Pack<To, N>(lowest), truncated));
+  } else {
+    return Pack<To, N>(convert_lanes<To, N, From>(from.v));
+  }
 }
 
 /// `result`, but NaN where `source` is. It costs nothing if `source` is a literal.
@@ -351,25 +368,6 @@ FUSEFLOW_INLINE Pack<float, N> through_doubles(F f, Pack<float, N> first, Rest..
   const auto high =
       f(convert<double>(resized<N / 2, N / 2>(first)), convert<double>(resized<N / 2, N / 2>(rest))...);
   return spliced<0>(convert<float>(low), convert<float>(high), std::make_integer_sequence<int, N>{});
-}
-
-/// Integer division toward zero that never traps: the lowest value over -1 wraps, and x / 0 is x.
-template <class T, int N>
-FUSEFLOW_INLINE Pack<T, N> pack_quotient(Pack<T, N> x, Pack<T, N> y) {
-  if constexpr (std::is_signed_v<T>) {
-    x = choose(y == -1, -x, x);
-    y = choose(y == -1, Pack<T, N>(1), y);
-  }
-  y = made_harmless(y, y == 0, 1);
-  if constexpr (sizeof(T) == 4) {
-    // No machine divides vectors of integers, but doubles hold these exactly.
-    using Doubles = typename VectorOf<double, N>::type;
-    Doubles ratio = __builtin_convertvector(x.v, Doubles);
-    divide_lanes<double, N>(ratio, __builtin_convertvector(y.v, Doubles));
-    return Pack<T, N>(__builtin_convertvector(ratio, typename Pack<T, N>::Vector));
-  } else {
-    return x / y;
-  }
 }
 
 }  // namespace FUSEFLOW_ISA

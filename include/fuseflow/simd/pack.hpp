@@ -11,41 +11,10 @@
 #include <utility>
 
 #include "fuseflow/core/dtype.hpp"
-#include "fuseflow/simd/isa.hpp"
+#include "fuseflow/simd/vector.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
-
-template <class T, int N>
-struct VectorOf {
-  typedef T type __attribute__((vector_size(N * sizeof(T))));  // NOLINT(modernize-use-using)
-  // NOLINTNEXTLINE(modernize-use-using)
-  typedef T unaligned __attribute__((vector_size(N * sizeof(T)), aligned(1), may_alias));
-};
-
-template <std::size_t Bytes>
-using SignedOfSize = std::conditional_t<
-    Bytes == 1, std::int8_t,
-    std::conditional_t<Bytes == 2, std::int16_t, std::conditional_t<Bytes == 4, std::int32_t, std::int64_t>>>;
-
-/// How many T's fill a register.
-template <class T>
-inline constexpr int full_lanes = register_bytes / static_cast<int>(sizeof(T));
-
-/// Converts each lane. Integers change width a doubling at a time, or g++ would use scalar code.
-template <class To, int N, class From>
-FUSEFLOW_INLINE typename VectorOf<To, N>::type convert_lanes(typename VectorOf<From, N>::type from) {
-  if constexpr (sizeof(To) > 2 * sizeof(From)) {
-    using Wider = SignedOfSize<2 * sizeof(From)>;
-    return convert_lanes<To, N, Wider>(__builtin_convertvector(from, typename VectorOf<Wider, N>::type));
-  } else if constexpr (2 * sizeof(To) < sizeof(From)) {
-    using Narrower = SignedOfSize<sizeof(From) / 2>;
-    return convert_lanes<To, N, Narrower>(
-        __builtin_convertvector(from, typename VectorOf<Narrower, N>::type));
-  } else {
-    return __builtin_convertvector(from, typename VectorOf<To, N>::type);
-  }
-}
 
 /// The same value, of which the compiler then knows nothing, so that it cannot rearrange across it.
 template <class Value>
@@ -249,29 +218,6 @@ FUSEFLOW_INLINE Pack<T, N> made_harmless(Pack<T, N> x, Pack<bool, N> is_harmful,
 template <class To, class From, int N>
 FUSEFLOW_INLINE Pack<To, N> reinterpret(Pack<From, N> from) {
   return Pack<To, N>(__builtin_bit_cast(typename Pack<To, N>::Vector, from.v));
-}
-
-/// As static_cast on each lane, except that a real which an integer cannot hold saturates, with 0 for NaN.
-template <class To, class From, int N>
-FUSEFLOW_INLINE Pack<To, N> convert(Pack<From, N> from) {
-  if constexpr (std::is_same_v<To, From>) {
-    return from;
-  } else if constexpr (std::is_same_v<To, bool>) {
-    return from != 0;
-  } else if constexpr (std::is_same_v<From, bool>) {
-    return choose(from, Pack<To, N>(1), 0);
-  } else if constexpr (Real<From> && Integer<To>) {
-    constexpr To highest = (std::numeric_limits<To>::max)();
-    constexpr To lowest = std::numeric_limits<To>::lowest();
-    constexpr To half_range = highest / 2 + 1;
-    const auto too_high = from >= static_cast<From>(half_range) * 2;
-    const auto too_low = from < lowest;
-    const Pack<From, N> safe = made_harmless(from, too_high | too_low | (from != from), 0);
-    const Pack<To, N> truncated(convert_lanes<To, N, From>(safe.v));
-    return choose(too_high, Pack<To, N>(highest), choose(too_low, Pack<To, N>(lowest), truncated));
-  } else {
-    return Pack<To, N>(convert_lanes<To, N, From>(from.v));
-  }
 }
 
 /// The scalar function `f` on each lane, for what has no vector form.
