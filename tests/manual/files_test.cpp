@@ -5,13 +5,15 @@
 #include <fuseflow/summary.hpp>
 #include <fuseflow/train.hpp>
 
+#include <cmath>
 #include <filesystem>
 #include <iostream>
 #include <vector>
 
 #include "support/catalog.hpp"
 
-namespace ff = fuseflow;
+#include "manual/tutorial/setting_up.inc"
+
 namespace fs = std::filesystem;
 using doctest::Approx;
 using support::flat;
@@ -39,6 +41,30 @@ struct Line : Workspace {
 };
 
 }  // namespace
+
+TEST_CASE_FIXTURE(Workspace, "the tutorial") {
+#include "manual/tutorial/a_plain_loop.inc"
+#include "manual/tutorial/the_same_with_fuse.inc"
+  CHECK((total == 30 && misfit.item() == 7.5f));
+#include "manual/tutorial/shapes_and_your_own_memory.inc"
+  CHECK(storage == Floats{-1, -10, 0, 0, 1, 10});
+#include "manual/tutorial/a_gradient.inc"
+  CHECK((slope == Approx(2) && offset == Approx(1)));
+#include "manual/tutorial/a_graph.inc"
+#include "manual/tutorial/a_graph_2.inc"
+  CHECK((predicted(0) == Approx(21) && predicted(1) == Approx(41)));
+
+#include "manual/tutorial/a_tensorflow_model.inc"
+  const ff::Graph line;
+  ff::import_graph_def(line, ff::read_graph_def("line.pb"), ff::op_set<decltype(prediction)>());
+  CHECK(flat<float>(ff::Session(line).run("prediction:0", {{"x:0", Floats{10}}}))[0] == Approx(21));
+
+  fs::create_directory("examples");
+  fs::copy(FUSEFLOW_TESTS_DIR "/../examples/dense_network.pbtxt", "examples");
+#include "manual/tutorial/a_tensorflow_model_2.inc"
+  CHECK(probabilities.as<float>()(0, 1) == Approx(1 / (1 + std::exp(-2))));
+  CHECK(probabilities.as<float>()(1, 1) == 0.5f);
+}
 
 TEST_CASE_FIXTURE(Workspace, "TensorFlow 1, side by side") {
 #include "manual/tensorflow1/one_program.inc"

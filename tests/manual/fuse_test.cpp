@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <fuseflow/fuse.hpp>
+#include <fuseflow/interop/eigen.hpp>
 #include <fuseflow/measure.hpp>
 
 #include <atomic>
@@ -69,6 +70,13 @@ TEST_CASE("shapes, arrays and views") {
   }
   const Image image{{1, 2, 3, 4, 5, 6}, 1, 2};
   CHECK(ff::view(image)(0, 1, 2) == 6);
+}
+
+TEST_CASE("coming from NumPy and Eigen") {
+#include "manual/numpy-and-eigen/from_numpy.inc"
+  CHECK(y == ff::Array<float, Shape<2, 2>>{{-1, 1}, {-1, 1}});
+#include "manual/numpy-and-eigen/from_eigen.inc"
+  CHECK((m(0, 0) == Approx(0.6) && m(0, 1) == Approx(0.8) && m(1, 1) == Approx(1)));
 }
 
 TEST_CASE("functions that the manual defines") {
