@@ -5,7 +5,7 @@ layers = {
   'ops': ['array', 'elementwise', 'range', 'reduce'],
   'fuse': ['calls', 'fixed', 'grad', 'layouts', 'scalars'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
-  'plan': ['hints', 'passes', 'schedule', 'variables'],
+  'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'locks', 'measure', 'plan_cache', 'process', 'property', 'scalars', 'session', 'tour'],
   'flow': ['flow', 'variables'],
   'catalog': ['array', 'custom', 'extremes', 'failures', 'math', 'nn', 'recorded'],

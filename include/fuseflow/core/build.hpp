@@ -3,8 +3,10 @@
 // A symbolic operand names its builder, which has
 //   apply_op<Signature, Shape>(naming, parameters, operands...)          the op's result
 //   emit_each<Signature, Shape>(count, naming, parameters, operand)  the results of an op that has several
+//   emit_all<Op, ResultTypes...>(naming, parameters, operands...)    a tuple of results that differ in type
 //   emit_list<Signature, Shape>(naming, parameters, span)            the result of an op on a run-time list
 //   symbolic(literal, like)     a literal as a rank-0 operand, recorded where `like` is
+//   assume<Shape>(value)        the value, with a type that says this of its shape
 //   settle<T>(value)            a value of core/loose.hpp as T's
 //   scope(naming, operands...)  a guard that groups the parts of an op, with `naming()` for the last one
 //

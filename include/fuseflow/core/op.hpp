@@ -37,7 +37,7 @@ enum class OpKind : std::uint8_t {
   Reduce,     ///< Folds some axes away: see kernel/reduce.hpp.
   View,       ///< Only changes strides: `restride(args, layout)`.
   Call,       ///< Has loops of its own: `Fault run<Result, Operands...>(call)`.
-  Composite,  ///< One node that stands for several ops: `compose(operands...)`.
+  Composite,  ///< Is defined by other ops: see ops/compose.hpp.
   Forward,    ///< Passes its first input on.
   Constant,   ///< Yields its "value" attribute.
   Input,      ///< Must be fed.

@@ -77,9 +77,7 @@ class Watch : public Observer {
   void saw(const detail::Plan& plan, const detail::Binding& binding, int index) override {
     const detail::Instruction& instruction = plan[index];
     const detail::Node& node = *instruction.node;
-    const bool is_part =
-        node.hidden || (node.is(detail::OpKind::Composite) && instruction.kind != detail::OpKind::Forward);
-    if (is_part || node.is_borrowed || instruction.dtype == DType::Resource) return;
+    if (node.hidden || node.is_borrowed || instruction.dtype == DType::Resource) return;
     // A write is first the check of its operand, and then the new value.
     if (node.is(detail::OpKind::Assign) && index + 1 < plan.size() && plan[index + 1].node == &node) return;
     const std::string name = detail::text(node.name, ":", instruction.output);

@@ -8,7 +8,7 @@
 
 #include "fuseflow/fuse/arguments.hpp"
 #include "fuseflow/fuse/call.hpp"
-#include "fuseflow/trace/recipe.hpp"
+#include "fuseflow/trace/kernels.hpp"
 
 namespace fuseflow {
 namespace detail {

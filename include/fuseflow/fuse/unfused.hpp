@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "fuseflow/fuse/routine.hpp"
-#include "fuseflow/trace/recipe.hpp"
+#include "fuseflow/trace/kernels.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
@@ -17,7 +17,7 @@ class Unfused {
   struct Ops {
     constexpr Ops() {
       for (int step = 0; step < Source::size; ++step) {
-        if (terms[step].kind != OpKind::Input && terms[step].kind != OpKind::Constant) steps[count++] = step;
+        if (terms[step].def != nullptr && terms[step].kind != OpKind::Composite) steps[count++] = step;
       }
     }
 

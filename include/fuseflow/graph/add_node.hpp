@@ -45,6 +45,8 @@ struct OpRequest {
 
   /// Empty, or for each parameter null or the tensor that computes it.
   Span<const Handle* const> computed = {};
+
+  Span<const DType> dtypes = {};  ///< One for each output, if they are not all the result's.
 };
 
 /// Adds an op and the Consts of its literals and parameters to the graph of its operands, or to the default
@@ -285,6 +287,7 @@ FUSEFLOW_API Handle add_op(const OpRequest& request) {
   draft.node.implementation = request.op.implementation;
   draft.node.outputs = graph->arena.make<OutputType>(static_cast<std::size_t>(request.output_count));
   for (OutputType& output : draft.node.outputs) output.dtype = request.op.result;
+  for (std::size_t i = 0; i < request.dtypes.size(); ++i) draft.node.outputs[i].dtype = request.dtypes[i];
   draft.infer_shapes({shapes, request.parameters}, request.static_shape);
 
   const Span<Port> inputs = graph->arena.make<Port>(shapes.size() + count_parameter_inputs(def));

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -74,8 +75,6 @@ class PartScope : public ScopeGuard {
   Naming naming() const { return {name(), {}}; }
 };
 
-FUSEFLOW_API void offer_patterns(GraphState& graph, Span<const Pattern> patterns);
-
 /// The parameter of an op, if a tensor's value is known.
 inline Dims known_parameter(const Parameter& declared, const AnyTensor& tensor) {
   Dims values = Dims::unknown();
@@ -135,6 +134,21 @@ struct GraphBuilder {
     };
   }
 
+  template <class Op, class... Results, class... Xs>
+  static auto emit_all(Naming naming, Span<const Dims> parameters, const Xs&... operands) {
+    const OpInput inputs[] = {op_input(operands)...};
+    const DType dtypes[] = {dtype_of<dtype_t<Results>>...};
+    const Handle first = add_op({.op = typed_op<SignatureOf<Op, Xs...>>,
+                                 .naming = naming,
+                                 .operands = inputs,
+                                 .parameters = parameters,
+                                 .output_count = sizeof...(Results),
+                                 .dtypes = dtypes});
+    int index = 0;
+    return std::tuple{Tensor<dtype_t<Results>, shape_t<Results>>(
+        Unchecked{}, {first.graph, {first.port.node, index++}})...};
+  }
+
   template <class Sig, class S, class X>
   static Tensor<typename Sig::result, S> emit_list(Naming naming, Span<const Dims> parameters,
                                                    Span<X> operands) {
@@ -154,6 +168,11 @@ struct GraphBuilder {
     return {Unchecked{}, add_constant(state_of(like), {{}, "Const"}, scalar_array(literal))};
   }
 
+  template <class S, class T, class From>
+  static Tensor<T, S> assume(const Tensor<T, From>& value) {
+    return {Unchecked{}, handle_of(value)};
+  }
+
   template <class T, class From, class S>
   static Tensor<T, S> settle(const Tensor<From, S>& value) {
     return cast<T>(value);
@@ -165,19 +184,6 @@ struct GraphBuilder {
     return result;
   }
 };
-
-#if FUSEFLOW_DEFINITIONS
-
-FUSEFLOW_API void offer_patterns(GraphState& graph, Span<const Pattern> patterns) {
-  const Lock lock(graph.mutex);
-  for (const Pattern& pattern : patterns) {
-    bool known = false;
-    for (const Pattern* other : graph.patterns) known |= other->kernel == pattern.kernel;
-    if (!known) graph.patterns.push_back(&pattern);
-  }
-}
-
-#endif
 
 inline namespace FUSEFLOW_ISA {
 

@@ -7,9 +7,8 @@
 #include <type_traits>
 
 #include "fuseflow/graph/backward.hpp"
-#include "fuseflow/graph/expansion.hpp"
+#include "fuseflow/graph/composition.hpp"
 #include "fuseflow/ops/cast.hpp"
-#include "fuseflow/trace/recipe.hpp"
 
 namespace fuseflow::detail {
 
@@ -64,9 +63,9 @@ inline constexpr Derivative op_derivative = [] {
 
 template <class Op, class T>
 constexpr const Derivative* derivative_of() {
-  constexpr bool is_transparent =
-      Op::differentiable && !HasGraphRule<Op> &&
-      (Op::kind == OpKind::Expanded || Op::kind == OpKind::Forward || Op::kind == OpKind::Flow);
+  constexpr bool is_transparent = Op::differentiable && !HasGraphRule<Op> &&
+                                  (Op::kind == OpKind::Composite || Op::kind == OpKind::Expanded ||
+                                   Op::kind == OpKind::Forward || Op::kind == OpKind::Flow);
   if constexpr (is_transparent || !(is_generic<Op> || Real<Widened<T>>)) {
     return nullptr;
   } else {
@@ -74,18 +73,22 @@ constexpr const Derivative* derivative_of() {
   }
 }
 
-template <class Sig>
-constexpr Implementation direct_implementation() {
-  using Op = typename Sig::op;
-  return {&op_def<Op>, kernel_of<Sig>(), recipe_of<Sig>(), nullptr,
-          derivative_of<Op, typename Sig::result>()};
+template <class Op, class Result, class... Operands>
+constexpr Implementation direct_implementation(Signature<Op, Result, Operands...> signature) {
+  Implementation made{&op_def<Op>, kernel_for(signature), nullptr, derivative_of<Op, Result>()};
+  if constexpr (Op::kind == OpKind::Composite) {
+    using Key =
+        std::tuple_element_t<lesser(InputSlots<Op>::key, sizeof...(Operands) - 1), std::tuple<Operands...>>;
+    made.expand = &Composer<Op, Key>::add_parts;
+  }
+  return made;
 }
 
 template <class T, const Implementation& InFloat>
 void widened(Draft& draft) {
   static constexpr Widening widening{dtype_of<T>, InFloat,
-                                     direct_implementation<Signature<CastOp, float, T>>(),
-                                     direct_implementation<Signature<CastOp, T, float>>()};
+                                     direct_implementation(Signature<CastOp, float, T>{}),
+                                     direct_implementation(Signature<CastOp, T, float>{})};
   expand_widened(draft, widening);
 }
 
@@ -105,7 +108,7 @@ struct Compiled<Signature<Op, Result, Operands...>> {
           .expand = &widened<std::conditional_t<has<Half>, Half, BFloat16>, InFloat::implementation>,
           .derivative = derivative_of<Op, Result>()};
     } else {
-      return direct_implementation<Signature<Op, Result, Operands...>>();
+      return direct_implementation(Signature<Op, Result, Operands...>{});
     }
   }();
 };
@@ -146,8 +149,7 @@ struct Catalogued {
     } else if constexpr (Narrow<T> && Op::widens && !uses_variables) {
       made.expand = &widened<T, Catalogued<Op, float>::implementation>;
     } else {
-      if constexpr (Op::kind != OpKind::Expanded)
-        made = direct_implementation<decltype(signature_for<Op, T>())>();
+      if constexpr (Op::kind != OpKind::Expanded) made = direct_implementation(signature_for<Op, T>());
       if constexpr (Expands<Op, T>) made.expand = &expand_with<T, &Op::template expand<T>>;
     }
     made.derivative = derivative_of<Op, T>();

@@ -18,7 +18,6 @@ class Backward;
 class Draft;
 struct Kernel;
 struct Node;
-struct Recipe;
 
 /// One output of a node.
 struct Port {
@@ -46,7 +45,6 @@ struct Derivative {
 struct Implementation {
   const OpDef* def = nullptr;
   const Kernel* kernel = nullptr;          ///< For a Map, Reduce or Call, and an Assign that combines.
-  const Recipe* recipe = nullptr;          ///< For a Composite.
   void (*expand)(Draft&) = nullptr;        ///< Adds the parts that the node stands for, if it needs any.
   const Derivative* derivative = nullptr;  ///< If there is none, gradients go through its parts.
 };

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "fuseflow/ops/arithmetic.hpp"
+#include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/math.hpp"
 #include "fuseflow/ops/reduce.hpp"
 
@@ -12,9 +13,9 @@ namespace detail {
 inline namespace FUSEFLOW_ISA {
 
 /// An op with `along(logits, axis, naming)`. Its one node stands for that on the last axis.
-struct NormalizingOp : OpBase {
-  static constexpr OpKind kind = OpKind::Composite;
+struct NormalizingOp : ComposedOp {
   static constexpr std::string_view signature = "T -> T";
+  static constexpr bool offers_kernels = true;
 
   template <class T>
   static constexpr bool accepts = Real<T>;
@@ -38,7 +39,9 @@ struct SoftmaxOp : NormalizingOp {
     return map<RealDivOp>(naming, weights, fuseflow::reduce_sum(weights, axis, keepdims));
   }
 
-  static constexpr auto compose(auto logits) { return along(logits, axes<-1>, {{}, type}); }
+  static constexpr auto compose(const Settings& /*op*/, const auto& logits) {
+    return along(logits, axes<-1>, {{}, type});
+  }
 
   static void backward(auto& b) {
     b.set(0, (b.dy() - reduce_sum(b.dy() * b.output(), axes<-1>, keepdims)) * b.output());
@@ -54,7 +57,9 @@ struct LogSoftmaxOp : NormalizingOp {
     return map<SubOp>(naming, shifted, fuseflow::log(total));
   }
 
-  static constexpr auto compose(auto logits) { return along(logits, axes<-1>, {{}, type}); }
+  static constexpr auto compose(const Settings& /*op*/, const auto& logits) {
+    return along(logits, axes<-1>, {{}, type});
+  }
 
   static void backward(auto& b) {
     b.set(0, b.dy() - reduce_sum(b.dy(), axes<-1>, keepdims) * exp(b.output()));

@@ -136,8 +136,6 @@ FUSEFLOW_API Result Binding::infer(int index) {
   }
   if (instruction.kind == OpKind::Forward) return accept(index, shape(instruction.inputs[0]));
 
-  if (instruction.kind == OpKind::Shape && mode_ == Mode::Real) return store_shape(index);
-
   slot.parameters = instruction.parameters;
   if (instruction.late_parameters != 0) {
     if (Result read = read_late_parameters(index); !read) return read;
@@ -149,7 +147,8 @@ FUSEFLOW_API Result Binding::infer(int index) {
                               {slot.parameters, instruction.parameter_count()},
                               instruction.output};
   const Inferred inferred = instruction.def->shape(arguments);
-  if (inferred.ok()) return accept(index, inferred.shape);
+  const bool is_stored = instruction.kind == OpKind::Shape && mode_ == Mode::Real;
+  if (inferred.ok()) return is_stored ? store_shape(index) : accept(index, inferred.shape);
   return Result(Code::InvalidArgument, *instruction.node,
                 text(": ", ShapeProblem{instruction.def, inferred.problem, arguments}));
 }

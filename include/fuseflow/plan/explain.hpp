@@ -109,9 +109,8 @@ class Explainer {
       out_(instruction.node->name);
       members_.emplace_back(kernels_, instruction.node->name);
       out_(" (");
-      out_((instruction.node->is(OpKind::Composite) || instruction.node->hidden) && instruction.def != nullptr
-               ? instruction.def->type
-               : instruction.node->type);
+      out_(instruction.node->hidden && instruction.def != nullptr ? instruction.def->type
+                                                                  : instruction.node->type);
       out_(")");
     }
     out_("\n");

@@ -48,7 +48,7 @@ struct Match {
 /// One value, and how to get it. Instructions refer to earlier ones by index.
 ///
 /// An Input is a feed. A Variable is the value at the start of the run. A Forward checks its input against
-/// `shape`. Composite, Assign and Control are gone by the time a plan is finished.
+/// `shape`. Assign and Control are gone by the time a plan is finished.
 struct Instruction {
   /// Whether it takes work, rather than lying in memory when a run starts.
   bool is_computed() const {

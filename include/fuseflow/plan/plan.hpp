@@ -4,7 +4,6 @@
 #include <cstddef>
 
 #include "fuseflow/graph/state.hpp"
-#include "fuseflow/plan/expand.hpp"
 #include "fuseflow/plan/fold.hpp"
 #include "fuseflow/plan/lower.hpp"
 #include "fuseflow/plan/match.hpp"
@@ -23,23 +22,13 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
 
 #if FUSEFLOW_DEFINITIONS
 
-/// The request's hints, the graph's, and those of the plan's Composites.
-inline Hints gather_patterns(const GraphState& graph, const Request& request, const Plan& plan,
-                             Arena& scratch) {
-  const auto recipe_patterns = [](const Instruction& instruction) {
-    return instruction.kind == OpKind::Composite ? instruction.node->implementation.recipe->patterns
-                                                 : Span<const Pattern>();
-  };
-  std::size_t count = request.hints.size() + graph.patterns.size();
-  for (const Instruction& instruction : plan.instructions) count += recipe_patterns(instruction).size();
-
-  const Span<const Pattern*> patterns = scratch.make<const Pattern*>(count);
+/// The request's hints, and the graph's.
+inline Hints gather_patterns(const GraphState& graph, const Request& request, Arena& scratch) {
+  const Span<const Pattern*> patterns =
+      scratch.make<const Pattern*>(request.hints.size() + graph.patterns.size());
   auto next = patterns.begin();
   for (const Pattern* pattern : request.hints) *next++ = pattern;
   for (const Pattern* pattern : graph.patterns) *next++ = pattern;
-  for (const Instruction& instruction : plan.instructions) {
-    for (const Pattern& pattern : recipe_patterns(instruction)) *next++ = &pattern;
-  }
   return patterns;
 }
 
@@ -51,10 +40,9 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
     const Subgraph subgraph = prune(request, scratch);
     if (subgraph.flow != nullptr) return subgraph.flow;
     lower(request, subgraph, plan, scratch);
-    patterns = gather_patterns(graph, request, plan, scratch);
+    patterns = gather_patterns(graph, request, scratch);
     version_variables(plan, scratch);
   }
-  expand_composites(plan, scratch);
   sweep(plan, scratch, request.planning == Planning::Observed);
   if (const Ranks* ranks = request.placement.ranks) ranks->cut(plan, request.placement.is_soft, scratch);
   plan.fuses = request.planning == Planning::Optimized;

@@ -39,12 +39,11 @@ FUSEFLOW_API Subgraph prune(const Request& request, Arena& scratch);
 inline bool has_kernel(const Node& node) {
   const Implementation& implementation = node.implementation;
   if (node.expanded) return true;
-  if (implementation.def == nullptr || node.is(OpKind::Expanded)) return false;
+  if (implementation.def == nullptr || node.is(OpKind::Composite) || node.is(OpKind::Expanded)) return false;
   for (const OutputType& output : node.outputs) {
     if (dtype_size(output.dtype) == 0) return false;
   }
   if (node.is(OpKind::Variable)) return node.outputs[0].dtype != DType::String;
-  if (node.is(OpKind::Composite)) return implementation.recipe != nullptr;
   const bool needs_one = node.is(OpKind::Map) || node.is(OpKind::Reduce) || node.is(OpKind::Call);
   return !needs_one || implementation.kernel != nullptr;
 }

@@ -20,8 +20,8 @@ FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch);
 inline Span<int> find_last_readers(const Plan& plan, Arena& scratch) {
   const Span<int> uses = count_uses(plan, scratch);
   for (const Instruction& instruction : plan.instructions) {
-    if (instruction.kind == OpKind::Shape && plan[instruction.inputs[0]].required)
-      --uses[instruction.inputs[0]];
+    if (instruction.kind != OpKind::Shape) continue;
+    for (const int input : instruction.inputs) uses[input] -= plan[input].required ? 1 : 0;
   }
   const Span<int> readers = make_indices(scratch, plan.instructions.size());
   for (const int result : plan.results) readers[result] = plan.size();

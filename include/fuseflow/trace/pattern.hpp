@@ -8,7 +8,7 @@
 
 namespace fuseflow::detail {
 
-/// One step of a Pattern or a Recipe. The last step is the result.
+/// One step of a Pattern or a Routine. The last step is the result.
 struct Term {
   OpKind kind;  ///< Input for an argument, Constant for a scalar literal, or else the op's.
   DType dtype;
@@ -20,7 +20,7 @@ struct Term {
   const OpDef* def = nullptr;
   Span<const int> operands = {};  ///< Positions of earlier terms.
 
-  // Only in a Recipe. A Pattern's reduction takes its axes from the node that it matches.
+  // Only in a Routine. A Pattern's reduction takes its axes from the node that it matches.
   const Kernel* kernel = nullptr;
   Span<const Dims> parameters = {};
   int output = 0;
@@ -33,12 +33,6 @@ struct Pattern {
   Span<const Term> terms;
   const Kernel* kernel;
   Span<const int> by_products;  ///< The terms of its other results.
-};
-
-/// The ops that a Composite stands for, and compiled groups of them.
-struct Recipe {
-  Span<const Term> terms;
-  Span<const Pattern> patterns;
 };
 
 template <int... Operands>

@@ -4,11 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
+#include <utility>
 
 #include "fuseflow/core/build.hpp"
 #include "fuseflow/kernel/program.hpp"
 #include "fuseflow/ops/cast.hpp"
+#include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/slice.hpp"
 
@@ -203,7 +206,7 @@ struct TapeBuilder {
       if (Sig::op::differentiable || !first.tape->keeps_stops) return {first.tape, first.step};
       return record<Sig, S>(first.tape, {&first.step, 1}, {});
     } else if constexpr (Sig::op::kind == OpKind::Composite) {
-      return {first.tape, Sig::op::compose(operands...).step};
+      return assume<S>(composed<Sig>(parameters, firm(symbolic(operands, first))...));
     } else {
       const int inputs[] = {symbolic(operands, first).step...};
       return record<Sig, S>(first.tape, inputs, parameters);
@@ -218,6 +221,20 @@ struct TapeBuilder {
     return [operand, kept](int output) {
       return record<Sig, S>(operand.tape, {&operand.step, 1}, kept, output);
     };
+  }
+
+  template <class Op, class... Results, class... Xs>
+  static constexpr auto emit_all(Naming /*naming*/, Span<const Dims> parameters, const Xs&... operands) {
+    const auto& first = first_symbolic(operands...);
+    if constexpr (Op::kind == OpKind::Composite) {
+      return std::apply([](const auto&... each) { return std::tuple{assume<shape_t<Results>>(each)...}; },
+                        composed<SignatureOf<Op, Xs...>>(parameters, firm(symbolic(operands, first))...));
+    } else {
+      const int inputs[] = {symbolic(operands, first).step...};
+      int output = 0;
+      return std::tuple{
+          record_as<Op, Results, OperandType<Xs>...>(first.tape, inputs, parameters, output++)...};
+    }
   }
 
   template <class Sig, class S, class X>
@@ -240,6 +257,14 @@ struct TapeBuilder {
     }
   }
 
+  /// The step learns what S adds, unless it is an argument, whose type is the caller's.
+  template <class S, class T, class From>
+  static constexpr Traced<T, S> assume(const Traced<T, From>& value) {
+    TapeStep& step = value.tape->steps[value.step];
+    if (step.kind != OpKind::Input && refines(S::dims, *step.shape)) step.shape = &S::dims;
+    return {value.tape, value.step};
+  }
+
   template <class T, class From, class S>
   static constexpr Traced<T, S> settle(const Traced<From, S>& value) {
     if constexpr (std::is_same_v<T, From>) {
@@ -250,6 +275,29 @@ struct TapeBuilder {
   }
 
  private:
+  template <class T, class S>
+  static constexpr Traced<T, S> firm(const Traced<T, S>& value) {
+    return value;
+  }
+
+  /// Inlines a composition. Its own step stays only to have its shape rule applied.
+  template <class Sig, class... Xs>
+  static constexpr auto composed(Span<const Dims> parameters, const Xs&... operands) {
+    if constexpr (sizeof...(Xs) > 1 && !(shape_t<Xs>::dims.is_fully_defined() && ...)) {
+      Tape* const tape = first_symbolic(operands...).tape;
+      const int inputs[] = {operands.step...};
+      tape->checks.push_back(record<Sig, AnyShape>(tape, inputs, parameters).step);
+    }
+    return Sig::op::compose(Settings(Sig::op::parameters, parameters), operands...);
+  }
+
+  template <class Op, class Result, class... Operands>
+  static constexpr auto record_as(Tape* tape, Span<const int> inputs, Span<const Dims> parameters,
+                                  int output) {
+    return record<Signature<Op, dtype_t<Result>, Operands...>, shape_t<Result>>(tape, inputs, parameters,
+                                                                                output);
+  }
+
   /// A `where` has its branches converted instead of its result, as those are often scalars.
   template <class T, class From>
   static constexpr int converted(Tape& tape, int step) {

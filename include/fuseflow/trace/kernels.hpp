@@ -1,4 +1,4 @@
-// What a traced function offers to a graph's planner.
+// A traced function's kernels: those of its pieces, for a graph's planner, and one for each op.
 #pragma once
 
 #include <array>
@@ -55,31 +55,6 @@ inline constexpr auto terms_with_kernels = []<int... Index>(std::integer_sequenc
   ((terms[Index].kernel = kernel_at<Source, Index>()), ...);
   return terms;
 }(std::make_integer_sequence<int, Source::size>{});
-
-template <class Sig>
-class CompositeRecipe;
-
-template <class Op, class Result, class... Operands>
-class CompositeRecipe<Signature<Op, Result, Operands...>> {
-  struct Compose {
-    constexpr auto operator()(auto... operands) const { return Op::compose(operands...); }
-  };
-
-  using Source = Trace<Compose, Traced<Operands, AnyShape>...>;
-
- public:
-  static constexpr Recipe recipe{terms_with_kernels<Source>, PatternsOf<Source>::patterns};
-};
-
-/// The Recipe of a Composite op, and null for other kinds.
-template <class Sig>
-constexpr const Recipe* recipe_of() {
-  if constexpr (Sig::op::kind == OpKind::Composite) {
-    return &CompositeRecipe<Sig>::recipe;
-  } else {
-    return nullptr;
-  }
-}
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail
