@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = (  # noqa: SIM905
-    "core simd kernel engine ops trace fuse graph plan session flow catalog grad "
+    "core simd kernel engine ops trace fuse graph plan session flow tf catalog grad "
     "io debug train summary interop cuda dist"
 ).split()
 EIGEN_USERS = ("kernel", "interop")

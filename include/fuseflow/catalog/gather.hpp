@@ -7,7 +7,7 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/catalog/parts.hpp"
+#include "fuseflow/tf/parts.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/catalog/complex.hpp"
 #include "fuseflow/catalog/shape.hpp"
+#include "fuseflow/ops/complex.hpp"
 #include "fuseflow/ops/join.hpp"
 
 namespace fuseflow {

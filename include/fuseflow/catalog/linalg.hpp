@@ -10,8 +10,8 @@
 
 #include "fuseflow/catalog/decompose.hpp"
 #include "fuseflow/catalog/fft.hpp"
-#include "fuseflow/catalog/math.hpp"
 #include "fuseflow/ops/linalg.hpp"
+#include "fuseflow/tf/math.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -6,12 +6,12 @@
 #include <string_view>
 
 #include "fuseflow/catalog/conv.hpp"
-#include "fuseflow/catalog/math.hpp"
 #include "fuseflow/catalog/normalize.hpp"
 #include "fuseflow/catalog/pool.hpp"
 #include "fuseflow/catalog/resize.hpp"
 #include "fuseflow/ops/activation.hpp"
 #include "fuseflow/ops/softmax.hpp"
+#include "fuseflow/tf/math.hpp"
 
 namespace fuseflow {
 namespace detail {

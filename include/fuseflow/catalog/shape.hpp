@@ -8,8 +8,8 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/catalog/parts.hpp"
 #include "fuseflow/graph/placeholder.hpp"
+#include "fuseflow/tf/parts.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -8,8 +8,8 @@
 #include <cstring>
 #include <string_view>
 
-#include "fuseflow/catalog/parts.hpp"
 #include "fuseflow/dist/communicator.hpp"
+#include "fuseflow/tf/parts.hpp"
 
 namespace fuseflow {
 namespace detail::mpi {

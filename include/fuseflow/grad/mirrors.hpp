@@ -14,8 +14,8 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/catalog/parts.hpp"
 #include "fuseflow/grad/contexts.hpp"
+#include "fuseflow/tf/parts.hpp"
 
 namespace fuseflow::detail {
 

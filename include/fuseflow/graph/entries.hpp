@@ -15,7 +15,7 @@ namespace fuseflow::detail {
 template <class T>
 class Parts;
 
-/// An op with `expand(parts)`: see catalog/parts.hpp. It is a template on the dtype unless it suits them all.
+/// An op with `expand(parts)`: see tf/parts.hpp. It is a template on the dtype unless it suits them all.
 template <class Op>
 concept ExpandsAny = requires { static_cast<void (*)(Parts<void>&)>(&Op::expand_any); };
 

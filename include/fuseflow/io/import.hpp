@@ -14,10 +14,10 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/catalog/control.hpp"
 #include "fuseflow/graph/scopes.hpp"
 #include "fuseflow/io/functions.hpp"
 #include "fuseflow/io/wiring_order.hpp"
+#include "fuseflow/tf/control.hpp"
 
 namespace fuseflow::detail {
 

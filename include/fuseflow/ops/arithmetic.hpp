@@ -281,16 +281,19 @@ concept SymbolicList = Symbolic<std::remove_cvref_t<decltype(*std::data(std::dec
 
 inline namespace FUSEFLOW_ISA {
 
+/// `x + y`.
 template <class X, detail::Operands<X> Y>
 constexpr auto add(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::AddV2Op>({options.name, "Add"}, x, y);
 }
 
+/// `x - y`.
 template <class X, detail::Operands<X> Y>
 constexpr auto subtract(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::SubOp>(options, x, y);
 }
 
+/// `x * y`.
 template <class X, detail::Operands<X> Y>
 constexpr auto multiply(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::MulOp>(options, x, y);
@@ -352,6 +355,7 @@ constexpr auto pow(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::PowOp>({options.name, "pow"}, x, y);
 }
 
+/// `-x`.
 constexpr auto negative(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::NegOp>(options, x);
 }
@@ -365,10 +369,12 @@ constexpr auto sign(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::SignOp>(options, x);
 }
 
+/// `x * x`.
 constexpr auto square(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::SquareOp>(options, x);
 }
 
+/// `square(x - y)`.
 template <class X, detail::Operands<X> Y>
 constexpr auto squared_difference(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::SquaredDifferenceOp>(options, x, y);

@@ -132,59 +132,70 @@ constexpr auto select_as(OpOptions options, const Condition& condition, const X&
 
 inline namespace FUSEFLOW_ISA {
 
-/// Comparisons give bool. All but `not_equal` are false where an operand is NaN.
+/// Whether `x == y`. Comparisons give bool, and all but `not_equal` are false where an operand is NaN.
 template <class X, detail::Operands<X> Y>
 constexpr auto equal(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::EqualOp>(options, x, y);
 }
 
+/// Whether `x != y`.
 template <class X, detail::Operands<X> Y>
 constexpr auto not_equal(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::NotEqualOp>(options, x, y);
 }
 
+/// Whether `x < y`.
 template <class X, detail::Operands<X> Y>
 constexpr auto less(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::LessOp>(options, x, y);
 }
 
+/// Whether `x <= y`.
 template <class X, detail::Operands<X> Y>
 constexpr auto less_equal(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::LessEqualOp>(options, x, y);
 }
 
+/// Whether `x > y`.
 template <class X, detail::Operands<X> Y>
 constexpr auto greater(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::GreaterOp>(options, x, y);
 }
 
+/// Whether `x >= y`.
 template <class X, detail::Operands<X> Y>
 constexpr auto greater_equal(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::GreaterEqualOp>(options, x, y);
 }
 
+/// Whether each element is NaN.
 constexpr auto is_nan(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::IsNanOp>(options, x);
 }
 
+/// Whether each element is an infinity of either sign.
 constexpr auto is_inf(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::IsInfOp>(options, x);
 }
 
+/// Whether each element is neither NaN nor an infinity.
 constexpr auto is_finite(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::IsFiniteOp>(options, x);
 }
 
+/// Whether both hold.
 template <class X, detail::Operands<X> Y>
 constexpr auto logical_and(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::LogicalAndOp>(options, x, y);
 }
 
+/// Whether at least one holds.
 template <class X, detail::Operands<X> Y>
 constexpr auto logical_or(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::LogicalOrOp>(options, x, y);
 }
 
+/// Whether exactly one holds.
 template <class X, detail::Operands<X> Y>
 constexpr auto logical_xor(const X& x, const Y& y, OpOptions options = {}) {
   static_assert(std::is_same_v<dtype_t<detail::FirstSymbolic<X, Y>>, bool>,
@@ -192,6 +203,7 @@ constexpr auto logical_xor(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::NotEqualOp>({options.name, "LogicalXor"}, x, y);
 }
 
+/// Whether `x` does not hold.
 constexpr auto logical_not(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::LogicalNotOp>(options, x);
 }

@@ -257,6 +257,7 @@ using ElementaryOps =
 
 inline namespace FUSEFLOW_ISA {
 
+/// `e` to the power of `x`.
 constexpr auto exp(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::ExpOp>(options, x);
 }
@@ -266,6 +267,7 @@ constexpr auto expm1(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::Expm1Op>(options, x);
 }
 
+/// The natural logarithm.
 constexpr auto log(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::LogOp>(options, x);
 }
@@ -275,6 +277,7 @@ constexpr auto log1p(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::Log1pOp>(options, x);
 }
 
+/// The square root.
 constexpr auto sqrt(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::SqrtOp>(options, x);
 }
@@ -284,18 +287,22 @@ constexpr auto rsqrt(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::RsqrtOp>(options, x);
 }
 
+/// The sine of an angle in radians.
 constexpr auto sin(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::SinOp>(options, x);
 }
 
+/// The cosine of an angle in radians.
 constexpr auto cos(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::CosOp>(options, x);
 }
 
+/// The tangent of an angle in radians.
 constexpr auto tan(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::TanOp>(options, x);
 }
 
+/// The hyperbolic tangent.
 constexpr auto tanh(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::TanhOp>(options, x);
 }
@@ -305,18 +312,22 @@ constexpr auto sigmoid(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::SigmoidOp>(options, x);
 }
 
+/// The error function.
 constexpr auto erf(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::ErfOp>(options, x);
 }
 
+/// `1 / x`.
 constexpr auto reciprocal(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::ReciprocalOp>(options, x);
 }
 
+/// The greatest whole number that is not above `x`.
 constexpr auto floor(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::FloorOp>(options, x);
 }
 
+/// The least whole number that is not below `x`.
 constexpr auto ceil(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::CeilOp>(options, x);
 }
@@ -326,26 +337,37 @@ constexpr auto round(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::RoundOp>(options, x);
 }
 
+/// The same as `round`.
+constexpr auto rint(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::map<detail::RoundOp>({options.name, "Rint"}, x);
+}
+
+/// The hyperbolic sine.
 constexpr auto sinh(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::SinhOp>(options, x);
 }
 
+/// The hyperbolic cosine.
 constexpr auto cosh(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::CoshOp>(options, x);
 }
 
+/// The inverse sine, in radians.
 constexpr auto asin(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::AsinOp>(options, x);
 }
 
+/// The inverse cosine, in radians.
 constexpr auto acos(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::AcosOp>(options, x);
 }
 
+/// The inverse tangent, in radians.
 constexpr auto atan(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::AtanOp>(options, x);
 }
 
+/// `1 - erf(x)`, without cancellation for a large `x`.
 constexpr auto erfc(const Symbolic auto& x, OpOptions options = {}) {
   return detail::map<detail::ErfcOp>(options, x);
 }

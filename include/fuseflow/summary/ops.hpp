@@ -12,12 +12,12 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/catalog/parts.hpp"
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/graph/scopes.hpp"
 #include "fuseflow/graph/variable.hpp"
 #include "fuseflow/io/messages.hpp"
 #include "fuseflow/summary/png.hpp"
+#include "fuseflow/tf/parts.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -14,8 +14,8 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/catalog/state.hpp"
 #include "fuseflow/grad/gradients.hpp"
+#include "fuseflow/tf/state.hpp"
 #include "fuseflow/train/sparse.hpp"
 
 namespace fuseflow {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "fuseflow/catalog/variables.hpp"
+#include "fuseflow/tf/variables.hpp"
 #include "fuseflow/train/saver.hpp"
 
 namespace fuseflow {

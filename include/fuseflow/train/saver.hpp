@@ -13,9 +13,9 @@
 #include <tuple>
 #include <vector>
 
-#include "fuseflow/catalog/parts.hpp"
 #include "fuseflow/io/meta_graph.hpp"
 #include "fuseflow/session/session.hpp"
+#include "fuseflow/tf/parts.hpp"
 #include "fuseflow/train/checkpoint_history.hpp"
 #include "fuseflow/train/checkpoint_list.hpp"
 #include "fuseflow/train/checkpoint_writer.hpp"

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "fuseflow/catalog/reduce.hpp"
-#include "fuseflow/catalog/state.hpp"
+#include "fuseflow/tf/state.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

@@ -1,4 +1,4 @@
-// How the catalogue's ops are added to a graph: as users call them, and as the parts of other ops.
+// Adding ops that only a graph can have, with the inputs and attributes of TensorFlow's nodes.
 #pragma once
 
 #include <array>

@@ -1,0 +1,122 @@
+// Making complex numbers and taking them apart.
+#pragma once
+
+#include <complex>
+#include <string_view>
+
+#include "fuseflow/ops/elementwise.hpp"
+
+namespace fuseflow {
+namespace detail {
+inline namespace FUSEFLOW_ISA {
+
+struct ComplexOp : RealOp {
+  static constexpr std::string_view type = "Complex";
+  static constexpr std::string_view signature = "T T -> Tout=complex64";
+  static constexpr bool takes_narrow = false;
+
+  template <class T, class...>
+  using Output = std::complex<Widened<T>>;
+
+  template <class T>
+  using SignatureFor = Signature<ComplexOp, Output<T>, T, T>;
+
+  static auto apply_one(auto real, auto imag) { return std::complex(real, imag); }
+};
+
+template <class Op>
+struct ComplexPartOp : MapOp {
+  static constexpr std::string_view signature = "T -> Tout=float32";
+
+  template <class T>
+  static constexpr bool accepts = ComplexNumber<T>;
+
+  template <class T>
+  using Output = typename T::value_type;
+
+  template <class T>
+  using SignatureFor = Signature<Op, Output<T>, T>;
+};
+
+struct RealPartOp : ComplexPartOp<RealPartOp> {
+  static constexpr std::string_view type = "Real";
+  static auto apply_one(auto z) { return z.real(); }
+};
+
+struct ImagOp : ComplexPartOp<ImagOp> {
+  static constexpr std::string_view type = "Imag";
+  static auto apply_one(auto z) { return z.imag(); }
+};
+
+struct AngleOp : ComplexPartOp<AngleOp> {
+  static constexpr std::string_view type = "Angle";
+  static auto apply_one(auto z) { return std::arg(z); }
+};
+
+struct ComplexAbsOp : ComplexPartOp<ComplexAbsOp> {
+  static constexpr std::string_view type = "ComplexAbs";
+  static auto apply_one(auto z) { return std::abs(z); }
+};
+
+struct ConjOp : MapOp {
+  static constexpr std::string_view type = "Conj";
+
+  template <class T>
+  static constexpr bool accepts = ComplexNumber<T>;
+
+  template <class T>
+  using SignatureFor = Signature<ConjOp, T, T>;
+
+  static auto apply_one(auto z) { return std::conj(z); }
+
+  static constexpr auto gradient(auto dy, auto /*y*/, auto /*x*/) { return dy; }
+};
+
+using ComplexOps = OpList<ComplexOp, RealPartOp, ImagOp, AngleOp, ComplexAbsOp, ConjOp>;
+
+template <class X>
+concept ComplexTensor = Symbolic<X> && ComplexNumber<dtype_t<X>>;
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
+
+/// The complex numbers with these real and imaginary parts, which broadcast.
+template <class X, detail::Operands<X> Y>
+auto complex(const X& real, const Y& imag, OpOptions options = {}) {
+  return detail::map<detail::ComplexOp>(options, real, imag);
+}
+
+/// The real parts.
+auto real(const detail::ComplexTensor auto& z, OpOptions options = {}) {
+  return detail::map<detail::RealPartOp>(options, z);
+}
+
+/// The imaginary parts.
+auto imag(const detail::ComplexTensor auto& z, OpOptions options = {}) {
+  return detail::map<detail::ImagOp>(options, z);
+}
+
+/// The arguments, in radians from -pi to pi.
+auto angle(const detail::ComplexTensor auto& z, OpOptions options = {}) {
+  return detail::map<detail::AngleOp>(options, z);
+}
+
+/// The magnitudes, as reals.
+auto abs(const detail::ComplexTensor auto& z, OpOptions options = {}) {
+  return detail::map<detail::ComplexAbsOp>({options.name, "Abs"}, z);
+}
+
+/// The complex conjugates. Other dtypes are left as they are.
+template <Symbolic X>
+constexpr auto conj(const X& z, [[maybe_unused]] OpOptions options = {}) {
+  if constexpr (detail::ComplexNumber<dtype_t<X>>) {
+    return detail::map<detail::ConjOp>(options, z);
+  } else {
+    return z;
+  }
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow
