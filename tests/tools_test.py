@@ -78,7 +78,11 @@ class CompileFail(unittest.TestCase):
     def test_counts_errors(self) -> None:
         twice = 'static_assert(false, "no");\nstatic_assert(false, "no");  // error: no'
         self.assertIn("gives 2 errors", self.verdict(twice))
-        self.assertIn("0 failed", self.verdict(twice + "\n// errors: 2"))
+        self.assertIn("0 failed", self.verdict(twice + "\n// later: no"))
+
+    def test_wants_the_text_in_the_first_error(self) -> None:
+        case = 'static_assert(false, "one");  // error: two\nstatic_assert(false, "two");  // later: one'
+        self.assertIn("does not say", self.verdict(case))
 
     def test_refuses_a_file_that_never_compiles(self) -> None:
         self.assertIn("no case defined", self.verdict("// error: no", rest='static_assert(false, "no");'))

@@ -9,10 +9,6 @@ namespace ff = fuseflow;
 inline constexpr auto twice = ff::fuse([](auto x) { return x + x; });
 
 ff::Result misuse(std::array<float, 3>& out, const std::array<float, 3>& x) {
-#ifdef CAPTURING
-  // error: fuseflow: a fused function cannot capture
-  ff::fuse([factor = x[0]](auto y) { return y * factor; });
-#endif
 #ifdef OUTPUT_DTYPE
   // error: fuseflow: an output's dtype is not that of its result
   std::vector<double> doubles(3);

@@ -129,9 +129,13 @@ inline constexpr DType dtype_of = detail::dtype_or_none<std::remove_cv_t<T>>;
 template <class X>
 using dtype_t = typename std::remove_cvref_t<X>::value_type;
 
+/// NumPy's name for a dtype, such as "float32".
 constexpr std::string_view dtype_name(DType dtype) { return detail::info(dtype).name; }
+
+/// The size of one element in bytes.
 constexpr int dtype_size(DType dtype) { return detail::info(dtype).bytes; }
 
+/// Lets an error message include a dtype.
 inline void write_text(detail::Sink& sink, DType dtype) { sink(dtype_name(dtype)); }
 
 template <class Traits>

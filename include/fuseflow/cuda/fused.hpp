@@ -18,9 +18,6 @@ inline constexpr bool is_array = false;
 template <class T, class S>
 inline constexpr bool is_array<cuda::Array<T, S>> = true;
 
-template <class X>
-concept Data = detail::Data<X> || is_array<X>;
-
 /// `x`, with a view in place of each cuda::Array.
 template <class X>
 decltype(auto) viewed(X& x) {
@@ -33,6 +30,9 @@ decltype(auto) viewed(X& x) {
     return (x);
   }
 }
+
+template <class X>
+using Viewed = decltype(viewed(std::declval<X&>()));
 
 /// A traced function with each op as a piece of its own, and with no CPU kernels to compile.
 template <class Source>
@@ -88,27 +88,35 @@ template <class Function>
 class Fused {
   template <class... Arguments>
   using TraceFor = detail::TraceFor<Function, std::tuple<>, Arguments...>;
+  template <class Argument>
+  using Viewed = std::remove_cvref_t<detail::gpu::Viewed<const Argument>>;
 
  public:
   explicit Fused(const Stream& stream) : stream_(stream) {}
 
   /// Returns a cuda::Array for each result. Throws Error on any failure.
-  template <detail::gpu::Data... Arguments>
+  template <class... Arguments>
   [[nodiscard]] auto operator()(const Arguments&... arguments) const {
-    follow_streams_of(arguments...);
-    auto results = allocate_for(detail::gpu::viewed(arguments)...);
-    lead_streams_of(arguments...);
-    return results;
+    if constexpr (detail::check_call<Function, Viewed<Arguments>...>()) {
+      follow_streams_of(arguments...);
+      auto results = allocate_for(detail::gpu::viewed(arguments)...);
+      lead_streams_of(arguments...);
+      return results;
+    } else {
+      return detail::RefusedResult();
+    }
   }
 
   /// Writes to one output, or to `std::tie` of several, which may overlap the arguments in any way.
-  template <class Outputs, detail::gpu::Data... Arguments>
+  template <class Outputs, class... Arguments>
   Result into(Outputs&& outputs, const Arguments&... arguments) const {
     detail::check_outputs_last<Outputs>();
     return detail::result_of([&] {
-      follow_streams_of(outputs, arguments...);
-      write_to(detail::gpu::viewed(outputs), detail::gpu::viewed(arguments)...);
-      lead_streams_of(outputs, arguments...);
+      if constexpr (detail::check_into<Function, detail::gpu::Viewed<Outputs>&, Viewed<Arguments>...>()) {
+        follow_streams_of(outputs, arguments...);
+        write_to(detail::gpu::viewed(outputs), detail::gpu::viewed(arguments)...);
+        lead_streams_of(outputs, arguments...);
+      }
     });
   }
 
@@ -143,12 +151,8 @@ class Fused {
 
   template <class Outputs, class... Arguments>
   void write_to(Outputs&& outputs, const Arguments&... arguments) const {
-    using Views = decltype(detail::output_views(outputs));
-    using Source = detail::TraceFor<Function, Views, Arguments...>;
-    if constexpr (detail::check_outputs(static_cast<Views*>(nullptr),
-                                        static_cast<typename Source::Results*>(nullptr))) {
-      write<Source>(detail::output_views(outputs), detail::Held<Arguments, Arguments...>(arguments)...);
-    }
+    using Source = detail::TraceFor<Function, decltype(detail::output_views(outputs)), Arguments...>;
+    write<Source>(detail::output_views(outputs), detail::Held<Arguments, Arguments...>(arguments)...);
   }
 
   template <class Source, class Views, class... Helds>

@@ -13,6 +13,9 @@
 
 namespace fuseflow::detail {
 
+template <class X>
+concept Data = Viewable<const X> || Scalar<X>;
+
 /// What has the dtype and shape of an argument that is not a scalar.
 template <class X>
 struct Described {
@@ -124,6 +127,19 @@ auto output_view(X& output) {
     return fuseflow::view<>(&output);
   } else {
     return fuseflow::view(output);
+  }
+}
+
+/// `std::tie(a, b)` or a tuple of views, as opposed to one output that happens to be a std::array.
+template <class X>
+concept OutputList = TupleLike<X> && !Viewable<X>;
+
+template <class Outputs>
+auto output_views(Outputs& outputs) {
+  if constexpr (OutputList<std::remove_const_t<Outputs>>) {
+    return std::apply([](auto&... each) { return std::tuple{output_view(each)...}; }, outputs);
+  } else {
+    return std::tuple{output_view(outputs)};
   }
 }
 

@@ -8,69 +8,13 @@
 
 #include "fuseflow/fuse/arguments.hpp"
 #include "fuseflow/fuse/call.hpp"
+#include "fuseflow/fuse/checks.hpp"
 #include "fuseflow/trace/kernels.hpp"
 
 namespace fuseflow {
 namespace detail {
 
 struct Measurer;
-
-template <class X>
-concept Data = Viewable<const X> || Scalar<X>;
-
-/// `std::tie(a, b)` or a tuple of views, as opposed to one output that happens to be a std::array.
-template <class X>
-concept OutputList = TupleLike<X> && !Viewable<X>;
-
-template <class Outputs>
-auto output_views(Outputs& outputs) {
-  if constexpr (OutputList<std::remove_const_t<Outputs>>) {
-    return std::apply([](auto&... each) { return std::tuple{output_view(each)...}; }, outputs);
-  } else {
-    return std::tuple{output_view(outputs)};
-  }
-}
-
-/// Whether the views can take the results; if not, compilation fails with the reason.
-template <class... Views, class... Results>
-constexpr bool check_outputs(std::tuple<Views...>* /*views*/, std::tuple<Results...>* /*results*/) {
-  static_assert(sizeof...(Views) == sizeof...(Results),
-                "fuseflow: give one output for each result, with std::tie for several");
-  if constexpr (sizeof...(Views) == sizeof...(Results)) {
-    constexpr bool writable = (!std::is_const_v<typename Views::element_type> && ...);
-    constexpr bool same_dtypes = (std::is_same_v<dtype_t<Views>, dtype_t<Results>> && ...);
-    constexpr bool shapes_agree = (CompatibleShapes<shape_t<Views>, shape_t<Results>> && ...);
-    static_assert(writable, "fuseflow: an output is read-only");
-    static_assert(same_dtypes, "fuseflow: an output's dtype is not that of its result");
-    static_assert(shapes_agree, "fuseflow: an output's shape is not that of its result");
-    return writable && same_dtypes && shapes_agree;
-  }
-  return false;
-}
-
-/// Whether writing to an output would change only a copy that is about to end. X is a reference unless the
-/// output is a temporary.
-template <class X>
-constexpr bool is_lost() {
-  using Plain = std::remove_cvref_t<X>;
-  if constexpr (std::is_lvalue_reference_v<X>) {
-    return false;
-  } else if constexpr (OutputList<Plain>) {
-    return []<std::size_t... Number>(std::index_sequence<Number...>) {
-      return (is_lost<std::tuple_element_t<Number, Plain>>() || ...);
-    }(std::make_index_sequence<std::tuple_size_v<Plain>>{});
-  } else if constexpr (Viewable<Plain>) {
-    return ViewAdapter<Plain>::owns;
-  } else {
-    return true;
-  }
-}
-
-template <class Outputs>
-FUSEFLOW_INLINE constexpr void check_outputs_last() {
-  static_assert(!is_lost<Outputs>(),
-                "fuseflow: an output is a temporary, so its result would be lost; name it, or use std::tie");
-}
 
 }  // namespace detail
 
@@ -87,22 +31,23 @@ class [[nodiscard]] Fused {
   constexpr Fused() = default;
 
   /// Returns an Array for each result. Throws Error on a mismatch.
-  template <detail::Data... Arguments>
+  template <class... Arguments>
   [[nodiscard]] auto operator()(const Arguments&... arguments) const {
-    using Source = TraceFor<Arguments...>;
-    return allocate<Source>(typename detail::Prologue<Source>::Numbers{},
-                            detail::Held<Arguments, Arguments...>(arguments)...);
+    if constexpr (detail::check_call<Function, Arguments...>()) {
+      using Source = TraceFor<Arguments...>;
+      return allocate<Source>(typename detail::Prologue<Source>::Numbers{},
+                              detail::Held<Arguments, Arguments...>(arguments)...);
+    } else {
+      return detail::RefusedResult();
+    }
   }
 
   /// Writes to one output, or to `std::tie` of several, which may overlap the arguments in any way.
   /// A mismatch leaves them untouched.
-  template <class Outputs, detail::Data... Arguments>
+  template <class Outputs, class... Arguments>
   FUSEFLOW_INLINE Result into(Outputs&& outputs, const Arguments&... arguments) const {
-    using Views = decltype(detail::output_views(outputs));
-    using Source = detail::TraceFor<Function, Views, Arguments...>;
-    detail::check_outputs_last<Outputs>();
-    if constexpr (detail::check_outputs(static_cast<Views*>(nullptr),
-                                        static_cast<typename Source::Results*>(nullptr))) {
+    if constexpr (detail::check_into<Function, Outputs, Arguments...>()) {
+      using Source = detail::TraceFor<Function, decltype(detail::output_views(outputs)), Arguments...>;
       return write<Source>(detail::output_views(outputs), typename detail::Prologue<Source>::Numbers{},
                            detail::Held<Arguments, Arguments...>(arguments)...);
     } else {
@@ -193,10 +138,8 @@ class [[nodiscard]] Fused {
 /// `function` is a generic lambda without captures, which applies ops to its arguments and returns one
 /// tensor or a tuple. It runs at compile time, so it may loop, but cannot branch on the data.
 template <class Function>
-constexpr Fused<Function> fuse(const Function& /*function*/) {
-  static_assert(std::is_empty_v<Function> && std::is_default_constructible_v<Function>,
-                "fuseflow: a fused function cannot capture; pass the value as an argument");
-  return {};
+constexpr auto fuse(const Function& /*function*/) {
+  return Fused<std::conditional_t<detail::check_function<Function>(), Function, detail::RefusedFunction>>();
 }
 
 }  // namespace FUSEFLOW_ISA
