@@ -72,4 +72,40 @@ TEST_CASE_TEMPLATE("a map writes each element of a row, and nothing else", T, st
   }
 }
 
+/// Op along each row of `x * y`.
+template <class Op, class T>
+using FoldedProduct = kernels::Program<kernels::Results<3>, kernels::Argument<T, 0>, kernels::Argument<T, 1>,
+                                       RowStep<kernels::MulOp, T, 0, 1>, RowStep<Op, T, 2>>;
+
+template <class Op, class T>
+std::vector<T> folded_rows(T* x, std::int64_t pitch, T* y, std::int64_t rows, std::int64_t columns) {
+  const kernels::Strip strips[] = {strip_of(x, pitch), strip_of(y, 0)};
+  std::vector<T> totals(rows);
+  kernels::program_kernel<FoldedProduct<Op, T>>.reduction->along({strips, rows, columns},
+                                                                 reinterpret_cast<std::byte*>(totals.data()));
+  return totals;
+}
+
+TEST_CASE_TEMPLATE("rows that are folded together keep their own totals", T, std::int8_t, float) {
+  constexpr std::int64_t rows = 43;
+  for (const std::int64_t columns : {0, 1, 7, 8, 31, 32, 33, 63, 100, 129, 1025, 8300}) {
+    CAPTURE(columns);
+    const std::int64_t pitch = columns + 1;
+    auto x = small_numbers<T>(rows * pitch, 11);
+    auto y = small_numbers<T>(pitch, 7);
+    std::vector<T> expected(rows);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      expected[row] = static_cast<T>(std::inner_product(y.begin(), y.end() - 1, &x[row * pitch], 0));
+    }
+    CHECK(folded_rows<kernels::SumOp>(x.data(), pitch, y.data(), rows, columns) == expected);
+  }
+}
+
+TEST_CASE("a row's sum is rounded in the same way wherever it comes in a tile") {
+  std::vector<float> x(77);
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] = 1 / static_cast<float>(i + 3);
+  const auto totals = folded_rows<kernels::SumOp>(x.data(), 0, x.data(), 43, 77);
+  CHECK(totals == std::vector<float>(43, folded_rows<kernels::SumOp>(x.data(), 0, x.data(), 1, 77)[0]));
+}
+
 }  // namespace

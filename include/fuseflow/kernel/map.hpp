@@ -136,7 +136,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// the head and the tail are whole Packs that overlap their neighbours, and otherwise they are masked.
   /// The loop has this shape so that the code for each kind of step appears once.
   FUSEFLOW_INLINE void map_row(std::int64_t columns, bool streams, bool may_repeat) {
-    constexpr int long_row = 16 * lanes;
+    const int long_row = (may_repeat || streams ? 16 : 64) * lanes;
     const int least_for_whole = may_repeat && columns >= lanes ? 1 : lanes;
     std::int64_t column = 0;
     int head = columns >= long_row ? misalignment<First>(0, 0) : 0;

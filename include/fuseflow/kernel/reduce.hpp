@@ -9,6 +9,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <utility>
 
 #include "fuseflow/kernel/evaluate.hpp"
@@ -45,6 +46,32 @@ struct Fold {
 
     FUSEFLOW_INLINE void store_each(State* states, std::int64_t /*start*/) const { total.store(states); }
     FUSEFLOW_INLINE State folded(std::int64_t /*start*/) const { return fold_lanes<N / 2>(total)[0]; }
+
+    /// What `folded` gives for each of `Count` rows, bit for bit, in fewer than half the instructions.
+    template <int Count>
+      requires Number<State>
+    FUSEFLOW_INLINE static void fold_together(const Lanes* rows, State* states) {
+      const auto all = fold_lanes<N / Count / 2>(fold_pairs<Count>(rows));
+      [&]<int... Row>(std::integer_sequence<int, Row...>) __attribute__((always_inline)) {
+        shuffled<(Row * N / Count)...>(all, all).store(states);
+      }(std::make_integer_sequence<int, Count>{});
+    }
+
+    /// Gives each of `Count` rows an equal run of the lanes. Each step folds two Packs into half the lanes.
+    template <int Count>
+    FUSEFLOW_INLINE static Pack<State, N> fold_pairs(const Lanes* rows, int gap = 1) {
+      if constexpr (Count == 1) {
+        return rows->total;
+      } else {
+        const auto even = fold_pairs<Count / 2>(rows, 2 * gap);
+        const auto odd = fold_pairs<Count / 2>(rows + gap, 2 * gap);
+        return [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
+          constexpr int run = N / Count;
+          return Op::combine(shuffled<((Lane & run) != 0 ? N + Lane - run : Lane)...>(even, odd),
+                             shuffled<((Lane & run) != 0 ? N + Lane : Lane + run)...>(even, odd));
+        }(std::make_integer_sequence<int, N>{});
+      }
+    }
 
     Pack<State, N> total = Op::template identity<State>;
   };
@@ -196,8 +223,10 @@ class ReduceKernel {
   using Lanes = typename Reducer::template Lanes<lanes>;
   using Rows = Evaluator<lanes, P>;
 
-  /// The most bundles that go into one accumulator, which bounds how far rounding errors build up.
-  static constexpr int longest_run = 32;
+  /// The most columns that go into one set of accumulators, which bounds how far rounding errors build up.
+  static constexpr int longest_run = 32 * bundle;
+
+  static constexpr int rows_at_once = 32;
 
   /// An array's own constructor would be a loop, which keeps large Lanes out of registers.
   FUSEFLOW_INLINE static auto fresh_lanes() {
@@ -240,29 +269,61 @@ class ReduceKernel {
     }
   }
 
-  FUSEFLOW_INLINE static Lanes fold_row(Rows& rows, std::int64_t columns) {
-    Lanes total;
-    std::int64_t column = 0;
-    while (column + bundle <= columns) {
-      auto run = fresh_lanes();
-      const std::int64_t last = lesser(columns, column + longest_run * bundle) - bundle;
-      for (; column <= last; column += bundle) add_bundle(run.data(), rows, column, column, lanes);
-      unrolled<packs / 2>([&](int i) { run[i].merge(run[i + packs / 2]); });
-      unrolled<packs / 2>([&](int i) { total.merge(run[i]); });
+  /// Folds `count` rows into the lanes of their totals, and moves `rows` past them. The loop over the rows is
+  /// inside those over runs and tails, so that short rows share the work of setting each of them up.
+  FUSEFLOW_INLINE static void fold_rows(Rows& rows, std::int64_t columns, Lanes* totals, int count) {
+    Rows top = rows;
+    const auto for_each_row = [&](const auto& add) __attribute__((always_inline)) {
+      top.fault = rows.fault;
+      rows = top;
+      FUSEFLOW_UNROLL(1)
+      for (Lanes* total = totals; total != totals + count; ++total, rows.next_row()) add(*total);
+    };
+    for (int row = 0; row < count; ++row) new (totals + row) Lanes;
+
+    const std::int64_t bundled = columns & -bundle;
+    for (std::int64_t first = 0; first < bundled; first += longest_run) {
+      const std::int64_t last = lesser(first + longest_run, bundled);
+      for_each_row([&](Lanes& total) __attribute__((always_inline)) {
+        auto run = fresh_lanes();
+        for (std::int64_t column = first; column < last; column += bundle)
+          add_bundle(run.data(), rows, column, column, lanes);
+        unrolled<packs / 2>([&](int i) { run[i].merge(run[i + packs / 2]); });
+        unrolled<packs / 2>([&](int i) { total.merge(run[i]); });
+      });
     }
-    for (; column < columns; column += lanes) {
+    for (std::int64_t column = bundled; column < columns; column += lanes) {
       const PartOfPack part = part_at(column, columns);
-      rows.template look_ahead<1>(column);
-      total.add_first(part.count, value(rows, part), column);
+      for_each_row([&](Lanes& total) __attribute__((always_inline)) {
+        rows.template look_ahead<1>(column);
+        total.add_first(part.count, value(rows, part), column);
+      });
     }
-    return total;
+  }
+
+  FUSEFLOW_INLINE static void fold_totals(const Lanes* totals, int count, State* states, std::int64_t start) {
+    int row = 0;
+    if constexpr (requires { &Lanes::template fold_together<2>; }) {
+      constexpr int group = lesser(lanes, 8);
+      FUSEFLOW_UNROLL(1)
+      for (; row + group <= count; row += group)
+        Lanes::template fold_together<group>(totals + row, states + row);
+    }
+    FUSEFLOW_UNROLL(1)
+    for (; row < count; ++row) states[row] = totals[row].folded(start);
   }
 
   [[gnu::flatten]] static Fault along(const Tile& tile, std::byte* states) {
     if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&along, tile, states);
+    // A long row is read to its end before the next, which is the order that prefetchers expect.
+    const int height = tile.columns <= longest_run ? rows_at_once : 1;
+    alignas(Lanes) std::byte memory[rows_at_once * sizeof(Lanes)];
+    auto* const totals = reinterpret_cast<Lanes*>(memory);
     Rows rows(tile.operands, tile.ahead);
-    for (std::int64_t row = 0; row < tile.rows; ++row, rows.next_row()) {
-      reinterpret_cast<State*>(states)[row] = fold_row(rows, tile.columns).folded(tile.position);
+    for (std::int64_t row = 0; row < tile.rows; row += height) {
+      const auto count = static_cast<int>(lesser<std::int64_t>(tile.rows - row, height));
+      fold_rows(rows, tile.columns, totals, count);
+      fold_totals(totals, count, reinterpret_cast<State*>(states) + row, tile.position);
     }
     return rows.fault;
   }
