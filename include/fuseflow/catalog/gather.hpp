@@ -71,7 +71,7 @@ struct GatherV2Op : DenseOp {
   using BackwardOps = OpList<GatherV2Op>;
 
   /// For an op that picks rows of its first input at the indices in its second.
-  static void add_rows(auto& b, auto rows) { b.set_rows(b.input(), rows); }
+  static void add_rows(auto& b, auto rows) { b.set(0, b.added_rows(rows, b.input(1), b.input())); }
 
   static void backward(auto& b) {
     if (b.integers(2) == Dims{0} && b.attr(parameters[1])[0] == 0) return add_rows(b, b.dy());

@@ -82,31 +82,6 @@ struct SliceOp : ViewOp {
   }
 };
 
-struct UnpackOp : ViewOp {
-  static constexpr std::string_view type = "Unpack";
-  static constexpr std::string_view signature = "T -> T*num";
-  static constexpr std::array parameters{int_attr("axis", 0), int_attr("num")};
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    const Dims& input = args.inputs[0];
-    if (!input.has_rank()) return input;
-    const int axis = normalized_axis(args.parameters[0][0], input.rank());
-    if (axis < 0) return "the axis is out of range";
-    if (!may_equal(input[axis], value_or_dyn(args.parameters[1])))
-      return "the axis must have one entry for each result";
-    return without_axes(input, 1U << axis);
-  }
-
-  static constexpr bool restride(const OpArguments& args, Layout& layout) {
-    const int axis = normalized_axis(args.parameters[0][0], layout.strides.rank());
-    layout.offset += args.output * layout.strides[axis];
-    layout.strides = without_axes(layout.strides, 1U << axis);
-    return true;
-  }
-
-  static void backward(auto& b) { b.set(0, b.op("Pack", b.dys(), {{"axis", b.attr(parameters[0])[0]}})); }
-};
-
 /// For each of SplitV's parts: the extents before it, of it and after it, where an open size counts as 0, and
 /// the number of the part whose size is open, or -1.
 struct SplitBoundsOp : DenseOp {
@@ -181,14 +156,15 @@ struct SplitVOp : ExpandedOp {
     }
   }
 
-  static void backward(auto& b) { b.set(0, SplitOp::rejoined(b, b.input(2))); }
+  static auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/, auto /*sizes*/, auto axis) {
+    return std::tuple{emit<ConcatV2Op>(op, std::tuple(axis), dy), NoGradient{}, NoGradient{}};
+  }
 };
 
 struct ConcatOp : ConcatV2Op {
   static constexpr std::string_view type = "Concat";
   static constexpr std::string_view signature = "int32 T*N -> T";
   static constexpr std::array parameters{scalar_input("concat_dim", 0)};
-  static void backward(auto& b) { slice_back(b, 1); }
 };
 
 struct ReverseV2Op : ViewOp {
@@ -279,7 +255,7 @@ struct ConjugateTransposeOp : ExpandedOp {
     parts.yield(wire<TransposeOp>({fuseflow::conj(parts[0]), parts.any(1)}));
   }
 
-  static void backward(auto& b) { b.set(0, b.unpermuted(b.dy())); }
+  static void backward(auto& b) { b.set(0, b.op("Transpose", {b.dy(), b.op("InvertPermutation", {b.input(1)})})); }
 };
 
 /// The last axis holds the pieces of each element of the wider dtype.
@@ -323,7 +299,7 @@ struct BitcastOp : ExpandedOp {
   static constexpr bool differentiable = false;
 };
 
-using LayoutOps = OpList<SnapshotOp, PreventGradientOp, IdentityNOp, SliceOp, StridedSliceOp, UnpackOp,
+using LayoutOps = OpList<SnapshotOp, PreventGradientOp, IdentityNOp, SliceOp, StridedSliceOp,
                          SplitVOp, ConcatOp, ReverseV2Op, ReverseOp, ConjugateTransposeOp, BitcastOp>;
 
 template <class T, class S>

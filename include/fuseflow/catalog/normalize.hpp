@@ -95,7 +95,7 @@ struct AsRowsOp : ViewOp {
     return ReshapeOp::restride({args.inputs, {&matrix, 1}}, layout);
   }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.reshaped(dy, x); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return with_shape_of<ReshapeOp>(op, x, dy); }
 };
 
 struct BiasAddGradOp : AlsoComplex<OnNumbers<ChannelsOp>> {

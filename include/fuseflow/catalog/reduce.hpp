@@ -37,6 +37,7 @@ struct AnySearchOp : OnNumbers<ExpandedOp> {
 struct EuclideanNormOp : AlsoComplex<OnNumbers<ExpandedOp>> {
   static constexpr std::string_view type = NormOp::type;
   static constexpr std::string_view signature = FoldOp::signature;
+  static constexpr auto parameters = FoldOp::parameters;
 
   template <class T>
   static void expand(Parts<T>& parts) {
@@ -50,7 +51,7 @@ struct EuclideanNormOp : AlsoComplex<OnNumbers<ExpandedOp>> {
     }
   }
 
-  static void backward(auto& b) { b.set(0, NormOp::gradient_with(b, b.dy(), b.output(), b.input())); }
+  static auto gradient(auto& op, auto dy, auto y, auto x) { return NormOp::gradient(op, dy, y, x); }
 };
 
 enum class Segments : std::uint8_t { Sum, Mean, SqrtN, Prod, Min, Max };

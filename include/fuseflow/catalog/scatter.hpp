@@ -10,7 +10,6 @@
 
 #include "fuseflow/catalog/gather.hpp"
 #include "fuseflow/catalog/shape.hpp"
-#include "fuseflow/kernel/journal.hpp"
 #include "fuseflow/ops/join.hpp"
 #include "fuseflow/ops/slice.hpp"
 
@@ -47,18 +46,6 @@ void combine_into(T* to, const T* updates, std::int64_t count, std::int64_t step
       *to = static_cast<T>(*to / update);
     }
   }
-}
-
-/// Starts the result of an op that `overwrites`.
-inline void copy_first_operand(const Call& call) {
-  if (call.output.data != call.inputs[0].data)
-    move_bytes(call.output.data, call.inputs[0].data, bytes_from(call.output, 0));
-}
-
-/// For an op that only checks: notes elements of its result that it would change.
-inline void would_change(const Call& call, std::int64_t first, std::int64_t count) {
-  const std::int64_t size = dtype_size(call.output.dtype);
-  if (call.remark->journal != nullptr) call.remark->journal->save(first * size, count * size);
 }
 
 struct ScatteringOp : CoordinatesOp {
@@ -270,65 +257,6 @@ struct SparseToDenseOp : DenseOp {
     const auto picked = b.op("GatherNd", {b.dy(), indices});
     b.set(2, b.summed_to(picked, b.input(2)));
     b.set(3, reduce_sum(b.dy()) - reduce_sum(picked));
-  }
-};
-
-/// Writes its last operand to a strided slice of its first, or with one operand of zeros of a given shape.
-template <bool OfZeros>
-struct PlaceSliceOp : DenseOp {
-  static constexpr std::string_view type = OfZeros ? "StridedSliceGrad" : "TensorStridedSliceUpdate";
-  static constexpr DeviceKind device_kind = DeviceKind::PlaceSlice;
-  static constexpr CallTraits call_traits{.dense = true, .overwrites = !OfZeros};
-  static constexpr std::string_view signature =
-      OfZeros ? "#Index #Index #Index #Index T -> T" : "T #Index #Index #Index T -> T";
-
-  static constexpr auto parameters = [] {
-    std::array<Parameter, StridedSliceOp::parameters.size() + OfZeros> all{};
-    all.back() = list_input("shape", 0);
-    for (std::size_t i = 0; i < StridedSliceOp::parameters.size(); ++i) {
-      all[i] = StridedSliceOp::parameters[i];
-      all[i].position = static_cast<int>(i) + 1;
-    }
-    return all;
-  }();
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    const Inferred whole = OfZeros ? requested_shape(args.parameters.back()) : args.inputs[0];
-    const Inferred part = StridedSliceOp::shape({{&whole.shape, 1}, args.parameters});
-    if (!whole.ok() || !part.ok()) return whole.ok() ? part : whole;
-    Dims both = part.shape;
-    const bool fits = OfZeros ? both.is_compatible_with(args.inputs[0])
-                              : broadcast_into(both, args.inputs[1]) && both.is_compatible_with(part.shape);
-    return fits ? whole : "the value does not have the slice's shape";
-  }
-
-  static Fault run_any(const Call& call) {
-    if (call.output.data != nullptr) OfZeros ? clear(call.output) : copy_first_operand(call);
-    const OpArguments args{{&call.output.shape, 1}, call.parameters};
-    const Dims part = StridedSliceOp::shape(args).shape;
-    Layout layout{0, call.output.strides};
-    StridedSliceOp::restride(args, layout);
-    const RawView& value = call.inputs.back();
-    if (part.num_elements() == 0) return nullptr;
-    if (call.output.data == nullptr) {
-      std::int64_t first = layout.offset, last = layout.offset;
-      for (int axis = 0; axis < part.rank(); ++axis)
-        (layout.strides[axis] < 0 ? first : last) += (part[axis] - 1) * layout.strides[axis];
-      would_change(call, first, last - first + 1);
-      return nullptr;
-    }
-    copy_elements(
-        {value.dtype, value.data, part, broadcast_strides(value, part.rank())},
-        {value.dtype, call.output.data + layout.offset * dtype_size(value.dtype), part, layout.strides});
-    return nullptr;
-  }
-
-  using BackwardOps = OpList<PlaceSliceOp>;
-  static void backward(auto& b) {
-    const auto part = b.op("StridedSlice", {b.dy(), b.input(1), b.input(2), b.input(3)}, b.attrs());
-    b.set(4, OfZeros ? part : b.summed_to(part, b.input(4)));
-    if (!OfZeros)
-      b.set(0, b.op(type, {b.dy(), b.input(1), b.input(2), b.input(3), zeros_like(b.input(4))}, b.attrs()));
   }
 };
 

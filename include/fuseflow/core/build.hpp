@@ -168,28 +168,15 @@ constexpr void refuse_assignment_to_temporary() {
                 "concat");
 }
 
-/// What a gradient rule gives for an operand that has none.
-struct NoGradient {};
+template <class Op, class T>
+inline constexpr bool op_takes_dtype = Op::template accepts<Widened<T>>;
 
-template <class Op, class Helper, class... Xs>
-concept HasSharedRule = requires(Xs... xs) { Op::gradient(xs...); } ||
-                        requires(Helper& helper, Xs... xs) { Op::gradient_with(helper, xs...); };
-
-template <class... Gradients>
-constexpr std::tuple<Gradients...> one_each(const std::tuple<Gradients...>& gradients) {
-  return gradients;
-}
-
-constexpr auto one_each(const Symbolic auto& gradient) { return std::tuple{gradient}; }
-
-/// What Op's rule gives for `dy`, `y` and the operands, as a tuple.
-template <class Op>
-constexpr auto shared_gradients([[maybe_unused]] auto& helper, const auto&... values) {
-  if constexpr (Op::kind == OpKind::Map) {
-    return one_each(Op::gradient(values...));
-  } else {
-    return one_each(Op::gradient_with(helper, values...));
-  }
+/// Whether Op accepts T's; if not, compilation fails. Compilers print the condition, which names both.
+template <class Op, class T>
+constexpr bool check_dtype() {
+  static_assert(op_takes_dtype<Op, T>,
+                "fuseflow: this op is not defined for this dtype; convert its operands with cast<T>()");
+  return op_takes_dtype<Op, T>;
 }
 
 /// Whether the operands can share a dtype that Op accepts; if not, compilation fails with the reason.
@@ -198,11 +185,13 @@ constexpr bool check_dtypes() {
   using T = dtype_t<FirstSymbolic<Xs...>>;
   constexpr bool same = ((Scalar<Xs> || std::is_same_v<OperandType<Xs>, T>) && ...);
   constexpr bool adoptable = ((Symbolic<Xs> || Adopts<Xs, T>) && ...);
-  constexpr bool accepted = Op::template accepts<Widened<T>>;
   static_assert(same, "fuseflow: the operands have different dtypes; convert one with cast<T>()");
   static_assert(!same || adoptable, "fuseflow: a literal of this kind cannot adopt the tensor's dtype");
-  static_assert(!same || !adoptable || accepted, "fuseflow: this op is not defined for this dtype");
-  return same && adoptable && accepted;
+  if constexpr (same && adoptable) {
+    return check_dtype<Op, T>();
+  } else {
+    return false;
+  }
 }
 
 }  // namespace detail

@@ -10,12 +10,7 @@
 //
 // and the arithmetic that its kind asks for. OpDef is that struct as data, for code that is not a template.
 //
-// Its gradient rule takes one of three forms. The first two serve both graphs and `grad`, and give a
-// gradient, or a tuple with one for each operand.
-//
-//   gradient(dy, y, operands...)               for a Map; each is summed back to its operand's shape
-//   gradient_with(helper, dy, y, operands...)  for the other kinds
-//   backward(b)                                in graphs only, where it comes first: graph/backward.hpp
+// ops/gradient.hpp describes its gradient rule.
 #pragma once
 
 #include <array>

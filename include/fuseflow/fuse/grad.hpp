@@ -10,42 +10,11 @@
 #include <utility>
 
 #include "fuseflow/fuse/fused.hpp"
-#include "fuseflow/ops/linalg.hpp"
-#include "fuseflow/ops/reduce.hpp"
+#include "fuseflow/fuse/step_helper.hpp"
 #include "fuseflow/trace/extents.hpp"
 
 namespace fuseflow {
 namespace detail {
-
-/// Its first operand, repeated to the shape of both.
-struct SpreadOp : MapOp {
-  static constexpr std::string_view type = "Spread";
-  static constexpr std::string_view device_code = "x";
-  FUSEFLOW_INLINE static auto apply(auto value, auto /*like*/) { return value; }
-  static constexpr auto gradient(auto dz, auto /*z*/, auto /*x*/, auto /*y*/) {
-    return std::tuple{dz, NoGradient{}};
-  }
-};
-
-/// Sums to a shape that broadcasts to its operand's: over the axes that the shape lacks or has with extent 1.
-struct SumToOp : SumOp {
-  static constexpr std::string_view type = "SumTo";
-  static constexpr std::array parameters{list_input("shape")};
-
-  static constexpr AxisSet axes(const OpArguments& args) {
-    AxisSet folded = 0;
-    for (int axis = 0, missing = args.inputs[0].rank() - args.parameters[0].rank();
-         axis < args.inputs[0].rank(); ++axis) {
-      if (axis < missing || args.parameters[0][axis - missing] != args.inputs[0][axis])
-        folded |= AxisSet{1} << axis;
-    }
-    return folded;
-  }
-
-  static constexpr Inferred shape(const OpArguments& args) { return args.parameters[0]; }
-
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.spread(dy, x); }
-};
 
 /// A step that is never computed, and only has its shape checked.
 struct GradientOfOp : SpreadOp {
@@ -56,131 +25,9 @@ struct GradientOfOp : SpreadOp {
   }
 };
 
-/// Records an op whose parameter is the shape that `like` has when it runs.
-template <class Op, class Result, class X, class Like>
-constexpr Traced<dtype_t<X>, Result> shaped_by(const X& x, const Like& like) {
-  using Sig = Signature<Op, dtype_t<X>, dtype_t<X>>;
-  return {x.tape, x.tape->record({Op::kind, dtype_of<dtype_t<X>>, key_of<Sig>, &Result::dims, &op_def<Op>,
-                                  false, 0, like.step},
-                                 {&x.step, 1})};
-}
-
-template <class S>
-concept StaticShape = S::dims.is_fully_defined();
-
-template <class X, class Like>
-constexpr auto reshaped_like(const X& x, const Like& like) {
-  if constexpr (StaticShape<shape_t<Like>>) {
-    return fuseflow::reshape<shape_t<Like>>(x);
-  } else {
-    return shaped_by<ReshapeOp, shape_t<Like>>(x, like);
-  }
-}
-
-/// The leading axes that S lacks, or if not `Leading` those where it is 1 and From is not known to be.
-template <class From, class S, bool Leading>
-struct RepeatedAxes {
-  static constexpr Dims dims = [] {
-    Dims found;
-    for (int axis = 0; axis < (Leading ? From::rank - S::rank : S::rank); ++axis) {
-      if (Leading || (S::dims[axis] == 1 && From::dims[axis] != 1)) found.push_back(axis);
-    }
-    return found;
-  }();
-};
-
-/// `x`, summed over the axes along which `like` was repeated. Unless `may_differ`, none of those is `dyn` in
-/// its type.
-template <class X, class Like>
-constexpr Like summed_like(const X& x, const Like& like, bool may_differ) {
-  using From = shape_t<X>;
-  using S = shape_t<Like>;
-  if constexpr (S::rank == 0) {
-    return {x.tape, From::rank == 0 ? x.step : fuseflow::reduce_sum(x).step};
-  } else if constexpr (S::rank < 0 || From::rank < S::rank) {
-    return shaped_by<SumToOp, S>(x, like);
-  } else if (may_differ) {
-    return shaped_by<SumToOp, S>(x, like);
-  } else if constexpr (From::rank > S::rank) {
-    return summed_like(fuseflow::reduce_sum(x, RepeatedAxes<From, S, true>{}), like, false);
-  } else if constexpr (RepeatedAxes<From, S, false>::dims.rank() > 0) {
-    return {x.tape, fuseflow::reduce_sum(x, RepeatedAxes<From, S, false>{}, keepdims).step};
-  } else {
-    return {x.tape, x.step};
-  }
-}
-
-/// What `gradient_with` rules ask for, as graph/backward.hpp has it.
-template <class Source, int Step>
-class StepHelper {
-  static constexpr const auto& tape = Source::recording;
-  using Op = typename SignatureFor<tape.steps[Step].key>::op;
-
-  template <int Number>
-  struct Setting {
-    static constexpr Dims dims = tape.parameters_of(Step)[Number];
-  };
-
-  template <class Order>
-  struct Inverse {
-    static constexpr Dims dims = TransposeOp::inverse(Order::dims);
-  };
-
- public:
-  constexpr StepHelper(const TracedStep<Source, tape.operands_of(Step)[0]>& x) : x_(x) {}
-
-  static constexpr bool flag_at(std::size_t parameter) { return tape.parameters_of(Step)[parameter][0] != 0; }
-  static constexpr auto reshaped(auto value, auto like) { return reshaped_like(value, like); }
-  static constexpr auto spread(auto value, auto like) { return build<SpreadOp>({}, value, like); }
-  static constexpr auto summed(auto value) { return fuseflow::reduce_sum(value, Setting<0>{}, keepdims); }
-  static constexpr auto multiplied(auto value) {
-    return fuseflow::reduce_prod(value, Setting<0>{}, keepdims);
-  }
-  static constexpr auto unpermuted(auto value) { return fuseflow::transpose(value, Inverse<Setting<0>>{}); }
-
-  template <class Like>
-  static constexpr auto summed_to(auto value, Like like) {
-    return summed_like(value, like, !StaticShape<shape_t<Like>>);
-  }
-
-  constexpr auto kept(auto value) const {
-    if constexpr (flag_at(1) || tape.steps[Step].shape->rank() == 0) {
-      return value;
-    } else {
-      return reshaped_like(value, summed(x_));
-    }
-  }
-
-  template <class X>
-  static constexpr auto count(X x) {
-    constexpr std::int64_t known = [] {
-      std::int64_t product = shape_t<X>::rank < 0 ? dyn : 1;
-      for (int axis = 0; axis < shape_t<X>::rank && product != dyn; ++axis) {
-        if (contains(Op::axes({{&shape_t<X>::dims, 1}, tape.parameters_of(Step)}), axis))
-          product = shape_t<X>::dims[axis] == dyn ? dyn : product * shape_t<X>::dims[axis];
-      }
-      return product;
-    }();
-    if constexpr (known != dyn) {
-      return static_cast<dtype_t<X>>(known);
-    } else {
-      return summed(fuseflow::ones_like(x));
-    }
-  }
-
-  /// Whichever the flags, the result has one type.
-  template <class A>
-  static constexpr auto product(A a, auto b, bool flips_a, bool flips_b) {
-    const auto loose = [](auto x) {
-      using S = std::conditional_t<std::is_same_v<Op, MatMulOp>, Shape<dyn, dyn>, AnyShape>;
-      return Traced<dtype_t<A>, S>{x.tape, x.step};
-    };
-    return loose(fuseflow::matmul(loose(a), loose(b), flips_a, flips_b));
-  }
-
- private:
-  TracedStep<Source, tape.operands_of(Step)[0]> x_;
-};
+/// Compilers print a failed condition with its arguments, so this names the op.
+template <class Op, bool Has>
+inline constexpr bool op_has_gradient = Has;
 
 /// Copies a recording to a tape, and then adds its steps' gradients from the last to the first.
 ///
@@ -195,6 +42,9 @@ class Backpropagation {
 
   template <int Step>
   using At = TracedStep<Source, Step>;
+
+  template <int Step>
+  using OpAt = typename SignatureFor<recording.steps[Step].key>::op;
 
   static constexpr Extents<size> extents{recording};
 
@@ -319,28 +169,75 @@ class Backpropagation {
 
   template <int Step, std::size_t... Number>
   constexpr void apply(std::index_sequence<Number...> /*numbers*/) {
-    using Op = typename SignatureFor<recording.steps[Step].key>::op;
-    using Helper = const StepHelper<Source, Step>;
-    constexpr bool has_rule =
-        HasSharedRule<Op, Helper, At<Step>, At<Step>, At<recording.operands_of(Step)[Number]>...>;
-    static_assert(has_rule,
-                  "fuseflow: grad has no rule for an op of this function; use gradients on a graph");
-    if constexpr (has_rule) {
-      Sum& sum = sums_[Step];
-      if (sum.own != none || Op::kind != OpKind::Map) narrow<Step>();
-      if (sum.own == none && sum.wide == none) return;
-      Helper helper(value<recording.operands_of(Step)[0]>());
-      const auto parts = shared_gradients<Op>(helper, At<Step>{&tape_, sum.own != none ? sum.own : sum.wide},
-                                              value<Step>(), value<recording.operands_of(Step)[Number]>()...);
-      if constexpr (Op::kind == OpKind::Map) {
-        (add<recording.operands_of(Step)[Number], Step>(std::get<Number>(parts),
-                                                        sum.own != none ? Step : sum.domain),
-         ...);
+    using Op = OpAt<Step>;
+    Sum& sum = sums_[Step];
+    if (sum.own != none || Op::kind != OpKind::Map) narrow<Step>();
+    const auto run = [&](const auto& dy, const auto& y, Span<const bool> used) {
+      const StepHelper<Source, Step> op(tape_, copies_, used);
+      if constexpr (takes_list<Op>) {
+        using Any = Traced<dtype_t<At<recording.operands_of(Step)[0]>>, AnyShape>;
+        apply_rule<Step, Number...>(op, dy, y, std::array{Any{&tape_, copies_[recording.operands_of(Step)[Number]]}...});
       } else {
-        (add<recording.operands_of(Step)[Number], recording.operands_of(Step)[Number]>(
-             std::get<Number>(parts)),
-         ...);
+        apply_rule<Step, Number...>(op, dy, y, value<recording.operands_of(Step)[Number]>()...);
       }
+    };
+    if constexpr (!gives_list<Op>) {
+      if (sum.own != none || sum.wide != none)
+        run(At<Step>{&tape_, sum.own != none ? sum.own : sum.wide}, value<Step>(), {});
+    } else if constexpr (sibling(Step, 0, none) == Step) {
+      // Each result is a step. The first is visited last, when the gradients of all are complete.
+      constexpr std::size_t count = result_count<Op>(recording.parameters_of(Step));
+      std::array<Traced<dtype_t<At<Step>>, AnyShape>, count> dy, y;
+      std::array<bool, count> used{};
+      for (std::size_t i = 0; i < count; ++i) {
+        const int step = sibling(Step, Step, static_cast<int>(i));
+        used[i] = step != none && sums_[step].own != none;
+        y[i] = StepHelper<Source, Step>::output(value<Step>(), i);
+        dy[i] = {&tape_, used[i] ? sums_[step].own : fuseflow::zeros_like(y[i]).step};
+      }
+      run(dy, y, used);
+    }
+  }
+
+  /// The first active step from `first` on that gives this output, or any, of the same op on the same operands.
+  static constexpr int sibling(int step, int first, int output) {
+    const auto equal = [](auto a, auto b) {
+      bool same = a.size() == b.size();
+      for (std::size_t i = 0; same && i < a.size(); ++i) same = a[i] == b[i];
+      return same;
+    };
+    for (int other = first; other < size; ++other) {
+      const TapeStep& op = recording.steps[other];
+      if (is_active[other] && op.key == recording.steps[step].key && (output == none || op.output == output) &&
+          equal(recording.operands_of(other), recording.operands_of(step)) &&
+          equal(recording.parameters_of(other), recording.parameters_of(step)))
+        return other;
+    }
+    return none;
+  }
+
+  template <int Step, std::size_t... Number, class Helper, class... Values>
+  constexpr void apply_rule(const Helper& op, const Values&... values) {
+    using Op = OpAt<Step>;
+    constexpr bool has_rule = HasRule<Op, const Helper, Values...>;
+    static_assert(op_has_gradient<Op, has_rule>,
+                  "fuseflow: this op has no gradient; put stop_gradient around its result to treat that as a constant");
+    if constexpr (has_rule) {
+      const auto parts = gradients_by_rule<Op>(op, values...);
+      (pass_on<Step, recording.operands_of(Step)[Number]>(std::get<Number>(parts)), ...);
+    }
+  }
+
+  /// Takes what the rule of `Step` gave for one of its operands.
+  template <int Step, int Operand, class Part>
+  constexpr void pass_on([[maybe_unused]] const Part& part) {
+    if constexpr (std::is_same_v<Part, Refused>) {
+      static_assert(op_has_gradient<OpAt<Step>, !is_active[Operand]>,
+                    "fuseflow: this op has no gradient for this operand; put stop_gradient around the operand");
+    } else if constexpr (OpAt<Step>::kind == OpKind::Map) {
+      add<Operand, Step>(part, sums_[Step].own != none ? Step : sums_[Step].domain);
+    } else {
+      add<Operand, Operand>(part);
     }
   }
 

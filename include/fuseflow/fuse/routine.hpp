@@ -147,8 +147,13 @@ class Invocation {
   FUSEFLOW_API Result run_as_lines(Span<const RawView> outputs, Workers workers);
 
  private:
-  Span<const Dims> parameters_of(const Term& term) const {
-    return term.like < 0 ? term.parameters : Span<const Dims>(&values_[term.like].shape, 1);
+  /// The one that has no rank is the shape of the term's `like`.
+  Span<const Dims> parameters_of(const Term& term) {
+    if (term.like < 0) return term.parameters;
+    if (term.parameters.size() == 1) return {&values_[term.like].shape, 1};
+    const Span<Dims> all = arena_.copy(term.parameters);
+    for (Dims& parameter : all) parameter = parameter.has_rank() ? parameter : values_[term.like].shape;
+    return all;
   }
 
   FUSEFLOW_API Result infer(std::size_t index);

@@ -44,21 +44,15 @@ void add_casts_of(OpSet& set) {
   (set.add(signature_entry<Signature<CastOp, T, Others>>), ...);
 }
 
-/// What any rule may use.
+/// What any rule may use, and what grad/ itself does.
 template <class... Ts>
 OpSet common_backward_ops() {
-  using Arithmetic =
-      OpList<AddV2Op, SubOp, MulOp, RealDivOp, NegOp, SquareOp, RsqrtOp, ExpOp, LessOp, LessEqualOp,
-             GreaterOp, GreaterEqualOp, EqualOp, SelectOp, ZerosLikeOp, OnesLikeOp, SumOp,
-             UnsortedSegmentOp<Segments::Sum>, ScatterNdOp, TensorScatterOp<Combine::Add>>;
-  using Moves = OpList<IdentityOp, StopGradientOp, ReshapeOp, TransposeOp, ExpandDimsOp, BroadcastToOp,
-                       FillOp, ConcatV2Op, PackOp, UnpackOp, SliceOp, StridedSliceOp, PlaceSliceOp<true>,
-                       PlaceSliceOp<false>, InvertPermutationOp, ShapeOp, SizeOp, BroadcastGradientArgsOp,
-                       ConcatOffsetOp, RoutingOps, TensorArrayOps>;
+  using Own = OpList<UnsortedSegmentOp<Segments::Sum>, TensorScatterOp<Combine::Add>, InvertPermutationOp, ShapeOp, SizeOp,
+                     BroadcastGradientArgsOp, ConcatOffsetOp, RoutingOps, TensorArrayOps>;
   OpSet set;
   set.add(plain_entry<const_def>);
-  EntriesOf<OpList<Arithmetic, Moves>, Ts...>::add(set);
-  EntriesOf<OpList<AddV2Op, SubOp, OnesLikeOp>, std::int32_t, std::int64_t>::add(set);
+  EntriesOf<OpList<CommonGradientOps, Own>, Ts...>::add(set);
+  EntriesOf<CommonIndexOps, std::int32_t, std::int64_t>::add(set);
   EntriesOf<RangeOp, std::int64_t>::add(set);
   EntriesOf<OpList<AddV2Op, ZerosLikeOp, OnesLikeOp>, float>::add(set);  // For a TensorArray's flow.
   (add_casts_of<Ts, std::int64_t, Ts...>(set), ...);
@@ -161,11 +155,9 @@ inline std::vector<std::optional<AnyTensor>> differentiate(const Graph& graph, c
   Mirrors mirrors(state_of(graph), ops);
   for (const Port x : xs) mirrors.scope_of(mirrors.contexts.of(x));
   const Paths paths(mirrors, ys, xs, ports_in(graph, options.stop_gradients));
-  std::set<const Derivative*> derivatives;
   for (const Node* node : paths.nodes) {
     const Derivative* derivative = node->implementation.derivative;
-    if (derivative != nullptr && derivative->add_ops != nullptr && derivatives.insert(derivative).second)
-      derivative->add_ops(ops);
+    if (derivative != nullptr && derivative->add_ops != nullptr) mirrors.bring(derivative->add_ops);
   }
   if (options.ops != nullptr) ops += *options.ops;
 

@@ -22,7 +22,7 @@ namespace fuseflow::detail {
 class Mirrors final : Branch {
  public:
   /// The current scope is the mirror of its own context, and of those around it.
-  Mirrors(const std::shared_ptr<GraphState>& graph, const OpSet& ops)
+  Mirrors(const std::shared_ptr<GraphState>& graph, OpSet& ops)
       : contexts(*graph),
         graph_(graph),
         ops_(ops),
@@ -50,6 +50,11 @@ class Mirrors final : Branch {
   Port add(std::string_view type, Span<const Port> inputs, AttrMap attrs = {}) const {
     return checked(
         {.naming = {{}, type}, .type = type, .inputs = inputs, .attrs = std::move(attrs), .ops = &ops_});
+  }
+
+  /// Lets `add` choose from more kernels.
+  void bring(void (*add_ops)(OpSet&)) {
+    if (brought_.insert(add_ops).second) add_ops(ops_);
   }
 
   Port constant(AnyArray value) const { return add_constant(graph_, {{}, "Const"}, std::move(value)).port; }
@@ -196,7 +201,8 @@ class Mirrors final : Branch {
   }
 
   const std::shared_ptr<GraphState>& graph_;
-  const OpSet& ops_;
+  OpSet& ops_;
+  std::set<void (*)(OpSet&)> brought_;
   Scope root_scope_;
   Branch* around_;
   Context* root_ = nullptr;

@@ -7,9 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "fuseflow/catalog/scatter.hpp"
 #include "fuseflow/grad/rule_runner.hpp"
 
 namespace fuseflow::detail {
+
+template <class Op>
+bool is_op(const Node& node) {
+  return node.type == Op::type;
+}
 
 /// A sparse gradient: zeros, with each row of `values` added at its entry of the vector `indices`.
 struct Rows {
@@ -38,7 +44,7 @@ class Sums {
     if (!sparse.empty()) dense.push_back(sparse.size() == 1 ? sparse[0] : join_rows(sparse));
     if (!scattered.empty()) dense.push_back(scattered.size() == 1 ? scattered[0] : join_elements(scattered));
 
-    if (dense.size() >= many && dense[0].node->type == "AddV2") dense[0] = stored(dense[0]);
+    if (dense.size() >= many && is_op<AddV2Op>(*dense[0].node)) dense[0] = stored(dense[0]);
     Port total;
     for (const Port term : dense) {
       total = total.node == nullptr  ? term
@@ -67,7 +73,7 @@ class Sums {
  private:
   /// The node that adds a gradient's elements at their positions, if it comes from one.
   static const Node* scatter_behind(Port term) {
-    const Node* node = term.node->type == "Reshape" ? term.node->inputs[0].node : term.node;
+    const Node* node = is_op<ReshapeOp>(*term.node) ? term.node->inputs[0].node : term.node;
     return node->attrs.find(by_positions_attr) != nullptr ? node : nullptr;
   }
 
@@ -126,8 +132,8 @@ class Sums {
   Port accumulate(Port total, Port term) const {
     const Node& node = *term.node;
     const Span<const Port> in = node.inputs;
-    if (node.type == "ScatterNd") return mirrors_.add("TensorScatterAdd", {total, in[0], in[1]}, node.attrs);
-    if (node.type != "StridedSliceGrad") return mirrors_.add("AddV2", {total, term});
+    if (is_op<ScatterNdOp>(node)) return mirrors_.add("TensorScatterAdd", {total, in[0], in[1]}, node.attrs);
+    if (!is_op<PlaceSliceOp<true>>(node)) return mirrors_.add("AddV2", {total, term});
     const Port part = mirrors_.add("StridedSlice", {total, in[1], in[2], in[3]}, node.attrs);
     const Port sum = mirrors_.add("AddV2", {part, in[4]});
     return mirrors_.add("TensorStridedSliceUpdate", {total, in[1], in[2], in[3], sum}, node.attrs);

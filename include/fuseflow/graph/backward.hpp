@@ -1,23 +1,29 @@
-// What an op's gradient rule works with in a graph. A rule names the ops that it adds and compiles none of
-// them: `gradients` compiles the common ones, and an op lists any others as its `BackwardOps`. core/op.hpp
-// has the forms that a rule may take.
+// One node's gradient, as grad/ lets a rule build it. The ops are named here, and found in an OpSet when a
+// gradient needs them.
+//
+// A pure op has the rule of ops/gradient.hpp, which graph/rule.hpp runs on this. An op on state or control flow,
+// which only a graph has, may instead have `backward(auto& b)`, which works on this directly. It lists the ops
+// that it names as its `BackwardOps`, unless they are among the CommonGradientOps.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 #include "fuseflow/graph/arguments.hpp"
-#include "fuseflow/ops/logic.hpp"
-#include "fuseflow/ops/reduce.hpp"
+#include "fuseflow/ops/compose.hpp"
+#include "fuseflow/ops/gradient.hpp"
 
 namespace fuseflow::detail {
 
 class Backward;
+
+template <class Kernels>
 struct DeferredBuilder;
+
+/// In place of a dtype: the ops that a rule applies bring no kernels, as it lists them.
+struct ListedKernels;
 
 // These mark an UnsortedSegmentSum as a gradient that is mostly zeros. TensorFlow ignores them.
 inline constexpr const char* sparse_attr = "_sparse";              ///< Of rows, at a vector of indices.
@@ -26,16 +32,16 @@ inline constexpr const char* by_positions_attr = "_by_positions";  ///< Of the e
 /// Whether a gradient is what TensorFlow would hold as IndexedSlices.
 inline bool is_sparse(Port gradient) { return gradient.node->attrs.find(sparse_attr) != nullptr; }
 
-/// A tensor that gets its nodes only if a gradient needs it. To the types it is double or bool; its real
-/// dtype is settled by its operands'.
-template <class T = double, class S = AnyShape>
+/// A tensor that gets its nodes only if a gradient needs it. To the types it is double, int64 or bool; its
+/// real dtype is settled by its operands'. Ops on it bring their kernels for the dtype `Kernels`.
+template <class T = double, class Kernels = ListedKernels>
 struct Deferred {
   using value_type = T;
-  using shape_type = S;
-  using builder_type = DeferredBuilder;
+  using shape_type = AnyShape;
+  using builder_type = DeferredBuilder<Kernels>;
 
-  template <class Other>
-  operator Deferred<Other>() const {
+  template <class Other, class OthersKernels>
+  operator Deferred<Other, OthersKernels>() const {
     return {owner, id};
   }
 
@@ -43,7 +49,14 @@ struct Deferred {
   int id = 0;
 };
 
-/// One node, the gradients of its outputs, and a place for those of its inputs.
+/// The value of a parameter: its entries if they are known, and the tensor that holds them if there is one.
+struct RuleArgument {
+  Dims entries = Dims::unknown();
+  Deferred<> tensor = {};
+};
+
+/// One node, the gradients of its outputs, and a place for those of its inputs. Its functions are virtual, so
+/// that a program which takes no gradient has no code for them.
 class Backward {
  public:
   using Value = Deferred<>;
@@ -63,17 +76,38 @@ class Backward {
   /// The same, for an input that was broadcast against the others.
   virtual void set_summed(std::size_t input, Value gradient) = 0;
 
+  // The inputs as the op has them: operands and parameters.
+  virtual std::size_t operand_count() const = 0;
+  virtual Value operand(std::size_t number) = 0;
+  virtual Settings settings() = 0;
+  virtual RuleArgument parameter(std::size_t number) = 0;
+
+  /// Takes what a rule gave for an operand. It converts a gradient to the operand's dtype.
+  virtual void give(std::size_t operand, Value gradient, bool was_broadcast) = 0;
+  virtual void give(std::size_t operand, Refused refusal, bool was_broadcast) = 0;
+  void give(std::size_t /*operand*/, NoGradient /*none*/, bool /*was_broadcast*/) {}
+
   /// The first output of an op, with the inputs and attributes of TensorFlow's node.
   virtual Value op(std::string_view type, Span<const Value> inputs, AttrMap attrs) = 0;
   virtual Value op(std::string_view type, Span<const Value> inputs) = 0;
-  virtual Value op(const OpDef& def, Span<const Value> operands, Span<const Dims> parameters) = 0;
+  virtual Value op(const OpDef& def, Span<const Value> operands, Span<const RuleArgument> parameters) = 0;
+
+  /// Makes more kernels available to the ops.
+  virtual void bring(void (*add_ops)(OpSet&)) = 0;
 
   /// Another output of the same node.
   virtual Value nth(Value first, std::size_t number) = 0;
 
   /// A scalar of the dtype of the first operand beside it that is not bool.
   virtual Value number(double value) = 0;
-  virtual Value constant(AnyArray value) = 0;
+  virtual Value list(const Dims& values, DType dtype = DType::Int32) = 0;
+  virtual Value scalar(std::int64_t value, DType dtype = DType::Int32) = 0;
+  virtual Value cast(Value value, DType to) = 0;
+  virtual Value cast_like(Value value, Value like) = 0;
+
+  /// With DType{}, it takes the dtype that the op which uses it asks for.
+  virtual Value shape(Value value, DType dtype = DType::Int32) = 0;
+  virtual Value extent(Value value, std::int64_t axis) = 0;
 
   // These add the value's nodes at once.
   virtual Dims dims(Value value) = 0;
@@ -81,11 +115,15 @@ class Backward {
   virtual Port port(Value value) = 0;
   virtual Value value_of(Port port) = 0;
 
-  /// An input of integers. Its rank is unknown unless the graph knows them.
-  virtual Dims integers(std::size_t input) = 0;
-
-  /// `gradient`, summed over the axes along which `x` was repeated.
-  virtual Value summed_to(Value gradient, Value x) = 0;
+  // ops/gradient.hpp describes these.
+  virtual Value spread(Value value, Value like) = 0;
+  virtual Value summed_to(Value value, Value like) = 0;
+  virtual Values split_like(Value value, Span<const Value> likes, Value axis) = 0;
+  virtual Value kept(Value value) = 0;
+  virtual Value count(Value x, Value y) = 0;
+  virtual Value added_rows(Value rows, Value indices, Value x) = 0;
+  virtual Value positions(Value x) = 0;
+  virtual Value added_at(Value values, Value positions, Value x, bool are_few) = 0;
 
   /// Makes the gradients of TensorArrays differ from those of other calls.
   virtual std::string_view source() const = 0;
@@ -96,20 +134,7 @@ class Backward {
   }
 
   std::size_t size() const { return node().inputs.size(); }
-
-  Values dys() {
-    Values all(node().outputs.size());
-    for (std::size_t i = 0; i < all.size(); ++i) all[i] = dy(i);
-    return all;
-  }
-
   Dims attr(const Parameter& declared) const { return parameter_attr(node(), declared); }
-  bool flag(std::string_view name, bool fallback = false) const {
-    return attr(bool_attr(name, fallback))[0] != 0;
-  }
-  double real(std::string_view name, float fallback) const {
-    return static_cast<double>(real_value(attr(real_attr(name, fallback))[0]));
-  }
 
   /// The node's attributes that are parameters of its op.
   AttrMap attrs() const {
@@ -121,167 +146,41 @@ class Backward {
     return own;
   }
 
-  Value list(const Dims& values, DType dtype = DType::Int32) {
-    return integer_array(values, {values.rank()}, dtype);
+  // TRANSITIONAL-BEGIN: only for the `backward` rules of pure ops that are still to be converted.
+  virtual Dims integers(std::size_t input) = 0;
+  bool flag(std::string_view name, bool fallback = false) const {
+    return attr(bool_attr(name, fallback))[0] != 0;
   }
-  Value scalar(std::int64_t value, DType dtype = DType::Int32) { return integer_array({value}, {}, dtype); }
-  Value cast(Value value, DType to) { return op("Cast", {value}, {{"DstT", to}}); }
-  Value shape(Value value, DType dtype = DType::Int32) { return op("Shape", {value}, {{"out_type", dtype}}); }
-
-  Value extent(Value value, std::int64_t axis) {
-    return op("StridedSlice", {shape(value), list({axis}), list({axis + 1}), list({1})},
-              {{"shrink_axis_mask", 1}});
+  double real(std::string_view name, float fallback) const {
+    return static_cast<double>(real_value(attr(real_attr(name, fallback))[0]));
   }
-
   int rank(Value value) {
     if (!dims(value).has_rank()) refuse(" unless the graph knows its rank; use set_shape");
     return dims(value).rank();
   }
-
-  /// For an op that picks the rows of `whole` at the indices in its second input. `whole` is its first input,
-  /// or the value of that variable.
-  void set_rows(Value whole, Value rows) {
-    Value indices = input(1);
-    if (dims(indices).rank() != 1) {
-      indices = op("Reshape", {indices, list({-1})});
-      const Value row =
-          op("StridedSlice", {shape(whole), list({1}), list({0}), list({1})}, {{"end_mask", 1}});
-      rows = op("Reshape", {rows, op("ConcatV2", {shape(indices), row, scalar(0)})});
-    }
-    set(0, op("UnsortedSegmentSum", {rows, indices, extent(whole, 0)}, {{sparse_attr, true}}));
+  Values dys() {
+    Values all(node().outputs.size());
+    for (std::size_t i = 0; i < all.size(); ++i) all[i] = dy(i);
+    return all;
   }
-
-  /// For an op that only moves the elements of its first input. `move(positions)` applies it to their
-  /// numbers, and may pad with zeros.
   void set_by_positions(const auto& move, const AttrMap& marks = {}) {
-    const Value one = scalar(1, DType::Int64);
-    const Value count = op("Size", {input()}, {{"out_type", DType::Int64}});
-    const Value moved = move(reshaped(op("Range", {one, op("AddV2", {count, one}), one}), input()));
+    const Value moved = move(positions(input()));
     for (std::size_t i = 0; i < node().outputs.size(); ++i) {
-      if (!has_dy(i)) continue;
-      set(0, reshaped(op("UnsortedSegmentSum", {dy(i), op("Sub", {nth(moved, i), one}), count}, marks),
-                      input()));
+      if (has_dy(i)) set(0, added_at(dy(i), nth(moved, i), input(), marks.find(by_positions_attr) != nullptr));
     }
   }
-
-  /// The node's own op, with another first input.
   Value again(Value first) {
     Values inputs(size(), first);
     for (std::size_t i = 1; i < inputs.size(); ++i) inputs[i] = input(i);
     return op(node().implementation.def->type, inputs, attrs());
   }
-
-  // What `gradient_with` rules ask for. fuse/grad.hpp has the same.
-
-  Value reshaped(Value value, Value like) { return op("Reshape", {value, shape(like)}); }
-  Value spread(Value value, Value like) { return op("BroadcastTo", {value, shape(like)}); }
-  Value summed(Value value) { return op("Sum", {value, input(1)}, {{"keep_dims", true}}); }
-  Value multiplied(Value value) { return op("Prod", {value, input(1)}, {{"keep_dims", true}}); }
-  bool flag_at(std::size_t parameter) const {
-    return attr(node().implementation.def->parameters[parameter])[0] != 0;
-  }
-
-  /// A reduction's result, with the axes that it folded in place.
-  Value kept(Value value) {
-    if (flag("keep_dims") || dims(output()).rank() == 0) return value;
-    const Dims folded = integers(1);
-    const int rank = dims(input()).rank();
-    if (!folded.has_rank() || rank < 0) return reshaped(value, summed(input()));
-    for (int axis = 0; axis < rank; ++axis) {
-      if (contains(ChosenAxes(folded, rank).set, axis)) value = op("ExpandDims", {value, scalar(axis)});
-    }
-    return value;
-  }
-
-  /// How many elements each of a reduction's results folds.
-  Value count(Value x) {
-    const DType exact = dtype_size(dtype(x)) < 4 ? DType::Float32 : dtype(x);
-    const auto size_of = [&](Value value) {
-      return cast(op("Size", {value}, {{"out_type", DType::Int64}}), exact);
-    };
-    return cast(op("RealDiv", {size_of(x), size_of(output())}), dtype(x));
-  }
-
-  Value unpermuted(Value value) {
-    const Dims order = integers(1);
-    return op("Transpose", {value, order.has_rank() ? list(TransposeOp::inverse(order))
-                                                    : op("InvertPermutation", {input(1)})});
-  }
-
   Value product(Value a, Value b, bool flips_a = false, bool flips_b = false) {
-    if (node().implementation.def->type == "MatMul")
-      return op("MatMul", {a, b}, {{"transpose_a", flips_a}, {"transpose_b", flips_b}});
     return op("BatchMatMulV2", {a, b}, {{"adj_x", flips_a}, {"adj_y", flips_b}});
   }
+  // TRANSITIONAL-END
 
  protected:
   ~Backward() = default;
-
- private:
-  Value integer_array(const Dims& values, const Dims& shape, DType dtype) {
-    AnyArray array(dtype, shape);
-    if (!write_integers(values, dtype, array.data()))
-      fail(Code::InvalidArgument, node(), ": its gradient needs ", values, ", which does not fit ", dtype);
-    return constant(std::move(array));
-  }
 };
-
-/// The protocol of core/build.hpp, as far as rules use it.
-struct DeferredBuilder {
-  template <class Sig, class S, class... Xs>
-  static Deferred<typename Sig::result> apply_op(Naming /*naming*/, Span<const Dims> parameters,
-                                                 const Xs&... operands) {
-    Backward& b = *first_symbolic(operands...).owner;
-    const auto value = [&]<class X>(const X& operand) -> Backward::Value {
-      if constexpr (Symbolic<X>) {
-        return operand;
-      } else {
-        return b.number(operand);
-      }
-    };
-    if constexpr (Sig::op::parameters.empty()) {
-      return b.op(Sig::op::type, {value(operands)...});
-    } else {
-      return b.op(op_def<typename Sig::op>, {value(operands)...}, parameters);
-    }
-  }
-};
-
-template <class Op>
-using FirstOperand = Deferred<std::conditional_t<Op::signature.starts_with("bool"), bool, double>>;
-
-template <class Op, std::size_t... Input>
-void apply_shared_rule(Backward& b, std::index_sequence<Input...> /*inputs*/) {
-  const std::tuple operands{std::conditional_t < Input == 0, FirstOperand<Op>,
-                            Backward::Value > (b.input(Input))...};
-  const auto set = [&]<class G>(std::size_t input, const G& gradient) {
-    if constexpr (Symbolic<G>)
-      Op::kind == OpKind::Map ? b.set_summed(input, gradient) : b.set(input, gradient);
-  };
-  const auto gradients = shared_gradients<Op>(b, b.dy(), b.output(), std::get<Input>(operands)...);
-  (set(Input, std::get<Input>(gradients)), ...);
-}
-
-template <class Op>
-concept HasGraphRule = requires { &Op::template backward<Backward>; };
-
-/// How many operands its `gradient` or `gradient_with` takes, or 0 if it has neither.
-template <class Op, class V = Backward::Value>
-inline constexpr std::size_t shared_rule_arity =
-    HasSharedRule<Op, Backward, V, V, V>                        ? 1
-    : HasSharedRule<Op, Backward, V, V, V, V>                   ? 2
-    : HasSharedRule<Op, Backward, V, V, FirstOperand<Op>, V, V> ? 3
-                                                                : 0;
-
-template <class Op>
-FUSEFLOW_COLD void apply_rule(Backward& b) {
-  if constexpr (HasGraphRule<Op>) {
-    Op::backward(b);
-  } else if constexpr (shared_rule_arity<Op> > 0) {
-    apply_shared_rule<Op>(b, std::make_index_sequence<shared_rule_arity<Op>>{});
-  } else {
-    b.refuse();
-  }
-}
 
 }  // namespace fuseflow::detail

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "fuseflow/graph/backward.hpp"
 #include "fuseflow/graph/composition.hpp"
+#include "fuseflow/graph/rule.hpp"
 #include "fuseflow/ops/cast.hpp"
 
 namespace fuseflow::detail {
@@ -34,9 +34,6 @@ inline constexpr bool is_generic =
 
 inline namespace FUSEFLOW_ISA {
 
-template <class Op, class... Ts>
-struct EntriesOf;
-
 template <class Op, class T>
 FUSEFLOW_COLD void add_backward_ops(OpSet& set) {
   if constexpr (requires { typename Op::IndexOps; })
@@ -54,22 +51,26 @@ inline constexpr Derivative op_derivative = [] {
   if constexpr (requires { typename Op::UsersRule; }) {
     made.rule = &Op::UsersRule::template apply<Op, T>;
   } else if constexpr (Op::differentiable) {
-    made.rule = &apply_rule<Op>;
+    made.rule = &apply_rule<Op, T>;
     if constexpr (requires { typename Op::BackwardOps; } || requires { typename Op::IndexOps; })
       made.add_ops = &add_backward_ops<Op, T>;
   }
   return made;
 }();
 
+/// An op without a rule that has parts, or only routes, passes gradients on.
 template <class Op, class T>
 constexpr const Derivative* derivative_of() {
-  constexpr bool is_transparent = Op::differentiable && !HasGraphRule<Op> &&
-                                  (Op::kind == OpKind::Composite || Op::kind == OpKind::Expanded ||
-                                   Op::kind == OpKind::Forward || Op::kind == OpKind::Flow);
-  if constexpr (is_transparent || !(is_generic<Op> || Real<Widened<T>>)) {
+  using Kernels = std::conditional_t<is_generic<Op>, void, T>;
+  constexpr bool passes_on = Op::kind == OpKind::Composite || Op::kind == OpKind::Expanded ||
+                             Op::kind == OpKind::Forward || Op::kind == OpKind::Flow;
+  if constexpr (!(is_generic<Op> || Real<Widened<T>>)) {
+    return nullptr;
+  } else if constexpr (passes_on && Op::differentiable) {
+    if constexpr (HasGraphRule<Op, Kernels>) return &op_derivative<Op, Kernels>;
     return nullptr;
   } else {
-    return &op_derivative<Op, std::conditional_t<is_generic<Op>, void, T>>;
+    return &op_derivative<Op, Kernels>;
   }
 }
 
@@ -166,10 +167,8 @@ template <class Op, class T>
 constexpr bool has_gradient() {
   if constexpr (!Op::differentiable || !(is_generic<Op> || Real<Widened<T>>)) {
     return false;
-  } else if constexpr (HasGraphRule<Op> || Op::kind == OpKind::Forward || Op::has_gradient_of_parts) {
-    return true;
   } else {
-    return shared_rule_arity<Op> > 0;
+    return HasGraphRule<Op, T> || Op::kind == OpKind::Forward || Op::has_gradient_of_parts;
   }
 }
 

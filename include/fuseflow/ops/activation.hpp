@@ -52,7 +52,6 @@ struct SoftplusOp : CostlyRealOp {
   static constexpr std::string_view device_code = "maximum(x, T(0)) + log1p(exp(-fabs(x)))";
   FUSEFLOW_INLINE static auto apply(auto x) { return at_least(x, 0) + pack_log1p(pack_exp(-pack_abs(x))); }
 
-  using BackwardOps = OpList<SigmoidOp>;
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * sigmoid(x); }
 };
 
@@ -67,7 +66,6 @@ struct SoftsignOp : CostlyRealOp {
     return times_sign(size / (size + 1), x);
   }
 
-  using BackwardOps = OpList<AbsOp>;
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / square(1 + abs(x)); }
 };
 

@@ -67,7 +67,6 @@ struct AbsOp : NumberOp {
   static constexpr std::string_view device_code = "magnitude(x)";
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_abs(x); }
 
-  using BackwardOps = OpList<SignOp>;
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * sign(x); }
 };
 
@@ -128,11 +127,9 @@ struct AddNOp : AlsoComplex<NumberOp> {
   static constexpr Inferred shape(const OpArguments& args) { return same_shape(args); }
   FUSEFLOW_INLINE static auto apply(auto... terms) { return (... + terms); }
 
-  static void backward(auto& b) {
-    for (std::size_t i = 0; i < b.size(); ++i) b.set(i, b.dy());
-  }
-  static constexpr auto gradient(auto dy, auto /*y*/, auto... terms) {
-    return std::tuple{(void(terms), dy)...};
+  static constexpr auto gradient(auto dy, auto /*y*/, auto terms) {
+    for (auto& term : terms) term = dy;
+    return terms;
   }
 };
 
@@ -230,7 +227,6 @@ struct PowOp : AlsoComplex<NumberOp> {
   FUSEFLOW_INLINE static auto faults(auto /*x*/, auto y) { return y < 0; }
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return pack_pow(x, y); }
 
-  using BackwardOps = OpList<PowOp, LogOp>;
   static constexpr auto gradient(auto dz, auto z, auto x, auto y) {
     return std::tuple{dz * y * pow(x, y - 1), dz * z * log(where(x > 0, x, 1))};
   }

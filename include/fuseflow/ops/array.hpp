@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <tuple>
 
 #include "fuseflow/ops/axes.hpp"
 #include "fuseflow/ops/elementwise.hpp"
@@ -118,7 +119,7 @@ struct ReshapeOp : ViewOp {
     return true;
   }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.reshaped(dy, x); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return with_shape_of<ReshapeOp>(op, x, dy); }
 };
 
 /// An empty permutation reverses the axes, however many there are.
@@ -158,7 +159,12 @@ struct TransposeOp : ViewOp {
     return back;
   }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto /*x*/) { return op.unpermuted(dy); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
+    const auto [order] = op.parameters();
+    const auto back = op.derived([](const Dims& known) { return inverse(known); },
+        [](auto& graph, auto tensor) { return graph.inverse_permutation(tensor); }, order);
+    return emit<TransposeOp>(op, std::tuple(back), dy);
+  }
 };
 
 template <int Rank>
@@ -185,7 +191,7 @@ struct ExpandDimsOp : ViewOp {
     return true;
   }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.reshaped(dy, x); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return with_shape_of<ReshapeOp>(op, x, dy); }
 };
 
 /// An empty list drops every axis of extent 1.
@@ -221,7 +227,7 @@ struct SqueezeOp : ViewOp {
     return true;
   }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.reshaped(dy, x); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return with_shape_of<ReshapeOp>(op, x, dy); }
 };
 
 struct BroadcastToOp : ViewOp {
@@ -248,7 +254,7 @@ struct BroadcastToOp : ViewOp {
     return true;
   }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.summed_to(dy, x); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return op.summed_to(dy, x); }
 };
 
 struct FillOp : BroadcastToOp {
@@ -261,7 +267,7 @@ struct FillOp : BroadcastToOp {
     return requested_shape(args.parameters[0]);
   }
 
-  static void backward(auto& b) { b.set(1, reduce_sum(b.dy())); }
+  static constexpr auto gradient(auto& /*op*/, auto dy, auto /*y*/, auto /*value*/) { return reduce_sum(dy); }
 };
 
 using RearrangingOps = OpList<IdentityOp, StopGradientOp, ZerosLikeOp, OnesLikeOp, ReshapeOp, TransposeOp,
@@ -288,6 +294,7 @@ constexpr auto build_shaped(OpOptions options, const X& x, const Extents& extent
 
 inline namespace FUSEFLOW_ISA {
 
+/// `x` itself. In a graph it is a node of its own, which can have a name and control inputs.
 template <Symbolic X>
 constexpr auto identity(const X& x, OpOptions options = {}) {
   return detail::build<detail::IdentityOp>({options.name, "Identity"}, x);
@@ -299,11 +306,13 @@ constexpr auto stop_gradient(const X& x, OpOptions options = {}) {
   return detail::build<detail::StopGradientOp>({options.name, "StopGradient"}, x);
 }
 
+/// Zeros of the dtype and shape of `x`.
 template <Symbolic X>
 constexpr auto zeros_like(const X& x, OpOptions options = {}) {
   return detail::build<detail::ZerosLikeOp>({options.name, "zeros_like"}, x);
 }
 
+/// Ones of the dtype and shape of `x`.
 template <Symbolic X>
 constexpr auto ones_like(const X& x, OpOptions options = {}) {
   return detail::build<detail::OnesLikeOp>({options.name, "ones_like"}, x);

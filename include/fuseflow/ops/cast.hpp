@@ -36,8 +36,6 @@ struct CastOp : MapOp {
     }
   }
 
-  static void backward(auto& b) { b.set(0, b.cast(b.dy(), b.dtype(b.input()))); }
-
   template <class X>
   static constexpr auto gradient(auto dy, auto /*y*/, X /*x*/) {
     return cast<dtype_t<X>>(dy);

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "fuseflow/core/build.hpp"
+#include "fuseflow/ops/gradient.hpp"
 #include "fuseflow/simd/pack.hpp"
 
 namespace fuseflow::detail {

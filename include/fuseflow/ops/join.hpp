@@ -13,7 +13,7 @@
 #include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/ops/array.hpp"
-#include "fuseflow/ops/axes.hpp"
+#include "fuseflow/ops/rules.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -66,19 +66,12 @@ struct ConcatV2Op : OpBase {
     return nullptr;
   }
 
-  /// The parts are the inputs from `first` on, and the axis is the other one.
-  static void slice_back(auto& b, std::size_t first) {
-    const std::size_t count = b.size() - 1;
-    if (count == 1) return b.set(first, b.dy());
-    std::vector inputs{b.cast(b.input(first == 0 ? count : 0), DType::Int32)};
-    for (std::size_t i = 0; i < count; ++i) inputs.push_back(b.shape(b.input(first + i)));
-    const auto offsets = b.op("ConcatOffset", inputs);
-    for (std::size_t i = 0; i < count; ++i)
-      b.set(first + i, b.op("Slice", {b.dy(), b.nth(offsets, i), inputs[i + 1]}));
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto parts) {
+    return op.split_like(dy, parts, std::get<0>(op.parameters()));
   }
-
-  static void backward(auto& b) { slice_back(b, 0); }
 };
+
+struct UnpackOp;
 
 struct PackOp : OpBase {
   static constexpr std::string_view type = "Pack";
@@ -108,11 +101,37 @@ struct PackOp : OpBase {
     return nullptr;
   }
 
-  static void backward(auto& b) {
-    auto attrs = b.attrs();
-    attrs.set("num", b.size());
-    const auto rows = b.op("Unpack", {b.dy()}, attrs);
-    for (std::size_t i = 0; i < b.size(); ++i) b.set(i, b.nth(rows, i));
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto parts) {
+    const auto first = emit<UnpackOp>(op, std::tuple(std::get<0>(op.parameters()), Dims{std::ssize(parts)}), dy);
+    for (std::size_t i = 0; i < parts.size(); ++i) parts[i] = op.output(first, i);
+    return parts;
+  }
+};
+
+struct UnpackOp : ViewOp {
+  static constexpr std::string_view type = "Unpack";
+  static constexpr std::string_view signature = "T -> T*num";
+  static constexpr std::array parameters{int_attr("axis", 0), int_attr("num")};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims& input = args.inputs[0];
+    if (!input.has_rank()) return input;
+    const int axis = normalized_axis(args.parameters[0][0], input.rank());
+    if (axis < 0) return "the axis is out of range";
+    if (!may_equal(input[axis], value_or_dyn(args.parameters[1])))
+      return "the axis must have one entry for each result";
+    return without_axes(input, 1U << axis);
+  }
+
+  static constexpr bool restride(const OpArguments& args, Layout& layout) {
+    const int axis = normalized_axis(args.parameters[0][0], layout.strides.rank());
+    layout.offset += args.output * layout.strides[axis];
+    layout.strides = without_axes(layout.strides, 1U << axis);
+    return true;
+  }
+
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
+    return with_parameters<PackOp>(op, dy);
   }
 };
 
@@ -148,13 +167,9 @@ struct SplitOp : ViewOp {
     return true;
   }
 
-  static auto rejoined(auto& b, auto axis) {
-    auto inputs = b.dys();
-    inputs.push_back(axis);
-    return b.op("ConcatV2", inputs);
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
+    return emit<ConcatV2Op>(op, std::tuple(std::get<0>(op.parameters())), dy);
   }
-
-  static void backward(auto& b) { b.set(1, rejoined(b, b.input(0))); }
 };
 
 /// Its operands are the indices, the value for a match and the value elsewhere.
@@ -206,7 +221,7 @@ struct OneHotOp : OpBase {
   static constexpr bool differentiable = false;
 };
 
-using JoiningOps = OpList<ConcatV2Op, PackOp, SplitOp, OneHotOp>;
+using JoiningOps = OpList<ConcatV2Op, PackOp, UnpackOp, SplitOp, OneHotOp>;
 
 /// A std::tuple, std::pair or std::array of tensors.
 template <class Xs>

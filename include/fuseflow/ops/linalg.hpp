@@ -5,12 +5,14 @@
 #include <concepts>
 #include <cstdint>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/kernel/matmul.hpp"
-#include "fuseflow/ops/axes.hpp"
+#include "fuseflow/ops/compose.hpp"
+#include "fuseflow/ops/gradient.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -93,17 +95,21 @@ struct BatchMatMulV2Op : OpBase {
     return nullptr;
   }
 
-  using BackwardOps = OpList<BatchMatMulV2Op>;
-
-  static constexpr auto products(auto& op, auto dy, auto a, auto b) {
-    const bool flips_a = op.flag_at(0);
-    const bool flips_b = op.flag_at(1);
-    return std::tuple{flips_a ? op.product(b, dy, flips_b, true) : op.product(dy, b, false, !flips_b),
-                      flips_b ? op.product(dy, a, true, flips_a) : op.product(a, dy, !flips_a, false)};
+  /// S is what the types are to know of each gradient, whichever the flags.
+  template <class S, class Helper>
+  static constexpr auto products(const Helper& op, auto dy, auto a, auto b) {
+    using Op = typename Helper::Op;
+    const auto product = [&](auto x, auto y, bool flips_x, bool flips_y) {
+      return assume<S>(emit<Op>(op, std::tuple(flips_x, flips_y, Ints<0>{}, Ints<0>{}), assume<S>(x), assume<S>(y)));
+    };
+    const bool flips_a = op.flag(Op::parameters[0].name);
+    const bool flips_b = op.flag(Op::parameters[1].name);
+    return std::tuple{flips_a ? product(b, dy, flips_b, true) : product(dy, b, false, !flips_b),
+                      flips_b ? product(dy, a, true, flips_a) : product(a, dy, !flips_a, false)};
   }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto a, auto b) {
-    const auto [da, db] = products(op, dy, a, b);
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto a, auto b) {
+    const auto [da, db] = products<AnyShape>(op, dy, a, b);
     return std::tuple{op.summed_to(da, a), op.summed_to(db, b)};
   }
 
@@ -173,9 +179,8 @@ struct MatMulOp : BatchMatMulV2Op {
     matmul_fixed<T, ShapeA::dims[0], ShapeA::dims[1], ShapeB::dims[1]>(a, b, out);
   }
 
-  using BackwardOps = OpList<MatMulOp>;
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto a, auto b) {
-    return products(op, dy, a, b);
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto a, auto b) {
+    return products<Shape<dyn, dyn>>(op, dy, a, b);
   }
 };
 

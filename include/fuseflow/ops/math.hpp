@@ -82,7 +82,6 @@ struct SinOp : AlsoComplex<CostlyRealOp> {
   static auto apply_one(auto x) { return std::sin(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_sin(x); }
 
-  using BackwardOps = OpList<CosOp>;
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * cos(x); }
 };
 
@@ -92,7 +91,6 @@ struct CosOp : AlsoComplex<CostlyRealOp> {
   static auto apply_one(auto x) { return std::cos(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_cos(x); }
 
-  using BackwardOps = OpList<SinOp>;
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return -dy * sin(x); }
 };
 
@@ -175,7 +173,6 @@ struct SinhOp : AlsoComplex<CostlyRealOp> {
     return each_lane([](auto lane) { return std::sinh(lane); }, x);
   }
 
-  using BackwardOps = OpList<CoshOp>;
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * cosh(x); }
 };
 
@@ -187,7 +184,6 @@ struct CoshOp : AlsoComplex<CostlyRealOp> {
     return each_lane([](auto lane) { return std::cosh(lane); }, x);
   }
 
-  using BackwardOps = OpList<SinhOp>;
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * sinh(x); }
 };
 

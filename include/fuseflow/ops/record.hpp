@@ -33,7 +33,7 @@ template <class Op, int Rank = -1, class... Arguments, class... Xs>
 constexpr auto record(Naming naming, const std::tuple<Arguments...>& arguments, const Xs&... operands) {
   using Parameters = Given<std::remove_cvref_t<Arguments>...>;
   using First = std::tuple_element_t<0, std::tuple<OperandType<Xs>...>>;
-  static_assert(Op::template accepts<Widened<First>>, "fuseflow: this op is not defined for this dtype");
+  check_dtype<Op, First>();
   static_assert(may_fit<Op, Parameters, Xs...>, "fuseflow: the shapes or the axes do not suit this op");
   if (naming.fallback.empty()) naming.fallback = Op::type;
   if constexpr ((Symbolic<std::remove_cvref_t<Arguments>> || ...)) {
@@ -61,7 +61,7 @@ constexpr auto record(Naming naming, const std::tuple<Arguments...>& arguments, 
 template <class Op, class... Xs>
 constexpr auto record(Naming naming, const Xs&... operands) {
   using First = std::tuple_element_t<0, std::tuple<OperandType<Xs>...>>;
-  static_assert(Op::template accepts<Widened<First>>, "fuseflow: this op is not defined for this dtype");
+  check_dtype<Op, First>();
   static_assert(shapes_fit<Op, Known<>, Xs...>, "fuseflow: the shapes do not suit this op");
   return build<Op>({naming.name, naming.fallback.empty() ? Op::type : naming.fallback}, operands...);
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 
 #include "fuseflow/kernel/product.hpp"
@@ -86,7 +87,7 @@ struct SumOp : AlsoComplex<FoldOp> {
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a + b; }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) {
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
     return op.spread(op.kept(dy), x);
   }
 };
@@ -112,16 +113,10 @@ struct MeanOp : SumOp {
     return total / static_cast<double>(count);
   }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) {
-    return op.spread(op.kept(dy) / op.count(x), x);
-  }
-
-  /// A count may be too large for a 16-bit real.
-  static void backward(auto& b) {
-    const DType dtype = b.dtype(b.input());
-    if (dtype_size(dtype) >= 4) return b.set(0, gradient_with(b, b.dy(), b.output(), b.input()));
-    const auto share = b.cast(b.kept(b.dy()), DType::Float32) / b.count(b.cast(b.input(), DType::Float32));
-    b.set(0, b.spread(b.cast(share, dtype), b.input()));
+  /// The count may have a wider dtype.
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
+    const auto count = op.count(x, y);
+    return op.spread(op.cast_like(op.cast_like(op.kept(dy), count) / count, x), x);
   }
 };
 
@@ -142,10 +137,16 @@ struct NormOp : SumOp {
   FUSEFLOW_INLINE static auto finish(auto total, std::int64_t /*count*/) { return pack_sqrt(total); }
 
   /// `x / y` is at most 1, where `dy / y` might overflow. A norm that has no effect passes on no NaN.
-  static constexpr auto gradient_with(auto& op, auto dy, auto y, auto x) {
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
     return op.kept(dy) * (x / op.kept(where(equal(y, 0), where(equal(dy, 0), 1, y), y)));
   }
 };
+
+/// In a reduction's rule: Op over the same axes, which it keeps.
+template <class Op>
+constexpr auto folded_like(auto& op, auto x) {
+  return emit<Op>(op, std::tuple(std::get<0>(op.parameters()), keepdims), x);
+}
 
 /// For each element, the product of the others in its group. `sum` and `multiply` give each element its
 /// group's total. Zeros are set apart, but still count in second derivatives.
@@ -162,7 +163,7 @@ constexpr auto product_of_others(auto x, auto sum, auto multiply) {
 /// The gradient of a maximum or a minimum.
 constexpr auto share_among_ties(auto& op, auto dy, auto y, auto x) {
   const auto ties = where(equal(x, op.kept(y)), ones_like(x), 0);
-  return ties * (op.kept(dy) / op.summed(ties));
+  return ties * (op.kept(dy) / folded_like<SumOp>(op, ties));
 }
 
 struct ProdOp : AlsoComplex<FoldOp> {
@@ -178,12 +179,10 @@ struct ProdOp : AlsoComplex<FoldOp> {
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a * b; }
 
-  using BackwardOps = OpList<ProdOp>;
-
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) {
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
     return op.kept(dy) *
            product_of_others(
-               x, [&](auto v) { return op.summed(v); }, [&](auto v) { return op.multiplied(v); });
+               x, [&](auto v) { return folded_like<SumOp>(op, v); }, [&](auto v) { return folded_like<ProdOp>(op, v); });
   }
 };
 
@@ -196,7 +195,7 @@ struct MaxOp : FoldOp {
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return pack_max(a, b); }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto y, auto x) {
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
     return share_among_ties(op, dy, y, x);
   }
 };
@@ -210,7 +209,7 @@ struct MinOp : FoldOp {
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return pack_min(a, b); }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto y, auto x) {
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
     return share_among_ties(op, dy, y, x);
   }
 };
@@ -375,22 +374,26 @@ inline namespace FUSEFLOW_ISA {
     return detail::build(x, std::to_array(folded), keep, options);                                     \
   }
 
-/// Integers wrap.
+/// The sum of the elements. Integers wrap.
 FUSEFLOW_REDUCTION(reduce_sum, build_fold<detail::SumOp>)
 
-/// The sum behind it does not overflow, and a mean of integers is truncated. Of nothing it is NaN, or 0 for
-/// integers.
+/// The mean of the elements. The sum behind it does not overflow, and a mean of integers is truncated. Of
+/// nothing it is NaN, or 0 for integers.
 FUSEFLOW_REDUCTION(reduce_mean, build_fold<detail::MeanOp>)
 
+/// The product of the elements. Integers wrap.
 FUSEFLOW_REDUCTION(reduce_prod, build_fold<detail::ProdOp>)
 
-/// NaN if any element is. Of nothing it is -infinity, or the lowest integer.
+/// The greatest element, or NaN if any is. Of nothing it is -infinity, or the lowest integer.
 FUSEFLOW_REDUCTION(reduce_max, build_fold<detail::MaxOp>)
 
-/// NaN if any element is. Of nothing it is infinity, or the highest integer.
+/// The least element, or NaN if any is. Of nothing it is infinity, or the highest integer.
 FUSEFLOW_REDUCTION(reduce_min, build_fold<detail::MinOp>)
 
+/// Whether every element is true.
 FUSEFLOW_REDUCTION(reduce_all, build_fold<detail::AllOp>)
+
+/// Whether some element is true.
 FUSEFLOW_REDUCTION(reduce_any, build_fold<detail::AnyOp>)
 
 /// `log(reduce_sum(exp(x)))`, without overflow.

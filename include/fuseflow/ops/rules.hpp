@@ -7,7 +7,8 @@
 #include <limits>
 
 #include "fuseflow/kernel/copy.hpp"
-#include "fuseflow/ops/axes.hpp"
+#include "fuseflow/kernel/journal.hpp"
+#include "fuseflow/ops/gradient.hpp"
 
 namespace fuseflow::detail {
 
@@ -108,6 +109,18 @@ inline void move_bytes(std::byte* to, const std::byte* from, std::int64_t bytes)
 /// Zero bits are zero, false and the empty string.
 inline void clear(const RawView& dense) {
   std::memset(dense.data, 0, static_cast<std::size_t>(bytes_from(dense, 0)));
+}
+
+/// Starts the result of an op that `overwrites`.
+inline void copy_first_operand(const Call& call) {
+  if (call.output.data != call.inputs[0].data)
+    move_bytes(call.output.data, call.inputs[0].data, bytes_from(call.output, 0));
+}
+
+/// For an op that only checks: notes elements of its result that it would change.
+inline void would_change(const Call& call, std::int64_t first, std::int64_t count) {
+  const std::int64_t size = dtype_size(call.output.dtype);
+  if (call.remark->journal != nullptr) call.remark->journal->save(first * size, count * size);
 }
 
 /// Writes an element of int32 or int64.

@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "fuseflow/ops/array.hpp"
+#include "fuseflow/ops/rules.hpp"
 
 namespace fuseflow {
 
@@ -58,6 +59,13 @@ struct IndexRange {
   std::int64_t step = 1;
 };
 
+inline namespace FUSEFLOW_ISA {
+
+template <bool OfZeros>
+struct PlaceSliceOp;
+
+}  // namespace FUSEFLOW_ISA
+
 /// Entry `i` of begin, end and strides, with bit `i` of each mask, describes index `i`.
 struct StridedSliceOp : ViewOp {
   static constexpr std::string_view type = "StridedSlice";
@@ -94,10 +102,8 @@ struct StridedSliceOp : ViewOp {
     return select(args, layout).ok();
   }
 
-  static void backward(auto& b) {
-    b.set(0, b.op("StridedSliceGrad",
-                  {b.shape(b.input(), b.dtype(b.input(1))), b.input(1), b.input(2), b.input(3), b.dy()},
-                  b.attrs()));
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
+    return with_shape_of<PlaceSliceOp<true>>(op, x, dy);
   }
 
  private:
@@ -238,6 +244,72 @@ struct KnownIndices {
     return known.values;
   }();
 };
+
+inline namespace FUSEFLOW_ISA {
+
+/// Writes its last operand to a strided slice of its first, or with one operand of zeros of a given shape.
+template <bool OfZeros>
+struct PlaceSliceOp : DenseOp {
+  static constexpr std::string_view type = OfZeros ? "StridedSliceGrad" : "TensorStridedSliceUpdate";
+  static constexpr DeviceKind device_kind = DeviceKind::PlaceSlice;
+  static constexpr CallTraits call_traits{.dense = true, .overwrites = !OfZeros};
+  static constexpr std::string_view signature =
+      OfZeros ? "#Index #Index #Index #Index T -> T" : "T #Index #Index #Index T -> T";
+
+  static constexpr auto parameters = [] {
+    std::array<Parameter, StridedSliceOp::parameters.size() + OfZeros> all{};
+    all.back() = list_input("shape", 0);
+    for (std::size_t i = 0; i < StridedSliceOp::parameters.size(); ++i) {
+      all[i] = StridedSliceOp::parameters[i];
+      all[i].position = static_cast<int>(i) + 1;
+    }
+    return all;
+  }();
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Inferred whole = OfZeros ? requested_shape(args.parameters.back()) : args.inputs[0];
+    const Inferred part = StridedSliceOp::shape({{&whole.shape, 1}, args.parameters});
+    if (!whole.ok() || !part.ok()) return whole.ok() ? part : whole;
+    Dims both = part.shape;
+    const bool fits = OfZeros ? both.is_compatible_with(args.inputs[0])
+                              : broadcast_into(both, args.inputs[1]) && both.is_compatible_with(part.shape);
+    return fits ? whole : "the value does not have the slice's shape";
+  }
+
+  static Fault run_any(const Call& call) {
+    if (call.output.data != nullptr) OfZeros ? clear(call.output) : copy_first_operand(call);
+    const OpArguments args{{&call.output.shape, 1}, call.parameters};
+    const Dims part = StridedSliceOp::shape(args).shape;
+    Layout layout{0, call.output.strides};
+    StridedSliceOp::restride(args, layout);
+    const RawView& value = call.inputs.back();
+    if (part.num_elements() == 0) return nullptr;
+    if (call.output.data == nullptr) {
+      std::int64_t first = layout.offset, last = layout.offset;
+      for (int axis = 0; axis < part.rank(); ++axis)
+        (layout.strides[axis] < 0 ? first : last) += (part[axis] - 1) * layout.strides[axis];
+      would_change(call, first, last - first + 1);
+      return nullptr;
+    }
+    copy_elements(
+        {value.dtype, value.data, part, broadcast_strides(value, part.rank())},
+        {value.dtype, call.output.data + layout.offset * dtype_size(value.dtype), part, layout.strides});
+    return nullptr;
+  }
+
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*value*/)
+    requires OfZeros
+  {
+    return with_parameters<StridedSliceOp>(op, dy);
+  }
+
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/, auto value) {
+    return std::tuple{with_parameters<PlaceSliceOp>(op, dy, zeros_like(value)),
+                      op.summed_to(with_parameters<StridedSliceOp>(op, dy), value)};
+  }
+};
+
+}  // namespace FUSEFLOW_ISA
 
 /// `x(indices...)`.
 template <Symbolic X, class... Indices>

@@ -127,8 +127,8 @@ struct TypedRule {
   template <class Op, class T, std::size_t... Input>
   static void elementwise(Backward& b, const GradientContext& context,
                           std::index_sequence<Input...> /*inputs*/) {
-    if constexpr (HasSharedRule<Op, Backward, Tensor<T>, Tensor<T>, decltype(context.input<T>(Input))...>) {
-      const auto gradients = shared_gradients<Op>(b, context.output_gradient<T>(), context.output<T>(),
+    if constexpr (HasRule<Op, Backward, Tensor<T>, Tensor<T>, decltype(context.input<T>(Input))...>) {
+      const auto gradients = gradients_by_rule<Op>(b, context.output_gradient<T>(), context.output<T>(),
                                                   context.input<T>(Input)...);
       (b.set_summed(Input, b.value_of(port_of(std::get<Input>(gradients)))), ...);
     } else {

@@ -157,7 +157,7 @@ struct AddAllOp : AlsoComplex<OnNumbers<ExpandedOp>> {
     parts.yield(identity(sum));
   }
 
-  static void backward(auto& b) { AddNOp::backward(b); }
+  static constexpr auto gradient(auto& /*op*/, auto dy, auto y, auto terms) { return AddNOp::gradient(dy, y, terms); }
 };
 
 struct AccumulateNV2Op : AddAllOp {

@@ -119,7 +119,8 @@ struct ResourceGatherOp : ExpandedOp {
 
   static void backward(auto& b) {
     if (b.attr(GatherV2Op::parameters[1])[0] != 0) b.refuse(" with batch_dims");
-    b.set_rows(b.op("ReadVariableOp", {b.input()}, {{"dtype", b.dtype(b.output())}}), b.dy());
+    const auto whole = b.op("ReadVariableOp", {b.input()}, {{"dtype", b.dtype(b.output())}});
+    b.set(0, b.added_rows(b.dy(), b.input(1), whole));
   }
 };
 

@@ -74,7 +74,7 @@ struct TapeStep {
   const OpDef* def = nullptr;
   bool fallible = false;
   int output = 0;
-  int like = -1;  ///< If not negative, the step whose shape is the op's one parameter.
+  int like = -1;  ///< If not negative, the step whose shape is the parameter that has no rank.
   Run operands = {};
   Run parameters = {};
 };
