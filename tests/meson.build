@@ -1,9 +1,9 @@
 # One executable a layer. The word 'shape' under 'core' stands for core/shape_test.cpp.
 layers = {
-  'core': ['array', 'print'],
+  'core': ['array', 'print', 'slice'],
   'kernel': ['convolution', 'decompose', 'environment', 'math', 'matmul', 'thread_pool'],
   'ops': ['array', 'elementwise', 'range', 'reduce'],
-  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'scalars'],
+  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'scalars', 'slices'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'locks', 'measure', 'plan_cache', 'process', 'property', 'scalars', 'session', 'tour'],

@@ -59,6 +59,14 @@ ff::Result misuse(std::array<float, 3>& out, const std::array<float, 3>& x) {
   // error: assign
   twice(x)(0) = 1;
 #endif
+#ifdef SLICE_OF_A_RESULT
+  // error: fuseflow: a slice of a temporary array would dangle
+  twice(x)(ff::all);
+#endif
+#ifdef TOO_MANY_INDICES_FOR_A_VIEW
+  // error: fuseflow: there are more indices than axes
+  ff::view(x)(ff::all, 0);
+#endif
 #ifdef TEMPORARY_OUTPUT
   // error: fuseflow: an output is a temporary
   twice.into(std::vector<float>(3), x).check();

@@ -152,6 +152,27 @@ class Array {
   T& operator()(std::integral auto... index) & noexcept { return view()(index...); }
   const T& operator()(std::integral auto... index) const& noexcept { return view()(index...); }
 
+  /// A view of some of the elements, as NumPy's `a[...]` gives: `a(all, 0)`.
+  template <class... Indices>
+    requires detail::Slicing<Indices...>
+  auto operator()(const Indices&... indices) & {
+    return view()(indices...);
+  }
+
+  template <class... Indices>
+    requires detail::Slicing<Indices...>
+  auto operator()(const Indices&... indices) const& {
+    return view()(indices...);
+  }
+
+  template <class... Indices>
+    requires detail::Slicing<Indices...>
+  auto operator()(const Indices&... indices) const&& {
+    static_assert(detail::never<Indices...>,
+                  "fuseflow: a slice of a temporary array would dangle; give the array a name");
+    return view()(indices...);
+  }
+
   /// The only element.
   T item() const { return view().item(); }
 

@@ -10,6 +10,7 @@
 
 #include "fuseflow/core/dtype.hpp"
 #include "fuseflow/core/shape.hpp"
+#include "fuseflow/core/slice.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -45,6 +46,17 @@ constexpr Dims checked_shape(const Dims& shape) {
     fail(Code::InvalidArgument, "expected shape ", S::dims, ", but got ", shape);
   }
   return shape;
+}
+
+/// The shape of a slice of data, with `layout` moved to match it.
+inline Dims slice_layout(const Dims& shape, const SliceParameters& indices, Layout& layout) {
+  const OpArguments args{{&shape, 1}, indices.values};
+  const Inferred result = SliceRule::shape(args);
+  if (!result.ok()) fail(Code::InvalidArgument, "cannot slice shape ", shape, ": ", result.problem);
+  SliceRule::restride(args, layout);
+  // Data with no elements may be a null pointer, which must not move.
+  if (shape.num_elements() == 0) layout.offset = 0;
+  return result.shape;
 }
 
 }  // namespace detail
@@ -127,11 +139,27 @@ class View {
   /// One element. Like `std::span`, it does not check the indices.
   template <std::integral... Index>
   constexpr T& operator()(Index... index) const noexcept {
-    static_assert(S::rank < 0 || S::rank == int{sizeof...(Index)}, "fuseflow: give one index for each axis");
+    static_assert(S::rank < 0 || S::rank == int{sizeof...(Index)},
+                  "fuseflow: give one index for each axis, or add ellipsis to get a slice");
     std::int64_t offset = 0;
     [[maybe_unused]] int axis = 0;
     ((offset += static_cast<std::int64_t>(index) * strides_[axis++]), ...);
     return data_[offset];
+  }
+
+  /// A view of some of the same elements, as NumPy's `x[...]` gives: `x(all, 0)`, `x(Slice{.step = -1})`.
+  /// Throws Error if an integer is out of range or a step is 0.
+  template <class... Indices>
+    requires detail::Slicing<Indices...>
+  auto operator()(const Indices&... indices) const {
+    using Sliced = detail::SlicedShape<S, Indices...>;
+    static_assert(Sliced::inferred.ok(),
+                  "fuseflow: there are more indices than axes, or more than one ellipsis");
+    detail::SliceParameters parameters;
+    (parameters.add(indices), ...);
+    detail::Layout layout{.strides = strides()};
+    const Dims extents = detail::slice_layout(detail::checked_shape<S>(shape()), parameters, layout);
+    return View<T, detail::ShapeFrom<Sliced>>(data_ + layout.offset, extents, layout.strides);
   }
 
   /// The only element.
@@ -209,7 +237,7 @@ struct ViewAdapter<Container> {
   }
 };
 
-/// Anything whose elements fuseflow can use where they lie.
+/// Anything whose elements fuseflow can use in place.
 template <class C>
 concept Viewable = requires(C& container) { ViewAdapter<std::remove_cvref_t<C>>::view(container); };
 
