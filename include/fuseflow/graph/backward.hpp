@@ -34,10 +34,11 @@ inline bool is_sparse(Port gradient) { return gradient.node->attrs.find(sparse_a
 
 /// A tensor that gets its nodes only if a gradient needs it. To the types it is double, int64 or bool; its
 /// real dtype is settled by its operands'. Ops on it bring their kernels for the dtype `Kernels`.
-template <class T = double, class Kernels = ListedKernels>
+/// S is there so that argument-dependent lookup finds the op functions.
+template <class T = double, class Kernels = ListedKernels, class S = AnyShape>
 struct Deferred {
   using value_type = T;
-  using shape_type = AnyShape;
+  using shape_type = S;
   using builder_type = DeferredBuilder<Kernels>;
 
   template <class Other, class OthersKernels>

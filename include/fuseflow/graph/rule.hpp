@@ -104,6 +104,11 @@ struct DeferredBuilder {
   }
 };
 
+template <class Op, class... Xs>
+struct OutputOf {
+  using type = typename SignatureOf<Op, Xs...>::result;
+};
+
 /// The `op` of a rule in a graph. ops/gradient.hpp describes it.
 template <class Own, class Kernels>
 class NodeHelper : public Settings {
@@ -176,8 +181,7 @@ class NodeHelper : public Settings {
   template <class Other>
   struct Applier {
     template <class... Xs>
-    auto operator()(const Xs&... operands) const
-        -> Deferred<typename Other::template Output<OperandType<Xs>...>, Kernels> {
+    Deferred<typename OutputOf<Other, Xs...>::type, Kernels> operator()(const Xs&... operands) const {
       return Builder::template add<Other, OperandType<Xs>...>(b, arguments, {Builder::value(b, operands)...});
     }
 

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "fuseflow/core/slice.hpp"
+#include "fuseflow/kernel/one_by_one.hpp"
 #include "fuseflow/ops/array.hpp"
 #include "fuseflow/ops/rules.hpp"
 
