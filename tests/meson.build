@@ -2,7 +2,7 @@
 layers = {
   'core': ['array', 'print', 'slice'],
   'kernel': ['convolution', 'decompose', 'environment', 'math', 'matmul', 'thread_pool'],
-  'ops': ['array', 'elementwise', 'range', 'reduce'],
+  'ops': ['array', 'elementwise', 'range', 'reduce', 'table'],
   'fuse': ['calls', 'fixed', 'grad', 'layouts', 'scalars', 'slices'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],

@@ -1,4 +1,5 @@
-// A table of ops, in which one line checks an op's value in `fuse`, and its `grad` against finite differences:
+// A table of ops, in which one line checks an op's value in `fuse`, and its `grad` against finite
+// differences:
 //
 //   check_op([](auto x) { return transpose(x); }, {3, 2}, {1, 4, 2, 5, 3, 6});
 //
@@ -35,7 +36,8 @@ inline TableInput table_input(double jitter = 0) {
   return x;
 }
 
-inline void compare_result(const TableResult& got, const fuseflow::Dims& shape, const std::vector<double>& values) {
+inline void compare_result(const TableResult& got, const fuseflow::Dims& shape,
+                           const std::vector<double>& values) {
   REQUIRE(got.shape == shape);
   REQUIRE(got.values.size() == values.size());
   for (std::size_t i = 0; i < values.size(); ++i) CHECK(got.values[i] == doctest::Approx(values[i]));
@@ -86,7 +88,9 @@ void check_op(Formula formula, const fuseflow::Dims& shape, const std::vector<do
   check_value(formula, shape, values);
   CAPTURE(shape);
   CAPTURE(values.front());
-  const auto function = [&](const TableInput& x) { return call_on_table<Formula>(fuseflow::fuse(formula), x); };
+  const auto function = [&](const TableInput& x) {
+    return call_on_table<Formula>(fuseflow::fuse(formula), x);
+  };
   const TableInput x = table_input(0.1);
   auto dy = function(x);
   for (std::size_t element = 0; double& weight : dy) weight = table_weight(element++);

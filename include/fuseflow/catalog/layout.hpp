@@ -255,7 +255,9 @@ struct ConjugateTransposeOp : ExpandedOp {
     parts.yield(wire<TransposeOp>({fuseflow::conj(parts[0]), parts.any(1)}));
   }
 
-  static void backward(auto& b) { b.set(0, b.op("Transpose", {b.dy(), b.op("InvertPermutation", {b.input(1)})})); }
+  static void backward(auto& b) {
+    b.set(0, b.op("Transpose", {b.dy(), b.op("InvertPermutation", {b.input(1)})}));
+  }
 };
 
 /// The last axis holds the pieces of each element of the wider dtype.
@@ -299,8 +301,8 @@ struct BitcastOp : ExpandedOp {
   static constexpr bool differentiable = false;
 };
 
-using LayoutOps = OpList<SnapshotOp, PreventGradientOp, IdentityNOp, SliceOp, StridedSliceOp,
-                         SplitVOp, ConcatOp, ReverseV2Op, ReverseOp, ConjugateTransposeOp, BitcastOp>;
+using LayoutOps = OpList<SnapshotOp, PreventGradientOp, IdentityNOp, SliceOp, StridedSliceOp, SplitVOp,
+                         ConcatOp, ReverseV2Op, ReverseOp, ConjugateTransposeOp, BitcastOp>;
 
 template <class T, class S>
 std::vector<Tensor<T, S>> all_outputs(const AnyTensor& first) {

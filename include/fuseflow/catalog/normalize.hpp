@@ -95,7 +95,9 @@ struct AsRowsOp : ViewOp {
     return ReshapeOp::restride({args.inputs, {&matrix, 1}}, layout);
   }
 
-  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return with_shape_of<ReshapeOp>(op, x, dy); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
+    return with_shape_of<ReshapeOp>(op, x, dy);
+  }
 };
 
 struct BiasAddGradOp : AlsoComplex<OnNumbers<ChannelsOp>> {

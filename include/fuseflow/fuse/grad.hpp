@@ -176,7 +176,8 @@ class Backpropagation {
       const StepHelper<Source, Step> op(tape_, copies_, used);
       if constexpr (takes_list<Op>) {
         using Any = Traced<dtype_t<At<recording.operands_of(Step)[0]>>, AnyShape>;
-        apply_rule<Step, Number...>(op, dy, y, std::array{Any{&tape_, copies_[recording.operands_of(Step)[Number]]}...});
+        apply_rule<Step, Number...>(op, dy, y,
+                                    std::array{Any{&tape_, copies_[recording.operands_of(Step)[Number]]}...});
       } else {
         apply_rule<Step, Number...>(op, dy, y, value<recording.operands_of(Step)[Number]>()...);
       }
@@ -199,7 +200,8 @@ class Backpropagation {
     }
   }
 
-  /// The first active step from `first` on that gives this output, or any, of the same op on the same operands.
+  /// The first active step from `first` on that gives this output, or any, of the same op on the same
+  /// operands.
   static constexpr int sibling(int step, int first, int output) {
     const auto equal = [](auto a, auto b) {
       bool same = a.size() == b.size();
@@ -208,7 +210,8 @@ class Backpropagation {
     };
     for (int other = first; other < size; ++other) {
       const TapeStep& op = recording.steps[other];
-      if (is_active[other] && op.key == recording.steps[step].key && (output == none || op.output == output) &&
+      if (is_active[other] && op.key == recording.steps[step].key &&
+          (output == none || op.output == output) &&
           equal(recording.operands_of(other), recording.operands_of(step)) &&
           equal(recording.parameters_of(other), recording.parameters_of(step)))
         return other;
@@ -220,8 +223,9 @@ class Backpropagation {
   constexpr void apply_rule(const Helper& op, const Values&... values) {
     using Op = OpAt<Step>;
     constexpr bool has_rule = HasRule<Op, const Helper, Values...>;
-    static_assert(op_has_gradient<Op, has_rule>,
-                  "fuseflow: this op has no gradient; put stop_gradient around its result to treat that as a constant");
+    static_assert(
+        op_has_gradient<Op, has_rule>,
+        "fuseflow: this op has no gradient; put stop_gradient around its result to treat that as a constant");
     if constexpr (has_rule) {
       const auto parts = gradients_by_rule<Op>(op, values...);
       (pass_on<Step, recording.operands_of(Step)[Number]>(std::get<Number>(parts)), ...);
@@ -232,8 +236,9 @@ class Backpropagation {
   template <int Step, int Operand, class Part>
   constexpr void pass_on([[maybe_unused]] const Part& part) {
     if constexpr (std::is_same_v<Part, Refused>) {
-      static_assert(op_has_gradient<OpAt<Step>, !is_active[Operand]>,
-                    "fuseflow: this op has no gradient for this operand; put stop_gradient around the operand");
+      static_assert(
+          op_has_gradient<OpAt<Step>, !is_active[Operand]>,
+          "fuseflow: this op has no gradient for this operand; put stop_gradient around the operand");
     } else if constexpr (OpAt<Step>::kind == OpKind::Map) {
       add<Operand, Step>(part, sums_[Step].own != none ? Step : sums_[Step].domain);
     } else {

@@ -106,9 +106,11 @@ struct AddAtOp : PlacesOp {
   template <class T, class...>
   static Fault run(const Call& call) {
     clear(call.output);
-    return for_each_place(call, call.output.shape, [&](std::int64_t from, std::int64_t to, std::int64_t width) {
-      for (std::int64_t i = 0; i < width; ++i) call.output.as<T>()[to + i] += call.inputs[0].as<T>()[from + i];
-    });
+    return for_each_place(call, call.output.shape,
+                          [&](std::int64_t from, std::int64_t to, std::int64_t width) {
+                            for (std::int64_t i = 0; i < width; ++i)
+                              call.output.as<T>()[to + i] += call.inputs[0].as<T>()[from + i];
+                          });
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto values, auto places) {
@@ -123,9 +125,11 @@ struct TakeAtOp : PlacesOp {
   template <class T, class...>
   static Fault run(const Call& call) {
     clear(call.output);
-    return for_each_place(call, call.inputs[0].shape, [&](std::int64_t to, std::int64_t from, std::int64_t width) {
-      for (std::int64_t i = 0; i < width; ++i) call.output.as<T>()[to + i] = call.inputs[0].as<T>()[from + i];
-    });
+    return for_each_place(call, call.inputs[0].shape,
+                          [&](std::int64_t to, std::int64_t from, std::int64_t width) {
+                            for (std::int64_t i = 0; i < width; ++i)
+                              call.output.as<T>()[to + i] = call.inputs[0].as<T>()[from + i];
+                          });
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto whole, auto places) {
@@ -172,9 +176,12 @@ constexpr auto record_shaped(Tape& tape, const std::tuple<Arguments...>& argumen
       return StaticShape<S> ? S::dims : Dims::unknown();
     }
   };
-  const auto parameters = std::apply([&](const auto&... each) { return std::array{entries(each)...}; }, arguments);
+  const auto parameters =
+      std::apply([&](const auto&... each) { return std::array{entries(each)...}; }, arguments);
   const int inputs[] = {TapeBuilder::symbolic(operands, Traced<bool, AnyShape>{&tape, 0}).step...};
-  const TapeStep step{Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, &S::dims, &op_def<Op>, is_fallible<Sig>, 0, like};
+  const TapeStep step{
+      Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, &S::dims, &op_def<Op>, is_fallible<Sig>, 0,
+      like};
   return Traced<typename Sig::result, S>{&tape, tape.record(step, inputs, parameters)};
 }
 
@@ -200,7 +207,9 @@ struct RepeatedAxes {
 template <class X, class Like>
 constexpr Like summed_in_each_call(const X& x, const Like& like) {
   using Sig = Signature<SumToOp, dtype_t<X>, dtype_t<X>>;
-  const TapeStep step{OpKind::Reduce, dtype_of<dtype_t<X>>, key_of<Sig>, &shape_t<Like>::dims, &op_def<SumToOp>, false, 0, like.step};
+  const TapeStep step{
+      OpKind::Reduce, dtype_of<dtype_t<X>>, key_of<Sig>, &shape_t<Like>::dims, &op_def<SumToOp>, false, 0,
+      like.step};
   return {x.tape, x.tape->record(step, {&x.step, 1}, {Dims::unknown()})};
 }
 
@@ -266,7 +275,8 @@ class StepHelper : public Settings {
   /// Other with these arguments, as a function of its operands.
   template <class Other, class... Arguments>
   constexpr auto with(const Arguments&... arguments) const {
-    static_assert(sizeof...(Arguments) == Other::parameters.size(), "fuseflow: each parameter needs an argument");
+    static_assert(sizeof...(Arguments) == Other::parameters.size(),
+                  "fuseflow: each parameter needs an argument");
     return [tape = &tape_, all = std::tuple<Arguments...>(arguments...)]<class... Xs>(const Xs&... operands) {
       if constexpr (!std::is_void_v<typename PromisedShape<Arguments...>::type>) {
         return record_shaped<Other>(*tape, all, operands...);
@@ -302,7 +312,8 @@ class StepHelper : public Settings {
     TapeList<int> inputs;
     TapeList<Dims> values;
     for (int i = 0; i < step.operands.count; ++i) inputs.push_back(tape.operands[step.operands.first + i]);
-    for (int i = 0; i < step.parameters.count; ++i) values.push_back(tape.parameters[step.parameters.first + i]);
+    for (int i = 0; i < step.parameters.count; ++i)
+      values.push_back(tape.parameters[step.parameters.first + i]);
     step.output = static_cast<int>(number);
     const std::string_view words = step.def->signature;
     if (words.find('*', words.find("->")) == std::string_view::npos) step.shape = &AnyShape::dims;

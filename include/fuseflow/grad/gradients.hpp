@@ -47,8 +47,8 @@ void add_casts_of(OpSet& set) {
 /// What any rule may use, and what grad/ itself does.
 template <class... Ts>
 OpSet common_backward_ops() {
-  using Own = OpList<UnsortedSegmentOp<Segments::Sum>, TensorScatterOp<Combine::Add>, InvertPermutationOp, ShapeOp, SizeOp,
-                     BroadcastGradientArgsOp, ConcatOffsetOp, RoutingOps, TensorArrayOps>;
+  using Own = OpList<UnsortedSegmentOp<Segments::Sum>, TensorScatterOp<Combine::Add>, InvertPermutationOp,
+                     ShapeOp, SizeOp, BroadcastGradientArgsOp, ConcatOffsetOp, RoutingOps, TensorArrayOps>;
   OpSet set;
   set.add(plain_entry<const_def>);
   EntriesOf<OpList<CommonGradientOps, Own>, Ts...>::add(set);

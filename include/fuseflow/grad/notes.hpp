@@ -55,7 +55,10 @@ class Notes : public Backward {
  public:
   Value op(std::string_view type, Span<const Value> inputs) override { return op(type, inputs, {}); }
   Value op(std::string_view type, Span<const Value> inputs, AttrMap attrs) override {
-    return note({.kind = Kind::Node, .inputs = {inputs.begin(), inputs.end()}, .type = type, .attrs = std::move(attrs)});
+    return note({.kind = Kind::Node,
+                 .inputs = {inputs.begin(), inputs.end()},
+                 .type = type,
+                 .attrs = std::move(attrs)});
   }
 
   Value op(const OpDef& def, Span<const Value> operands, Span<const RuleArgument> parameters) override {
@@ -71,14 +74,24 @@ class Notes : public Backward {
     return note({.kind = Kind::Output, .inputs = {first}, .output = static_cast<int>(number)});
   }
   Value number(double value) override { return note({.kind = Kind::Number, .number = value}); }
-  Value list(const Dims& values, DType dtype = DType::Int32) override { return integer_array(values, {values.rank()}, dtype); }
-  Value scalar(std::int64_t value, DType dtype = DType::Int32) override { return integer_array({value}, {}, dtype); }
-  Value cast(Value value, DType to) override { return note({.kind = Kind::Cast, .inputs = {value}, .dtype = to}); }
-  Value cast_like(Value value, Value like) override { return note({.kind = Kind::Cast, .inputs = {value, like}}); }
+  Value list(const Dims& values, DType dtype = DType::Int32) override {
+    return integer_array(values, {values.rank()}, dtype);
+  }
+  Value scalar(std::int64_t value, DType dtype = DType::Int32) override {
+    return integer_array({value}, {}, dtype);
+  }
+  Value cast(Value value, DType to) override {
+    return note({.kind = Kind::Cast, .inputs = {value}, .dtype = to});
+  }
+  Value cast_like(Value value, Value like) override {
+    return note({.kind = Kind::Cast, .inputs = {value, like}});
+  }
   Value shape(Value value, DType dtype = DType::Int32) override {
     return note({.kind = Kind::Shape, .inputs = {value}, .dtype = dtype});
   }
-  Value summed_to(Value value, Value like) override { return note({.kind = Kind::SumTo, .inputs = {value, like}}); }
+  Value summed_to(Value value, Value like) override {
+    return note({.kind = Kind::SumTo, .inputs = {value, like}});
+  }
   Value spread(Value value, Value like) override { return shaped<BroadcastToOp>(value, like); }
 
   Value value_of(Port made) override { return note({.kind = Kind::Node, .made = made}); }
@@ -188,16 +201,25 @@ class Notes : public Backward {
   Port make(const Note& noted) {
     const Values& in = noted.inputs;
     switch (noted.kind) {
-      case Kind::Forward: return mirrors_.saved(noted.forward);
-      case Kind::Zeros: return filled_like(mirrors_, noted.forward, 0);
-      case Kind::Array: return mirrors_.constant(noted.array);
-      case Kind::Output: return {port(in[0]).node, noted.output};
-      case Kind::Op: return make_op(*noted.def, in, noted.parameters);
-      case Kind::Cast: return make_cast(in[0], in.size() > 1 ? dtype(in[1]) : noted.dtype);
+      case Kind::Forward:
+        return mirrors_.saved(noted.forward);
+      case Kind::Zeros:
+        return filled_like(mirrors_, noted.forward, 0);
+      case Kind::Array:
+        return mirrors_.constant(noted.array);
+      case Kind::Output:
+        return {port(in[0]).node, noted.output};
+      case Kind::Op:
+        return make_op(*noted.def, in, noted.parameters);
+      case Kind::Cast:
+        return make_cast(in[0], in.size() > 1 ? dtype(in[1]) : noted.dtype);
       case Kind::Shape:
-      case Kind::Size: return make_measure(noted);
-      case Kind::SumTo: return port(sum_back(in[0], in[1], dims(in[0])));
-      default: return make_node(noted.type, in, noted.attrs);
+      case Kind::Size:
+        return make_measure(noted);
+      case Kind::SumTo:
+        return port(sum_back(in[0], in[1], dims(in[0])));
+      default:
+        return make_node(noted.type, in, noted.attrs);
     }
   }
 
@@ -216,7 +238,8 @@ class Notes : public Backward {
 
   Port make_node(std::string_view type, Span<const Value> inputs, AttrMap attrs) {
     DType beside = DType::Boolean;
-    for (const Value input : inputs) beside = beside == DType::Boolean && is_firm(input) ? dtype(input) : beside;
+    for (const Value input : inputs)
+      beside = beside == DType::Boolean && is_firm(input) ? dtype(input) : beside;
     std::vector<Port> ports;
     ports.reserve(inputs.size());
     for (const Value input : inputs) {
@@ -242,7 +265,8 @@ class Notes : public Backward {
       if (!entries.has_rank()) refuse(" unless its ", declared.name, " is a constant");
       if (entries.rank() > 0) attrs.set(declared.name, to_attr(declared, entries));
     }
-    if (def.may_idle && promised.is_fully_defined() && promised == dims(operands[0])) return port(operands[0]);
+    if (def.may_idle && promised.is_fully_defined() && promised == dims(operands[0]))
+      return port(operands[0]);
     const Port made = make_node(def.type, inputs_of(def, operands, parameters), std::move(attrs));
     type_of(made).shape = merged(type_of(made).shape, promised);
     return made;
@@ -267,7 +291,8 @@ class Notes : public Backward {
         continue;
       }
       const auto at = static_cast<std::size_t>(parameter_at(def, i, inputs.size()));
-      const Dims halves[] = {parameters[at].entries, parameters[lesser(at + 1, parameters.size() - 1)].entries};
+      const Dims halves[] = {parameters[at].entries,
+                             parameters[lesser(at + 1, parameters.size() - 1)].entries};
       inputs[i] = note({.kind = Kind::Array,
                         .array = parameter_array(def.parameters[at].form, halves, dtype == DType::Int64)});
     }

@@ -144,7 +144,8 @@ class RuleRunner final : public Notes {
     AttrMap marks;
     if (are_few) marks.set(by_positions_attr, true);
     const Value places = op("Sub", {positions, scalar(1, DType::Int64)});
-    return op("Reshape", {op("UnsortedSegmentSum", {values, places, size_of(x)}, std::move(marks)), shape(x)});
+    return op("Reshape",
+              {op("UnsortedSegmentSum", {values, places, size_of(x)}, std::move(marks)), shape(x)});
   }
 
  private:

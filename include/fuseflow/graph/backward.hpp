@@ -1,9 +1,9 @@
 // One node's gradient, as grad/ lets a rule build it. The ops are named here, and found in an OpSet when a
 // gradient needs them.
 //
-// A pure op has the rule of ops/gradient.hpp, which graph/rule.hpp runs on this. An op on state or control flow,
-// which only a graph has, may instead have `backward(auto& b)`, which works on this directly. It lists the ops
-// that it names as its `BackwardOps`, unless they are among the CommonGradientOps.
+// A pure op has the rule of ops/gradient.hpp, which graph/rule.hpp runs on this. An op on state or control
+// flow, which only a graph has, may instead have `backward(auto& b)`, which works on this directly. It lists
+// the ops that it names as its `BackwardOps`, unless they are among the CommonGradientOps.
 #pragma once
 
 #include <cstddef>
@@ -167,7 +167,8 @@ class Backward {
   void set_by_positions(const auto& move, const AttrMap& marks = {}) {
     const Value moved = move(positions(input()));
     for (std::size_t i = 0; i < node().outputs.size(); ++i) {
-      if (has_dy(i)) set(0, added_at(dy(i), nth(moved, i), input(), marks.find(by_positions_attr) != nullptr));
+      if (has_dy(i))
+        set(0, added_at(dy(i), nth(moved, i), input(), marks.find(by_positions_attr) != nullptr));
     }
   }
   Value again(Value first) {

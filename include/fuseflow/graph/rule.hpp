@@ -49,8 +49,8 @@ inline constexpr bool is_among = false;
 template <class Op, class... Ops>
 inline constexpr bool is_among<Op, OpList<Ops...>> = (std::is_same_v<Op, Ops> || ...);
 
-/// The protocol of core/build.hpp, as far as rules use it. Kernels is void in the rule of an op that is compiled
-/// once for all dtypes.
+/// The protocol of core/build.hpp, as far as rules use it. Kernels is void in the rule of an op that is
+/// compiled once for all dtypes.
 template <class Kernels>
 struct DeferredBuilder {
   template <class Sig, class S, class... Xs>
@@ -131,7 +131,8 @@ class NodeHelper : public Settings {
   /// Other with these arguments, as a function of its operands.
   template <class Other, class... Arguments>
   auto with(const Arguments&... arguments) const {
-    static_assert(sizeof...(Arguments) == Other::parameters.size(), "fuseflow: each parameter needs an argument");
+    static_assert(sizeof...(Arguments) == Other::parameters.size(),
+                  "fuseflow: each parameter needs an argument");
     return Applier<Other>{b_, {argument(arguments)...}};
   }
 
@@ -166,7 +167,8 @@ class NodeHelper : public Settings {
   }
 
   List split_like(Value value, const List& likes, const RuleArgument& axis) const {
-    const Backward::Values parts = b_.split_like(value, Backward::Values(likes.begin(), likes.end()), axis.tensor);
+    const Backward::Values parts =
+        b_.split_like(value, Backward::Values(likes.begin(), likes.end()), axis.tensor);
     return List(parts.begin(), parts.end());
   }
 
@@ -186,7 +188,8 @@ class NodeHelper : public Settings {
     }
 
     Value operator()(const List& operands) const {
-      return Builder::template add<Other, double>(b, arguments, Backward::Values(operands.begin(), operands.end()));
+      return Builder::template add<Other, double>(b, arguments,
+                                                  Backward::Values(operands.begin(), operands.end()));
     }
 
     Backward& b;
@@ -264,8 +267,8 @@ class NodeRule {
   template <std::size_t... Number>
   static void apply_to(Backward& b, std::index_sequence<Number...> /*operands*/) {
     Helper op(b);
-    const auto gradients =
-        gradients_by_rule<Op>(op, results(b, true), results(b, false), OperandAt<Number>(b.operand(Number))...);
+    const auto gradients = gradients_by_rule<Op>(op, results(b, true), results(b, false),
+                                                 OperandAt<Number>(b.operand(Number))...);
     (b.give(Number, std::get<Number>(gradients), Op::kind == OpKind::Map), ...);
   }
 

@@ -119,7 +119,9 @@ struct ReshapeOp : ViewOp {
     return true;
   }
 
-  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return with_shape_of<ReshapeOp>(op, x, dy); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
+    return with_shape_of<ReshapeOp>(op, x, dy);
+  }
 };
 
 /// An empty permutation reverses the axes, however many there are.
@@ -161,8 +163,9 @@ struct TransposeOp : ViewOp {
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
     const auto [order] = op.parameters();
-    const auto back = op.derived([](const Dims& known) { return inverse(known); },
-        [](auto& graph, auto tensor) { return graph.inverse_permutation(tensor); }, order);
+    const auto back =
+        op.derived([](const Dims& known) { return inverse(known); },
+                   [](auto& graph, auto tensor) { return graph.inverse_permutation(tensor); }, order);
     return emit<TransposeOp>(op, std::tuple(back), dy);
   }
 };
@@ -191,7 +194,9 @@ struct ExpandDimsOp : ViewOp {
     return true;
   }
 
-  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return with_shape_of<ReshapeOp>(op, x, dy); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
+    return with_shape_of<ReshapeOp>(op, x, dy);
+  }
 };
 
 /// An empty list drops every axis of extent 1.
@@ -227,7 +232,9 @@ struct SqueezeOp : ViewOp {
     return true;
   }
 
-  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return with_shape_of<ReshapeOp>(op, x, dy); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
+    return with_shape_of<ReshapeOp>(op, x, dy);
+  }
 };
 
 struct BroadcastToOp : ViewOp {

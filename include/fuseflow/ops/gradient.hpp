@@ -86,7 +86,8 @@ constexpr auto gradients_by_rule([[maybe_unused]] auto& op, const auto&... value
 /// from `op`. The operands are tensors and literals, or one list.
 template <class Op>
 constexpr auto emit(const auto& op, const auto& arguments, const auto&... operands) {
-  return std::apply([&](const auto&... each) { return op.template with<Op>(each...)(operands...); }, arguments);
+  return std::apply([&](const auto&... each) { return op.template with<Op>(each...)(operands...); },
+                    arguments);
 }
 
 /// The place of a parameter among `own`, or -1. The two halves of a list of pairs share their name.

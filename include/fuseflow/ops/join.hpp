@@ -102,7 +102,8 @@ struct PackOp : OpBase {
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto parts) {
-    const auto first = emit<UnpackOp>(op, std::tuple(std::get<0>(op.parameters()), Dims{std::ssize(parts)}), dy);
+    const auto first =
+        emit<UnpackOp>(op, std::tuple(std::get<0>(op.parameters()), Dims{std::ssize(parts)}), dy);
     for (std::size_t i = 0; i < parts.size(); ++i) parts[i] = op.output(first, i);
     return parts;
   }

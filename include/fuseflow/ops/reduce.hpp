@@ -87,9 +87,7 @@ struct SumOp : AlsoComplex<FoldOp> {
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a + b; }
 
-  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
-    return op.spread(op.kept(dy), x);
-  }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return op.spread(op.kept(dy), x); }
 };
 
 struct MeanOp : SumOp {
@@ -180,9 +178,9 @@ struct ProdOp : AlsoComplex<FoldOp> {
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a * b; }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
-    return op.kept(dy) *
-           product_of_others(
-               x, [&](auto v) { return folded_like<SumOp>(op, v); }, [&](auto v) { return folded_like<ProdOp>(op, v); });
+    return op.kept(dy) * product_of_others(
+                             x, [&](auto v) { return folded_like<SumOp>(op, v); },
+                             [&](auto v) { return folded_like<ProdOp>(op, v); });
   }
 };
 
@@ -195,9 +193,7 @@ struct MaxOp : FoldOp {
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return pack_max(a, b); }
 
-  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
-    return share_among_ties(op, dy, y, x);
-  }
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) { return share_among_ties(op, dy, y, x); }
 };
 
 struct MinOp : FoldOp {
@@ -209,9 +205,7 @@ struct MinOp : FoldOp {
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return pack_min(a, b); }
 
-  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
-    return share_among_ties(op, dy, y, x);
-  }
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) { return share_among_ties(op, dy, y, x); }
 };
 
 struct LogicalFoldOp : FoldOp {

@@ -129,7 +129,7 @@ struct TypedRule {
                           std::index_sequence<Input...> /*inputs*/) {
     if constexpr (HasRule<Op, Backward, Tensor<T>, Tensor<T>, decltype(context.input<T>(Input))...>) {
       const auto gradients = gradients_by_rule<Op>(b, context.output_gradient<T>(), context.output<T>(),
-                                                  context.input<T>(Input)...);
+                                                   context.input<T>(Input)...);
       (b.set_summed(Input, b.value_of(port_of(std::get<Input>(gradients)))), ...);
     } else {
       b.refuse();

@@ -157,7 +157,9 @@ struct AddAllOp : AlsoComplex<OnNumbers<ExpandedOp>> {
     parts.yield(identity(sum));
   }
 
-  static constexpr auto gradient(auto& /*op*/, auto dy, auto y, auto terms) { return AddNOp::gradient(dy, y, terms); }
+  static constexpr auto gradient(auto& /*op*/, auto dy, auto y, auto terms) {
+    return AddNOp::gradient(dy, y, terms);
+  }
 };
 
 struct AccumulateNV2Op : AddAllOp {
