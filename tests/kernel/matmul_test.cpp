@@ -187,9 +187,43 @@ TEST_CASE("matmul allocates nothing, and keeps small work on the calling thread"
 TEST_CASE("fixed-size matmul agrees with plain loops") {
   check_fixed<float, 1, 16, 32>();
   check_fixed<float, 1, 32, 4>();
+  check_fixed<float, 1, 150, 12>();
   check_fixed<float, 3, 3, 3>();
   check_fixed<double, 2, 9, 79>();
   check_fixed<std::int32_t, 4, 17, 7>();
+}
+
+TEST_CASE_TEMPLATE("batches of small products agree with plain loops, and stay within their arrays", T, float,
+                   double) {
+  constexpr std::int64_t count = 19;
+  for (const Size size : {Size{1, 1, 1},
+                          {2, 2, 2},
+                          {3, 3, 3},
+                          {4, 4, 4},
+                          {4, 4, 1},
+                          {1, 5, 6},
+                          {7, 6, 5},
+                          {2, 7, 3},
+                          {8, 8, 8}}) {
+    const auto [rows, depth, columns] = size;
+    for (const int layout : {0, 1, 2}) {  // The matrices of `b` are dense, transposed, or all the same.
+      const auto a = random_values<T>(count * rows * depth);
+      const auto b = random_values<T>((layout == 2 ? 1 : count) * depth * columns);
+      const std::int64_t b_step = layout == 2 ? 0 : depth * columns;
+      const Strided<const T> first_b{b.data(), layout == 1 ? 1 : columns, layout == 1 ? depth : 1};
+      std::vector<T> out(count * rows * columns + 1, 99);
+      std::vector<T> expected = out;
+      for (std::int64_t i = 0; i < count * rows * columns; ++i) {
+        expected[i] = 0;
+        for (std::int64_t k = 0; k < depth; ++k)
+          expected[i] += a[i / columns * depth + k] * (&first_b(k, i % columns))[i / columns / rows * b_step];
+      }
+      ff::detail::SmallProducts<T>::run(
+          {rows, depth, columns, {a.data(), depth, 1}, first_b, {out.data(), columns, 1}}, count,
+          rows * depth, b_step);
+      CHECK(out == expected);
+    }
+  }
 }
 
 TEST_CASE("batched matmul broadcasts and transposes, on any number of threads") {

@@ -1,9 +1,8 @@
-// A traced function on tiny static shapes, as straight-line code with no schedule.
+// A traced function on small static shapes, as straight-line code with no schedule.
 //
 // Every value is dense and on the stack, and the outputs are written last, so any aliasing is safe.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -18,6 +17,17 @@ namespace fuseflow::detail {
 struct Walk {
   constexpr bool is_dense() const { return is_row_major(shape, layout.strides); }
 
+  /// If this is dense rows of `columns` elements, all the same or one after the other: the step from each to
+  /// the next. Otherwise -1.
+  constexpr std::int64_t pitch(std::int64_t columns) const {
+    if (is_dense()) return columns;
+    std::int64_t inside = 1;
+    for (int axis = shape.rank() - 1; axis >= 0; inside *= shape[axis--]) {
+      if (shape[axis] > 1 && layout.strides[axis] != (inside < columns ? inside : 0)) return -1;
+    }
+    return 0;
+  }
+
   Dims shape;
   Layout layout;
 };
@@ -25,7 +35,8 @@ struct Walk {
 /// The real shape of each step of a recording, if its arguments' shapes are static and all are small.
 template <int Size>
 struct FixedShapes {
-  static constexpr std::int64_t most_elements = 1024;
+  static constexpr std::int64_t most_elements = 65536;  ///< More could repay threads.
+  static constexpr std::int64_t most_copied = 1024;     ///< The elements of a value that is on the stack.
   static constexpr std::int64_t most_bytes = 16 * 1024;
 
   constexpr explicit FixedShapes(const Recording& tape) {
@@ -35,6 +46,7 @@ struct FixedShapes {
       shapes[step] =
           kind == OpKind::Input || kind == OpKind::Constant ? *tape.steps[step].shape : infer(tape, step);
       if (shapes[step].num_elements() < 1 || shapes[step].num_elements() > most_elements) return;
+      is_tiny &= shapes[step].num_elements() <= most_copied;
     }
     known = true;
   }
@@ -78,8 +90,20 @@ struct FixedShapes {
     return spread;
   }
 
+  /// How many elements go into each result of a Reduce.
+  constexpr std::int64_t columns(const Piece& piece) const {
+    return domain(piece).first.num_elements() / shapes[piece.outputs[0]].num_elements();
+  }
+
+  /// Whether a piece reads an input where it is stored, and needs no copy of it.
+  constexpr bool reads_in_place(const Piece& piece, int input) const {
+    if (piece.kind == OpKind::Reduce) return walk(piece, input).pitch(columns(piece)) >= 0;
+    return walk(piece, input).is_dense();
+  }
+
   Dims shapes[Size];
   bool known = false;
+  bool is_tiny = true;
 };
 
 inline namespace FUSEFLOW_ISA {
@@ -98,19 +122,29 @@ class Fixed {
     std::int64_t total = 0;
     for (const Piece& piece : routine.pieces.first(facts.known ? routine.pieces.size() : 0)) {
       for (const int output : piece.outputs) {
-        if (facts.shapes[output] != facts.shapes[piece.outputs[0]]) return std::int64_t{-1};
+        if (facts.shapes[output] != facts.shapes[piece.outputs[0]] ||
+            facts.shapes[output].num_elements() > Shapes::most_copied)
+          return std::int64_t{-1};
         total += dense_bytes(tape.steps[output].dtype, facts.shapes[output]);
       }
       for (const int input : piece.inputs) {
-        const Walk walk = facts.walk(piece, input);
-        if (facts.shapes[input].rank() > 0 && !walk.is_dense())
-          total += dense_bytes(tape.steps[input].dtype, walk.shape);
+        if (facts.shapes[input].rank() == 0 || facts.reads_in_place(piece, input)) continue;
+        const Dims copied = facts.walk(piece, input).shape;
+        if (copied.num_elements() > Shapes::most_copied) return std::int64_t{-1};
+        total += dense_bytes(tape.steps[input].dtype, copied);
       }
+    }
+    for (const int result : tape.results) {
+      if (facts.shapes[result].num_elements() > Shapes::most_copied) return std::int64_t{-1};
     }
     return facts.known ? total : -1;
   }();
 
-  static constexpr bool applies = facts.known && bytes >= 0 && bytes <= Shapes::most_bytes;
+  /// Whether it can take inputs that are contiguous. Large ones, such as weights, are read where they are.
+  static constexpr bool applies_if_dense = facts.known && bytes >= 0 && bytes <= Shapes::most_bytes;
+
+  /// Whether it can take any inputs, as they are small enough to copy.
+  static constexpr bool applies = applies_if_dense && facts.is_tiny;
 
   static constexpr const Dims& result_shape(std::size_t number) { return facts.shapes[tape.results[number]]; }
 
@@ -125,7 +159,8 @@ class Fixed {
     if (!plain) [[unlikely]] {
       return through_copies(outputs, std::index_sequence<Number...>{}, inputs...);
     }
-    const Failure outcome = run({written[Number].data...}, {inputs.data()...}, Steps{}, PieceNumbers{});
+    const Failure outcome =
+        run(Steps{}, PieceNumbers{}, {written[Number].data...}, static_cast<const void*>(inputs.data())...);
     return outcome.fault == nullptr ? Result() : faulted(outcome);
   }
 
@@ -162,7 +197,12 @@ class Fixed {
   struct Slot : Elements<TypeAt<Step>, All::cut.head[Step] == All::cut.inlined ? 1 : count_of<Step>> {};
 
   template <int... Step>
-  struct Frame : Slot<Step>... {
+  struct Slots : Slot<Step>... {};
+
+  /// The addresses are apart from the slots, so that the compiler can keep them out of memory.
+  template <class Storage>
+  struct Frame {
+    Storage& slots;
     const void* at[Source::size];
   };
 
@@ -172,8 +212,8 @@ class Fixed {
     static constexpr const auto& piece = routine.pieces[Number];
     static constexpr int step = piece.inputs[Position];
     static constexpr Walk walk = facts.walk(piece, step);
-    static constexpr bool in_place =
-        walk.is_dense() || (piece.kind != OpKind::View && tape.steps[step].shape->rank() == 0);
+    static constexpr bool in_place = facts.reads_in_place(piece, step) ||
+                                     (piece.kind != OpKind::View && tape.steps[step].shape->rank() == 0);
     using T = TypeAt<step>;
 
     FUSEFLOW_INLINE explicit Operand(const void* const* at)
@@ -182,6 +222,12 @@ class Fixed {
     }
 
     FUSEFLOW_INLINE std::byte* bytes() const { return reinterpret_cast<std::byte*>(const_cast<T*>(first)); }
+
+    FUSEFLOW_INLINE Strip rows() const {
+      constexpr std::int64_t pitch =
+          in_place ? greater_of<std::int64_t>(walk.pitch(facts.columns(piece)), 0) : facts.columns(piece);
+      return {bytes(), pitch * std::int64_t{sizeof(T)}, 1};
+    }
 
     template <int Axis>
     FUSEFLOW_INLINE static void gather(const T* from, T* to) {
@@ -200,7 +246,7 @@ class Fixed {
 
   template <int Step>
   FUSEFLOW_INLINE static TypeAt<Step>* claim(auto& frame) {
-    TypeAt<Step>* data = static_cast<Slot<Step>&>(frame).data;
+    TypeAt<Step>* data = static_cast<Slot<Step>&>(frame.slots).data;
     frame.at[Step] = data;
     return data;
   }
@@ -222,18 +268,27 @@ class Fixed {
     } else if constexpr (piece.kind == OpKind::Reduce) {
       return reduce<Number>(claim<head>(frame), operands...);
     } else if constexpr (piece.kind == OpKind::View) {
-      (std::memcpy(claim<head>(frame), operands.first, count_of<head> * sizeof(TypeAt<head>)), ...);
+      (view<head>(frame, operands), ...);
       return nullptr;
     } else {
       return call<Number>(claim<head>(frame), operands...);
     }
   }
 
+  template <int Step, class Viewed>
+  FUSEFLOW_INLINE static void view(auto& frame, const Viewed& operand) {
+    if constexpr (Viewed::in_place) {
+      frame.at[Step] = operand.first;
+    } else {
+      std::memcpy(claim<Step>(frame), operand.first, count_of<Step> * sizeof(TypeAt<Step>));
+    }
+  }
+
   template <int Number, class T, class... Operands>
   FUSEFLOW_INLINE static Fault reduce(T* results, const Operands&... operands) {
     constexpr std::int64_t rows = count_of<All::heads[Number]>;
-    constexpr std::int64_t columns = facts.domain(routine.pieces[Number]).first.num_elements() / rows;
-    const Strip strips[] = {{operands.bytes(), columns * std::int64_t{sizeof(typename Operands::T)}, 1}...};
+    constexpr std::int64_t columns = facts.columns(routine.pieces[Number]);
+    const Strip strips[] = {operands.rows()...};
     using Reducing = ReduceKernel<PieceProgram<PieceAt<All, All::heads[Number]>>>;
     return Reducing::template run_fixed<rows, columns>(strips, reinterpret_cast<std::byte*>(results));
   }
@@ -243,7 +298,7 @@ class Fixed {
     constexpr const Piece& piece = routine.pieces[Number];
     constexpr int head = All::heads[Number];
     using Op = typename SignatureFor<tape.steps[head].key>::op;
-    if constexpr (requires { requires Op::unrolls(piece.parameters); }) {
+    if constexpr (requires { requires Op::unrolls(piece.parameters, ShapeAt<Operands::step>::dims...); }) {
       Op::template run_fixed<ShapeAt<Operands::step>...>(result, operands.first...);
       return nullptr;
     } else {
@@ -268,12 +323,24 @@ class Fixed {
     }
   }
 
-  template <std::size_t Arguments, int... Step, int... Number>
-  [[gnu::flatten]] static Failure run(std::byte* const (&outputs)[Source::result_count],
-                                      const void* const (&inputs)[Arguments],
-                                      std::integer_sequence<int, Step...> /*steps*/,
-                                      std::integer_sequence<int, Number...> /*pieces*/) {
-    Frame<Step...> frame;
+  template <int Number>
+  static constexpr bool approximates() {
+    using OnePiece = PieceAt<All, All::heads[Number]>;
+    if constexpr (OnePiece::has_program) return PieceProgram<OnePiece>::approximates;
+    return false;
+  }
+
+  /// Each input is an argument of its own. Loading an array of them at once would wait for the caller's
+  /// stores.
+  template <int... Step, int... Number, class... Addresses>
+  [[gnu::flatten]] static Failure run(std::integer_sequence<int, Step...> /*steps*/,
+                                      std::integer_sequence<int, Number...> /*pieces*/,
+                                      std::byte* const (&outputs)[Source::result_count],
+                                      Addresses... addresses) {
+    [[maybe_unused]] const RoundsToNearest<(approximates<Number>() || ...)> rounding;
+    const void* const inputs[] = {addresses...};
+    Slots<Step...> slots;
+    Frame<Slots<Step...>> frame{slots, {}};
     (bind<Step>(frame, inputs), ...);
     Failure outcome;
     const auto succeeds = [&](Fault fault, const OpDef* op) {
@@ -289,24 +356,35 @@ class Fixed {
     return outcome;
   }
 
-  /// A result may be an argument, which another output may overwrite, so all are read first.
+  /// A result may be part of an argument, which another output may overwrite, so all are read first.
   template <std::size_t... Number>
   FUSEFLOW_INLINE static void deliver(const auto& frame, std::byte* const* outputs,
                                       std::index_sequence<Number...> /*numbers*/) {
-    [&](const auto&... results) {
-      (std::memcpy(outputs[Number], &results, sizeof results), ...);
-    }(copy_of<tape.results[Number]>(frame.at[tape.results[Number]])...);
+    [&](const auto&... results) __attribute__((always_inline)) {
+      (results.store(outputs[Number]), ...);
+    }(Held<tape.results[Number]>(frame.at[tape.results[Number]])...);
   }
 
+  /// A step's elements. They move in whole registers, as the next call may load them so, and would have to
+  /// wait for narrower stores.
   template <int Step>
-  using Copy = std::array<TypeAt<Step>, count_of<Step>>;
+  struct Held {
+    FUSEFLOW_INLINE explicit Held(const void* from) { copy(&elements, from); }
+    FUSEFLOW_INLINE void store(void* to) const { copy(to, &elements); }
 
-  template <int Step>
-  FUSEFLOW_INLINE static Copy<Step> copy_of(const void* elements) {
-    Copy<Step> copy;
-    std::memcpy(&copy, elements, sizeof copy);
-    return copy;
-  }
+    FUSEFLOW_INLINE static void copy(void* to, const void* from) {
+      constexpr int size = count_of<Step> * sizeof(TypeAt<Step>);
+      constexpr int whole = size / register_bytes * register_bytes;
+      auto* const target = static_cast<std::byte*>(to);
+      const auto* const source = static_cast<const std::byte*>(from);
+      FUSEFLOW_UNROLL(8)
+      for (int at = 0; at != whole; at += register_bytes)
+        Register<Stored<TypeAt<Step>>>::load(source + at).store(target + at);
+      std::memcpy(target + whole, source + whole, size - whole);
+    }
+
+    Elements<TypeAt<Step>, count_of<Step>> elements;
+  };
 
   template <std::size_t Number, class View>
   FUSEFLOW_INLINE static bool is_plain(const View& output) {
@@ -322,6 +400,7 @@ class Fixed {
 
   template <class T, class S>
   static const void* packed(const View<T, S>& input, Arena& arena) {
+    if (!applies || input.is_contiguous()) return input.data();
     auto* const copy = arena.make<std::remove_const_t<T>>(S::dims.num_elements()).data();
     auto* next = copy;
     for_each_offset(input.shape(), input.strides(), [&](std::int64_t at) { *next++ = input.data()[at]; });
@@ -340,14 +419,16 @@ class Fixed {
     const RawView views[] = {std::get<Number>(outputs)...};
     const Dims shapes[] = {result_shape(Number)...};
     if (Result checked = check_outputs(views, shapes); !checked) return checked;
-    constexpr std::size_t room = sizeof(std::int64_t) * ((shape_t<Inputs>::dims.num_elements() + ... + 0) +
-                                                         (count_of<tape.results[Number]> + ...));
+    constexpr std::size_t room =
+        sizeof(std::int64_t) * ((applies ? (shape_t<Inputs>::dims.num_elements() + ... + 0) : 0) +
+                                (count_of<tape.results[Number]> + ...));
     const Workspace<(room <= 8192 ? room : 0)> memory(room);
     Arena arena(memory.bytes());
     const std::tuple results{
         arena.make<TypeAt<tape.results[Number]>>(count_of<tape.results[Number]>).data()...};
-    const Failure outcome = run({reinterpret_cast<std::byte*>(std::get<Number>(results))...},
-                                {packed(inputs, arena)...}, Steps{}, PieceNumbers{});
+    const Failure outcome =
+        run(Steps{}, PieceNumbers{}, {reinterpret_cast<std::byte*>(std::get<Number>(results))...},
+            packed(inputs, arena)...);
     if (outcome.fault != nullptr) return faulted(outcome);
     (unpack(std::get<Number>(results), std::get<Number>(outputs)), ...);
     return {};

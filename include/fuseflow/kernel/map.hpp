@@ -73,16 +73,17 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     }
   }
 
-  /// One row of a few columns, compiled into the caller. The results overlap nothing.
+  /// One row of a few columns, compiled into the caller, which sees to the rounding mode. The results
+  /// overlap nothing.
   template <int Columns>
   FUSEFLOW_INLINE static Fault run_fixed(const Strip* strips) {
-    [[maybe_unused]] const RoundsToNearest<P::approximates> rounding;
     MapKernel kernel(strips, {});
-    if constexpr (Columns >= lanes) {
-      FUSEFLOW_UNROLL(4)
-      for (int column = 0; column + lanes <= Columns; column += lanes)
-        kernel.map_one(FixedPart<lanes>{column});
+    constexpr int paired = Columns / (2 * lanes) * 2 * lanes;
+    if constexpr (paired > 0) {
+      FUSEFLOW_UNROLL(2)
+      for (int column = 0; column < paired; column += 2 * lanes) kernel.map_pair(column);
     }
+    if constexpr (Columns - paired >= lanes) kernel.map_one(FixedPart<lanes>{paired});
     if constexpr (Columns % lanes != 0) kernel.map_one(FixedPart<Columns % lanes>{Columns / lanes * lanes});
     return kernel.evaluator_.fault;
   }
@@ -174,6 +175,15 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     evaluator_.evaluate(values, place);
     for_results([&]<int Position>(int result) {
       place.store(at<Position>(values), address<Position>(result, place.column));
+    });
+  }
+
+  FUSEFLOW_INLINE void map_pair(std::int64_t column) {
+    Values values[2];
+    evaluator_.evaluate_bundle(values, column, std::make_integer_sequence<int, 2>{});
+    for_results([&]<int Position>(int result) {
+      at<Position>(values[0]).store(address<Position>(result, column));
+      at<Position>(values[1]).store(address<Position>(result, column + lanes));
     });
   }
 

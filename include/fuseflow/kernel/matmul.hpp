@@ -53,7 +53,7 @@ class MatMul {
 
   template <class A>
   static void share(const Product<T, A>& p, Method method, Workers workers, const Epilogue* epilogue) {
-    const std::int64_t tasks = workers.tasks_for(cycles_of(p));
+    const std::int64_t tasks = workers.threads() > 1 ? workers.tasks_for(cycles_of(p)) : 1;
     if (tasks == 1) return run_part(p, method, {epilogue, 0, 0}, workers);
 
     // Columns are shared first, since parts with the same columns each pack them.
@@ -129,8 +129,16 @@ class MatMul {
   }
 
   template <class A>
-  FUSEFLOW_NOINLINE static void run_part(const Product<T, A>& p, Method method, Corner corner,
-                                         const Workers& workers) {
+  FUSEFLOW_INLINE static void run_part(const Product<T, A>& p, Method method, Corner corner,
+                                       const Workers& workers) {
+    const bool is_one_block = method == Method::InPlace && p.columns % lanes == 0 && p.rows <= block_rows &&
+                              p.depth <= panel_depth && p.columns <= panel_columns;
+    is_one_block ? run_block(p, false, corner) : run_blocks(p, method, corner, workers);
+  }
+
+  template <class A>
+  FUSEFLOW_NOINLINE static void run_blocks(const Product<T, A>& p, Method method, Corner corner,
+                                           const Workers& workers) {
     const Workspace<8192> memory(static_cast<std::size_t>(panel_elements(p, method)) * sizeof(T));
     T* const panel = reinterpret_cast<T*>(memory.data());
     if constexpr (std::is_same_v<A, Strided<const T>>) {
@@ -232,48 +240,6 @@ class MatMul<T> {
     }
   }
 };
-
-/// `Count` Packs of `Lanes` columns of one row. Several partial sums hide the latency of each step.
-template <class T, int K, int N, int Lanes, int Count>
-FUSEFLOW_INLINE void fixed_columns(const T* a, const T* b, T* out) {
-  using P = Pack<T, Lanes>;
-  constexpr int partials = lesser(8 / Count, K >= 16 ? 8 : (K >= 8 ? 2 : 1));
-  P sums[partials][Count] = {};
-  FUSEFLOW_UNROLL(64)
-  for (int k = 0; k < K; ++k) {
-    FUSEFLOW_UNROLL(64)
-    for (int i = 0; i < Count; ++i) {
-      P& sum = sums[k % partials][i];
-      const P row = P::load(b + std::ptrdiff_t{k} * N + std::ptrdiff_t{i} * Lanes);
-      sum = k < partials ? P(a[k]) * row : multiply_add(P(a[k]), row, sum);
-    }
-  }
-  FUSEFLOW_UNROLL(64)
-  for (int i = 0; i < Count; ++i) {
-    FUSEFLOW_UNROLL(64)
-    for (int left = partials - 1; left > 0; --left)
-      sums[(left - 1) / 2][i] = sums[(left - 1) / 2][i] + sums[left][i];
-    sums[0][i].store(out + std::ptrdiff_t{i} * Lanes);
-  }
-}
-
-/// The last `Left` columns of one row, in Packs that narrow to fit.
-template <class T, int K, int N, int Left, int Lanes = full_lanes<T>>
-FUSEFLOW_INLINE void fixed_row(const T* a, const T* b, T* out) {
-  if constexpr (Left >= Lanes) {
-    constexpr int count = lesser(Left / Lanes, 8);
-    fixed_columns<T, K, N, Lanes, count>(a, b + (N - Left), out + (N - Left));
-    fixed_row<T, K, N, Left - count * Lanes, Lanes>(a, b, out);
-  } else if constexpr (Left > 0) {
-    fixed_row<T, K, N, Left, Lanes / 2>(a, b, out);
-  }
-}
-
-/// The product of dense row-major matrices, M x K by K x N, unrolled in place. For tiny ones, not empty.
-template <class T, int M, int K, int N>
-FUSEFLOW_INLINE void matmul_fixed(const T* a, const T* b, T* out) {
-  for (std::ptrdiff_t row = 0; row < M; ++row) fixed_row<T, K, N, N>(a + row * K, b, out + row * N);
-}
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

@@ -11,11 +11,16 @@
 
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/kernel/matmul.hpp"
+#include "fuseflow/kernel/matmul_small.hpp"
 #include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/gradient.hpp"
+#include "fuseflow/ops/reduce.hpp"
 
 namespace fuseflow {
 namespace detail {
+
+struct TapeBuilder;
+
 inline namespace FUSEFLOW_ISA {
 
 struct TransposeA : Ints<1> {};
@@ -71,18 +76,11 @@ struct BatchMatMulV2Op : OpBase {
   template <class T, class...>
   static Fault run(const Call& call) {
     const RawView& a = call.inputs[0];
-    const RawView& b = call.inputs[1];
-    const int last = call.output.shape.rank() - 1;
-    const bool flips_a = call.parameters[0][0] != 0;
-    Product<T> first{.rows = call.output.shape[last - 1],
-                     .depth = depth(call),
-                     .columns = call.output.shape[last],
-                     .a = first_matrix<T>(a, flips_a),
-                     .b = first_matrix<T>(b, call.parameters[1][0] != 0),
-                     .out = {call.output.as<T>(), call.output.shape[last], 1}};
-    std::int64_t count = last == 1 ? 1 : call.output.shape.num_elements() / (first.rows * first.columns);
-    if (count > 1 && !flips_a && batch_axes(b.shape).num_elements() == 1 &&
-        is_row_major(a.shape, a.strides)) {
+    Product<T> first = first_product<T>(call);
+    std::int64_t count = call.output.shape.num_elements() / (first.rows * first.columns);
+    // Products that share `b` are one tall product, unless that would be all edges.
+    if (count > 1 && call.parameters[0][0] == 0 && batch_axes(call.inputs[1].shape).num_elements() == 1 &&
+        is_row_major(a.shape, a.strides) && (first.columns % full_lanes<T> == 0 || !is_small(first))) {
       first.rows *= std::exchange(count, 1);
       first.a.row_stride = first.depth;
     }
@@ -114,7 +112,25 @@ struct BatchMatMulV2Op : OpBase {
     return std::tuple{op.summed_to(da, a), op.summed_to(db, b)};
   }
 
+ protected:
+  template <class T>
+  FUSEFLOW_INLINE static Product<T> first_product(const Call& call) {
+    const int last = call.output.shape.rank() - 1;
+    return {.rows = call.output.shape[last - 1],
+            .depth = depth(call),
+            .columns = call.output.shape[last],
+            .a = first_matrix<T>(call.inputs[0], call.parameters[0][0] != 0),
+            .b = first_matrix<T>(call.inputs[1], call.parameters[1][0] != 0),
+            .out = {call.output.as<T>(), call.output.shape[last], 1}};
+  }
+
  private:
+  template <class T>
+  static bool is_small(const Product<T>& p) {
+    if constexpr (Real<T>) return SmallProducts<T>::suits(p);
+    return false;
+  }
+
   template <class T>
   static Strided<const T> first_matrix(const RawView& operand, bool transposed) {
     const int last = operand.shape.rank() - 1;
@@ -140,17 +156,38 @@ struct BatchMatMulV2Op : OpBase {
     const std::int64_t tasks = count >= wanted ? wanted : 1;
     const std::int64_t share = ceil_div(count, tasks);
     call.workers.parallel_for(tasks, [&](std::int64_t task) {
-      for (std::int64_t index = task * share; index < lesser((task + 1) * share, count); ++index) {
-        if (call.workers.is_overdue()) return;
+      const std::int64_t end = lesser((task + 1) * share, count);
+      for (std::int64_t index = task * share; index < end && !call.workers.is_overdue();) {
         Product<T> product = first;
         if (product.depth > 0) {
           product.a.data += batch_offset(call.inputs[0], call.output.shape, index);
           product.b.data += batch_offset(call.inputs[1], call.output.shape, index);
         }
         product.out.data += index * product.rows * product.columns;
-        MatMul<T>::run(product, tasks == 1 ? call.workers : call.workers.alone());
+        index += run_some(call, product, index, end, tasks == 1 ? call.workers : call.workers.alone());
       }
     });
+  }
+
+  /// Computes product number `index`, and if it is small those after it along the last batch axis, up to
+  /// `end`. Returns how many that was.
+  template <class T>
+  static std::int64_t run_some(const Call& call, const Product<T>& product, std::int64_t index,
+                               std::int64_t end, Workers workers) {
+    if constexpr (Real<T>) {
+      if (is_small(product)) {
+        const std::int64_t extent = call.output.shape[call.output.shape.rank() - 3];
+        const std::int64_t count = lesser(end - index, extent - index % extent);
+        const auto step = [](const RawView& operand) {
+          const int axis = operand.shape.rank() - 3;
+          return axis < 0 || operand.shape[axis] == 1 ? 0 : operand.strides[axis];
+        };
+        SmallProducts<T>::run(product, count, step(call.inputs[0]), step(call.inputs[1]));
+        return count;
+      }
+    }
+    MatMul<T>::run(product, workers);
+    return 1;
   }
 };
 
@@ -170,11 +207,19 @@ struct MatMulOp : BatchMatMulV2Op {
     return BatchMatMulV2Op::shape({matrices, args.parameters});
   }
 
-  static constexpr bool unrolls(Span<const Dims> transposes) {
-    return transposes[0][0] == 0 && transposes[1][0] == 0;
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    MatMul<T>::run(first_product<T>(call), call.workers, call.epilogue);
+    return nullptr;
   }
 
-  /// For tiny operands that are dense and row-major, if it `unrolls`.
+  /// Register tiles are faster once a large `b` serves several rows.
+  static constexpr bool unrolls(Span<const Dims> transposes, const Dims& a, const Dims& b) {
+    constexpr std::int64_t few = 1024;
+    return transposes[0][0] == 0 && transposes[1][0] == 0 && (a[0] == 1 || b.num_elements() <= few);
+  }
+
+  /// For small operands that are dense and row-major, if it `unrolls`.
   template <class ShapeA, class ShapeB, class T>
   FUSEFLOW_INLINE static void run_fixed(T* out, const T* a, const T* b) {
     matmul_fixed<T, ShapeA::dims[0], ShapeA::dims[1], ShapeB::dims[1]>(a, b, out);
@@ -185,6 +230,74 @@ struct MatMulOp : BatchMatMulV2Op {
   }
 };
 
+/// The product of each row of a matrix with a vector. On a tape it is a multiplication and a sum, so that
+/// whatever computes the matrix, such as a cast of small weights, runs in the same loop.
+struct MatVecOp : ComposedOp {
+  static constexpr std::string_view type = "MatMul";
+  static constexpr std::string_view signature = "T T -> T";
+
+  template <class T>
+  static constexpr bool accepts = Number<T>;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims& rows = args.inputs[0];
+    if (!rows.has_rank()) return rows;
+    const std::int64_t depth = rows[rows.rank() - 1];
+    const std::int64_t length = args.inputs[1][0];
+    if (depth != length && depth != dyn && length != dyn) return "the inner extents differ";
+    return without_axes(rows, AxisSet{1} << (rows.rank() - 1));
+  }
+
+  static constexpr auto compose(const Settings& /*op*/, const auto& rows, const auto& vector) {
+    return fuseflow::reduce_sum(rows * vector, axes<-1>);
+  }
+};
+
+/// Whether `matmul(a, b)` is better as a MatVecOp. A few short rows are better unrolled.
+template <class A, class B>
+constexpr bool sums_rows() {
+  if constexpr (std::is_same_v<BuilderOf<A, B>, TapeBuilder> && shape_t<A>::rank > 0 &&
+                shape_t<B>::rank == 1) {
+    constexpr Dims rows = shape_t<A>::dims;
+    return !rows.is_fully_defined() || rows[rows.rank() - 1] >= 8;
+  }
+  return false;
+}
+
+template <class A, class B, class FlipA, class FlipB>
+constexpr auto build_matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, OpOptions options);
+
+/// A vector is a row on the left and a column on the right, and the result lacks that axis.
+template <class A, class B, class FlipA, class FlipB>
+constexpr auto build_vector_product(const A& a, const B& b, FlipA flip_a, FlipB flip_b, OpOptions options) {
+  constexpr bool is_row = shape_t<A>::rank == 1;
+  constexpr bool is_column = shape_t<B>::rank == 1;
+  static_assert((!is_row || std::is_same_v<FlipA, Ints<0>>) && (!is_column || std::is_same_v<FlipB, Ints<0>>),
+                "fuseflow: matmul cannot transpose a vector");
+  if constexpr (sums_rows<A, B>() && std::is_same_v<FlipA, Ints<0>>) {
+    if constexpr (shapes_fit<MatVecOp, Known<>, A, B>) {
+      return build<MatVecOp>({}, a, b);
+    } else {
+      static_assert(never<A>, "fuseflow: matmul needs a vector as long as the rows of the matrix");
+      return a;
+    }
+  } else {
+    const auto scope = BuilderOf<A, B>::scope(Naming{options.name, "MatMul"}, a, b);
+    const auto product = [&](const auto& x, const auto& y) { return build_matmul(x, y, flip_a, flip_b, {}); };
+    const auto without = [&](const auto& x, auto added) {
+      return build_given<SqueezeOp>(scope.naming(), Given<decltype(added)>(added), x);
+    };
+    if constexpr (is_row && is_column) {
+      const auto row = fuseflow::expand_dims(a, axes<0>);
+      return without(product(row, fuseflow::expand_dims(b, axes<1>)), axes<0, 1>);
+    } else if constexpr (is_row) {
+      return without(product(fuseflow::expand_dims(a, axes<0>), b), axes<-2>);
+    } else {
+      return without(product(a, fuseflow::expand_dims(b, axes<1>)), axes<-1>);
+    }
+  }
+}
+
 template <class A, class B, class FlipA, class FlipB>
 constexpr auto build_matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, OpOptions options) {
   using Op = std::conditional_t<shape_t<A>::rank == 2 && shape_t<B>::rank == 2, MatMulOp, BatchMatMulV2Op>;
@@ -194,6 +307,8 @@ constexpr auto build_matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, 
     return build_matmul(settled<T>(a), settled<T>(b), flip_a, flip_b, options);
   } else if constexpr (!check_dtypes<Op, A, B>()) {
     return a;
+  } else if constexpr (shape_t<A>::rank == 1 || shape_t<B>::rank == 1) {
+    return build_vector_product(a, b, flip_a, flip_b, options);
   } else {
     static_assert(may_fit<Op, Parameters, A, B>,
                   "fuseflow: matmul needs shapes (..., m, k) and (..., k, n), whose leading axes broadcast");
@@ -215,6 +330,8 @@ inline constexpr detail::TransposeB transpose_b{};
 inline namespace FUSEFLOW_ISA {
 
 /// The matrix product over the last two axes. Any axes before them broadcast. Integers wrap.
+/// An operand whose type says that it is a vector is a row on the left or a column on the right, and the
+/// result lacks that axis.
 template <Symbolic A, Symbolic B>
 constexpr auto matmul(const A& a, const B& b, OpOptions options = {}) {
   return detail::build_matmul(a, b, detail::Ints<0>{}, detail::Ints<0>{}, options);
