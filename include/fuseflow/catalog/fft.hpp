@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/catalog/pad.hpp"
-#include "fuseflow/catalog/shape.hpp"
+#include "fuseflow/ops/pad.hpp"
+#include "fuseflow/tf/shape.hpp"
 #include "fuseflow/kernel/fourier.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/array.hpp"

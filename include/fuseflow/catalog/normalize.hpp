@@ -8,9 +8,9 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/catalog/data_format.hpp"
-#include "fuseflow/catalog/diagonal.hpp"
-#include "fuseflow/catalog/layout.hpp"
+#include "fuseflow/ops/data_format.hpp"
+#include "fuseflow/ops/diagonal.hpp"
+#include "fuseflow/tf/layout.hpp"
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/reduce.hpp"
 

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "fuseflow/catalog/pad.hpp"
+#include "fuseflow/ops/pad.hpp"
 #include "fuseflow/kernel/totals.hpp"
 
 namespace fuseflow {

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "fuseflow/catalog/data_format.hpp"
-#include "fuseflow/catalog/pad.hpp"
+#include "fuseflow/ops/data_format.hpp"
+#include "fuseflow/ops/pad.hpp"
 #include "fuseflow/kernel/window.hpp"
 
 namespace fuseflow {

@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "fuseflow/catalog/reduce.hpp"
+#include "fuseflow/tf/reduce.hpp"
 #include "fuseflow/flow/cond.hpp"
 #include "fuseflow/graph/scopes.hpp"
 
@@ -48,7 +48,7 @@ void add_casts_of(OpSet& set) {
 template <class... Ts>
 OpSet common_backward_ops() {
   using Own = OpList<UnsortedSegmentOp<Segments::Sum>, TensorScatterOp<Combine::Add>, InvertPermutationOp,
-                     ShapeOp, SizeOp, BroadcastGradientArgsOp, ConcatOffsetOp, RoutingOps, TensorArrayOps>;
+                     ShapeOp, AnySizeOp, BroadcastGradientArgsOp, ConcatOffsetOp, RoutingOps, TensorArrayOps>;
   OpSet set;
   set.add(plain_entry<const_def>);
   EntriesOf<OpList<CommonGradientOps, Own>, Ts...>::add(set);

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/catalog/scatter.hpp"
+#include "fuseflow/ops/scatter.hpp"
 #include "fuseflow/grad/rule_runner.hpp"
 
 namespace fuseflow::detail {

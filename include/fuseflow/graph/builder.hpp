@@ -168,6 +168,14 @@ struct GraphBuilder {
     return {Unchecked{}, add_constant(state_of(like), {{}, "Const"}, scalar_array(literal))};
   }
 
+  /// The input of a parameter of this form, as a constant in the graph of `like`.
+  template <class T>
+  static Tensor<T> integers(const Dims& entries, Parameter::Form form, const AnyTensor& like) {
+    for (const std::int64_t entry : entries) adopted<T>(entry);
+    const AnyArray values = parameter_array(form, &entries, std::is_same_v<T, std::int64_t>);
+    return {Unchecked{}, add_constant(state_of(like), {{}, "Const"}, values)};
+  }
+
   template <class S, class T, class From>
   static Tensor<T, S> assume(const Tensor<T, From>& value) {
     return {Unchecked{}, handle_of(value)};

@@ -53,6 +53,8 @@ inline constexpr bool is_among<Op, OpList<Ops...>> = (std::is_same_v<Op, Ops> ||
 /// compiled once for all dtypes.
 template <class Kernels>
 struct DeferredBuilder {
+  static constexpr bool computes_parameters = true;
+
   template <class Sig, class S, class... Xs>
   static Deferred<typename Sig::result, Kernels> apply_op(Naming /*naming*/, Span<const Dims> parameters,
                                                           const Xs&... operands) {
@@ -138,9 +140,13 @@ class NodeHelper : public Settings {
 
   RuleArgument shape(Backward::Value x) const { return {.tensor = b_.shape(x, DType{})}; }
 
+  /// A constant would be a vector, so a list that the node has as a scalar is computed.
   template <class... Arguments>
   RuleArgument derived(const auto& known, const auto& computed, const Arguments&... arguments) const {
-    if ((arguments.entries.has_rank() && ...)) return {known(arguments.entries...)};
+    const auto is_known_list = [&](const RuleArgument& each) {
+      return each.entries.has_rank() && (each.tensor.owner == nullptr || dims(each.tensor).rank() != 0);
+    };
+    if ((is_known_list(arguments) && ...)) return {known(arguments.entries...)};
     return argument(computed(*this, tensor(arguments)...));
   }
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/catalog/shape.hpp"
+#include "fuseflow/tf/shape.hpp"
 #include "fuseflow/io/import.hpp"
 
 namespace fuseflow::detail {

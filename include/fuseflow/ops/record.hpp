@@ -10,6 +10,10 @@
 
 namespace fuseflow::detail {
 
+/// A tensor of a fused function, whose shapes and parameters cannot depend on values.
+template <class X>
+concept OnTape = Symbolic<X> && !requires { X::builder_type::computes_parameters; };
+
 template <class X>
 concept IndexTensor =
     Symbolic<X> && (std::same_as<dtype_t<X>, std::int32_t> || std::same_as<dtype_t<X>, std::int64_t>);
@@ -40,8 +44,7 @@ constexpr auto record(Naming naming, const std::tuple<Arguments...>& arguments, 
     using Builder = BuilderOf<Xs...>;
     using Certain = CertainShape<Op, Parameters, Xs...>;
     using S = std::conditional_t<(Certain::rank < 0), DynamicShape<Rank>, Certain>;
-    static_assert(
-        requires { Builder::computes_parameters; },
+    static_assert(!OnTape<FirstSymbolic<Xs...>>,
         "fuseflow: in a fused function this argument decides a shape, so it cannot be a tensor; give "
         "integers");
     return std::apply(
@@ -75,6 +78,30 @@ constexpr decltype(auto) amount(const A& argument) {
     return (argument);
   }
 }
+
+/// Integers, as an argument of `record` whose input TensorFlow wants in the dtype of the tensor `indices`.
+template <class Indices, Integers A>
+constexpr auto in_dtype_of([[maybe_unused]] const Indices& indices, const A& argument,
+                           [[maybe_unused]] Parameter::Form form = Parameter::Form::ListInput) {
+  if constexpr (Symbolic<A>) {
+    static_assert(std::is_same_v<dtype_t<A>, dtype_t<Indices>>,
+                  "fuseflow: the operands have different dtypes; convert one with cast<T>()");
+    return argument;
+  } else if constexpr (Tag<A> && OnTape<Indices>) {
+    return argument;
+  } else if constexpr (OnTape<Indices>) {
+    return entries_of(argument);
+  } else {
+    return Indices::builder_type::template integers<dtype_t<Indices>>(entries_of(argument), form, indices);
+  }
+}
+
+/// Op, whose kernel writes any integers, with a result of this dtype.
+template <class Op, class Result>
+struct Giving : Op {
+  template <class...>
+  using Output = Result;
+};
 
 template <class A, class B>
 constexpr void check_same_dtype() {

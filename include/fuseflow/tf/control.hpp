@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/catalog/sequence.hpp"
+#include "fuseflow/tf/range.hpp"
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/flow/cond.hpp"
 

@@ -14,7 +14,7 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/catalog/shape.hpp"
+#include "fuseflow/tf/shape.hpp"
 #include "fuseflow/graph/device_name.hpp"
 #include "fuseflow/simd/math_exp.hpp"
 

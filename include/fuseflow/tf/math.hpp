@@ -6,7 +6,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "fuseflow/catalog/shape.hpp"
+#include "fuseflow/tf/shape.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/bits.hpp"
 #include "fuseflow/ops/complex.hpp"

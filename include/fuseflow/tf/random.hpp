@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/catalog/shape.hpp"
+#include "fuseflow/tf/shape.hpp"
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/graph/random.hpp"
 

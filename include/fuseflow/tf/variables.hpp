@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "fuseflow/catalog/scatter.hpp"
+#include "fuseflow/tf/scatter.hpp"
 #include "fuseflow/flow/program.hpp"
 #include "fuseflow/graph/variable.hpp"
 

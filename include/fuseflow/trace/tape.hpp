@@ -144,6 +144,19 @@ struct Tape {
   bool keeps_stops = false;  ///< Whether `stop_gradient` is a step.
 };
 
+/// How a tape has a tensor's shape as a vector: that tensor is its `like`, and so is not computed for it.
+struct ExtentsOp : DenseOp {
+  static constexpr std::string_view type = "Shape";
+  static constexpr std::string_view device_code = "return T(p0[i]);";
+  static constexpr std::array parameters{list_input("shape")};
+  static constexpr Inferred shape(const OpArguments& args) { return Dims{args.parameters[0].rank()}; }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    return write_integers(call.parameters[0], dtype_of<T>, call.output.data) ? nullptr : "an extent does not fit int32";
+  }
+};
+
 struct TapeBuilder;
 
 // A namespace to itself, so that argument-dependent lookup finds the ops and nothing of `detail`.
@@ -205,6 +218,12 @@ struct TapeBuilder {
     if constexpr (Sig::op::kind == OpKind::Forward) {
       if (Sig::op::differentiable || !first.tape->keeps_stops) return {first.tape, first.step};
       return record<Sig, S>(first.tape, {&first.step, 1}, {});
+    } else if constexpr (Sig::op::kind == OpKind::Shape) {
+      using Result = typename Sig::result;
+      TapeStep step = step_of<Signature<ExtentsOp, Result, Result>>(&S::dims);
+      step.like = first.step;
+      const int unused = symbolic(Result{}, first).step;
+      return {first.tape, first.tape->record(step, {&unused, 1}, {Dims::unknown()})};
     } else if constexpr (Sig::op::kind == OpKind::Composite) {
       return assume<S>(composed<Sig>(parameters, firm(symbolic(operands, first))...));
     } else {

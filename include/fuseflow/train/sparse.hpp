@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <tuple>
 
-#include "fuseflow/catalog/reduce.hpp"
+#include "fuseflow/tf/reduce.hpp"
 #include "fuseflow/tf/state.hpp"
 
 namespace fuseflow::detail {

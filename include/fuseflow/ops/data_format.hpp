@@ -7,7 +7,7 @@
 
 namespace fuseflow {
 
-/// Where an image's channels lie: after its spatial axes, or before them.
+/// Where an image's channels are: after its spatial axes, or before them.
 enum class DataFormat : std::uint8_t { NHWC, NCHW };
 
 namespace detail {

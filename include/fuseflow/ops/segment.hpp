@@ -1,0 +1,234 @@
+// Reductions into a given number of segments or bins.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "fuseflow/ops/combine.hpp"
+#include "fuseflow/ops/gather.hpp"
+#include "fuseflow/ops/join.hpp"
+#include "fuseflow/ops/reduce.hpp"
+
+namespace fuseflow {
+namespace detail {
+inline namespace FUSEFLOW_ISA {
+
+enum class Segments : std::uint8_t { Sum, Mean, SqrtN, Prod, Min, Max };
+
+/// Folds the rows of its first operand by the ids in its second. Rows with a negative id are left out.
+template <Segments How>
+struct UnsortedSegmentOp : DenseOp {
+  static constexpr std::array<std::string_view, 6> types{"UnsortedSegmentSum", "SegmentMean",
+                                                         "SegmentSqrtN",       "UnsortedSegmentProd",
+                                                         "UnsortedSegmentMin", "UnsortedSegmentMax"};
+  static constexpr std::string_view type = types[static_cast<int>(How)];
+  static constexpr std::string_view signature = "T #Tindices #Tnumsegments -> T";
+  static constexpr std::array parameters{scalar_input("num_segments")};
+  static constexpr Combine combine = How == Segments::Prod  ? Combine::Mul
+                                     : How == Segments::Min ? Combine::Min
+                                     : How == Segments::Max ? Combine::Max
+                                                            : Combine::Add;
+
+  /// An empty segment gets an end of the dtype's own range.
+  static constexpr bool widens = How != Segments::Min && How != Segments::Max;
+
+  template <class T>
+  static constexpr bool accepts = How == Segments::SqrtN ? Real<T> : can_combine<combine, T>;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (args.parameters[0].has_rank() && args.parameters[0][0] < 0)
+      return "the number of segments is negative";
+    if (!all_known(args.inputs)) return Dims::unknown();
+    if (!args.inputs[1].is_compatible_with(part_of(args.inputs[0], 0, args.inputs[1].rank())))
+      return "the data's shape must start with that of the segment ids";
+    return joined_shape({value_or_dyn(args.parameters[0])}, part_of(args.inputs[0], args.inputs[1].rank()));
+  }
+
+  template <class T>
+  static constexpr T start() {
+    if constexpr (widens) {
+      return T(How == Segments::Prod ? 1 : 0);
+    } else if constexpr (Narrow<T>) {
+      return T(How == Segments::Min ? T::largest : -T::largest);
+    } else {
+      return How == Segments::Min ? (std::numeric_limits<T>::max)() : std::numeric_limits<T>::lowest();
+    }
+  }
+
+  /// `empty` is the result of a segment that has no rows.
+  template <class T>
+  static Fault fold(const Call& call, T empty) {
+    const std::int64_t segments = call.output.shape[0];
+    const std::int64_t width = count_of(call.output.shape, 1);
+    const std::int64_t ids = call.inputs[1].shape.num_elements();
+    // Only the segments that have rows get a total, in the order that they are met.
+    std::vector<Running<T>> totals(static_cast<std::size_t>(lesser(segments, ids) * width));
+    std::vector<Running<T>> row(static_cast<std::size_t>(width));
+    std::vector<std::int64_t> counts(static_cast<std::size_t>(segments));
+    std::vector<Running<T>*> total_of(counts.size());
+    Running<T>* unused = totals.data();
+    for (std::int64_t i = 0; i < ids; ++i) {
+      const std::int64_t id = integer_at(call.inputs[1], i);
+      if (id >= segments) return out_of_range(call, id, segments);
+      if (id < 0) continue;
+      const bool is_first = counts[static_cast<std::size_t>(id)]++ == 0;
+      Running<T>*& total = total_of[static_cast<std::size_t>(id)];
+      if (is_first) total = std::exchange(unused, unused + width);
+      std::copy_n(call.inputs[0].as<T>() + i * width, width, is_first ? total : row.data());
+      if (!is_first) combine_into<combine>(total, row.data(), width);
+    }
+    std::fill_n(call.output.as<T>(), segments * width, empty);
+    for (std::size_t id = 0; id < counts.size(); ++id) {
+      const std::int64_t count = counts[id];
+      for (std::size_t column = 0; count > 0 && column < row.size(); ++column) {
+        Running<T> total = total_of[id][column];
+        if constexpr (How == Segments::SqrtN) total /= std::sqrt(static_cast<double>(count));
+        if constexpr (How == Segments::Mean && Integer<T>) total = static_cast<T>(total / count);
+        if constexpr (How == Segments::Mean && !Integer<T>) total /= static_cast<double>(count);
+        call.output.as<T>()[id * row.size() + column] = static_cast<T>(total);
+      }
+    }
+    return nullptr;
+  }
+
+  static constexpr const char* fault = index_fault;
+  static constexpr DeviceKind device_kind = DeviceKind::Scatter;
+  static constexpr std::string_view device_code = How != Segments::Sum ? "" : R"(
+    const I width = out.count(1);
+    const i64 id = y[i / width];
+    if (id >= out.shape[0]) fail();
+    if (id >= 0 && id < out.shape[0]) add_atomically(&out[I(id) * width + i % width], x[i]);)";
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    return fold(call, start<T>());
+  }
+
+  /// The gradient of the rows `x` that have these ids. `count` is the argument for the number of segments.
+  static constexpr auto gradient_of_rows(auto& op, auto dy, [[maybe_unused]] auto y, [[maybe_unused]] auto x, auto ids, const auto& count) {
+    // A row of zeros in front serves the negative ids.
+    const auto spread = [&](auto rows) {
+      const auto padded = concat(std::tuple{reduce_sum(zeros_like(rows), axes<0>, keepdims), rows}, axes<0>);
+      return gather(padded, maximum(ids + 1, 0));
+    };
+    [[maybe_unused]] const auto total = [&](auto rows) {
+      return spread(emit<UnsortedSegmentOp<Segments::Sum>>(op, std::tuple(count), rows, ids));
+    };
+    if constexpr (How == Segments::Prod) {
+      const auto product = [&](auto rows) { return spread(emit<UnsortedSegmentOp>(op, std::tuple(count), rows, ids)); };
+      return spread(dy) * product_of_others(x, total, product);
+    } else if constexpr (How == Segments::Min || How == Segments::Max) {
+      const auto ties = where(equal(x, spread(y)), ones_like(x), 0);
+      const auto shares = total(ties);
+      return where(shares > 0, ties * spread(dy) / shares, 0);
+    } else if constexpr (How == Segments::Mean) {
+      return spread(dy) / total(ones_like(x));
+    } else if constexpr (How == Segments::SqrtN) {
+      return spread(dy) * rsqrt(total(ones_like(x)));
+    } else {
+      return spread(dy);
+    }
+  }
+
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x, auto ids) {
+    return std::tuple{gradient_of_rows(op, dy, y, x, ids, std::get<0>(op.parameters())), NoGradient{}};
+  }
+};
+
+/// Values past the last bin are left out. With no weights, each counts 1.
+struct BincountOp : OnNumbers<DenseOp> {
+  static constexpr std::string_view type = "Bincount";
+  static constexpr std::string_view signature = "int32 int32 T -> T";
+  static constexpr std::array parameters{scalar_input("size", 1)};
+
+  template <class... Ts>
+  using Output = Last<Ts...>;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (args.parameters[0].has_rank() && args.parameters[0][0] < 0) return "the size is negative";
+    if (args.inputs[1].num_elements() > 0 && !args.inputs[0].is_compatible_with(args.inputs[1]))
+      return "the weights must be empty, or have the values' shape";
+    return Dims{value_or_dyn(args.parameters[0])};
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    std::vector<Running<T>> bins(static_cast<std::size_t>(call.output.shape[0]));
+    const bool has_weights = call.inputs[1].shape.num_elements() > 0;
+    for (std::int64_t i = 0, end = call.inputs[0].shape.num_elements(); i < end; ++i) {
+      const std::int32_t value = call.inputs[0].as<std::int32_t>()[i];
+      if (value < 0) return call.fault("a value is negative", ": ", value);
+      if (const auto bin = static_cast<std::size_t>(value); bin < bins.size()) {
+        bins[bin] = wrapping_sum<Running<T>>(
+            bins[bin], static_cast<Running<T>>(has_weights ? call.inputs[1].as<T>()[i] : T(1)));
+      }
+    }
+    for (T* next = call.output.as<T>(); const Running<T> total : bins) *next++ = static_cast<T>(total);
+    return nullptr;
+  }
+
+  static constexpr bool differentiable = false;
+};
+
+template <Segments How, class X, class Ids, class Count>
+constexpr auto unsorted_segments(OpOptions options, const X& data, const Ids& ids, const Count& count) {
+  check_indices<Ids>();
+  return record<UnsortedSegmentOp<How>>({options.name, {}}, std::tuple(amount(count)), data, ids);
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
+
+/// `count` rows, of which row `i` is the sum of the rows of `data` whose id is `i`. The ids may have any order
+/// and shape, and negative ones are left out.
+constexpr auto unsorted_segment_sum(const Symbolic auto& data, const Symbolic auto& ids,
+                                    const detail::Integers auto& count, OpOptions options = {}) {
+  return detail::unsorted_segments<detail::Segments::Sum>(options, data, ids, count);
+}
+
+/// The same as `unsorted_segment_sum`, for products.
+constexpr auto unsorted_segment_prod(const Symbolic auto& data, const Symbolic auto& ids,
+                                     const detail::Integers auto& count, OpOptions options = {}) {
+  return detail::unsorted_segments<detail::Segments::Prod>(options, data, ids, count);
+}
+
+/// The same as `unsorted_segment_sum`, for minima. That of an empty segment is the highest finite value.
+constexpr auto unsorted_segment_min(const Symbolic auto& data, const Symbolic auto& ids,
+                                    const detail::Integers auto& count, OpOptions options = {}) {
+  return detail::unsorted_segments<detail::Segments::Min>(options, data, ids, count);
+}
+
+/// The same as `unsorted_segment_sum`, for maxima. That of an empty segment is the lowest finite value.
+constexpr auto unsorted_segment_max(const Symbolic auto& data, const Symbolic auto& ids,
+                                    const detail::Integers auto& count, OpOptions options = {}) {
+  return detail::unsorted_segments<detail::Segments::Max>(options, data, ids, count);
+}
+
+/// The sum of the `weights` of each int32 value from 0 to before `size`.
+template <Symbolic X, detail::Integers Size, Symbolic Weights>
+  requires std::same_as<dtype_t<X>, std::int32_t>
+constexpr auto bincount(const X& values, const Size& size, const Weights& weights, OpOptions options = {}) {
+  return detail::record<detail::BincountOp>({options.name, {}}, std::tuple(detail::amount(size)), values, weights);
+}
+
+/// How often each int32 value from 0 to before `size` appears.
+template <Symbolic X, detail::Integers Size>
+  requires std::same_as<dtype_t<X>, std::int32_t>
+constexpr auto bincount(const X& values, const Size& size, OpOptions options = {}) {
+  const auto no_weights = fuseflow::fill<Shape<0>>(X::builder_type::symbolic(std::int32_t{0}, values));
+  return fuseflow::bincount(values, size, no_weights, options);
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow

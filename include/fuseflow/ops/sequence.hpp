@@ -1,0 +1,159 @@
+// Evenly spaced numbers, and running sums and products.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "fuseflow/ops/combine.hpp"
+#include "fuseflow/ops/record.hpp"
+#include "fuseflow/ops/reduce.hpp"
+
+namespace fuseflow {
+namespace detail {
+inline namespace FUSEFLOW_ISA {
+
+constexpr Inferred scalars_give(const OpArguments& args, const Dims& result) {
+  for (const Dims& input : args.inputs) {
+    if (input.rank() > 0) return "the operands must be scalars";
+  }
+  return result;
+}
+
+/// 2 if the distance between reals of this size might overflow, and else 1. Halving those is exact.
+template <Real T>
+T span_divisor(T a, T b) {
+  return greater_of(std::abs(a), std::abs(b)) > (std::numeric_limits<T>::max)() / 2 ? 2 : 1;
+}
+
+struct LinSpaceOp : OnReals<DenseOp> {
+  static constexpr std::string_view type = "LinSpace";
+  static constexpr std::string_view signature = "T T #Tidx -> T";
+  static constexpr std::array parameters{scalar_input("num")};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (args.parameters[0].has_rank() && args.parameters[0][0] < 1) return "num must be at least 1";
+    return scalars_give(args, {value_or_dyn(args.parameters[0])});
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const T start = *call.inputs[0].as<T>();
+    const T stop = *call.inputs[1].as<T>();
+    const std::int64_t last = call.output.shape[0] - 1;
+    T* const out = call.output.as<T>();
+    const T divisor = span_divisor(start, stop);
+    const T first = start / divisor;
+    const T step = (stop / divisor - first) / static_cast<T>(greater_of<std::int64_t>(last, 1));
+    for (std::int64_t i = 1; i < last; ++i) out[i] = (first + step * static_cast<T>(i)) * divisor;
+    out[last] = stop;
+    out[0] = start;
+    return nullptr;
+  }
+
+  static constexpr bool differentiable = false;
+};
+
+template <bool Multiplies>
+struct ScanOp : DenseOp {
+  static constexpr std::string_view type = Multiplies ? "Cumprod" : "Cumsum";
+  static constexpr std::string_view signature = "T #Tidx -> T";
+  static constexpr std::array parameters{scalar_input("axis"), bool_attr("exclusive"), bool_attr("reverse")};
+
+  template <class T>
+  static constexpr bool accepts = Number<T> || ComplexNumber<T>;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const bool fits = !args.inputs[0].has_rank() || !args.parameters[0].has_rank() ||
+                      normalized_axis(args.parameters[0][0], args.inputs[0].rank()) >= 0;
+    return fits ? Inferred(args.inputs[0]) : "the axis is out of range";
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const Dims& extents = call.output.shape;
+    const int axis = normalized_axis(call.parameters[0][0], extents.rank());
+    const std::int64_t inner = count_of(extents, axis + 1);
+    const bool exclusive = call.parameters[1][0] != 0;
+    std::vector<Running<T>> totals;
+    for (std::int64_t outer = 0, end = count_of(extents, 0, axis); outer < end; ++outer) {
+      totals.assign(static_cast<std::size_t>(inner), Running<T>(Multiplies ? 1 : 0));
+      for (std::int64_t step = 0; step < extents[axis]; ++step) {
+        std::int64_t at =
+            (outer * extents[axis] + (call.parameters[2][0] != 0 ? extents[axis] - 1 - step : step)) * inner;
+        for (Running<T>& total : totals) {
+          const Running<T> before = total;
+          const auto term = static_cast<Running<T>>(call.inputs[0].as<T>()[at]);
+          total = Multiplies ? wrapping_product(total, term) : wrapping_sum(total, term);
+          call.output.as<T>()[at++] = static_cast<T>(exclusive ? before : total);
+        }
+      }
+    }
+    return nullptr;
+  }
+
+  static constexpr auto gradient(auto& op, auto dy, [[maybe_unused]] auto y, [[maybe_unused]] auto x) {
+    const auto sums = [&](auto terms, bool exclusive, bool reverse) {
+      return emit<ScanOp<false>>(op, std::tuple(std::get<0>(op.parameters()), exclusive, reverse), terms);
+    };
+    const auto sum_back = [&](auto terms) { return sums(terms, op.flag("exclusive"), !op.flag("reverse")); };
+    if constexpr (Multiplies) {
+      // Past the first zero every product is 0, so only that zero has a gradient.
+      const auto is_zero = equal(x, 0);
+      const auto zeros_so_far = sums(where(is_zero, ones_like(x), 0), false, op.flag("reverse"));
+      const auto is_first = equal(where(is_zero, zeros_so_far, 0), 1);
+      return where(is_first, sum_back(dy * with_parameters<ScanOp>(op, where(is_first, 1, x))),
+                   sum_back(dy * y) / where(is_zero, 1, x));
+    } else {
+      return sum_back(dy);
+    }
+  }
+};
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace detail
+
+struct ScanOptions {
+  std::string_view name = {};
+  bool exclusive = false;  ///< Whether each result leaves its own element out.
+  bool reverse = false;
+};
+
+inline namespace FUSEFLOW_ISA {
+
+/// `num` reals from `start` to `stop`, both included. Each end is a scalar tensor or a number.
+template <class Start, class Stop, detail::Integers Count>
+  requires detail::Operands<Start, Stop>
+constexpr auto linspace(const Start& start, const Stop& stop, const Count& num, OpOptions options = {}) {
+  using Op = detail::LinSpaceOp;
+  if constexpr (detail::Unsettled<Op, Start, Stop>) {
+    using T = detail::SharedType<Op, Start, Stop>;
+    return fuseflow::linspace(detail::settled<T>(start), detail::settled<T>(stop), num, options);
+  } else {
+    using T = dtype_t<detail::FirstSymbolic<Start, Stop>>;
+    detail::check_dtypes<Op, Start, Stop>();
+    return detail::record<Op>({options.name, {}}, std::tuple(detail::amount(num)), detail::adopted<T>(start), detail::adopted<T>(stop));
+  }
+}
+
+/// Running sums along an axis, by default the first.
+template <Symbolic X, detail::Integers Axis = detail::Ints<0>>
+constexpr auto cumsum(const X& x, const Axis& axis = {}, ScanOptions options = {}) {
+  return detail::record<detail::ScanOp<false>>({options.name, {}},
+                                               std::tie(axis, options.exclusive, options.reverse), x);
+}
+
+/// Running products along an axis, by default the first.
+template <Symbolic X, detail::Integers Axis = detail::Ints<0>>
+constexpr auto cumprod(const X& x, const Axis& axis = {}, ScanOptions options = {}) {
+  return detail::record<detail::ScanOp<true>>({options.name, {}},
+                                              std::tie(axis, options.exclusive, options.reverse), x);
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow

@@ -1,0 +1,131 @@
+// `range`, whose length depends on its operands' values, and `linspace` between two numbers.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "fuseflow/ops/sequence.hpp"
+#include "fuseflow/tf/shape.hpp"
+
+namespace fuseflow {
+namespace detail {
+inline namespace FUSEFLOW_ISA {
+
+struct RangeLengthOp : OnNumbers<DenseOp> {
+  static constexpr std::string_view type = "RangeLength";
+  static constexpr std::string_view signature = "T T T -> int64";
+  static constexpr Inferred shape(const OpArguments& args) { return scalars_give(args, {}); }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const T start = *call.inputs[0].as<T>();
+    const T limit = *call.inputs[1].as<T>();
+    const T delta = *call.inputs[2].as<T>();
+    if (delta == 0) return "delta must not be 0";
+    if (delta > 0 ? start > limit : start < limit) return "delta leads away from the limit";
+    std::uint64_t length = too_large;
+    if constexpr (Real<T>) {
+      const T divisor = span_divisor(start, limit);
+      const T steps = std::ceil(std::abs((limit / divisor - start / divisor) / delta * divisor));
+      if (steps < T(0x1p62)) length = static_cast<std::uint64_t>(steps);
+    } else {
+      const auto wide = [](T value) {
+        return static_cast<std::uint64_t>(value);
+      };  // NOLINT(bugprone-signed-char-misuse)
+      const std::uint64_t span = delta > 0 ? wide(limit) - wide(start) : wide(start) - wide(limit);
+      length = span == 0 ? 0 : (span - 1) / (delta > 0 ? wide(delta) : -wide(delta)) + 1;
+    }
+    *call.output.as<std::int64_t>() = static_cast<std::int64_t>(length);
+    return length >> 62 == 0 ? nullptr : "the range is too long, or not finite";
+  }
+};
+
+struct ProgressionOp : OnNumbers<DenseOp> {
+  static constexpr std::string_view type = "Progression";
+  static constexpr std::string_view device_code = R"(
+    const T plain = wrap(x[0]) + wrap(T(i)) * wrap(y[0]);
+    return is_real<T> && !(magnitude(plain) < top<T>()) ? T((x[0] / 2 + T(i) * (y[0] / 2)) * 2) : plain;)";
+  static constexpr std::string_view signature = "T T int64 -> T";
+  static constexpr std::array parameters{scalar_input("length")};
+  static constexpr Inferred shape(const OpArguments& args) { return Dims{value_or_dyn(args.parameters[0])}; }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const T start = *call.inputs[0].as<T>();
+    const T delta = *call.inputs[1].as<T>();
+    // A range may be wider than the largest real. Halving reals above 1 is exact.
+    T divisor = 1;
+    if constexpr (Real<T>) divisor = std::abs(start) > 1 && std::abs(delta) > 1 ? 2 : 1;
+    const auto first = static_cast<T>(start / divisor);
+    const auto step = static_cast<T>(delta / divisor);
+    for (std::int64_t i = 0; i < call.output.shape[0]; ++i)
+      call.output.as<T>()[i] =
+          wrapping_product(wrapping_sum(first, wrapping_product(static_cast<T>(i), step)), divisor);
+    return nullptr;
+  }
+};
+
+struct RangeOp : OnNumbers<ExpandedOp> {
+  static constexpr std::string_view type = "Range";
+  static constexpr std::string_view signature = "Tidx Tidx Tidx -> Tidx";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    parts.yield(wire<ProgressionOp, T>({parts[0], parts[2], wire<RangeLengthOp, T>(parts.inputs())}));
+  }
+
+  static constexpr bool differentiable = false;
+};
+
+/// The dtype of the first tensor, or else the common type of the numbers.
+template <class... Xs>
+auto range_type() {
+  if constexpr ((Symbolic<Xs> || ...)) {
+    return dtype_t<FirstSymbolic<Xs...>>{};
+  } else {
+    return std::common_type_t<Xs...>{};
+  }
+}
+
+/// Numbers become constants in the graph of any tensor among the operands.
+template <class T, class... Xs>
+std::vector<AnyTensor> as_tensors(const Xs&... operands) {
+  static_assert(((Symbolic<Xs> ? std::is_same_v<OperandType<Xs>, T> : Adopts<Xs, T>) && ...),
+                "fuseflow: the operands have different dtypes; convert one with cast<T>()");
+  if constexpr ((Symbolic<Xs> || ...)) {
+    return {tensor_in<T>(first_symbolic(operands...), operands)...};
+  } else {
+    return {fuseflow::constant<T>(operands)...};
+  }
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
+
+/// From `start` to before `limit`. Each argument is a number or a scalar tensor.
+template <detail::Operand Start, detail::Operand Limit, detail::Operand Delta = int>
+auto range(const Start& start, const Limit& limit, const Delta& delta = 1, OpOptions options = {}) {
+  using T = decltype(detail::range_type<Start, Limit, Delta>());
+  return detail::typed<T, Shape<dyn>>(detail::wire<detail::RangeOp, T>(
+      detail::as_tensors<T>(start, limit, delta), {}, {options.name, "range"}));
+}
+
+auto range(const detail::Operand auto& limit, OpOptions options = {}) {
+  return fuseflow::range(0, limit, 1, options);
+}
+
+/// `num` reals from `start` to `stop`, both included, in the default graph.
+template <detail::Scalar Start, detail::Scalar Stop, detail::Integers Count>
+auto linspace(Start start, Stop stop, const Count& num, OpOptions options = {}) {
+  using T = std::common_type_t<Start, Stop>;
+  return fuseflow::linspace(constant<T>(start), constant<T>(stop), num, options);
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow

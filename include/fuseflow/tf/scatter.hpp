@@ -1,0 +1,165 @@
+// The scatters that only a graph has: into the rows of a variable, and `dynamic_stitch`, whose shape depends on
+// its indices.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "fuseflow/ops/join.hpp"
+#include "fuseflow/ops/scatter.hpp"
+#include "fuseflow/ops/slice.hpp"
+#include "fuseflow/tf/shape.hpp"
+
+namespace fuseflow {
+namespace detail {
+inline namespace FUSEFLOW_ISA {
+
+/// TensorScatterOp along the first axis, where one scalar may stand for all the updates.
+template <Combine How>
+struct ScatterRowsOp : TensorScatterOp<How> {
+  static constexpr std::string_view type = "ScatterRows";
+  static constexpr std::array parameters{int_attr("combine", static_cast<int>(How))};
+  static constexpr bool widens = false;  ///< That would convert the whole variable.
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Inferred wanted = GatherOp::shape(args);
+    if (!wanted.ok()) return wanted;
+    if (args.inputs[0].rank() > 0 && args.inputs[0][0] == 0 && args.inputs[1].num_elements() > 0)
+      return "an empty tensor has no place for updates";
+    return args.inputs[2].rank() == 0 || wanted.shape.is_compatible_with(args.inputs[2])
+               ? Inferred(args.inputs[0])
+               : "the updates must be a scalar, or a row for each index";
+  }
+
+  // Each thread owns one column of every so many rows. It copies them, and then applies their updates in
+  // order.
+  static constexpr const char* fault = index_fault;
+  static constexpr DeviceKind device_kind = DeviceKind::Scatter;
+  static constexpr std::string_view device_code = How > Combine::Sub ? "" : R"(
+    const I width = out.count(1), lane = i / width, column = i % width;
+    I lanes = 1;
+    while (lanes < out.shape[0] && lanes * width < 65536) lanes *= 2;
+    if (lane >= lanes) return;
+    for (I row = lane; row < out.shape[0]; row += lanes) out[row * width + column] = x[row * width + column];
+    for (I pick = 0; pick < y.count(0); ++pick) {
+      const u64 row = y[pick];
+      if (row >= out.shape[0]) fail();
+      if (row >= out.shape[0] || (I(row) & (lanes - 1)) != lane) continue;
+      T& to = out[I(row) * width + column];
+      const T update = z[z.rank == 0 ? 0 : pick * width + column];
+      to = p0[0] == 0 ? update : p0[0] == 1 ? T(wrap(to) + wrap(update)) : T(wrap(to) - wrap(update));
+    })";
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    copy_first_operand(call);
+    return ScatteringOp::scatter<How, T>(call, call.inputs[1], 1, call.inputs[2], false);
+  }
+
+  static constexpr bool differentiable = false;
+};
+
+/// One more than the greatest index in its operands, or 0.
+struct IndexBoundOp : DenseOp {
+  static constexpr std::string_view type = "IndexBound";
+  static constexpr std::string_view signature = "#T* -> int64";
+  static constexpr std::array parameters{bool_attr("is_sorted")};
+  static constexpr Inferred shape(const OpArguments& /*args*/) { return Dims{}; }
+
+  static Fault run_any(const Call& call) {
+    std::int64_t greatest = -1;
+    for (const RawView& indices : call.inputs) {
+      for (std::int64_t i = 0, end = indices.shape.num_elements(); i < end; ++i) {
+        const std::int64_t index = integer_at(indices, i);
+        if (index < 0) return call.fault("an index is negative", ": ", index);
+        if (index < greatest && call.parameters[0][0] != 0)
+          return call.fault("the segment ids are not sorted", ": ", index, " follows ", greatest);
+        greatest = greater_of(greatest, index);
+      }
+    }
+    *call.output.as<std::int64_t>() = greatest < too_large ? greatest + 1 : too_large;
+    return nullptr;
+  }
+};
+
+/// Its operands are the indices and then the data of each part. Rows that none gives are zero.
+struct StitchOp : DenseOp {
+  static constexpr std::string_view type = "Stitch";
+  static constexpr std::string_view signature = "int32*N T*N int64 -> T";
+  static constexpr std::array parameters{scalar_input("rows")};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const std::size_t count = args.inputs.size() / 2;
+    Dims row = Dims::unknown();
+    for (std::size_t i = 0; i < count; ++i) {
+      const Dims& indices = args.inputs[i];
+      const Dims& data = args.inputs[count + i];
+      if (!indices.has_rank() || !data.has_rank()) continue;
+      if (!indices.is_compatible_with(part_of(data, 0, indices.rank())) ||
+          !row.is_compatible_with(part_of(data, indices.rank()))) {
+        return "each part's data must have its indices' shape, and then one that all share";
+      }
+      row = merged(row, part_of(data, indices.rank()));
+    }
+    return joined_shape({value_or_dyn(args.parameters[0])}, row);
+  }
+
+  static Fault run_any(const Call& call) {
+    const std::size_t count = call.inputs.size() / 2;
+    const std::int64_t row = bytes_from(call.output, 1);
+    clear(call.output);
+    for (std::size_t part = 0; part < count; ++part) {
+      for (std::int64_t i = 0, end = call.inputs[part].shape.num_elements(); i < end; ++i) {
+        move_bytes(call.output.data + integer_at(call.inputs[part], i) * row,
+                   call.inputs[count + part].data + i * row, row);
+      }
+    }
+    return nullptr;
+  }
+};
+
+struct DynamicStitchOp : ExpandedOp {
+  static constexpr std::string_view type = "DynamicStitch";
+  static constexpr std::string_view signature = "int32*N T*N -> T";
+
+  static void expand_any(Parts<void>& parts) {
+    std::vector<AnyTensor> inputs = parts.inputs();
+    inputs.push_back(wire<IndexBoundOp>({inputs.begin(), inputs.begin() + std::ssize(inputs) / 2}));
+    parts.yield(wire<StitchOp>(inputs));
+  }
+
+  static auto gradient(auto& op, auto dy, auto /*y*/, auto inputs) {
+    const std::size_t count = inputs.size() / 2;
+    for (std::size_t i = 0; i < count; ++i) inputs[count + i] = with_parameters<GatherOp>(op, dy, inputs[i]);
+    return inputs;
+  }
+};
+
+using ScatteringOps =
+    OpList<TensorScatterOp<Combine::Update>, TensorScatterOp<Combine::Add>, TensorScatterOp<Combine::Sub>,
+           TensorScatterOp<Combine::Min>, TensorScatterOp<Combine::Max>, ScatterNdOp, SparseToDenseOp,
+           PlaceSliceOp<true>, PlaceSliceOp<false>, DynamicStitchOp>;
+
+using GatheringOps = OpList<GatherV2Op, GatherOp, GatherNdOp, InvertPermutationOp>;
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
+
+/// Puts each row of `data[i]` at its entry of `indices[i]`. Both are lists, and the indices are int32.
+template <detail::TensorList Indices, detail::TensorList Data>
+auto dynamic_stitch(const Indices& indices, const Data& data, OpOptions options = {}) {
+  if (std::size(indices) != std::size(data))
+    detail::fail(Code::InvalidArgument, "dynamic_stitch needs indices for each part of the data");
+  std::vector<AnyTensor> inputs(std::begin(indices), std::end(indices));
+  inputs.insert(inputs.end(), std::begin(data), std::end(data));
+  return detail::typed<dtype_t<typename Data::value_type>>(
+      detail::wire<detail::DynamicStitchOp>(inputs, {}, {options.name, {}}));
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow

@@ -1,0 +1,332 @@
+// Ops whose results' shapes depend on what they find, and the nodes of `bucketize` and `top_k`.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <tuple>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "fuseflow/ops/search.hpp"
+#include "fuseflow/tf/layout.hpp"
+
+namespace fuseflow {
+namespace detail {
+inline namespace FUSEFLOW_ISA {
+
+/// The coordinates of each element that is not zero.
+struct NonzeroFinder : DenseOp {
+  static constexpr std::string_view type = "Nonzero";
+  static constexpr std::array parameters{bool_attr("only_counts")};
+  static constexpr Inferred check(const OpArguments& /*args*/) { return Dims{}; }
+
+  template <class T>
+  static Fault find(const Call& call, const auto& give) {
+    const RawView& input = call.inputs[0];
+    Dims index = Dims::filled(input.shape.rank(), 0);
+    for (std::int64_t i = 0, end = input.shape.num_elements(); i < end; ++i) {
+      if (input.as<T>()[i] != T()) {
+        for (const std::int64_t coordinate : call.parameters[0][0] != 0 ? Dims{0} : index) give(coordinate);
+      }
+      for (int axis = index.rank() - 1; axis >= 0 && ++index[axis] == input.shape[axis]; --axis)
+        index[axis] = 0;
+    }
+    return nullptr;
+  }
+};
+
+struct CoordinateListOp : ListingOp<NonzeroFinder> {
+  static constexpr Inferred shape(const OpArguments& args) {
+    return Dims{value_or_dyn(args.parameters[1]), args.inputs[0].rank()};
+  }
+};
+
+struct WhereOp : ExpandedOp {
+  static constexpr std::string_view type = "Where";
+  static constexpr std::string_view signature = "T -> int64";
+
+  template <class T>
+  static constexpr bool accepts = !Text<T>;
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const AnyTensor count = wire<CountingOp<NonzeroFinder>, T>({parts[0]}, {{"only_counts", true}});
+    parts.yield(wire<CoordinateListOp, T>({parts[0], count}, {{"out_idx", DType::Int64}}));
+  }
+};
+
+struct VectorFinder : DenseOp {
+  static constexpr Inferred check(const OpArguments& args) {
+    for (const Dims& input : args.inputs) {
+      if (!may_have_rank(input, 1)) return "each operand must be a vector";
+    }
+    return Dims{};
+  }
+};
+
+struct UniqueFinder : VectorFinder {
+  enum What : std::uint8_t { Firsts, Places, Counts };
+  static constexpr std::string_view type = "Distinct";
+  static constexpr std::array parameters{int_attr("what")};
+
+  template <class T>
+  static Fault find(const Call& call, const auto& give) {
+    std::unordered_map<T, std::int64_t> places;
+    std::vector<std::int64_t> counts;
+    for (std::int64_t i = 0; i < call.inputs[0].shape[0]; ++i) {
+      const T value = call.inputs[0].as<T>()[i];
+      // Each NaN is a value of its own, and in the table they would all collide.
+      const std::int64_t place =
+          value == value ? places.try_emplace(value, std::ssize(counts)).first->second : std::ssize(counts);
+      if (place == std::ssize(counts)) counts.push_back(0);
+      if (++counts[static_cast<std::size_t>(place)] == 1 && call.parameters[0][0] == Firsts) give(i);
+      if (call.parameters[0][0] == Places) give(place);
+    }
+    for (std::size_t place = 0; place < counts.size() && call.parameters[0][0] == Counts; ++place)
+      give(counts[place]);
+    return nullptr;
+  }
+};
+
+template <bool WithCounts>
+struct UniqueOp : ExpandedOp {
+  static constexpr std::string_view type = WithCounts ? "UniqueWithCounts" : "Unique";
+  static constexpr std::string_view signature =
+      WithCounts ? "T -> y:T idx:#out_idx=int32 count:#out_idx=int32" : "T -> y:T idx:#out_idx=int32";
+
+  template <class T>
+  static constexpr bool accepts = !ComplexNumber<T>;
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const AnyTensor distinct =
+        wire<CountingOp<UniqueFinder>, T>({parts[0]}, {{"what", +UniqueFinder::Firsts}});
+    const auto list = [&](int what, const AnyTensor& count) {
+      return wire<ListingOp<UniqueFinder>, T>({parts[0], count},
+                                              {{"what", what}, {"out_idx", parts.result(1)}});
+    };
+    parts.yield(wire<GatherOp>({parts[0], list(UniqueFinder::Firsts, distinct)}),
+                list(UniqueFinder::Places, size_of(parts[0])));
+    if (WithCounts) parts.yield(list(UniqueFinder::Counts, distinct));
+  }
+
+  static constexpr bool differentiable = false;
+};
+
+/// The places in one vector of the values that another lacks.
+struct MissingFinder : VectorFinder {
+  static constexpr std::string_view type = "Missing";
+
+  template <class T>
+  static Fault find(const Call& call, const auto& give) {
+    std::unordered_map<T, std::int64_t> present;
+    for (const T value : Span(call.inputs[1].as<T>(), static_cast<std::size_t>(call.inputs[1].shape[0]))) {
+      if (value == value) present.try_emplace(value, 0);
+    }
+    for (std::int64_t i = 0; i < call.inputs[0].shape[0]; ++i) {
+      if (!present.contains(call.inputs[0].as<T>()[i])) give(i);
+    }
+    return nullptr;
+  }
+};
+
+struct ListDiffOp : UniqueOp<false> {
+  static constexpr std::string_view type = "ListDiff";
+  static constexpr std::string_view signature = "T T -> out:T idx:#out_idx=int32";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const AnyTensor places = found_by<MissingFinder, T>(parts.inputs(), parts.result(1));
+    parts.yield(wire<GatherOp>({parts[0], places}), places);
+  }
+};
+
+/// The coordinates of the entries of `partitions` that name one part.
+struct PartitionFinder : DenseOp {
+  static constexpr std::string_view type = "Partition";
+  static constexpr std::array parameters{int_attr("part"), int_attr("num_partitions")};
+
+  static constexpr Inferred check(const OpArguments& args) {
+    const bool fits = !all_known(args.inputs) ||
+                      args.inputs[1].is_compatible_with(part_of(args.inputs[0], 0, args.inputs[1].rank()));
+    return fits ? Inferred(Dims{}) : "the data's shape must start with that of the partitions";
+  }
+
+  template <class>
+  static Fault find(const Call& call, const auto& give) {
+    for (std::int64_t i = 0, end = call.inputs[1].shape.num_elements(); i < end; ++i) {
+      const std::int64_t part = integer_at(call.inputs[1], i);
+      if (part < 0 || part >= call.parameters[1][0]) return out_of_range(call, part, call.parameters[1][0]);
+      if (part == call.parameters[0][0]) give(i);
+    }
+    return nullptr;
+  }
+};
+
+struct PartitionRowsOp : ListingOp<PartitionFinder> {
+  static constexpr std::string_view signature = "T int32 int64 -> T";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (!all_known(args.inputs)) return Dims::unknown();
+    return joined_shape({value_or_dyn(args.parameters[2])}, part_of(args.inputs[0], args.inputs[1].rank()));
+  }
+
+  static Fault run_any(const Call& call) {
+    const std::int64_t row = bytes_from(call.output, 1);
+    std::byte* next = call.output.data;
+    return find<void>(call, [&](std::int64_t i) {
+      move_bytes(std::exchange(next, next + row), call.inputs[0].data + i * row, row);
+    });
+  }
+};
+
+struct DynamicPartitionOp : ExpandedOp {
+  static constexpr std::string_view type = "DynamicPartition";
+  static constexpr std::string_view signature = "T int32 -> T*num_partitions";
+  static constexpr std::array parameters{int_attr("num_partitions")};
+
+  static void expand_any(Parts<void>& parts) {
+    for (std::size_t part = 0, count = parts.node().outputs.size(); part < count; ++part) {
+      const AttrMap attrs{{"part", part}, {"num_partitions", count}};
+      parts.yield(wire<PartitionRowsOp>(
+          {parts[0], parts[1], wire<CountingOp<PartitionFinder>, bool>(parts.inputs(), attrs)}, attrs));
+    }
+  }
+
+  static auto gradient(auto& op, auto dy, auto /*y*/, auto x, auto partitions) {
+    const auto first = with_parameters<DynamicPartitionOp>(op, op.positions(x), partitions);
+    std::optional<decltype(x)> total;
+    for (std::size_t part = 0; part < dy.size(); ++part) {
+      if (!op.has_gradient(part)) continue;
+      const auto term = op.added_at(dy[part], op.output(first, part), x);
+      total = total ? *total + term : term;
+    }
+    return std::tuple{total.value_or(zeros_like(x)), NoGradient{}};
+  }
+};
+
+struct BucketizeOp : OnNumbers<ExpandedOp> {
+  static constexpr std::string_view type = "Bucketize";
+  static constexpr std::string_view signature = "T -> int32";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    std::vector<float> boundaries;
+    for (const AttrValue& item : list_attr(parts.node(), "boundaries", AttrValue::Kind::Real))
+      boundaries.push_back(item.as_float());
+    parts.yield(wire<BucketsOp, T>({parts[0], constant(boundaries)}));
+  }
+};
+
+struct TopKV2Op : OnNumbers<ExpandedOp> {
+  static constexpr std::string_view type = "TopKV2";
+  static constexpr std::string_view signature = "T #Tk -> values:T indices:#index_type=int32";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const AnyTensor places = wire<TopPlacesOp, T>(parts.inputs(), {{"index_type", parts.result(1)}});
+    parts.yield(wire<TakeAlongRowsOp>({parts[0], places}), places);
+  }
+
+  static auto gradient(auto& op, auto dy, auto y, auto x, auto /*k*/) {
+    const Dims last{op.dims(x).has_rank() ? op.dims(x).rank() - 1 : -1};
+    const auto picked = emit<GatherV2Op>(op, std::tuple(last, last), op.positions(x), y[1]);
+    return std::tuple{op.added_at(dy[0], picked, x), NoGradient{}};
+  }
+};
+
+using SearchingOps = OpList<WhereOp, UniqueOp<false>, UniqueOp<true>, ListDiffOp, DynamicPartitionOp,
+                            BoundOp<false>, BoundOp<true>, BucketizeOp>;
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
+
+/// The coordinates of each element that is not zero or false, a row for each.
+template <detail::GraphTensor X>
+auto where(const X& condition, OpOptions options = {}) {
+  return detail::typed<std::int64_t, Shape<dyn, shape_t<X>::rank>>(
+      detail::wire<detail::WhereOp, dtype_t<X>>({condition}, {}, {options.name, {}}));
+}
+
+/// The rows of `x` where a vector of bools holds.
+template <detail::GraphTensor X, class S>
+auto boolean_mask(const X& x, const Tensor<bool, S>& mask, OpOptions options = {}) {
+  static_assert(S::rank == 1, "fuseflow: the mask must be a vector");
+  const auto scope = detail::GraphBuilder::scope({options.name, "boolean_mask"}, x);
+  const auto checked = fuseflow::reshape(mask, fuseflow::shape(x)(Slice{.stop = 1}));
+  return fuseflow::gather(x, fuseflow::squeeze(fuseflow::where(checked), axes<1>));
+}
+
+/// A tuple of a vector's distinct values, in order of appearance, and the place among them of each element.
+template <class Index = std::int32_t, detail::GraphTensor X>
+auto unique(const X& x, OpOptions options = {}) {
+  const AnyTensor values = detail::wire<detail::UniqueOp<false>, dtype_t<X>>(
+      {x}, {{"out_idx", dtype_of<Index>}}, {options.name, {}});
+  return std::tuple{detail::typed<dtype_t<X>, Shape<dyn>>(values),
+                    detail::typed<Index, shape_t<X>>(detail::sibling(values, 1))};
+}
+
+/// The same, and how often each value appears.
+template <class Index = std::int32_t, detail::GraphTensor X>
+auto unique_with_counts(const X& x, OpOptions options = {}) {
+  const AnyTensor values = detail::wire<detail::UniqueOp<true>, dtype_t<X>>(
+      {x}, {{"out_idx", dtype_of<Index>}}, {options.name, {}});
+  return std::tuple{detail::typed<dtype_t<X>, Shape<dyn>>(values),
+                    detail::typed<Index, shape_t<X>>(detail::sibling(values, 1)),
+                    detail::typed<Index, Shape<dyn>>(detail::sibling(values, 2))};
+}
+
+/// A tuple of the elements of `x` that are not in `y`, and their places.
+template <class Index = std::int32_t, detail::GraphTensor X, detail::GraphTensor Y>
+auto setdiff1d(const X& x, const Y& y, OpOptions options = {}) {
+  detail::check_same_dtype<X, Y>();
+  const AnyTensor values = detail::wire<detail::ListDiffOp, dtype_t<X>>(
+      {x, y}, {{"out_idx", dtype_of<Index>}}, {options.name, {}});
+  return std::tuple{detail::typed<dtype_t<X>, Shape<dyn>>(values),
+                    detail::typed<Index, Shape<dyn>>(detail::sibling(values, 1))};
+}
+
+/// A std::vector of `count` tensors, each with the rows of `data` whose entry of `partitions` is its number.
+template <detail::GraphTensor X, class S>
+auto dynamic_partition(const X& data, const Tensor<std::int32_t, S>& partitions, int count,
+                       OpOptions options = {}) {
+  if (count < 1)
+    detail::fail(Code::InvalidArgument, "dynamic_partition needs at least one part, not ", count);
+  using Each = detail::CertainShape<detail::PartitionRowsOp, detail::Given<Dims, Dims, Dims>, X,
+                                    Tensor<std::int32_t, S>>;
+  return detail::all_outputs<dtype_t<X>, Each>(detail::wire<detail::DynamicPartitionOp>(
+      {data, partitions}, {{"num_partitions", count}}, {options.name, {}}));
+}
+
+/// For each element, how many of the sorted `boundaries` are at most it.
+template <detail::GraphTensor X>
+auto bucketize(const X& x, const std::vector<float>& boundaries, OpOptions options = {}) {
+  const AttrValue list = AttrValue::list({boundaries.begin(), boundaries.end()});
+  return detail::typed<std::int32_t, shape_t<X>>(
+      detail::wire<detail::BucketizeOp, dtype_t<X>>({x}, {{"boundaries", list}}, {options.name, {}}));
+}
+
+/// A tuple of the `k` greatest entries along the last axis, greatest first, and their int32 places.
+template <detail::GraphTensor X, detail::Integers K>
+auto top_k(const X& x, const K& k, OpOptions options = {}) {
+  using S = typename detail::TopShape<X, K>::type;
+  const AnyTensor values = detail::wire<detail::TopKV2Op, dtype_t<X>>(
+      {x, detail::scalar_in<std::int32_t>(x, k)}, {}, {options.name, {}});
+  return std::tuple{detail::typed<dtype_t<X>, S>(values),
+                    detail::typed<std::int32_t, S>(detail::sibling(values, 1))};
+}
+
+}  // namespace FUSEFLOW_ISA
+
+namespace nn {
+
+using fuseflow::top_k;  // NOLINT(misc-unused-using-decls)
+
+}  // namespace nn
+}  // namespace fuseflow
