@@ -7,9 +7,9 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/ops/diagonal.hpp"
 #include "fuseflow/kernel/decompose.hpp"
 #include "fuseflow/kernel/solve.hpp"
+#include "fuseflow/ops/diagonal.hpp"
 #include "fuseflow/ops/linalg.hpp"
 
 namespace fuseflow {

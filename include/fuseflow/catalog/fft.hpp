@@ -10,13 +10,13 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/ops/pad.hpp"
-#include "fuseflow/tf/shape.hpp"
 #include "fuseflow/kernel/fourier.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/array.hpp"
 #include "fuseflow/ops/cast.hpp"
 #include "fuseflow/ops/join.hpp"
+#include "fuseflow/ops/pad.hpp"
+#include "fuseflow/tf/shape.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -10,9 +10,9 @@
 
 #include "fuseflow/ops/data_format.hpp"
 #include "fuseflow/ops/diagonal.hpp"
-#include "fuseflow/tf/layout.hpp"
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/reduce.hpp"
+#include "fuseflow/tf/layout.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -8,8 +8,8 @@
 #include <tuple>
 #include <vector>
 
-#include "fuseflow/ops/pad.hpp"
 #include "fuseflow/kernel/totals.hpp"
+#include "fuseflow/ops/pad.hpp"
 
 namespace fuseflow {
 namespace detail {

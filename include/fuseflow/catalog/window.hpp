@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <string_view>
 
+#include "fuseflow/kernel/window.hpp"
 #include "fuseflow/ops/data_format.hpp"
 #include "fuseflow/ops/pad.hpp"
-#include "fuseflow/kernel/window.hpp"
 
 namespace fuseflow {
 

@@ -10,9 +10,12 @@
 #include <type_traits>
 #include <vector>
 
-#include "fuseflow/tf/reduce.hpp"
 #include "fuseflow/flow/cond.hpp"
 #include "fuseflow/graph/scopes.hpp"
+#include "fuseflow/ops/layout.hpp"
+#include "fuseflow/ops/scatter.hpp"
+#include "fuseflow/ops/segment.hpp"
+#include "fuseflow/tf/range.hpp"
 
 #if FUSEFLOW_DEFINITIONS
 #include "fuseflow/grad/backprop.hpp"

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/ops/scatter.hpp"
 #include "fuseflow/grad/rule_runner.hpp"
+#include "fuseflow/ops/scatter.hpp"
 
 namespace fuseflow::detail {
 

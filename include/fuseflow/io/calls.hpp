@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/tf/shape.hpp"
 #include "fuseflow/io/import.hpp"
+#include "fuseflow/tf/shape.hpp"
 
 namespace fuseflow::detail {
 

@@ -132,7 +132,8 @@ struct MatrixSetDiagV3Op : DenseOp {
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/, auto diagonals) {
-    return std::tuple{with_parameters<MatrixSetDiagV3Op>(op, dy, zeros_like(diagonals)), with_parameters<MatrixDiagPartV3Op>(op, dy, dtype_t<decltype(dy)>())};
+    return std::tuple{with_parameters<MatrixSetDiagV3Op>(op, dy, zeros_like(diagonals)),
+                      with_parameters<MatrixDiagPartV3Op>(op, dy, dtype_t<decltype(dy)>())};
   }
 };
 
@@ -200,7 +201,8 @@ struct MatrixSetDiagOp : MatrixSetDiagV3Op {
   static constexpr Inferred shape(const OpArguments& args) { return with_band(main_diagonal, args); }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/, auto diagonal) {
-    return std::tuple{with_parameters<MatrixSetDiagOp>(op, dy, zeros_like(diagonal)), with_parameters<MatrixDiagPartOp>(op, dy)};
+    return std::tuple{with_parameters<MatrixSetDiagOp>(op, dy, zeros_like(diagonal)),
+                      with_parameters<MatrixDiagPartOp>(op, dy)};
   }
 };
 

@@ -72,7 +72,8 @@ struct SliceOp : ViewOp {
       return first;
     };
     const auto end = op.derived(
-        ends, [&](auto& graph, auto first, auto /*size*/) { return first + graph.tensor(graph.shape(y)); }, begin, size);
+        ends, [&](auto& graph, auto first, auto /*size*/) { return first + graph.tensor(graph.shape(y)); },
+        begin, size);
     const auto bounds = unit_slice(op, begin, end, mask_of(op.list("size"), -1));
     return emit<PlaceSliceOp<true>>(op, std::tuple_cat(bounds, std::tuple(op.shape(x))), dy);
   }
@@ -132,7 +133,8 @@ struct SplitPartOp : ViewOp {
 struct SplitBySizesOp : ViewOp {
   static constexpr std::string_view type = "SplitV";
   static constexpr std::string_view signature = "T #Tlen int32 -> T*num_split";
-  static constexpr std::array parameters{list_input("size_splits"), scalar_input("split_dim"), int_attr("num_split")};
+  static constexpr std::array parameters{list_input("size_splits"), scalar_input("split_dim"),
+                                         int_attr("num_split")};
 
   static constexpr Inferred bounds(const OpArguments& args) {
     const Dims& sizes = args.parameters[0];
@@ -142,11 +144,13 @@ struct SplitBySizesOp : ViewOp {
 
   static constexpr Inferred shape(const OpArguments& args) {
     const Inferred own = bounds(args);
-    return own.ok() ? SplitPartOp::shape({args.inputs, {own.shape, args.parameters[1], Dims{args.output}}}) : own;
+    return own.ok() ? SplitPartOp::shape({args.inputs, {own.shape, args.parameters[1], Dims{args.output}}})
+                    : own;
   }
 
   static constexpr bool restride(const OpArguments& args, Layout& layout) {
-    return SplitPartOp::restride({args.inputs, {bounds(args).shape, args.parameters[1], Dims{args.output}}}, layout);
+    return SplitPartOp::restride({args.inputs, {bounds(args).shape, args.parameters[1], Dims{args.output}}},
+                                 layout);
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
@@ -229,7 +233,9 @@ struct BytesOp : DenseOp {
 template <class From, class To>
 struct BitcastOp : BytesOp {
   static constexpr std::string_view type = "Bitcast";
-  static constexpr Inferred shape(const OpArguments& args) { return resized(args.inputs[0], sizeof(From), sizeof(To)); }
+  static constexpr Inferred shape(const OpArguments& args) {
+    return resized(args.inputs[0], sizeof(From), sizeof(To));
+  }
 
   template <class...>
   using Output = To;
@@ -238,7 +244,8 @@ struct BitcastOp : BytesOp {
 /// Records an op with `count` results of shape S, and returns a std::vector of them.
 template <class Op, class S, class X>
 constexpr auto record_parts(std::int64_t count, Naming naming, Span<const Dims> parameters, const X& x) {
-  const auto part = X::builder_type::template emit_each<SignatureOf<Op, X>, S>(static_cast<int>(count), naming, parameters, x);
+  const auto part = X::builder_type::template emit_each<SignatureOf<Op, X>, S>(static_cast<int>(count),
+                                                                               naming, parameters, x);
   std::vector<decltype(part(0))> parts;
   parts.reserve(static_cast<std::size_t>(count));
   for (int number = 0; number < count; ++number) parts.push_back(part(number));
@@ -304,10 +311,11 @@ constexpr auto unstack(const X& x, const Axis& axis = {}, OpOptions options = {}
                                                       {Dims{along}, Dims{extents[along]}}, x);
 }
 
-/// In a fused function: a std::vector of at most 12 parts of these sizes along an axis. One size may be -1, and
-/// takes what is left.
+/// In a fused function: a std::vector of at most 12 parts of these sizes along an axis. One size may be -1,
+/// and takes what is left.
 template <detail::OnTape X>
-constexpr auto split(const X& x, const std::vector<std::int64_t>& sizes, int axis = 0, OpOptions /*options*/ = {}) {
+constexpr auto split(const X& x, const std::vector<std::int64_t>& sizes, int axis = 0,
+                     OpOptions /*options*/ = {}) {
   if (sizes.empty()) detail::fail(Code::InvalidArgument, "split needs at least one size");
   return detail::record_parts<detail::SplitBySizesOp, detail::SameRank<X>>(
       std::ssize(sizes), {}, {Dims(sizes), Dims{axis}, Dims{std::ssize(sizes)}}, x);
@@ -323,7 +331,8 @@ constexpr auto bitcast(const X& x, OpOptions options = {}) {
     if (dtype == DType::Boolean || dtype == DType::String)
       detail::fail(Code::InvalidArgument, "bitcast: only numbers can be reinterpreted, not ", dtype);
   }
-  return detail::assume<detail::ResultShape<Op, detail::Known<>, X>>(detail::build<Op>({options.name, Op::type}, x));
+  return detail::assume<detail::ResultShape<Op, detail::Known<>, X>>(
+      detail::build<Op>({options.name, Op::type}, x));
 }
 
 }  // namespace FUSEFLOW_ISA

@@ -69,7 +69,8 @@ inline int changed_depth(const Dims& a, const Dims& b) {
 
 /// The lowest integer stays as it is.
 constexpr Dims negated(Dims entries) {
-  for (int i = 0; i < entries.rank(); ++i) entries[i] = static_cast<std::int64_t>(-static_cast<std::uint64_t>(entries[i]));
+  for (int i = 0; i < entries.rank(); ++i)
+    entries[i] = static_cast<std::int64_t>(-static_cast<std::uint64_t>(entries[i]));
   return entries;
 }
 
@@ -117,7 +118,8 @@ struct TileOp : DenseOp {
       if (const int rank = op.dims(x).rank(); rank >= 0 && 2 * rank <= max_rank) {
         Dims copies;
         for (int axis = 0; axis < rank; ++axis) copies.push_back(2 * axis);
-        const auto pairs = stack(std::tuple(op.tensor(std::get<0>(op.parameters())), op.tensor(op.shape(x))), axes<1>);
+        const auto pairs =
+            stack(std::tuple(op.tensor(std::get<0>(op.parameters())), op.tensor(op.shape(x))), axes<1>);
         return reduce_sum(emit<ReshapeOp>(op, std::tuple(reshape(pairs, {-1})), dy), copies);
       }
     }
@@ -156,13 +158,16 @@ struct PadOp : DenseOp {
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
     const auto [before, after] = op.parameters();
-    const auto first_column = [](auto& graph, auto pairs) { return emit<UnpackOp>(graph, std::tuple(Ints<1>{}, Ints<2>{}), pairs); };
+    const auto first_column = [](auto& graph, auto pairs) {
+      return emit<UnpackOp>(graph, std::tuple(Ints<1>{}, Ints<2>{}), pairs);
+    };
     const auto begin = op.derived([](const Dims& known) { return known; }, first_column, before);
     const auto end = op.derived(
         [](const Dims& /*first*/, const Dims& rest) { return negated(rest); },
-        [&](auto& graph, auto first, auto /*pairs*/) { return first + graph.tensor(graph.shape(x)); }, begin, after);
+        [&](auto& graph, auto first, auto /*pairs*/) { return first + graph.tensor(graph.shape(x)); }, begin,
+        after);
     const auto unpadded = op.derived([](const Dims& rest) { return mask_of(rest, 0); },
-        [](auto& /*graph*/, auto /*pairs*/) { return Dims{0}; }, after);
+                                     [](auto& /*graph*/, auto /*pairs*/) { return Dims{0}; }, after);
     return emit<StridedSliceOp>(op, unit_slice(op, begin, end, unpadded), dy);
   }
 };
@@ -305,7 +310,8 @@ struct RollOp : DenseOp {
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
     const auto [shift, axis] = op.parameters();
-    const auto back = op.derived([](const Dims& known) { return negated(known); }, [](auto& /*graph*/, auto tensor) { return 0 - tensor; }, shift);
+    const auto back = op.derived([](const Dims& known) { return negated(known); },
+                                 [](auto& /*graph*/, auto tensor) { return 0 - tensor; }, shift);
     return emit<RollOp>(op, std::tuple(back, axis), dy);
   }
 };

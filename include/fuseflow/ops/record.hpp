@@ -44,7 +44,8 @@ constexpr auto record(Naming naming, const std::tuple<Arguments...>& arguments, 
     using Builder = BuilderOf<Xs...>;
     using Certain = CertainShape<Op, Parameters, Xs...>;
     using S = std::conditional_t<(Certain::rank < 0), DynamicShape<Rank>, Certain>;
-    static_assert(!OnTape<FirstSymbolic<Xs...>>,
+    static_assert(
+        !OnTape<FirstSymbolic<Xs...>>,
         "fuseflow: in a fused function this argument decides a shape, so it cannot be a tensor; give "
         "integers");
     return std::apply(

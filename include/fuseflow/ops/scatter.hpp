@@ -160,7 +160,8 @@ struct TensorScatterOp : ScatteringOp {
                            ignores_bad_indices(call.parameters[0]));
   }
 
-  static constexpr auto gradient(auto& op, auto dy, [[maybe_unused]] auto y, [[maybe_unused]] auto x, auto indices, auto updates) {
+  static constexpr auto gradient(auto& op, auto dy, [[maybe_unused]] auto y, [[maybe_unused]] auto x,
+                                 auto indices, auto updates) {
     const auto pick = [&](auto whole) { return picked(op, whole, indices, updates); };
     if constexpr (How == Combine::Min || How == Combine::Max) {
       const auto mark = [](auto a, auto b) { return where(equal(a, b), ones_like(a), 0); };
@@ -169,7 +170,8 @@ struct TensorScatterOp : ScatteringOp {
       const auto share = dy / (kept + with_shape_of<ScatterNdOp>(op, x, indices, taken));
       return std::tuple{kept * share, NoGradient{}, taken * pick(share)};
     } else if constexpr (How == Combine::Update) {
-      return std::tuple{with_parameters<TensorScatterOp>(op, dy, indices, zeros_like(updates)), NoGradient{}, pick(dy)};
+      return std::tuple{with_parameters<TensorScatterOp>(op, dy, indices, zeros_like(updates)), NoGradient{},
+                        pick(dy)};
     } else {
       return std::tuple{dy, NoGradient{}, How == Combine::Sub ? -pick(dy) : pick(dy)};
     }
@@ -245,10 +247,12 @@ struct SparseToDenseOp : DenseOp {
     return nullptr;
   }
 
-  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto indices, auto values, auto /*otherwise*/) {
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto indices, auto values,
+                                 auto /*otherwise*/) {
     const int rank = op.dims(indices).rank();
     if (rank < 0) op.refuse(" unless the rank of its indices is known");
-    const auto picked = with_parameters<GatherNdOp>(op, dy, rank == 2 ? assume(indices) : assume(reshape(indices, {-1, 1})));
+    const auto picked =
+        with_parameters<GatherNdOp>(op, dy, rank == 2 ? assume(indices) : assume(reshape(indices, {-1, 1})));
     return std::tuple{NoGradient{}, op.summed_to(picked, values), reduce_sum(dy) - reduce_sum(picked)};
   }
 };
@@ -316,16 +320,19 @@ constexpr auto tensor_scatter_max(const Symbolic auto& tensor, const Symbolic au
 
 /// `tensor_scatter_add` on zeros of `shape`.
 template <detail::IndexTensor Indices, Symbolic X, detail::Integers Extents = Dims>
-constexpr auto scatter_nd(const Indices& indices, const X& updates, const Extents& shape, OpOptions options = {}) {
+constexpr auto scatter_nd(const Indices& indices, const X& updates, const Extents& shape,
+                          OpOptions options = {}) {
   detail::check_dtype<detail::ScatterNdOp, dtype_t<X>>();
   return detail::assume<typename detail::ShapeNamedBy<Extents>::type>(detail::record<detail::ScatterNdOp>(
-      {options.name, {}}, std::tuple(detail::in_dtype_of(indices, shape), detail::Ints<0>{}), indices, updates));
+      {options.name, {}}, std::tuple(detail::in_dtype_of(indices, shape), detail::Ints<0>{}), indices,
+      updates));
 }
 
 /// `default_value` in `shape`, but for `values` at `indices`, which must be in row-major order.
-template <detail::IndexTensor Indices, detail::Integers Extents = Dims, Symbolic X, detail::Operand Default = dtype_t<X>>
+template <detail::IndexTensor Indices, detail::Integers Extents = Dims, Symbolic X,
+          detail::Operand Default = dtype_t<X>>
 constexpr auto sparse_to_dense(const Indices& indices, const Extents& shape, const X& values,
-                     const Default& default_value = {}, OpOptions options = {}) {
+                               const Default& default_value = {}, OpOptions options = {}) {
   const auto otherwise = detail::settled<dtype_t<X>>(default_value);
   detail::check_dtypes<detail::SparseToDenseOp, X, std::remove_const_t<decltype(otherwise)>>();
   return detail::assume<typename detail::ShapeNamedBy<Extents>::type>(detail::record<detail::SparseToDenseOp>(

@@ -171,10 +171,12 @@ inline namespace FUSEFLOW_ISA {
 
 /// Where each of `values` would go in the same row of `sorted`. Both are matrices.
 template <class Index = std::int32_t, Symbolic X, Symbolic Y>
-constexpr auto searchsorted(const X& sorted, const Y& values, Side side = Side::Left, OpOptions options = {}) {
+constexpr auto searchsorted(const X& sorted, const Y& values, Side side = Side::Left,
+                            OpOptions options = {}) {
   detail::check_same_dtype<X, Y>();
   const auto search = [&]<class Op>(Op /*op*/) {
-    return detail::assume<shape_t<Y>>(detail::record<detail::Giving<Op, Index>>({options.name, {}}, sorted, values));
+    return detail::assume<shape_t<Y>>(
+        detail::record<detail::Giving<Op, Index>>({options.name, {}}, sorted, values));
   };
   return side == Side::Left ? search(detail::BoundOp<false>{}) : search(detail::BoundOp<true>{});
 }
@@ -188,12 +190,13 @@ constexpr auto bucketize(const X& x, const std::vector<float>& boundaries, OpOpt
   return detail::record<detail::Giving<detail::BucketsOp, std::int32_t>>({}, x, fuseflow::stack(each));
 }
 
-/// In a fused function: a tuple of the `k` greatest entries along the last axis, greatest first, and their int32
-/// places.
+/// In a fused function: a tuple of the `k` greatest entries along the last axis, greatest first, and their
+/// int32 places.
 template <detail::OnTape X, detail::Integers K>
 constexpr auto top_k(const X& x, const K& k, OpOptions /*options*/ = {}) {
   const auto places = detail::assume<typename detail::TopShape<X, K>::type>(
-      detail::record<detail::Giving<detail::TopPlacesOp, std::int32_t>>({}, std::tuple(detail::amount(k)), x));
+      detail::record<detail::Giving<detail::TopPlacesOp, std::int32_t>>({}, std::tuple(detail::amount(k)),
+                                                                        x));
   return std::tuple{detail::record<detail::TakeAlongRowsOp>({}, x, places), places};
 }
 

@@ -114,7 +114,8 @@ struct UnsortedSegmentOp : DenseOp {
   }
 
   /// The gradient of the rows `x` that have these ids. `count` is the argument for the number of segments.
-  static constexpr auto gradient_of_rows(auto& op, auto dy, [[maybe_unused]] auto y, [[maybe_unused]] auto x, auto ids, const auto& count) {
+  static constexpr auto gradient_of_rows(auto& op, auto dy, [[maybe_unused]] auto y, [[maybe_unused]] auto x,
+                                         auto ids, const auto& count) {
     // A row of zeros in front serves the negative ids.
     const auto spread = [&](auto rows) {
       const auto padded = concat(std::tuple{reduce_sum(zeros_like(rows), axes<0>, keepdims), rows}, axes<0>);
@@ -124,7 +125,9 @@ struct UnsortedSegmentOp : DenseOp {
       return spread(emit<UnsortedSegmentOp<Segments::Sum>>(op, std::tuple(count), rows, ids));
     };
     if constexpr (How == Segments::Prod) {
-      const auto product = [&](auto rows) { return spread(emit<UnsortedSegmentOp>(op, std::tuple(count), rows, ids)); };
+      const auto product = [&](auto rows) {
+        return spread(emit<UnsortedSegmentOp>(op, std::tuple(count), rows, ids));
+      };
       return spread(dy) * product_of_others(x, total, product);
     } else if constexpr (How == Segments::Min || How == Segments::Max) {
       const auto ties = where(equal(x, spread(y)), ones_like(x), 0);
@@ -190,8 +193,8 @@ constexpr auto unsorted_segments(OpOptions options, const X& data, const Ids& id
 
 inline namespace FUSEFLOW_ISA {
 
-/// `count` rows, of which row `i` is the sum of the rows of `data` whose id is `i`. The ids may have any order
-/// and shape, and negative ones are left out.
+/// `count` rows, of which row `i` is the sum of the rows of `data` whose id is `i`. The ids may have any
+/// order and shape, and negative ones are left out.
 constexpr auto unsorted_segment_sum(const Symbolic auto& data, const Symbolic auto& ids,
                                     const detail::Integers auto& count, OpOptions options = {}) {
   return detail::unsorted_segments<detail::Segments::Sum>(options, data, ids, count);
@@ -219,7 +222,8 @@ constexpr auto unsorted_segment_max(const Symbolic auto& data, const Symbolic au
 template <Symbolic X, detail::Integers Size, Symbolic Weights>
   requires std::same_as<dtype_t<X>, std::int32_t>
 constexpr auto bincount(const X& values, const Size& size, const Weights& weights, OpOptions options = {}) {
-  return detail::record<detail::BincountOp>({options.name, {}}, std::tuple(detail::amount(size)), values, weights);
+  return detail::record<detail::BincountOp>({options.name, {}}, std::tuple(detail::amount(size)), values,
+                                            weights);
 }
 
 /// How often each int32 value from 0 to before `size` appears.

@@ -137,7 +137,8 @@ constexpr auto linspace(const Start& start, const Stop& stop, const Count& num, 
   } else {
     using T = dtype_t<detail::FirstSymbolic<Start, Stop>>;
     detail::check_dtypes<Op, Start, Stop>();
-    return detail::record<Op>({options.name, {}}, std::tuple(detail::amount(num)), detail::adopted<T>(start), detail::adopted<T>(stop));
+    return detail::record<Op>({options.name, {}}, std::tuple(detail::amount(num)), detail::adopted<T>(start),
+                              detail::adopted<T>(stop));
   }
 }
 

@@ -143,7 +143,8 @@ constexpr auto broadcast_dynamic_shape(const A& a, const B& b, OpOptions options
   return detail::record<detail::BroadcastArgsOp>({options.name, {}}, a, b);
 }
 
-// In a graph, these take the shape as a tensor. The result's type knows its rank if that of `shape` knows its length.
+// In a graph, these take the shape as a tensor. The result's type knows its rank if that of `shape` knows its
+// length.
 template <Symbolic X, detail::IndexTensor Extents>
 constexpr auto reshape(const X& x, const Extents& shape, OpOptions options = {}) {
   return detail::record<detail::ReshapeOp, detail::length_of<Extents>>({options.name, {}}, std::tie(shape),

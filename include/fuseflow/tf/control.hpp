@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/tf/range.hpp"
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/flow/cond.hpp"
+#include "fuseflow/tf/range.hpp"
 
 namespace fuseflow {
 namespace detail {

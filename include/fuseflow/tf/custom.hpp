@@ -14,9 +14,9 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/tf/shape.hpp"
 #include "fuseflow/graph/device_name.hpp"
 #include "fuseflow/simd/math_exp.hpp"
+#include "fuseflow/tf/shape.hpp"
 
 namespace fuseflow {
 

@@ -124,9 +124,7 @@ struct ConjugateTransposeOp : ExpandedOp {
     parts.yield(wire<TransposeOp>({fuseflow::conj(parts[0]), parts.any(1)}));
   }
 
-  static auto gradient(auto& op, auto dy, auto y, auto x) {
-    return TransposeOp::gradient(op, dy, y, x);
-  }
+  static auto gradient(auto& op, auto dy, auto y, auto x) { return TransposeOp::gradient(op, dy, y, x); }
 };
 
 /// Bitcast, with the sizes of its two dtypes as attributes.

@@ -6,7 +6,6 @@
 #include <string_view>
 #include <type_traits>
 
-#include "fuseflow/tf/shape.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/bits.hpp"
 #include "fuseflow/ops/complex.hpp"
@@ -14,6 +13,7 @@
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"
 #include "fuseflow/ops/special.hpp"
+#include "fuseflow/tf/shape.hpp"
 
 namespace fuseflow {
 namespace detail {

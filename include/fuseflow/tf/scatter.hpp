@@ -1,5 +1,5 @@
-// The scatters that only a graph has: into the rows of a variable, and `dynamic_stitch`, whose shape depends on
-// its indices.
+// The scatters that only a graph has: into the rows of a variable, and `dynamic_stitch`, whose shape depends
+// on its indices.
 #pragma once
 
 #include <array>

@@ -104,11 +104,13 @@ struct SegmentOp : ExpandedOp {
   static auto gradient(auto& op, auto dy, auto y, auto x, auto ids)
     requires(!Sparse)
   {
-    return std::tuple{UnsortedSegmentOp<How>::gradient_of_rows(op, dy, y, x, ids, op.extent(y, 0)), NoGradient{}};
+    return std::tuple{UnsortedSegmentOp<How>::gradient_of_rows(op, dy, y, x, ids, op.extent(y, 0)),
+                      NoGradient{}};
   }
 
   static auto gradient(auto& op, auto dy, auto y, auto x, auto indices, auto ids) {
-    const auto rows = UnsortedSegmentOp<How>::gradient_of_rows(op, dy, y, gather(x, indices), ids, op.extent(y, 0));
+    const auto rows =
+        UnsortedSegmentOp<How>::gradient_of_rows(op, dy, y, gather(x, indices), ids, op.extent(y, 0));
     return std::tuple{op.added_rows(rows, indices, x), NoGradient{}, NoGradient{}};
   }
 };
@@ -125,7 +127,8 @@ auto segments(OpOptions options, const X& data, const Indices&... indices) {
 
 inline namespace FUSEFLOW_ISA {
 
-/// Row `i` is the sum of the rows of `data` whose entry of the sorted vector `ids` is `i`, or 0 if there are none.
+/// Row `i` is the sum of the rows of `data` whose entry of the sorted vector `ids` is `i`, or 0 if there are
+/// none.
 auto segment_sum(const detail::GraphTensor auto& data, const detail::IndexTensor auto& ids,
                  OpOptions options = {}) {
   return detail::segments<detail::Segments::Sum>(options, data, ids);

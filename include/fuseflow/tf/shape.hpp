@@ -1,4 +1,5 @@
-// TensorFlow's ops on shapes, and what other graph-only ops need of shapes.
+// TensorFlow's ops on shapes, and what other graph-only ops need of shapes. The functions are templates
+// so that a program which takes no gradient does not compile the ops that they add.
 #pragma once
 
 #include <array>
@@ -14,7 +15,8 @@
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
-FUSEFLOW_COLD inline AnyTensor shape_of(const AnyTensor& x, DType dtype = DType::Int64) {
+template <class = void>
+FUSEFLOW_COLD AnyTensor shape_of(const AnyTensor& x, DType dtype = DType::Int64) {
   return wire<ShapeOp>({x}, {{"out_type", dtype}});
 }
 
@@ -31,9 +33,7 @@ struct CheckShapeOp : ViewOp {
 
   static constexpr bool restride(const OpArguments& /*args*/, Layout& /*layout*/) { return true; }
 
-  static constexpr auto gradient(auto& /*op*/, auto dy, auto /*y*/, auto /*x*/) {
-    return dy;
-  }
+  static constexpr auto gradient(auto& /*op*/, auto dy, auto /*y*/, auto /*x*/) { return dy; }
 };
 
 /// `x`, which must have the shape of `like`.
@@ -49,7 +49,8 @@ FUSEFLOW_COLD Tensor<T> shaped(const Tensor<T>& x, const Dims& shape) {
   return refines(x.shape(), shape) ? x : ensure_shape(x, shape);
 }
 
-inline AnyTensor size_of(const AnyTensor& x, DType dtype = DType::Int64) {
+template <class = void>
+AnyTensor size_of(const AnyTensor& x, DType dtype = DType::Int64) {
   return wire<CountOp>({shape_of(x)}, {{"out_type", dtype}});
 }
 
@@ -57,20 +58,20 @@ inline AnyTensor size_of(const AnyTensor& x, DType dtype = DType::Int64) {
 struct AnySizeOp : ExpandedOp {
   static constexpr std::string_view type = "Size";
   static constexpr std::string_view signature = ShapeOp::signature;
-  static void expand_any(Parts<void>& parts) { parts.yield(size_of(parts[0], parts.result())); }
+  static void expand_any(auto& parts) { parts.yield(size_of(parts[0], parts.result())); }
 };
 
 struct AnyRankOp : ExpandedOp {
   static constexpr std::string_view type = "Rank";
   static constexpr std::string_view signature = "T -> int32";
-  static void expand_any(Parts<void>& parts) { parts.yield(size_of(shape_of(parts[0]), DType::Int32)); }
+  static void expand_any(auto& parts) { parts.yield(size_of(shape_of(parts[0]), DType::Int32)); }
 };
 
 struct ShapeNOp : ExpandedOp {
   static constexpr std::string_view type = "ShapeN";
   static constexpr std::string_view signature = "T*N -> #out_type*N=int32";
 
-  static void expand_any(Parts<void>& parts) {
+  static void expand_any(auto& parts) {
     for (const AnyTensor& input : parts.inputs()) parts.yield(shape_of(input, parts.result()));
   }
 };
@@ -149,7 +150,7 @@ struct BroadcastGradientArgsOp : ExpandedOp {
   static constexpr std::string_view type = "BroadcastGradientArgs";
   static constexpr std::string_view signature = "#T #T -> r0:#T r1:#T";
 
-  static void expand_any(Parts<void>& parts) {
+  static void expand_any(auto& parts) {
     parts.yield(found_by<RepeatedAxesFinder, bool>({parts[0], parts[1]}, parts.result()));
     parts.yield(found_by<RepeatedAxesFinder, bool>({parts[1], parts[0]}, parts.result()));
   }
@@ -184,7 +185,7 @@ struct ConcatOffsetOp : ExpandedOp {
   static constexpr std::string_view type = "ConcatOffset";
   static constexpr std::string_view signature = "int32 #shape_type*N -> #shape_type*N";
 
-  static void expand_any(Parts<void>& parts) {
+  static void expand_any(auto& parts) {
     AnyTensor offset = parts[1];
     for (std::size_t i = 1; i < parts.size(); ++i) {
       offset =

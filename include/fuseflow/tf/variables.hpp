@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
-#include "fuseflow/tf/scatter.hpp"
 #include "fuseflow/flow/program.hpp"
 #include "fuseflow/graph/variable.hpp"
+#include "fuseflow/tf/scatter.hpp"
 
 namespace fuseflow {
 namespace detail {

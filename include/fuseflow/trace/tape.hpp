@@ -153,7 +153,8 @@ struct ExtentsOp : DenseOp {
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    return write_integers(call.parameters[0], dtype_of<T>, call.output.data) ? nullptr : "an extent does not fit int32";
+    return write_integers(call.parameters[0], dtype_of<T>, call.output.data) ? nullptr
+                                                                             : "an extent does not fit int32";
   }
 };
 
