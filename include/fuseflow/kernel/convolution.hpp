@@ -12,7 +12,7 @@
 
 namespace fuseflow::detail {
 
-/// A batch of images with their padding written out, so that every window lies inside and sees the same
+/// A batch of images with their padding written out, so that every window is inside and sees the same
 /// offsets. It is a list of lines, along the last spatial axis, of which a few at a time are made.
 class PaddedImages {
  public:
@@ -111,7 +111,7 @@ class PaddedImages {
 inline namespace FUSEFLOW_ISA {
 
 /// A filter is taps x (channels / groups) x outputs. It multiplies the matrix of patches, which has a row for
-/// each pixel of the output. That is read where it lies in the padded images, or else copied a block at a
+/// each pixel of the output. That is read in place from the padded images, or else copied a block at a
 /// time.
 template <class T>
 class Convolution {

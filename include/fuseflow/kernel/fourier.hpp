@@ -123,7 +123,7 @@ class Fourier {
   std::unique_ptr<Fourier> longer_;
 };
 
-/// Transforms `values` in place along an axis of `length` whose entries lie `stride` apart.
+/// Transforms `values` in place along an axis of `length` whose entries are `stride` apart.
 template <class R>
 void transform_axis(std::vector<std::complex<R>>& values, std::size_t length, std::size_t stride,
                     bool inverse, Workers workers) {

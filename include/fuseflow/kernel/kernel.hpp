@@ -49,7 +49,7 @@ struct Grid {
   std::int64_t column_bytes;
 };
 
-/// A rectangle of work. A result may lie exactly where an argument does.
+/// A rectangle of work. A result may be stored exactly where an argument is.
 struct Tile {
   const Strip* operands;  ///< The arguments, then the results.
   std::int64_t rows;

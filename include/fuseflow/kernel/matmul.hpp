@@ -82,7 +82,7 @@ class MatMul {
   /// How many rows of a large `b` are read side by side where it is not packed.
   static constexpr std::int64_t stream_depth = 16;
 
-  /// Where a part lies in the whole result, for the epilogue if there is one.
+  /// Where a part is in the whole result, for the epilogue if there is one.
   struct Corner {
     const Epilogue* epilogue;
     std::int64_t row;

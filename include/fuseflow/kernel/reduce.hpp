@@ -241,7 +241,7 @@ class ReduceKernel {
     return at<Last::operand>(values);
   }
 
-  /// Adds Pack `i` of the bundle at `column` to `totals[i]`, as lying at `position + i * step`.
+  /// Adds Pack `i` of the bundle at `column` to `totals[i]`, as if it were at `position + i * step`.
   FUSEFLOW_INLINE static void add_bundle(Lanes* totals, Rows& rows, std::int64_t column,
                                          std::int64_t position, int step) {
     typename Rows::Values values[packs];

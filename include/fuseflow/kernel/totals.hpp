@@ -12,30 +12,10 @@
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
-/// The bits of 2 to this power.
-template <Real T>
-constexpr auto power_bits(int exponent) {
-  using Limits = std::numeric_limits<T>;
-  return static_cast<SignedOfSize<sizeof(T)>>(exponent + Limits::max_exponent - 1) << (Limits::digits - 1);
-}
-
-/// The bits of magnitudes, which as integers are in the same order, with NaN last. -ffast-math leaves tests
-/// of them alone.
-template <Real T, int N>
-FUSEFLOW_INLINE auto magnitude_bits(Pack<T, N> x) {
-  return bits_of(x) & (std::numeric_limits<SignedOfSize<sizeof(T)>>::max)();
-}
-
-template <Real T>
-FUSEFLOW_INLINE auto magnitude_bits(T x) {
-  using Bits = SignedOfSize<sizeof(T)>;
-  return __builtin_bit_cast(Bits, x) & (std::numeric_limits<Bits>::max)();
-}
-
 /// Negative where `x` is infinite or NaN, as an overflow leaves it.
 template <Real T>
 FUSEFLOW_INLINE auto headroom(auto x) {
-  return power_bits<T>(std::numeric_limits<T>::max_exponent) - 1 - magnitude_bits(x);
+  return infinity_bits<T> - 1 - magnitude_bits(x);
 }
 
 /// Whether `test`, which takes T's or Packs of them, is negative at any position of these arrays.

@@ -15,7 +15,7 @@ namespace fuseflow::detail {
 
 struct Window {
   struct Axis {
-    /// The first of the window's places that lies inside the input, and the one after the last.
+    /// The first of the window's places that is inside the input, and the one after the last.
     constexpr std::int64_t first_tap(std::int64_t start) const {
       return start >= 0 ? 0 : dilation == 1 ? -start : ceil_div(-start, dilation);
     }
@@ -33,7 +33,7 @@ struct Window {
     std::int64_t before = 0;  ///< Padding.
   };
 
-  /// Places of the window along its last axis that lie inside the input.
+  /// Places of the window along its last axis that are inside the input.
   struct Run {
     std::int64_t pixel;  ///< Of the input, for the first. The next is `dilation` further.
     std::int64_t tap;    ///< Its number within the window.

@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "fuseflow/core/finite.hpp"
 #include "fuseflow/simd/pack.hpp"
 
 #if FUSEFLOW_ARM64
@@ -27,10 +28,6 @@ using Register = Pack<T, full_lanes<T>>;
 
 template <class T>
 inline constexpr bool is_float = std::is_same_v<T, float>;
-
-/// The bits of positive infinity. As an integer, they lie between those of finite numbers and those of NaNs.
-template <class T>
-inline constexpr SignedOfSize<sizeof(T)> infinity_bits = is_float<T> ? 0x7f800000 : 0x7ff0000000000000;
 
 template <class T>
 inline constexpr auto nan_bits = infinity_bits<T> | infinity_bits<T> >> 1;
@@ -87,10 +84,6 @@ template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> as_rounded(Pack<T, N> x) {
   return Pack<T, N>(opaque(x.v));
 }
-
-/// The bits of -0, which -ffast-math does not tell from 0 as a real.
-template <class T>
-inline constexpr auto sign_bit = (std::numeric_limits<SignedOfSize<sizeof(T)>>::min)();
 
 /// An infinity or a NaN in each lane, which is safe under -ffast-math too.
 template <class T>
@@ -241,23 +234,25 @@ FUSEFLOW_INLINE Pack<T, N> pack_abs(Pack<T, N> x) {
   }
 }
 
+using detail::magnitude_bits;
+
 /// The bits of `pack_abs(x)`. Only in them can NaNs and infinities be found under -ffast-math.
 template <class T, int N>
-FUSEFLOW_INLINE Pack<SignedOfSize<sizeof(T)>, N> size_bits(Pack<T, N> x) {
+FUSEFLOW_INLINE Pack<SignedOfSize<sizeof(T)>, N> magnitude_bits(Pack<T, N> x) {
   return decltype(bits_of(x))(opaque(bits_of(x).v)) & ~sign_bit<T>;
 }
 
 /// Like the next, it raises no exception.
 template <class T, int N>
 FUSEFLOW_INLINE Pack<bool, N> pack_is_nan(Pack<T, N> x) {
-  if constexpr (FUSEFLOW_FAST_MATH) return size_bits(x) > infinity_bits<T>;
+  if constexpr (FUSEFLOW_FAST_MATH) return magnitude_bits(x) > infinity_bits<T>;
   return x != x;
 }
 
 template <class T, int N>
 FUSEFLOW_INLINE Pack<bool, N> pack_is_inf(Pack<T, N> x) {
   if constexpr (FUSEFLOW_FAST_MATH) {
-    return size_bits(x) == infinity_bits<T>;
+    return magnitude_bits(x) == infinity_bits<T>;
   } else {
     return pack_abs(x) == infinity<T>;
   }
