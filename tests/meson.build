@@ -1,8 +1,8 @@
 # One executable a layer. The word 'shape' under 'core' stands for core/shape_test.cpp.
 layers = {
   'core': ['array', 'print', 'slice'],
-  'kernel': ['convolution', 'decompose', 'environment', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
-  'ops': ['array', 'bits', 'elementwise', 'linalg', 'range', 'reduce', 'table'],
+  'kernel': ['convolution', 'decompose', 'environment', 'half', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
+  'ops': ['array', 'bits', 'elementwise', 'half', 'linalg', 'range', 'reduce', 'table'],
   'fuse': ['calls', 'fixed', 'grad', 'layouts', 'scalars', 'slices'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],
@@ -31,7 +31,7 @@ doctest_dep = declare_dependency(
 )
 
 # A program's files instantiate mostly the same templates, so they are compiled as one.
-joined = ['unity=on', 'unity_size=8']
+joined = ['unity=on', 'unity_size=12']
 
 test_deps = [doctest_dep, fuseflow_prebuilt_dep, xtensor_dep]
 support_libraries = []

@@ -46,6 +46,17 @@ TEST_CASE("shifts by a literal, a scalar and a tensor clamp their distance") {
   }
 }
 
+TEST_CASE("a division by a literal joins the kernel around it") {
+  constexpr auto digits = [](auto x) { return floordiv(x, 10) % 10 + truncatediv(x, -1); };
+  using Source = ff::detail::Trace<decltype(digits), ff::detail::Traced<std::int16_t, ff::Shape<ff::dyn>>>;
+  static_assert(ff::detail::Pieces<Source, true>::count == 1);
+  const auto x = spread_integers<std::int16_t>();
+  CHECK(is_image_of(ff::fuse(digits)(x), x,
+                    [](int value) { return static_cast<std::int16_t>((value + 40000) / 10 % 10 - value); }));
+  CHECK_THROWS_WITH_AS(ff::fuse([](auto y) { return y % 0 + 1; })(x), doctest::Contains("division by zero"),
+                       ff::Error);
+}
+
 TEST_CASE("saturate_cast clamps to the range of its result") {
   constexpr auto narrowed = ff::fuse([](auto x) {
     const auto bits = ff::cast<std::uint16_t>(x);

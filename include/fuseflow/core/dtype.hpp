@@ -192,8 +192,9 @@ constexpr auto find_type() {
 
 /// The C++ type of a dtype that fits in a Pack.
 template <DType Wanted>
-using TypeOf = decltype(find_type<Wanted, float, double, std::int32_t, std::uint8_t, std::int64_t, bool,
-                                  std::int8_t, std::int16_t, std::uint16_t, std::uint32_t, std::uint64_t>());
+using TypeOf =
+    decltype(find_type<Wanted, float, double, std::int32_t, std::uint8_t, std::int64_t, bool, std::int8_t,
+                       std::int16_t, std::uint16_t, std::uint32_t, std::uint64_t, Half, BFloat16>());
 
 /// Calls `f(std::type_identity<T>{})` with the C++ type of `dtype`. For printing and converting only:
 /// kernels are never chosen this way, or every program would compile them for every dtype.

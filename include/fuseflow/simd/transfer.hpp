@@ -1,19 +1,22 @@
 // Moving Packs to and from memory in special ways: in part, and past the cache.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
 
+#include "fuseflow/simd/half.hpp"
 #include "fuseflow/simd/pack.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
-/// How T's lie in memory.
+/// The type of the lanes in which T's are stored.
 template <class T>
-using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t,
+                                  std::conditional_t<Narrow<T>, std::uint16_t, T>>;
 
 /// Copies fewer than 64 bytes. Unlike a call to memcpy, it leaves the caller's vectors in their registers.
 FUSEFLOW_INLINE void copy_few(void* to, const void* from, int bytes, auto widest) {
@@ -23,6 +26,25 @@ FUSEFLOW_INLINE void copy_few(void* to, const void* from, int bytes, auto widest
     std::memcpy(static_cast<std::byte*>(to) + at, static_cast<const std::byte*>(from) + at, width);
   }
   if constexpr (width > 1) copy_few(to, from, bytes, std::integral_constant<int, width / 2>{});
+}
+
+/// Fewer than 8 bytes of T's, followed by zeros. The pieces overlap where they must.
+template <class T>
+FUSEFLOW_INLINE std::uint64_t load_few(const std::byte* from, int bytes) {
+  if constexpr (std::endian::native == std::endian::big) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, from, bytes);
+    return word;
+  }
+  const auto both_ends = [&](auto piece) __attribute__((always_inline)) {
+    std::memcpy(&piece, from, sizeof piece);
+    const std::uint64_t low = piece;
+    std::memcpy(&piece, from + bytes - sizeof piece, sizeof piece);
+    return low | std::uint64_t{piece} << 8 * (bytes - sizeof piece);
+  };
+  if (sizeof(T) <= 4 && bytes >= 4) return both_ends(std::uint32_t{});
+  if (sizeof(T) <= 2 && bytes >= 2) return both_ends(std::uint16_t{});
+  return sizeof(T) == 1 && bytes == 1 ? static_cast<std::uint64_t>(*from) : 0;
 }
 
 /// The first `count` lanes from memory, and zeros after them. It touches no other memory.
@@ -48,9 +70,19 @@ FUSEFLOW_INLINE Pack<T, N> load_first(const void* from, int count) {
   }
 #endif
   if (count == N) return Pack<T, N>::load(from);
-  Stored<T> lanes[N] = {};
-  copy_few(lanes, from, bytes, std::integral_constant<int, width / 2>{});
-  return Pack<T, N>::load(lanes);
+  // The Pack is put together from words, as a load from a copy would have to wait for the narrower stores.
+  const auto* const first = static_cast<const std::byte*>(from);
+  const int whole = bytes / 8;
+  const std::uint64_t last = load_few<T>(first + (bytes & -8), bytes & 7);
+  constexpr int word_count = ceil_div(width, 8);
+  typename VectorOf<std::uint64_t, word_count>::type words{};
+  FUSEFLOW_UNROLL(4)
+  for (int i = 0; i < word_count; ++i) {
+    std::uint64_t word = i == whole ? last : 0;
+    if (8 * (i + 1) < width && i < whole) std::memcpy(&word, first + i * sizeof word, sizeof word);
+    words[i] = word;
+  }
+  return Pack<T, N>::load(&words);
 #endif
 }
 

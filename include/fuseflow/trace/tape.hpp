@@ -10,6 +10,7 @@
 
 #include "fuseflow/core/build.hpp"
 #include "fuseflow/kernel/program.hpp"
+#include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/cast.hpp"
 #include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/logic.hpp"
@@ -225,11 +226,18 @@ struct TapeBuilder {
       step.like = first.step;
       const int unused = symbolic(Result{}, first).step;
       return {first.tape, first.tape->record(step, {&unused, 1}, {Dims::unknown()})};
+    } else if constexpr (needs_floats(Sig{})) {
+      return in_floats<S>(Sig{}, parameters, operands...);
     } else if constexpr (Sig::op::kind == OpKind::Composite) {
       return assume<S>(composed<Sig>(parameters, firm(symbolic(operands, first))...));
     } else {
       const int inputs[] = {symbolic(operands, first).step...};
-      return record<Sig, S>(first.tape, inputs, parameters);
+      const auto result = record<Sig, S>(first.tape, inputs, parameters);
+      if constexpr (is_fallible<Sig> && std::is_base_of_v<DivisionOp, typename Sig::op>) {
+        const TapeStep& divisor = first.tape->steps[inputs[1]];
+        first.tape->steps[result.step].fallible = divisor.kind != OpKind::Constant || divisor.key == 0;
+      }
+      return result;
     }
   }
 
@@ -300,6 +308,28 @@ struct TapeBuilder {
     return value;
   }
 
+  /// Only moves, and casts to and from reals, work on 16-bit reals as they are.
+  template <class Op, class... Ts>
+  static constexpr bool needs_floats(Signature<Op, Ts...> /*signature*/) {
+    if constexpr (!(Narrow<Ts> || ...) || Op::kind == OpKind::View || requires { &Op::run_any; })
+      return false;
+    return !std::is_same_v<Op, CastOp> || !(Real<Ts> || ...);
+  }
+
+  /// The op on floats, between casts.
+  template <class S, class Op, class Result, class... Ts, class... Xs>
+  static constexpr Traced<Result, S> in_floats(Signature<Op, Result, Ts...> /*signature*/,
+                                               Span<const Dims> parameters, const Xs&... operands) {
+    const auto& first = first_symbolic(operands...);
+    return fuseflow::cast<Result>(apply_op<Signature<Op, Widened<Result>, Widened<Ts>...>, S>(
+        {}, parameters, fuseflow::cast<Widened<OperandType<Xs>>>(symbolic(operands, first))...));
+  }
+
+  template <class Op, class... Ts>
+  static constexpr bool has_packs(Signature<Op, Ts...> /*signature*/) {
+    return (Scalar<Widened<Ts>> && ...);
+  }
+
   /// Inlines a composition. Its own step stays only to have its shape rule applied.
   template <class Sig, class... Xs>
   static constexpr auto composed(Span<const Dims> parameters, const Xs&... operands) {
@@ -335,7 +365,7 @@ struct TapeBuilder {
   template <class Sig>
   static constexpr TapeStep step_of(const Dims* shape, int output = 0) {
     using Op = typename Sig::op;
-    static_assert(Sig::packs, "fuseflow: only graphs take 16-bit reals, complex numbers and strings");
+    static_assert(has_packs(Sig{}), "fuseflow: only graphs take complex numbers and strings");
     return {Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, shape, &op_def<Op>, is_fallible<Sig>,
             output};
   }
