@@ -10,6 +10,7 @@
 #include "fuseflow/catalog/diagonal.hpp"
 #include "fuseflow/kernel/decompose.hpp"
 #include "fuseflow/kernel/solve.hpp"
+#include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/linalg.hpp"
 
 namespace fuseflow {
@@ -173,6 +174,7 @@ struct MatrixDeterminantOp : MatrixOp<MatrixDeterminantOp> {
 struct LogMatrixDeterminantOp : MatrixOp<LogMatrixDeterminantOp> {
   static constexpr std::string_view type = "LogMatrixDeterminant";
   static constexpr std::string_view signature = "T -> sign:T log_abs_determinant:T";
+  static constexpr int outputs = 2;
   static constexpr Inferred shape(const OpArguments& args) { return MatrixDeterminantOp::shape(args); }
 
   template <class S>
@@ -194,6 +196,7 @@ struct LogMatrixDeterminantOp : MatrixOp<LogMatrixDeterminantOp> {
 struct QrOp : MatrixOp<QrOp> {
   static constexpr std::string_view type = "Qr";
   static constexpr std::string_view signature = "T -> q:T r:T";
+  static constexpr int outputs = 2;
   static constexpr std::array parameters{bool_attr("full_matrices")};
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -227,6 +230,7 @@ struct QrOp : MatrixOp<QrOp> {
 struct SelfAdjointEigV2Op : MatrixOp<SelfAdjointEigV2Op> {
   static constexpr std::string_view type = "SelfAdjointEigV2";
   static constexpr std::string_view signature = "T -> e:T v:T";
+  static constexpr int outputs = 2;
   static constexpr std::array parameters{bool_attr("compute_v", true)};
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -257,6 +261,7 @@ struct SelfAdjointEigV2Op : MatrixOp<SelfAdjointEigV2Op> {
 struct SvdOp : MatrixOp<SvdOp> {
   static constexpr std::string_view type = "Svd";
   static constexpr std::string_view signature = "T -> s:T u:T v:T";
+  static constexpr int outputs = 3;
   static constexpr std::array parameters{bool_attr("compute_uv", true), bool_attr("full_matrices")};
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -358,23 +363,6 @@ struct SolveOp : MatrixOp<void> {
 using DecomposingOps = OpList<CholeskyOp, MatrixInverseOp, MatrixDeterminantOp, LogMatrixDeterminantOp, QrOp,
                               SelfAdjointEigV2Op, SvdOp, SolveOp<false>, SolveOp<true>>;
 
-template <class Op, class Parameters, class S, int Output>
-struct OutputRule {
-  static constexpr Dims dims = Op::shape({{&S::dims, 1}, Parameters::values, Output}).shape;
-};
-
-/// A tuple of the results of an op whose flags the types know.
-template <class Op, class Flags, int... Output, class X>
-auto decomposed(const X& x, OpOptions options) {
-  static_assert(shapes_fit<Op, Flags, X>, "fuseflow: the shapes do not suit this op");
-  AttrMap attrs;
-  for (std::size_t i = 0; i < Flags::values.size(); ++i)
-    attrs.set(Op::parameters[i].name, Flags::values[i][0] != 0);
-  const AnyTensor first = wire<Op, dtype_t<X>>({x}, attrs, {options.name, {}});
-  return std::tuple{
-      typed<dtype_t<X>, ShapeFrom<OutputRule<Op, Flags, shape_t<X>, Output>>>(sibling(first, Output))...};
-}
-
 struct FullMatrices : Ints<1> {};
 
 }  // namespace FUSEFLOW_ISA
@@ -401,17 +389,19 @@ constexpr auto cholesky(const Symbolic auto& x, OpOptions options = {}) {
   return detail::record<detail::CholeskyOp>({options.name, {}}, x);
 }
 
-/// Here and in `matrix_solve`, a singular matrix is an error when the op runs.
+/// The inverse. A singular matrix is an error when the op runs.
 constexpr auto matrix_inverse(const Symbolic auto& x, SolveOptions options = {}) {
   return detail::record<detail::MatrixInverseOp>({options.name, {}}, std::tuple(options.adjoint), x);
 }
 
+/// The `x` for which `matmul(matrix, x)` is `rhs`. A singular matrix is an error when the op runs.
 template <Symbolic A, Symbolic B>
 constexpr auto matrix_solve(const A& matrix, const B& rhs, SolveOptions options = {}) {
   detail::check_same_dtype<A, B>();
   return detail::record<detail::SolveOp<false>>({options.name, {}}, std::tuple(options.adjoint), matrix, rhs);
 }
 
+/// As `matrix_solve`, but it reads only one triangle of the matrix, and does not check it.
 template <Symbolic A, Symbolic B>
 constexpr auto matrix_triangular_solve(const A& matrix, const B& rhs, TriangularSolveOptions options = {}) {
   detail::check_same_dtype<A, B>();
@@ -419,42 +409,41 @@ constexpr auto matrix_triangular_solve(const A& matrix, const B& rhs, Triangular
                                                matrix, rhs);
 }
 
+/// The determinant of each matrix.
 constexpr auto matrix_determinant(const Symbolic auto& x, OpOptions options = {}) {
   return detail::record<detail::MatrixDeterminantOp>({options.name, {}}, x);
 }
 
 /// A tuple of the determinant's sign and the logarithm of its magnitude.
-auto slogdet(const detail::GraphTensor auto& x, OpOptions options = {}) {
-  return detail::decomposed<detail::LogMatrixDeterminantOp, detail::Known<>, 0, 1>(x, options);
+constexpr auto slogdet(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::record_all<detail::LogMatrixDeterminantOp>({options.name, {}}, std::tuple<>(), x);
 }
 
 /// A tuple of the eigenvalues, in ascending order, and the eigenvectors as columns. It reads the lower
 /// triangle.
-auto self_adjoint_eig(const detail::GraphTensor auto& x, OpOptions options = {}) {
-  return detail::decomposed<detail::SelfAdjointEigV2Op, detail::Known<detail::Ints<1>>, 0, 1>(x, options);
+constexpr auto self_adjoint_eig(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::record_all<detail::SelfAdjointEigV2Op>({options.name, {}}, std::tuple<detail::Ints<1>>(), x);
 }
 
 /// A tuple of Q and R.
-auto qr(const detail::GraphTensor auto& x, OpOptions options = {}) {
-  return detail::decomposed<detail::QrOp, detail::Known<detail::Ints<0>>, 0, 1>(x, options);
+constexpr auto qr(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::record_all<detail::QrOp>({options.name, {}}, std::tuple<detail::Ints<0>>(), x);
 }
 
-auto qr(const detail::GraphTensor auto& x, std::same_as<detail::FullMatrices> auto /*full*/,
+constexpr auto qr(const Symbolic auto& x, std::same_as<detail::FullMatrices> auto /*full*/,
         OpOptions options = {}) {
-  return detail::decomposed<detail::QrOp, detail::Known<detail::Ints<1>>, 0, 1>(x, options);
+  return detail::record_all<detail::QrOp>({options.name, {}}, std::tuple<detail::Ints<1>>(), x);
 }
 
 /// A tuple of S, in descending order, U and V, where `x` is `U diag(S) V*`. For a complex `x`, S is complex
 /// too.
-auto svd(const detail::GraphTensor auto& x, OpOptions options = {}) {
-  return detail::decomposed<detail::SvdOp, detail::Known<detail::Ints<1>, detail::Ints<0>>, 0, 1, 2>(x,
-                                                                                                     options);
+constexpr auto svd(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::record_all<detail::SvdOp>({options.name, {}}, std::tuple<detail::Ints<1>, detail::Ints<0>>(), x);
 }
 
-auto svd(const detail::GraphTensor auto& x, std::same_as<detail::FullMatrices> auto /*full*/,
+constexpr auto svd(const Symbolic auto& x, std::same_as<detail::FullMatrices> auto /*full*/,
          OpOptions options = {}) {
-  return detail::decomposed<detail::SvdOp, detail::Known<detail::Ints<1>, detail::Ints<1>>, 0, 1, 2>(x,
-                                                                                                     options);
+  return detail::record_all<detail::SvdOp>({options.name, {}}, std::tuple<detail::Ints<1>, detail::Ints<1>>(), x);
 }
 
 }  // namespace FUSEFLOW_ISA

@@ -92,13 +92,16 @@ struct LeakOp : RealOp {
 };
 
 template <bool Gradient>
-struct LeakyReluOp : OnReals<ExpandedOp> {
+struct LeakyReluOp : OnReals<GraphComposedOp> {
   static constexpr std::string_view type = Gradient ? "LeakyReluGrad" : "LeakyRelu";
   static constexpr std::string_view signature = Gradient ? "T T -> T" : "T -> T";
+  static constexpr std::array parameters{real_attr("alpha", 0.2F)};
+  static constexpr bool parts_check_shapes = true;
+  static constexpr Inferred shape(const OpArguments& args) { return same_shape(args); }
 
-  template <class T>
-  static void expand(Parts<T>& parts) {
-    parts.yield(wire<LeakOp, T>({parts[0], parts[Gradient ? 1 : 0], constant<T>(parts.real("alpha", 0.2F))}));
+  template <class X>
+  static auto compose(const Settings& op, const X& value, const auto&... features) {
+    return build<LeakOp>({}, value, first_symbolic(features..., value), dtype_t<X>{op.real("alpha")});
   }
 
   static void backward(auto& b) {
@@ -111,15 +114,16 @@ struct HalfSquareOp : RealOp {
   static constexpr std::string_view type = "HalfSquare";
   static constexpr std::string_view device_code = "x * T(0.5) * x";
   FUSEFLOW_INLINE static auto apply(auto x) { return x * 0.5 * x; }
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * x; }
 };
 
-struct L2LossOp : OnReals<ExpandedOp> {
+struct L2LossOp : OnReals<ComposedOp> {
   static constexpr std::string_view type = "L2Loss";
   static constexpr std::string_view signature = "T -> T";
+  static constexpr Inferred shape(const OpArguments& /*args*/) { return Dims{}; }
 
-  template <class T>
-  static void expand(Parts<T>& parts) {
-    parts.yield(reduce_sum(map<HalfSquareOp>(OpOptions{}, parts[0])));
+  static constexpr auto compose(const Settings& /*op*/, const auto& x) {
+    return fuseflow::reduce_sum(map<HalfSquareOp>(OpOptions{}, x));
   }
 
   static void backward(auto& b) { b.set(0, b.input() * b.dy()); }
@@ -157,28 +161,41 @@ struct MarkClassesOp : DenseOp {
 
 /// It gives each row's loss, and then that loss's gradient.
 template <bool Sparse>
-struct CrossEntropyOp : OnReals<ExpandedOp> {
+struct CrossEntropyOp : OnReals<ComposedOp> {
   static constexpr std::string_view type =
       Sparse ? "SparseSoftmaxCrossEntropyWithLogits" : "SoftmaxCrossEntropyWithLogits";
   static constexpr std::string_view signature =
       Sparse ? "T #Tlabels -> loss:T backprop:T" : "T T -> loss:T backprop:T";
+  static constexpr int outputs = 2;
 
-  template <class T>
-  static void expand(Parts<T>& parts) {
-    Tensor<T> logits = parts[0];
-    // The dense form's operands broadcast.
-    if (!Sparse && !(logits.shape().is_fully_defined() && logits.shape() == parts.any(1).shape()))
-      logits = logits + zeros_like(parts[1]);
-    logits = shaped(logits, {dyn, dyn});
-    const Tensor<T> shifted = logits - reduce_max(logits, axes<1>, keepdims);
-    const Tensor<T> weights = exp(shifted);
-    const Tensor<T> total = reduce_sum(weights, axes<1>, keepdims);
-    const Tensor<T> surprise = log(total) - shifted;
+  /// The dense form's operands broadcast.
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Inferred given = Sparse ? Inferred(args.inputs[0]) : broadcast_shape(args);
+    if (!given.ok()) return given;
+    const Dims logits = ranked(given.shape, 2);
+    if (logits.rank() != 2) return "the logits must be a matrix, with a row for each example";
+    if (Sparse && !args.inputs[1].is_compatible_with({logits[0]})) return "each row of logits needs one label";
+    return args.output == 0 ? Dims{logits[0]} : logits;
+  }
+
+  template <class X>
+  static constexpr auto compose(const Settings& /*op*/, const X& given, const auto& labels) {
+    using Matrix = Shape<dyn, dyn>;
+    auto logits = assume<Matrix>(given);
+    if constexpr (!Sparse) {
+      if (!known_shape(given).is_fully_defined() || known_shape(given) != known_shape(labels))
+        logits = assume<Matrix>(given + fuseflow::zeros_like(labels));
+    }
+    const auto shifted = assume<Matrix>(NormalizingOp::below_maximum(logits, axes<1>));
+    const auto weights = assume<Matrix>(fuseflow::exp(shifted));
+    const auto total = fuseflow::reduce_sum(weights, axes<1>, keepdims);
+    const auto surprise = assume<Matrix>(fuseflow::log(total) - shifted);
     if constexpr (Sparse) {
-      const auto marked = typed<bool>(wire<MarkClassesOp>({parts.any(1), shape_of(logits)}));
-      parts.yield(reduce_sum(where(marked, surprise, 0), axes<1>), weights / total - cast<T>(marked));
+      const auto marked = typed<bool>(wire<MarkClassesOp>({labels, shape_of(logits)}));
+      return std::tuple{fuseflow::reduce_sum(fuseflow::where(marked, surprise, 0), axes<1>),
+                        weights / total - fuseflow::cast<dtype_t<X>>(marked)};
     } else {
-      parts.yield(reduce_sum(parts[1] * surprise, axes<1>), weights / total - parts[1]);
+      return std::tuple{fuseflow::reduce_sum(labels * surprise, axes<1>), weights / total - labels};
     }
   }
 
@@ -199,12 +216,12 @@ struct CrossEntropyOp : OnReals<ExpandedOp> {
 };
 
 template <bool Sparse, class Labels, class Logits>
-auto cross_entropy(const Labels& labels, const Logits& logits, OpOptions options) {
+constexpr auto cross_entropy(const Labels& labels, const Logits& logits, OpOptions options) {
   static_assert(may_have_rank(shape_t<Logits>::dims, 2),
                 "fuseflow: the logits must be a matrix, with a row for each example");
   using Rows = Shape<ranked(shape_t<Logits>::dims, 2)[0]>;
-  return typed<dtype_t<Logits>, Rows>(
-      wire<CrossEntropyOp<Sparse>, dtype_t<Logits>>({logits, labels}, {}, {options.name, {}}));
+  return assume<Rows>(
+      std::get<0>(record_all<CrossEntropyOp<Sparse>>({options.name, {}}, std::tuple(), logits, labels)));
 }
 
 }  // namespace FUSEFLOW_ISA
@@ -220,15 +237,13 @@ using NnOps = OpList<detail::ActivationOps, detail::SoftmaxOp, detail::LogSoftma
                      detail::ResizeBilinearGradOp, detail::ResizeNearestNeighborOp>;
 
 /// Half the sum of the squares.
-template <detail::GraphTensor X>
-auto l2_loss(const X& x, OpOptions options = {}) {
-  return detail::typed<dtype_t<X>, Shape<>>(
-      detail::wire<detail::L2LossOp, dtype_t<X>>({x}, {}, {options.name, {}}));
+constexpr auto l2_loss(const Symbolic auto& x, OpOptions options = {}) {
+  return detail::record<detail::L2LossOp>({options.name, {}}, x);
 }
 
 /// For each row, `-sum(labels * log_softmax(logits))`.
-template <detail::GraphTensor Labels, detail::GraphTensor Logits>
-auto softmax_cross_entropy_with_logits(const Labels& labels, const Logits& logits, OpOptions options = {}) {
+template <Symbolic Labels, Symbolic Logits>
+constexpr auto softmax_cross_entropy_with_logits(const Labels& labels, const Logits& logits, OpOptions options = {}) {
   detail::check_same_dtype<Labels, Logits>();
   static_assert(detail::CompatibleShapes<shape_t<Labels>, shape_t<Logits>>,
                 "fuseflow: the labels must have the logits' shape");
@@ -236,8 +251,8 @@ auto softmax_cross_entropy_with_logits(const Labels& labels, const Logits& logit
 }
 
 /// The same, with the number of each row's class. One that is out of range is an error when the op runs.
-auto sparse_softmax_cross_entropy_with_logits(const detail::IndexTensor auto& labels,
-                                              const detail::GraphTensor auto& logits,
+constexpr auto sparse_softmax_cross_entropy_with_logits(const detail::IndexTensor auto& labels,
+                                              const Symbolic auto& logits,
                                               OpOptions options = {}) {
   return detail::cross_entropy<true>(labels, logits, options);
 }

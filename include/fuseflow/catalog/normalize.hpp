@@ -11,6 +11,7 @@
 #include "fuseflow/catalog/data_format.hpp"
 #include "fuseflow/catalog/diagonal.hpp"
 #include "fuseflow/catalog/layout.hpp"
+#include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/reduce.hpp"
 
@@ -35,18 +36,31 @@ struct BiasAddOp : AddV2Op {
   }
 };
 
-/// An op on images whose parts work with the channels last.
-struct ChannelsOp : ExpandedOp {
+/// An op on images whose parts work with the channels last. Its first parameter is the format.
+struct ChannelsOp : ComposedOp {
   static constexpr Parameter format = choice_attr("data_format", "NHWC NCHW NDHWC NCDHW", 0);
+  static constexpr std::array parameters{format};
 
-  template <class T>
-  static Tensor<T> to_last(const Parts<T>& parts, const Tensor<T>& x) {
-    return parts.parameter(format) % 2 == 0 ? x : move_axis(x, 1, -1);
+  static constexpr bool is_last(const Dims& chosen) { return chosen[0] % 2 == 0; }
+
+  static constexpr int channel_axis(const Dims& chosen, int rank) {
+    return is_last(chosen) || rank < 2 ? rank - 1 : 1;
   }
 
-  template <class T>
-  static Tensor<T> from_last(const Parts<T>& parts, const std::type_identity_t<Tensor<T>>& x) {
-    return parts.parameter(format) % 2 == 0 ? x : move_axis(x, -1, 1);
+  /// `x`, as a tensor of shape S with the channels last.
+  template <class S = AnyShape>
+  static constexpr auto to_last(const Settings& op, const auto& x) {
+    if (is_last(op.list(format.name))) return assume<S>(x);
+    return assume<S>(record<MoveAxisOp>({}, std::tuple(axes<1>, axes<-1>), x));
+  }
+
+  static constexpr auto from_last(const Settings& op, const auto& x) {
+    if (is_last(op.list(format.name))) return assume(x);
+    return assume(record<MoveAxisOp>({}, std::tuple(axes<-1>, axes<1>), x));
+  }
+
+  static constexpr auto biased(const auto& x, const auto& bias) {
+    return assume(record<BiasAddOp>({}, std::tuple(Ints<0>{}), x, bias));
   }
 };
 
@@ -55,16 +69,27 @@ struct BiasAddGradOp;
 struct AnyBiasAddOp : AlsoComplex<OnNumbers<ChannelsOp>> {
   static constexpr std::string_view type = BiasAddOp::type;
   static constexpr std::string_view signature = "T T -> T";
+  static constexpr bool parts_check_shapes = true;
 
-  template <class T>
-  static void expand(Parts<T>& parts) {
-    parts.yield(from_last(parts, typed<T>(wire<BiasAddOp, T>({to_last(parts, parts[0]), parts[1]}))));
+  static constexpr Inferred shape(const OpArguments& args) {
+    Dims value = args.inputs[0];
+    if (value.rank() < 1) return BiasAddOp::shape(args);
+    const int axis = channel_axis(args.parameters[0], value.rank());
+    const Dims vectors[] = {{value[axis]}, args.inputs[1]};
+    const Inferred channels = BiasAddOp::shape({vectors, {}});
+    if (!channels.ok()) return channels;
+    value[axis] = channels.shape[0];
+    return value;
+  }
+
+  static constexpr auto compose(const Settings& op, const auto& x, const auto& bias) {
+    return from_last(op, biased(to_last(op, x), bias));
   }
 
   using BackwardOps = OpList<BiasAddGradOp>;
 
   static void backward(auto& b) {
-    const bool is_last = b.attr(format)[0] % 2 == 0;
+    const bool is_last = ChannelsOp::is_last(b.attr(format));
     const int rank = b.dims(b.input()).rank();
     Dims others;
     for (int axis = 0; axis < rank; ++axis) {
@@ -102,37 +127,43 @@ struct BiasAddGradOp : AlsoComplex<OnNumbers<ChannelsOp>> {
   static constexpr std::string_view type = "BiasAddGrad";
   static constexpr std::string_view signature = "T -> T";
 
-  template <class T>
-  static void expand(Parts<T>& parts) {
-    parts.yield(reduce_sum(typed<T>(wire<AsRowsOp>({to_last(parts, parts[0])})), axes<0>));
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims& value = args.inputs[0];
+    if (value.rank() == 0) return "the input needs at least one axis";
+    return Dims{value.has_rank() ? value[channel_axis(args.parameters[0], value.rank())] : dyn};
+  }
+
+  static constexpr auto compose(const Settings& op, const auto& dy) {
+    return fuseflow::reduce_sum(record<AsRowsOp>({}, to_last(op, dy)), axes<0>);
   }
 
   static constexpr bool has_gradient_of_parts = true;
 };
 
 struct BatchNormBase : OnReals<ChannelsOp> {
-  template <class T>
-  static Tensor<T> images(const Parts<T>& parts, std::size_t input) {
-    return to_last(parts, shaped(parts[input], Dims::filled(parts.parameter(format) < 2 ? 4 : 5, dyn)));
+  static constexpr std::array parameters{format, real_attr("epsilon", 1e-4F), bool_attr("is_training", true)};
+
+  using Vector = Shape<dyn>;
+
+  static constexpr int rank_of(const Dims& chosen) { return chosen[0] < 2 ? 4 : 5; }
+
+  /// The shape that all the `images` have if `whole`, and else the one that all the `vectors` have.
+  static constexpr Inferred checked(const Dims& chosen, Span<const Dims> images, Span<const Dims> vectors, bool whole) {
+    const Inferred same = same_shape({images, {}});
+    if (!same.ok()) return same;
+    Dims image = ranked(same.shape, rank_of(chosen));
+    if (image.rank() != rank_of(chosen)) return "the images must have the axes that the data format names";
+    const int axis = channel_axis(chosen, image.rank());
+    for (const Dims& vector : vectors) {
+      if (!vector.is_compatible_with({image[axis]})) return "each vector needs an entry for each channel";
+      image[axis] = greater_of(image[axis], ranked(vector, 1)[0]);
+    }
+    return whole ? image : Dims{image[axis]};
   }
 
-  /// An input with an entry for each channel, like the scale.
-  template <class T>
-  static Tensor<T> per_channel(const Parts<T>& parts, std::size_t input, std::size_t scale) {
-    if (parts.any(input).dtype() != dtype_of<T>)
-      parts.refuse("expected input ", input, " to be ", dtype_of<T>, ", but got ", parts.any(input).dtype());
-    return input == scale ? shaped(parts[input], {dyn}) : shaped_like(parts[input], parts[scale]);
-  }
-
-  template <class T>
-  static Dims across_pixels(const Tensor<T>& x) {
-    return part_of({0, 1, 2, 3}, 0, x.shape().rank() - 1);
-  }
-
-  template <class T>
-  static Tensor<T> biased(const std::type_identity_t<Tensor<T>>& x,
-                          const std::type_identity_t<Tensor<T>>& bias) {
-    return typed<T>(wire<BiasAddOp, T>({x, bias}));
+  /// The axes before the channels, once those are last.
+  static constexpr Dims pixel_axes(const Settings& op) {
+    return part_of({0, 1, 2, 3}, 0, rank_of(op.list(format.name)) - 1);
   }
 };
 
@@ -147,44 +178,63 @@ struct FusedBatchNormOp : BatchNormBase {
       : Version == 2 ? "T U U U U -> y:T batch_mean:U batch_variance:U reserve_space_1:U reserve_space_2:U"
                      : "T U U U U -> y:T batch_mean:U batch_variance:U reserve_space_1:U reserve_space_2:U "
                        "reserve_space_3:U";
+  static constexpr auto parameters = with_more(BatchNormBase::parameters, real_attr("exponential_avg_factor", 1));
+  static constexpr int outputs = Version == 3 ? 6 : 5;
+
+  template <int Number, class T, class U, class...>
+  using OutputAt = std::conditional_t<Number == 0, T, U>;
+
+  /// Training reads the running statistics only if it updates them.
+  static constexpr Inferred shape(const OpArguments& args) {
+    const bool reads_statistics = args.parameters[2][0] == 0 || args.parameters[3][0] != real_bits(1);
+    const Inferred result = checked(args.parameters[0], args.inputs.first(1),
+                                    args.inputs.subspan(1, reads_statistics ? 4 : 2), args.output == 0);
+    return result.ok() && args.output == 5 ? Dims{} : result;
+  }
+
+  template <class X>
+  static constexpr auto compose(const Settings& op, const X& images, const auto& scale, const auto& offset,
+                                const auto& given_mean, const auto& given_variance) {
+    using T = dtype_t<X>;
+    const auto x = to_last(op, images);
+    const auto results = [&](const auto& centred, const auto& inverse_deviation, const auto&... statistics) {
+      const auto y = from_last(op, biased(centred * (scale * inverse_deviation), offset));
+      if constexpr (Version == 3) {
+        return std::tuple{y, assume<Vector>(statistics)..., X::builder_type::symbolic(T(0), images)};
+      } else {
+        return std::tuple{y, assume<Vector>(statistics)...};
+      }
+    };
+    if (!op.flag("is_training")) {
+      const auto mean = assume<Vector>(fuseflow::identity(given_mean));
+      const auto variance = assume<Vector>(fuseflow::identity(given_variance));
+      return results(biased(x, -mean), assume<Vector>(fuseflow::rsqrt(variance + op.real("epsilon"))), mean,
+                     variance, mean, variance);
+    }
+
+    const auto mean = assume<Vector>(fuseflow::reduce_mean(x, pixel_axes(op)));
+    const auto centred = biased(x, -mean);
+    const auto count = assume<Shape<>>(size_as<T>(x) / size_as<T>(mean));
+    const auto deviation =
+        assume<Vector>(fuseflow::reduce_euclidean_norm(centred, pixel_axes(op)) * fuseflow::rsqrt(count));
+    const auto variance = assume<Vector>(fuseflow::square(deviation));
+    const float weight = op.real("exponential_avg_factor");
+    const auto running = [&](const auto& batch, const auto& before) {
+      if (weight == 1) return assume<Vector>(batch);
+      return assume<Vector>(assume<Vector>(before) * (1 - weight) + batch * weight);
+    };
+    return results(centred, assume<Vector>(inverse_of(deviation, op.real("epsilon"))), running(mean, given_mean),
+                   running(assume<Vector>(variance * (count / fuseflow::maximum(count - 1, 1))), given_variance),
+                   mean, variance);
+  }
 
   template <class T>
-  static void expand(Parts<T>& parts) {
-    const Tensor<T> x = images(parts, 0);
-    const Tensor<T> scale = per_channel(parts, 1, 1);
-    const bool trains = parts.flag("is_training", true);
-    const Tensor<T> mean =
-        trains ? Tensor<T>(reduce_mean(x, across_pixels(x))) : Tensor<T>(identity(per_channel(parts, 3, 1)));
-    const Tensor<T> centred = biased<T>(x, -mean);
-    const float epsilon = parts.real("epsilon", 1e-4F);
-    const auto yield_scaled_by = [&](const Tensor<T>& inverse_deviation) {
-      const Tensor<T> factor = shaped_like(scale, mean) * inverse_deviation;
-      parts.yield(from_last(parts, biased<T>(centred * factor, per_channel(parts, 2, 1))));
-    };
-
-    Tensor<T> variance;
-    if (trains) {
-      const Tensor<T> count =
-          cast<T>(typed<std::int64_t>(size_of(x))) / cast<T>(typed<std::int64_t>(size_of(mean)));
-      const Tensor<T> deviation = reduce_euclidean_norm(centred, across_pixels(x)) * rsqrt(count);
-      variance = square(deviation);
-      yield_scaled_by(inverse_of(deviation, epsilon));
-      const float weight = parts.real("exponential_avg_factor", 1);
-      const auto running = [&](const Tensor<T>& batch, std::size_t input) {
-        return weight == 1 ? batch : Tensor<T>(per_channel(parts, input, 1) * (1 - weight) + batch * weight);
-      };
-      parts.yield(running(mean, 3), running(variance * (count / maximum(count - 1, 1)), 4));
-    } else {
-      variance = identity(per_channel(parts, 4, 1));
-      yield_scaled_by(rsqrt(variance + epsilon));
-      parts.yield(mean, variance);
-    }
-    parts.yield(mean, variance);
-    if (Version == 3) parts.yield(constant<T>(0));
+  static constexpr auto size_as(const auto& x) {
+    return fuseflow::cast<T>(fuseflow::size<std::int64_t>(x));
   }
 
   /// `rsqrt(square(deviation) + epsilon)`, even where the square would overflow.
-  static auto inverse_of(const auto& deviation, auto epsilon) {
+  static constexpr auto inverse_of(const auto& deviation, auto epsilon) {
     const auto excess = maximum(deviation * 0x1p-40, 1);
     return rsqrt(square(deviation / excess) + epsilon) / excess;
   }
@@ -226,6 +276,7 @@ struct FusedBatchNormOp : BatchNormBase {
 
 template <int Version>
 struct FusedBatchNormGradOp : BatchNormBase {
+  using Plain = void;
   static constexpr std::string_view type = Version == 1   ? "FusedBatchNormGrad"
                                            : Version == 2 ? "FusedBatchNormGradV2"
                                                           : "FusedBatchNormGradV3";
@@ -237,21 +288,26 @@ struct FusedBatchNormGradOp : BatchNormBase {
           : "T T U U U U -> x_backprop:T scale_backprop:U offset_backprop:U reserve_space_4:U "
             "reserve_space_5:U";
 
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Inferred result =
+        checked(args.parameters[0], args.inputs.first(2), args.inputs.subspan(2, 3), args.output == 0);
+    return result.ok() && args.output > 2 ? Dims{0} : result;
+  }
+
+  /// The centred images are normalized before anything is multiplied by them, so that no product overflows.
   template <class T>
-  static void expand(Parts<T>& parts) {
-    const Tensor<T> x = images(parts, 1);
-    const Tensor<T> dy = shaped_like(images(parts, 0), x);
-    const Tensor<T> scale = per_channel(parts, 2, 2);
-    const Dims pixels = across_pixels(x);
-    const Tensor<T> centred = biased<T>(x, -per_channel(parts, 3, 2));
-    const Tensor<T> spread = per_channel(parts, 4, 2) + parts.real("epsilon", 1e-4F);
-    const Tensor<T> product = dy * centred;
+  static auto compose(const Settings& op, const Tensor<T>& gradient, const Tensor<T>& images, const Tensor<T>& scale,
+                      const Tensor<T>& mean, const Tensor<T>& variance, const auto&... /*unused*/) {
+    const Tensor<T> dy = to_last(op, gradient);
+    const Dims pixels = pixel_axes(op);
+    const Tensor<T> factor = rsqrt(variance + op.real("epsilon"));
+    const Tensor<T> normal = biased(to_last(op, images), -mean) * factor;
+    const Tensor<T> product = dy * normal;
     Tensor<T> own = dy;
-    if (parts.flag("is_training", true))
-      own = dy - reduce_mean(dy, pixels) - centred * (reduce_mean(product, pixels) / spread);
+    if (op.flag("is_training")) own = dy - reduce_mean(dy, pixels) - normal * reduce_mean(product, pixels);
     const AnyTensor nothing = constant(AnyArray(dtype_of<T>, {0}));
-    parts.yield(from_last(parts, own * (scale * rsqrt(spread))), reduce_sum(product, pixels) * rsqrt(spread),
-                reduce_sum(dy, pixels), nothing, nothing);
+    return std::tuple{from_last(op, own * (scale * factor)), reduce_sum(product, pixels), reduce_sum(dy, pixels),
+                      nothing, nothing};
   }
 
   static constexpr bool has_gradient_of_parts = true;
@@ -358,17 +414,15 @@ struct LrnOptions {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
 
-template <DataFormat Format, class X, class Scale>
-auto batch_norm(const X& x, const Scale& scale, const std::vector<AnyTensor>& more, bool trains,
-                const BatchNormOptions& options) {
-  const AttrMap attrs{{"epsilon", options.epsilon},
-                      {"is_training", trains},
-                      {"data_format", Format == DataFormat::NHWC ? "NHWC" : "NCHW"}};
-  const AnyTensor y =
-      wire<FusedBatchNormOp<3>, dtype_t<X>>({x, scale, more[0], more[1], more[2]}, attrs, {options.name, {}});
-  using Each = dtype_t<Scale>;
-  return std::tuple{typed<dtype_t<X>, shape_t<X>>(y), typed<Each, shape_t<Scale>>(sibling(y, 1)),
-                    typed<Each, shape_t<Scale>>(sibling(y, 2))};
+template <DataFormat Format, bool Trains, class X, class Scale, class... Vectors>
+constexpr auto batch_norm(const BatchNormOptions& options, const X& x, const Scale& scale, const Vectors&... vectors) {
+  static_assert(std::is_same_v<Widened<dtype_t<X>>, Widened<dtype_t<Scale>>>,
+                "fuseflow: the operands have different dtypes; convert one with cast<T>()");
+  (check_same_dtype<Scale, Vectors>(), ...);
+  const std::tuple parameters(FormatTag<Format>{}, Dims{real_bits(options.epsilon)}, Ints<Trains>{}, Ints<real_bits(1)>{});
+  const auto all = record_all<FusedBatchNormOp<3>>({options.name, {}}, parameters, x, scale, vectors...);
+  return std::tuple{assume<shape_t<X>>(std::get<0>(all)), assume<shape_t<Scale>>(std::get<1>(all)),
+                    assume<shape_t<Scale>>(std::get<2>(all))};
 }
 
 }  // namespace FUSEFLOW_ISA
@@ -380,29 +434,26 @@ inline namespace FUSEFLOW_ISA {
 template <DataFormat Format = DataFormat::NHWC, Symbolic X, Symbolic Bias>
 constexpr auto bias_add(const X& x, const Bias& bias, OpOptions options = {}) {
   detail::check_same_dtype<X, Bias>();
-  if constexpr (Format == DataFormat::NHWC) {
-    return detail::record<detail::BiasAddOp>({options.name, {}}, std::tuple(detail::Ints<0>{}), x, bias);
-  } else {
-    return detail::typed<dtype_t<X>, shape_t<X>>(detail::wire<detail::AnyBiasAddOp, dtype_t<X>>(
-        {x, bias}, {{"data_format", "NCHW"}}, {options.name, {}}));
-  }
+  using Op = std::conditional_t<Format == DataFormat::NHWC, detail::BiasAddOp, detail::AnyBiasAddOp>;
+  return detail::record<Op>({options.name, {}}, std::tuple(detail::FormatTag<Format>{}), x, bias);
 }
 
 /// Normalizes images of four axes by their own statistics. A tuple of the result, the mean and the unbiased
 /// variance.
-template <DataFormat Format = DataFormat::NHWC, detail::GraphTensor X, detail::GraphTensor Scale>
-auto fused_batch_norm(const X& x, const Scale& scale, const detail::GraphTensor auto& offset,
-                      const BatchNormOptions& options = {}) {
-  const AnyTensor nothing = detail::tensor_in<dtype_t<Scale>>(x, Dims{});
-  return detail::batch_norm<Format>(x, scale, {offset, nothing, nothing}, true, options);
+template <DataFormat Format = DataFormat::NHWC>
+constexpr auto fused_batch_norm(const Symbolic auto& x, const Symbolic auto& scale, const Symbolic auto& offset,
+                                const BatchNormOptions& options = {}) {
+  // TensorFlow's node takes empty statistics when it trains.
+  const auto nothing = detail::index(scale, Slice{.stop = 0});
+  return detail::batch_norm<Format, true>(options, x, scale, offset, nothing, nothing);
 }
 
-/// By the statistics given.
-template <DataFormat Format = DataFormat::NHWC, detail::GraphTensor X, detail::GraphTensor Scale>
-auto fused_batch_norm(const X& x, const Scale& scale, const detail::GraphTensor auto& offset,
-                      const detail::GraphTensor auto& mean, const detail::GraphTensor auto& variance,
-                      const BatchNormOptions& options = {}) {
-  return detail::batch_norm<Format>(x, scale, {offset, mean, variance}, false, options);
+/// Normalizes them by the statistics given, which the tuple repeats.
+template <DataFormat Format = DataFormat::NHWC>
+constexpr auto fused_batch_norm(const Symbolic auto& x, const Symbolic auto& scale, const Symbolic auto& offset,
+                                const Symbolic auto& mean, const Symbolic auto& variance,
+                                const BatchNormOptions& options = {}) {
+  return detail::batch_norm<Format, false>(options, x, scale, offset, mean, variance);
 }
 
 /// `x / (bias + alpha * s) ^ beta`, where `s` sums the squares of the channels within `depth_radius`.

@@ -26,11 +26,6 @@ template <int Spatial>
 inline constexpr Parameter window_format =
     choice_attr("data_format", Spatial == 2 ? "NHWC NCHW" : "NDHWC NCDHW", 0);
 
-template <std::size_t A, class... More>
-constexpr auto with_more(const std::array<Parameter, A>& first, const More&... more) {
-  return std::apply([&](const auto&... each) { return std::array{each..., more...}; }, first);
-}
-
 /// A Window as an op's parameters describe it. Extents that are not known are `dyn`.
 struct WindowRule : Window {
   /// `sizes` are those of a filter's spatial axes, and otherwise come from the parameters.

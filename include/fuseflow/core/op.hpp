@@ -246,6 +246,10 @@ struct ShapeProblem {
         sink(declared.choice(values[0]));
         continue;
       }
+      if (declared.form == Parameter::Form::TextAttr) {
+        sink({"'", ShortText(values).view(), "'"});
+        continue;
+      }
       sink("[");
       for (int entry = 0; entry < values.rank(); ++entry) {
         if (entry > 0) sink(", ");

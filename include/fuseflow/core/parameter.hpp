@@ -6,6 +6,8 @@
 #include <limits>
 #include <string_view>
 
+#include "fuseflow/core/dims.hpp"
+
 namespace fuseflow::detail {
 
 /// Removes the first word of `words`, and the space after it.
@@ -28,6 +30,7 @@ struct Parameter {
     ListAttr,
     RealAttr,    ///< The bits of a float.
     ChoiceAttr,  ///< A string, as its place among `choices`.
+    TextAttr,    ///< Any short string, as a ShortText packs it.
   };
   static constexpr int after_operands = -1;
   static constexpr std::int64_t no_default = (std::numeric_limits<std::int64_t>::min)();
@@ -86,5 +89,44 @@ constexpr Parameter choice_attr(std::string_view name, std::string_view choices,
                                 std::int64_t fallback = Parameter::no_default) {
   return {.name = name, .form = Parameter::Form::ChoiceAttr, .fallback = fallback, .choices = choices};
 }
+
+constexpr Parameter text_attr(std::string_view name) { return {name, Parameter::Form::TextAttr}; }
+
+/// A string that fits in a parameter, with eight letters to an entry.
+class ShortText {
+ public:
+  static constexpr std::size_t capacity = std::size_t{8} * max_rank;
+
+  constexpr ShortText() = default;
+
+  constexpr explicit ShortText(const Dims& packed) {
+    for (const std::int64_t entry : packed) {
+      for (auto rest = static_cast<std::uint64_t>(entry); rest != 0; rest >>= 8)
+        letters_[size_++] = static_cast<char>(rest & 0xFF);
+    }
+  }
+
+  /// Only the first `capacity` letters are kept.
+  constexpr ShortText& operator+=(std::string_view more) {
+    for (const char letter : more.substr(0, capacity - size_)) letters_[size_++] = letter;
+    return *this;
+  }
+
+  constexpr std::string_view view() const { return {letters_, size_}; }
+
+  constexpr Dims packed() const {
+    Dims entries;
+    for (std::size_t i = 0; i < size_; ++i) {
+      if (i % 8 == 0) entries.push_back(0);
+      entries[entries.rank() - 1] |=
+          static_cast<std::int64_t>(std::uint64_t{static_cast<unsigned char>(letters_[i])} << (i % 8 * 8));
+    }
+    return entries;
+  }
+
+ private:
+  char letters_[capacity] = {};
+  std::size_t size_ = 0;
+};
 
 }  // namespace fuseflow::detail

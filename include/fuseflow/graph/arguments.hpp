@@ -60,6 +60,7 @@ inline AttrValue to_attr(const Parameter& parameter, const Dims& values) {
   if (parameter.form == Parameter::Form::IntAttr) return values[0];
   if (parameter.form == Parameter::Form::RealAttr) return real_value(values[0]);
   if (parameter.form == Parameter::Form::ChoiceAttr) return std::string(parameter.choice(values[0]));
+  if (parameter.form == Parameter::Form::TextAttr) return std::string(ShortText(values).view());
   return integer_list(values);
 }
 
@@ -83,6 +84,11 @@ FUSEFLOW_COLD inline Dims parameter_attr(const Node& node, const Parameter& decl
   if (declared.form == Parameter::Form::RealAttr)
     return {real_bits(required_attr(node, declared.name, Kind::Real).as_float())};
   const std::string& chosen = required_attr(node, declared.name, Kind::String).as_string();
+  if (declared.form == Parameter::Form::TextAttr) {
+    if (chosen.size() > ShortText::capacity || chosen.find('\0') != std::string::npos)
+      fail(Code::InvalidArgument, node, ": '", declared.name, "' must be a text of at most 96 letters");
+    return (ShortText() += chosen).packed();
+  }
   for (std::int64_t place = 0; place == 0 || !declared.choice(place).empty(); ++place) {
     if (declared.choice(place) == chosen) return {place};
   }

@@ -21,8 +21,10 @@ FUSEFLOW_API void offer_patterns(GraphState& graph, Span<const Pattern> patterns
 
 class Composition : public Expansion {
  public:
-  /// `check` is the `shape_check` of the node's op.
-  FUSEFLOW_API Composition(Draft& draft, const OpDef& check);
+  FUSEFLOW_API explicit Composition(Draft& draft);
+
+  /// Adds the `shape_check` of the node's op as a part, unless the graph knows the shapes of all its inputs.
+  FUSEFLOW_API void check_shapes(const OpDef& check);
 
   Settings settings() const { return {node().implementation.def->parameters, parameters_}; }
 
@@ -99,7 +101,8 @@ class Composer<Op, T, std::index_sequence<Number...>> {
   constexpr auto operator()(auto... operands) const { return Op::compose(Settings(), operands...); }
 
   FUSEFLOW_COLD static void add_parts(Draft& draft) {
-    Composition parts(draft, shape_check<Op>);
+    Composition parts(draft);
+    if constexpr (sizeof...(Number) > 1 && !Op::parts_check_shapes) parts.check_shapes(shape_check<Op>);
     const auto results = Op::compose(parts.settings(), operand<Number>(parts)...);
     if constexpr (TupleLike<std::remove_const_t<decltype(results)>>) {
       std::apply([&](const auto&... each) { (parts.yield_port(port_of(each)), ...); }, results);
@@ -126,13 +129,16 @@ FUSEFLOW_API void offer_patterns(GraphState& graph, Span<const Pattern> patterns
   }
 }
 
-FUSEFLOW_API Composition::Composition(Draft& draft, const OpDef& check) : Expansion(draft) {
-  const Node& whole = node();
-  for (const Parameter& declared : check.parameters) parameters_.push_back(parameter_attr(whole, declared));
+FUSEFLOW_API Composition::Composition(Draft& draft) : Expansion(draft) {
+  for (const Parameter& declared : node().implementation.def->parameters)
+    parameters_.push_back(parameter_attr(node(), declared));
+}
 
+FUSEFLOW_API void Composition::check_shapes(const OpDef& check) {
+  const Node& whole = node();
   bool is_checked = true;
   for (const Port input : whole.inputs) is_checked &= type_of(input).shape.is_fully_defined();
-  if (is_checked || whole.inputs.size() == 1) return;
+  if (is_checked) return;
   Draft part(graph(), {}, check.type);
   part.node.implementation = {&check};
   part.node.inputs = whole.inputs;

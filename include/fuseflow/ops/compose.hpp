@@ -18,8 +18,8 @@ namespace fuseflow::detail {
 /// graph it is one node, whose hidden parts fuse like any other ops.
 ///
 /// - Its parameters are attributes. Only a graph can give it a list, `T*N`, which comes as a std::vector.
-/// - If it has several operands, its shape rule is applied again when their shapes are known, so `compose`
-///   need not check them.
+/// - Its shape rule is applied again when the shapes are known, so `compose` need not check that the operands
+///   agree. An op with one operand leaves that to its parts, as does one whose `parts_check_shapes`.
 /// - In a graph an operand that is marked `#` has the type of int64's whatever its dtype, so it may only be
 ///   given to such an operand of a part.
 /// - `grad` differentiates its parts. A graph does too unless the op has a gradient rule, which it needs for
@@ -29,6 +29,7 @@ struct ComposedOp : OpBase {
 
   /// Whether a graph compiles its parts as `fuse` would, for a Session to use. It must have no parameters.
   static constexpr bool offers_kernels = false;
+  static constexpr bool parts_check_shapes = false;
 };
 
 /// The values of a composition's parameters, by name.
@@ -37,6 +38,8 @@ class Settings {
   constexpr Settings() = default;
   constexpr Settings(Span<const Parameter> declared, Span<const Dims> values)
       : declared_(declared), values_(values) {}
+
+  constexpr Span<const Dims> all() const { return values_; }
 
   constexpr const Dims& list(std::string_view name) const {
     std::size_t place = 0;
@@ -59,6 +62,16 @@ class Settings {
 template <class S = AnyShape, Symbolic X>
 constexpr auto assume(const X& x) {
   return X::builder_type::template assume<S>(x);
+}
+
+/// What is known of the shape of `x` while it is recorded. A graph may know more than the type does.
+template <Symbolic X>
+constexpr Dims known_shape(const X& x) {
+  if constexpr (requires { x.shape(); }) {
+    return x.shape();
+  } else {
+    return shape_t<X>::dims;
+  }
 }
 
 /// The dtype and the shape of one of an op's results.

@@ -184,16 +184,33 @@ struct CustomOp : detail::UsersCallOp {
 
 namespace simd {
 
+/// In each lane, `then` if the condition holds and else `otherwise`.
 FUSEFLOW_INLINE auto select(auto condition, auto then, auto otherwise) {
   return choose(condition, then, otherwise);
 }
+
+/// What the op `abs` computes, in each lane.
 FUSEFLOW_INLINE auto abs(auto x) { return pack_abs(x); }
+
+/// What the op `maximum` computes, in each lane.
 FUSEFLOW_INLINE auto maximum(auto x, auto y) { return pack_max(x, y); }
+
+/// What the op `minimum` computes, in each lane.
 FUSEFLOW_INLINE auto minimum(auto x, auto y) { return pack_min(x, y); }
+
+/// What the op `sqrt` computes, in each lane.
 FUSEFLOW_INLINE auto sqrt(auto x) { return pack_sqrt(x); }
+
+/// What the op `exp` computes, in each lane.
 FUSEFLOW_INLINE auto exp(auto x) { return pack_exp(x); }
+
+/// What the op `log` computes, in each lane.
 FUSEFLOW_INLINE auto log(auto x) { return pack_log(x); }
+
+/// What the op `log1p` computes, in each lane.
 FUSEFLOW_INLINE auto log1p(auto x) { return pack_log1p(x); }
+
+/// What the op `tanh` computes, in each lane.
 FUSEFLOW_INLINE auto tanh(auto x) { return pack_tanh(x); }
 
 /// A scalar function, on each lane.

@@ -1,10 +1,12 @@
 // The elementwise ops that only TensorFlow's graphs have, and the family of all elementwise ops.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "fuseflow/catalog/shape.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
@@ -135,32 +137,36 @@ struct InvGradOp : SynonymOf<ReciprocalGradOp> {
   static constexpr std::string_view type = "InvGrad";
 };
 
-struct ApproximateEqualOp : OnReals<ExpandedOp> {
+struct ApproximateEqualOp : Predicate<OnReals<GraphComposedOp>> {
   static constexpr std::string_view type = "ApproximateEqual";
   static constexpr std::string_view signature = "T T -> bool";
+  static constexpr std::array parameters{real_attr("tolerance", 1e-5F)};
+  static constexpr Inferred shape(const OpArguments& args) { return same_shape(args); }
 
-  template <class T>
-  static void expand(Parts<T>& parts) {
-    parts.yield(abs(parts[0] - shaped_like(parts[1], parts[0])) < parts.real("tolerance", 1e-5F));
+  static auto compose(const Settings& op, const auto& x, const auto& y) {
+    return abs(x - y) < op.real("tolerance");
   }
 };
 
 /// AddN with any number of terms.
-struct AddAllOp : AlsoComplex<OnNumbers<ExpandedOp>> {
+struct AddAllOp : AlsoComplex<OnNumbers<GraphComposedOp>> {
+  using Plain = AddNOp;
   static constexpr std::string_view type = AddNOp::type;
   static constexpr std::string_view signature = AddNOp::signature;
+  static constexpr Inferred shape(const OpArguments& args) { return same_shape(args); }
 
   template <class T>
-  static void expand(Parts<T>& parts) {
-    Tensor<T> sum = parts[0];
-    for (std::size_t term = 1; term < parts.size(); ++term) sum = add_n(sum, parts[term]);
-    parts.yield(identity(sum));
+  static Tensor<T> compose(const Settings& /*op*/, const std::vector<Tensor<T>>& terms) {
+    Tensor<T> sum = terms[0];
+    for (std::size_t term = 1; term < terms.size(); ++term) sum = add_n(sum, terms[term]);
+    return identity(sum);
   }
 
   static void backward(auto& b) { AddNOp::backward(b); }
 };
 
 struct AccumulateNV2Op : AddAllOp {
+  using Plain = void;
   static constexpr std::string_view type = "AccumulateNV2";
 };
 
@@ -186,19 +192,32 @@ struct LenientOp : Predicate<OpBase> {
 };
 
 template <class Op>
-struct EqualityOp : ExpandedOp {
+struct EqualityOp : Predicate<GraphComposedOp> {
+  using Plain = Op;
   static constexpr std::string_view type = Op::type;
   static constexpr std::string_view signature = "T T -> bool";
+  static constexpr std::array parameters{bool_attr("incompatible_shape_error", true)};
+  static constexpr bool parts_check_shapes = true;
+
+  static constexpr bool is_strict(const OpArguments& args) {
+    const bool are_known = args.inputs[0].is_fully_defined() && args.inputs[1].is_fully_defined();
+    return args.parameters[0][0] != 0 || args.inputs[0].rank() == 0 || args.inputs[1].rank() == 0 ||
+           (are_known && broadcast_shape(args).ok());
+  }
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    return is_strict(args) ? broadcast_shape(args) : LenientOp<Op>::shape(args);
+  }
 
   template <class T>
-  static void expand(Parts<T>& parts) {
-    Dims both = parts[0].shape();
-    const Dims other = parts[1].shape();
-    const bool broadcasts =
-        both.rank() == 0 || other.rank() == 0 ||
-        (both.is_fully_defined() && other.is_fully_defined() && broadcast_into(both, other));
-    const bool is_strict = parts.flag("incompatible_shape_error", true) || broadcasts;
-    parts.yield(is_strict ? wire<Op, T>(parts.inputs()) : wire<LenientOp<Op>, T>(parts.inputs()));
+  static AnyTensor compose(const Settings& op, const Tensor<T>& x, const Tensor<T>& y) {
+    return compared(op, x, y, catalogued<Op, T>, catalogued<LenientOp<Op>, T>);
+  }
+
+  FUSEFLOW_COLD static AnyTensor compared(const Settings& op, const AnyTensor& x, const AnyTensor& y,
+                                          const Implementation& strict, const Implementation& lenient) {
+    const Dims shapes[] = {x.shape(), y.shape()};
+    return AnyTensor(wire_op(is_strict({shapes, op.all()}) ? strict : lenient, {}, {x, y}, {}));
   }
 };
 
@@ -232,17 +251,24 @@ struct SameShapeSelectOp : SelectOp {
 };
 
 /// TensorFlow 1's Select, which does not broadcast.
-struct SelectV1Op : ExpandedOp {
+struct SelectV1Op : GraphComposedOp {
   static constexpr std::string_view type = "Select";
   static constexpr std::string_view signature = SelectOp::signature;
+  static constexpr bool parts_check_shapes = true;
+  static constexpr Inferred shape(const OpArguments& args) { return same_shape({args.inputs.last(2), {}}); }
 
   template <class T>
-  static void expand(Parts<T>& parts) {
-    AnyTensor condition = parts.any(0);
+  static AnyTensor compose(const Settings& /*op*/, const AnyTensor& condition, const Tensor<T>& x,
+                           const Tensor<T>& y) {
+    return selected(condition, x, y, catalogued<SameShapeSelectOp, T>);
+  }
+
+  FUSEFLOW_COLD static AnyTensor selected(AnyTensor condition, const AnyTensor& x, const AnyTensor& y,
+                                          const Implementation& select) {
     const int rank = condition.shape().rank();
-    if (rank < 0 || (rank == 1 && parts[1].shape().rank() != 1))
-      condition = wire<RowConditionOp>({condition, shape_of(parts[1])});
-    parts.yield(wire<SameShapeSelectOp, T>({condition, parts[1], parts[2]}));
+    if (rank < 0 || (rank == 1 && x.shape().rank() != 1))
+      condition = wire<RowConditionOp>({condition, shape_of(x)});
+    return AnyTensor(wire_op(select, {}, {condition, x, y}, {}));
   }
 
   using BackwardOps = OpList<SelectV1Op>;

@@ -26,6 +26,12 @@ struct ExpandedOp : OpBase {
   static constexpr OpKind kind = OpKind::Expanded;
 };
 
+/// A composition that only stands for a node of TensorFlow's, so that its `compose` may use what only graphs
+/// have. If a function records that op too, `Plain` is the op that it records.
+struct GraphComposedOp : ComposedOp {
+  using Plain = void;
+};
+
 /// Adds Op for T, with the inputs and attributes of TensorFlow's node. Returns its first output.
 template <class Op, class T = void>
 FUSEFLOW_COLD AnyTensor wire(const std::vector<AnyTensor>& inputs, AttrMap attrs = {}, Naming naming = {}) {
@@ -81,7 +87,9 @@ inline Node* variable_behind(Port port) {
     const OpDef* def = node->implementation.def;
     if (def == nullptr) return nullptr;
     const bool is_handle = type_of(port).dtype == DType::Resource;
-    if (def->type == "VarHandleOp") return node->expanded ? node->parts.back().node : nullptr;
+    // A handle's own node has no inputs, and its variable as its last part.
+    if (is_handle && node->expanded && node->inputs.empty() && !def->expanded.calls)
+      return node->parts.back().node;
     // A loop's Merge has one handle in every iteration.
     const bool loops =
         has_role(*node, FlowRole::Merge) && node->inputs.size() == 2 &&
@@ -97,34 +105,19 @@ inline Node* variable_behind(Port port) {
   }
 }
 
-/// What an op's `expand` gets. T is the dtype that its signature chooses, or void if it suits them all.
-template <class T>
-class Parts : public Expansion {
+/// What `expand` works with. Only the ops that no tape could hold have one: those on variables, control flow,
+/// and those whose shapes depend on values. Others have a `compose`.
+class AnyParts : public Expansion {
   using Kind = AttrValue::Kind;
 
  public:
-  explicit Parts(Draft& draft) : Expansion(draft), importer(draft.importer) {}
-
-  FUSEFLOW_COLD static void run(Draft& draft, void (*expand)(Parts&)) {
-    Parts parts(draft);
-    if (!parts.finds_variables()) return;
-    expand(parts);
-    parts.finish();
-  }
+  explicit AnyParts(Draft& draft) : Expansion(draft), importer(draft.importer) {}
 
   std::size_t size() const { return node().inputs.size(); }
   FUSEFLOW_NOINLINE AnyTensor any(std::size_t input) const {
     return AnyTensor(Handle{graph(), node().inputs[input]});
   }
   DType result(std::size_t output = 0) const { return node().outputs[output].dtype; }
-
-  auto operator[](std::size_t input) const {
-    if constexpr (std::is_void_v<T>) {
-      return any(input);
-    } else {
-      return typed<T>(any(input));
-    }
-  }
 
   std::vector<AnyTensor> inputs(std::size_t first = 0) const {
     std::vector<AnyTensor> all;
@@ -157,7 +150,7 @@ class Parts : public Expansion {
 
   /// Whether each input that must be a variable is one; if the graph does not say, the node cannot run. Parts
   /// take the variables directly, so from now on they wait for whatever those came through.
-  bool finds_variables() {
+  FUSEFLOW_COLD bool finds_variables() {
     std::string_view words = input_words(node().implementation.def->signature);
     if (!words.starts_with('&') && !words.starts_with("resource")) return true;
     Scope scope = inner_scope(graph());
@@ -186,6 +179,28 @@ class Parts : public Expansion {
 
  private:
   std::optional<ScopeGuard> gates_;
+};
+
+/// T is the dtype that the op's signature chooses, or void if it suits them all.
+template <class T>
+class Parts : public AnyParts {
+ public:
+  using AnyParts::AnyParts;
+
+  FUSEFLOW_COLD static void run(Draft& draft, void (*expand)(Parts&)) {
+    Parts parts(draft);
+    if (!parts.finds_variables()) return;
+    expand(parts);
+    parts.finish();
+  }
+
+  auto operator[](std::size_t input) const {
+    if constexpr (std::is_void_v<T>) {
+      return any(input);
+    } else {
+      return typed<T>(any(input));
+    }
+  }
 };
 
 }  // namespace fuseflow::detail

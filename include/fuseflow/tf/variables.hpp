@@ -43,8 +43,7 @@ FUSEFLOW_COLD inline AnyTensor latest_value(const AnyTensor& variable) {
 }
 
 /// Writes a variable. A node on references gives the new value of its first.
-template <class T>
-FUSEFLOW_COLD void commit(Parts<T>& parts, std::size_t input, const AnyTensor& value,
+FUSEFLOW_COLD inline void commit(AnyParts& parts, std::size_t input, const AnyTensor& value,
                           const OpDef& def = op_def<AssignOp>, const Kernel* combine = nullptr) {
   const AnyTensor written(add_write(def, combine, parts.variable(input, value.dtype()), op_input(value), {}));
   parts.require(written);
@@ -165,6 +164,12 @@ struct AdjustOp : AlsoComplex<OnNumbers<ExpandedOp>> {
   }
 };
 
+FUSEFLOW_COLD inline void commit_scatter(AnyParts& parts, const Implementation& scatter) {
+  const AnyTensor updates = parts.any(2);
+  const AnyTensor before = latest_value(parts.variable(0, updates.dtype()));
+  commit(parts, 0, AnyTensor(wire_op(scatter, {}, {before, parts.any(1), updates}, parts.attrs())));
+}
+
 /// By rows, or if `Nd` at coordinates.
 template <VariableKind Kind, Combine How, bool Nd = false>
 struct ScatterOp : ExpandedOp {
@@ -182,9 +187,7 @@ struct ScatterOp : ExpandedOp {
   template <class T>
   static void expand(Parts<T>& parts) {
     using Op = std::conditional_t<Nd, TensorScatterOp<How>, ScatterRowsOp<How>>;
-    commit(
-        parts, 0,
-        wire<Op, T>({latest_value(parts.variable(0, dtype_of<T>)), parts.any(1), parts[2]}, parts.attrs()));
+    commit_scatter(parts, catalogued<Op, T>);
   }
 };
 
