@@ -162,7 +162,7 @@ struct AddAllOp : AlsoComplex<OnNumbers<GraphComposedOp>> {
     return identity(sum);
   }
 
-  static void backward(auto& b) { AddNOp::backward(b); }
+  static constexpr auto gradient(auto& /*op*/, auto dy, auto y, auto terms) { return AddNOp::gradient(dy, y, terms); }
 };
 
 struct AccumulateNV2Op : AddAllOp {
