@@ -79,16 +79,14 @@ struct ConvBase : DenseOp {
   }
 
   // The three ops are the derivatives of one sum of products of an image, a filter and an output's gradient.
-  using BackwardOps = ConvAndGradients<Spatial, Depthwise>;
-
-  static auto by_image(auto& b, auto image, auto filter, auto gradient) {
-    return b.op(ConvInputGradOp<Spatial, Depthwise>::type, {b.shape(image), filter, gradient}, b.attrs());
+  static constexpr auto by_image(const auto& op, auto image, auto filter, auto dy) {
+    return with_shape_of<ConvInputGradOp<Spatial, Depthwise>>(op, image, filter, dy);
   }
-  static auto by_filter(auto& b, auto image, auto filter, auto gradient) {
-    return b.op(ConvFilterGradOp<Spatial, Depthwise>::type, {image, b.shape(filter), gradient}, b.attrs());
+  static constexpr auto by_filter(const auto& op, auto image, auto filter, auto dy) {
+    return with_shape_of<ConvFilterGradOp<Spatial, Depthwise>>(op, filter, image, dy);
   }
-  static auto by_gradient(auto& b, auto image, auto filter) {
-    return b.op(ConvOp<Spatial, Depthwise>::type, {image, filter}, b.attrs());
+  static constexpr auto by_gradient(const auto& op, auto image, auto filter) {
+    return with_parameters<ConvOp<Spatial, Depthwise>>(op, image, filter);
   }
 };
 
@@ -122,9 +120,8 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
     return nullptr;
   }
 
-  static void backward(auto& b) {
-    b.set(0, Base::by_image(b, b.input(0), b.input(1), b.dy()));
-    b.set(1, Base::by_filter(b, b.input(0), b.input(1), b.dy()));
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto image, auto filter) {
+    return std::tuple{Base::by_image(op, image, filter, dy), Base::by_filter(op, image, filter, dy)};
   }
 
  private:
@@ -211,9 +208,8 @@ struct ConvInputGradOp : ConvBase<Spatial, Depthwise> {
     return nullptr;
   }
 
-  static void backward(auto& b) {
-    b.set(1, Base::by_filter(b, b.dy(), b.input(1), b.input(2)));
-    b.set(2, Base::by_gradient(b, b.dy(), b.input(1)));
+  static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto filter, auto dy) {
+    return std::tuple{Base::by_filter(op, dz, filter, dy), Base::by_gradient(op, dz, filter)};
   }
 };
 
@@ -253,9 +249,8 @@ struct ConvFilterGradOp : ConvBase<Spatial, Depthwise> {
     return nullptr;
   }
 
-  static void backward(auto& b) {
-    b.set(0, Base::by_image(b, b.input(0), b.dy(), b.input(2)));
-    b.set(2, Base::by_gradient(b, b.input(0), b.dy()));
+  static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto image, auto dy) {
+    return std::tuple{Base::by_image(op, image, dz, dy), Base::by_gradient(op, image, dz)};
   }
 };
 
@@ -280,10 +275,7 @@ struct ExtractImagePatchesOp : DenseOp {
     return nullptr;
   }
 
-  using BackwardOps = OpList<ExtractImagePatchesOp>;
-  static void backward(auto& b) {
-    b.set_by_positions([&](auto positions) { return b.again(positions); });
-  }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto images) { return moved_back(op, dy, images); }
 };
 
 using ConvOps =
@@ -323,7 +315,7 @@ constexpr auto convolution(const A& a, const B& b, const ConvOptions& options, c
 
 inline namespace FUSEFLOW_ISA {
 
-/// The filter is height x width x input channels x output channels. If it has fewer input channels than `x`,
+/// The convolution of images with a filter. The filter is height x width x input channels x output channels. If it has fewer input channels than `x`,
 /// those form groups. Elementwise ops on the result, such as a bias and an activation, run in the same
 /// kernel.
 template <DataFormat Format = DataFormat::NHWC>
@@ -331,12 +323,13 @@ constexpr auto conv2d(const Symbolic auto& x, const Symbolic auto& filter, const
   return detail::convolution<detail::ConvOp<2>, 2, Format>(x, filter, options);
 }
 
+/// As `conv2d`, with three spatial axes.
 template <DataFormat Format = DataFormat::NHWC>
 constexpr auto conv3d(const Symbolic auto& x, const Symbolic auto& filter, const ConvOptions& options = {}) {
   return detail::convolution<detail::ConvOp<3>, 3, Format>(x, filter, options);
 }
 
-/// The filter is height x width x channels x outputs for each channel.
+/// Convolves each channel alone. The filter is height x width x channels x outputs for each channel.
 template <DataFormat Format = DataFormat::NHWC>
 constexpr auto depthwise_conv2d(const Symbolic auto& x, const Symbolic auto& filter,
                                 const ConvOptions& options = {}) {

@@ -68,35 +68,45 @@ struct MatrixOp : DenseOp {
     }
     return nullptr;
   }
+};
 
-  // For gradient rules.
+/// What the gradient rules of these ops do to stacks of matrices. All its results have one type.
+template <class Helper>
+struct MatrixAlgebra {
+  constexpr MatrixAlgebra(const Helper& helper, const auto& matrices) : op(helper), rank(op.dims(matrices).rank()) {}
 
-  static auto band(auto& b, auto x, std::int64_t below, std::int64_t above) {
-    return b.op("MatrixBandPart", {x, b.scalar(below), b.scalar(above)});
+  constexpr auto product(auto a, auto b, bool flips_a = false, bool flips_b = false) const {
+    return assume(emit<BatchMatMulV2Op>(op, std::tuple(flips_a, flips_b, Ints<0>{}, Ints<0>{}), assume(a), assume(b)));
+  }
+
+  template <int Below, int Above>
+  constexpr auto band(auto x) const {
+    return assume(emit<MatrixBandPartOp>(op, std::tuple<Ints<Below>, Ints<Above>>(), x));
   }
 
   /// The lower triangle, with half of the diagonal.
-  static auto lower_half(auto& b, auto x) { return band(b, x, -1, 0) - 0.5 * band(b, x, 0, 0); }
+  constexpr auto lower_half(auto x) const { return band<-1, 0>(x) - 0.5 * band<0, 0>(x); }
 
-  static auto flipped(auto& b, auto x) {
+  /// TensorFlow has only the op that needs the rank.
+  constexpr auto flipped(auto x) const {
+    if (rank < 0) return assume(emit<MoveAxisOp>(op, std::tuple(axes<-1>, axes<-2>), x));
     Dims order;
-    for (int rank = b.rank(b.input()), axis = 0; axis < rank; ++axis)
-      order.push_back(axis < rank - 2 ? axis : 2 * rank - 3 - axis);
-    return transpose(x, order);
+    for (int axis = 0; axis < rank; ++axis) order.push_back(axis < rank - 2 ? axis : 2 * rank - 3 - axis);
+    return assume(transpose(x, order));
   }
 
-  /// `1 / (values[j] - values[i])`, and 0 where they are equal.
-  static auto inverse_gaps(auto values) {
-    const auto gaps = expand_dims(values, axes<-2>) - expand_dims(values, axes<-1>);
-    return where(equal(gaps, 0), 0, 1 / where(equal(gaps, 0), 1, gaps));
-  }
-
-  /// The gradient of `factor` times the logarithm of a determinant.
-  static auto scaled_inverse(auto& b, auto factor) {
-    return expand_dims(expand_dims(factor, axes<-1>), axes<-1>) *
-           b.op("MatrixInverse", {b.input()}, {{"adjoint", true}});
-  }
+  const Helper& op;
+  int rank;
 };
+
+template <class Helper, class X>
+MatrixAlgebra(const Helper&, const X&) -> MatrixAlgebra<Helper>;
+
+/// `1 / (values[j] - values[i])`, and 0 where they are equal.
+constexpr auto inverse_gaps(auto values) {
+  const auto gaps = expand_dims(values, axes<-2>) - expand_dims(values, axes<-1>);
+  return where(equal(gaps, 0), 0, 1 / where(equal(gaps, 0), 1, gaps));
+}
 
 constexpr std::int64_t lesser_extent(std::int64_t a, std::int64_t b) {
   return a == dyn || b == dyn ? dyn : lesser(a, b);
@@ -114,15 +124,12 @@ struct CholeskyOp : MatrixOp<CholeskyOp> {
     return nullptr;
   }
 
-  using BackwardOps = OpList<SolveOp<true>>;
-
   /// As in TensorFlow, it is symmetric.
-  static void backward(auto& b) {
-    const auto solve = [&](auto x) {
-      return b.op("MatrixTriangularSolve", {b.output(), x}, {{"adjoint", true}});
-    };
-    const auto gradient = solve(flipped(b, solve(lower_half(b, b.product(b.output(), b.dy(), true)))));
-    b.set(0, 0.5 * (gradient + flipped(b, gradient)));
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
+    const MatrixAlgebra m(op, x);
+    const auto solve = op.template with<SolveOp<true>>(Ints<1>{}, Ints<1>{});
+    const auto lopsided = solve(y, m.flipped(solve(y, m.lower_half(m.product(y, dy, true)))));
+    return 0.5 * (lopsided + m.flipped(lopsided));
   }
 };
 
@@ -137,10 +144,15 @@ struct MatrixInverseOp : MatrixOp<MatrixInverseOp> {
     return factors.solve(result) ? nullptr : singular;
   }
 
-  using BackwardOps = OpList<BatchMatMulV2Op>;
-  static void backward(auto& b) {
-    const bool adjoint = b.flag("adjoint");
-    b.set(0, -b.product(b.output(), b.product(b.dy(), b.output(), adjoint, !adjoint), !adjoint));
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
+    const MatrixAlgebra m(op, x);
+    const bool adjoint = op.flag("adjoint");
+    return -m.product(y, m.product(dy, y, adjoint, !adjoint), !adjoint);
+  }
+
+  /// The gradient of `factor` times the logarithm of the determinant of `x`.
+  static constexpr auto scaled_inverse(const auto& op, auto factor, auto x) {
+    return expand_dims(expand_dims(factor, axes<-1>), axes<-1>) * emit<MatrixInverseOp>(op, std::tuple(Ints<1>{}), x);
   }
 };
 
@@ -167,8 +179,7 @@ struct MatrixDeterminantOp : MatrixOp<MatrixDeterminantOp> {
     return nullptr;
   }
 
-  using BackwardOps = OpList<MatrixInverseOp>;
-  static void backward(auto& b) { b.set(0, scaled_inverse(b, b.dy() * b.output())); }
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) { return MatrixInverseOp::scaled_inverse(op, dy * y, x); }
 };
 
 struct LogMatrixDeterminantOp : MatrixOp<LogMatrixDeterminantOp> {
@@ -189,8 +200,7 @@ struct LogMatrixDeterminantOp : MatrixOp<LogMatrixDeterminantOp> {
     return nullptr;
   }
 
-  using BackwardOps = OpList<MatrixInverseOp>;
-  static void backward(auto& b) { b.set(0, scaled_inverse(b, b.dy(1))); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return MatrixInverseOp::scaled_inverse(op, dy[1], x); }
 };
 
 struct QrOp : MatrixOp<QrOp> {
@@ -214,16 +224,14 @@ struct QrOp : MatrixOp<QrOp> {
     return nullptr;
   }
 
-  using BackwardOps = OpList<SolveOp<true>>;
-
-  static void backward(auto& b) {
-    const Dims sides = matrix_axes(b.dims(b.input()), false);
-    if (!sides.is_fully_defined() || sides[0] < sides[1] || (b.flag("full_matrices") && sides[0] != sides[1]))
-      b.refuse(" unless R is known to be square");
-    const auto half =
-        lower_half(b, b.product(b.output(1), b.dy(1), false, true) - b.product(b.dy(0), b.output(0), true));
-    const auto sum = b.dy(0) + b.product(b.output(0), half + flipped(b, half));
-    b.set(0, flipped(b, b.op("MatrixTriangularSolve", {b.output(1), flipped(b, sum)}, {{"lower", false}})));
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
+    const Dims sides = matrix_axes(op.dims(x), false);
+    if (!sides.is_fully_defined() || sides[0] < sides[1] || (op.flag("full_matrices") && sides[0] != sides[1]))
+      op.refuse(" unless R is known to be square");
+    const MatrixAlgebra m(op, x);
+    const auto half = m.lower_half(m.product(y[1], dy[1], false, true) - m.product(dy[0], y[0], true));
+    const auto sum = dy[0] + m.product(y[0], half + m.flipped(half));
+    return m.flipped(emit<SolveOp<true>>(op, std::tuple<Ints<0>, Ints<0>>(), y[1], m.flipped(sum)));
   }
 };
 
@@ -247,14 +255,14 @@ struct SelfAdjointEigV2Op : MatrixOp<SelfAdjointEigV2Op> {
                : "the eigenvalues did not converge";
   }
 
-  using BackwardOps = OpList<SelfAdjointEigV2Op, BatchMatMulV2Op, MatrixBandPartOp>;
-
-  static void backward(auto& b) {
-    const auto v = b.flag("compute_v", true) ? b.output(1) : b.nth(b.op(type, {b.input()}), 1);
-    auto left = v * expand_dims(b.dy(0), axes<-2>);
-    if (b.has_dy(1)) left += b.product(v, inverse_gaps(b.output(0)) * b.product(v, b.dy(1), true));
-    const auto gradient = b.product(left, v, false, true);
-    b.set(0, lower_half(b, gradient + flipped(b, gradient)));
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
+    const MatrixAlgebra m(op, x);
+    auto v = y[1];
+    if (!op.flag("compute_v")) v = op.output(emit<SelfAdjointEigV2Op>(op, std::tuple(Ints<1>{}), x), 1);
+    auto left = v * expand_dims(dy[0], axes<-2>);
+    if (op.has_gradient(1)) left += m.product(v, inverse_gaps(y[0]) * m.product(v, dy[1], true));
+    const auto whole = m.product(left, v, false, true);
+    return m.lower_half(whole + m.flipped(whole));
   }
 };
 
@@ -280,24 +288,24 @@ struct SvdOp : MatrixOp<SvdOp> {
     return nullptr;
   }
 
-  using BackwardOps = OpList<SvdOp, BatchMatMulV2Op>;
-
-  static void backward(auto& b) {
-    const bool is_thin = b.flag("compute_uv", true) && !b.flag("full_matrices");
-    if (!is_thin && (b.has_dy(1) || b.has_dy(2))) b.refuse(" for U and V with full_matrices");
-    const auto thin = is_thin ? b.output() : b.op(type, {b.input()});
-    const auto s = expand_dims(b.output(), axes<-2>);
-    const auto u = is_thin ? b.output(1) : b.nth(thin, 1);
-    const auto v = is_thin ? b.output(2) : b.nth(thin, 2);
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
+    const bool is_thin = op.flag("compute_uv") && !op.flag("full_matrices");
+    if (!is_thin && (op.has_gradient(1) || op.has_gradient(2))) op.refuse(" for U and V with full_matrices");
+    const MatrixAlgebra m(op, x);
+    const auto thin = emit<SvdOp>(op, std::tuple<Ints<1>, Ints<0>>(), x);
+    const auto s = expand_dims(y[0], axes<-2>);
+    const auto u = is_thin ? y[1] : op.output(thin, 1);
+    const auto v = is_thin ? y[2] : op.output(thin, 2);
     // What the gradient of one factor adds to it, before the product with the other.
-    const auto turn = [&](auto factor, auto gradient) {
-      const auto inner = b.product(factor, gradient, true);
-      return b.product(factor, inverse_gaps(square(b.output())) * (inner - flipped(b, inner))) * s +
-             (gradient - b.product(factor, inner)) / s;
+    const auto turn = [&](auto factor, auto change) {
+      const auto inner = m.product(factor, change, true);
+      return m.product(factor, inverse_gaps(square(y[0])) * (inner - m.flipped(inner))) * s +
+             (change - m.product(factor, inner)) / s;
     };
-    b.set(0, b.product(u * expand_dims(b.dy(), axes<-2>), v, false, true));
-    if (b.has_dy(1)) b.set(0, b.product(turn(u, b.dy(1)), v, false, true));
-    if (b.has_dy(2)) b.set(0, b.product(u, turn(v, b.dy(2)), false, true));
+    auto dx = m.product(u * expand_dims(dy[0], axes<-2>), v, false, true);
+    if (op.has_gradient(1)) dx += m.product(turn(u, dy[1]), v, false, true);
+    if (op.has_gradient(2)) dx += m.product(u, turn(v, dy[2]), false, true);
+    return dx;
   }
 };
 
@@ -346,17 +354,19 @@ struct SolveOp : MatrixOp<void> {
     return solved ? nullptr : singular;
   }
 
-  using BackwardOps = OpList<SolveOp, BatchMatMulV2Op, MatrixBandPartOp>;
-
-  static void backward(auto& b) {
-    AttrMap attrs = b.attrs();
-    attrs.set("adjoint", !b.flag("adjoint"));
-    const auto sides = b.op(type, {b.input(), b.dy()}, attrs);
-    auto matrix = -(b.flag("adjoint") ? b.product(b.output(), sides, false, true)
-                                      : b.product(sides, b.output(), false, true));
-    if (Triangular) matrix = b.flag("lower", true) ? band(b, matrix, -1, 0) : band(b, matrix, 0, -1);
-    b.set(0, b.summed_to(matrix, b.input(0)));
-    b.set(1, b.summed_to(sides, b.input(1)));
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto matrix, auto rhs) {
+    const MatrixAlgebra m(op, matrix);
+    const bool adjoint = op.flag("adjoint");
+    const auto sides = [&] {
+      if constexpr (Triangular) {
+        return emit<SolveOp>(op, std::tuple(!adjoint, op.flag("lower")), matrix, dy);
+      } else {
+        return emit<SolveOp>(op, std::tuple(!adjoint), matrix, dy);
+      }
+    }();
+    auto outer = -(adjoint ? m.product(y, sides, false, true) : m.product(sides, y, false, true));
+    if (Triangular) outer = op.flag("lower") ? m.template band<-1, 0>(outer) : m.template band<0, -1>(outer);
+    return std::tuple{op.summed_to(outer, matrix), op.summed_to(sides, rhs)};
   }
 };
 

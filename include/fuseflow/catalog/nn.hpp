@@ -75,7 +75,6 @@ struct SoftsignGradOp : GradOp {
   static constexpr std::string_view device_code = "x / ((fabs(y) + 1) * (fabs(y) + 1))";
   FUSEFLOW_INLINE static auto apply(auto dy, auto x) { return dy / ((pack_abs(x) + 1) * (pack_abs(x) + 1)); }
 
-  using BackwardOps = OpList<AbsOp, SignOp>;
   static constexpr auto gradient(auto dz, auto z, auto /*dy*/, auto x) {
     return std::tuple{dz / square(1 + abs(x)), -2 * dz * z * sign(x) / (1 + abs(x))};
   }
@@ -104,8 +103,14 @@ struct LeakyReluOp : OnReals<GraphComposedOp> {
     return build<LeakOp>({}, value, first_symbolic(features..., value), dtype_t<X>{op.real("alpha")});
   }
 
-  static void backward(auto& b) {
-    b.set(0, where(b.input(Gradient ? 1 : 0) > 0, b.dy(), b.dy() * b.real("alpha", 0.2F)));
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x)
+    requires(!Gradient)
+  {
+    return where(x > 0, dy, dy * op.real("alpha"));
+  }
+
+  static constexpr auto gradient(auto& op, auto dz, auto z, auto /*dy*/, auto x) {
+    return std::tuple{LeakyReluOp<false>::gradient(op, dz, z, x), NoGradient{}};
   }
 };
 
@@ -126,20 +131,19 @@ struct L2LossOp : OnReals<ComposedOp> {
     return fuseflow::reduce_sum(map<HalfSquareOp>(OpOptions{}, x));
   }
 
-  static void backward(auto& b) { b.set(0, b.input() * b.dy()); }
+  static constexpr auto gradient(auto& /*op*/, auto dy, auto /*y*/, auto x) { return x * dy; }
 };
 
-/// Marks each row's class, in a matrix of a computed shape.
-struct MarkClassesOp : DenseOp {
+/// Marks each row's class, in a matrix with the shape of its second operand.
+struct MarkClassesOp : Predicate<DenseOp> {
   static constexpr std::string_view type = "MarkClasses";
-  static constexpr std::string_view signature = "#Tlabels int64 -> bool";
-  static constexpr std::array parameters{list_input("logits_shape")};
+  static constexpr std::string_view signature = "#Tlabels T -> bool";
 
   static constexpr Inferred shape(const OpArguments& args) {
-    const Dims logits = ranked(args.parameters[0], 2);
+    const Dims logits = ranked(args.inputs[1], 2);
     if (logits.rank() != 2 || !args.inputs[0].is_compatible_with({logits[0]}))
       return "each row of logits needs one label";
-    return logits[1] == 0 && logits[0] != 0 ? "there must be at least one class" : Inferred(logits);
+    return logits[1] == 0 && logits[0] > 0 ? "there must be at least one class" : Inferred(logits);
   }
 
   static constexpr const char* fault = "a label is out of range";
@@ -191,7 +195,7 @@ struct CrossEntropyOp : OnReals<ComposedOp> {
     const auto total = fuseflow::reduce_sum(weights, axes<1>, keepdims);
     const auto surprise = assume<Matrix>(fuseflow::log(total) - shifted);
     if constexpr (Sparse) {
-      const auto marked = typed<bool>(wire<MarkClassesOp>({labels, shape_of(logits)}));
+      const auto marked = build<MarkClassesOp>({}, labels, logits);
       return std::tuple{fuseflow::reduce_sum(fuseflow::where(marked, surprise, 0), axes<1>),
                         weights / total - fuseflow::cast<dtype_t<X>>(marked)};
     } else {
@@ -199,19 +203,17 @@ struct CrossEntropyOp : OnReals<ComposedOp> {
     }
   }
 
-  using BackwardOps = OpList<MaxOp, LogOp>;
-
-  static void backward(auto& b) {
-    const auto dy = expand_dims(b.dy(), axes<1>);
-    const auto logits = b.spread(b.input(), b.output(1));
-    const auto shifted = NormalizingOp::below_maximum(logits, axes<1>);
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto given, [[maybe_unused]] auto labels) {
+    const auto weight = expand_dims(dy[0], axes<1>);
+    const auto shifted = NormalizingOp::below_maximum(op.spread(given, y[1]), axes<1>);
     const auto surprise = log(reduce_sum(exp(shifted), axes<1>, keepdims)) - shifted;
-    auto gradient = dy * b.output(1);
-    if (b.has_dy(1))
-      gradient += (b.dy(1) - reduce_sum(b.dy(1) * exp(-surprise), axes<1>, keepdims)) * exp(-surprise);
-    if (Sparse) return b.set(0, gradient);
-    b.set_summed(0, gradient);
-    b.set_summed(1, dy * surprise - b.dy(1));
+    auto logits = weight * y[1];
+    if (op.has_gradient(1)) logits += (dy[1] - reduce_sum(dy[1] * exp(-surprise), axes<1>, keepdims)) * exp(-surprise);
+    if constexpr (Sparse) {
+      return std::tuple{logits, NoGradient{}};
+    } else {
+      return std::tuple{op.summed_to(logits, given), op.summed_to(weight * surprise - dy[1], labels)};
+    }
   }
 };
 

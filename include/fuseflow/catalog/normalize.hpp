@@ -47,11 +47,18 @@ struct ChannelsOp : ComposedOp {
     return is_last(chosen) || rank < 2 ? rank - 1 : 1;
   }
 
-  /// `x`, as a tensor of shape S with the channels last.
-  template <class S = AnyShape>
+  static constexpr Dims all_but(int channel, int rank) {
+    Dims others;
+    for (int axis = 0; axis < rank; ++axis) {
+      if (axis != channel) others.push_back(axis);
+    }
+    return others;
+  }
+
+  /// `x`, with the channels last.
   static constexpr auto to_last(const Settings& op, const auto& x) {
-    if (is_last(op.list(format.name))) return assume<S>(x);
-    return assume<S>(record<MoveAxisOp>({}, std::tuple(axes<1>, axes<-1>), x));
+    if (is_last(op.list(format.name))) return assume(x);
+    return assume(record<MoveAxisOp>({}, std::tuple(axes<1>, axes<-1>), x));
   }
 
   static constexpr auto from_last(const Settings& op, const auto& x) {
@@ -86,18 +93,11 @@ struct AnyBiasAddOp : AlsoComplex<OnNumbers<ChannelsOp>> {
     return from_last(op, biased(to_last(op, x), bias));
   }
 
-  using BackwardOps = OpList<BiasAddGradOp>;
-
-  static void backward(auto& b) {
-    const bool is_last = ChannelsOp::is_last(b.attr(format));
-    const int rank = b.dims(b.input()).rank();
-    Dims others;
-    for (int axis = 0; axis < rank; ++axis) {
-      if (axis != (is_last ? rank - 1 : 1)) others.push_back(axis);
-    }
-    b.set(0, b.dy());
-    if (rank >= 0) return b.set(1, reduce_sum(b.dy(), others));
-    b.set(1, b.op("BiasAddGrad", {b.dy()}, {{"data_format", is_last ? "NHWC" : "NCHW"}}));
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x, auto /*bias*/) {
+    const Dims& chosen = op.list(format.name);
+    const int rank = op.dims(x).rank();
+    if (rank < 0) return std::tuple{dy, emit<BiasAddGradOp>(op, std::tuple(Dims{chosen[0] % 2}), dy)};
+    return std::tuple{dy, reduce_sum(dy, all_but(channel_axis(chosen, rank), rank))};
   }
 };
 
@@ -163,7 +163,8 @@ struct BatchNormBase : OnReals<ChannelsOp> {
 
   /// The axes before the channels, once those are last.
   static constexpr Dims pixel_axes(const Settings& op) {
-    return part_of({0, 1, 2, 3}, 0, rank_of(op.list(format.name)) - 1);
+    const int rank = rank_of(op.list(format.name));
+    return all_but(rank - 1, rank);
   }
 };
 
@@ -239,38 +240,25 @@ struct FusedBatchNormOp : BatchNormBase {
     return rsqrt(square(deviation / excess) + epsilon) / excess;
   }
 
-  using BackwardOps = OpList<MeanOp, NormOp, MaximumOp>;
-
   /// As in TensorFlow, only y has a gradient.
-  static void backward(auto& b) {
-    const std::int64_t layout = b.attr(format)[0];
-    const int rank = layout < 2 ? 4 : 5;
-    const int channel = layout % 2 == 0 ? rank - 1 : 1;
-    const Dims pixels = without_axes(part_of({0, 1, 2, 3, 4}, 0, rank), 1U << channel);
-    const auto along = [&](std::size_t input) {
-      return reshape(b.input(input), with_inserted(Dims::filled(rank - 1, 1), channel, -1));
-    };
+  static constexpr auto gradient(auto& op, auto gradients, auto /*results*/, auto images, auto scale, auto /*offset*/,
+                                 auto given_mean, auto given_variance) {
+    const int rank = rank_of(op.list(format.name));
+    const int channel = channel_axis(op.list(format.name), rank);
+    const Dims pixels = all_but(channel, rank);
+    const auto along = [&](auto vector) { return reshape(vector, with_inserted(Dims::filled(rank - 1, 1), channel, -1)); };
     const auto mean = [&](auto values) { return reduce_mean(values, pixels, keepdims); };
-    const bool trains = b.flag("is_training", true);
-    const auto x = b.cast(b.input(), b.dtype(b.input(1)));
-    const auto dy = b.cast(b.dy(), b.dtype(b.input(1)));
-    const auto centred = x - (trains ? mean(x) : along(3));
-    const double epsilon = b.real("epsilon", 1e-4F);
-    const auto deviation = [&] {
-      const auto size_of = [&](auto value) {
-        return b.cast(b.op("Size", {value}, {{"out_type", DType::Int64}}), b.dtype(x));
-      };
-      return reduce_euclidean_norm(centred, pixels, keepdims) * rsqrt(size_of(x) / size_of(b.input(1)));
-    };
-    const auto factor = trains ? inverse_of(deviation(), epsilon) : rsqrt(along(4) + epsilon);
+    const bool trains = op.flag("is_training");
+    const auto x = op.cast_like(images, scale);
+    const auto dy = op.cast_like(gradients[0], scale);
+    const auto centred = x - (trains ? mean(x) : along(given_mean));
+    const auto deviation = reduce_euclidean_norm(centred, pixels, keepdims) * rsqrt(op.count(x, scale));
+    const auto factor = trains ? inverse_of(deviation, op.real("epsilon")) : rsqrt(along(given_variance) + op.real("epsilon"));
     const auto normal = centred * factor;
-    const auto dx = along(1) * factor * (trains ? dy - mean(dy) - normal * mean(dy * normal) : dy);
-    b.set(0, b.cast(dx, b.dtype(b.input())));
-    b.set(1, reduce_sum(dy * normal, pixels));
-    b.set(2, reduce_sum(dy, pixels));
-    if (trains) return;
-    b.set(3, -reduce_sum(dx, pixels));
-    b.set(4, -0.5 * reduce_sum(dx * normal * factor, pixels));
+    const auto dx = along(scale) * factor * (trains ? dy - mean(dy) - normal * mean(dy * normal) : dy);
+    return std::tuple{dx, reduce_sum(dy * normal, pixels), reduce_sum(dy, pixels),
+                      trains ? zeros_like(given_mean) : -reduce_sum(dx, pixels),
+                      trains ? zeros_like(given_variance) : -0.5 * reduce_sum(dx * normal * factor, pixels)};
   }
 };
 
@@ -374,20 +362,22 @@ struct LrnOp : OnReals<DenseOp> {
     return nullptr;
   }
 
-  using BackwardOps = OpList<PowOp, MatrixBandPartOp, BatchMatMulV2Op>;
-  using IndexOps = OpList<MinimumOp>;
-
-  static void backward(auto& b) {
-    const auto x = b.input();
-    const auto channels = b.extent(x, 3);
-    const auto radius = minimum(channels, lesser<std::int64_t>(b.attr(parameters[0])[0], 1 << 30));
-    const auto ones =
-        b.op("Fill", {b.op("Pack", {channels, channels}), b.cast(b.scalar(1, DType::Int64), b.dtype(x))});
-    const auto band = b.op("MatrixBandPart", {ones, radius, radius});
-    const double alpha = b.real("alpha", 1);
-    const double beta = b.real("beta", 0.5F);
-    const auto base = b.real("bias", 1) + alpha * b.product(square(x), band);
-    b.set(0, b.dy() * pow(base, -beta) - 2 * alpha * beta * x * b.product(b.dy() * b.output() / base, band));
+  /// A product with a band of ones sums the neighbours. Each pixel is first divided by what keeps its squares
+  /// finite, which changes nothing else.
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
+    const auto row = ones_like(reduce_sum(x, axes<0, 1, 2>));
+    const auto distance = abs(expand_dims(op.positions(row), axes<1>) - op.positions(row));
+    const auto band = where(distance <= lesser<std::int64_t>(op.integer("depth_radius"), 1 << 30), row, 0);
+    const auto neighbours = [&](auto values) {
+      return emit<BatchMatMulV2Op>(op, std::tuple<Ints<0>, Ints<0>, Ints<0>, Ints<0>>(), values, band);
+    };
+    const auto alpha = static_cast<double>(op.real("alpha"));
+    const auto beta = static_cast<double>(op.real("beta"));
+    const auto excess = stop_gradient(maximum(reduce_max(abs(x), axes<3>, keepdims) * 0x1p-60, 1));
+    const auto scaled = x / excess;
+    const auto base = op.real("bias") / excess / excess + alpha * neighbours(square(scaled));
+    return dy * (pow(base, -beta) * pow(excess, -beta) * pow(excess, -beta)) -
+           2 * alpha * beta * scaled * neighbours(dy * y / base) / excess;
   }
 };
 

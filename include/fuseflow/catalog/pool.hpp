@@ -18,49 +18,10 @@ struct MaxPoolGradOp;
 template <int Spatial>
 struct AvgPoolGradOp;
 
-/// `Op::parameters` says where the window's sizes come from.
-template <class Op, int Spatial, bool TakesMax>
-struct PoolBase : DenseOp {
-  static constexpr std::string_view signature = "T -> T";
-
-  template <class T>
-  static constexpr bool accepts = TakesMax ? Number<T> : Real<T>;
-
-  static constexpr auto attributes = [] {
-    constexpr std::array shared{list_attr("ksize"), list_attr("strides"), window_padding,
-                                window_format<Spatial>};
-    if constexpr (TakesMax && Spatial == 2) {
-      return with_more(shared, list_attr("explicit_paddings"));
-    } else {
-      return shared;
-    }
-  }();
-
-  static constexpr WindowRule window(Span<const Dims> parameters, const Dims& image) {
-    return {Spatial, Op::parameters, parameters, image};
-  }
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    const WindowRule rule = window(args.parameters, args.inputs[0]);
-    return rule.output(rule.channels);
-  }
-
-  static constexpr DeviceKind device_kind = DeviceKind::Window;
-  static constexpr std::string_view device_code = TakesMax ? R"(
-    T best = bottom<T>();
-    window.each_source(at, [&](auto from) { best = maximum(best, x(from)); });
-    return best;)"
-                                                           : R"(
-    T sum = 0;
-    const I count = window.each_source(at, [&](auto from) { sum += x(from); });
-    if (fabs(sum) < top<T>()) return sum / count;
-    sum = 0;
-    window.each_source(at, [&](auto from) { sum += x(from) * T(0x1p-32); });
-    return sum / count * T(0x1p32);)";
-
-  template <class T, class...>
-  static Fault run(const Call& call) {
-    const WindowRule rule = window(call.parameters, call.inputs[0].shape);
+/// The loops of the pools, which serve any number of spatial axes.
+struct Pooling {
+  template <class T, bool TakesMax>
+  FUSEFLOW_NOINLINE static Fault run(const Call& call, const WindowRule& rule) {
     const Image<T> input(rule, call.inputs[0]);
     const Image<T> output(rule, call.output, Image<T>::Use::Write);
     const double cycles = static_cast<double>(rule.channels) *
@@ -110,17 +71,107 @@ struct PoolBase : DenseOp {
     }
   }
 
-  using Gradient = std::conditional_t<TakesMax, MaxPoolGradOp<Spatial>, AvgPoolGradOp<Spatial>>;
-  using BackwardOps = OpList<Gradient>;
+  /// The kernel of MaxPoolGradOp.
+  template <class T, bool Twice>
+  FUSEFLOW_NOINLINE static Fault route_all(const Call& call, const WindowRule& window) {
+    const Image<T> input(window, call.inputs[0]);
+    const Image<T> gradient(window, call.inputs[2]);
+    const Image<T> result(window, call.output, Image<T>::Use::Write);
+    T* const sums = result.zeroed();
+    const double cycles = static_cast<double>(window.pixels_out() * window.channels) *
+                          static_cast<double>(3 * window.axes[1].size * window.axes[2].size) / typical_lanes;
+    // Windows may overlap, so a thread takes whole images.
+    share_work(call, window.batch, cycles, [&](std::int64_t first, std::int64_t last) {
+      window.for_each_pixel(first * window.pixels_out(), last * window.pixels_out(),
+                            [&](std::int64_t pixel, Span<const Window::Run> runs) {
+                              for (std::int64_t channel = 0; channel < window.channels && !runs.empty();
+                                   channel += full_lanes<T>) {
+                                const auto count = static_cast<int>(
+                                    lesser<std::int64_t>(window.channels - channel, full_lanes<T>));
+                                route<Twice>(window, pixel, runs, count, input.data() + channel,
+                                      gradient.data() + channel, sums + channel);
+                              }
+                            });
+    });
+    return nullptr;
+  }
 
-  static void backward(auto& b) {
-    AttrMap attrs = b.attrs();
-    for (std::size_t i = 1; i < b.size(); ++i) {
-      if (!b.integers(i).has_rank()) b.refuse(" unless its sizes and strides are constants");
-      attrs.set(Op::parameters[i - 1].name, integer_list(b.integers(i)));
+  /// One window, in `count` channels that fit in a register. A NaN is the greatest only if it comes first.
+  template <bool Twice, class T>
+  FUSEFLOW_INLINE static void route(const Window& window, std::int64_t own, Span<const Window::Run> runs,
+                                    int count, const T* input, const T* gradient, T* sums) {
+    using P = Register<T>;
+    const auto at = [&](const T* image, std::int64_t pixel) {
+      return load_first<T, P::lanes>(reinterpret_cast<const std::byte*>(image + pixel * window.channels),
+                                     count);
+    };
+    P best = at(input, runs[0].pixel);
+    P carried = at(gradient, Twice ? runs[0].pixel : own);
+    window.for_each_tap(runs, [&](std::int64_t source, std::int64_t /*tap*/) {
+      const P value = at(input, source);
+      if constexpr (Twice) carried = choose(value > best, at(gradient, source), carried);
+      best = choose(value > best, value, best);
+    });
+    if constexpr (Twice) return store_first(carried, sums + own * window.channels, count);
+    window.for_each_tap(runs, [&](std::int64_t source, std::int64_t /*tap*/) {
+      const auto takes = (at(input, source) == best) | (best != best);
+      store_first(at(sums, source) + choose(takes, carried, P(0)), sums + source * window.channels, count);
+      carried = choose(takes, P(0), carried);
+    });
+  }
+};
+
+/// `Op::parameters` says where the window's sizes come from.
+template <class Op, int Spatial, bool TakesMax>
+struct PoolBase : DenseOp {
+  static constexpr std::string_view signature = "T -> T";
+
+  template <class T>
+  static constexpr bool accepts = TakesMax ? Number<T> : Real<T>;
+
+  static constexpr auto attributes = [] {
+    constexpr std::array shared{list_attr("ksize"), list_attr("strides"), window_padding,
+                                window_format<Spatial>};
+    if constexpr (TakesMax && Spatial == 2) {
+      return with_more(shared, list_attr("explicit_paddings"));
+    } else {
+      return shared;
     }
-    b.set(0, TakesMax ? b.op(Gradient::type, {b.input(), b.output(), b.dy()}, attrs)
-                      : b.op(Gradient::type, {b.shape(b.input()), b.dy()}, attrs));
+  }();
+
+  static constexpr WindowRule window(Span<const Dims> parameters, const Dims& image) {
+    return {Spatial, Op::parameters, parameters, image};
+  }
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const WindowRule rule = window(args.parameters, args.inputs[0]);
+    return rule.output(rule.channels);
+  }
+
+  static constexpr DeviceKind device_kind = DeviceKind::Window;
+  static constexpr std::string_view device_code = TakesMax ? R"(
+    T best = bottom<T>();
+    window.each_source(at, [&](auto from) { best = maximum(best, x(from)); });
+    return best;)"
+                                                           : R"(
+    T sum = 0;
+    const I count = window.each_source(at, [&](auto from) { sum += x(from); });
+    if (fabs(sum) < top<T>()) return sum / count;
+    sum = 0;
+    window.each_source(at, [&](auto from) { sum += x(from) * T(0x1p-32); });
+    return sum / count * T(0x1p32);)";
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    return Pooling::run<T, TakesMax>(call, window(call.parameters, call.inputs[0].shape));
+  }
+
+  static constexpr auto gradient(auto& op, auto dy, [[maybe_unused]] auto y, auto images) {
+    if constexpr (TakesMax) {
+      return with_parameters<MaxPoolGradOp<Spatial>>(op, images, y, dy);
+    } else {
+      return with_shape_of<AvgPoolGradOp<Spatial>>(op, images, dy);
+    }
   }
 };
 
@@ -163,56 +214,11 @@ struct MaxPoolGradOp : PoolOp<Spatial, true> {
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    const WindowRule window = Forward::window(call.parameters, call.inputs[0].shape);
-    const Image<T> input(window, call.inputs[0]);
-    const Image<T> gradient(window, call.inputs[2]);
-    const Image<T> result(window, call.output, Image<T>::Use::Write);
-    T* const sums = result.zeroed();
-    const double cycles = static_cast<double>(window.pixels_out() * window.channels) *
-                          static_cast<double>(3 * window.axes[1].size * window.axes[2].size) / typical_lanes;
-    // Windows may overlap, so a thread takes whole images.
-    share_work(call, window.batch, cycles, [&](std::int64_t first, std::int64_t last) {
-      window.for_each_pixel(first * window.pixels_out(), last * window.pixels_out(),
-                            [&](std::int64_t pixel, Span<const Window::Run> runs) {
-                              for (std::int64_t channel = 0; channel < window.channels && !runs.empty();
-                                   channel += full_lanes<T>) {
-                                const auto count = static_cast<int>(
-                                    lesser<std::int64_t>(window.channels - channel, full_lanes<T>));
-                                route(window, pixel, runs, count, input.data() + channel,
-                                      gradient.data() + channel, sums + channel);
-                              }
-                            });
-    });
-    return nullptr;
+    return Pooling::route_all<T, Twice>(call, Forward::window(call.parameters, call.inputs[0].shape));
   }
 
-  /// One window, in `count` channels that fit in a register. A NaN is the greatest only if it comes first.
-  template <class T>
-  FUSEFLOW_INLINE static void route(const Window& window, std::int64_t own, Span<const Window::Run> runs,
-                                    int count, const T* input, const T* gradient, T* sums) {
-    using P = Register<T>;
-    const auto at = [&](const T* image, std::int64_t pixel) {
-      return load_first<T, P::lanes>(reinterpret_cast<const std::byte*>(image + pixel * window.channels),
-                                     count);
-    };
-    P best = at(input, runs[0].pixel);
-    P carried = at(gradient, Twice ? runs[0].pixel : own);
-    window.for_each_tap(runs, [&](std::int64_t source, std::int64_t /*tap*/) {
-      const P value = at(input, source);
-      if constexpr (Twice) carried = choose(value > best, at(gradient, source), carried);
-      best = choose(value > best, value, best);
-    });
-    if constexpr (Twice) return store_first(carried, sums + own * window.channels, count);
-    window.for_each_tap(runs, [&](std::int64_t source, std::int64_t /*tap*/) {
-      const auto takes = (at(input, source) == best) | (best != best);
-      store_first(at(sums, source) + choose(takes, carried, P(0)), sums + source * window.channels, count);
-      carried = choose(takes, P(0), carried);
-    });
-  }
-
-  using BackwardOps = OpList<MaxPoolGradOp<Spatial, !Twice>>;
-  static void backward(auto& b) {
-    b.set(2, b.op(MaxPoolGradOp<Spatial, !Twice>::type, {b.input(0), b.input(1), b.dy()}, b.attrs()));
+  static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto images, auto y, auto /*dy*/) {
+    return std::tuple{NoGradient{}, NoGradient{}, with_parameters<MaxPoolGradOp<Spatial, !Twice>>(op, images, y, dz)};
   }
 };
 
@@ -251,8 +257,7 @@ struct AvgPoolGradOp : PoolOp<Spatial, false> {
     return nullptr;
   }
 
-  using BackwardOps = OpList<Forward>;
-  static void backward(auto& b) { b.set(1, b.op(Forward::type, {b.dy()}, b.attrs())); }
+  static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto /*dy*/) { return with_parameters<Forward>(op, dz); }
 };
 
 template <int Spatial>
@@ -294,21 +299,25 @@ constexpr auto pool(const X& x, const Dims& sizes, const PoolOptions& options) {
 
 inline namespace FUSEFLOW_ISA {
 
+/// The greatest element of each window of `ksize`, in each channel.
 template <DataFormat Format = DataFormat::NHWC>
 constexpr auto max_pool(const Symbolic auto& x, const Dims& ksize, const PoolOptions& options = {}) {
   return detail::pool<2, true, Format>(x, ksize, options);
 }
 
+/// The mean of each window of `ksize`, in each channel.
 template <DataFormat Format = DataFormat::NHWC>
 constexpr auto avg_pool(const Symbolic auto& x, const Dims& ksize, const PoolOptions& options = {}) {
   return detail::pool<2, false, Format>(x, ksize, options);
 }
 
+/// As `max_pool`, with three spatial axes.
 template <DataFormat Format = DataFormat::NHWC>
 constexpr auto max_pool3d(const Symbolic auto& x, const Dims& ksize, const PoolOptions& options = {}) {
   return detail::pool<3, true, Format>(x, ksize, options);
 }
 
+/// As `avg_pool`, with three spatial axes.
 template <DataFormat Format = DataFormat::NHWC>
 constexpr auto avg_pool3d(const Symbolic auto& x, const Dims& ksize, const PoolOptions& options = {}) {
   return detail::pool<3, false, Format>(x, ksize, options);

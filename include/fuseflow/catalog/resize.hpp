@@ -10,6 +10,7 @@
 
 #include "fuseflow/catalog/pad.hpp"
 #include "fuseflow/kernel/totals.hpp"
+#include "fuseflow/ops/join.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -32,7 +33,7 @@ struct ResizeOp : DenseOp {
     return Dims{images[0], size[0], size[1], images[3]};
   }
 
-  /// Where the output's pixel `index` lies on the input's axis, before any shift back from its center.
+  /// Where the output's pixel `index` falls on the input's axis, before any shift back from its center.
   static float position(const Call& call, int axis, std::int64_t index) {
     const std::int64_t ends = call.parameters[1][0] != 0 && call.output.shape[axis] > 1 ? 1 : 0;
     const float scale = static_cast<float>(call.inputs[0].shape[axis] - ends) /
@@ -59,10 +60,7 @@ struct ResizeNearestNeighborOp : ResizeOp {
     return nullptr;
   }
 
-  using BackwardOps = OpList<ResizeNearestNeighborOp>;
-  static void backward(auto& b) {
-    b.set_by_positions([&](auto positions) { return b.again(positions); });
-  }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto images) { return moved_back(op, dy, images); }
 };
 
 struct ResizeBilinearGradOp;
@@ -125,8 +123,14 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
     return nullptr;
   }
 
-  using BackwardOps = OpList<ResizeBilinearGradOp>;
-  static void backward(auto& b) { b.set(0, b.op("ResizeBilinearGrad", {b.dy(), b.input()}, b.attrs())); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto images) {
+    return with_parameters<ResizeBilinearGradOp>(op, dy, images);
+  }
+};
+
+/// For a tape, which can name the whole shape of another value but not two of its extents.
+struct ResizeBilinearLikeOp : ResizeBilinearOp {
+  static constexpr Inferred shape(const OpArguments& args) { return args.parameters[0]; }
 };
 
 /// Its operands are the gradient and the images.
@@ -134,6 +138,9 @@ struct ResizeBilinearGradOp : OnReals<DenseOp> {
   static constexpr std::string_view type = "ResizeBilinearGrad";
   static constexpr std::string_view signature = "float32 T -> T";
   static constexpr std::array parameters{ResizeOp::parameters[1], ResizeOp::parameters[2]};
+
+  template <class... Ts>
+  using Output = Last<Ts...>;
 
   static constexpr Inferred shape(const OpArguments& args) {
     const Dims gradient = ranked(args.inputs[0], 4);
@@ -170,10 +177,14 @@ struct ResizeBilinearGradOp : OnReals<DenseOp> {
     return nullptr;
   }
 
-  using BackwardOps = OpList<ResizeBilinearOp>;
-  static void backward(auto& b) {
-    const auto size = b.op("Pack", {b.extent(b.input(), 1), b.extent(b.input(), 2)});
-    b.set(0, b.op("ResizeBilinear", {b.dy(), size}, b.attrs()));
+  static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto dy, auto /*images*/) {
+    if constexpr (requires { op.extent(dy, 1); }) {
+      const auto size = emit<PackOp>(op, std::tuple(Ints<0>{}), op.extent(dy, 1), op.extent(dy, 2));
+      const std::tuple arguments(size, op.flag("align_corners"), op.flag("half_pixel_centers"));
+      return std::tuple{emit<ResizeBilinearOp>(op, arguments, dz), NoGradient{}};
+    } else {
+      return std::tuple{with_shape_of<ResizeBilinearLikeOp>(op, dy, dz), NoGradient{}};
+    }
   }
 };
 
@@ -188,13 +199,14 @@ struct ResizeOptions {
 
 inline namespace FUSEFLOW_ISA {
 
-/// To a height and a width. The result is float32.
+/// Resizes images to a height and a width, by linear interpolation along each. The result is float32.
 template <Symbolic X, detail::Integers Size = Dims>
 constexpr auto resize_bilinear(const X& images, const Size& size, ResizeOptions options = {}) {
   return detail::record<detail::ResizeBilinearOp>(
       {options.name, {}}, std::tie(size, options.align_corners, options.half_pixel_centers), images);
 }
 
+/// Resizes images to a height and a width, by taking the nearest pixel.
 template <Symbolic X, detail::Integers Size = Dims>
 constexpr auto resize_nearest_neighbor(const X& images, const Size& size, ResizeOptions options = {}) {
   return detail::record<detail::ResizeNearestNeighborOp>(

@@ -33,10 +33,8 @@ struct CrossOp : OnNumbers<ComposedOp> {
     return fuseflow::stack(std::tuple{entry(1, 2), entry(2, 0), entry(0, 1)}, axes<-1>);
   }
 
-  using BackwardOps = OpList<CrossOp>;
-  static void backward(auto& b) {
-    b.set(0, b.op(type, {b.input(1), b.dy()}));
-    b.set(1, b.op(type, {b.dy(), b.input(0)}));
+  static constexpr auto gradient(auto& /*op*/, auto dy, auto /*y*/, auto a, auto b) {
+    return std::tuple{build<CrossOp>({}, b, dy), build<CrossOp>({}, dy, a)};
   }
 };
 

@@ -4,11 +4,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <string_view>
-#include <vector>
 #include <tuple>
 
+#include "fuseflow/ops/array.hpp"
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/record.hpp"
 
@@ -171,6 +170,26 @@ struct EinsumOp : DenseOp {
     return nullptr;
   }
 
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto operands) {
+    Equation equation(op.list("equation"));
+    auto& [first, second, result] = equation.terms;
+    // Unless the result has an ellipsis, any other stands for no axes.
+    for (Dims* term : {&first, &second}) {
+      for (int at = 0; at < term->rank() && !has_label(result, ellipsis_label); ++at) {
+        if ((*term)[at] == ellipsis_label) *term = without_axes(*term, AxisSet{1} << at);
+      }
+    }
+    const auto a = operands.front();
+    const auto b = operands.back();
+    if (operands.size() == 1) {
+      operands.front() = differentiate(op, dy, result, a, first, second);
+    } else {
+      operands.front() = differentiate(op, dy, result, a, first, second, b);
+      operands.back() = differentiate(op, dy, result, b, second, first, a);
+    }
+    return operands;
+  }
+
  private:
   template <class T>
   static void contract(const Call& call, const RawView& first, const RawView& second) {
@@ -213,46 +232,29 @@ struct EinsumOp : DenseOp {
     if (copies[2].data() != nullptr) copy_elements(dense[2], views[2]);
   }
 
- public:
-  using BackwardOps = OpList<EinsumOp>;
-
-  static void backward(auto& b) {
-    std::vector<std::string> terms(1);
-    for (const char letter : b.node().attrs.find("equation")->as_string()) {
-      if (letter == ',' || letter == '>') terms.emplace_back();
-      if (letter == '.' || letter >= 'A') terms.back() += letter;
-    }
-    // Unless the result has an ellipsis, any other stands for no axes.
-    const std::string lead = terms.back().find('.') != std::string::npos ? "..." : "";
-    for (std::string& term : terms) {
-      if (lead.empty()) std::erase(term, '.');
-    }
-    for (std::size_t i = 0; i < b.size(); ++i) differentiate(b, i, terms, lead);
-  }
-
- private:
-  /// It works on the operand's distinct axes, with those that broadcast in front.
-  static void differentiate(auto& b, std::size_t input, const std::vector<std::string>& terms,
-                            const std::string& lead) {
-    const std::string& own = terms[input];
-    const std::string others = b.size() == 2 ? text(terms[2], ",", terms[1 - input]) : terms[1];
-    std::string letters, shared;
-    for (const char letter : own) {
-      if (letter == '.' || letters.find(letter) != std::string::npos) continue;
-      letters += letter;
-      if (others.find(letter) != std::string::npos) shared += letter;
-    }
-    const auto sum = [&](const std::string& from, const std::string& to, auto... operands) {
-      if (from == to) return std::get<0>(std::tuple{operands...});
-      return b.op(type, {operands...}, {{"equation", text(from, "->", to)}});
+  /// The gradient of `x`, whose term is `own`. It works on the distinct axes of `x`, with those that broadcast in
+  /// front. `partners` is the other operand if there is one, and `other` its term.
+  static constexpr auto differentiate(const auto& op, const auto& dy, const Dims& result, const auto& x,
+                                      const Dims& own, const Dims& other, const auto&... partners) {
+    const auto sum = [&](const Equation& equation, const auto& first, const auto&... second) {
+      if (equation.operands == 1 && equation.terms[0] == equation.terms[2]) return assume(first);
+      return assume(emit<EinsumOp>(op, std::tuple(equation.packed()), first, second...));
     };
-    const std::string plain = (own.find('.') != std::string::npos ? lead : "") + letters;
-    const auto like = sum(own, plain, b.input(input));
-    auto gradient = b.size() == 2 ? sum(others, lead + shared, b.dy(), b.input(1 - input))
-                                  : sum(others, lead + shared, b.dy());
-    if (shared != letters)
-      gradient = sum(text(lead, shared, ",", plain), lead + letters, gradient, ones_like(like));
-    b.set(input, sum(plain, own, lead.empty() ? gradient : b.summed_to(gradient, like)));
+    const Dims lead = has_label(result, ellipsis_label) ? Dims{ellipsis_label} : Dims{};
+    Dims plain = has_label(own, ellipsis_label) ? lead : Dims{};
+    Dims whole = lead;
+    Dims shared = lead;
+    for (const std::int64_t label : own) {
+      if (label == ellipsis_label || has_label(whole, label)) continue;
+      plain.push_back(label);
+      whole.push_back(label);
+      if (has_label(result, label) || has_label(other, label)) shared.push_back(label);
+    }
+    const auto like = sum({own, plain}, x);
+    auto part = sum(sizeof...(partners) > 0 ? Equation(result, other, shared) : Equation(result, shared), dy, partners...);
+    if (shared != whole) part = sum({shared, plain, whole}, part, ones_like(like));
+    if (lead.rank() > 0) part = assume(op.summed_to(part, like));
+    return sum({plain, own}, part);
   }
 };
 

@@ -71,8 +71,6 @@ struct XdivyOp : ZeroAtZeroOp<RealDivOp, Unchanged> {
 struct XlogyOp : ZeroAtZeroOp<MulOp, LogOp> {
   static constexpr std::string_view type = "Xlogy";
   static constexpr std::string_view device_code = "x == 0 ? x : x * log(y)";
-
-  using BackwardOps = OpList<LogOp>;
   static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
     return std::tuple{where(equal(x, 0), 0, dz * log(y)), where(equal(x, 0), 0, dz * x / y)};
   }
@@ -81,8 +79,6 @@ struct XlogyOp : ZeroAtZeroOp<MulOp, LogOp> {
 struct Xlog1pyOp : ZeroAtZeroOp<MulOp, Log1pOp> {
   static constexpr std::string_view type = "Xlog1py";
   static constexpr std::string_view device_code = "x == 0 ? x : x * log1p(y)";
-
-  using BackwardOps = OpList<Log1pOp>;
   static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
     return std::tuple{where(equal(x, 0), 0, dz * log1p(y)), where(equal(x, 0), 0, dz * x / (1 + y))};
   }

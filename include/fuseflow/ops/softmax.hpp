@@ -43,8 +43,8 @@ struct SoftmaxOp : NormalizingOp {
     return along(logits, axes<-1>, {{}, type});
   }
 
-  static void backward(auto& b) {
-    b.set(0, (b.dy() - reduce_sum(b.dy() * b.output(), axes<-1>, keepdims)) * b.output());
+  static constexpr auto gradient(auto& /*op*/, auto dy, auto y, auto /*logits*/) {
+    return (dy - reduce_sum(dy * y, axes<-1>, keepdims)) * y;
   }
 };
 
@@ -61,8 +61,8 @@ struct LogSoftmaxOp : NormalizingOp {
     return along(logits, axes<-1>, {{}, type});
   }
 
-  static void backward(auto& b) {
-    b.set(0, b.dy() - reduce_sum(b.dy(), axes<-1>, keepdims) * exp(b.output()));
+  static constexpr auto gradient(auto& /*op*/, auto dy, auto y, auto /*logits*/) {
+    return dy - reduce_sum(dy, axes<-1>, keepdims) * exp(y);
   }
 };
 

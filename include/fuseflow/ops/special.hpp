@@ -5,6 +5,7 @@
 #include <cmath>
 #include <complex>
 #include <string_view>
+#include <tuple>
 
 #include "fuseflow/kernel/special.hpp"
 #include "fuseflow/ops/math.hpp"
@@ -30,77 +31,55 @@ struct SpecialOp<Function, double (*)(Doubles...)> : CostlyRealOp {
   }
 };
 
-struct DigammaOp;
-struct PolygammaOp;
+inline constexpr Refused only_the_last{" but for its last operand"};
 
 struct LgammaOp : SpecialOp<special::lgamma> {
   static constexpr std::string_view type = "Lgamma";
   static constexpr std::string_view device_code = "lgamma(double(x))";
-
-  using BackwardOps = OpList<DigammaOp>;
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * digamma(x); }
 };
 
 struct DigammaOp : SpecialOp<special::digamma> {
   static constexpr std::string_view type = "Digamma";
-
-  using BackwardOps = OpList<PolygammaOp>;
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * polygamma(1, x); }
 };
 
 struct PolygammaOp : SpecialOp<special::polygamma> {
   static constexpr std::string_view type = "Polygamma";
 
-  using BackwardOps = OpList<PolygammaOp>;
-  static void backward(auto& b) {
-    if (b.needs(0)) b.refuse(" but for its last operand");
-    b.set_summed(1, b.dy() * polygamma(b.input(0) + 1, b.input(1)));
+  static constexpr auto gradient(auto dy, auto /*y*/, auto n, auto x) {
+    return std::tuple{only_the_last, dy * polygamma(n + 1, x)};
   }
 };
 
 struct ZetaOp : SpecialOp<special::zeta> {
   static constexpr std::string_view type = "Zeta";
 
-  using BackwardOps = OpList<ZetaOp>;
-  static void backward(auto& b) {
-    if (b.needs(0)) b.refuse(" but for its last operand");
-    b.set_summed(1, -b.dy() * b.input(0) * zeta(b.input(0) + 1, b.input(1)));
+  static constexpr auto gradient(auto dy, auto /*y*/, auto x, auto q) {
+    return std::tuple{only_the_last, -dy * x * zeta(x + 1, q)};
   }
 };
 
 struct IgammaOp : SpecialOp<special::igamma> {
   static constexpr std::string_view type = "Igamma";
 
-  using BackwardOps = OpList<LgammaOp, LogOp>;
-
-  static void with_sign(auto& b, double sign) {
-    if (b.needs(0)) b.refuse(" but for its last operand");
-    const auto a = b.input(0);
-    const auto x = b.input(1);
-    b.set_summed(1, sign * b.dy() * exp((a - 1) * log(x) - x - lgamma(a)));
+  static constexpr auto gradient(auto dy, auto /*y*/, auto a, auto x) {
+    return std::tuple{only_the_last, dy * exp((a - 1) * log(x) - x - lgamma(a))};
   }
-
-  static void backward(auto& b) { with_sign(b, 1); }
 };
 
 struct IgammacOp : SpecialOp<special::igammac> {
   static constexpr std::string_view type = "Igammac";
 
-  using BackwardOps = IgammaOp::BackwardOps;
-  static void backward(auto& b) { IgammaOp::with_sign(b, -1); }
+  static constexpr auto gradient(auto dy, auto y, auto a, auto x) { return IgammaOp::gradient(-dy, y, a, x); }
 };
 
 struct BetaincOp : SpecialOp<special::betainc> {
   static constexpr std::string_view type = "Betainc";
 
-  using BackwardOps = OpList<LgammaOp, LogOp>;
-  static void backward(auto& b) {
-    if (b.needs(0) || b.needs(1)) b.refuse(" but for its last operand");
-    const auto p = b.input(0);
-    const auto q = b.input(1);
-    const auto x = b.input(2);
-    b.set_summed(
-        2, b.dy() * exp((p - 1) * log(x) + (q - 1) * log(1 - x) + lgamma(p + q) - lgamma(p) - lgamma(q)));
+  static constexpr auto gradient(auto dy, auto /*y*/, auto p, auto q, auto x) {
+    const auto log_density = (p - 1) * log(x) + (q - 1) * log(1 - x) + lgamma(p + q) - lgamma(p) - lgamma(q);
+    return std::tuple{only_the_last, only_the_last, dy * exp(log_density)};
   }
 };
 

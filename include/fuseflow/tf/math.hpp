@@ -257,6 +257,9 @@ struct SelectV1Op : GraphComposedOp {
   static constexpr bool parts_check_shapes = true;
   static constexpr Inferred shape(const OpArguments& args) { return same_shape({args.inputs.last(2), {}}); }
 
+  template <class... Ts>
+  using Output = Last<Ts...>;
+
   template <class T>
   static AnyTensor compose(const Settings& /*op*/, const AnyTensor& condition, const Tensor<T>& x,
                            const Tensor<T>& y) {
@@ -271,11 +274,9 @@ struct SelectV1Op : GraphComposedOp {
     return AnyTensor(wire_op(select, {}, {condition, x, y}, {}));
   }
 
-  using BackwardOps = OpList<SelectV1Op>;
-  static void backward(auto& b) {
-    const auto zeros = zeros_like(b.dy());
-    b.set(1, b.op(type, {b.input(), b.dy(), zeros}));
-    b.set(2, b.op(type, {b.input(), zeros, b.dy()}));
+  static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto condition, auto /*x*/, auto /*y*/) {
+    const auto select = op.template with<SelectV1Op>();
+    return std::tuple{NoGradient{}, select(condition, dz, zeros_like(dz)), select(condition, zeros_like(dz), dz)};
   }
 };
 

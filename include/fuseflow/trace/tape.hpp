@@ -14,6 +14,7 @@
 #include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/slice.hpp"
+#include "fuseflow/trace/misuse.hpp"
 
 namespace fuseflow::detail {
 
@@ -151,7 +152,7 @@ namespace traced {
 
 /// What a fused function gets for each argument, and from each op.
 template <class T, class S>
-struct [[nodiscard]] Traced {
+struct [[nodiscard]] Traced : Misuses<Traced<T, S>> {
   using value_type = T;
   using shape_type = S;
   using builder_type = TapeBuilder;
