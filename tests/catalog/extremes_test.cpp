@@ -90,5 +90,18 @@ TEST_CASE_FIXTURE(OwnGraph, "normalizing extreme values") {
   CHECK(gives(slope(y(0, 0, 1), scale), {1}));
 }
 
+TEST_CASE_FIXTURE(OwnGraph, "the gradients of normalizing extreme values") {
+  const auto x = ff::constant({{{{3e30F, 4e30F}}}});
+  CHECK(gives(slope(local_response_normalization(x)(0, 0, 0, 0), x), {0.128e-30, -0.096e-30}, 1e-5));
+
+  const auto dy = ff::constant({{{{1e30F}, {0.F}, {0.F}, {0.F}}}});
+  const auto images = ff::constant({{{{1e15F}, {1e15F}, {-1e15F}, {-1e15F}}}});
+  const auto node =
+      graph.create_op("FusedBatchNormGrad", {dy, images, ff::constant({1.F}), ff::constant({0.F}), ff::constant({1e30F})},
+                      ff::op_set<ff::Only<ff::NnOps, "FusedBatchNormGrad">, float>());
+  CHECK(gives(node.outputs()[0].as<float>(), {0.5e15, -0.5e15}));
+  CHECK(gives(node.outputs()[1].as<float>(), {1e30}));
+}
+
 }  // namespace extreme_tests
 }  // namespace

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "fuseflow/catalog/decompose.hpp"
+#include "fuseflow/ops/decompose.hpp"
 #include "fuseflow/ops/cross.hpp"
 #include "fuseflow/ops/einsum.hpp"
 #include "fuseflow/ops/guarded.hpp"

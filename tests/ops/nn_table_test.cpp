@@ -3,7 +3,11 @@
 #include <cmath>
 #include <tuple>
 
-#include "fuseflow/catalog/nn.hpp"
+#include "fuseflow/ops/conv.hpp"
+#include "fuseflow/ops/loss.hpp"
+#include "fuseflow/ops/normalize.hpp"
+#include "fuseflow/ops/pool.hpp"
+#include "fuseflow/ops/resize.hpp"
 #include "support/op_table.hpp"
 
 namespace {

@@ -113,9 +113,9 @@ std::string dtypes_text(std::vector<ff::DType> dtypes) {
 void list_ops(const ff::OpSet& ops) {
   std::vector<ff::OpSummary> rows = (ff::basic_ops() + ops).summary();
   std::sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) { return a.type < b.type; });
-  std::cout << "| Op | Dtypes | Fusion | Gradient | GPU |\n|---|---|---|---|---|\n";
+  std::cout << "| Op | Dtypes | Traces | Fusion | Gradient | GPU |\n|---|---|---|---|---|---|\n";
   for (const ff::OpSummary& row : rows)
-    std::cout << "| " << row.type << " | " << dtypes_text(row.dtypes) << " | " << row.fusion << " | "
+    std::cout << "| " << row.type << " | " << dtypes_text(row.dtypes) << " | " << (row.traces ? "yes" : "") << " | " << row.fusion << " | "
               << (row.has_gradient ? "yes" : "") << " | "
               << (row.runs_on_gpu            ? "yes"
                   : row.fusion == "composed" ? "by parts"

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "fuseflow/catalog/window.hpp"
+#include "fuseflow/ops/window.hpp"
 #include "fuseflow/cuda/kernels.hpp"
 
 namespace fuseflow::detail::gpu {

@@ -144,9 +144,10 @@ struct GraphBuilder {
                                  .parameters = parameters,
                                  .output_count = sizeof...(Results),
                                  .dtypes = dtypes});
-    int index = 0;
-    return std::tuple{Tensor<dtype_t<Results>, shape_t<Results>>(
-        Unchecked{}, {first.graph, {first.port.node, index++}})...};
+    return [&]<int... Output>(std::integer_sequence<int, Output...>) {
+      return std::tuple{
+          Tensor<dtype_t<Results>, shape_t<Results>>(Unchecked{}, {first.graph, {first.port.node, Output}})...};
+    }(std::make_integer_sequence<int, sizeof...(Results)>{});
   }
 
   template <class Sig, class S, class X>

@@ -172,10 +172,30 @@ constexpr bool has_gradient() {
   }
 }
 
+/// Whether a tape can hold Op on T's. An op that only stands for TensorFlow's node names the `Plain` op that its
+/// function records, or void.
+template <class Op, class T>
+constexpr bool traces() {
+  if constexpr (std::is_void_v<Op>) {
+    return false;
+  } else if constexpr (requires { typename Op::Plain; }) {
+    return traces<typename Op::Plain, T>();
+  } else if constexpr (!(Scalar<T> || std::is_void_v<T>) || Op::stateful || Op::call_traits.is_custom) {
+    return false;
+  } else {
+    bool holds_numbers = true;
+    for (const std::string_view other : {"&", "resource", "string", "complex"})
+      holds_numbers &= Op::signature.find(other) == std::string_view::npos;
+    return holds_numbers && (Op::kind == OpKind::Map || Op::kind == OpKind::Reduce || Op::kind == OpKind::View ||
+                             Op::kind == OpKind::Call || Op::kind == OpKind::Composite || Op::kind == OpKind::Forward);
+  }
+}
+
 template <class Op, class T>
 constexpr OpEntry make_entry(std::string_view type) {
   OpEntry entry{type, catalogued<Op, T>};
   entry.has_gradient = has_gradient<Op, T>();
+  entry.traces = traces<Op, T>();
   if constexpr (!is_generic<Op>) entry.dtype = dtype_of<T>;
   if constexpr (Op::kind == OpKind::Map || (Op::kind == OpKind::Call && !is_generic<Op>)) {
     using Sig = decltype(signature_for<Op, Widened<T>>());
@@ -195,6 +215,7 @@ template <class Op, class Result, class... Operands>
 constexpr OpEntry make_entry(Signature<Op, Result, Operands...> signature) {
   constexpr DType operands[] = {dtype_of<Operands>...};
   OpEntry entry{Op::type, Compiled<decltype(signature)>::implementation};
+  entry.traces = decltype(signature)::packs && traces<Op, Result>();
   if constexpr (!is_generic<Op>) {
     entry.dtype = operands[Op::signature.starts_with("bool T") ? 1 : 0];
     entry.result = dtype_of<Result>;

@@ -19,6 +19,7 @@ struct OpEntry {
   DType result = {};  ///< DType{} for any.
   int arity = -1;     ///< For an elementwise op.
   bool has_gradient = false;
+  bool traces = false;
 };
 
 }  // namespace detail
@@ -30,6 +31,7 @@ struct OpSummary {
   std::string_view fusion = {};    ///< "elementwise", "reduction", "view", "epilogue", "composed" or "none".
   bool has_gradient = false;
   bool runs_on_gpu = false;  ///< Never for a composed op, each of whose parts is placed alone.
+  bool traces = false;       ///< Whether it can be a part of a fused function.
 };
 
 /// Ops with their shape rules and kernels, each for certain dtypes. `op_set<...>()` makes one.
@@ -100,6 +102,7 @@ FUSEFLOW_API std::vector<OpSummary> OpSet::summary() const {
     places[i] = earlier_[i] >= 0 ? places[earlier_[i]] : static_cast<int>(types.size());
     if (earlier_[i] < 0) types.push_back({entry.type, {}, fusion_of(entry)});
     types[places[i]].has_gradient |= entry.has_gradient;
+    types[places[i]].traces |= entry.traces;
     const detail::OpDef& def = *entry.implementation.def;
     types[places[i]].runs_on_gpu |=
         def.device.exists() || fusion_of(entry) == "view" || def.kind == detail::OpKind::Assign;

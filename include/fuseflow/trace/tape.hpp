@@ -232,9 +232,9 @@ struct TapeBuilder {
                         composed<SignatureOf<Op, Xs...>>(parameters, firm(symbolic(operands, first))...));
     } else {
       const int inputs[] = {symbolic(operands, first).step...};
-      int output = 0;
-      return std::tuple{
-          record_as<Op, Results, OperandType<Xs>...>(first.tape, inputs, parameters, output++)...};
+      return [&]<int... Output>(std::integer_sequence<int, Output...>) {
+        return std::tuple{record_as<Op, Results, OperandType<Xs>...>(first.tape, inputs, parameters, Output)...};
+      }(std::make_integer_sequence<int, sizeof...(Results)>{});
     }
   }
 

@@ -2,5 +2,5 @@
 #include "lists.hpp"
 
 fuseflow::OpSet runner::complex_and_bytes_ops() {
-  return ff::op_set<AllButLinalg, Complex64, Complex128, std::string_view, std::uint8_t>();
+  return also_for<AllButLinalg, Complex64, Complex128, std::string_view, std::uint8_t>();
 }

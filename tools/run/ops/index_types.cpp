@@ -4,5 +4,5 @@
 #include "lists.hpp"
 
 fuseflow::OpSet runner::index_types_ops() {
-  return ff::op_set<ff::OpList<ff::AllOps, ff::SummaryOps>, std::int32_t, std::int64_t>();
+  return also_for<ff::OpList<ff::AllOps, ff::SummaryOps>, std::int32_t, std::int64_t>();
 }

@@ -6,6 +6,7 @@
 #include <complex>
 #include <cstdint>
 #include <string_view>
+#include <type_traits>
 
 namespace runner {
 
@@ -18,6 +19,26 @@ using AllButLinalg = ff::OpList<ff::MathOps, ff::ArrayOps, ff::ReduceOps, ff::Nn
 template <class Ops, class... More>
 ff::OpSet with_reals() {
   return ff::op_set<Ops, float, double, ff::Half, ff::BFloat16, More...>();
+}
+
+/// Leaves out the ops whose code serves every dtype, and Cast, which has a file of its own.
+template <class Op>
+struct ForEachDtype {
+  static constexpr bool is_shared = ff::detail::is_generic<Op> || std::is_same_v<Op, ff::detail::CastOp>;
+  using type = std::conditional_t<is_shared, ff::OpList<>, Op>;
+};
+
+template <class... Ops>
+struct ForEachDtype<ff::OpList<Ops...>> {
+  using type = ff::OpList<typename ForEachDtype<Ops>::type...>;
+};
+
+/// What these dtypes add to `with_reals<Ops>`. An `op_set` would compile the shared ops and bool's again.
+template <class Ops, class... Ts>
+ff::OpSet also_for() {
+  ff::OpSet set;
+  ff::detail::EntriesOf<typename ForEachDtype<Ops>::type, Ts...>::add(set);
+  return set;
 }
 
 }  // namespace runner

@@ -2,5 +2,5 @@
 #include "lists.hpp"
 
 fuseflow::OpSet runner::wide_unsigned_ops() {
-  return ff::op_set<AllButLinalg, std::uint32_t, std::uint64_t>();
+  return also_for<AllButLinalg, std::uint32_t, std::uint64_t>();
 }

@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <string_view>
 
-#include "fuseflow/catalog/data_format.hpp"
-#include "fuseflow/catalog/pad.hpp"
 #include "fuseflow/kernel/window.hpp"
+#include "fuseflow/ops/data_format.hpp"
+#include "fuseflow/ops/pad.hpp"
 
 namespace fuseflow {
 

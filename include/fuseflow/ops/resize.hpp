@@ -1,0 +1,224 @@
+// Resizing images, which are batch x height x width x channels.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "fuseflow/kernel/totals.hpp"
+#include "fuseflow/ops/join.hpp"
+#include "fuseflow/ops/pad.hpp"
+
+namespace fuseflow {
+namespace detail {
+inline namespace FUSEFLOW_ISA {
+
+/// Positions are worked out in float, as in TensorFlow, so that the same pixels are chosen.
+struct ResizeOp : DenseOp {
+  static constexpr std::array parameters{list_input("size"), bool_attr("align_corners"),
+                                         bool_attr("half_pixel_centers")};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims images = ranked(args.inputs[0], 4);
+    const Dims size = ranked(args.parameters[0], 2);
+    if (images.rank() != 4 || images[1] == 0 || images[2] == 0)
+      return "the images must have four axes, and some pixels";
+    if (size.rank() != 2 || (args.parameters[0].has_rank() && (size[0] < 1 || size[1] < 1)))
+      return "the size must be a positive height and width";
+    if (args.parameters[1] == Dims{1} && args.parameters[2] == Dims{1})
+      return "corners cannot be aligned with half-pixel centers";
+    return Dims{images[0], size[0], size[1], images[3]};
+  }
+
+  /// Where the output's pixel `index` falls on the input's axis, before any shift back from its center.
+  static float position(const Call& call, int axis, std::int64_t index) {
+    const std::int64_t ends = call.parameters[1][0] != 0 && call.output.shape[axis] > 1 ? 1 : 0;
+    const float scale = static_cast<float>(call.inputs[0].shape[axis] - ends) /
+                        static_cast<float>(call.output.shape[axis] - ends);
+    return (static_cast<float>(index) + (call.parameters[2][0] != 0 ? 0.5F : 0.F)) * scale;
+  }
+
+  static std::int64_t inside(const Call& call, int axis, float place) {
+    return lesser(greater_of<std::int64_t>(static_cast<std::int64_t>(place), 0),
+                  call.inputs[0].shape[axis] - 1);
+  }
+};
+
+struct ResizeNearestNeighborOp : ResizeOp {
+  static constexpr std::string_view type = "ResizeNearestNeighbor";
+  static constexpr std::string_view signature = "T int32 -> T";
+
+  static Fault run_any(const Call& call) {
+    remap(call, 3, [&](int axis, std::int64_t index) {
+      if (axis == 0) return index;
+      const float place = position(call, axis, index);
+      return inside(call, axis, call.parameters[1][0] != 0 ? std::round(place) : place);
+    });
+    return nullptr;
+  }
+
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto images) { return moved_back(op, dy, images); }
+};
+
+struct ResizeBilinearGradOp;
+
+struct ResizeBilinearOp : OnNumbers<ResizeOp> {
+  static constexpr std::string_view type = "ResizeBilinear";
+  static constexpr std::string_view signature = "T int32 -> float32";
+
+  template <class>
+  using Output = float;
+
+  struct Between {
+    Between(const Call& call, int axis, std::int64_t index) {
+      const float place = position(call, axis, index) - (call.parameters[2][0] != 0 ? 0.5F : 0.F);
+      const std::int64_t stride = count_of(call.inputs[0].shape, axis + 1);
+      low = inside(call, axis, std::floor(place)) * stride;
+      high = inside(call, axis, std::ceil(place)) * stride;
+      weight = place - std::floor(place);
+    }
+
+    /// The form for huge values may round a constant, but `b - a` would overflow.
+    template <bool IsHuge>
+    float mix(float a, float b) const {
+      return IsHuge ? a * (1 - weight) + b * weight : a + (b - a) * weight;
+    }
+
+    std::int64_t low;
+    std::int64_t high;
+    float weight;
+  };
+
+  template <bool IsHuge, class T>
+  static float interpolated(const T* channel, const Between& y, const Between& x) {
+    const auto along = [&](std::int64_t line) {
+      return x.mix<IsHuge>(static_cast<float>(channel[line + x.low]),
+                           static_cast<float>(channel[line + x.high]));
+    };
+    return y.mix<IsHuge>(along(y.low), along(y.high));
+  }
+
+  template <class, class T>
+  static Fault run(const Call& call) {
+    const Dims& extents = call.output.shape;
+    std::vector<Between> columns;
+    columns.reserve(static_cast<std::size_t>(extents[2]));
+    for (std::int64_t x = 0; x < extents[2]; ++x) columns.emplace_back(call, 2, x);
+    auto* next = call.output.as<float>();
+    for (std::int64_t row = 0; row < extents[0] * extents[1]; ++row) {
+      const Between y(call, 1, row % extents[1]);
+      const T* const image = call.inputs[0].as<T>() + row / extents[1] * count_of(call.inputs[0].shape, 1);
+      for (const Between& x : columns) {
+        for (const T* channel = image; channel != image + extents[3]; ++channel) {
+          float value = interpolated<false>(channel, y, x);
+          if (Real<T> && headroom<float>(value) < 0) [[unlikely]]
+            value = interpolated<true>(channel, y, x);
+          *next++ = value;
+        }
+      }
+    }
+    return nullptr;
+  }
+
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto images) {
+    return with_parameters<ResizeBilinearGradOp>(op, dy, images);
+  }
+};
+
+/// For a tape, which can name the whole shape of another value but not two of its extents.
+struct ResizeBilinearLikeOp : ResizeBilinearOp {
+  static constexpr Inferred shape(const OpArguments& args) { return args.parameters[0]; }
+};
+
+/// Its operands are the gradient and the images.
+struct ResizeBilinearGradOp : OnReals<DenseOp> {
+  static constexpr std::string_view type = "ResizeBilinearGrad";
+  static constexpr std::string_view signature = "float32 T -> T";
+  static constexpr std::array parameters{ResizeOp::parameters[1], ResizeOp::parameters[2]};
+
+  template <class... Ts>
+  using Output = Last<Ts...>;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims gradient = ranked(args.inputs[0], 4);
+    const Dims size = part_of(gradient, 1, 3);
+    const Dims forward[] = {size.is_fully_defined() ? size : Dims::unknown(), args.parameters[0],
+                            args.parameters[1]};
+    const Inferred resized = ResizeOp::shape({args.inputs.last(1), forward});
+    if (!resized.ok()) return resized;
+    return resized.shape.is_compatible_with(gradient) ? Inferred(ranked(args.inputs[1], 4))
+                                                      : "the gradient does not have the output's shape";
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    using Between = ResizeBilinearOp::Between;
+    const Dims settings[] = {{}, call.parameters[0], call.parameters[1]};
+    const Call forward{call.inputs.last(1), call.inputs[0], settings, 0, {}};
+    const Dims& extents = forward.output.shape;
+    const float* next = forward.output.as<float>();
+    clear(call.output);
+    for (std::int64_t row = 0; row < extents[0] * extents[1]; ++row) {
+      const Between y(forward, 1, row % extents[1]);
+      T* const image = call.output.as<T>() + row / extents[1] * count_of(call.output.shape, 1);
+      for (std::int64_t column = 0; column < extents[2]; ++column) {
+        const Between x(forward, 2, column);
+        for (T* channel = image; channel != image + extents[3]; ++channel, ++next) {
+          for (const auto& [line, share] : {std::pair(y.low, 1 - y.weight), std::pair(y.high, y.weight)}) {
+            channel[line + x.low] += *next * share * (1 - x.weight);
+            channel[line + x.high] += *next * share * x.weight;
+          }
+        }
+      }
+    }
+    return nullptr;
+  }
+
+  static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto dy, auto /*images*/) {
+    if constexpr (requires { op.extent(dy, 1); }) {
+      const auto size = emit<PackOp>(op, std::tuple(Ints<0>{}), op.extent(dy, 1), op.extent(dy, 2));
+      const std::tuple arguments(size, op.flag("align_corners"), op.flag("half_pixel_centers"));
+      return std::tuple{emit<ResizeBilinearOp>(op, arguments, dz), NoGradient{}};
+    } else {
+      return std::tuple{with_shape_of<ResizeBilinearLikeOp>(op, dy, dz), NoGradient{}};
+    }
+  }
+};
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace detail
+
+struct ResizeOptions {
+  std::string_view name = {};
+  bool align_corners = false;       ///< Whether the corner pixels of the input and the output coincide.
+  bool half_pixel_centers = false;  ///< Whether their outer edges do.
+};
+
+inline namespace FUSEFLOW_ISA {
+
+/// Resizes images to a height and a width, by linear interpolation along each. The result is float32.
+template <Symbolic X, detail::Integers Size = Dims>
+constexpr auto resize_bilinear(const X& images, const Size& size, ResizeOptions options = {}) {
+  return detail::record<detail::ResizeBilinearOp>(
+      {options.name, {}}, std::tie(size, options.align_corners, options.half_pixel_centers), images);
+}
+
+/// Resizes images to a height and a width, by taking the nearest pixel.
+template <Symbolic X, detail::Integers Size = Dims>
+constexpr auto resize_nearest_neighbor(const X& images, const Size& size, ResizeOptions options = {}) {
+  return detail::record<detail::ResizeNearestNeighborOp>(
+      {options.name, {}}, std::tie(size, options.align_corners, options.half_pixel_centers), images);
+}
+
+}  // namespace FUSEFLOW_ISA
+
+namespace image {
+
+using fuseflow::resize_bilinear;
+using fuseflow::resize_nearest_neighbor;
+
+}  // namespace image
+}  // namespace fuseflow
