@@ -2,7 +2,7 @@
 layers = {
   'core': ['array', 'print', 'slice'],
   'kernel': ['convolution', 'decompose', 'environment', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
-  'ops': ['array', 'bits', 'elementwise', 'range', 'reduce', 'table'],
+  'ops': ['array', 'bits', 'elementwise', 'linalg_table', 'nn_table', 'range', 'reduce', 'table'],
   'fuse': ['calls', 'fixed', 'grad', 'layouts', 'scalars', 'slices'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],
