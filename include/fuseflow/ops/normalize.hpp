@@ -95,7 +95,7 @@ struct FusedBatchNormOp : BatchNormBase {
 
     const auto mean = assume<Vector>(fuseflow::reduce_mean(x, pixel_axes(op)));
     const auto centred = biased(x, -mean);
-    const auto count = assume<Shape<>>(size_as<T>(x) / size_as<T>(mean));
+    const auto count = assume<Shape<>>(size_as<T>(images) / size_as<T>(scale));
     const auto deviation =
         assume<Vector>(fuseflow::reduce_euclidean_norm(centred, pixel_axes(op)) * fuseflow::rsqrt(count));
     const auto variance = assume<Vector>(fuseflow::square(deviation));

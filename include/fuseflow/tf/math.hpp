@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "fuseflow/catalog/shape.hpp"
+#include "fuseflow/tf/shape.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/bits.hpp"
 #include "fuseflow/ops/complex.hpp"
