@@ -8,7 +8,6 @@
 #include <type_traits>
 #include <vector>
 
-#include "fuseflow/tf/shape.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/bits.hpp"
 #include "fuseflow/ops/complex.hpp"
@@ -16,6 +15,7 @@
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"
 #include "fuseflow/ops/special.hpp"
+#include "fuseflow/tf/shape.hpp"
 
 namespace fuseflow {
 namespace detail {
