@@ -96,9 +96,9 @@ TEST_CASE_FIXTURE(OwnGraph, "the gradients of normalizing extreme values") {
 
   const auto dy = ff::constant({{{{1e30F}, {0.F}, {0.F}, {0.F}}}});
   const auto images = ff::constant({{{{1e15F}, {1e15F}, {-1e15F}, {-1e15F}}}});
-  const auto node =
-      graph.create_op("FusedBatchNormGrad", {dy, images, ff::constant({1.F}), ff::constant({0.F}), ff::constant({1e30F})},
-                      ff::op_set<ff::Only<ff::NnOps, "FusedBatchNormGrad">, float>());
+  const auto node = graph.create_op(
+      "FusedBatchNormGrad", {dy, images, ff::constant({1.F}), ff::constant({0.F}), ff::constant({1e30F})},
+      ff::op_set<ff::Only<ff::NnOps, "FusedBatchNormGrad">, float>());
   CHECK(gives(node.outputs()[0].as<float>(), {0.5e15, -0.5e15}));
   CHECK(gives(node.outputs()[1].as<float>(), {1e30}));
 }

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <tuple>
 
-#include "fuseflow/ops/decompose.hpp"
 #include "fuseflow/ops/cross.hpp"
+#include "fuseflow/ops/decompose.hpp"
 #include "fuseflow/ops/einsum.hpp"
 #include "fuseflow/ops/guarded.hpp"
 #include "fuseflow/ops/special.hpp"

@@ -1,5 +1,5 @@
-// The ops of neural networks in `fuse` and under `grad`, one to a line. support/op_table.hpp says what `x` and
-// `at` are.
+// The ops of neural networks in `fuse` and under `grad`, one to a line. support/op_table.hpp says what `x`
+// and `at` are.
 #include <cmath>
 #include <tuple>
 
@@ -59,9 +59,11 @@ TEST_CASE("bilinear resizing gives float32, and its gradient has the images' dty
 }
 
 TEST_CASE("a fused normalization checks its vectors, though its parts would broadcast them") {
-  constexpr auto normalize = ff::fuse([](auto x, auto scale) { return fused_batch_norm(pixels(x), scale, x(0)); });
+  constexpr auto normalize =
+      ff::fuse([](auto x, auto scale) { return fused_batch_norm(pixels(x), scale, x(0)); });
   CHECK_THROWS_WITH_AS(std::ignore = normalize(support::table_input(), std::vector{2.}),
-                       doctest::Contains("FusedBatchNormV3: each vector needs an entry for each channel"), ff::Error);
+                       doctest::Contains("FusedBatchNormV3: each vector needs an entry for each channel"),
+                       ff::Error);
 }
 
 }  // namespace nn_table

@@ -115,8 +115,8 @@ void list_ops(const ff::OpSet& ops) {
   std::sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) { return a.type < b.type; });
   std::cout << "| Op | Dtypes | Traces | Fusion | Gradient | GPU |\n|---|---|---|---|---|---|\n";
   for (const ff::OpSummary& row : rows)
-    std::cout << "| " << row.type << " | " << dtypes_text(row.dtypes) << " | " << (row.traces ? "yes" : "") << " | " << row.fusion << " | "
-              << (row.has_gradient ? "yes" : "") << " | "
+    std::cout << "| " << row.type << " | " << dtypes_text(row.dtypes) << " | " << (row.traces ? "yes" : "")
+              << " | " << row.fusion << " | " << (row.has_gradient ? "yes" : "") << " | "
               << (row.runs_on_gpu            ? "yes"
                   : row.fusion == "composed" ? "by parts"
                                              : "")

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <string>
 
-#include "fuseflow/ops/window.hpp"
 #include "fuseflow/cuda/kernels.hpp"
+#include "fuseflow/ops/window.hpp"
 
 namespace fuseflow::detail::gpu {
 

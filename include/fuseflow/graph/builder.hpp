@@ -145,8 +145,8 @@ struct GraphBuilder {
                                  .output_count = sizeof...(Results),
                                  .dtypes = dtypes});
     return [&]<int... Output>(std::integer_sequence<int, Output...>) {
-      return std::tuple{
-          Tensor<dtype_t<Results>, shape_t<Results>>(Unchecked{}, {first.graph, {first.port.node, Output}})...};
+      return std::tuple{Tensor<dtype_t<Results>, shape_t<Results>>(
+          Unchecked{}, {first.graph, {first.port.node, Output}})...};
     }(std::make_integer_sequence<int, sizeof...(Results)>{});
   }
 

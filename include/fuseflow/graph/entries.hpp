@@ -172,8 +172,8 @@ constexpr bool has_gradient() {
   }
 }
 
-/// Whether a tape can hold Op on T's. An op that only stands for TensorFlow's node names the `Plain` op that its
-/// function records, or void.
+/// Whether a tape can hold Op on T's. An op that only stands for TensorFlow's node names the `Plain` op that
+/// its function records, or void.
 template <class Op, class T>
 constexpr bool traces() {
   if constexpr (std::is_void_v<Op>) {
@@ -186,8 +186,9 @@ constexpr bool traces() {
     bool holds_numbers = true;
     for (const std::string_view other : {"&", "resource", "string", "complex"})
       holds_numbers &= Op::signature.find(other) == std::string_view::npos;
-    return holds_numbers && (Op::kind == OpKind::Map || Op::kind == OpKind::Reduce || Op::kind == OpKind::View ||
-                             Op::kind == OpKind::Call || Op::kind == OpKind::Composite || Op::kind == OpKind::Forward);
+    return holds_numbers &&
+           (Op::kind == OpKind::Map || Op::kind == OpKind::Reduce || Op::kind == OpKind::View ||
+            Op::kind == OpKind::Call || Op::kind == OpKind::Composite || Op::kind == OpKind::Forward);
   }
 }
 

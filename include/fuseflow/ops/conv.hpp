@@ -275,7 +275,9 @@ struct ExtractImagePatchesOp : DenseOp {
     return nullptr;
   }
 
-  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto images) { return moved_back(op, dy, images); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto images) {
+    return moved_back(op, dy, images);
+  }
 };
 
 using ConvOps =
@@ -315,9 +317,9 @@ constexpr auto convolution(const A& a, const B& b, const ConvOptions& options, c
 
 inline namespace FUSEFLOW_ISA {
 
-/// The convolution of images with a filter. The filter is height x width x input channels x output channels. If it has fewer input channels than `x`,
-/// those form groups. Elementwise ops on the result, such as a bias and an activation, run in the same
-/// kernel.
+/// The convolution of images with a filter. The filter is height x width x input channels x output channels.
+/// If it has fewer input channels than `x`, those form groups. Elementwise ops on the result, such as a bias
+/// and an activation, run in the same kernel.
 template <DataFormat Format = DataFormat::NHWC>
 constexpr auto conv2d(const Symbolic auto& x, const Symbolic auto& filter, const ConvOptions& options = {}) {
   return detail::convolution<detail::ConvOp<2>, 2, Format>(x, filter, options);

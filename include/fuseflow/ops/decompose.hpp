@@ -76,10 +76,12 @@ struct MatrixOp : DenseOp {
 /// What the gradient rules of these ops do to stacks of matrices. All its results have one type.
 template <class Helper>
 struct MatrixAlgebra {
-  constexpr MatrixAlgebra(const Helper& helper, const auto& matrices) : op(helper), rank(op.dims(matrices).rank()) {}
+  constexpr MatrixAlgebra(const Helper& helper, const auto& matrices)
+      : op(helper), rank(op.dims(matrices).rank()) {}
 
   constexpr auto product(auto a, auto b, bool flips_a = false, bool flips_b = false) const {
-    return assume(emit<BatchMatMulV2Op>(op, std::tuple(flips_a, flips_b, Ints<0>{}, Ints<0>{}), assume(a), assume(b)));
+    return assume(
+        emit<BatchMatMulV2Op>(op, std::tuple(flips_a, flips_b, Ints<0>{}, Ints<0>{}), assume(a), assume(b)));
   }
 
   template <int Below, int Above>
@@ -155,7 +157,8 @@ struct MatrixInverseOp : MatrixOp<MatrixInverseOp> {
 
   /// The gradient of `factor` times the logarithm of the determinant of `x`.
   static constexpr auto scaled_inverse(const auto& op, auto factor, auto x) {
-    return expand_dims(expand_dims(factor, axes<-1>), axes<-1>) * emit<MatrixInverseOp>(op, std::tuple(Ints<1>{}), x);
+    return expand_dims(expand_dims(factor, axes<-1>), axes<-1>) *
+           emit<MatrixInverseOp>(op, std::tuple(Ints<1>{}), x);
   }
 };
 
@@ -182,7 +185,9 @@ struct MatrixDeterminantOp : MatrixOp<MatrixDeterminantOp> {
     return nullptr;
   }
 
-  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) { return MatrixInverseOp::scaled_inverse(op, dy * y, x); }
+  static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
+    return MatrixInverseOp::scaled_inverse(op, dy * y, x);
+  }
 };
 
 struct LogMatrixDeterminantOp : MatrixOp<LogMatrixDeterminantOp> {
@@ -203,7 +208,9 @@ struct LogMatrixDeterminantOp : MatrixOp<LogMatrixDeterminantOp> {
     return nullptr;
   }
 
-  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return MatrixInverseOp::scaled_inverse(op, dy[1], x); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
+    return MatrixInverseOp::scaled_inverse(op, dy[1], x);
+  }
 };
 
 struct QrOp : MatrixOp<QrOp> {
@@ -229,7 +236,8 @@ struct QrOp : MatrixOp<QrOp> {
 
   static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
     const Dims sides = matrix_axes(op.dims(x), false);
-    if (!sides.is_fully_defined() || sides[0] < sides[1] || (op.flag("full_matrices") && sides[0] != sides[1]))
+    if (!sides.is_fully_defined() || sides[0] < sides[1] ||
+        (op.flag("full_matrices") && sides[0] != sides[1]))
       op.refuse(" unless R is known to be square");
     const MatrixAlgebra m(op, x);
     const auto half = m.lower_half(m.product(y[1], dy[1], false, true) - m.product(dy[0], y[0], true));
@@ -444,19 +452,21 @@ constexpr auto qr(const Symbolic auto& x, OpOptions options = {}) {
 }
 
 constexpr auto qr(const Symbolic auto& x, std::same_as<detail::FullMatrices> auto /*full*/,
-        OpOptions options = {}) {
+                  OpOptions options = {}) {
   return detail::record_all<detail::QrOp>({options.name, {}}, std::tuple<detail::Ints<1>>(), x);
 }
 
 /// A tuple of S, in descending order, U and V, where `x` is `U diag(S) V*`. For a complex `x`, S is complex
 /// too.
 constexpr auto svd(const Symbolic auto& x, OpOptions options = {}) {
-  return detail::record_all<detail::SvdOp>({options.name, {}}, std::tuple<detail::Ints<1>, detail::Ints<0>>(), x);
+  return detail::record_all<detail::SvdOp>({options.name, {}}, std::tuple<detail::Ints<1>, detail::Ints<0>>(),
+                                           x);
 }
 
 constexpr auto svd(const Symbolic auto& x, std::same_as<detail::FullMatrices> auto /*full*/,
-         OpOptions options = {}) {
-  return detail::record_all<detail::SvdOp>({options.name, {}}, std::tuple<detail::Ints<1>, detail::Ints<1>>(), x);
+                   OpOptions options = {}) {
+  return detail::record_all<detail::SvdOp>({options.name, {}}, std::tuple<detail::Ints<1>, detail::Ints<1>>(),
+                                           x);
 }
 
 }  // namespace FUSEFLOW_ISA

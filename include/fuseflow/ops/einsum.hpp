@@ -155,7 +155,8 @@ struct EinsumOp : DenseOp {
     if (!equation.is_valid || equation.operands != args.inputs.size())
       return "expected an equation such as 'ij,jk->ik', with a term for each of one or two operands";
     const Dims& result = equation.terms[2];
-    if (!all_known(args.inputs)) return has_label(result, ellipsis_label) ? Dims::unknown() : same_rank(result);
+    if (!all_known(args.inputs))
+      return has_label(result, ellipsis_label) ? Dims::unknown() : same_rank(result);
     const Labels labels(args.inputs, equation);
     int count = 0;
     for (const bool is_seen : labels.is_seen) count += is_seen ? 1 : 0;
@@ -166,7 +167,8 @@ struct EinsumOp : DenseOp {
   template <class T, class...>
   static Fault run(const Call& call) {
     const T one(1);
-    contract<T>(call, call.inputs[0], call.inputs.size() == 2 ? call.inputs[1] : RawView(dtype_of<T>, &one, {}, {}));
+    contract<T>(call, call.inputs[0],
+                call.inputs.size() == 2 ? call.inputs[1] : RawView(dtype_of<T>, &one, {}, {}));
     return nullptr;
   }
 
@@ -201,17 +203,16 @@ struct EinsumOp : DenseOp {
       const bool in_second = has_label(labels.of[1], label);
       if (in_first || in_second)
         (!has_label(labels.of[2], label) ? summed
-         : !in_second                      ? rows
-         : !in_first                       ? columns
-                                           : batch)
+         : !in_second                    ? rows
+         : !in_first                     ? columns
+                                         : batch)
             .push_back(label);
     }
     const auto stacked = [&](std::size_t number, const Dims& outer, const Dims& inner, const RawView& view) {
       return labels.along(joined_shape(joined_shape(batch, outer).shape, inner).shape, number, view);
     };
     const auto count = [&](const Dims& group) { return labels.shape_of(group).num_elements(); };
-    const RawView views[] = {stacked(0, rows, summed, first),
-                             stacked(1, summed, columns, second),
+    const RawView views[] = {stacked(0, rows, summed, first), stacked(1, summed, columns, second),
                              stacked(2, rows, columns, call.output)};
     RawView dense[3];
     Buffer copies[3];
@@ -232,8 +233,8 @@ struct EinsumOp : DenseOp {
     if (copies[2].data() != nullptr) copy_elements(dense[2], views[2]);
   }
 
-  /// The gradient of `x`, whose term is `own`. It works on the distinct axes of `x`, with those that broadcast in
-  /// front. `partners` is the other operand if there is one, and `other` its term.
+  /// The gradient of `x`, whose term is `own`. It works on the distinct axes of `x`, with those that
+  /// broadcast in front. `partners` is the other operand if there is one, and `other` its term.
   static constexpr auto differentiate(const auto& op, const auto& dy, const Dims& result, const auto& x,
                                       const Dims& own, const Dims& other, const auto&... partners) {
     const auto sum = [&](const Equation& equation, const auto& first, const auto&... second) {
@@ -251,7 +252,8 @@ struct EinsumOp : DenseOp {
       if (has_label(result, label) || has_label(other, label)) shared.push_back(label);
     }
     const auto like = sum({own, plain}, x);
-    auto part = sum(sizeof...(partners) > 0 ? Equation(result, other, shared) : Equation(result, shared), dy, partners...);
+    auto part = sum(sizeof...(partners) > 0 ? Equation(result, other, shared) : Equation(result, shared), dy,
+                    partners...);
     if (shared != whole) part = sum({shared, plain, whole}, part, ones_like(like));
     if (lead.rank() > 0) part = assume(op.summed_to(part, like));
     return sum({plain, own}, part);
@@ -298,7 +300,8 @@ struct DotEquation {
     for (int axis = 0; axis < A::rank; ++axis) first.push_back('a' + axis);
     for (int axis = 0; axis < B::rank; ++axis) second.push_back('A' + axis);
     for (int pair = 0; pair < AxesA::dims.rank(); ++pair)
-      second[normalized_axis(AxesB::dims[pair], B::rank)] = first[normalized_axis(AxesA::dims[pair], A::rank)];
+      second[normalized_axis(AxesB::dims[pair], B::rank)] =
+          first[normalized_axis(AxesA::dims[pair], A::rank)];
     result = joined_shape(without_axes(first, own.set), without_axes(second, other.set)).shape;
     return Equation(first, second, result).packed();
   }();
@@ -342,8 +345,8 @@ constexpr auto einsum(const A& a, OpOptions options = {}) {
   return detail::einstein_sum({options.name, "einsum"}, detail::EquationTag<Equation>{}, a);
 }
 
-/// The sum of products over pairs of axes: `tensordot(a, b, axes<1>, axes<0>)` is a matrix product. The result
-/// has the other axes of `a`, and then those of `b`. The types must know the ranks.
+/// The sum of products over pairs of axes: `tensordot(a, b, axes<1>, axes<0>)` is a matrix product. The
+/// result has the other axes of `a`, and then those of `b`. The types must know the ranks.
 template <Symbolic A, Symbolic B, detail::Tag AxesA, detail::Tag AxesB>
 constexpr auto tensordot(const A& a, const B& b, AxesA /*of_a*/, AxesB /*of_b*/, OpOptions options = {}) {
   using Equation = detail::DotEquation<shape_t<A>, shape_t<B>, AxesA, AxesB>;

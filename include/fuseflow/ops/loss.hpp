@@ -79,7 +79,8 @@ struct CrossEntropyOp : OnReals<ComposedOp> {
     if (!given.ok()) return given;
     const Dims logits = ranked(given.shape, 2);
     if (logits.rank() != 2) return "the logits must be a matrix, with a row for each example";
-    if (Sparse && !args.inputs[1].is_compatible_with({logits[0]})) return "each row of logits needs one label";
+    if (Sparse && !args.inputs[1].is_compatible_with({logits[0]}))
+      return "each row of logits needs one label";
     return args.output == 0 ? Dims{logits[0]} : logits;
   }
 
@@ -109,7 +110,8 @@ struct CrossEntropyOp : OnReals<ComposedOp> {
     const auto shifted = NormalizingOp::below_maximum(op.spread(given, y[1]), axes<1>);
     const auto surprise = log(reduce_sum(exp(shifted), axes<1>, keepdims)) - shifted;
     auto logits = weight * y[1];
-    if (op.has_gradient(1)) logits += (dy[1] - reduce_sum(dy[1] * exp(-surprise), axes<1>, keepdims)) * exp(-surprise);
+    if (op.has_gradient(1))
+      logits += (dy[1] - reduce_sum(dy[1] * exp(-surprise), axes<1>, keepdims)) * exp(-surprise);
     if constexpr (Sparse) {
       return std::tuple{logits, NoGradient{}};
     } else {
@@ -139,17 +141,18 @@ constexpr auto l2_loss(const Symbolic auto& x, OpOptions options = {}) {
 
 /// For each row, `-sum(labels * log_softmax(logits))`.
 template <Symbolic Labels, Symbolic Logits>
-constexpr auto softmax_cross_entropy_with_logits(const Labels& labels, const Logits& logits, OpOptions options = {}) {
+constexpr auto softmax_cross_entropy_with_logits(const Labels& labels, const Logits& logits,
+                                                 OpOptions options = {}) {
   detail::check_same_dtype<Labels, Logits>();
   static_assert(detail::CompatibleShapes<shape_t<Labels>, shape_t<Logits>>,
                 "fuseflow: the labels must have the logits' shape");
   return detail::cross_entropy<false>(labels, logits, options);
 }
 
-/// As `softmax_cross_entropy_with_logits`, with the number of each row's class. One that is out of range is an error when the op runs.
+/// As `softmax_cross_entropy_with_logits`, with the number of each row's class. One that is out of range is
+/// an error when the op runs.
 constexpr auto sparse_softmax_cross_entropy_with_logits(const detail::IndexTensor auto& labels,
-                                              const Symbolic auto& logits,
-                                              OpOptions options = {}) {
+                                                        const Symbolic auto& logits, OpOptions options = {}) {
   return detail::cross_entropy<true>(labels, logits, options);
 }
 

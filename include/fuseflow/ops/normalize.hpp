@@ -28,7 +28,8 @@ struct BatchNormBase : OnReals<ChannelsOp> {
   static constexpr int rank_of(const Dims& chosen) { return chosen[0] < 2 ? 4 : 5; }
 
   /// The shape that all the `images` have if `whole`, and else the one that all the `vectors` have.
-  static constexpr Inferred checked(const Dims& chosen, Span<const Dims> images, Span<const Dims> vectors, bool whole) {
+  static constexpr Inferred checked(const Dims& chosen, Span<const Dims> images, Span<const Dims> vectors,
+                                    bool whole) {
     const Inferred same = same_shape({images, {}});
     if (!same.ok()) return same;
     Dims image = ranked(same.shape, rank_of(chosen));
@@ -59,7 +60,8 @@ struct FusedBatchNormOp : BatchNormBase {
       : Version == 2 ? "T U U U U -> y:T batch_mean:U batch_variance:U reserve_space_1:U reserve_space_2:U"
                      : "T U U U U -> y:T batch_mean:U batch_variance:U reserve_space_1:U reserve_space_2:U "
                        "reserve_space_3:U";
-  static constexpr auto parameters = with_more(BatchNormBase::parameters, real_attr("exponential_avg_factor", 1));
+  static constexpr auto parameters =
+      with_more(BatchNormBase::parameters, real_attr("exponential_avg_factor", 1));
   static constexpr int outputs = Version == 3 ? 6 : 5;
 
   template <int Number, class T, class U, class...>
@@ -104,9 +106,10 @@ struct FusedBatchNormOp : BatchNormBase {
       if (weight == 1) return assume<Vector>(batch);
       return assume<Vector>(assume<Vector>(before) * (1 - weight) + batch * weight);
     };
-    return results(centred, assume<Vector>(inverse_of(deviation, op.real("epsilon"))), running(mean, given_mean),
-                   running(assume<Vector>(variance * (count / fuseflow::maximum(count - 1, 1))), given_variance),
-                   mean, variance);
+    return results(
+        centred, assume<Vector>(inverse_of(deviation, op.real("epsilon"))), running(mean, given_mean),
+        running(assume<Vector>(variance * (count / fuseflow::maximum(count - 1, 1))), given_variance), mean,
+        variance);
   }
 
   template <class T>
@@ -121,19 +124,22 @@ struct FusedBatchNormOp : BatchNormBase {
   }
 
   /// As in TensorFlow, only y has a gradient.
-  static constexpr auto gradient(auto& op, auto gradients, auto /*results*/, auto images, auto scale, auto /*offset*/,
-                                 auto given_mean, auto given_variance) {
+  static constexpr auto gradient(auto& op, auto gradients, auto /*results*/, auto images, auto scale,
+                                 auto /*offset*/, auto given_mean, auto given_variance) {
     const int rank = rank_of(op.list(format.name));
     const int channel = channel_axis(op.list(format.name), rank);
     const Dims pixels = all_but(channel, rank);
-    const auto along = [&](auto vector) { return reshape(vector, with_inserted(Dims::filled(rank - 1, 1), channel, -1)); };
+    const auto along = [&](auto vector) {
+      return reshape(vector, with_inserted(Dims::filled(rank - 1, 1), channel, -1));
+    };
     const auto mean = [&](auto values) { return reduce_mean(values, pixels, keepdims); };
     const bool trains = op.flag("is_training");
     const auto x = op.cast_like(images, scale);
     const auto dy = op.cast_like(gradients[0], scale);
     const auto centred = x - (trains ? mean(x) : along(given_mean));
     const auto deviation = reduce_euclidean_norm(centred, pixels, keepdims) * rsqrt(op.count(x, scale));
-    const auto factor = trains ? inverse_of(deviation, op.real("epsilon")) : rsqrt(along(given_variance) + op.real("epsilon"));
+    const auto factor = trains ? inverse_of(deviation, op.real("epsilon"))
+                               : rsqrt(along(given_variance) + op.real("epsilon"));
     const auto normal = centred * factor;
     const auto dx = along(scale) * factor * (trains ? dy - mean(dy) - normal * mean(dy * normal) : dy);
     return std::tuple{dx, reduce_sum(dy * normal, pixels), reduce_sum(dy, pixels),
@@ -242,11 +248,13 @@ namespace detail {
 inline namespace FUSEFLOW_ISA {
 
 template <DataFormat Format, bool Trains, class X, class Scale, class... Vectors>
-constexpr auto batch_norm(const BatchNormOptions& options, const X& x, const Scale& scale, const Vectors&... vectors) {
+constexpr auto batch_norm(const BatchNormOptions& options, const X& x, const Scale& scale,
+                          const Vectors&... vectors) {
   static_assert(std::is_same_v<Widened<dtype_t<X>>, Widened<dtype_t<Scale>>>,
                 "fuseflow: the operands have different dtypes; convert one with cast<T>()");
   (check_same_dtype<Scale, Vectors>(), ...);
-  const std::tuple parameters(FormatTag<Format>{}, Dims{real_bits(options.epsilon)}, Ints<Trains>{}, Ints<real_bits(1)>{});
+  const std::tuple parameters(FormatTag<Format>{}, Dims{real_bits(options.epsilon)}, Ints<Trains>{},
+                              Ints<real_bits(1)>{});
   const auto all = record_all<FusedBatchNormOp<3>>({options.name, {}}, parameters, x, scale, vectors...);
   return std::tuple{assume<shape_t<X>>(std::get<0>(all)), assume<shape_t<Scale>>(std::get<1>(all)),
                     assume<shape_t<Scale>>(std::get<2>(all))};
@@ -260,8 +268,8 @@ inline namespace FUSEFLOW_ISA {
 /// Normalizes images of four axes by their own statistics. A tuple of the result, the mean and the unbiased
 /// variance.
 template <DataFormat Format = DataFormat::NHWC>
-constexpr auto fused_batch_norm(const Symbolic auto& x, const Symbolic auto& scale, const Symbolic auto& offset,
-                                const BatchNormOptions& options = {}) {
+constexpr auto fused_batch_norm(const Symbolic auto& x, const Symbolic auto& scale,
+                                const Symbolic auto& offset, const BatchNormOptions& options = {}) {
   // TensorFlow's node takes empty statistics when it trains.
   const auto nothing = detail::index(scale, Slice{.stop = 0});
   return detail::batch_norm<Format, true>(options, x, scale, offset, nothing, nothing);
@@ -269,9 +277,9 @@ constexpr auto fused_batch_norm(const Symbolic auto& x, const Symbolic auto& sca
 
 /// Normalizes them by the statistics given, which the tuple repeats.
 template <DataFormat Format = DataFormat::NHWC>
-constexpr auto fused_batch_norm(const Symbolic auto& x, const Symbolic auto& scale, const Symbolic auto& offset,
-                                const Symbolic auto& mean, const Symbolic auto& variance,
-                                const BatchNormOptions& options = {}) {
+constexpr auto fused_batch_norm(const Symbolic auto& x, const Symbolic auto& scale,
+                                const Symbolic auto& offset, const Symbolic auto& mean,
+                                const Symbolic auto& variance, const BatchNormOptions& options = {}) {
   return detail::batch_norm<Format, false>(options, x, scale, offset, mean, variance);
 }
 

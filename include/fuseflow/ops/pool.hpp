@@ -89,7 +89,7 @@ struct Pooling {
                                 const auto count = static_cast<int>(
                                     lesser<std::int64_t>(window.channels - channel, full_lanes<T>));
                                 route<Twice>(window, pixel, runs, count, input.data() + channel,
-                                      gradient.data() + channel, sums + channel);
+                                             gradient.data() + channel, sums + channel);
                               }
                             });
     });
@@ -218,7 +218,8 @@ struct MaxPoolGradOp : PoolOp<Spatial, true> {
   }
 
   static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto images, auto y, auto /*dy*/) {
-    return std::tuple{NoGradient{}, NoGradient{}, with_parameters<MaxPoolGradOp<Spatial, !Twice>>(op, images, y, dz)};
+    return std::tuple{NoGradient{}, NoGradient{},
+                      with_parameters<MaxPoolGradOp<Spatial, !Twice>>(op, images, y, dz)};
   }
 };
 
@@ -257,7 +258,9 @@ struct AvgPoolGradOp : PoolOp<Spatial, false> {
     return nullptr;
   }
 
-  static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto /*dy*/) { return with_parameters<Forward>(op, dz); }
+  static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto /*dy*/) {
+    return with_parameters<Forward>(op, dz);
+  }
 };
 
 template <int Spatial>

@@ -60,7 +60,9 @@ struct ResizeNearestNeighborOp : ResizeOp {
     return nullptr;
   }
 
-  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto images) { return moved_back(op, dy, images); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto images) {
+    return moved_back(op, dy, images);
+  }
 };
 
 struct ResizeBilinearGradOp;

@@ -77,7 +77,8 @@ auto real_transform(const X& x, const Length& fft_length, const OpOptions& optio
 
 inline namespace FUSEFLOW_ISA {
 
-/// The first `fft_length / 2 + 1` entries of the transform of reals along the last axis. The input is cut, or padded with zeros, to `fft_length`.
+/// The first `fft_length / 2 + 1` entries of the transform of reals along the last axis. The input is cut, or
+/// padded with zeros, to `fft_length`.
 template <detail::GraphTensor X, detail::Integers Length = Dims>
 auto rfft(const X& x, const Length& fft_length, OpOptions options = {}) {
   return detail::real_transform<1, false>(x, fft_length, options);

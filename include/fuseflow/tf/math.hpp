@@ -278,7 +278,8 @@ struct SelectV1Op : GraphComposedOp {
 
   static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto condition, auto /*x*/, auto /*y*/) {
     const auto select = op.template with<SelectV1Op>();
-    return std::tuple{NoGradient{}, select(condition, dz, zeros_like(dz)), select(condition, zeros_like(dz), dz)};
+    return std::tuple{NoGradient{}, select(condition, dz, zeros_like(dz)),
+                      select(condition, zeros_like(dz), dz)};
   }
 };
 

@@ -142,8 +142,9 @@ struct FusedBatchNormGradOp : BatchNormBase {
 
   /// The centred images are normalized before anything is multiplied by them, so that no product overflows.
   template <class T>
-  static auto compose(const Settings& op, const Tensor<T>& gradient, const Tensor<T>& images, const Tensor<T>& scale,
-                      const Tensor<T>& mean, const Tensor<T>& variance, const auto&... /*unused*/) {
+  static auto compose(const Settings& op, const Tensor<T>& gradient, const Tensor<T>& images,
+                      const Tensor<T>& scale, const Tensor<T>& mean, const Tensor<T>& variance,
+                      const auto&... /*unused*/) {
     const Tensor<T> dy = to_last(op, gradient);
     const Dims pixels = pixel_axes(op);
     const Tensor<T> factor = rsqrt(variance + op.real("epsilon"));
@@ -152,8 +153,8 @@ struct FusedBatchNormGradOp : BatchNormBase {
     Tensor<T> own = dy;
     if (op.flag("is_training")) own = dy - reduce_mean(dy, pixels) - normal * reduce_mean(product, pixels);
     const AnyTensor nothing = constant(AnyArray(dtype_of<T>, {0}));
-    return std::tuple{from_last(op, own * (scale * factor)), reduce_sum(product, pixels), reduce_sum(dy, pixels),
-                      nothing, nothing};
+    return std::tuple{from_last(op, own * (scale * factor)), reduce_sum(product, pixels),
+                      reduce_sum(dy, pixels), nothing, nothing};
   }
 
   static constexpr bool has_gradient_of_parts = true;

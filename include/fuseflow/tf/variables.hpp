@@ -44,7 +44,7 @@ FUSEFLOW_COLD inline AnyTensor latest_value(const AnyTensor& variable) {
 
 /// Writes a variable. A node on references gives the new value of its first.
 FUSEFLOW_COLD inline void commit(AnyParts& parts, std::size_t input, const AnyTensor& value,
-                          const OpDef& def = op_def<AssignOp>, const Kernel* combine = nullptr) {
+                                 const OpDef& def = op_def<AssignOp>, const Kernel* combine = nullptr) {
   const AnyTensor written(add_write(def, combine, parts.variable(input, value.dtype()), op_input(value), {}));
   parts.require(written);
   if (input == 0 && !parts.node().outputs.empty()) parts.yield(written);

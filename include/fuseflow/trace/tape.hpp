@@ -253,7 +253,8 @@ struct TapeBuilder {
     } else {
       const int inputs[] = {symbolic(operands, first).step...};
       return [&]<int... Output>(std::integer_sequence<int, Output...>) {
-        return std::tuple{record_as<Op, Results, OperandType<Xs>...>(first.tape, inputs, parameters, Output)...};
+        return std::tuple{
+            record_as<Op, Results, OperandType<Xs>...>(first.tape, inputs, parameters, Output)...};
       }(std::make_integer_sequence<int, sizeof...(Results)>{});
     }
   }
@@ -304,7 +305,8 @@ struct TapeBuilder {
   /// Inlines a composition. Its own step stays only to have its shape rule applied.
   template <class Sig, class... Xs>
   static constexpr auto composed(Span<const Dims> parameters, const Xs&... operands) {
-    if constexpr (sizeof...(Xs) > 1 && !Sig::op::parts_check_shapes && !(shape_t<Xs>::dims.is_fully_defined() && ...)) {
+    if constexpr (sizeof...(Xs) > 1 && !Sig::op::parts_check_shapes &&
+                  !(shape_t<Xs>::dims.is_fully_defined() && ...)) {
       Tape* const tape = first_symbolic(operands...).tape;
       const int inputs[] = {operands.step...};
       tape->checks.push_back(record<Sig, AnyShape>(tape, inputs, parameters).step);
