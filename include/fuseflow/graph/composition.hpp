@@ -66,9 +66,8 @@ struct InputSlots {
 
   /// The dtype that `compose` sees, where the kernel's is T.
   template <std::size_t Number, class T>
-  using Type = TypeOf<at(Number).is_index           ? DType::Int64
-                      : at(Number).fixed != DType{} ? at(Number).fixed
-                                                    : dtype_of<T>>;
+  using Type = std::conditional_t<at(Number).fixed != DType{} || at(Number).is_index,
+                                  TypeOf<at(Number).fixed != DType{} ? at(Number).fixed : DType::Int64>, T>;
 };
 
 inline namespace FUSEFLOW_ISA {
