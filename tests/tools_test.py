@@ -14,11 +14,12 @@ from tools.compile_commands import commands_by_source  # noqa: E402
 
 
 class Layers(unittest.TestCase):
-    def faults(self, includes: dict[str, str]) -> str:
+    def faults(self, includes: dict[str, str], entries: tuple[str, ...] = ()) -> str:
         with tempfile.TemporaryDirectory() as root:
             for header, included in ({"fuse.hpp": "<tuple>"} | includes).items():
                 Path(root, header).parent.mkdir(exist_ok=True)
-                Path(root, header).write_text(f"#include {included}\n")
+                code = "" if header in entries else "struct Code;\n"
+                Path(root, header).write_text(f"#include {included}\n{code}")
             return "\n".join(check_layers.check(Path(root)))
 
     def test_accepts_earlier_layers(self) -> None:
@@ -36,6 +37,16 @@ class Layers(unittest.TestCase):
     def test_refuses_relative_includes_and_unknown_folders(self) -> None:
         self.assertIn("../graph", self.faults({"core/a.hpp": '"../graph/b.hpp"'}))
         self.assertIn("not a layer", self.faults({"misc/a.hpp": "<tuple>"}))
+
+    def test_lets_only_a_header_without_code_name_later_layers(self) -> None:
+        includes = {"ops/all.hpp": '"fuseflow/catalog/all.hpp"', "catalog/all.hpp": '"fuseflow/tf/b.hpp"'}
+        self.assertEqual(self.faults(includes, entries=tuple(includes)), "")
+        self.assertIn("not a layer", self.faults(includes, entries=("ops/all.hpp",)))
+        self.assertIn("ops/all.hpp: includes", self.faults(includes, entries=("catalog/all.hpp",)))
+
+    def test_refuses_entry_headers_inside_the_library(self) -> None:
+        includes = {"ops/all.hpp": '"fuseflow/tf/b.hpp"', "ops/a.hpp": '"fuseflow/ops/all.hpp"'}
+        self.assertIn("is an entry header", self.faults(includes, entries=("ops/all.hpp",)))
 
     def test_follows_fuse_through_other_headers(self) -> None:
         includes = {"fuse.hpp": '"fuseflow/all.hpp"', "all.hpp": '"fuseflow/graph/b.hpp"'}

@@ -110,6 +110,11 @@ TEST_CASE("gradients of fused functions") {
   CHECK((value.item() == 11 && slope == ff::Array<float>{1, 2}));
 }
 
+TEST_CASE("the gradient of a stencil") {
+#include "manual/gradients/slices_and_stencils.inc"
+  CHECK(slope == ff::Array<float>{-2, -2, 4});
+}
+
 TEST_CASE("timing an expression") {
   const auto& f = product;
   const Floats x(1000, 1), y(1000, 2);
