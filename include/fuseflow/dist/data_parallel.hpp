@@ -39,7 +39,7 @@ AnyTensor average_rows(const AnyTensor& gradient, const dist::Communicator& comm
   using Index = std::int64_t;
   SparseGradient<T> sparse(gradient);
   const Tensor<Index> own = sparse.wide_indices();
-  const auto count = typed<Index>(wire<SizeOp>({own}, {{"out_type", dtype_of<Index>}}));
+  const auto count = typed<Index>(wire<AnySizeOp>({own}, {{"out_type", dtype_of<Index>}}));
   const Tensor<Index> most = reduce_max(dist::all_gather(reshape(count, {1}), communicator));
   const Tensor<Index> places = range(count);
   const Tensor<Index> padded = unsorted_segment_sum(own + 1, places, most) - 1;

@@ -45,7 +45,7 @@ struct SparseGradient {
   /// The total of each distinct index, and then zeros, in as many rows as `counted` has elements.
   Tensor<T> totals(const AnyTensor& unique, const AnyTensor& counted) const {
     return typed<T>(
-        wire<UnsortedSegmentOp<Segments::Sum>, T>({values, sibling(unique, 1), wire<SizeOp>({counted})}));
+        wire<UnsortedSegmentOp<Segments::Sum>, T>({values, sibling(unique, 1), wire<AnySizeOp>({counted})}));
   }
 
   Tensor<T> values;
