@@ -8,11 +8,11 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/catalog/data_format.hpp"
-#include "fuseflow/catalog/diagonal.hpp"
-#include "fuseflow/catalog/layout.hpp"
+#include "fuseflow/ops/data_format.hpp"
+#include "fuseflow/ops/diagonal.hpp"
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/reduce.hpp"
+#include "fuseflow/tf/layout.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -95,7 +95,9 @@ struct AsRowsOp : ViewOp {
     return ReshapeOp::restride({args.inputs, {&matrix, 1}}, layout);
   }
 
-  static constexpr auto gradient_with(auto& op, auto dy, auto /*y*/, auto x) { return op.reshaped(dy, x); }
+  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
+    return with_shape_of<ReshapeOp>(op, x, dy);
+  }
 };
 
 struct BiasAddGradOp : AlsoComplex<OnNumbers<ChannelsOp>> {

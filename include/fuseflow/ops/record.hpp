@@ -10,6 +10,10 @@
 
 namespace fuseflow::detail {
 
+/// A tensor of a fused function, whose shapes and parameters cannot depend on values.
+template <class X>
+concept OnTape = Symbolic<X> && !requires { X::builder_type::computes_parameters; };
+
 template <class X>
 concept IndexTensor =
     Symbolic<X> && (std::same_as<dtype_t<X>, std::int32_t> || std::same_as<dtype_t<X>, std::int64_t>);
@@ -33,7 +37,7 @@ template <class Op, int Rank = -1, class... Arguments, class... Xs>
 constexpr auto record(Naming naming, const std::tuple<Arguments...>& arguments, const Xs&... operands) {
   using Parameters = Given<std::remove_cvref_t<Arguments>...>;
   using First = std::tuple_element_t<0, std::tuple<OperandType<Xs>...>>;
-  static_assert(Op::template accepts<Widened<First>>, "fuseflow: this op is not defined for this dtype");
+  check_dtype<Op, First>();
   static_assert(may_fit<Op, Parameters, Xs...>, "fuseflow: the shapes or the axes do not suit this op");
   if (naming.fallback.empty()) naming.fallback = Op::type;
   if constexpr ((Symbolic<std::remove_cvref_t<Arguments>> || ...)) {
@@ -41,7 +45,7 @@ constexpr auto record(Naming naming, const std::tuple<Arguments...>& arguments, 
     using Certain = CertainShape<Op, Parameters, Xs...>;
     using S = std::conditional_t<(Certain::rank < 0), DynamicShape<Rank>, Certain>;
     static_assert(
-        requires { Builder::computes_parameters; },
+        !OnTape<FirstSymbolic<Xs...>>,
         "fuseflow: in a fused function this argument decides a shape, so it cannot be a tensor; give "
         "integers");
     return std::apply(
@@ -61,7 +65,7 @@ constexpr auto record(Naming naming, const std::tuple<Arguments...>& arguments, 
 template <class Op, class... Xs>
 constexpr auto record(Naming naming, const Xs&... operands) {
   using First = std::tuple_element_t<0, std::tuple<OperandType<Xs>...>>;
-  static_assert(Op::template accepts<Widened<First>>, "fuseflow: this op is not defined for this dtype");
+  check_dtype<Op, First>();
   static_assert(shapes_fit<Op, Known<>, Xs...>, "fuseflow: the shapes do not suit this op");
   return build<Op>({naming.name, naming.fallback.empty() ? Op::type : naming.fallback}, operands...);
 }
@@ -75,6 +79,30 @@ constexpr decltype(auto) amount(const A& argument) {
     return (argument);
   }
 }
+
+/// Integers, as an argument of `record` whose input TensorFlow wants in the dtype of the tensor `indices`.
+template <class Indices, Integers A>
+constexpr auto in_dtype_of([[maybe_unused]] const Indices& indices, const A& argument,
+                           [[maybe_unused]] Parameter::Form form = Parameter::Form::ListInput) {
+  if constexpr (Symbolic<A>) {
+    static_assert(std::is_same_v<dtype_t<A>, dtype_t<Indices>>,
+                  "fuseflow: the operands have different dtypes; convert one with cast<T>()");
+    return argument;
+  } else if constexpr (Tag<A> && OnTape<Indices>) {
+    return argument;
+  } else if constexpr (OnTape<Indices>) {
+    return entries_of(argument);
+  } else {
+    return Indices::builder_type::template integers<dtype_t<Indices>>(entries_of(argument), form, indices);
+  }
+}
+
+/// Op, whose kernel writes any integers, with a result of this dtype.
+template <class Op, class Result>
+struct Giving : Op {
+  template <class...>
+  using Output = Result;
+};
 
 template <class A, class B>
 constexpr void check_same_dtype() {

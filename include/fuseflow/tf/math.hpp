@@ -6,7 +6,6 @@
 #include <string_view>
 #include <type_traits>
 
-#include "fuseflow/catalog/shape.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/bits.hpp"
 #include "fuseflow/ops/complex.hpp"
@@ -14,6 +13,7 @@
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"
 #include "fuseflow/ops/special.hpp"
+#include "fuseflow/tf/shape.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -157,7 +157,9 @@ struct AddAllOp : AlsoComplex<OnNumbers<ExpandedOp>> {
     parts.yield(identity(sum));
   }
 
-  static void backward(auto& b) { AddNOp::backward(b); }
+  static constexpr auto gradient(auto& /*op*/, auto dy, auto y, auto terms) {
+    return AddNOp::gradient(dy, y, terms);
+  }
 };
 
 struct AccumulateNV2Op : AddAllOp {

@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
-#include "fuseflow/catalog/scatter.hpp"
 #include "fuseflow/flow/program.hpp"
 #include "fuseflow/graph/variable.hpp"
+#include "fuseflow/tf/scatter.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -119,7 +119,8 @@ struct ResourceGatherOp : ExpandedOp {
 
   static void backward(auto& b) {
     if (b.attr(GatherV2Op::parameters[1])[0] != 0) b.refuse(" with batch_dims");
-    b.set_rows(b.op("ReadVariableOp", {b.input()}, {{"dtype", b.dtype(b.output())}}), b.dy());
+    const auto whole = b.op("ReadVariableOp", {b.input()}, {{"dtype", b.dtype(b.output())}});
+    b.set(0, b.added_rows(b.dy(), b.input(1), whole));
   }
 };
 
