@@ -4,12 +4,15 @@
 #include <fuseflow/fuse.hpp>
 #include <fuseflow/interop/eigen.hpp>
 #include <fuseflow/measure.hpp>
+#include <fuseflow/ops/sequence.hpp>
 
 #include <atomic>
 #include <cmath>
 #include <iostream>
 #include <span>
 #include <vector>
+
+#include "support/op_table.hpp"
 
 #if defined(_OPENMP)
 #include <omp.h>
@@ -26,7 +29,8 @@ using Floats = std::vector<float>;
 #include "manual/embedding/in_your_own_library.inc"
 
 namespace fuseflow {
-#include "manual/contributing/adding_an_op.inc"
+#include "manual/contributing/a_structured_op.inc"
+#include "manual/contributing/an_elementwise_op.inc"
 }  // namespace fuseflow
 
 namespace {
@@ -84,9 +88,12 @@ TEST_CASE("functions that the manual defines") {
   Floats values{3, 4};
   CHECK(mylib::normalize<float>(values));
   CHECK(values[1] == Approx(0.8));
-  constexpr auto cubed = ff::fuse([](auto x) { return cube(x); });
-  CHECK(cubed(2.f).item() == 8);
-  CHECK(ff::grad<0>(cubed)(2.f, 1.f).item() == 12);
+}
+
+TEST_CASE("the ops that a contributor adds") {
+  using support::check_op;
+#include "manual/contributing/a_structured_op_2.inc"
+#include "manual/contributing/an_elementwise_op_2.inc"
 }
 
 TEST_CASE("a thread pool") {

@@ -16,6 +16,11 @@ using support::flat;
 using support::NewGraph;
 using Floats = std::vector<float>;
 
+namespace fuseflow {
+#include "manual/contributing/a_structured_op.inc"
+#include "manual/contributing/an_elementwise_op.inc"
+}  // namespace fuseflow
+
 namespace {
 
 #include "manual/custom-ops/elementwise_ops.inc"
@@ -114,6 +119,13 @@ TEST_CASE_FIXTURE(NewGraph, "gradients, and their NaNs") {
   CHECK(std::ranges::all_of(value_of(slope(leaky)), [](float each) { return std::isnan(each); }));
   CHECK(value_of(slope(safe)) == Floats{0.5f, 0.25f});
   CHECK(flat(ff::Session().run(slope(length), {{x, {0, 0}}})) == Floats{0, 0});
+}
+
+TEST_CASE_FIXTURE(NewGraph, "the ops that a contributor adds, in a graph") {
+  const auto x = ff::constant({1.f, 2.f});
+  const auto y = decay(cube(x), 0.5f);
+  CHECK(value_of(y) == Floats{1, 8.5f});
+  CHECK(value_of(std::get<0>(ff::gradients(y, std::tuple{x}))) == Floats{4.5f, 12});
 }
 
 TEST_CASE_FIXTURE(NewGraph, "custom ops and kernels") {
