@@ -21,7 +21,7 @@ inline std::string kernel_heading(int threads) {
 
 /// One source file, in which each kernel has the `kernel_name` of its place.
 inline std::string module_of(Span<const std::string_view> kernels) {
-  std::string source = text(scalar_prelude, loop_prelude, call_prelude);
+  std::string source = prelude();
   for (int number = 0; const std::string_view kernel : kernels)
     source += text("\n#define KERNEL ", kernel_name(number++), "\n", kernel, "#undef KERNEL\n");
   return source;
