@@ -116,8 +116,13 @@ class Runner(unittest.TestCase):
             "g.pb --list --threads 0",
             "g.pb --fetch",
             "g.pb --feed x",
+            "g.pb g.pb --list",
         ):
             self.assertIn("see --help", self.call(words, 2))
+
+    def test_values_keep_their_commas(self) -> None:
+        self.call("--fetch=layer/y=a,b.npy --feed=x=x=.npy g.pb")
+        self.assertTrue((self.folder / "a,b.npy").exists())
 
     def test_the_table_of_ops_is_current(self) -> None:
         table = (ROOT / "docs/op-table.md").read_text()

@@ -1,45 +1,73 @@
 #include "command.hpp"
 
+// Regular expressions would take most of this file's time to compile.
+#define CXXOPTS_NO_REGEX  // NOLINT(readability-identifier-naming)
+#include <cxxopts.hpp>
+
 #include <charconv>
 #include <cstddef>
 
 namespace runner {
 
-const std::string_view usage = R"(Usage: fuseflow-run GRAPH [option...]
+namespace {
 
-Runs a TensorFlow model: a GraphDef, binary or text, a MetaGraph named *.meta, or a SavedModel's folder.
+constexpr const char* introduction =
+    R"(Runs a TensorFlow model: a GraphDef, binary or text, a MetaGraph named *.meta, or a SavedModel's folder.
 Each --run is a step of its own, in order. All the fetches are one more, and all the gradients another.
 Every step gets all the feeds.
+)";
 
-  --feed TENSOR=IN.npy      feed any tensor; float64 and int64 files are narrowed to fit it
-  --run OP                  run an operation, such as an initializer; it may repeat
-  --fetch TENSOR[=OUT.npy]  compute a tensor, and write it or else print it
-  --gradient Y,X[=OUT.npy]  the same for the derivative of the sum of tensor Y by tensor X
-  --restore CHECKPOINT      first load the variables (default for NAME.meta: NAME, if it exists)
-  --tag TAG                 choose a SavedModel's graph; it may repeat (default: its only one, or serve)
-  --threads N               share large kernels among N threads (default 1)
-  --device DEVICE           for the nodes that name none: cpu:0 (default), or in a CUDA build gpu:0 and so on
-  --allow-tf32              let a GPU round the factors of float32 products and convolutions
-  --no-optimize             run each op alone, as written
-  --timeout SECONDS         fail a step that takes longer
-  --memory-limit BYTES      for any one tensor, and for a step's temporaries (default 64 GiB)
-
-  --list                    show the signatures, inputs and outputs, and the ops that have no kernel
-  --explain                 show the kernels of the fetches, the nodes in each, and the buffers
-  --log-placement           in a CUDA build, show on standard error where each node runs
-  --bench                   time the fetches
-  --profile                 show the time of each kernel of the fetches
-  --trace FILE              write those times as a Chrome trace
-  --check-numerics          stop at the first op that makes a NaN or an infinity
-  --dot FILE                write the graph for Graphviz; with fetches, fused nodes share a colour
-  --ops                     show the ops that this program has, as a Markdown table
-  --help
-
+constexpr const char* conclusion = R"(
 A TENSOR is a node's name, with :N for any output but the first. The exit status is 0 on success, 1 if the
 graph, a file or a run is at fault, and 2 if the command line is.
 )";
 
-namespace {
+cxxopts::Options all_options() {
+  const auto word = [] { return cxxopts::value<std::string>(); };
+  cxxopts::Options options("fuseflow-run", introduction);
+  options.custom_help("GRAPH [option...]").set_width(110);
+  options.add_options(
+      "Running",
+      {
+          {"feed", "feed any tensor; float64 and int64 files are narrowed to fit it", word(),
+           "TENSOR=IN.npy"},
+          {"run", "run an operation, such as an initializer; it may repeat", word(), "OP"},
+          {"fetch", "compute a tensor, and write it or else print it", word(), "TENSOR[=OUT.npy]"},
+          {"gradient", "the same for the derivative of the sum of Y by X", word(), "Y,X[=OUT.npy]"},
+          {"restore", "first load the variables (default for NAME.meta: NAME)", word(), "CHECKPOINT"},
+          {"tag", "choose a SavedModel's graph; it may repeat (default: its only one, or serve)", word(),
+           "TAG"},
+          {"threads", "share large kernels among N threads (default 1)", word(), "N"},
+          {"device", "for nodes that name none: cpu:0 (default), or gpu:0 in a CUDA build", word(), "DEVICE"},
+          {"allow-tf32", "let a GPU round the factors of float32 products and convolutions"},
+          {"no-optimize", "run each op alone, as written"},
+          {"timeout", "fail a step that takes longer", word(), "SECONDS"},
+          {"memory-limit", "for any one tensor, and a step's temporaries (default 64 GiB)", word(), "BYTES"},
+      });
+  options.add_options(
+      "Viewing",
+      {
+          {"list", "show the signatures, inputs and outputs, and the ops that have no kernel"},
+          {"explain", "show the kernels of the fetches, the nodes in each, and the buffers"},
+          {"log-placement", "in a CUDA build, show on standard error where each node runs"},
+          {"bench", "time the fetches"},
+          {"profile", "show the time of each kernel of the fetches"},
+          {"trace", "write those times as a Chrome trace", word(), "FILE"},
+          {"check-numerics", "stop at the first op that makes a NaN or an infinity"},
+          {"dot", "write the graph for Graphviz; with fetches, fused nodes share a colour", word(), "FILE"},
+          {"ops", "show the ops that this program has, as a Markdown table"},
+          {"h,help", "show this"},
+      });
+  return options;
+}
+
+cxxopts::ParseResult parsed(cxxopts::Options& options, int count, const char* const* words) {
+  try {
+    return options.parse(count, words);
+  } catch (const std::exception& error) {
+    throw UsageError(error.what());
+  }
+}
 
 template <class T>
 T positive(const std::string& flag, const std::string& word, T most) {
@@ -69,71 +97,47 @@ Derivative derivative(const std::string& word) {
           binding("--gradient", word.substr(comma + 1), false)};
 }
 
-/// False unless it is one of the flags that take no value.
-bool set_switch(Command& command, const std::string& flag) {
-  bool* const on = flag == "--list"                   ? &command.list
-                   : flag == "--ops"                  ? &command.list_ops
-                   : flag == "--explain"              ? &command.explain
-                   : flag == "--allow-tf32"           ? &command.allow_tf32
-                   : flag == "--log-placement"        ? &command.log_placement
-                   : flag == "--bench"                ? &command.bench
-                   : flag == "--profile"              ? &command.profile
-                   : flag == "--check-numerics"       ? &command.check_numerics
-                   : flag == "--help" || flag == "-h" ? &command.help
-                                                      : nullptr;
-  if (on != nullptr) *on = true;
-  if (flag == "--no-optimize") command.optimize = false;
-  return on != nullptr || flag == "--no-optimize";
-}
-
-void set_option(Command& command, const std::string& flag, const auto& value) {
-  if (flag == "--feed") {
-    command.feeds.push_back(binding(flag, value(), true));
-  } else if (flag == "--fetch") {
-    command.fetches.push_back(binding(flag, value(), false));
-  } else if (flag == "--gradient") {
-    command.gradients.push_back(derivative(value()));
-  } else if (flag == "--restore") {
-    command.checkpoint = value();
-  } else if (flag == "--tag") {
-    command.tags.push_back(value());
-  } else if (flag == "--trace") {
-    command.trace = value();
-  } else if (flag == "--run") {
-    command.steps.push_back(value());
-  } else if (flag == "--device") {
-    command.device = value();
-  } else if (flag == "--threads") {
-    command.threads = positive(flag, value(), 1024);
-  } else if (flag == "--timeout") {
-    command.timeout = std::chrono::duration<double>(positive(flag, value(), 1e9));
-  } else if (flag == "--memory-limit") {
-    command.memory_limit = positive(flag, value(), std::int64_t{1} << 48);
-  } else if (flag == "--dot") {
-    command.dot = value();
-  } else {
-    throw UsageError("there is no option " + flag);
-  }
+void set_option(Command& command, const std::string& flag, const std::string& value) {
+  if (flag == "--feed") command.feeds.push_back(binding(flag, value, true));
+  if (flag == "--fetch") command.fetches.push_back(binding(flag, value, false));
+  if (flag == "--gradient") command.gradients.push_back(derivative(value));
+  if (flag == "--run") command.steps.push_back(value);
+  if (flag == "--tag") command.tags.push_back(value);
+  if (flag == "--restore") command.checkpoint = value;
+  if (flag == "--trace") command.trace = value;
+  if (flag == "--dot") command.dot = value;
+  if (flag == "--device") command.device = value;
+  if (flag == "--threads") command.threads = positive(flag, value, 1024);
+  if (flag == "--timeout") command.timeout = std::chrono::duration<double>(positive(flag, value, 1e9));
+  if (flag == "--memory-limit") command.memory_limit = positive(flag, value, std::int64_t{1} << 48);
 }
 
 }  // namespace
 
-Command parse_command(const std::vector<std::string>& words) {
-  Command command;
-  for (auto word = words.begin(); word != words.end(); ++word) {
-    if (!word->starts_with('-')) {
-      if (!command.graph.empty())
-        throw UsageError("expected one graph, but got '" + command.graph + "' and '" + *word + "'");
-      command.graph = *word;
-    } else if (!set_switch(command, *word)) {
-      const std::size_t equals = word->find('=');
-      const std::string flag = word->substr(0, equals);
-      set_option(command, flag, [&] {
-        if (equals == std::string::npos && ++word == words.end()) throw UsageError(flag + " needs a value");
-        return word->substr(equals + 1);
-      });
-    }
-  }
+std::string usage() { return all_options().help() + conclusion; }
+
+Command parse_command(int count, const char* const* words) {
+  cxxopts::Options options = all_options();
+  const cxxopts::ParseResult given = parsed(options, count, words);
+  const auto is_on = [&](const char* flag) { return given[flag].as<bool>(); };
+  Command command{.optimize = !is_on("no-optimize"),
+                  .allow_tf32 = is_on("allow-tf32"),
+                  .log_placement = is_on("log-placement"),
+                  .list = is_on("list"),
+                  .list_ops = is_on("ops"),
+                  .explain = is_on("explain"),
+                  .bench = is_on("bench"),
+                  .profile = is_on("profile"),
+                  .check_numerics = is_on("check-numerics"),
+                  .help = is_on("help")};
+  // Each value is read as it was given, since the library's lists would split it at commas.
+  for (const cxxopts::KeyValue& option : given.arguments())
+    set_option(command, "--" + option.key(), option.value());
+
+  const std::vector<std::string>& graphs = given.unmatched();
+  if (graphs.size() > 1)
+    throw UsageError("expected one graph, but got '" + graphs[0] + "' and '" + graphs[1] + "'");
+  if (!graphs.empty()) command.graph = graphs[0];
   if (command.help || command.list_ops) return command;
   if (command.graph.empty()) throw UsageError("expected a graph");
   if (command.fetches.empty() && (command.explain || command.bench || command.profile || command.trace))

@@ -6,7 +6,6 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace runner {
@@ -24,19 +23,19 @@ struct Derivative {
 };
 
 struct Command {
-  std::string graph;
-  std::vector<Binding> feeds;
-  std::vector<std::string> steps;
-  std::vector<Binding> fetches;
-  std::vector<Derivative> gradients;
-  std::vector<std::string> tags;
-  std::optional<std::string> checkpoint;
-  std::optional<std::string> trace;
-  std::string device;
+  std::string graph = {};
+  std::vector<Binding> feeds = {};
+  std::vector<std::string> steps = {};
+  std::vector<Binding> fetches = {};
+  std::vector<Derivative> gradients = {};
+  std::vector<std::string> tags = {};
+  std::optional<std::string> checkpoint = {};
+  std::optional<std::string> trace = {};
+  std::string device = {};
   int threads = 1;
   std::chrono::duration<double> timeout = {};
-  std::optional<std::int64_t> memory_limit;
-  std::optional<std::string> dot;
+  std::optional<std::int64_t> memory_limit = {};
+  std::optional<std::string> dot = {};
   bool optimize = true;
   bool allow_tf32 = false;
   bool log_placement = false;
@@ -53,9 +52,9 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-extern const std::string_view usage;
+std::string usage();
 
 /// Throws UsageError.
-Command parse_command(const std::vector<std::string>& words);
+Command parse_command(int count, const char* const* words);
 
 }  // namespace runner

@@ -211,7 +211,7 @@ void list_signatures(const ff::SavedModel& model) {
 }
 
 void execute(const Command& command) {
-  if (command.help) return void(std::cout << usage);
+  if (command.help) return void(std::cout << usage());
   const ff::OpSet ops = all_ops();
   if (command.list_ops) return list_ops(ops);
   ff::SessionOptions options{.threads = command.threads,
@@ -251,7 +251,7 @@ void execute(const Command& command) {
 
 int main(int count, char** words) {
   try {
-    runner::execute(runner::parse_command({words + 1, words + count}));
+    runner::execute(runner::parse_command(count, words));
     return std::cout.flush() ? 0 : 1;
   } catch (const runner::UsageError& error) {
     std::cerr << "fuseflow-run: " << error.what() << "; see --help\n";
