@@ -6,20 +6,9 @@
 #include <vector>
 
 #include "fuseflow/fuseflow.hpp"
-#include "support/runs.hpp"
+#include "support/graph_names.hpp"
 
 namespace {
-
-namespace ff = fuseflow;
-using ff::dyn;
-using ff::Shape;
-using support::check_mentions;
-using support::erased;
-using support::flat;
-using support::NewGraph;
-using support::occurrences;
-using Floats = std::vector<float>;
-using Vector = ff::Tensor<float, Shape<dyn>>;
 
 constexpr const char* typed = "one typed Eigen expression";
 

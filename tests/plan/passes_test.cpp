@@ -1,5 +1,4 @@
 #include <doctest/doctest.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <cstdio>
@@ -9,22 +8,10 @@
 
 #include "fuseflow/catalog/shape.hpp"
 #include "fuseflow/fuseflow.hpp"
-#include "support/runs.hpp"
+#include "support/graph_names.hpp"
+#include "support/standard_error.hpp"
 
 namespace {
-
-namespace ff = fuseflow;
-using ff::Code;
-using ff::Dims;
-using ff::dyn;
-using ff::Shape;
-using support::check_error;
-using support::check_mentions;
-using support::flat;
-using support::NewGraph;
-using support::occurrences;
-using Floats = std::vector<float>;
-using Vector = ff::Tensor<float, Shape<dyn>>;
 
 struct OneVector : NewGraph {
   /// How often an op type appears in the plan of `y`.
@@ -38,22 +25,6 @@ struct OneVector : NewGraph {
 
   Vector x = ff::placeholder<float, Shape<dyn>>({.name = "x"});
 };
-
-template <class Action>
-std::string standard_error_of(const Action& action) {
-  std::FILE* file = std::tmpfile();
-  REQUIRE(file != nullptr);
-  const int original = dup(STDERR_FILENO);
-  dup2(fileno(file), STDERR_FILENO);
-  action();
-  dup2(original, STDERR_FILENO);
-  close(original);
-  std::string text(1000, '\0');
-  std::fseek(file, 0, SEEK_SET);
-  text.resize(std::fread(text.data(), 1, text.size(), file));
-  std::fclose(file);
-  return text;
-}
 
 TEST_CASE_FIXTURE(OneVector, "a plan stops at the feeds") {
   const Vector inner = tanh(x);
@@ -70,7 +41,7 @@ TEST_CASE_FIXTURE(OneVector, "ops whose results nobody needs still run, in creat
   const Vector y = x + 1;
   ff::Session session;
   for (int run = 0; run < 2; ++run) {
-    CHECK(standard_error_of([&] { session.run(std::tuple{y, first.op()}, {{x, Floats{1}}}); }) ==
+    CHECK(support::standard_error_of([&] { session.run(std::tuple{y, first.op()}, {{x, Floats{1}}}); }) ==
           "first[1]\nsecond[2]\n");
   }
 }
@@ -83,7 +54,7 @@ TEST_CASE_FIXTURE(OneVector, "folding and merging keep control inputs") {
     return ff::constant(1.f) + 1;
   };
   const auto y = two_after(first) * two_after(second);
-  CHECK(standard_error_of([&] { CHECK(value(y, {}) == Floats{4}); }) == "same[1]\nsame[1]\n");
+  CHECK(support::standard_error_of([&] { CHECK(value(y, {}) == Floats{4}); }) == "same[1]\nsame[1]\n");
 }
 
 TEST_CASE_FIXTURE(NewGraph, "an op that is run only for its own sake can fail") {

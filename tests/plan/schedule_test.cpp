@@ -8,15 +8,10 @@
 #include <vector>
 
 #include "support/allocations.hpp"
-#include "support/runs.hpp"
+#include "support/graph_names.hpp"
 #include "support/scattered.hpp"
 
-namespace ff = fuseflow;
-using ff::Dims;
-using ff::dyn;
-using support::NewGraph;
 using support::Scattered;
-using Matrix = ff::Tensor<float, ff::Shape<dyn, dyn>>;
 
 namespace {
 

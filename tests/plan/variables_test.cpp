@@ -4,18 +4,10 @@
 #include <vector>
 
 #include "fuseflow/fuseflow.hpp"
-#include "support/runs.hpp"
+#include "support/graph_names.hpp"
 
 namespace {
 
-namespace ff = fuseflow;
-using ff::Code;
-using ff::dyn;
-using ff::Shape;
-using support::check_error;
-using support::flat;
-using support::NewGraph;
-using Floats = std::vector<float>;
 using Scalar = ff::Tensor<float, Shape<>>;
 
 template <class Build>

@@ -12,22 +12,9 @@
 
 #include "fuseflow/fuseflow.hpp"
 #include "support/allocations.hpp"
-#include "support/runs.hpp"
+#include "support/graph_names.hpp"
 
 namespace {
-
-namespace ff = fuseflow;
-using ff::Code;
-using ff::Dims;
-using ff::dyn;
-using ff::Shape;
-using support::check_error;
-using support::check_mentions;
-using support::flat;
-using support::NewGraph;
-using Floats = std::vector<float>;
-using Vector = ff::Tensor<float, Shape<dyn>>;
-using Matrix = ff::Tensor<float, Shape<dyn, dyn>>;
 
 struct TwoVectors : NewGraph {
   Vector a = ff::placeholder<float, Shape<dyn>>({.name = "a"});

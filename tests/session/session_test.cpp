@@ -12,20 +12,9 @@
 
 #include "fuseflow/fuseflow.hpp"
 #include "support/allocations.hpp"
-#include "support/runs.hpp"
+#include "support/graph_names.hpp"
 
 namespace {
-
-namespace ff = fuseflow;
-using ff::Code;
-using ff::Dims;
-using ff::dyn;
-using ff::Shape;
-using support::check_error;
-using support::flat;
-using support::NewGraph;
-using Floats = std::vector<float>;
-using Vector = ff::Tensor<float, Shape<dyn>>;
 
 struct Affine : NewGraph {
   ff::Tensor<float, Shape<dyn, 2>> p = ff::placeholder<float, Shape<dyn, 2>>({.name = "p"});
