@@ -8,7 +8,8 @@ void misuse(ff::Array<float, ff::Shape<3>>& reals, ff::Array<int, ff::Shape<3>>&
   const auto function = ff::fuse([](auto x, [[maybe_unused]] auto n) {
 #ifdef REAL_FUNCTION_OF_INTEGERS
     // error: fuseflow: this op is not defined for this dtype
-    gelu(n);
+    // names: EluOp
+    elu(n);
 #endif
 #ifdef DIVISION_OF_MIXED_DTYPES
     // error: fuseflow: the operands have different dtypes
