@@ -31,7 +31,7 @@ doctest_dep = declare_dependency(
 )
 
 # A program's files instantiate mostly the same templates, so they are compiled as one.
-joined = ['unity=on', 'unity_size=8']
+joined = ['unity=on', 'unity_size=16']
 
 test_deps = [doctest_dep, fuseflow_prebuilt_dep, xtensor_dep]
 support_libraries = []
@@ -53,9 +53,18 @@ catalog_dep = declare_dependency(
     dependencies: test_deps + all_ops_dep),
 )
 
+# `./dev test GatheringOps` builds this, with that family in place of all the ops.
+executable('family_tests',
+  custom_target('family', output: 'family.cpp', build_always_stale: true,
+    command: [python, files('family/generate.py'), '@OUTPUT@']),
+  link_whole: static_library('family_cases', 'family/cases.cpp', 'support/catalog.cpp', 'support/differences.cpp',
+    cpp_args: '-DFUSEFLOW_ONE_FAMILY', dependencies: test_deps, override_options: joined + ['optimization=0'],
+    build_by_default: false),
+  dependencies: [files_dep] + test_deps, override_options: ['optimization=0'], build_by_default: false)
+
 foreach layer, topics : layers
   layer_deps = layer in ['flow', 'catalog', 'io', 'grad', 'train', 'watch'] ? [catalog_dep] : []
-  sources = []
+  sources = layer == 'grad' ? files('support/differences.cpp') : []
   foreach topic : topics
     sources += files(layer / topic + '_test.cpp')
   endforeach

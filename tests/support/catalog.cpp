@@ -6,16 +6,20 @@
 #include <regex>
 #include <sstream>
 
+#if !defined(FUSEFLOW_ONE_FAMILY)
 #include "all_ops.hpp"
+#endif
 
 namespace support {
 
 namespace ff = fuseflow;
 
+#if !defined(FUSEFLOW_ONE_FAMILY)
 const ff::OpSet& all_ops() {
   static const ff::OpSet ops = runner::all_ops();
   return ops;
 }
+#endif
 
 void check_case(const ff::GraphDef& def, const ff::SessionOptions& options) {
   const ff::Graph graph;

@@ -1,19 +1,25 @@
-# Models spend their time in these kernels, so they are always optimised.
+# Unoptimised, a file spends much of its time on what it shares with the others, so they are joined in fours.
+is_quick = get_option('quick') or get_option('optimization') == '0'
+quick = ['optimization=0', 'unity=on', 'unity_size=4']
+
+# Models spend their time in these kernels, so they are optimised more than the rest.
 hot_ops = static_library('hot_ops', 'ops/real_math.cpp', 'ops/real_networks.cpp',
   dependencies: fuseflow_prebuilt_dep,
-  override_options: fast,
+  override_options: is_quick ? quick : fast,
   build_by_default: false,
 )
 other_ops = static_library('other_ops',
-  'ops/real_arrays.cpp', 'ops/linalg.cpp', 'ops/casts.cpp', 'ops/index_types.cpp',
-  'ops/narrow_integers.cpp', 'ops/wide_unsigned.cpp', 'ops/complex_and_bytes.cpp',
+  'ops/narrow_integers.cpp', 'ops/wide_unsigned.cpp', 'ops/complex_and_bytes.cpp', 'ops/linalg.cpp',
+  'ops/real_arrays.cpp', 'ops/index_types.cpp', 'ops/casts.cpp',
   dependencies: fuseflow_prebuilt_dep,
+  override_options: is_quick ? quick : [],
   build_by_default: false,
 )
 
 all_ops_dep = declare_dependency(
   include_directories: '.',
   link_with: [hot_ops, other_ops],
+  link_args: get_option('quick') ? cpp.get_supported_link_arguments('-fuse-ld=lld') : [],
   dependencies: fuseflow_prebuilt_dep,
 )
 run_sources = files('command.cpp', 'main.cpp')
