@@ -40,11 +40,10 @@ def measure(prefix: str, target: str) -> Errors:
 def main(prefixes: list[str]) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         runs = list(pool.map(lambda pair: measure(*pair), itertools.product(prefixes, TARGETS)))
-    versions = runs[: len(TARGETS)], runs[len(TARGETS) :]
-    print("| Function | float32, Eigen 3.4 | float32, Eigen 5 | float64, Eigen 3.4 | float64, Eigen 5 |")
-    print("|---|--:|--:|--:|--:|")
+    print("| Function | float32 | float64 |")
+    print("|---|--:|--:|")
     for name in runs[0]:
-        worst = (max(run[name][dtype] for run in version) for dtype in (0, 1) for version in versions)
+        worst = (max(run[name][dtype] for run in runs) for dtype in (0, 1))
         print(f"| `{name}` | " + " | ".join(f"{error:.1f}" for error in worst) + " |")
 
 
