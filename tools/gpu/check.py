@@ -137,8 +137,10 @@ class Checks:
 
 
 def ops_listed_for_gpu() -> set[str]:
-    rows = [line.split("|") for line in (ROOT / "docs/op-table.md").read_text().splitlines()]
-    return {row[1].strip() for row in rows if len(row) > 2 and row[-2].strip() == "yes"}
+    page = (ROOT / "docs/op-table.md").read_text()
+    rows = page[page.index("| Op |") :].splitlines()
+    heading, *ops = ([cell.strip() for cell in row.split("|")] for row in rows)
+    return {op[1] for op in ops if op[heading.index("GPU")] == "yes"}
 
 
 def may_fall_back(op: str, dtype: str) -> bool:
@@ -199,8 +201,11 @@ def judge_training(output: str) -> tuple[bool, str]:
 
 def check_simulated(arguments: argparse.Namespace, checks: Checks) -> None:
     programs = arguments.build / "tests/cuda"
-    cases = conformance(programs / "fuseflow-run-simulated", arguments.conformance, checks.results)
-    checks.run_parts([cases], arguments.jobs)
+    if arguments.conformance.exists():
+        cases = conformance(programs / "fuseflow-run-simulated", arguments.conformance, checks.results)
+        checks.run_parts([cases], arguments.jobs)
+    else:
+        checks.say("conformance", "skipped", f"There is no folder {arguments.conformance}.")
     compile_all = Command([programs / "nvrtc_check", arguments.build / "kernels"])
     checks.run_parts([Part("NVRTC", [compile_all], showing("compiled"))], jobs=1)
 

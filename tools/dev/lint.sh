@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# Static checks, formatting and the API reference.
+
+need_formatters() {
+  need_packages git clang-format-19
+  need_venv .cache/lint tools/requirements.txt
+}
+
+need_linters() {
+  need_test_toolchain libbenchmark-dev clang-19 shellcheck
+  need_formatters
+  need_cuda
+  need_mpi
+  # From 22 on, clang-tidy skips system headers, which are most of the code. It cannot read xtensor 0.24.
+  need_conda .cache/tidy clang-tools=22.1 clang-22=22.1
+  need_newest
+}
+
+# Tracked files and new ones, by pattern.
+sources() {
+  git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+    if [[ -e $file ]]; then echo "$file"; fi
+  done
+}
+
+# Every check runs, so that one pass shows all there is to fix.
+run_lint() {
+  need_linters
+  [[ $* != --install ]] || return 0
+  local failed=() files=() file
+  for file; do files+=("$(from_caller "$file")"); done
+  python3 tools/check_layers.py || failed+=(layers)
+  python3 tools/snippets.py || failed+=(snippets)
+  sources '*.cpp' '*.hpp' '*.cu' | xargs clang-format-19 --dry-run --Werror || failed+=(clang-format)
+  shellcheck --external-sources --check-sourced dev .ci/run || failed+=(shellcheck)
+  sources '*.py' | xargs .cache/lint/bin/ruff format --check || failed+=(ruff-format)
+  sources '*.py' | xargs .cache/lint/bin/ruff check || failed+=(ruff)
+  sources '*.py' ':!*_test.py' | xargs .cache/lint/bin/mypy || failed+=(mypy)
+  CXX=clang++-19 configure build-lint -Dcuda=enabled -Dmpi=enabled -Ddemo=true -Dbenchmarks=true "$newest"
+  build build-lint build.ninja
+  python3 -m tools.tidy build-lint "${files[@]}" || failed+=(clang-tidy)
+  ((${#failed[@]} == 0)) || die "failed: ${failed[*]}"
+}
+
+run_headers() {
+  need_toolchain clang-19
+  need_cuda
+  need_mpi
+  python3 tools/check_headers.py "$@"
+}
+
+run_format() {
+  need_formatters
+  sources '*.cpp' '*.hpp' '*.cu' | xargs clang-format-19 -i
+  sources '*.py' | xargs .cache/lint/bin/ruff check --quiet --select I --fix
+  sources '*.py' | xargs .cache/lint/bin/ruff format
+}
+
+run_docs() {
+  need_packages doxygen
+  doxygen docs/Doxyfile
+  echo "The API reference is $PWD/build-docs/html/index.html"
+}

@@ -1,0 +1,86 @@
+# shellcheck shell=bash
+# Other compilers, instruction sets and sanitizers.
+
+gcc15=$PWD/.cache/gcc15/bin/g++
+
+# configure_sanitized FOLDER SANITIZERS FLAGS [MESON_OPTION...]
+configure_sanitized() {
+  need_packages clang-19 libclang-rt-19-dev llvm-19
+  # The tests replace operator new, which TSan's runtime allows only as a shared library.
+  local shared_runtime
+  shared_runtime="-shared-libsan -Wl,-rpath,$(dirname "$(clang++-19 -print-file-name="libclang_rt.tsan-$(uname -m).so")")"
+  CXX=clang++-19 configure "$1" -Doptimization=g -Db_lundef=false -Db_sanitize="$2" "${@:4}" \
+    -Dcpp_args="$3 -gline-tables-only -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS" \
+    -Dcpp_link_args="$([[ $2 == thread ]] && echo "$shared_runtime")"
+}
+
+# configure_for PLATFORM: leaves its folder in $folder, and the layers that CI tests on it in $layers.
+configure_for() {
+  need_test_toolchain
+  folder=build-$1
+  case $1 in
+    native)
+      folder=$(build_folder native) layers=(kernel ops fuse accuracy)
+      [[ ${CXX:-} ]] || need_gcc15
+      CXX=${CXX:-$gcc15} configure "$folder" -Doptimization=2 -Dcpp_args=-march=native
+      ;;
+    gcc15)
+      layers=(grad)
+      need_gcc15
+      CXX=$gcc15 configure "$folder" -Doptimization=0
+      ;;
+    libcxx)
+      layers=(grad io)
+      need_packages clang-19 libc++-19-dev libc++abi-19-dev
+      CXX='clang++-19 -stdlib=libc++' configure "$folder" -Doptimization=0
+      ;;
+    asan)
+      layers=(core fuse session interop lifetimes_O{0,2})
+      need_newest
+      configure_sanitized "$folder" address,undefined -march=x86-64-v3 "$newest"
+      ;;
+    tsan)
+      layers=(kernel session)
+      configure_sanitized "$folder" thread -march=native
+      ;;
+    neon)
+      layers=(kernel accuracy)
+      need_packages g++-aarch64-linux-gnu qemu-user
+      need_newest
+      configure "$folder" --cross-file tests/aarch64.ini "$newest"
+      ;;
+    *) die "the platforms are native, gcc15, libcxx, asan, tsan and neon, not $1" ;;
+  esac
+}
+
+run_test_on() {
+  local folder layers
+  configure_for "${1:?needs a platform}"
+  if [[ ${2:-} == all ]]; then
+    mapfile -t layers < <(ninja -C "$folder" -t targets all | sed -nE 's,^tests/(\w+)_tests:.*,\1,p' | grep -vx formats)
+  elif (($# > 1)); then
+    layers=("${@:2}")
+  fi
+  local targets=("${layers[@]/#/tests/}")
+  targets=("${targets[@]/%/_tests}")
+  build "$folder" "${targets[@]}"
+  meson test -C "$folder" --no-rebuild --print-errorlogs --timeout-multiplier 5 "${layers[@]}"
+  if [[ $1 == gcc15 && $(uname -m) == x86_64 ]]; then python3 tests/shared_code.py "${targets[@]/#/$folder/}"; fi
+}
+
+run_fuzz() {
+  local minutes=${1:-15}
+  need_test_toolchain
+  need_newest
+  configure_sanitized build-fuzz address,undefined '-march=x86-64-v3 -fsanitize=fuzzer-no-link' "$newest" -Dfuzz=true
+  build build-fuzz tests/fuzz/fuzz_{graph_def,checkpoint,npy}
+  cd build-fuzz
+  # shellcheck disable=SC2016
+  printf '%s\n' 'graph_def binary' 'graph_def text' 'checkpoint checkpoint' 'npy npy' |
+    xargs -L 1 -P "$(getconf _NPROCESSORS_ONLN)" bash -c '
+      mkdir -p "corpus/$2"
+      [[ $2 == text ]] && export FUSEFLOW_FUZZ_TEXT=yes
+      FUSEFLOW_SEEDS_DIR=corpus/$2 "tests/fuzz/fuzz_$1" "corpus/$2" -max_total_time="$0" -max_len=16384 -timeout=10 \
+        -artifact_prefix="$2-" 2>"$2.log" || { echo "$2: FAILED, see build-fuzz/$2.log"; exit 1; }
+      echo "$2: $(tail -n 1 "$2.log")"' $((60 * minutes))
+}
