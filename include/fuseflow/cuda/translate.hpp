@@ -9,8 +9,7 @@
 #include <vector>
 
 #include "fuseflow/cuda/calls.hpp"
-#include "fuseflow/engine/partition.hpp"
-#include "fuseflow/engine/regions.hpp"
+#include "fuseflow/engine/lifetimes.hpp"
 #include "fuseflow/engine/schedule.hpp"
 
 namespace fuseflow::detail::gpu {
@@ -80,15 +79,15 @@ class Translator {
         homes_(homes),
         out_(assembler),
         clusters_(partition(job, arena)),
-        facts_(job.values.size()) {
-    trace_lives();
-    find_overlaps(regions);
+        lives_(job, clusters_, regions, arena),
+        places_(job.values.size()) {
+    lives_.validity().check();
   }
 
   void run() {
     for (int value = 0; value < size(); ++value) {
       if (job_.values[value].role == Role::Input)
-        facts_[value].places = {out_.external(job_.values[value], homes_[value])};
+        places_[value] = {out_.external(job_.values[value], homes_[value])};
     }
     for (const Cluster& cluster : clusters_) {
       out_.piece = cluster.pieces.back();
@@ -107,51 +106,14 @@ class Translator {
   }
 
  private:
-  struct Facts {
-    int root = 0;                 ///< The value whose memory it may be a view of.
-    int last = -1;                ///< The last cluster that reads it or a view of it.
-    std::vector<int> overwrites;  ///< For an Output: the Inputs that it shares elements with.
-    std::vector<Stored> places;   ///< Where it was made, and then its copies on other devices.
-  };
-
-  int size() const { return static_cast<int>(facts_.size()); }
+  int size() const { return static_cast<int>(places_.size()); }
   bool is_output(int value) const { return job_.values[value].role == Role::Output; }
   bool is_stored(int value) const {
-    return value != Piece::unused && (is_output(value) || facts_[value].last > now_);
-  }
-
-  void trace_lives() {
-    for (int value = 0; value < size(); ++value) facts_[value].root = value;
-    for (int number = 0; const Cluster& cluster : clusters_) {
-      for (const int index : cluster.pieces) {
-        const Piece& piece = job_.pieces[index];
-        for (const int input : piece.inputs) {
-          if (input != Piece::unused) facts_[facts_[input].root].last = number;
-        }
-        if (cluster.kind == OpKind::View && !is_output(piece.outputs[0]))
-          facts_[piece.outputs[0]].root = facts_[piece.inputs[0]].root;
-      }
-      ++number;
-    }
-  }
-
-  void find_overlaps(const Regions& regions) {
-    for (const Region& region : regions.all()) {
-      for (const Region::Member& member : region.members) {
-        if (member.value->role != Role::Output) continue;
-        if (may_overlap_itself(*member.value)) overlapping_outputs().check();
-        for (const Region::Member& other : region.members) {
-          if (other.value == member.value || !shares_elements(*member.value, *other.value)) continue;
-          if (other.value->role == Role::Output) overlapping_outputs().check();
-          facts_[member.value - job_.values.data()].overwrites.push_back(
-              static_cast<int>(other.value - job_.values.data()));
-        }
-      }
-    }
+    return value != Piece::unused && (is_output(value) || lives_.last_use(value) > now_);
   }
 
   Stored on(int device, int value) {
-    std::vector<Stored>& places = facts_[value].places;
+    std::vector<Stored>& places = places_[value];
     for (const Stored& place : places) {
       if (place.device() == device) return place;
     }
@@ -161,25 +123,13 @@ class Translator {
     return places.back();
   }
 
-  /// Whether the current cluster reads an input only where, and in the thread that, it writes an output.
-  bool lines_up(int input, int output) const {
-    const Cluster& cluster = clusters_[now_];
+  /// Whether the current cluster reads a value only where, and in the thread that, it writes an output.
+  bool lines_up(int read, int output) const {
     const Value& written = job_.values[output];
-    if (cluster.kind != OpKind::Map || written.shape != cluster.domain) return false;
-    for (std::size_t member = 0; member < cluster.pieces.size(); ++member) {
-      const Piece& piece = job_.pieces[cluster.pieces[member]];
-      for (const int read : piece.inputs) {
-        if (read == Piece::unused || facts_[read].root != input) continue;
-        const Stored& tensor = facts_[read].places[0];
-        const int rank = written.shape.rank();
-        if (tensor.shape != written.shape || dtype_size(tensor.dtype) != dtype_size(written.dtype) ||
-            tensor.argument().word() != word_of(written.data) ||
-            spread_strides(tensor.shape, tensor.strides, rank) !=
-                spread_strides(written.shape, written.strides, rank))
-          return false;
-      }
-    }
-    return true;
+    const Stored& tensor = places_[read][0];
+    return written.shape == clusters_[now_].domain &&
+           coincide({tensor.dtype, Role::Input, tensor.shape, address_in(tensor.argument().word()), tensor.strides},
+                    written);
   }
 
   /// Where the current cluster writes a value: in the caller's memory if that is safe and on this GPU.
@@ -187,17 +137,16 @@ class Translator {
     const Value& wanted = job_.values[value];
     bool is_direct = is_output(value) && device != on_host && homes_[value] == device &&
                      (!must_be_dense || is_row_major(wanted.shape, wanted.strides));
-    for (const int input : facts_[value].overwrites)
-      is_direct &= facts_[input].last < now_ || (facts_[input].last == now_ && lines_up(input, value));
-    facts_[value].places = {is_direct ? out_.external(wanted, device)
+    is_direct &= lives_.may_write_in_place(value, now_, [&](int read, std::size_t /*member*/) { return lines_up(read, value); });
+    places_[value] = {is_direct ? out_.external(wanted, device)
                                       : out_.temporary(device, wanted.dtype, wanted.shape)};
-    return facts_[value].places[0];
+    return places_[value][0];
   }
 
   void add_view(const Piece& piece) {
     const int input = piece.inputs[0];
     const int output = piece.outputs[0];
-    Stored view = facts_[input].places[0];
+    Stored view = places_[input][0];
     if (piece.kind == OpKind::View) {
       if (!Assembler::is_host_scalar(view)) view = on(piece.device, input);
       const OpArguments arguments{{&job_.values[input].shape, 1}, piece.parameters, piece.output};
@@ -210,7 +159,7 @@ class Translator {
       view = {view.block, view.offset + layout.offset * dtype_size(value.dtype), value.dtype, value.shape,
               layout.strides};
     }
-    facts_[output].places = {view};
+    places_[output] = {view};
     // A view of the caller's memory must be copied before an output overwrites it.
     if (!is_output(output) || view.block->external == nullptr) return;
     const int device = Assembler::is_host_scalar(view) ? homes_[output] : view.device();
@@ -258,7 +207,7 @@ class Translator {
       for (const int input : piece.inputs) {
         const auto [found, is_new] = steps.try_emplace({input, frame});
         if (is_new) {
-          const Stored tensor = out_.is_immediate(facts_[input].places[0]) ? facts_[input].places[0]
+          const Stored tensor = out_.is_immediate(places_[input][0]) ? places_[input][0]
                                                                            : on(cluster.device, input);
           found->second = out_.read(loops, tensor, strides_in(cluster, tensor, frame), cluster.device);
         }
@@ -276,7 +225,7 @@ class Translator {
       const Stored tensor = target(output, cluster.device);
       Assembler::write(loops, steps[{output, Frame::Full}], tensor,
                        strides_in(cluster, tensor, cluster.frames[member]));
-      loops.is_in_place |= tensor.block->external != nullptr && !facts_[output].overwrites.empty();
+      loops.is_in_place |= tensor.block->external != nullptr && !lives_.overwritten_by(output).empty();
     }
     out_.add_loops(loops, cluster.device);
   }
@@ -286,14 +235,14 @@ class Translator {
     if (result.bytes() == 0) return;
     std::vector<Stored> inputs(piece.inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = on(piece.device, piece.inputs[i]);
-    facts_[piece.outputs[0]].places = {CallAssembler(out_, piece, std::move(inputs), result).add()};
+    places_[piece.outputs[0]] = {CallAssembler(out_, piece, std::move(inputs), result).add()};
   }
 
   /// Every output reaches its device first, so that the host waits for a GPU only once.
   void deliver_the_rest() {
     std::vector<int> rest;
     for (int value = 0; value < size(); ++value) {
-      if (is_output(value) && facts_[value].places[0].block->external != &job_.values[value])
+      if (is_output(value) && places_[value][0].block->external != &job_.values[value])
         rest.push_back(value);
     }
     for (const int value : rest) on(homes_[value], value);
@@ -309,7 +258,8 @@ class Translator {
   Span<const int> homes_;
   Assembler& out_;
   Span<const Cluster> clusters_;
-  std::vector<Facts> facts_;
+  Lifetimes lives_;
+  std::vector<std::vector<Stored>> places_;  ///< Where each value was made, and then its copies on other devices.
   int now_ = 0;
 };
 

@@ -66,6 +66,7 @@ class Geometry {
   int axis(int loop) const { return axes_[loop].number; }
   std::int64_t extent(int loop) const { return axes_[loop].extent; }
   bool is_reduced(int loop) const { return axes_[loop].reduced; }
+  bool slides(int loop) const { return axes_[loop].slides; }
 
   Loop loops[max_loops];
   int count = 0;
@@ -86,6 +87,7 @@ class Geometry {
     int number;  ///< The innermost of the domain's axes that it stands for.
     std::int64_t extent;
     bool reduced;
+    bool slides = false;  ///< Whether the outermost of them is the cluster's sliding axis.
   };
 
   static std::int64_t whole_bundles(std::int64_t count) {
@@ -116,7 +118,7 @@ class Geometry {
       int place = count++;
       for (; place > 0 && belongs_inside(number, axes_[place - 1].number); --place)
         axes_[place] = axes_[place - 1];
-      axes_[place] = {number, cluster.domain[number], contains(cluster.reduced, number)};
+      axes_[place] = {number, cluster.domain[number], contains(cluster.reduced, number), number == cluster.sliding_axis};
     }
   }
 
@@ -126,7 +128,7 @@ class Geometry {
       if (value.in_memory && value.strides[outer.number] != value.strides[inner.number] * inner.extent)
         return false;
     }
-    return inner.reduced == outer.reduced;
+    return inner.reduced == outer.reduced && !inner.slides;
   }
 
   void merge_axes() {
@@ -134,6 +136,7 @@ class Geometry {
     for (int next = 0; next < count; ++next) {
       if (merged > 0 && can_merge(axes_[merged - 1], axes_[next])) {
         axes_[merged - 1].extent *= axes_[next].extent;
+        axes_[merged - 1].slides = axes_[next].slides;
       } else {
         axes_[merged++] = axes_[next];
       }

@@ -50,6 +50,8 @@ struct Piece {
   int device = on_host;
 };
 
+class ScheduleBuilder;
+
 /// Each piece comes after those that make its inputs, and leads to some Output.
 struct Job {
   Span<const Value> values;
@@ -63,6 +65,9 @@ struct Job {
 
   Workers workers = {};
   std::int64_t memory_limit = max_buffer_bytes;  ///< For all the temporaries together.
+
+  /// That of engine/sliding.hpp, or null. So only a program that may have a stencil compiles rings.
+  bool (*add_pipeline)(ScheduleBuilder&) = nullptr;
 };
 
 }  // namespace fuseflow::detail

@@ -10,11 +10,14 @@
 
 namespace fuseflow::detail {
 
+struct Pipeline;
 struct Strand;
 
-/// A loop nest, a call, or with neither a copy.
+/// A loop nest, a pipeline, a call, or else a copy.
 struct Launch {
   Nest nest;
+  const Pipeline* pipeline;
+  Outcome (*run_pipeline)(const Pipeline&, Workers, Deadline);
   const Piece* call;
   int piece;            ///< The number of `call`, or of a nest's last piece.
   Span<RawView> views;  ///< The last is the one that is written.
@@ -74,6 +77,7 @@ FUSEFLOW_NOINLINE inline void copy_in_parallel(const RawView& from, const RawVie
 }
 
 inline Outcome run_launch(const Launch& launch, Workers workers, Deadline deadline) {
+  if (launch.pipeline != nullptr) return launch.run_pipeline(*launch.pipeline, workers, deadline);
   const Span<RawView> views = launch.views;
   if (views.empty()) return launch.nest.tiles > 0 ? run_nest(launch.nest, workers, deadline) : Outcome{};
 

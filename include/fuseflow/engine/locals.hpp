@@ -19,7 +19,8 @@ struct Place {
   /// If it is written over inputs: the last piece that reads them.
   int last_old_reader = -1;
 
-  int local = -1;  ///< Its number in the nest being built.
+  int local = -1;        ///< Its number in the nest being built.
+  bool is_ring = false;  ///< Whether only a few of its lines exist at a time, which stay in the cache.
 };
 
 #if FUSEFLOW_DEFINITIONS

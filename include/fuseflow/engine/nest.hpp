@@ -88,6 +88,7 @@ struct Nest {
 
   int kept_loops = 0;
   int reduced_loop = no_loop;  ///< Which of a tile's two loops is reduced.
+  int sliding_loop = no_loop;  ///< The one that has the cluster's sliding axis.
   int passes = 1;
   int memos = 0;
   std::int64_t tiles = 0;    ///< Of the kept loops.
@@ -130,6 +131,10 @@ class SharedOutcome {
 class Cursor {
  public:
   Cursor(const Nest& nest, Deadline deadline)
+      : Cursor(nest, deadline, [](const Access& access) { return *access.base + access.offset; }) {}
+
+  /// `locate(access)` gives the address at which an access to memory starts.
+  Cursor(const Nest& nest, Deadline deadline, const auto& locate)
       : nest_(nest),
         deadline_(deadline),
         memory_(static_cast<std::size_t>(nest.scratch) + nest.accesses.size() * sizeof(Strip)),
@@ -143,7 +148,7 @@ class Cursor {
     for (int memo = 0; memo < nest.memos; ++memo) ran_at_[memo] = -1;
     Strip* strip = strips_;
     for (const Access& access : nest.accesses) {
-      *strip++ = {(access.base != nullptr ? *access.base : memory_.data()) + access.offset, access.row_bytes,
+      *strip++ = {access.base != nullptr ? locate(access) : memory_.data() + access.offset, access.row_bytes,
                   access.column_bytes != 0 ? 1 : 0};
     }
   }

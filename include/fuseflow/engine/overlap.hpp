@@ -80,6 +80,14 @@ FUSEFLOW_NOINLINE inline bool shares_elements(const Value& a, const Value& b) {
   return true;
 }
 
+/// Whether two values have each element at the same address.
+inline bool coincide(const Value& a, const Value& b) {
+  bool same = a.shape == b.shape && dtype_size(a.dtype) == dtype_size(b.dtype) && a.data == b.data;
+  for (int axis = 0; same && axis < a.shape.rank(); ++axis)
+    same = a.shape[axis] == 1 || a.strides[axis] == b.strides[axis];
+  return same;
+}
+
 /// Whether a value's elements may not all be distinct: some axis steps within the span of the finer ones.
 inline bool may_overlap_itself(const Value& value) {
   for (int axis = 0; axis < value.shape.rank(); ++axis) {

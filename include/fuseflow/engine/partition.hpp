@@ -43,6 +43,7 @@ struct Cluster {
   AxisSet reduced = 0;
   int reductions = 0;
   int device = on_host;
+  int sliding_axis = -1;  ///< In a pipeline: the kept axis of which each run of the nest takes a part.
 };
 
 /// The clusters, in the order to run them. Shapes may be partly known. Takes linear time.

@@ -65,7 +65,8 @@ class NestBuilder {
   int members() const { return static_cast<int>(cluster_.pieces.size()); }
 
   std::int64_t bytes_of(int local) const {
-    return job_.values[locals_[local].value].shape.num_elements() * footprint(local).size;
+    const int value = locals_[local].value;
+    return places_[value].is_ring ? 0 : job_.values[value].shape.num_elements() * footprint(local).size;
   }
 
   void locate() {
@@ -113,6 +114,7 @@ class NestBuilder {
     nest_.tiles = 1;
     moving_ = 0;
     for (int number = 0; number < geometry_.count; ++number) {
+      if (geometry_.slides(number)) nest_.sliding_loop = number;
       if (loop(number).blocks > 1) moving_ |= AxisSet{1} << number;
       (geometry_.is_reduced(number) ? nest_.blocks : nest_.tiles) *= loop(number).blocks;
       if (geometry_.is_reduced(number)) nest_.folded *= loop(number).extent;
@@ -282,7 +284,7 @@ class NestBuilder {
   bool should_stream(int local) const {
     constexpr std::int64_t long_row = 256;
     return written_bytes_ >= streaming_bytes && locals_[local].last_user < 0 && holdings_[local].slot < 0 &&
-           places_[locals_[local].value].last_old_reader < 0 &&
+           places_[locals_[local].value].last_old_reader < 0 && !places_[locals_[local].value].is_ring &&
            loop(column_loop).block * (geometry_.flat ? loop(row_loop).block : 1) >= long_row;
   }
 

@@ -8,6 +8,7 @@
 
 #include "fuseflow/engine/lines.hpp"
 #include "fuseflow/engine/schedule.hpp"
+#include "fuseflow/engine/sliding.hpp"
 #include "fuseflow/ops/elementwise.hpp"
 #include "fuseflow/trace/pieces.hpp"
 
@@ -20,6 +21,8 @@ struct Routine {
 
   /// For each piece that sums to another value's shape: the Map to run if there is nothing to sum.
   Span<const Kernel* const> unfolded = {};
+
+  decltype(Job::add_pipeline) add_pipeline = nullptr;
 };
 
 FUSEFLOW_COLD inline Result misshapen_output(std::size_t number, const Dims& expected, const Dims& actual) {
@@ -76,12 +79,26 @@ class RoutineOf {
     return {unfolded_at<All::heads[Number]>()...};
   }
 
+  /// Only a function with a view, or with several reductions, has a large value to keep in a ring.
+  static constexpr decltype(Job::add_pipeline) slider() {
+    constexpr int barriers = [] {
+      int count = 0;
+      for (const int head : All::heads) {
+        const OpKind kind = Source::recording.steps[head].kind;
+        count += kind == OpKind::View ? 2 : kind == OpKind::Reduce ? 1 : 0;
+      }
+      return count;
+    }();
+    if constexpr (barriers >= 2) return &add_pipeline;
+    return nullptr;
+  }
+
   static constexpr auto terms = bare_terms<Source>();
   static constexpr auto pieces = all_pieces(std::make_index_sequence<All::count>{});
   static constexpr auto unfolded = all_unfolded(std::make_index_sequence<All::count>{});
 
  public:
-  static constexpr Routine routine{terms, pieces, Source::recording.results, unfolded};
+  static constexpr Routine routine{terms, pieces, Source::recording.results, unfolded, slider()};
 
   /// Whether one elementwise kernel gives each result once, in the order of `outputs`.
   static constexpr bool is_one_map = [] {
@@ -285,7 +302,7 @@ FUSEFLOW_API Result Invocation::make_job(Span<const RawView> outputs, Job& job) 
 
 FUSEFLOW_API Result Invocation::prepare(Span<const RawView> outputs, Workers workers, bool fuses,
                                         Schedule& schedule) {
-  Job job{{}, {}, /*frugal=*/true, fuses, workers};
+  Job job{{}, {}, /*frugal=*/true, fuses, workers, max_buffer_bytes, routine_.add_pipeline};
   if (Result made = make_job(outputs, job); !made) return made;
   return schedule.prepare(job, arena_);
 }

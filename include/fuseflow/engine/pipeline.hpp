@@ -1,0 +1,223 @@
+// Stages that slide down an axis together, a few lines at a time. What one passes to the next is kept in a ring,
+// which holds only the lines that are still needed.
+//
+// A line is all the elements at one position on that axis. At time t, a stage has made its lines before
+// t + lead. Threads take strips of time, each with rings of its own, and start a few lines early to fill them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "fuseflow/engine/launch.hpp"
+
+namespace fuseflow::detail {
+
+struct Ring {
+  std::int64_t bytes() const { return lines * pitch; }
+
+  /// Its address is the base of the places that are in the ring, which have the offsets of a whole array.
+  std::byte* anchor = nullptr;
+
+  std::int64_t offset = 0;  ///< In the memory of a strip.
+  std::int64_t pitch = 0;   ///< The bytes of one line.
+  std::int64_t lines = 0;
+};
+
+/// For its line `y`, a stage uses some of a ring's lines from `y + low` to `y + high`.
+struct Tap {
+  int ring;
+  std::int64_t low;
+  std::int64_t high;
+};
+
+/// A box of elements that a stage copies. Its first line is the stage's line `start`.
+struct Transfer {
+  DType dtype{};
+  Dims shape;
+  int axis = 0;
+  std::int64_t start = 0;
+  Place from;
+  Place to;
+
+  /// If it overwrites an input: how many lines at each end of a strip its neighbours may still read. Those wait
+  /// in the strip's memory, at `waiting`, until all strips have ended.
+  std::int64_t margin = 0;
+  std::int64_t waiting = 0;
+};
+
+/// A loop nest, or else some transfers.
+struct PipelineStage {
+  Nest nest;
+  Span<Transfer> transfers;
+  Span<const Tap> taps;  ///< With those that it writes.
+  std::int64_t lines = 0;
+  std::int64_t lead = 0;
+  std::int64_t trail = 0;  ///< In a strip that begins at time t, it begins at line t + trail.
+};
+
+struct Pipeline {
+  std::int64_t strip_start(std::int64_t strip) const { return start + (end - start) / strips * strip; }
+  std::int64_t strip_end(std::int64_t strip) const { return strip + 1 < strips ? strip_start(strip + 1) : end; }
+
+  Span<PipelineStage> stages;
+  Span<Ring> rings;
+  std::int64_t start = 0;
+  std::int64_t end = 0;
+  std::int64_t step = 1;     ///< How many lines each stage makes in its turn.
+  std::int64_t warm_up = 0;  ///< The most that a stage's lead exceeds its trail.
+  std::int64_t strips = 1;
+  std::int64_t strip_bytes = 0;
+  std::byte* const* memory = nullptr;
+};
+
+inline namespace FUSEFLOW_ENGINE {
+
+FUSEFLOW_API Outcome run_pipeline(const Pipeline& pipeline, Workers workers, Deadline deadline);
+
+#if FUSEFLOW_DEFINITIONS
+
+/// One thread's part of a pipeline.
+class PipelineStrip {
+ public:
+  PipelineStrip(const Pipeline& pipeline, std::int64_t strip)
+      : pipeline_(pipeline),
+        memory_(*pipeline.memory + strip * pipeline.strip_bytes),
+        start_(pipeline.strip_start(strip)),
+        end_(pipeline.strip_end(strip)) {}
+
+  Outcome run(Deadline deadline) const {
+    for (std::int64_t time = start_ - pipeline_.warm_up; time < end_; time += pipeline_.step) {
+      if (deadline.has_passed()) return {Deadline::fault, Piece::unused};
+      for (const PipelineStage& stage : pipeline_.stages) {
+        const std::int64_t first = greater_of<std::int64_t>(greater_of(time + stage.lead, start_ + stage.trail), 0);
+        const std::int64_t last = lesser(lesser(time + pipeline_.step, end_) + stage.lead, stage.lines);
+        for (const Transfer& transfer : stage.transfers) deliver(transfer, first, last);
+        if (!stage.transfers.empty()) continue;
+        if (const Outcome outcome = compute(stage, first, last, deadline); outcome.fault != nullptr)
+          return outcome;
+      }
+    }
+    return {};
+  }
+
+  /// Writes the lines that had to wait for the other strips.
+  void flush() const {
+    for (const PipelineStage& stage : pipeline_.stages) {
+      for (const Transfer& transfer : stage.transfers) {
+        for (const int side : {0, 1}) {
+          const Transfer waiting = to_margin(transfer, side);
+          const std::int64_t first = side == 0 ? start_ : end_ - transfer.margin;
+          copy(transfer, waiting.to, transfer.to, first, first + transfer.margin);
+        }
+      }
+    }
+  }
+
+ private:
+  /// The ring that a place with this base is in, or null.
+  const Ring* ring_at(std::byte* const* base) const {
+    const auto offset = reinterpret_cast<std::uintptr_t>(base) -
+                        reinterpret_cast<std::uintptr_t>(pipeline_.rings.data());
+    return offset < pipeline_.rings.size() * sizeof(Ring) ? &pipeline_.rings[offset / sizeof(Ring)] : nullptr;
+  }
+
+  std::byte* address(std::byte* const* base, std::int64_t offset) const {
+    const Ring* ring = ring_at(base);
+    return ring != nullptr ? memory_ + ring->offset + offset % ring->bytes() : *base + offset;
+  }
+
+  /// Runs a stage's nest on some lines, in runs that wrap round in no ring.
+  Outcome compute(const PipelineStage& stage, std::int64_t first, std::int64_t last, Deadline deadline) const {
+    const int sliding = stage.nest.sliding_loop;
+    const std::int64_t steps_per_line = stage.nest.loops[sliding].extent / stage.lines;
+    Outcome outcome;
+    for (std::int64_t count = 0; first < last && outcome.fault == nullptr; first += count) {
+      count = last - first;
+      for (const Tap& tap : stage.taps.first(count > 1 ? stage.taps.size() : 0)) {
+        const std::int64_t lines = pipeline_.rings[tap.ring].lines;
+        count = lesser(count, lines - (first + tap.low) % lines);
+      }
+      Loop loops[max_loops];
+      const Nest part = shortened(stage.nest, count * steps_per_line, loops);
+      Cursor cursor(part, deadline, [&](const Access& access) {
+        return address(access.base, access.offset + first * steps_per_line * access.strides[sliding]);
+      });
+      outcome = cursor.run(0, part.tiles);
+    }
+    return outcome;
+  }
+
+  /// The nest with another extent for its sliding loop, which is no longer than its own.
+  static Nest shortened(Nest nest, std::int64_t extent, Loop* loops) {
+    for (std::size_t number = 0; number < nest.loops.size(); ++number) loops[number] = nest.loops[number];
+    Loop& loop = loops[nest.sliding_loop];
+    nest.tiles /= loop.blocks;
+    loop = {extent, lesser(loop.block, extent), ceil_div(extent, loop.block)};
+    nest.tiles *= loop.blocks;
+    nest.loops = {loops, nest.loops.size()};
+    return nest;
+  }
+
+  /// The same transfer, to the lines that wait at the start (0) or the end (1) of this strip.
+  Transfer to_margin(Transfer transfer, int side) const {
+    Dims one_line = transfer.shape;
+    one_line[transfer.axis] = 1;
+    const std::int64_t pitch = dense_bytes(transfer.dtype, one_line);
+    const std::int64_t first = side == 0 ? start_ : end_ - transfer.margin;
+    transfer.to = {&memory_, transfer.waiting + (side * transfer.margin - first) * pitch,
+                   row_major_strides(one_line)};
+    transfer.to.strides[transfer.axis] = one_line.num_elements();
+    return transfer;
+  }
+
+  void deliver(const Transfer& transfer, std::int64_t first, std::int64_t last) const {
+    if (transfer.margin == 0) return copy(transfer, transfer.from, transfer.to, first, last);
+    const std::int64_t bounds[] = {start_ + transfer.margin, end_ - transfer.margin};
+    if (first < bounds[0])
+      copy(transfer, transfer.from, to_margin(transfer, 0).to, first, lesser(last, bounds[0]));
+    copy(transfer, transfer.from, transfer.to, greater_of(first, bounds[0]), lesser(last, bounds[1]));
+    if (last > bounds[1])
+      copy(transfer, transfer.from, to_margin(transfer, 1).to, greater_of(first, bounds[1]), last);
+  }
+
+  /// Copies those of a stage's lines from `first` to `last` that are in the box.
+  FUSEFLOW_NOINLINE void copy(const Transfer& box, const Place& from, const Place& to, std::int64_t first,
+                              std::int64_t last) const {
+    last = lesser(last - box.start, box.shape[box.axis]);
+    for (std::int64_t line = greater_of<std::int64_t>(first - box.start, 0), count = 0; line < last; line += count) {
+      count = last - line;
+      const auto view = [&](const Place& place) {
+        const std::int64_t stride = place.strides[box.axis] * dtype_size(box.dtype);
+        const std::int64_t offset = place.offset + line * stride;
+        if (const Ring* ring = ring_at(place.base); ring != nullptr && stride != 0) {
+          const std::int64_t position = offset / ring->pitch % ring->lines;
+          count = lesser(count, stride > 0 ? ring->lines - position : position + 1);
+        }
+        return RawView(box.dtype, address(place.base, offset), box.shape, place.strides);
+      };
+      RawView source = view(from);
+      RawView target = view(to);
+      source.shape[box.axis] = target.shape[box.axis] = count;
+      copy_elements(source, target);
+    }
+  }
+
+  const Pipeline& pipeline_;
+  std::byte* const memory_;
+  std::int64_t start_;
+  std::int64_t end_;
+};
+
+FUSEFLOW_API Outcome run_pipeline(const Pipeline& pipeline, Workers workers, Deadline deadline) {
+  SharedOutcome outcome;
+  workers.parallel_for(pipeline.strips,
+                       [&](std::int64_t strip) { outcome.report(PipelineStrip(pipeline, strip).run(deadline)); });
+  for (std::int64_t strip = 0; strip < pipeline.strips && pipeline.strips > 1 && outcome.get().fault == nullptr; ++strip)
+    PipelineStrip(pipeline, strip).flush();
+  return outcome.get();
+}
+
+#endif
+
+}  // namespace FUSEFLOW_ENGINE
+}  // namespace fuseflow::detail
