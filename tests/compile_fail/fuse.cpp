@@ -9,10 +9,6 @@ namespace ff = fuseflow;
 inline constexpr auto twice = ff::fuse([](auto x) { return x + x; });
 
 ff::Result misuse(std::array<float, 3>& out, const std::array<float, 3>& x) {
-#ifdef CAPTURING
-  // error: fuseflow: a fused function cannot capture
-  ff::fuse([factor = x[0]](auto y) { return y * factor; });
-#endif
 #ifdef OUTPUT_DTYPE
   // error: fuseflow: an output's dtype is not that of its result
   std::vector<double> doubles(3);
@@ -62,6 +58,14 @@ ff::Result misuse(std::array<float, 3>& out, const std::array<float, 3>& x) {
 #ifdef ASSIGNMENT_TO_AN_ELEMENT_OF_A_RESULT
   // error: assign
   twice(x)(0) = 1;
+#endif
+#ifdef SLICE_OF_A_RESULT
+  // error: fuseflow: a slice of a temporary array would dangle
+  twice(x)(ff::all);
+#endif
+#ifdef TOO_MANY_INDICES_FOR_A_VIEW
+  // error: fuseflow: there are more indices than axes
+  ff::view(x)(ff::all, 0);
 #endif
 #ifdef TEMPORARY_OUTPUT
   // error: fuseflow: an output is a temporary

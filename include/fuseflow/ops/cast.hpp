@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "fuseflow/ops/elementwise.hpp"
+#include "fuseflow/simd/math.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -35,8 +36,6 @@ struct CastOp : MapOp {
       return static_cast<To>(static_cast<Widened<From>>(x));
     }
   }
-
-  static void backward(auto& b) { b.set(0, b.cast(b.dy(), b.dtype(b.input()))); }
 
   template <class X>
   static constexpr auto gradient(auto dy, auto /*y*/, X /*x*/) {
