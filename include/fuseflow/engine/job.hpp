@@ -27,6 +27,7 @@ struct Value {
   std::byte* data = nullptr;
   Dims strides;  ///< In elements.
   Lasts lasts = Lasts::OneRun;
+  int whole = -1;  ///< Outputs with the same number here are parts of one array, and so are apart.
 };
 
 /// One op, or several that were compiled into one kernel. Its shapes have been checked.

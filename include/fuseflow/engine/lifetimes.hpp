@@ -82,7 +82,8 @@ FUSEFLOW_API void Lifetimes::find_overwritten(const Job& job, const Value& outpu
   outputs_overlap_ |= may_overlap_itself(output);
   Span<int> found;
   for (const Region::Member& other : region.members) {
-    if (other.value == &output || !shares_elements(output, *other.value)) continue;
+    const bool is_sibling = output.whole >= 0 && other.value->whole == output.whole;
+    if (other.value == &output || is_sibling || !shares_elements(output, *other.value)) continue;
     outputs_overlap_ |= other.value->role == Role::Output;
     if (found.empty()) found = arena.make<int>(region.members.size()).first(0);
     found = {found.data(), found.size() + 1};

@@ -39,6 +39,7 @@ struct Access {
   std::int64_t offset;
   std::int64_t row_bytes;
   std::int64_t column_bytes;  ///< For a kernel, 0 means that the row holds copies of one value.
+  int parts = 1;              ///< For a kernel that takes whole records: how many parts those have.
 };
 
 /// How far an action reaches in one direction: as far as the tile does in `loop`, or else `fixed`.
@@ -149,7 +150,7 @@ class Cursor {
     Strip* strip = strips_;
     for (const Access& access : nest.accesses) {
       *strip++ = {access.base != nullptr ? locate(access) : memory_.data() + access.offset, access.row_bytes,
-                  access.column_bytes != 0 ? 1 : 0};
+                  access.column_bytes != 0 ? access.parts : 0};
     }
   }
 

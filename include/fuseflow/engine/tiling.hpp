@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "fuseflow/engine/locals.hpp"
+#include "fuseflow/engine/overlap.hpp"
 #include "fuseflow/engine/prefetch.hpp"
 
 namespace fuseflow::detail {
@@ -265,11 +266,39 @@ class NestBuilder {
     return adapted;
   }
 
-  /// Whether a kernel may write a stored value straight to its place.
-  bool writes_directly(int member, int local, Form form) const {
+  /// Whether a kernel may write a stored value straight to its place, if that suits it.
+  bool may_write(int member, int local) const {
     return footprint(local).written && passes_of(member) == store_pass(local) &&
-           cluster_.pieces[member] >= places_[locals_[local].value].last_old_reader &&
-           is_dense(holdings_[local].memory, footprint(local).size, form);
+           cluster_.pieces[member] >= places_[locals_[local].value].last_old_reader;
+  }
+
+  bool writes_directly(int member, int local, Form form) const {
+    return may_write(member, local) && is_dense(holdings_[local].memory, footprint(local).size, form);
+  }
+
+  /// If the operands of a member from `first` on are the parts of records that it can take interleaved as they
+  /// are in memory, writes their accesses and returns how many they are. Otherwise returns 0.
+  std::size_t take_records(int member, std::size_t first, Form form, Access* accesses) {
+    const Piece& piece = piece_of(member);
+    const std::uint64_t later_parts = piece.kernel->later_parts >> first;
+    const int parts = __builtin_ctzll(~(later_parts >> 1)) + 1;
+    if (parts == 1 || (later_parts & 1) != 0) return 0;
+    const int* const locals = locals_.operands(member) + first;
+    for (int part = 0; part < parts; ++part) {
+      const int local = locals[part];
+      if (local < 0 || (first < piece.inputs.size() ? locals_[local].maker >= 0 : !may_write(member, local))) return 0;
+      const Access& memory = holdings_[local].memory;
+      const Place& place = places_[locals_[local].value];
+      const Place& front = places_[locals_[locals[0]].value];
+      const int size = footprint(local).size;
+      const std::int64_t gap = place.base == front.base ? place.offset - front.offset : distance(front.address(), place.address());
+      if (gap != part * size || !is_dense(memory, parts * size, form)) return 0;
+      accesses[part] = form == Form::Column ? turned(memory) : memory;
+      accesses[part].column_bytes = parts * size;
+      accesses[part].parts = parts;
+    }
+    for (const int local : Span(locals, parts)) holdings_[local].current = holdings_[local].memory;
+    return parts;
   }
 
   /// The same for a reduction's results, which it writes in one line once its loops have ended.
@@ -304,7 +333,9 @@ class NestBuilder {
     int spare = -1;
     for (; count < piece.inputs.size(); ++count) {
       const int local = locals_.operands(member)[count];
-      if (local < 0) {
+      if (const std::size_t parts = take_records(member, count, form, operands + count)) {
+        count += parts - 1;
+      } else if (local < 0) {
         if (spare < 0) spare = slots_.take(max_bundle_bytes, false);
         operands[count] = {nullptr, nullptr, slots_.offset(spare), 0, 0};
       } else if (spans == 0 || (piece.kernel->uniform >> count & 1) != 0) {
@@ -316,7 +347,14 @@ class NestBuilder {
 
     bool streams = !reduces && form != Form::Column;
     if (reduces) operands[count++] = take_states(*piece.kernel->reduction);
-    for (const int local : outputs_of(member)) {
+    for (std::size_t next = piece.inputs.size(); next < piece.inputs.size() + piece.outputs.size(); ++next) {
+      if (const std::size_t parts = take_records(member, next, form, operands + count)) {
+        next += parts - 1;
+        count += parts;
+        streams = false;
+        continue;
+      }
+      const int local = locals_.operands(member)[next];
       int discarded = -1;
       Access result;
       if (local < 0) {

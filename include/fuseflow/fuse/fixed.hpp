@@ -10,7 +10,7 @@
 #include <tuple>
 #include <utility>
 
-#include "fuseflow/fuse/routine.hpp"
+#include "fuseflow/fuse/invocation.hpp"
 
 namespace fuseflow::detail {
 

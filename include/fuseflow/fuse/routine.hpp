@@ -1,4 +1,4 @@
-// A traced function as constant data, and one call of it: from shapes to a Job.
+// A traced function as constant data.
 #pragma once
 
 #include <array>
@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <utility>
 
-#include "fuseflow/engine/lines.hpp"
-#include "fuseflow/engine/schedule.hpp"
 #include "fuseflow/engine/sliding.hpp"
 #include "fuseflow/ops/elementwise.hpp"
 #include "fuseflow/trace/pieces.hpp"
@@ -23,12 +21,13 @@ struct Routine {
   Span<const Kernel* const> unfolded = {};
 
   decltype(Job::add_pipeline) add_pipeline = nullptr;
-};
 
-FUSEFLOW_COLD inline Result misshapen_output(std::size_t number, const Dims& expected, const Dims& actual) {
-  return Result(Code::InvalidArgument, "output ", number, " should have shape ", expected, ", but has ",
-                actual);
-}
+  /// For each result, or for none: the terms of its parts, if pieces make those in its place.
+  Span<const Span<const int>> parts = {};
+
+  /// If this one leaves out terms: the routine that has them all, whose errors name the op at fault.
+  const Routine* detailed = nullptr;
+};
 
 inline namespace FUSEFLOW_ISA {
 
@@ -36,6 +35,16 @@ template <class Source>
 class RoutineOf {
  public:
   using All = Pieces<Source, true>;
+
+  /// Only a function with a view, or with several reductions, may have a large value to keep in a ring.
+  static constexpr bool may_slide = [] {
+    int barriers = 0;
+    for (const int head : All::heads) {
+      const TapeStep& step = Source::recording.steps[head];
+      barriers += step.kind == OpKind::Reduce ? 1 : step.kind == OpKind::View && !is_part(step) ? 2 : 0;
+    }
+    return barriers >= 2;
+  }();
 
  private:
   template <int Head>
@@ -79,17 +88,8 @@ class RoutineOf {
     return {unfolded_at<All::heads[Number]>()...};
   }
 
-  /// Only a function with a view, or with several reductions, has a large value to keep in a ring.
   static constexpr decltype(Job::add_pipeline) slider() {
-    constexpr int barriers = [] {
-      int count = 0;
-      for (const int head : All::heads) {
-        const OpKind kind = Source::recording.steps[head].kind;
-        count += kind == OpKind::View ? 2 : kind == OpKind::Reduce ? 1 : 0;
-      }
-      return count;
-    }();
-    if constexpr (barriers >= 2) return &add_pipeline;
+    if constexpr (may_slide) return &add_pipeline;
     return nullptr;
   }
 
@@ -99,233 +99,8 @@ class RoutineOf {
 
  public:
   static constexpr Routine routine{terms, pieces, Source::recording.results, unfolded, slider()};
-
-  /// Whether one elementwise kernel gives each result once, in the order of `outputs`.
-  static constexpr bool is_one_map = [] {
-    if constexpr (All::count == 1) {
-      bool each_once = pieces[0].kind == OpKind::Map && pieces[0].outputs.size() == Source::result_count;
-      for (const int output : pieces[0].outputs) {
-        int uses = 0;
-        for (const int result : Source::recording.results) uses += result == output ? 1 : 0;
-        each_once &= uses == 1;
-      }
-      return each_once;
-    }
-    return false;
-  }();
-
-  /// Room for all the bookkeeping of a call, and for small temporaries.
-  static constexpr std::size_t working_bytes = [] {
-    constexpr std::size_t temporaries = 8192;
-    std::size_t bytes =
-        temporaries + (terms.size() + Source::result_count) * (sizeof(Value) + sizeof(Place) + 64);
-    std::size_t externals = Source::result_count;
-    for (const Term& term : terms)
-      externals += term.kind == OpKind::Input || term.kind == OpKind::Constant ? 1 : 0;
-    bytes += Source::result_count * 1536 + externals * (sizeof(Region) + 2 * sizeof(Region::Member));
-    for (const Piece& piece : pieces)
-      bytes += piece.outputs.size() * (1280 + 384 * (piece.inputs.size() + piece.outputs.size()));
-    return bytes;
-  }();
-
-  using Memory = Workspace<(working_bytes <= 16384 ? working_bytes : 0)>;
 };
 
 }  // namespace FUSEFLOW_ISA
 
-inline namespace FUSEFLOW_ENGINE {
-
-/// One call of a Routine.
-class Invocation {
- public:
-  Invocation(const Routine& routine, Span<std::byte> memory) noexcept : routine_(routine), arena_(memory) {}
-
-  /// Works out every shape.
-  FUSEFLOW_API Result bind_inputs(Span<const RawView> inputs);
-
-  const Dims& result_shape(std::size_t number) const { return values_[routine_.results[number]].shape; }
-
-  /// Makes a job that is valid for as long as this lives.
-  FUSEFLOW_API Result make_job(Span<const RawView> outputs, Job& job);
-
-  /// The value that an argument or an output has in that job.
-  Value& argument(std::size_t number) { return values_[number]; }
-  Value& output(std::size_t number) {
-    Value& spare = values_[routine_.terms.size() + number];
-    return spare.role == Role::Output ? spare : values_[routine_.results[number]];
-  }
-
-  /// Makes a schedule that can run for as long as this lives.
-  FUSEFLOW_API Result prepare(Span<const RawView> outputs, Workers workers, bool fuses, Schedule& schedule);
-
-  FUSEFLOW_API Result run(Span<const RawView> outputs, Workers workers);
-
-  /// For a routine that is one Map on values of at most one axis. It is much cheaper to compile than `run`.
-  FUSEFLOW_API Result run_as_lines(Span<const RawView> outputs, Workers workers);
-
- private:
-  /// The one that has no rank is the shape of the term's `like`.
-  Span<const Dims> parameters_of(const Term& term) {
-    if (term.like < 0) return term.parameters;
-    if (term.parameters.size() == 1) return {&values_[term.like].shape, 1};
-    const Span<Dims> all = arena_.copy(term.parameters);
-    for (Dims& parameter : all) parameter = parameter.has_rank() ? parameter : values_[term.like].shape;
-    return all;
-  }
-
-  FUSEFLOW_API Result infer(std::size_t index);
-  FUSEFLOW_API Result bind_outputs(Span<const RawView> outputs);
-  FUSEFLOW_API Span<const Piece> job_pieces();
-  FUSEFLOW_API void split_by_shape(const Piece& piece, Piece*& next);
-
-  const Routine& routine_;
-  Arena arena_;
-  Span<Value> values_;  ///< The terms', then a spare one for each result.
-  Span<const Piece> pieces_;
-};
-
-#if FUSEFLOW_DEFINITIONS
-
-FUSEFLOW_API Result Invocation::bind_inputs(Span<const RawView> inputs) {
-  values_ = arena_.make<Value>(routine_.terms.size() + routine_.results.size());
-  for (std::size_t index = 0; index < routine_.terms.size(); ++index) {
-    const Term& term = routine_.terms[index];
-    Value& value = values_[index];
-    value.dtype = term.dtype;
-    if (term.kind == OpKind::Input) {
-      value = {term.dtype, Role::Input, inputs[index].shape, inputs[index].data, inputs[index].strides};
-      if (value.shape.num_elements() < 0)
-        return Result(Code::InvalidArgument, "argument ", index, " has the impossible shape ", value.shape);
-    } else if (term.kind == OpKind::Constant) {
-      static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
-                    "fuseflow: big-endian machines are not supported");
-      value.role = Role::Input;
-      value.lasts = Lasts::AllRuns;
-      value.data = reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(&term.bits));
-    } else if (Result inferred = infer(index); !inferred) {
-      return inferred;
-    }
-  }
-  return {};
-}
-
-FUSEFLOW_API Result Invocation::infer(std::size_t index) {
-  const Term& term = routine_.terms[index];
-  Dims& shape = values_[index].shape;
-  if (term.def->shape == &MapOp::shape) {
-    bool fits = true;
-    for (const int operand : term.operands) fits = fits && broadcast_into(shape, values_[operand].shape);
-    if (fits && shape.num_elements() >= 0) return {};
-  }
-
-  const Span<Dims> shapes = arena_.make<Dims>(term.operands.size());
-  for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = values_[term.operands[i]].shape;
-  const OpArguments arguments{shapes, parameters_of(term), term.output};
-  Inferred inferred = term.def->shape(arguments);
-  if (inferred.ok() && inferred.shape.num_elements() < 0)
-    inferred = "the result would have over 2^63 elements";
-  if (!inferred.ok())
-    return Result(Code::InvalidArgument, term.def->type, ": ",
-                  ShapeProblem{term.def, inferred.problem, arguments});
-  shape = inferred.shape;
-  return {};
-}
-
-/// A result that is an argument or another result gets its spare value.
-FUSEFLOW_API Result Invocation::bind_outputs(Span<const RawView> outputs) {
-  for (std::size_t number = 0; number < outputs.size(); ++number) {
-    const RawView& output = outputs[number];
-    if (output.shape != result_shape(number))
-      return misshapen_output(number, result_shape(number), output.shape);
-    Value& result = values_[routine_.results[number]];
-    Value& target = result.role == Role::Temporary ? result : values_[routine_.terms.size() + number];
-    target = {output.dtype, Role::Output, output.shape, output.data, output.strides};
-  }
-  return {};
-}
-
-/// Results that the types could not tell apart turned out to differ in shape: the kernel runs once for each.
-FUSEFLOW_API void Invocation::split_by_shape(const Piece& piece, Piece*& next) {
-  for (const int output : piece.outputs) {
-    const Span<bool> needed = arena_.make<bool>(output + 1);
-    needed[output] = true;
-    const Span<int> inputs = arena_.make<int>(piece.inputs.size());
-    for (int term = output, left = static_cast<int>(inputs.size()); left > 0; --term) {
-      for (; left > 0 && piece.inputs[left - 1] > term; --left) inputs[left - 1] = Piece::unused;
-      if (left == 0 || !needed[term]) continue;
-      if (piece.inputs[left - 1] == term) {
-        inputs[--left] = term;
-      } else {
-        for (const int operand : routine_.terms[term].operands) needed[operand] = true;
-      }
-    }
-    const Span<int> outputs = arena_.make<int>(piece.outputs.size());
-    for (std::size_t i = 0; i < outputs.size(); ++i)
-      outputs[i] = piece.outputs[i] == output ? output : Piece::unused;
-    *next = piece;
-    next->inputs = inputs;
-    (next++)->outputs = outputs;
-  }
-}
-
-FUSEFLOW_API Span<const Piece> Invocation::job_pieces() {
-  Piece* const pieces = arena_.make<Piece>(routine_.pieces.size() + routine_.results.size()).data();
-  Piece* next = pieces;
-  for (std::size_t number = 0; number < routine_.pieces.size(); ++number) {
-    const Piece& piece = routine_.pieces[number];
-    const Dims& shape = values_[piece.outputs[0]].shape;
-    bool alike = true;
-    for (const int output : piece.outputs) alike &= values_[output].shape == shape;
-    if (!alike) {
-      split_by_shape(piece, next);
-      continue;
-    }
-    const Term& head = routine_.terms[piece.outputs.back()];
-    Piece& added = *next++ = piece;
-    added.parameters = parameters_of(head);
-    const Kernel* unfolded = routine_.unfolded.empty() ? nullptr : routine_.unfolded[number];
-    if (unfolded != nullptr && values_[head.operands[0]].shape == shape) {
-      added.kind = OpKind::Map;
-      added.kernel = unfolded;
-    }
-  }
-  for (std::size_t number = 0; number < routine_.results.size(); ++number) {
-    const auto spare = static_cast<int>(routine_.terms.size() + number);
-    if (values_[spare].role != Role::Output) continue;
-    next->inputs = routine_.results.subspan(number, 1);
-    (next++)->outputs = {&(arena_.make<int>(1)[0] = spare), 1};
-  }
-  return {pieces, static_cast<std::size_t>(next - pieces)};
-}
-
-FUSEFLOW_API Result Invocation::make_job(Span<const RawView> outputs, Job& job) {
-  if (Result bound = bind_outputs(outputs); !bound) return bound;
-  job.values = values_;
-  job.pieces = pieces_ = job_pieces();
-  return {};
-}
-
-FUSEFLOW_API Result Invocation::prepare(Span<const RawView> outputs, Workers workers, bool fuses,
-                                        Schedule& schedule) {
-  Job job{{}, {}, /*frugal=*/true, fuses, workers, max_buffer_bytes, routine_.add_pipeline};
-  if (Result made = make_job(outputs, job); !made) return made;
-  return schedule.prepare(job, arena_);
-}
-
-FUSEFLOW_API Result Invocation::run(Span<const RawView> outputs, Workers workers) {
-  Schedule schedule;
-  if (Result prepared = prepare(outputs, workers, true, schedule); !prepared) return prepared;
-  const Outcome outcome = schedule.run();
-  if (outcome.fault == nullptr) return {};
-  return Result(code_of(outcome.fault), pieces_[outcome.piece].def->type, ": ", outcome.fault);
-}
-
-FUSEFLOW_API Result Invocation::run_as_lines(Span<const RawView> outputs, Workers workers) {
-  if (Result bound = bind_outputs(outputs); !bound) return bound;
-  return map_lines(routine_.pieces[0], values_, arena_, workers);
-}
-
-#endif
-
-}  // namespace FUSEFLOW_ENGINE
 }  // namespace fuseflow::detail

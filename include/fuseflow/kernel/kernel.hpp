@@ -32,7 +32,7 @@ struct Strip {
   std::int64_t row_bytes;
 
   /// 1, or 0 where a row stands for one value: it then holds that value `max_bundle_bytes` over, or
-  /// once for each column if that is less.
+  /// once for each column if that is less. For all the parts of records that are interleaved, their number.
   std::int64_t advances;
 };
 
@@ -145,6 +145,9 @@ struct Kernel {
 
   /// For a contraction: how many products it sums for each element of its result.
   std::int64_t (*depth)(const Call&) = nullptr;
+
+  /// A bit for each operand that is the next part of the same records as the one before it.
+  std::uint64_t later_parts = 0;
 };
 
 }  // namespace fuseflow::detail

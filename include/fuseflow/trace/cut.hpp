@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "fuseflow/kernel/kernel.hpp"
-#include "fuseflow/trace/trace.hpp"
+#include "fuseflow/trace/parts.hpp"
 
 namespace fuseflow::detail {
 
@@ -14,7 +14,7 @@ namespace fuseflow::detail {
 template <int Size>
 class Cut {
  public:
-  /// With `groups`, results that have much in common come from one piece.
+  /// With `groups`, stored values that have much in common come from one piece.
   constexpr Cut(const Recording& tape, bool groups) {
     Facts facts[Size]{};
     Budget budgets[Size]{};
@@ -28,23 +28,28 @@ class Cut {
       const Facts& self = facts[step];
       if (self.user == nobody && !self.is_result) continue;  // Only its shape is needed.
       int piece = self.user;
-      if (op.kind != OpKind::Map || op.fallible || self.is_result || self.stands_alone ||
+      if (op.kind != OpKind::Map || op.fallible || self.is_result || self.is_stored || self.is_broadcast ||
           !can_join(self, op, budgets)) {
-        const bool may_group =
-            groups && self.is_result && op.kind == OpKind::Map && !op.fallible && !self.stands_alone;
-        piece = head[step] = may_group ? group_for(tape, step, facts, budgets) : step;
+        piece = head[step] = is_stored_with_next(tape, step) ? head[step + 1]
+                             : groups                        ? group_for(tape, step, facts, budgets)
+                                                             : step;
         budgets[piece].operands += 1;
         if (piece == step) ++pieces;
       }
       if (piece >= 0) budgets[piece].steps += 1;
+      const int due = op.kind == OpKind::View ? (self.due - 1) | 1 : head[step] == inlined ? self.due : 2 * piece;
       for (const int operand : tape.operands_of(step)) {
-        Facts& used = facts[operand];
-        if (piece >= 0 && used.user != piece) budgets[piece].add(tape.steps[operand].kind, used);
-        used.user = used.user == nobody || used.user == piece ? piece : several;
-        used.stands_alone |= op.kind == OpKind::Call || op.kind == OpKind::View ||
-                             (used.is_dear && is_smaller(tape, operand, step, facts));
+        if (piece >= 0 && facts[operand].user != piece) budgets[piece].add(tape.steps[operand].kind, facts[operand]);
+        facts[operand].is_stored |= op.kind == OpKind::Call || op.kind == OpKind::View;
+        facts[operand].is_broadcast |= facts[operand].is_expensive && is_smaller(tape, operand, step, facts);
+        const Run together = loaded_with(tape, operand);
+        for (Facts& used : Span(facts + together.first, together.count)) {
+          used.user = used.user == nobody || used.user == piece ? piece : several;
+          used.due = lesser(used.due, due);
+        }
       }
     }
+    put_in_order(tape, facts);
   }
 
   static constexpr int inlined = -1;
@@ -52,6 +57,7 @@ class Cut {
   /// For the output of a piece, that piece's last step.
   int head[Size]{};
   int pieces = 0;
+  int order[Size]{};  ///< The last step of each piece, in the order to run them.
 
  private:
   static constexpr int nobody = -1;
@@ -62,12 +68,16 @@ class Cut {
 
   struct Facts {
     int ops = 0;                ///< How many cheap elementwise ops it takes, up to a limit.
-    bool is_dear = false;       ///< Whether a costly elementwise op goes into it.
+    bool is_expensive = false;       ///< Whether a costly elementwise op goes into it.
     bool is_reduced = false;    ///< Whether it comes from nothing but reductions and scalars.
     std::uint64_t sources = 0;  ///< A hash of the arrays that it comes from elementwise.
     bool is_result = false;
-    bool stands_alone = false;
-    int user = nobody;  ///< The piece that uses it.
+    bool is_stored = false;     ///< Whether a View or a Call takes it.
+    bool is_broadcast = false;  ///< Whether it is expensive, and a larger value repeats it.
+    int user = nobody;          ///< The piece that uses it.
+
+    /// Twice the last step of the first kernel that needs it, less one if that takes a view of it.
+    int due = 2 * Size;
   };
 
   /// Upper bounds on a piece's size, which must suit a kernel and the compilers' limits on folds.
@@ -93,10 +103,10 @@ class Cut {
       self.sources = is_scalar ? 0 : std::uint64_t{1} << step % 64;
       return self;
     }
-    self = {.ops = 1, .is_dear = op.def->costly, .is_reduced = true};
+    self = {.ops = 1, .is_expensive = op.def->costly, .is_reduced = true};
     for (const int operand : tape.operands_of(step)) {
       self.ops = lesser(self.ops + facts[operand].ops, repeatable_ops + 1);
-      self.is_dear |= facts[operand].is_dear;
+      self.is_expensive |= facts[operand].is_expensive;
       self.is_reduced &= facts[operand].is_reduced;
       self.sources |= facts[operand].sources;
     }
@@ -117,19 +127,42 @@ class Cut {
     return true;
   }
 
-  /// The piece of another result that this one can come from too, or else itself.
+  /// The piece of a later step that this one can come from too, or else itself. Values of the same sources have
+  /// one shape. Those that are stored anyway need only be likely to.
   constexpr int group_for(const Recording& tape, int step, const Facts* facts, const Budget* budgets) const {
+    const auto may_group = [&](int member) {
+      return tape.steps[member].kind == OpKind::Map && !tape.steps[member].fallible && !facts[member].is_broadcast;
+    };
     const Facts& self = facts[step];
-    for (const int other : tape.results) {
-      if (other <= step || head[other] != other || (self.user != nobody && self.user != other)) continue;
-      const TapeStep& op = tape.steps[other];
-      if (op.kind == OpKind::Map && !op.fallible && facts[other].user == nobody &&
-          *op.shape == *tape.steps[step].shape && (self.sources & facts[other].sources) != 0 &&
-          self.is_reduced == facts[other].is_reduced && budgets[other].has_room()) {
+    const bool is_record = tape.steps[step].output > 0;
+    for (int other = step + 1; other < Size && 2 * other <= self.due && may_group(step); ++other) {
+      const Facts& with = facts[other];
+      const bool are_stored = (self.is_result || self.is_stored) && (with.is_result || with.is_stored);
+      if (head[other] == other && may_group(other) && budgets[other].has_room() &&
+          (are_stored ? (self.sources & with.sources) != 0 : self.sources == with.sources) &&
+          self.is_reduced == with.is_reduced && *tape.steps[other].shape == *tape.steps[step].shape &&
+          (!is_record || tape.steps[step].output < max_short_extent))
         return other;
-      }
     }
     return step;
+  }
+
+  /// A view comes just before the first piece that reads it, which is after any group that makes its operand.
+  constexpr void put_in_order(const Recording& tape, const Facts* facts) {
+    int views[Size]{};
+    int view_count = 0;
+    int next = 0;
+    for (int step = 0; step <= Size; ++step) {
+      if (step < Size && head[step] != step) continue;
+      if (step < Size && tape.steps[step].kind == OpKind::View) {
+        views[view_count++] = step;
+        continue;
+      }
+      int kept = 0;
+      for (const int view : Span(views, view_count)) (facts[view].due <= 2 * step ? order[next++] : views[kept++]) = view;
+      view_count = kept;
+      if (step < Size) order[next++] = step;
+    }
   }
 };
 
@@ -148,6 +181,7 @@ struct Body {
       if (!needed[step] || is_input[step]) continue;
       for (const int operand : tape.operands_of(step)) needed[operand] = true;
     }
+    if (computes_inline) add_whole_records(tape, cut, head, needed);
     for (int step = 0; step <= head; ++step) {
       if (!needed[step]) continue;
       position[step] = size;
@@ -168,6 +202,23 @@ struct Body {
   bool is_input[Size]{};
   int position[Size]{};
   int argument[Size]{};
+  bool is_in_record[Size]{};  ///< Whether it is an input that is loaded with the other parts of its record.
+
+ private:
+  /// Adds the parts that are not used, as long as the kernel has room for them.
+  constexpr void add_whole_records(const Recording& tape, const Cut<Size>& cut, int head, bool* needed) {
+    int operands = 0;
+    for (int step = 0; step <= head; ++step) operands += needed[step] && (is_input[step] || cut.head[step] == head) ? 1 : 0;
+    for (int step = 0; step < head; ++step) {
+      const Run record = loaded_with(tape, step);
+      if (!needed[step] || record.count == 1 || is_in_record[step]) continue;
+      int missing = 0;
+      for (const bool is_needed : Span(needed + record.first, record.count)) missing += is_needed ? 0 : 1;
+      if (operands + missing > max_kernel_operands) continue;
+      operands += missing;
+      for (int part = record.first; part < record.first + record.count; ++part) needed[part] = is_in_record[part] = true;
+    }
+  }
 };
 
 }  // namespace fuseflow::detail

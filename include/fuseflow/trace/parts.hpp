@@ -80,11 +80,12 @@ struct StorePartOp : MapOp {
 
 using PartSignature = Signature<PartOp, void>;
 
+constexpr bool is_part(const TapeStep& step) { return step.kind == OpKind::View && step.key == key_of<PartSignature>; }
+
 /// The steps that a kernel loads together with this one, which are adjacent. For most steps, only itself.
 constexpr Run loaded_with(const Recording& tape, int step) {
   const TapeStep& op = tape.steps[step];
-  const bool is_part = op.kind == OpKind::View && op.key == key_of<PartSignature>;
-  const int count = is_part ? static_cast<int>(tape.parameters_of(step)[1][0]) : 1;
+  const int count = is_part(op) ? static_cast<int>(tape.parameters_of(step)[1][0]) : 1;
   return {count > 1 ? step - op.output : step, count};
 }
 

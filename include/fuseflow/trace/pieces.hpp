@@ -20,9 +20,7 @@ struct Pieces {
   /// The last step of each piece, in order.
   static constexpr auto heads = [] {
     std::array<int, count> steps{};
-    for (int step = 0, next = 0; step < Source::size; ++step) {
-      if (cut.head[step] == step) steps[next++] = step;
-    }
+    for (int number = 0; number < count; ++number) steps[number] = cut.order[number];
     return steps;
   }();
 };
@@ -43,7 +41,9 @@ struct PieceAt {
   static auto step() {
     constexpr TapeStep source = tape.steps[Index];
     using T = TypeOf<source.dtype>;
-    if constexpr (body.is_input[Index]) {
+    if constexpr (body.is_in_record[Index]) {
+      return RecordPart<T, body.argument[Index], loaded_with(tape, Index).count, source.output>{};
+    } else if constexpr (body.is_input[Index]) {
       return Argument<T, body.argument[Index], source.shape->rank() == 0>{};
     } else if constexpr (source.kind == OpKind::Constant) {
       return Literal<T, source.key>{};

@@ -1,208 +1,243 @@
-// Unrolls a recording's short axes, so that lanes run along the long ones and each part is a value of its own.
-// Indexing, stacking, reducing and multiplying along a short axis then become elementwise steps.
+// Records a function again with its short axes unrolled, as trace/unrolling.hpp decides.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <tuple>
-#include <type_traits>
 #include <utility>
 
-#include "fuseflow/ops/join.hpp"
-#include "fuseflow/ops/linalg.hpp"
-#include "fuseflow/trace/parts.hpp"
+#include "fuseflow/trace/unrolling.hpp"
 
 namespace fuseflow::detail {
 
-inline constexpr int max_parts = max_short_extent * max_short_extent;
-
-/// One step of the reduction Op.
-template <class Op>
-struct CombineOp : MapOp {
-  static constexpr std::string_view type = Op::type;
-  FUSEFLOW_INLINE static auto apply(auto a, auto b) { return Op::combine(a, b); }
-};
-
-/// A reduction that is no more than its `combine` over and over.
-template <class Op, class T>
-concept PlainFold = std::is_same_v<typename Op::template Accumulator<T>, T> &&
-                    !requires { typename Op::template Reducer<T>; };
-
-/// What unrolling needs from the type of a step's op.
-struct PartRule {
-  enum class Kind : std::uint8_t { None, Fold, Stack, Concat, Product };
-
-  Kind kind = Kind::None;
-  TapeStep combine = {};
-  TapeStep multiply = {};
-};
-
-template <class Op, class T, class... Operands>
-constexpr TapeStep map_step(int output = 0) {
-  return {OpKind::Map, dtype_of<T>, key_of<Signature<Op, T, Operands...>>, nullptr, &op_def<Op>, false, output};
+/// Whether kernels can load and store records of such parts in one go.
+constexpr bool is_record(DType dtype, int parts) {
+  return parts <= max_record_parts && dtype != DType::Boolean && dtype != DType::Half && dtype != DType::BFloat16;
 }
 
-template <class Source, int Step>
-constexpr PartRule part_rule() {
-  constexpr TapeStep step = Source::recording.steps[Step];
-  if constexpr (step.kind == OpKind::Reduce || step.kind == OpKind::Call) {
-    using Op = typename SignatureFor<step.key>::op;
-    using T = TypeOf<step.dtype>;
-    if constexpr (PlainFold<Op, T>) return {PartRule::Kind::Fold, map_step<CombineOp<Op>, T, T, T>()};
-    if constexpr (std::is_same_v<Op, PackOp>) return {PartRule::Kind::Stack};
-    if constexpr (std::is_same_v<Op, ConcatV2Op>) return {PartRule::Kind::Concat};
-    if constexpr (std::is_same_v<Op, MatMulOp> || std::is_same_v<Op, BatchMatMulV2Op>)
-      return {PartRule::Kind::Product, map_step<AddV2Op, T, T, T>(), map_step<MulOp, T, T, T>()};
-  }
-  return {};
-}
-
-/// Says in which forms each step is needed, and how to get those. Form 0 is the whole value, and form `r` is
-/// its parts along the last `r` axes.
+/// Adds each form that a plan needs to a tape which has the recording's own steps.
 template <int Size>
-class Unrolling {
+class PartRecorder {
+  using Plan = Unrolling<Size>;
+
  public:
-  static constexpr int forms = max_short_rank + 1;
-  static constexpr int no_rule = -1;
-
-  constexpr Unrolling(const Recording& tape, const std::array<PartRule, Size>& rules) : tape_(tape), rules_(rules) {
-    bool mixes[Size][forms]{};  // Whether some step on the way works across the parts of a large value.
+  constexpr PartRecorder(const Recording& source, const Plan& plan, Tape& tape)
+      : source_(source), plan_(plan), tape_(tape) {
+    int wholes[Size]{};
     for (int step = 0; step < Size; ++step) {
-      if (!infer(step)) return;
-      for (int form = 0; form < forms; ++form) {
-        const int from = source_forms_[step][form] = form <= short_rank(shape(step)) ? find_rule(step, form) : no_rule;
-        if (from == no_rule) continue;
-        for (const int operand : tape.operands_of(step)) {
-          const int own = form_of(operand, step, form);
-          mixes[step][form] |= mixes[operand][own] || (shape(operand).rank() > own && crosses(step, form, operand));
-        }
-        if (!mixes[step][form] && tape.steps[step].kind == OpKind::Reduce) source_forms_[step][form] = no_rule;
-      }
-    }
-    for (const int result : tape.results) {
-      for (int form = 0; form < forms; ++form) result_forms[result] = mixes[result][form] ? form : result_forms[result];
-      is_needed[result][result_forms[result]] = true;
-    }
-    for (int step = Size - 1; step >= 0; --step) {
-      for (int form = forms - 1; form >= 0; --form) {
-        if (!is_needed[step][form]) continue;
-        // Reading the parts of what is stored whole costs less than computing them again.
-        if (is_needed[step][0] && parts(step, form) > 1) source_forms_[step][form] = no_rule;
-        const bool has_rule = source_forms_[step][form] != no_rule;
-        applies |= has_rule && mixes[step][form];
-        if (!has_rule && form > 0) is_needed[step][0] = true;
-        for (const int operand : tape.operands_of(step)) {
-          if (has_rule || form == 0) is_needed[operand][has_rule ? form_of(operand, step, form) : 0] = true;
+      for (int form = 0; form < Plan::forms; ++form) {
+        if (!plan.is_needed[step][form]) continue;
+        if (plan.source_form(step, form) != Plan::no_rule) {
+          for (int part = 0; part < plan.parts(step, form); ++part) steps_[step][form][part] = compute(step, form, part);
+        } else if (form > 0) {
+          take_apart(step, form);
+        } else {
+          steps_[step][0][0] = source.steps[step].operands.count == 0 ? step : source.replay(step, tape, wholes);
         }
       }
+      wholes[step] = plan.is_needed[step][0] ? steps_[step][0][0] : step;
     }
   }
 
-  constexpr const Dims& shape(int step) const { return shapes[step][0]; }
-  constexpr Dims short_shape(int step, int form) const { return trailing(shape(step), form); }
-  constexpr int parts(int step, int form) const { return static_cast<int>(short_shape(step, form).num_elements()); }
-  constexpr int source_form(int step, int form) const { return source_forms_[step][form]; }
-
-  /// The form in which the rule for a step takes an operand.
-  constexpr int form_of(int operand, int step, int form) const {
-    const bool is_matrix = rules_[step].kind == PartRule::Kind::Product && shape(operand).rank() == 2 &&
-                           operand == tape_.operands_of(step)[1];
-    return is_matrix ? 2 : lesser(source_forms_[step][form], greater_of(shape(operand).rank(), 0));
-  }
-
-  /// A view's layout within one record of its operand, or unknown strides if it does anything to the other axes.
-  /// Extents that are not known are tried with large ones, which no small bound of a slice can reach.
-  constexpr Layout within_record(int step, int form, int from) const {
-    const TapeStep& op = tape_.steps[step];
-    Dims input = shape(tape_.operands_of(step)[0]);
-    const int rank = input.rank() - from;
-    bool fits = rank <= 5;
-    for (int axis = 0; axis < rank; ++axis) input[axis] = input[axis] == dyn ? 1009 + 2 * axis : input[axis];
-    for (const Dims& parameter : tape_.parameters_of(step)) {
-      for (const std::int64_t value : parameter) fits &= (-500 < value && value < 500) || shape(step).is_fully_defined();
-    }
-    if (!fits || input.num_elements() <= 0) return {0, Dims::unknown()};
-    const OpArguments arguments{{&input, 1}, tape_.parameters_of(step), op.output};
-    const Inferred output = op.def->shape(arguments);
-    const Dims strides = row_major_strides(input);
-    Layout layout{0, strides};
-    fits = output.ok() && leading(output.shape, form) == leading(input, from) && op.def->view.restride(arguments, layout);
-    for (int axis = 0; fits && axis < rank; ++axis) fits = input[axis] == 1 || layout.strides[axis] == strides[axis];
-    return fits ? layout : Layout{0, Dims::unknown()};
-  }
-
-  constexpr AxisSet folded_axes(int step) const {
-    return tape_.steps[step].def->reduce.axes({{&shape(tape_.operands_of(step)[0]), 1}, tape_.parameters_of(step)});
-  }
-
-  /// The axis of a Stack or a Concat, counted from 0 for the last.
-  constexpr int joined_axis(int step) const {
-    return shape(step).rank() - 1 - normalized_axis(tape_.parameters_of(step)[0][0], shape(step).rank());
-  }
-
-  Dims shapes[Size][forms];  ///< Of a part in each form. The recording knows more of them than the types do.
-  bool is_needed[Size][forms]{};
-  int result_forms[Size]{};
-  bool applies = false;
+  constexpr int at(int step, int form, std::int64_t part) const { return steps_[step][form][part]; }
 
  private:
-  /// False if the step is sure to fail.
-  constexpr bool infer(int step) {
-    const TapeStep& op = tape_.steps[step];
-    Dims known = *op.shape;
-    if (op.operands.count > 0 && op.like < 0) {
-      TapeList<Dims> inputs;
-      for (const int operand : tape_.operands_of(step)) inputs.push_back(shape(operand));
-      const Inferred inferred = op.def->shape({Span<const Dims>(&inputs[0], inputs.size()), tape_.parameters_of(step), op.output});
-      if (!inferred.ok()) return false;
-      known = merged(inferred.shape, known);
-    }
-    for (int form = 0; form <= short_rank(known); ++form) shapes[step][form] = form == 0 ? known : leading(known, form);
-    return true;
+  /// Records `op` with the shape of a part of `step`.
+  constexpr int record(TapeStep op, int step, int form, Span<const int> operands, Span<const Dims> parameters = {}) {
+    op.shape = &plan_.shapes[step][form];
+    return tape_.record(op, operands, parameters);
   }
 
-  /// Whether each part of a step comes from other parts of an operand than the one of its own number.
-  constexpr bool crosses(int step, int form, int operand) const {
-    const int own = parts(operand, form_of(operand, step, form));
-    const OpKind kind = tape_.steps[step].kind;
-    if (kind == OpKind::Map || kind == OpKind::Reduce) return own != parts(step, form);
-    return own > 1 || parts(step, form) > 1;
+  constexpr int record(const TapeStep& op, int step, int form, int a, int b) {
+    const int operands[] = {a, b};
+    return record(op, step, form, operands);
   }
 
-  /// The form of the operands from which a form of a step can be computed part by part, if any.
-  constexpr int find_rule(int step, int form) const {
-    const TapeStep& op = tape_.steps[step];
-    const Span<const int> operands = tape_.operands_of(step);
-    if (operands.empty() || op.like >= 0 || !shape(step).has_rank()) return no_rule;
-    const Dims& first = shape(operands[0]);
-    const int from = op.kind == OpKind::Map ? form : first.rank() - shape(step).rank() + form;
-    for (const int operand : operands) {
-      const Dims& own = shape(operand);
-      if (!own.has_rank() || from < 0 || short_rank(own) < lesser(from, own.rank())) return no_rule;
-    }
-    return from + form > 0 && suits(step, form, from) ? from : no_rule;
-  }
-
-  constexpr bool suits(int step, int form, int from) const {
-    const Span<const int> operands = tape_.operands_of(step);
-    const int rank = shape(operands[0]).rank() - from;
-    if (tape_.steps[step].kind == OpKind::Map) return true;
-    if (tape_.steps[step].kind == OpKind::View) return within_record(step, form, from).strides.has_rank();
-    switch (rules_[step].kind) {
-      case PartRule::Kind::Fold: return (folded_axes(step) & ((AxisSet{1} << rank) - 1)) == 0;
-      case PartRule::Kind::Stack:
-      case PartRule::Kind::Concat: return joined_axis(step) < form;
-      case PartRule::Kind::Product:  // Of many vectors by one small matrix.
-        return form == 1 && from == 1 && operands[0] != operands[1] && tape_.parameters_of(step)[0][0] == 0 &&
-               shape(operands[1]).rank() == 2 && short_rank(shape(operands[1])) == 2;
-      default: return false;
+  /// A view with a new axis is about to be broadcast. A nest then sorts its parts once for many rows.
+  constexpr void take_apart(int step, int form) {
+    const TapeStep& whole = source_.steps[step];
+    const int parts = plan_.parts(step, form);
+    bool together = is_record(whole.dtype, parts) && plan_.shapes[step][form].rank() > 0;
+    for (const std::int64_t extent : plan_.shapes[step][form]) together &= extent != 1 || whole.kind != OpKind::View;
+    const Dims parameters[] = {plan_.short_shape(step, form), {together ? parts : 1}};
+    for (int part = 0; part < parts; ++part) {
+      const TapeStep view{OpKind::View, whole.dtype, key_of<PartSignature>, nullptr, &op_def<PartOp>, false, part};
+      steps_[step][form][part] = record(view, step, form, {&steps_[step][0][0], 1}, parameters);
+      if (together) tape_.checks.push_back(at(step, form, part));
     }
   }
 
-  const Recording& tape_;
-  const std::array<PartRule, Size>& rules_;
-  int source_forms_[Size][forms]{};
+  /// The part of an operand that broadcasts to a part of `step`.
+  constexpr int broadcast_part(int operand, int step, int form, int part) const {
+    const int own_form = plan_.form_of(operand, step, form);
+    const Dims own = plan_.short_shape(operand, own_form);
+    Dims strides = Dims::filled(form - own_form, 0);
+    for (int axis = 0; axis < own_form; ++axis) strides.push_back(own[axis] == 1 ? 0 : row_major_strides(own)[axis]);
+    return at(operand, own_form, part_offset(plan_.short_shape(step, form), strides, part));
+  }
+
+  constexpr int compute(int step, int form, int part) {
+    const TapeStep& op = source_.steps[step];
+    const Span<const int> operands = source_.operands_of(step);
+    const int from = plan_.source_form(step, form);
+    if (op.kind == OpKind::Map) {
+      TapeList<int> inputs;
+      for (const int operand : operands) inputs.push_back(broadcast_part(operand, step, form, part));
+      return record(op, step, form, {&inputs[0], operands.size()}, source_.parameters_of(step));
+    }
+    if (op.kind == OpKind::View) {
+      const Layout layout = plan_.within_record(step, form, from);
+      return at(operands[0], from, layout.offset + part_offset(plan_.short_shape(step, form), layout.strides, part));
+    }
+    if (op.kind == OpKind::Reduce)
+      return plan_.folds_each_part(step, form) ? fold_part(step, form, part) : fold_parts(step, form, part);
+    return plan_.rule(step).kind == PartRule::Kind::Product ? multiply(step, part) : pick_joined(step, form, part);
+  }
+
+  constexpr int fold_part(int step, int form, int part) {
+    Dims parameters[] = {{}, source_.parameters_of(step)[1]};
+    for (int axis = 0; axis < max_rank; ++axis) {
+      if (contains(plan_.folded_axes(step), axis)) parameters[0].push_back(axis);
+    }
+    const int operand = at(source_.operands_of(step)[0], form, part);
+    return record(source_.steps[step], step, form, {&operand, 1}, parameters);
+  }
+
+  constexpr int fold_parts(int step, int form, int part) {
+    const int operand = source_.operands_of(step)[0];
+    const int from = plan_.source_form(step, form);
+    const Dims all = plan_.short_shape(operand, from);
+    Dims strides = all;  // Of the result's parts, along the operand's short axes.
+    std::int64_t stride = 1;
+    for (int axis = from - 1; axis >= 0; --axis) {
+      const bool is_folded = contains(plan_.folded_axes(step), plan_.shape(operand).rank() - from + axis);
+      strides[axis] = is_folded ? 0 : std::exchange(stride, stride * all[axis]);
+    }
+    int total = -1;
+    for (int term = 0; term < plan_.parts(operand, from); ++term) {
+      if (part_offset(all, strides, term) != part) continue;
+      const int next = at(operand, from, term);
+      total = total < 0 ? next : record(plan_.rule(step).combine, step, form, total, next);
+    }
+    return total;
+  }
+
+  constexpr int multiply(int step, int column) {
+    const Span<const int> operands = source_.operands_of(step);
+    const bool is_transposed = source_.parameters_of(step)[1][0] != 0;
+    const int depth = plan_.parts(operands[0], 1);
+    int total = -1;
+    for (int k = 0; k < depth; ++k) {
+      const int factor = at(operands[1], 2, is_transposed ? column * depth + k : k * plan_.parts(step, 1) + column);
+      const int term = record(plan_.rule(step).multiply, step, 1, at(operands[0], 1, k), factor);
+      total = total < 0 ? term : record(plan_.rule(step).combine, step, 1, total, term);
+    }
+    return total;
+  }
+
+  /// A Stack is a Concat of operands that have extent 1 along its axis.
+  constexpr int pick_joined(int step, int form, int part) const {
+    const Dims all = plan_.short_shape(step, form);
+    const int axis = form - 1 - plan_.joined_axis(step);
+    const std::int64_t inner = row_major_strides(all)[axis];
+    const std::int64_t outer = part / inner / all[axis];
+    const int from = plan_.source_form(step, form);
+    std::int64_t position = part / inner % all[axis];
+    for (const int operand : source_.operands_of(step)) {
+      const std::int64_t extent = from < form ? 1 : plan_.short_shape(operand, form)[axis];
+      if (position < extent) return at(operand, from, (outer * extent + position) * inner + part % inner);
+      position -= extent;
+    }
+    return -1;
+  }
+
+  const Recording& source_;
+  const Plan& plan_;
+  Tape& tape_;
+  int steps_[Size][Plan::forms][max_parts]{};
 };
+
+template <class Source>
+struct Unroller;
+
+/// As a function, it gives each result of Source whole or in parts. The first checks are Source's own results,
+/// which then serve only for their shapes and for the errors of those.
+template <class Function, class... Arguments>
+struct Unroller<Trace<Function, Arguments...>> {
+  using Source = Trace<Function, Arguments...>;
+  using Unrolled = Trace<Unroller, Arguments...>;
+  static constexpr const auto& source = Source::recording;
+
+  static constexpr auto rules = []<int... Step>(std::integer_sequence<int, Step...>) {
+    return std::array{part_rule<Source, Step>()...};
+  }(std::make_integer_sequence<int, Source::size>{});
+
+  static constexpr Unrolling<Source::size> plan{source, rules};
+
+  static constexpr int form_of(std::size_t result) { return plan.result_forms[source.results[result]]; }
+  static constexpr int parts_of(std::size_t result) { return plan.parts(source.results[result], form_of(result)); }
+
+  /// Where the steps of a result start among those of all.
+  static constexpr std::size_t first_of(std::size_t result) {
+    return result == 0 ? 0 : first_of(result - 1) + parts_of(result - 1);
+  }
+
+  constexpr auto operator()(const auto&... arguments) const {
+    Tape& tape = *first_symbolic(arguments...).tape;
+    int same[Source::size]{};
+    for (int step = 0; step < Source::size; ++step) same[step] = step < int{sizeof...(Arguments)} ? step : copy(step, tape);
+    for (const Span<const int> steps : {source.results, source.checks}) {
+      for (const int step : steps) tape.checks.push_back(same[step]);
+    }
+    const PartRecorder<Source::size> recorded(source, plan, tape);
+    std::array<Traced<float, AnyShape>, first_of(Source::result_count)> results{};
+    [&]<std::size_t... Number>(std::index_sequence<Number...>) {
+      (give<Number>(recorded, tape, results.data() + first_of(Number), std::make_integer_sequence<int, parts_of(Number)>{}), ...);
+    }(std::make_index_sequence<Source::result_count>{});
+    return results;
+  }
+
+ private:
+  /// Adds a step even if the tape has an equal one.
+  static constexpr int append(TapeStep op, Tape& tape, Span<const int> operands, Span<const Dims> parameters) {
+    op.operands = tape.operands.append(operands);
+    op.parameters = tape.parameters.append(parameters);
+    tape.steps.push_back(op);
+    return tape.steps.size() - 1;
+  }
+
+  static constexpr int copy(int step, Tape& tape) {
+    return append(source.steps[step], tape, source.operands_of(step), source.parameters_of(step));
+  }
+
+  template <std::size_t Number, int... Part>
+  static constexpr void give(const PartRecorder<Source::size>& recorded, Tape& tape, auto* results,
+                             std::integer_sequence<int, Part...> /*parts*/) {
+    constexpr int step = source.results[Number];
+    constexpr int form = form_of(Number);
+    if constexpr (form == 0) {
+      *results = {&tape, recorded.at(step, 0, 0)};
+    } else {
+      using T = TypeOf<source.steps[step].dtype>;
+      constexpr int count = is_record(dtype_of<T>, sizeof...(Part)) ? sizeof...(Part) : 1;
+      for (int part = 0; TapeStep store : {map_step<StorePartOp<count, Part % count>, T, T>(Part % count)...}) {
+        const int value = recorded.at(step, form, part);
+        store.shape = &plan.shapes[step][form];
+        results[part++] = {&tape, append(store, tape, {&value, 1}, {})};
+      }
+    }
+  }
+};
+
+/// A quick test, which spares most functions the rest.
+constexpr bool may_have_short_axes(const Recording& tape) {
+  for (const TapeStep& step : tape.steps) {
+    if (step.shape->rank() > 1 && short_rank(*step.shape) > 0) return true;
+  }
+  return false;
+}
+
+template <class Source>
+concept Unrolls = may_have_short_axes(Source::recording) && Unroller<Source>::plan.applies;
 
 }  // namespace fuseflow::detail
