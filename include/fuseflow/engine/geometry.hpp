@@ -157,6 +157,19 @@ class Geometry {
     for (; from > loop; --from) std::swap(axes_[from], axes_[from - 1]);
   }
 
+  /// Whether some value has gaps between rows that each fill a register. Closing them would take a copy,
+  /// which costs more than a kernel's loop over the rows.
+  bool has_gaps() const {
+    constexpr std::int64_t typical_register = 32;
+    for (const Footprint& value : footprints_) {
+      if (!value.in_memory || value.strides[axis(column_loop)] != value.size) continue;
+      const std::int64_t pitch = value.strides[axis(row_loop)];
+      const std::int64_t row = extent(column_loop) * value.size;
+      if (pitch != 0 && pitch != row && row >= typical_register) return true;
+    }
+    return false;
+  }
+
   void choose_mapping_tile() {
     find(false, column_loop);
     int rows = find(false, row_loop);
@@ -168,7 +181,7 @@ class Geometry {
       }
     }
     move_to(row_loop, rows);
-    flat = extent(column_loop) < 2 * short_row && extent(row_loop) > 1;
+    flat = extent(column_loop) < 2 * short_row && extent(row_loop) > 1 && !has_gaps();
   }
 
   /// Lanes run along the innermost axis, unless it is short and the other kind of axis is not.

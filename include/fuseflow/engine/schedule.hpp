@@ -21,6 +21,8 @@ class Schedule {
     return waves_.empty() ? run_launches(first_, workers_, deadline) : run_waves(waves_, workers_, deadline);
   }
 
+  Span<const Cluster> clusters() const { return clusters_; }
+  Span<const Place> places() const { return places_; }
   std::int64_t temporary_bytes() const { return temporary_bytes_; }
   int temporary_count() const { return temporary_count_; }
 
@@ -29,6 +31,8 @@ class Schedule {
   Launch* first_ = nullptr;
   Span<const Wave> waves_;  ///< Empty unless launches may run at once.
   Regions regions_;
+  Span<const Cluster> clusters_;
+  Span<const Place> places_;
   std::int64_t temporary_bytes_ = 0;
   int temporary_count_ = 0;
 };
@@ -66,6 +70,8 @@ FUSEFLOW_API Result Schedule::prepare(const Job& job, Arena& arena) {
   }
 
   first_ = out.first_launch;
+  clusters_ = out.clusters;
+  places_ = out.places;
   temporary_bytes_ = out.temporary_bytes;
   temporary_count_ = out.temporary_count;
   if (!communicates && workers_.tasks_for(out.cycles) > 1 && first_->next != nullptr)

@@ -200,8 +200,11 @@ class Direct {
                             (!is_row[Array] && written.data == lines[Array].data && written.bytes == lines[Array].bytes)) &&
                  ...);
       });
-      if (safe) kernel.map({strips, rows, columns});
-      return safe;
+      if (!safe) return false;
+      using All = typename RoutineOf<Steps>::All;
+      using Map = MapKernel<PieceProgram<PieceAt<All, All::heads[plan.piece]>>>;
+      plan.row_rank == 0 ? Map::run_line(strips, columns) : Map::run({strips, rows, columns});
+      return true;
     }
   }
 };

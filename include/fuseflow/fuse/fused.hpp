@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
 #include "fuseflow/fuse/arguments.hpp"
+#include "fuseflow/fuse/bound.hpp"
 #include "fuseflow/fuse/call.hpp"
 #include "fuseflow/fuse/checks.hpp"
 #include "fuseflow/trace/kernels.hpp"
@@ -53,6 +55,24 @@ class [[nodiscard]] Fused {
     } else {
       return {};
     }
+  }
+
+  /// Plans a call of `into` without making it, and returns a function that keeps the plan and its workspace.
+  template <class Outputs, class... Arguments>
+  [[nodiscard]] auto bind(Outputs&& outputs, const Arguments&... arguments) const {
+    if constexpr (detail::check_into<Function, Outputs, Arguments...>()) {
+      using Source = detail::TraceFor<Function, decltype(detail::output_views(outputs)), Arguments...>;
+      return Bound<Function, Source>(workers_, outputs, arguments...);
+    } else {
+      return detail::RefusedResult();
+    }
+  }
+
+  /// Makes a call, and describes its loops, what they store and why, and the size of its workspace.
+  template <class... Arguments>
+  std::string explain(const Arguments&... arguments) const {
+    auto results = (*this)(arguments...);
+    return bind(results, arguments...).explain();
   }
 
   /// On a graph's tensors, records ordinary nodes and offers the Session its kernels. Within another fused

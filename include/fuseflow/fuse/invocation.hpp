@@ -40,6 +40,21 @@ class Invocation {
   /// Makes a schedule that can run for as long as this lives.
   FUSEFLOW_API Result prepare(Span<const RawView> outputs, Workers workers, bool fuses, Schedule& schedule);
 
+  Job job() const { return {values_, pieces_}; }
+
+  /// Gives the job's outputs, and then its inputs, the addresses of views that are laid out as they are.
+  void move_to(Span<const RawView> views) {
+    const std::size_t outputs = routine_.results.size();
+    for (std::size_t number = 0; number < outputs; ++number)
+      has_parts(number) ? bind_parts(number, views[number]) : void(output(number).data = views[number].data);
+    for (std::size_t number = outputs; number < views.size(); ++number) values_[number - outputs].data = views[number].data;
+  }
+
+  Result result_of(Outcome outcome) const {
+    if (outcome.fault == nullptr) return {};
+    return Result(code_of(outcome.fault), pieces_[outcome.piece].def->type, ": ", outcome.fault);
+  }
+
   FUSEFLOW_API Result run(Span<const RawView> outputs, Workers workers);
 
   /// For a routine that is one Map on values of at most one axis. It is much cheaper to compile than `run`.
@@ -55,9 +70,11 @@ class Invocation {
     return all;
   }
 
+  bool has_parts(std::size_t number) const { return !routine_.parts.empty() && !routine_.parts[number].empty(); }
+
   FUSEFLOW_API Result infer(std::size_t index);
   FUSEFLOW_API Result bind_outputs(Span<const RawView> outputs);
-  FUSEFLOW_API bool bind_parts(std::size_t number, const RawView& output);
+  FUSEFLOW_API void bind_parts(std::size_t number, const RawView& output);
   FUSEFLOW_API Span<const Piece> job_pieces();
   FUSEFLOW_API void split_by_shape(const Piece& piece, Piece*& next);
 
@@ -120,19 +137,20 @@ FUSEFLOW_API Result Invocation::bind_outputs(Span<const RawView> outputs) {
     const RawView& output = outputs[number];
     if (output.shape != result_shape(number))
       return misshapen_output(number, result_shape(number), output.shape);
-    if (!routine_.parts.empty() && !routine_.parts[number].empty()) {
-      if (!bind_parts(number, output)) return overlapping_outputs();
+    const Value whole{output.dtype, Role::Output, output.shape, output.data, output.strides};
+    if (has_parts(number)) {
+      if (may_overlap_itself(whole)) return overlapping_outputs();
+      bind_parts(number, output);
       continue;
     }
     Value& result = values_[routine_.results[number]];
     Value& target = result.role == Role::Temporary ? result : values_[routine_.terms.size() + number];
-    target = {output.dtype, Role::Output, output.shape, output.data, output.strides};
+    target = whole;
   }
   return {};
 }
 
-/// False if the output overlaps itself.
-FUSEFLOW_API bool Invocation::bind_parts(std::size_t number, const RawView& output) {
+FUSEFLOW_API void Invocation::bind_parts(std::size_t number, const RawView& output) {
   const int count = output.shape.rank() - values_[routine_.parts[number][0]].shape.rank();
   const Dims short_shape = trailing(output.shape, count);
   for (std::int64_t part = 0; const int term : routine_.parts[number]) {
@@ -143,7 +161,6 @@ FUSEFLOW_API bool Invocation::bind_parts(std::size_t number, const RawView& outp
     value.strides = leading(output.strides, count);
     value.whole = static_cast<int>(number);
   }
-  return !may_overlap_itself({output.dtype, Role::Output, output.shape, output.data, output.strides});
 }
 
 /// Results that the types could not tell apart turned out to differ in shape: the kernel runs once for each.
@@ -219,9 +236,7 @@ FUSEFLOW_API Result Invocation::prepare(Span<const RawView> outputs, Workers wor
 FUSEFLOW_API Result Invocation::run(Span<const RawView> outputs, Workers workers) {
   Schedule schedule;
   if (Result prepared = prepare(outputs, workers, true, schedule); !prepared) return prepared;
-  const Outcome outcome = schedule.run();
-  if (outcome.fault == nullptr) return {};
-  return Result(code_of(outcome.fault), pieces_[outcome.piece].def->type, ": ", outcome.fault);
+  return result_of(schedule.run());
 }
 
 FUSEFLOW_API Result Invocation::run_as_lines(Span<const RawView> outputs, Workers workers) {

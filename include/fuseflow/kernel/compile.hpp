@@ -15,6 +15,7 @@ inline namespace FUSEFLOW_ISA {
 template <class P>
 constexpr Kernel compile_program() {
   Kernel kernel{.uniform = P::uniform, .cost = P::cost + P::arguments, .fallible = P::fallible};
+  if constexpr (P::has_records) kernel.later_parts = later_parts_of(P{});
   if constexpr (P::reduces) {
     kernel.reduction = &ReduceKernel<P>::reduction;
   } else {

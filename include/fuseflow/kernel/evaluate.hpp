@@ -9,6 +9,7 @@
 
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/kernel/program.hpp"
+#include "fuseflow/simd/interleave.hpp"
 #include "fuseflow/simd/math.hpp"
 #include "fuseflow/simd/rounding_mode.hpp"
 #include "fuseflow/simd/transfer.hpp"
@@ -187,6 +188,11 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     column_bytes_[Index] = strips_[Index].advances * static_cast<std::int64_t>(sizeof(T));
   }
 
+  template <int At, class T, int Index, int Count, int Number>
+  FUSEFLOW_INLINE void bind(RecordPart<T, Index, Count, Number> /*step*/) {
+    bind<At>(Argument<T, Index>{});
+  }
+
   template <int At>
   FUSEFLOW_INLINE void update([[maybe_unused]] auto step, Values& values, [[maybe_unused]] auto place) {
     if constexpr (invariant[At]) {
@@ -206,6 +212,34 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   template <class T, int Index>
   FUSEFLOW_INLINE void advance(const Argument<T, Index, false>& /*step*/) {
     rows_[Index] += strips_[Index].row_bytes;
+  }
+
+  template <class T, int Index, int Count, int Number>
+  FUSEFLOW_INLINE void advance(const RecordPart<T, Index, Count, Number>& /*step*/) {
+    advance(Argument<T, Index>{});
+  }
+
+  /// The first part loads them all, from records that are interleaved or from a row for each.
+  template <int At, class T, int Index, int Count, int Number, class Place>
+  FUSEFLOW_INLINE void compute(RecordPart<T, Index, Count, Number> /*step*/, Values& values, Place place) {
+    if constexpr (std::is_same_v<Place, PartOfPack>) {
+      const std::int64_t step = column_bytes_[Index];
+      at<At>(values) = load_spaced<T, N>(rows_[Index] + place.column * step, step, place.count);
+    } else if constexpr (Number == 0) {
+      load_records<At, T, Index>(values, place, std::make_integer_sequence<int, Count>{});
+    }
+  }
+
+  template <int At, class T, int Index, int... Part>
+  FUSEFLOW_INLINE void load_records(Values& values, WholePack place, std::integer_sequence<int, Part...> /*parts*/) {
+    constexpr std::int64_t record_bytes = sizeof...(Part) * sizeof(T);
+    if (column_bytes_[Index] == record_bytes) [[likely]] {
+      Pack<T, N> parts[sizeof...(Part)];
+      Interleaved<T, N, sizeof...(Part)>::load(rows_[Index] + (place.column + place.offset) * record_bytes, parts);
+      ((at<At + Part>(values) = parts[Part]), ...);
+    } else {
+      (compute<At + Part>(Argument<T, Index + Part>{}, values, place), ...);
+    }
   }
 
   template <int At, class T, int Index, bool Uniform>
@@ -254,7 +288,7 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
 /// gains nothing from more than two, and a huge program would take too long to compile.
 template <class P>
 inline constexpr int bundle_packs =
-    (P::cost > greater_of(P::size, 8) && P::cost <= 16) || P::cost > 256 ? 2 : 4;
+    (P::cost > greater_of(P::size, 8) && P::cost <= 16) || P::cost > 256 || P::has_records ? 2 : 4;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

@@ -37,11 +37,17 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   using Values = typename Evaluator<lanes, P>::Values;
   static constexpr int packs = bundle_packs<P>;
 
+  static constexpr int parts_at[] = {Steps::parts...};
+  static constexpr int part_at[] = {Steps::part...};
+
+  /// The parts of a record give the processor enough to overlap, so such a program needs no bundles.
+  static constexpr bool stores_records = ((parts_at[First] > 1) || ... || (parts_at[Others] > 1));
+
   /// An expensive program waits on its arithmetic, which hides the cost of ordinary stores.
-  static constexpr bool may_stream = P::cost <= 32;
+  static constexpr bool may_stream = P::cost <= 32 && !stores_records;
 
   /// It also hides the cost of masks, so it is not worth compiling again for single whole Packs.
-  static constexpr bool maps_whole_packs = may_stream || P::cost <= 8 * P::arguments;
+  static constexpr bool maps_whole_packs = may_stream || stores_records || P::cost <= 8 * P::arguments;
 
   template <int Position>
   using TypeAt = typename std::remove_reference_t<decltype(at<Position>(std::declval<Values&>()))>::Element;
@@ -64,7 +70,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// One row, whose operands all advance or are uniform. A cheap program has a copy of its loop for this,
   /// as reading a Tile would take as long as mapping a few hundred elements.
   FUSEFLOW_INLINE static Fault run_line(const Strip* strips, std::int64_t columns) {
-    if constexpr (P::cost <= 8 && !P::approximates) {
+    if constexpr (P::cost <= 8 && !P::approximates && !P::has_records) {
       return [&]<int... Number>(std::integer_sequence<int, Number...>) __attribute__((always_inline)) {
         return map_line(columns, strips[Number].data...);
       }(std::make_integer_sequence<int, P::arguments + 1 + sizeof...(Others)>{});
@@ -139,7 +145,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     constexpr int long_row = 16 * lanes;
     const int least_for_whole = may_repeat && columns >= lanes ? 1 : lanes;
     std::int64_t column = 0;
-    int head = columns >= long_row ? misalignment<First>(0, 0) : 0;
+    int head = columns >= long_row && !stores_records ? misalignment<First>(0, 0) : 0;
     // A partial Pack is stored in the ordinary way, and would hold up the streamed stores behind it.
     if (streams)
       for_results(
@@ -147,7 +153,9 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     do {
       const std::int64_t end = head > 0 ? head : columns;
       const bool bypasses_cache = streams && can_stream(column);
-      if (std::exchange(head, 0) == 0 && !bypasses_cache) column = map_bundles(column, columns);
+      if constexpr (!stores_records) {
+        if (std::exchange(head, 0) == 0 && !bypasses_cache) column = map_bundles(column, columns);
+      }
       if constexpr (maps_whole_packs) {
         FUSEFLOW_UNROLL(1)
         for (; end - column >= least_for_whole; column += lanes)
@@ -173,7 +181,12 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     Values values;
     evaluator_.evaluate(values, place);
     for_results([&]<int Position>(int result) {
-      place.store(at<Position>(values), address<Position>(result, place.column));
+      if constexpr (parts_at[Position] > 1) {
+        const std::int64_t step = result_strips_[result].advances * std::int64_t{sizeof(TypeAt<Position>)};
+        store_spaced(at<Position>(values), results_[result] + place.column * step, step, place.count);
+      } else {
+        place.store(at<Position>(values), address<Position>(result, place.column));
+      }
     });
   }
 
@@ -182,11 +195,26 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     evaluator_.template look_ahead<1>(column);
     evaluator_.evaluate(values, WholePack{column});
     for_results([&]<int Position>(int result) {
-      typename VectorOf<Stored<TypeAt<Position>>, lanes>::type stored;
-      at<Position>(values).store(&stored);
-      if (bypasses_cache) return stream(stored, address<Position>(result, column));
-      at<Position>(values).store(address<Position>(result, column));
+      if constexpr (parts_at[Position] == 1) {
+        typename VectorOf<Stored<TypeAt<Position>>, lanes>::type stored;
+        at<Position>(values).store(&stored);
+        if (bypasses_cache) return stream(stored, address<Position>(result, column));
+        at<Position>(values).store(address<Position>(result, column));
+      } else if constexpr (part_at[Position] == 0) {
+        store_records<Position>(values, result, column, std::make_integer_sequence<int, parts_at[Position]>{});
+      }
     });
+  }
+
+  template <int Position, int... Part>
+  FUSEFLOW_INLINE void store_records(Values& values, int result, std::int64_t column, std::integer_sequence<int, Part...> /*parts*/) {
+    constexpr int count = sizeof...(Part);
+    const Pack<TypeAt<Position>, lanes> parts[] = {at<Position + Part>(values)...};
+    if (result_strips_[result].advances == count) [[likely]] {
+      Interleaved<TypeAt<Position>, lanes, count>::store(parts, address<Position>(result, column * count));
+    } else {
+      (parts[Part].store(address<Position>(result + Part, column)), ...);
+    }
   }
 
   /// Computes one bundle of every result. Eigen stores the first, and this stores the others.

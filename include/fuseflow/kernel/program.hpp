@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <type_traits>
 #include <utility>
 
@@ -36,6 +37,10 @@ struct Leaf {
   static constexpr bool approximates = false;
   static constexpr bool reduces = false;
   static constexpr int uses(int /*position*/) { return 0; }
+
+  // As a kernel loads or stores records, the step is number `part` of this many.
+  static constexpr int parts = 1;
+  static constexpr int part = 0;
 };
 
 /// The kernel's argument number `Index`. A uniform one always has a single element.
@@ -46,6 +51,24 @@ struct Argument : Leaf {
   static constexpr std::uint64_t uniform = std::uint64_t{Uniform} << Index;
   static constexpr bool is_invariant(const bool* /*earlier*/) { return Uniform; }
 };
+
+/// An argument that is part `Number` of records which may be interleaved. The `Count` parts are adjacent steps.
+template <class T, int Index, int Count, int Number>
+struct RecordPart : Argument<T, Index> {
+  static constexpr int cost = 1;
+  static constexpr int parts = Count;
+  static constexpr int part = Number;
+};
+
+/// Marks its operand as part `Number` of a result's records. The `Count` parts are adjacent steps and results.
+template <int Count, int Number>
+struct StorePartOp;
+
+template <class Op>
+inline constexpr std::pair stored_part{1, 0};
+
+template <int Count, int Number>
+inline constexpr std::pair stored_part<StorePartOp<Count, Number>>{Count, Number};
 
 template <class T, std::uint64_t Bits>
 struct Literal : Leaf {
@@ -73,6 +96,8 @@ struct Step {
   static constexpr bool fallible = is_fallible<Sig>;
   static constexpr bool approximates = Real<type> && !op::is_exact;
   static constexpr bool reduces = op::kind == OpKind::Reduce;
+  static constexpr int parts = stored_part<op>.first;
+  static constexpr int part = stored_part<op>.second;
   static constexpr bool is_invariant(const bool* earlier) { return !reduces && (earlier[Operands] && ...); }
   static constexpr int uses(int position) { return ((Operands == position ? 1 : 0) + ...); }
 };
@@ -99,7 +124,22 @@ struct Program {
   static constexpr bool fallible = (Steps::fallible || ...);
   static constexpr bool approximates = (Steps::approximates || ...);
   static constexpr bool reduces = (Steps::reduces || ...);
+  static constexpr bool has_records = ((Steps::parts > 1) || ...);
 };
+
+/// As Kernel has it.
+template <int... Result, class... Steps>
+constexpr std::uint64_t later_parts_of(Program<Results<Result...>, Steps...> /*program*/) {
+  constexpr int parts[] = {Steps::part...};
+  std::uint64_t bits = 0;
+  int operand = 0;
+  for (int step = 0; const int is_argument : {Steps::arguments...}) {
+    if (is_argument != 0) bits |= std::uint64_t{parts[step] > 0} << operand++;
+    ++step;
+  }
+  for (const int step : {Result...}) bits |= std::uint64_t{parts[step] > 0} << operand++;
+  return bits;
+}
 
 template <class Sig, class Positions = std::make_integer_sequence<int, Sig::arity>>
 struct SingleOp;

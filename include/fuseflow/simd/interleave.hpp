@@ -2,12 +2,31 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <utility>
 
 #include "fuseflow/simd/pack.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
+
+/// `count` elements that are `step` bytes apart, and copies of the last after them.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> load_spaced(const std::byte* first, std::int64_t step, int count) {
+  T lanes[N];
+  FUSEFLOW_UNROLL(1)
+  for (int lane = 0; lane < N; ++lane) std::memcpy(lanes + lane, first + lesser(lane, count - 1) * step, sizeof(T));
+  return Pack<T, N>::load(lanes);
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE void store_spaced(Pack<T, N> pack, std::byte* first, std::int64_t step, int count) {
+  T lanes[N];
+  pack.store(lanes);
+  FUSEFLOW_UNROLL(1)
+  for (int lane = 0; lane < count; ++lane) std::memcpy(first + lane * step, lanes + lane, sizeof(T));
+}
 
 /// N records of `Count` T's. `Count` has no prime factor but 2 and 3.
 template <class T, int N, int Count>

@@ -68,12 +68,9 @@ struct PartOp : OpBase {
   }
 };
 
-/// Marks its operand as part `Number` of a result, of which a kernel stores `Count` together.
 template <int Count, int Number>
 struct StorePartOp : MapOp {
   static constexpr std::string_view type = "Part";
-  static constexpr int parts = Count;
-  static constexpr int part = Number;
 
   FUSEFLOW_INLINE static auto apply(auto x) { return x; }
 };

@@ -12,7 +12,7 @@ namespace fuseflow::detail {
 
 /// Whether kernels can load and store records of such parts in one go.
 constexpr bool is_record(DType dtype, int parts) {
-  return parts <= max_record_parts && dtype != DType::Boolean && dtype != DType::Half && dtype != DType::BFloat16;
+  return parts <= max_record_parts && dtype != DType::Boolean && dtype != DType::Float16 && dtype != DType::BFloat16;
 }
 
 /// Adds each form that a plan needs to a tape which has the recording's own steps.
@@ -32,7 +32,7 @@ class PartRecorder {
         } else if (form > 0) {
           take_apart(step, form);
         } else {
-          steps_[step][0][0] = source.steps[step].operands.count == 0 ? step : source.replay(step, tape, wholes);
+          steps_[step][0][0] = source.steps[step].operands.count == 0 ? step : replay(step, wholes);
         }
       }
       wholes[step] = plan.is_needed[step][0] ? steps_[step][0][0] : step;
@@ -51,6 +51,12 @@ class PartRecorder {
   constexpr int record(const TapeStep& op, int step, int form, int a, int b) {
     const int operands[] = {a, b};
     return record(op, step, form, operands);
+  }
+
+  constexpr int replay(int step, const int* wholes) {
+    const int copy = source_.replay(step, tape_, wholes);
+    tape_.steps[copy].shape = &plan_.shapes[step][0];
+    return copy;
   }
 
   /// A view with a new axis is about to be broadcast. A nest then sorts its parts once for many rows.
@@ -207,7 +213,9 @@ struct Unroller<Trace<Function, Arguments...>> {
   }
 
   static constexpr int copy(int step, Tape& tape) {
-    return append(source.steps[step], tape, source.operands_of(step), source.parameters_of(step));
+    TapeStep op = source.steps[step];
+    op.shape = &plan.shapes[step][0];
+    return append(op, tape, source.operands_of(step), source.parameters_of(step));
   }
 
   template <std::size_t Number, int... Part>
