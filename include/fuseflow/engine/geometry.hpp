@@ -184,12 +184,24 @@ class Geometry {
     flat = extent(column_loop) < 2 * short_row && extent(row_loop) > 1 && !has_gaps();
   }
 
+  /// Whether a long outer axis is as dense as the innermost one, as it is in overlapping windows.
+  bool is_dense_along(int loop) const {
+    if (extent(loop) < bundle) return false;
+    bool any = false;
+    for (const Footprint& value : footprints_) {
+      if (!value.in_memory || value.strides[axis(0)] == 0 || value.strides[axis(loop)] == 0) continue;
+      if (value.strides[axis(loop)] != value.size) return false;
+      any = true;
+    }
+    return any;
+  }
+
   /// Lanes run along the innermost axis, unless it is short and the other kind of axis is not.
   /// Turning a tile costs the same for any number of kernels, so many of them need longer rows.
   void choose_reducing_tile(std::int64_t long_enough) {
     const int folded = find(true);
     const int kept = find(false);
-    const bool along = folded < kept ? extent(folded) >= long_enough || extent(kept) < few_lanes
+    const bool along = folded < kept && !is_dense_along(kept) ? extent(folded) >= long_enough || extent(kept) < few_lanes
                                      : extent(kept) < few_lanes && extent(folded) >= 2 * short_row;
     move_to(column_loop, along ? folded : kept);
     move_to(row_loop, find(!along, row_loop));

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstddef>
 
-#include "fuseflow/fuse/outline.hpp"
+#include "fuseflow/fuse/abridged.hpp"
 #include "fuseflow/trace/unroll.hpp"
 
 namespace fuseflow::detail {
@@ -36,8 +36,8 @@ struct InParts<Source> {
   static constexpr auto parts = [] {
     std::array<Span<const int>, Source::result_count> steps{};
     for (std::size_t number = 0; number < steps.size(); ++number) {
-      if (From::form_of(number) > 0)
-        steps[number] = Steps::recording.results.subspan(From::first_of(number), From::parts_of(number));
+      const int count = From::form_of(number) > 0 ? From::parts_of(number) : 0;
+      steps[number] = Steps::recording.results.subspan(From::first_of(number), count);
     }
     return steps;
   }();
@@ -56,11 +56,11 @@ class Lowered {
   using Detailed = InParts<Source>;
 
   static constexpr const Routine& shortest() {
-    constexpr int few_steps = 16;  // An outline of those would save less time than it takes to compile.
+    constexpr int few_steps = 16;  // Abridging those would save less time than it takes to compile.
     if constexpr (Detailed::Steps::size <= few_steps) {
       return Detailed::routine;
     } else {
-      return Outline<typename Detailed::Steps, Detailed::routine>::routine;
+      return Abridged<typename Detailed::Steps, Detailed::routine>::routine;
     }
   }
 

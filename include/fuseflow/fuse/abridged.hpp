@@ -77,7 +77,7 @@ inline namespace FUSEFLOW_ISA {
 
 /// `Detailed` is a routine of Source's steps.
 template <class Source, const Routine& Detailed>
-class Outline {
+class Abridged {
   static constexpr const auto& tape = Source::recording;
 
   static constexpr KeptTerms<Source::size> kept{
