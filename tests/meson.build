@@ -3,7 +3,7 @@ layers = {
   'core': ['array', 'print', 'slice'],
   'kernel': ['convolution', 'decompose', 'environment', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
   'ops': ['array', 'bits', 'elementwise', 'range', 'reduce', 'table'],
-  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'scalars', 'slices'],
+  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'pipeline', 'records', 'scalars', 'slices'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'locks', 'measure', 'plan_cache', 'process', 'property', 'scalars', 'session', 'tour'],

@@ -1,0 +1,255 @@
+// Stencils, which slide over rings of lines.
+#include <doctest/doctest.h>
+
+#include <cstdint>
+#include <cstring>
+#include <deque>
+#include <random>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "fuseflow/fuse.hpp"
+#include "support/allocations.hpp"
+#include "support/scattered.hpp"
+
+namespace {
+
+namespace ff = fuseflow;
+namespace engine = ff::detail;
+using ff::Dims;
+using ff::dyn;
+
+/// A random job of slices, transposes, differences and row sums, on arrays in one block of memory.
+class RandomStencil {
+ public:
+  explicit RandomStencil(unsigned seed) : random_(seed) {
+    const Dims shapes[] = {{40'000}, {300, 90}, {60, 700}, {9000, 3}, {3, 90, 100}, {40, 30, 35}, {1, 150, 40, 4}};
+    const Dims shape = shapes[below(std::size(shapes))];
+    const std::int64_t room = 4 * shape.num_elements();
+    initial_.resize(static_cast<std::size_t>(5 * room));
+    for (std::int32_t& element : initial_) element = below(1000);
+    for (const std::int64_t first : {0L, room}) stages_.push_back(add_input(shape, first + room / 2));
+    for (int count = 1 + below(5); count > 0; --count) add_stage();
+
+    std::int64_t number = 0;
+    for (const int stage : engine::Span(stages_).subspan(2)) {
+      if (number < 2 && (stage == stages_.back() || below(4) == 0)) make_output(stage, number++, room);
+    }
+    if (values_[stages_.back()].role != engine::Role::Output) make_output(stages_.back(), 2, room);
+    drop_unused_pieces();
+  }
+
+  /// All the memory after a run. Counts the rings that it had.
+  std::vector<std::int32_t> run(bool fuses, engine::Workers workers, int& rings) {
+    std::vector<std::int32_t> memory = initial_;
+    for (const auto& [value, first] : firsts_) values_[value].data = reinterpret_cast<std::byte*>(&memory[first]);
+    engine::Arena arena;
+    engine::Schedule schedule;
+    schedule.prepare({values_, pieces_, true, fuses, workers, engine::max_buffer_bytes, &engine::add_pipeline}, arena).check();
+    CHECK(schedule.run().fault == nullptr);
+    for (const engine::Place& place : schedule.places()) rings += place.is_ring ? 1 : 0;
+    return memory;
+  }
+
+ private:
+  using Int = std::int32_t;
+
+  int below(std::size_t limit) { return static_cast<int>(random_() % limit); }
+
+  int add_value(const Dims& shape) {
+    values_.push_back({ff::DType::Int32, engine::Role::Temporary, shape, nullptr, {}});
+    return static_cast<int>(values_.size()) - 1;
+  }
+
+  int add_input(const Dims& shape, std::int64_t first) {
+    const int value = add_value(shape);
+    Dims strides = engine::row_major_strides(shape);
+    if (below(5) == 0) {
+      for (std::int64_t axis = 0, stride = 1; axis < shape.rank(); stride *= shape[static_cast<int>(axis++)])
+        strides[static_cast<int>(axis)] = stride;
+    } else if (below(8) == 0) {
+      first += (shape[0] - 1) * strides[0];
+      strides[0] = -strides[0];
+    }
+    values_[value].role = engine::Role::Input;
+    values_[value].strides = strides;
+    firsts_.emplace_back(value, first);
+    return value;
+  }
+
+  template <class Op, class... Operands>
+  int add(std::vector<int> inputs, engine::Span<const Dims> parameters = {}) {
+    std::vector<Dims> shapes;
+    shapes.reserve(inputs.size());
+    for (const int input : inputs) shapes.push_back(values_[input].shape);
+    const int output = add_value(Op::shape({shapes, parameters}).shape);
+    const auto& kept = parameters_.emplace_back(parameters.begin(), parameters.end());
+    pieces_.push_back({Op::kind, engine::kernel_of<engine::Signature<Op, Int, Operands...>>(),
+                       lists_.emplace_back(std::move(inputs)), lists_.emplace_back(1, output), &engine::op_def<Op>, kept});
+    return output;
+  }
+
+  /// A box of `shape` somewhere in a value, which is sometimes mirrored.
+  int add_window(int value, const Dims& shape) {
+    engine::SliceParameters box;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      const std::int64_t extent = values_[value].shape[axis];
+      const std::int64_t first = below(extent - shape[axis] + 1);
+      below(24) == 0 ? box.add(ff::Slice{first + shape[axis] - 1, first - 1 - extent, -1})
+                     : box.add(ff::Slice{first, first + shape[axis]});
+    }
+    return add<engine::StridedSliceOp, Int>({value}, box.values);
+  }
+
+  void add_stage() {
+    Dims shape = values_[stages_.back()].shape;
+    for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] -= below(shape[axis] > 8 ? 4 : 1);
+    int total = add_window(stages_.back(), shape);
+    for (int terms = 1 + below(3); terms > 0; --terms)
+      total = add<engine::SubOp, Int, Int>({add_window(stages_[below(stages_.size())], shape), total});
+    if (below(5) == 0) {
+      const Dims parameters[] = {{below(shape.rank())}, {1}};
+      total = add<engine::SubOp, Int, Int>({total, add<engine::SumOp, Int>({total}, parameters)});
+    }
+    stages_.push_back(total);
+  }
+
+  /// Outputs 0 and 1 often lie over the input of their number, a few elements or lines further on or back.
+  void make_output(int stage, std::int64_t number, std::int64_t room) {
+    engine::Value& value = values_[stage];
+    value.role = engine::Role::Output;
+    if (number == 2 || below(2) == 0) {
+      value.strides = engine::row_major_strides(value.shape);
+      firsts_.emplace_back(stage, (2 + number) * room);
+      return;
+    }
+    value.strides = values_[number].strides;
+    std::int64_t first = firsts_[number].second;
+    for (int axis = 0; axis < value.shape.rank(); ++axis) first += value.shape[axis] > 8 ? (below(5) - 2) * value.strides[axis] : 0;
+    firsts_.emplace_back(stage, first);
+  }
+
+  void drop_unused_pieces() {
+    std::vector<bool> is_used(values_.size());
+    for (std::size_t number = pieces_.size(); number-- > 0;) {
+      const int output = pieces_[number].outputs[0];
+      if (!is_used[output] && values_[output].role != engine::Role::Output) {
+        pieces_.erase(pieces_.begin() + static_cast<std::ptrdiff_t>(number));
+        continue;
+      }
+      for (const int input : pieces_[number].inputs) is_used[input] = true;
+    }
+  }
+
+  std::mt19937 random_;
+  std::vector<Int> initial_;
+  std::vector<engine::Value> values_;
+  std::vector<engine::Piece> pieces_;
+  std::vector<int> stages_;
+  std::vector<std::pair<int, std::int64_t>> firsts_;  ///< Each input and output, with its first element.
+  std::deque<std::vector<int>> lists_;
+  std::deque<std::vector<Dims>> parameters_;
+};
+
+/// Runs tasks from the last to the first, so that a strip finds what its neighbour has overwritten.
+struct BackwardPool {
+  static int threads() { return 3; }
+  static void parallel_for(std::int64_t count, ff::Task task) {
+    while (count > 0) task(--count);
+  }
+};
+
+constexpr ff::Slice middle{.start = 1, .stop = -1}, lower{.stop = -2}, upper{.start = 2};
+
+constexpr auto blur_twice = ff::fuse([](auto x) {
+  const auto rows = x(lower) + x(middle) + x(upper);
+  return rows(ff::all, lower) + rows(ff::all, middle) + rows(ff::all, upper);
+});
+
+}  // namespace
+
+TEST_CASE("random stencils agree with the unfused schedule, in place and on threads too") {
+  ff::ThreadPool pool(2);
+  BackwardPool backward;
+  int rings = 0;
+  for (unsigned seed = 0; seed < 150; ++seed) {
+    CAPTURE(seed);
+    RandomStencil stencil(seed);
+    const auto expected = stencil.run(false, {}, rings);
+    CHECK(stencil.run(true, {}, rings) == expected);
+    CHECK(stencil.run(true, seed % 2 == 0 ? engine::Workers(pool) : engine::Workers(backward), rings) == expected);
+  }
+  CHECK(rings > 500);
+}
+
+TEST_CASE("a stencil's workspace grows with the width alone, in place too") {
+  const auto workspace = [](std::int64_t rows) {
+    std::mt19937 random(1);
+    support::Scattered<float> field({rows, 500}, random, support::Layout::Dense);
+    const support::Scattered<float> old = field;
+    const auto all = ff::view<dyn, dyn>(field.view().data(), rows, 500);
+    const auto inner = ff::View<float, ff::Shape<dyn, dyn>>(all.data() + 501, {rows - 2, 498}, {500, 1});
+    const std::string plan = blur_twice.bind(inner, all).explain();
+    CHECK(support::allocations_during([&] { blur_twice.into(inner, all).check(); }) == 0);
+    field.check([&](const Dims& at) {
+      if (at[0] == 0 || at[1] == 0 || at[0] == rows - 1 || at[1] == 499) return old[at];
+      double sum = 0;
+      for (int tap = 0; tap < 9; ++tap) sum += old[{at[0] + tap / 3 - 1, at[1] + tap % 3 - 1}];
+      return sum;
+    });
+    CHECK(plan.find("in a ring of") != std::string::npos);
+    return plan.substr(plan.find("workspace"));
+  };
+  CHECK(workspace(100) == workspace(400));
+}
+
+TEST_CASE("a bound function allocates only when the layout changes") {
+  // The transposed value is stored whole, and is too large for the memory that a call borrows.
+  constexpr auto symmetric = ff::fuse([](auto x, auto k) {
+    const auto y = x * k + 1;
+    return y + transpose(y);
+  });
+  std::mt19937 random(2);
+  support::Scattered<float> a({300, 300}, random, support::Layout::Dense);
+  support::Scattered<float> b = a;
+  auto step = symmetric.bind(b.view(), a.view(), 2.F);
+  CHECK(step.explain().find("stores float32 (300, 300) whole, for AddV2") != std::string::npos);
+  const auto check = [&](const auto& out, const auto& in, double k) {
+    out.check([&](const Dims& at) { return (in[at] + in[{at[1], at[0]}]) * k + 2; });
+  };
+  CHECK(support::allocations_during([&] { step.into(b.view(), a.view(), 2.F).check(); }) == 0);
+  check(b, a, 2);
+  CHECK(support::allocations_during([&] { step.into(a.view(), b.view(), 3.F).check(); }) == 0);
+  check(a, b, 3);
+
+  const support::Scattered<float> old = a;
+  step.into(a.view(), a.view(), 1.F).check();
+  check(a, old, 1);
+
+  support::Scattered<float> tiny({5, 5}, random);
+  CHECK_FALSE(step.into(tiny.view(), a.view(), 1.F));
+  support::Scattered<float> tiny_result({5, 5}, random);
+  step.into(tiny_result.view(), tiny.view(), 4.F).check();
+  check(tiny_result, tiny, 4);
+}
+
+TEST_CASE("a long formula takes no heap, and its errors name the op at fault") {
+  constexpr auto turns = ff::fuse([](auto a, auto b) {
+    auto x = a;
+    auto y = b;
+    for (int turn = 0; turn < 45; ++turn) {
+      const auto next = x * a - y * b;
+      y = x * b + y * a;
+      x = next;
+    }
+    return x + y;
+  });
+  const std::vector<std::int32_t> zeros(5000, 0);
+  const std::vector<std::int32_t> ones(5000, 1);
+  std::vector<std::int32_t> out(5000);
+  CHECK(support::allocations_during([&] { turns.into(out, zeros, ones).check(); }) == 0);
+  CHECK(out == std::vector<std::int32_t>(5000, -1));  // i to the power of 46.
+  CHECK(turns.into(out, zeros, std::vector<std::int32_t>(3)).message() ==
+        "Mul: the shapes do not broadcast: got (5000,) and (3,)");
+}

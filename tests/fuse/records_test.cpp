@@ -1,0 +1,148 @@
+// Short axes, whose parts a kernel keeps in registers.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <random>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "fuseflow/fuse.hpp"
+#include "support/allocations.hpp"
+#include "support/scattered.hpp"
+
+namespace {
+
+namespace ff = fuseflow;
+using ff::Dims;
+using ff::dyn;
+
+/// Loads records into Packs of N lanes and stores them again.
+template <class T, int N, int Count>
+void check_interleaving() {
+  using Records = ff::detail::Interleaved<T, N, Count>;
+  T records[N * Count];
+  T back[N * Count] = {};
+  for (int i = 0; i < N * Count; ++i) records[i] = static_cast<T>(i % 251);
+  ff::detail::Pack<T, N> parts[Count];
+  Records::load(reinterpret_cast<const std::byte*>(records), parts);
+  int wrong = 0;
+  for (int i = 0; i < N * Count; ++i) wrong += parts[i % Count][i / Count] != records[i] ? 1 : 0;
+  CHECK(wrong == 0);
+  Records::store(parts, reinterpret_cast<std::byte*>(back));
+  CHECK(std::ranges::equal(back, records));
+}
+
+template <std::int64_t... Extents>
+auto shaped(support::Scattered<float>& array) {
+  return ff::View<float, ff::Shape<Extents...>>(array.view().data(), array.shape(), array.view().strides());
+}
+
+/// Calls `check(count, array)` for awkward counts, where `array(shape)` is dense or has any layout.
+void for_counts_and_layouts(const auto& check) {
+  std::mt19937 random(5);
+  for (const std::int64_t count : {0, 1, 2, 7, 16, 33, 1000, 3001}) {
+    for (int trial = 0; trial < 6; ++trial) {
+      CAPTURE(count);
+      CAPTURE(trial);
+      const auto layout = trial == 0 ? support::Layout::Dense : support::Layout::Any;
+      check(count, [&](const Dims& shape) { return support::Scattered<float>(shape, random, layout); });
+    }
+  }
+}
+
+constexpr auto to_unit = ff::fuse([](auto v) { return v * rsqrt(reduce_sum(v * v, ff::axes<-1>, ff::keepdims) + 1); });
+
+double unit_at(const support::Scattered<float>& v, Dims at) {
+  const double own = v[at];
+  double squares = 1;
+  for (at[at.rank() - 1] = 0; at[at.rank() - 1] < 3; ++at[at.rank() - 1]) squares += v[at] * v[at];
+  return own / std::sqrt(squares);
+}
+
+}  // namespace
+
+TEST_CASE("records are taken apart and put together for each count and width") {
+  []<int... Count>(std::integer_sequence<int, Count...>) {
+    (check_interleaving<float, ff::detail::full_lanes<float>, Count>(), ...);
+    (check_interleaving<double, ff::detail::full_lanes<double>, Count>(), ...);
+    (check_interleaving<std::uint8_t, ff::detail::full_lanes<std::uint8_t>, Count>(), ...);
+    (check_interleaving<std::uint8_t, ff::detail::full_lanes<float>, Count>(), ...);
+  }(std::integer_sequence<int, 2, 3, 4, 6, 8, 9>{});
+}
+
+TEST_CASE("a sum along a short axis is one loop, in place too") {
+  for_counts_and_layouts([](std::int64_t count, const auto& array) {
+    auto v = array({count, 3});
+    auto out = array({count, 3});
+    const auto old = v;
+    const auto expected = [&](const Dims& at) { return unit_at(old, at); };
+    CHECK(support::allocations_during([&] { to_unit.into(shaped<dyn, 3>(out), shaped<dyn, 3>(v)).check(); }) == 0);
+    out.check(expected);
+    to_unit.into(shaped<dyn, 3>(v), shaped<dyn, 3>(v)).check();
+    v.check(expected);
+  });
+  CHECK(to_unit.explain(ff::Array<float, ff::Shape<dyn, 3>>(Dims{100, 3})).starts_with("step 1: a loop over (100,)\n"));
+}
+
+TEST_CASE("the rows of an image need not be a whole number of pixels apart") {
+  for_counts_and_layouts([](std::int64_t count, const auto& array) {
+    auto image = array({5, count, 3});
+    auto rows = array({5, 3 * count + 1});
+    const Dims strides = rows.view().strides();
+    const ff::View<float, ff::Shape<dyn, dyn, 3>> out(rows.view().data(), {5, count, 3}, {strides[0], 3 * strides[1], strides[1]});
+    const auto old = rows;
+    to_unit.into(out, shaped<dyn, dyn, 3>(image)).check();
+    rows.check([&](const Dims& at) { return at[1] == 3 * count ? old[at] : unit_at(image, {at[0], at[1] / 3, at[1] % 3}); });
+  });
+}
+
+TEST_CASE("parts are sliced, joined and multiplied by a matrix") {
+  constexpr auto mix = ff::fuse([](auto xyzw, auto m, auto weight) {
+    const auto turned = matmul(xyzw(ff::all, ff::Slice{.start = 2, .step = -1}), m, ff::transpose_b);
+    const auto extra = ff::stack(std::tuple{xyzw(ff::all, 3) * weight, weight}, 1);
+    return std::tuple{ff::concat(std::tuple{turned, extra}, -1), reduce_max(xyzw, ff::axes<1>)};
+  });
+  for_counts_and_layouts([&](std::int64_t count, const auto& array) {
+    auto in = array({count, 4});
+    auto m = array({2, 3});
+    auto weight = array({count});
+    auto out = array({count, 4});
+    auto largest = array({count});
+    mix.into(std::tuple{shaped<dyn, dyn>(out), shaped<dyn>(largest)}, shaped<dyn, 4>(in), shaped<2, 3>(m), shaped<dyn>(weight)).check();
+    out.check([&](const Dims& at) {
+      if (at[1] >= 2) return weight[{at[0]}] * (at[1] == 2 ? in[{at[0], 3}] : 1);
+      return in[{at[0], 2}] * m[{at[1], 0}] + in[{at[0], 1}] * m[{at[1], 1}] + in[{at[0], 0}] * m[{at[1], 2}];
+    });
+    largest.check([&](const Dims& at) { return std::max({in[{at[0], 0}], in[{at[0], 1}], in[{at[0], 2}], in[{at[0], 3}]}); });
+  });
+}
+
+TEST_CASE("two short axes unroll, and parts reduce along a long axis") {
+  constexpr auto moments = ff::fuse([](auto matrices, auto v) {
+    const auto product = reduce_sum(matrices * v(ff::all, ff::newaxis), ff::axes<2>);
+    return std::tuple{transpose(matrices, ff::axes<0, 2, 1>), reduce_sum(product, ff::axes<0>)};
+  });
+  for_counts_and_layouts([&](std::int64_t count, const auto& array) {
+    auto matrices = array({count, 2, 3});
+    auto v = array({count, 3});
+    auto turned = array({count, 3, 2});
+    auto total = array({2});
+    moments.into(std::tuple{shaped<dyn, 3, 2>(turned), shaped<2>(total)}, shaped<dyn, 2, 3>(matrices), shaped<dyn, 3>(v)).check();
+    turned.check([&](const Dims& at) { return matrices[{at[0], at[2], at[1]}]; });
+    total.check([&](const Dims& at) {
+      double sum = 0;
+      support::for_each_index({count, 3}, [&](const Dims& term) { sum += matrices[{term[0], at[0], term[1]}] * v[term]; });
+      return sum;
+    }, 1e-4);
+  });
+}
+
+TEST_CASE("errors give the shapes with their short axes") {
+  const ff::Array<float, ff::Shape<dyn, 3>> in(Dims{5, 3});
+  ff::Array<float, ff::Shape<dyn, dyn>> out(Dims{5, 4});
+  CHECK(to_unit.into(out, in).message() == "output 0 should have shape (5, 3), but has (5, 4)");
+}
