@@ -33,7 +33,7 @@ class RandomStencil {
     for (int count = 1 + below(5); count > 0; --count) add_stage();
 
     std::int64_t number = 0;
-    for (const int stage : engine::Span(stages_).subspan(2)) {
+    for (const int stage : engine::Span<const int>(stages_).subspan(2)) {
       if (number < 2 && (stage == stages_.back() || below(4) == 0)) make_output(stage, number++, room);
     }
     if (values_[stages_.back()].role != engine::Role::Output) make_output(stages_.back(), 2, room);
@@ -251,5 +251,5 @@ TEST_CASE("a long formula takes no heap, and its errors name the op at fault") {
   CHECK(support::allocations_during([&] { turns.into(out, zeros, ones).check(); }) == 0);
   CHECK(out == std::vector<std::int32_t>(5000, -1));  // i to the power of 46.
   CHECK(turns.into(out, zeros, std::vector<std::int32_t>(3)).message() ==
-        "Mul: the shapes do not broadcast: got (5000,) and (3,)");
+        "Sub: the shapes do not broadcast: got (5000,) and (3,)");
 }

@@ -181,7 +181,7 @@ class Geometry {
       }
     }
     move_to(row_loop, rows);
-    flat = extent(column_loop) < 2 * short_row && extent(row_loop) > 1 && !has_gaps();
+    flat = extent(column_loop) < 2 * short_row && extent(row_loop) > 1 && !has_gaps() && !slides(column_loop);
   }
 
   /// Whether a long outer axis is as dense as the innermost one, as it is in overlapping windows.

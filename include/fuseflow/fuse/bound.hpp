@@ -116,6 +116,9 @@ class [[nodiscard]] Bound {
     if constexpr (Caller::is_fixed) {
       return Caller::into(workers_, outputs, inputs...);
     } else {
+      if constexpr (Caller::is_fixed_if_dense) {
+        if ((inputs.is_contiguous() && ...)) return Caller::into(workers_, outputs, inputs...);
+      }
       if (Caller::try_direct(workers_, outputs, inputs...)) return {};
       const auto views = raw(outputs, inputs...);
       if (call_ == nullptr || !call_->move_to(views)) {

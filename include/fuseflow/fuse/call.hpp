@@ -45,6 +45,8 @@ class Caller {
     return Fixed<Source>::applies;
   }();
 
+  static constexpr bool is_fixed_if_dense = Fixed<Source>::applies_if_dense && !Fixed<Source>::applies && !Direct<Source>::plan.applies;
+
   /// Whether the call was made, as it is if it needs no schedule.
   template <class... Outputs, class... Inputs>
   FUSEFLOW_INLINE static bool try_direct(Workers workers, const std::tuple<Outputs...>& outputs, const Inputs&... inputs) {
@@ -73,6 +75,9 @@ class Caller {
   template <class... Outputs, class... Inputs>
   FUSEFLOW_INLINE static Result into(Workers workers, const std::tuple<Outputs...>& outputs,
                                      const Inputs&... inputs) {
+    if constexpr (is_fixed_if_dense) {
+      if ((inputs.is_contiguous() && ...)) return Fixed<Source>::into(outputs, Numbers{}, inputs...);
+    }
     if (try_direct(workers, outputs, inputs...)) return {};
     return std::apply([&](const auto&... views) { return schedule_into(workers, views..., inputs...); },
                       outputs);

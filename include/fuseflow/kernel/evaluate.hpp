@@ -69,6 +69,7 @@ struct WholePack {
 
   std::int64_t column;
   int offset = 0;
+  bool all_advance = false;  ///< Whether no row stands for one value.
 };
 
 /// Where a kernel reads: the first `count` lanes from `column` on.
@@ -159,10 +160,16 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
 
   /// The same for adjacent Packs, each step on all of them in turn. Left one after the other, long chains
   /// of steps would be too far apart for the processor to overlap.
-  template <int... Number>
+  template <bool AllAdvance = false, int... Number>
   FUSEFLOW_INLINE void evaluate_bundle(Values* values, std::int64_t column,
                                        std::integer_sequence<int, Number...> /*packs*/) {
-    (update_each<Position, Number...>(Steps{}, values, column), ...);
+    (update_each<Position, Number...>(Steps{}, values, column, AllAdvance), ...);
+  }
+
+  FUSEFLOW_INLINE bool do_all_advance() const {
+    bool all = true;
+    for (int i = 0; i < arguments; ++i) all &= (Program<Results, Steps...>::uniform >> i & 1) != 0 || strips_[i].advances != 0;
+    return all;
   }
 
   Fault fault = nullptr;
@@ -203,8 +210,8 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   }
 
   template <int At, int... Number>
-  FUSEFLOW_INLINE void update_each(auto step, Values* values, std::int64_t column) {
-    (update<At>(step, values[Number], WholePack{column, Number * N}), ...);
+  FUSEFLOW_INLINE void update_each(auto step, Values* values, std::int64_t column, bool all_advance) {
+    (update<At>(step, values[Number], WholePack{column, Number * N, all_advance}), ...);
   }
 
   FUSEFLOW_INLINE void advance(const auto& /*step*/) {}
@@ -249,7 +256,9 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
       std::memcpy(&element, strips_[Index].data, sizeof element);
       at<At>(values) = element;
     } else {
-      at<At>(values) = place.template load<T, N>(rows_[Index] + place.column * column_bytes_[Index]);
+      std::int64_t step = column_bytes_[Index];
+      if constexpr (std::is_same_v<decltype(place), WholePack>) step = place.all_advance ? sizeof(T) : step;
+      at<At>(values) = place.template load<T, N>(rows_[Index] + place.column * step);
       if constexpr (std::is_same_v<decltype(place), WholePack> && (Steps::uses(At) + ...) > 1)
         hold_in_register(at<At>(values).v);
     }

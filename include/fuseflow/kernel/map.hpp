@@ -1,6 +1,7 @@
 // The kernel of an elementwise Program: each row is one Eigen::Tensor assignment.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -49,6 +50,10 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// It also hides the cost of masks, so it is not worth compiling again for single whole Packs.
   static constexpr bool maps_whole_packs = may_stream || stores_records || P::cost <= 8 * P::arguments;
 
+  /// With a stride for each of many arguments, a loop runs out of registers. Its bundles then share one index,
+  /// and a tile in which some row stands for one value is left to the loop of single Packs.
+  static constexpr bool shares_index = maps_whole_packs && !P::has_records && P::arguments - std::popcount(P::uniform) > 8;
+
   template <int Position>
   using TypeAt = typename std::remove_reference_t<decltype(at<Position>(std::declval<Values&>()))>::Element;
 
@@ -79,23 +84,24 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     }
   }
 
-  /// One row of a few columns, compiled into the caller. The results overlap nothing.
+  /// One row of a few columns, compiled into the caller, which sees to the rounding mode. The results
+  /// overlap nothing.
   template <int Columns>
   FUSEFLOW_INLINE static Fault run_fixed(const Strip* strips) {
-    [[maybe_unused]] const RoundsToNearest<P::approximates> rounding;
     MapKernel kernel(strips, {});
-    if constexpr (Columns >= lanes) {
-      FUSEFLOW_UNROLL(4)
-      for (int column = 0; column + lanes <= Columns; column += lanes)
-        kernel.map_one(FixedPart<lanes>{column});
+    constexpr int paired = Columns / (2 * lanes) * 2 * lanes;
+    if constexpr (paired > 0) {
+      FUSEFLOW_UNROLL(2)
+      for (int column = 0; column < paired; column += 2 * lanes) kernel.map_pair(column);
     }
+    if constexpr (Columns - paired >= lanes) kernel.map_one(FixedPart<lanes>{paired});
     if constexpr (Columns % lanes != 0) kernel.map_one(FixedPart<Columns % lanes>{Columns / lanes * lanes});
     return kernel.evaluator_.fault;
   }
 
  private:
   MapKernel(const Strip* strips, Grid ahead)
-      : evaluator_(strips, ahead), result_strips_(strips + P::arguments) {
+      : evaluator_(strips, ahead), result_strips_(strips + P::arguments), takes_bundles_(!shares_index || evaluator_.do_all_advance()) {
     for_results([&]<int>(int result) { results_[result] = result_strips_[result].data; });
   }
 
@@ -142,7 +148,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// the head and the tail are whole Packs that overlap their neighbours, and otherwise they are masked.
   /// The loop has this shape so that the code for each kind of step appears once.
   FUSEFLOW_INLINE void map_row(std::int64_t columns, bool streams, bool may_repeat) {
-    constexpr int long_row = 16 * lanes;
+    const int long_row = (may_repeat || streams ? 16 : 64) * lanes;
     const int least_for_whole = may_repeat && columns >= lanes ? 1 : lanes;
     std::int64_t column = 0;
     int head = columns >= long_row && !stores_records ? misalignment<First>(0, 0) : 0;
@@ -154,7 +160,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
       const std::int64_t end = head > 0 ? head : columns;
       const bool bypasses_cache = streams && can_stream(column);
       if constexpr (!stores_records) {
-        if (std::exchange(head, 0) == 0 && !bypasses_cache) column = map_bundles(column, columns);
+        if (std::exchange(head, 0) == 0 && !bypasses_cache && takes_bundles_) column = map_bundles(column, columns);
       }
       if constexpr (maps_whole_packs) {
         FUSEFLOW_UNROLL(1)
@@ -187,6 +193,15 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
       } else {
         place.store(at<Position>(values), address<Position>(result, place.column));
       }
+    });
+  }
+
+  FUSEFLOW_INLINE void map_pair(std::int64_t column) {
+    Values values[2];
+    evaluator_.evaluate_bundle(values, column, std::make_integer_sequence<int, 2>{});
+    for_results([&]<int Position>(int result) {
+      at<Position>(values[0]).store(address<Position>(result, column));
+      at<Position>(values[1]).store(address<Position>(result, column + lanes));
     });
   }
 
@@ -226,7 +241,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
       const std::int64_t column = start + index * packs * lanes;
       kernel->evaluator_.template look_ahead<packs>(column);
       Values values[packs];
-      kernel->evaluator_.evaluate_bundle(values, column, std::make_integer_sequence<int, packs>{});
+      kernel->evaluator_.template evaluate_bundle<shares_index>(values, column, std::make_integer_sequence<int, packs>{});
       [[maybe_unused]] int result = 0;
       ((*reinterpret_cast<BundleAt<Others>*>(kernel->template address<Others>(++result, column)) =
             bundle<Others>(values)),
@@ -264,6 +279,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
   Evaluator<lanes, P> evaluator_;
   const Strip* result_strips_;
+  bool takes_bundles_;
   std::byte* results_[1 + sizeof...(Others)];
 };
 
