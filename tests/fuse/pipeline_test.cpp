@@ -24,7 +24,8 @@ using ff::dyn;
 class RandomStencil {
  public:
   explicit RandomStencil(unsigned seed) : random_(seed) {
-    const Dims shapes[] = {{40'000}, {300, 90}, {60, 700}, {9000, 3}, {3, 90, 100}, {40, 30, 35}, {1, 150, 40, 4}};
+    const Dims shapes[] = {{40'000},     {300, 90},    {60, 700},      {9000, 3},
+                           {3, 90, 100}, {40, 30, 35}, {1, 150, 40, 4}};
     const Dims shape = shapes[below(std::size(shapes))];
     const std::int64_t room = 4 * shape.num_elements();
     initial_.resize(static_cast<std::size_t>(5 * room));
@@ -43,10 +44,14 @@ class RandomStencil {
   /// All the memory after a run. Counts the rings that it had.
   std::vector<std::int32_t> run(bool fuses, engine::Workers workers, int& rings) {
     std::vector<std::int32_t> memory = initial_;
-    for (const auto& [value, first] : firsts_) values_[value].data = reinterpret_cast<std::byte*>(&memory[first]);
+    for (const auto& [value, first] : firsts_)
+      values_[value].data = reinterpret_cast<std::byte*>(&memory[first]);
     engine::Arena arena;
     engine::Schedule schedule;
-    schedule.prepare({values_, pieces_, true, fuses, workers, engine::max_buffer_bytes, &engine::add_pipeline}, arena).check();
+    schedule
+        .prepare({values_, pieces_, true, fuses, workers, engine::max_buffer_bytes, &engine::add_pipeline},
+                 arena)
+        .check();
     CHECK(schedule.run().fault == nullptr);
     for (const engine::Place& place : schedule.places()) rings += place.is_ring ? 1 : 0;
     return memory;
@@ -86,7 +91,8 @@ class RandomStencil {
     const int output = add_value(Op::shape({shapes, parameters}).shape);
     const auto& kept = parameters_.emplace_back(parameters.begin(), parameters.end());
     pieces_.push_back({Op::kind, engine::kernel_of<engine::Signature<Op, Int, Operands...>>(),
-                       lists_.emplace_back(std::move(inputs)), lists_.emplace_back(1, output), &engine::op_def<Op>, kept});
+                       lists_.emplace_back(std::move(inputs)), lists_.emplace_back(1, output),
+                       &engine::op_def<Op>, kept});
     return output;
   }
 
@@ -126,7 +132,8 @@ class RandomStencil {
     }
     value.strides = values_[number].strides;
     std::int64_t first = firsts_[number].second;
-    for (int axis = 0; axis < value.shape.rank(); ++axis) first += value.shape[axis] > 8 ? (below(5) - 2) * value.strides[axis] : 0;
+    for (int axis = 0; axis < value.shape.rank(); ++axis)
+      first += value.shape[axis] > 8 ? (below(5) - 2) * value.strides[axis] : 0;
     firsts_.emplace_back(stage, first);
   }
 
@@ -178,7 +185,8 @@ TEST_CASE("random stencils agree with the unfused schedule, in place and on thre
     RandomStencil stencil(seed);
     const auto expected = stencil.run(false, {}, rings);
     CHECK(stencil.run(true, {}, rings) == expected);
-    CHECK(stencil.run(true, seed % 2 == 0 ? engine::Workers(pool) : engine::Workers(backward), rings) == expected);
+    CHECK(stencil.run(true, seed % 2 == 0 ? engine::Workers(pool) : engine::Workers(backward), rings) ==
+          expected);
   }
   CHECK(rings > 500);
 }

@@ -54,7 +54,8 @@ void for_counts_and_layouts(const auto& check) {
   }
 }
 
-constexpr auto to_unit = ff::fuse([](auto v) { return v * rsqrt(reduce_sum(v * v, ff::axes<-1>, ff::keepdims) + 1); });
+constexpr auto to_unit =
+    ff::fuse([](auto v) { return v * rsqrt(reduce_sum(v * v, ff::axes<-1>, ff::keepdims) + 1); });
 
 double unit_at(const support::Scattered<float>& v, Dims at) {
   const double own = v[at];
@@ -80,12 +81,14 @@ TEST_CASE("a sum along a short axis is one loop, in place too") {
     auto out = array({count, 3});
     const auto old = v;
     const auto expected = [&](const Dims& at) { return unit_at(old, at); };
-    CHECK(support::allocations_during([&] { to_unit.into(shaped<dyn, 3>(out), shaped<dyn, 3>(v)).check(); }) == 0);
+    CHECK(support::allocations_during(
+              [&] { to_unit.into(shaped<dyn, 3>(out), shaped<dyn, 3>(v)).check(); }) == 0);
     out.check(expected);
     to_unit.into(shaped<dyn, 3>(v), shaped<dyn, 3>(v)).check();
     v.check(expected);
   });
-  CHECK(to_unit.explain(ff::Array<float, ff::Shape<dyn, 3>>(Dims{100, 3})).starts_with("step 1: a loop over (100,)\n"));
+  CHECK(to_unit.explain(ff::Array<float, ff::Shape<dyn, 3>>(Dims{100, 3}))
+            .starts_with("step 1: a loop over (100,)\n"));
 }
 
 TEST_CASE("the rows of an image need not be a whole number of pixels apart") {
@@ -93,10 +96,13 @@ TEST_CASE("the rows of an image need not be a whole number of pixels apart") {
     auto image = array({5, count, 3});
     auto rows = array({5, 3 * count + 1});
     const Dims strides = rows.view().strides();
-    const ff::View<float, ff::Shape<dyn, dyn, 3>> out(rows.view().data(), {5, count, 3}, {strides[0], 3 * strides[1], strides[1]});
+    const ff::View<float, ff::Shape<dyn, dyn, 3>> out(rows.view().data(), {5, count, 3},
+                                                      {strides[0], 3 * strides[1], strides[1]});
     const auto old = rows;
     to_unit.into(out, shaped<dyn, dyn, 3>(image)).check();
-    rows.check([&](const Dims& at) { return at[1] == 3 * count ? old[at] : unit_at(image, {at[0], at[1] / 3, at[1] % 3}); });
+    rows.check([&](const Dims& at) {
+      return at[1] == 3 * count ? old[at] : unit_at(image, {at[0], at[1] / 3, at[1] % 3});
+    });
   });
 }
 
@@ -112,12 +118,16 @@ TEST_CASE("parts are sliced, joined and multiplied by a matrix") {
     auto weight = array({count});
     auto out = array({count, 4});
     auto largest = array({count});
-    mix.into(std::tuple{shaped<dyn, dyn>(out), shaped<dyn>(largest)}, shaped<dyn, 4>(in), shaped<2, 3>(m), shaped<dyn>(weight)).check();
+    mix.into(std::tuple{shaped<dyn, dyn>(out), shaped<dyn>(largest)}, shaped<dyn, 4>(in), shaped<2, 3>(m),
+             shaped<dyn>(weight))
+        .check();
     out.check([&](const Dims& at) {
       if (at[1] >= 2) return weight[{at[0]}] * (at[1] == 2 ? in[{at[0], 3}] : 1);
       return in[{at[0], 2}] * m[{at[1], 0}] + in[{at[0], 1}] * m[{at[1], 1}] + in[{at[0], 0}] * m[{at[1], 2}];
     });
-    largest.check([&](const Dims& at) { return std::max({in[{at[0], 0}], in[{at[0], 1}], in[{at[0], 2}], in[{at[0], 3}]}); });
+    largest.check([&](const Dims& at) {
+      return std::max({in[{at[0], 0}], in[{at[0], 1}], in[{at[0], 2}], in[{at[0], 3}]});
+    });
   });
 }
 
@@ -131,13 +141,19 @@ TEST_CASE("two short axes unroll, and parts reduce along a long axis") {
     auto v = array({count, 3});
     auto turned = array({count, 3, 2});
     auto total = array({2});
-    moments.into(std::tuple{shaped<dyn, 3, 2>(turned), shaped<2>(total)}, shaped<dyn, 2, 3>(matrices), shaped<dyn, 3>(v)).check();
+    moments
+        .into(std::tuple{shaped<dyn, 3, 2>(turned), shaped<2>(total)}, shaped<dyn, 2, 3>(matrices),
+              shaped<dyn, 3>(v))
+        .check();
     turned.check([&](const Dims& at) { return matrices[{at[0], at[2], at[1]}]; });
-    total.check([&](const Dims& at) {
-      double sum = 0;
-      support::for_each_index({count, 3}, [&](const Dims& term) { sum += matrices[{term[0], at[0], term[1]}] * v[term]; });
-      return sum;
-    }, 1e-4);
+    total.check(
+        [&](const Dims& at) {
+          double sum = 0;
+          support::for_each_index(
+              {count, 3}, [&](const Dims& term) { sum += matrices[{term[0], at[0], term[1]}] * v[term]; });
+          return sum;
+        },
+        1e-4);
   });
 }
 

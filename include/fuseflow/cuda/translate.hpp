@@ -128,7 +128,8 @@ class Translator {
     const Value& written = job_.values[output];
     const Stored& tensor = places_[read][0];
     return written.shape == clusters_[now_].domain &&
-           coincide({tensor.dtype, Role::Input, tensor.shape, address_in(tensor.argument().word()), tensor.strides},
+           coincide({tensor.dtype, Role::Input, tensor.shape, address_in(tensor.argument().word()),
+                     tensor.strides},
                     written);
   }
 
@@ -137,9 +138,10 @@ class Translator {
     const Value& wanted = job_.values[value];
     bool is_direct = is_output(value) && device != on_host && homes_[value] == device &&
                      (!must_be_dense || is_row_major(wanted.shape, wanted.strides));
-    is_direct &= lives_.may_write_in_place(value, now_, [&](int read, std::size_t /*member*/) { return lines_up(read, value); });
+    is_direct &= lives_.may_write_in_place(
+        value, now_, [&](int read, std::size_t /*member*/) { return lines_up(read, value); });
     places_[value] = {is_direct ? out_.external(wanted, device)
-                                      : out_.temporary(device, wanted.dtype, wanted.shape)};
+                                : out_.temporary(device, wanted.dtype, wanted.shape)};
     return places_[value][0];
   }
 
@@ -207,8 +209,8 @@ class Translator {
       for (const int input : piece.inputs) {
         const auto [found, is_new] = steps.try_emplace({input, frame});
         if (is_new) {
-          const Stored tensor = out_.is_immediate(places_[input][0]) ? places_[input][0]
-                                                                           : on(cluster.device, input);
+          const Stored tensor =
+              out_.is_immediate(places_[input][0]) ? places_[input][0] : on(cluster.device, input);
           found->second = out_.read(loops, tensor, strides_in(cluster, tensor, frame), cluster.device);
         }
         step.inputs.push_back(found->second);
@@ -242,8 +244,7 @@ class Translator {
   void deliver_the_rest() {
     std::vector<int> rest;
     for (int value = 0; value < size(); ++value) {
-      if (is_output(value) && places_[value][0].block->external != &job_.values[value])
-        rest.push_back(value);
+      if (is_output(value) && places_[value][0].block->external != &job_.values[value]) rest.push_back(value);
     }
     for (const int value : rest) on(homes_[value], value);
     for (const bool to_host : {false, true}) {
@@ -259,7 +260,8 @@ class Translator {
   Assembler& out_;
   Span<const Cluster> clusters_;
   Lifetimes lives_;
-  std::vector<std::vector<Stored>> places_;  ///< Where each value was made, and then its copies on other devices.
+  std::vector<std::vector<Stored>>
+      places_;  ///< Where each value was made, and then its copies on other devices.
   int now_ = 0;
 };
 

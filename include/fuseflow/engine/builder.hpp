@@ -1,4 +1,5 @@
-// A schedule while it is being made: a place for each stored value, the memory behind those, and the launches.
+// A schedule while it is being made: a place for each stored value, the memory behind those, and the
+// launches.
 #pragma once
 
 #include <bit>
@@ -184,7 +185,8 @@ class ScheduleBuilder {
     return true;
   }
 
-  /// Puts a call's result in the memory of its first operand, if that is a temporary which nothing else needs.
+  /// Puts a call's result in the memory of its first operand, if that is a temporary which nothing else
+  /// needs.
   bool take_over(const Piece& piece) {
     const int input = piece.inputs[0];
     const int output = piece.outputs[0];

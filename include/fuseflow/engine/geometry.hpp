@@ -118,7 +118,8 @@ class Geometry {
       int place = count++;
       for (; place > 0 && belongs_inside(number, axes_[place - 1].number); --place)
         axes_[place] = axes_[place - 1];
-      axes_[place] = {number, cluster.domain[number], contains(cluster.reduced, number), number == cluster.sliding_axis};
+      axes_[place] = {number, cluster.domain[number], contains(cluster.reduced, number),
+                      number == cluster.sliding_axis};
     }
   }
 
@@ -201,8 +202,9 @@ class Geometry {
   void choose_reducing_tile(std::int64_t long_enough) {
     const int folded = find(true);
     const int kept = find(false);
-    const bool along = folded < kept && !is_dense_along(kept) ? extent(folded) >= long_enough || extent(kept) < few_lanes
-                                     : extent(kept) < few_lanes && extent(folded) >= 2 * short_row;
+    const bool along = folded < kept && !is_dense_along(kept)
+                           ? extent(folded) >= long_enough || extent(kept) < few_lanes
+                           : extent(kept) < few_lanes && extent(folded) >= 2 * short_row;
     move_to(column_loop, along ? folded : kept);
     move_to(row_loop, find(!along, row_loop));
     reduced_loop = along ? column_loop : row_loop;

@@ -1,5 +1,5 @@
-// How long a job's values are needed, and which inputs its outputs overwrite. The CPU's schedules and the GPU's
-// both decide from this what they may write in place.
+// How long a job's values are needed, and which inputs its outputs overwrite. The CPU's schedules and the
+// GPU's both decide from this what they may write in place.
 #pragma once
 
 #include "fuseflow/engine/partition.hpp"

@@ -1,8 +1,9 @@
-// Stages that slide down an axis together, a few lines at a time. What one passes to the next is kept in a ring,
-// which holds only the lines that are still needed.
+// Stages that slide down an axis together, a few lines at a time. What one passes to the next is kept in a
+// ring, which holds only the lines that are still needed.
 //
 // A line is all the elements at one position on that axis. At time t, a stage has made its lines before
-// t + lead. Threads take strips of time, each with rings of its own, and start a few lines early to fill them.
+// t + lead. Threads take strips of time, each with rings of its own, and start a few lines early to fill
+// them.
 #pragma once
 
 #include <cstddef>
@@ -39,8 +40,8 @@ struct Transfer {
   Place from;
   Place to;
 
-  /// If it overwrites an input: how many lines at each end of a strip its neighbours may still read. Those wait
-  /// in the strip's memory, at `waiting`, until all strips have ended.
+  /// If it overwrites an input: how many lines at each end of a strip its neighbours may still read. Those
+  /// wait in the strip's memory, at `waiting`, until all strips have ended.
   std::int64_t margin = 0;
   std::int64_t waiting = 0;
 };
@@ -57,7 +58,9 @@ struct PipelineStage {
 
 struct Pipeline {
   std::int64_t strip_start(std::int64_t strip) const { return start + (end - start) / strips * strip; }
-  std::int64_t strip_end(std::int64_t strip) const { return strip + 1 < strips ? strip_start(strip + 1) : end; }
+  std::int64_t strip_end(std::int64_t strip) const {
+    return strip + 1 < strips ? strip_start(strip + 1) : end;
+  }
 
   Span<PipelineStage> stages;
   Span<Ring> rings;
@@ -89,7 +92,8 @@ class PipelineStrip {
     for (std::int64_t time = start_ - pipeline_.warm_up; time < end_; time += pipeline_.step) {
       if (deadline.has_passed()) return {Deadline::fault, Piece::unused};
       for (const PipelineStage& stage : pipeline_.stages) {
-        const std::int64_t first = greater_of<std::int64_t>(greater_of(time + stage.lead, start_ + stage.trail), 0);
+        const std::int64_t first =
+            greater_of<std::int64_t>(greater_of(time + stage.lead, start_ + stage.trail), 0);
         const std::int64_t last = lesser(lesser(time + pipeline_.step, end_) + stage.lead, stage.lines);
         for (const Transfer& transfer : stage.transfers) deliver(transfer, first, last);
         if (!stage.transfers.empty()) continue;
@@ -116,8 +120,8 @@ class PipelineStrip {
  private:
   /// The ring that a place with this base is in, or null.
   const Ring* ring_at(std::byte* const* base) const {
-    const auto offset = reinterpret_cast<std::uintptr_t>(base) -
-                        reinterpret_cast<std::uintptr_t>(pipeline_.rings.data());
+    const auto offset =
+        reinterpret_cast<std::uintptr_t>(base) - reinterpret_cast<std::uintptr_t>(pipeline_.rings.data());
     return offset < pipeline_.rings.size() * sizeof(Ring) ? &pipeline_.rings[offset / sizeof(Ring)] : nullptr;
   }
 
@@ -127,7 +131,8 @@ class PipelineStrip {
   }
 
   /// Runs a stage's nest on some lines, in runs that wrap round in no ring.
-  Outcome compute(const PipelineStage& stage, std::int64_t first, std::int64_t last, Deadline deadline) const {
+  Outcome compute(const PipelineStage& stage, std::int64_t first, std::int64_t last,
+                  Deadline deadline) const {
     const int sliding = stage.nest.sliding_loop;
     const std::int64_t steps_per_line = stage.nest.loops[sliding].extent / stage.lines;
     Outcome outcome;
@@ -184,7 +189,8 @@ class PipelineStrip {
   FUSEFLOW_NOINLINE void copy(const Transfer& box, const Place& from, const Place& to, std::int64_t first,
                               std::int64_t last) const {
     last = lesser(last - box.start, box.shape[box.axis]);
-    for (std::int64_t line = greater_of<std::int64_t>(first - box.start, 0), count = 0; line < last; line += count) {
+    for (std::int64_t line = greater_of<std::int64_t>(first - box.start, 0), count = 0; line < last;
+         line += count) {
       count = last - line;
       const auto view = [&](const Place& place) {
         const std::int64_t stride = place.strides[box.axis] * dtype_size(box.dtype);
@@ -210,9 +216,11 @@ class PipelineStrip {
 
 FUSEFLOW_API Outcome run_pipeline(const Pipeline& pipeline, Workers workers, Deadline deadline) {
   SharedOutcome outcome;
-  workers.parallel_for(pipeline.strips,
-                       [&](std::int64_t strip) { outcome.report(PipelineStrip(pipeline, strip).run(deadline)); });
-  for (std::int64_t strip = 0; strip < pipeline.strips && pipeline.strips > 1 && outcome.get().fault == nullptr; ++strip)
+  workers.parallel_for(pipeline.strips, [&](std::int64_t strip) {
+    outcome.report(PipelineStrip(pipeline, strip).run(deadline));
+  });
+  for (std::int64_t strip = 0;
+       strip < pipeline.strips && pipeline.strips > 1 && outcome.get().fault == nullptr; ++strip)
     PipelineStrip(pipeline, strip).flush();
   return outcome.get();
 }

@@ -57,8 +57,8 @@ FUSEFLOW_API Result Schedule::prepare(const Job& job, Arena& arena) {
     }
     communicates |= cluster.kind == OpKind::Call && job.pieces[cluster.pieces[0]].def->call.communicates;
     if (out.too_large != nullptr) {
-      return Result(Code::ResourceExhausted, "out of memory for a ", out.too_large->dtype,
-                    " array of shape ", out.too_large->shape);
+      return Result(Code::ResourceExhausted, "out of memory for a ", out.too_large->dtype, " array of shape ",
+                    out.too_large->shape);
     }
     out.release_from(first);
   }

@@ -1,7 +1,7 @@
 // Finds clusters that can slide down an axis together, and makes a Pipeline of them.
 //
-// It needs to know no op. A value gets the strides of a ring on trial, views are taken of that as of any array,
-// and a reader can slide if it steps from line to line.
+// It needs to know no op. A value gets the strides of a ring on trial, views are taken of that as of any
+// array, and a reader can slide if it steps from line to line.
 #pragma once
 
 #include <cstddef>
@@ -52,9 +52,9 @@ class PipelinePlanner {
   /// The value in a ring.
   struct Content {
     int value;
-    int axis;            ///< Of the value.
-    int last_reader;     ///< The last member that reads it, or -1.
-    bool is_delayed;     ///< Whether it is an output that overwrites lines which members still read.
+    int axis;             ///< Of the value.
+    int last_reader;      ///< The last member that reads it, or -1.
+    bool is_delayed;      ///< Whether it is an output that overwrites lines which members still read.
     std::int64_t oldest;  ///< The least that a reader's lead and tap come to.
   };
 
@@ -74,8 +74,8 @@ class PipelinePlanner {
     return ring;
   }
 
-  /// Calls `visit(value, axes)` for each stored value that a cluster reads and does not make. `axes` gives, for
-  /// each axis of the domain, the value's own, or -1.
+  /// Calls `visit(value, axes)` for each stored value that a cluster reads and does not make. `axes` gives,
+  /// for each axis of the domain, the value's own, or -1.
   void for_each_read(int number, const auto& visit) const {
     const Cluster& cluster = out_.clusters[number];
     for (std::size_t i = 0; i < cluster.pieces.size(); ++i) {
@@ -149,7 +149,8 @@ class PipelinePlanner {
       Dims own = domain;
       bool is_whole = !strides.has_rank();
       for (int axis = 0; axis < domain.rank(); ++axis) {
-        own[axis] = axes[axis] < 0 ? 0 : __builtin_llabs(out_.places[value].strides[static_cast<int>(axes[axis])]);
+        own[axis] =
+            axes[axis] < 0 ? 0 : __builtin_llabs(out_.places[value].strides[static_cast<int>(axes[axis])]);
         is_whole &= own[axis] != 0 || domain[axis] == 1;
       }
       if (is_whole) strides = own;
@@ -197,7 +198,8 @@ class PipelinePlanner {
   bool add_ring(int index, const Dims& axes, const Dims& order, int sliding) {
     constexpr std::int64_t long_line = 512;
     const Value& value = job_.values[index];
-    if (ring_count_ == max_rings || axes[sliding] < 0 || dense_bytes(value.dtype, value.shape) < 0) return false;
+    if (ring_count_ == max_rings || axes[sliding] < 0 || dense_bytes(value.dtype, value.shape) < 0)
+      return false;
     const std::int64_t size = dtype_size(value.dtype);
     Dims strides = Dims::filled(value.shape.rank(), 0);
     std::int64_t pitch = size;
@@ -255,14 +257,16 @@ class PipelinePlanner {
         Content& content = contents_[ring];
         int reader = -1;
         bool is_elementwise = true;
-        const bool in_step = for_each_old_read(content, [&](int other, std::int64_t before, std::int64_t after) {
-          reader = greater_of(reader, other);
-          is_elementwise &= other <= member && before <= 0 && after <= 0;
-        });
+        const bool in_step =
+            for_each_old_read(content, [&](int other, std::int64_t before, std::int64_t after) {
+              reader = greater_of(reader, other);
+              is_elementwise &= other <= member && before <= 0 && after <= 0;
+            });
         content.is_delayed = in_step && reader >= 0;
         last = greater_of(greater_of(last, content.last_reader), content.is_delayed ? reader : 0);
         const bool is_stored_anyway =
-            content.last_reader < 0 && (!content.is_delayed || (is_elementwise && writes_in_place(member, ring)));
+            content.last_reader < 0 &&
+            (!content.is_delayed || (is_elementwise && writes_in_place(member, ring)));
         repays |= is_large(job_.values[content.value]) && !is_stored_anyway;
       }
     }
@@ -325,28 +329,32 @@ class PipelinePlanner {
   /// Gives a value that is needed after the pipeline a place for all its lines, and returns that.
   Place store_whole(const Content& content) {
     bool in_place = true;
-    for (const int old : out_.lives.overwritten_by(content.value)) in_place &= out_.lives.last_use(old) < first_;
+    for (const int old : out_.lives.overwritten_by(content.value))
+      in_place &= out_.lives.last_use(old) < first_;
     const Place ring = std::exchange(out_.places[content.value], {});
     out_.store(content.value, in_place || content.is_delayed);
     return std::exchange(out_.places[content.value], ring);
   }
 
-  /// Neighbouring strips both compute some lines of a member that fills a ring. So such a member writes nothing
-  /// else, and a further stage drains its rings into the values that are stored whole. Returns its cycles.
+  /// Neighbouring strips both compute some lines of a member that fills a ring. So such a member writes
+  /// nothing else, and a further stage drains its rings into the values that are stored whole. Returns its
+  /// cycles.
   double add_stage(int number, Pipeline& pipeline) {
     const Member& member = members_[number];
     const Span<const Content> made(contents_ + member.first_ring, member.end_ring - member.first_ring);
     bool fills_rings = false;
     for (const Content& content : made) fills_rings |= content.last_reader >= 0 || content.is_delayed;
 
-    const Span<Tap> taps = out_.arena.make<Tap>(ScheduleBuilder::weight_of(job_, cluster_of(member)) + made.size());
+    const Span<Tap> taps =
+        out_.arena.make<Tap>(ScheduleBuilder::weight_of(job_, cluster_of(member)) + made.size());
     std::size_t count = 0;
     const auto add_tap = [&](int ring, std::int64_t line) {
       for (const Tap& tap : taps.first(count)) ring = tap.ring == ring && tap.low == line ? -1 : ring;
       if (ring >= 0) taps[count++] = {ring, line, line};
     };
     for_each_read(member.cluster, [&](int value, const Dims& /*axes*/) {
-      if (const int ring = ring_of(value); ring >= 0) add_tap(ring, out_.places[value].offset / rings_[ring].pitch);
+      if (const int ring = ring_of(value); ring >= 0)
+        add_tap(ring, out_.places[value].offset / rings_[ring].pitch);
     });
     for (int ring = member.first_ring; ring < member.end_ring; ++ring) {
       const Content& content = contents_[ring];
@@ -355,7 +363,8 @@ class PipelinePlanner {
         continue;
       }
       add_tap(ring, 0);
-      if (out_.is_output(content.value) || out_.lives.last_use(content.value) > last_) add_drain(ring, pipeline);
+      if (out_.is_output(content.value) || out_.lives.last_use(content.value) > last_)
+        add_drain(ring, pipeline);
     }
     if (out_.too_large != nullptr) return 0;
 
@@ -373,7 +382,9 @@ class PipelinePlanner {
     const Transfer transfer{value.dtype, value.shape, content.axis, 0, out_.places[content.value], whole};
     const Tap tap{ring, 0, 0};
     pipeline.stages = {pipeline.stages.data(), pipeline.stages.size() + 1};
-    pipeline.stages.back() = {{}, out_.arena.copy<Transfer>({&transfer, 1}), out_.arena.copy<Tap>({&tap, 1}),
+    pipeline.stages.back() = {{},
+                              out_.arena.copy<Transfer>({&transfer, 1}),
+                              out_.arena.copy<Tap>({&tap, 1}),
                               value.shape[content.axis]};
   }
 
@@ -387,7 +398,8 @@ class PipelinePlanner {
     } demands[max_stages];
     const auto demand = [&](int member, std::int64_t lead, std::int64_t trail) {
       Demand& old = demands[member];
-      old = {true, old.exists ? greater_of(old.lead, lead) : lead, old.exists ? lesser(old.trail, trail) : trail};
+      old = {true, old.exists ? greater_of(old.lead, lead) : lead,
+             old.exists ? lesser(old.trail, trail) : trail};
     };
     constexpr std::int64_t whenever = max_buffer_bytes;
     for (Content& content : Span(contents_, ring_count_)) {
@@ -439,7 +451,8 @@ class PipelinePlanner {
     for (const Ring& ring : pipeline.rings) pitch = greater_of(pitch, ring.pitch);
     pipeline.step = greater_of<std::int64_t>(step_bytes / pitch, 1);
     const auto take = [&](std::int64_t bytes) {
-      return std::exchange(pipeline.strip_bytes, round_up<std::int64_t>(pipeline.strip_bytes + bytes, buffer_alignment));
+      return std::exchange(pipeline.strip_bytes,
+                           round_up<std::int64_t>(pipeline.strip_bytes + bytes, buffer_alignment));
     };
     for (int number = 0; number < ring_count_; ++number) {
       const Content& content = contents_[number];

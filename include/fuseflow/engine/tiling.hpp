@@ -276,8 +276,8 @@ class NestBuilder {
     return may_write(member, local) && is_dense(holdings_[local].memory, footprint(local).size, form);
   }
 
-  /// If the operands of a member from `first` on are the parts of records that it can take interleaved as they
-  /// are in memory, writes their accesses and returns how many they are. Otherwise returns 0.
+  /// If the operands of a member from `first` on are the parts of records that it can take interleaved as
+  /// they are in memory, writes their accesses and returns how many they are. Otherwise returns 0.
   std::size_t take_records(int member, std::size_t first, Form form, Access* accesses) {
     const Piece& piece = piece_of(member);
     const std::uint64_t later_parts = piece.kernel->later_parts >> first;
@@ -286,12 +286,14 @@ class NestBuilder {
     const int* const locals = locals_.operands(member) + first;
     for (int part = 0; part < parts; ++part) {
       const int local = locals[part];
-      if (local < 0 || (first < piece.inputs.size() ? locals_[local].maker >= 0 : !may_write(member, local))) return 0;
+      if (local < 0 || (first < piece.inputs.size() ? locals_[local].maker >= 0 : !may_write(member, local)))
+        return 0;
       const Access& memory = holdings_[local].memory;
       const Place& place = places_[locals_[local].value];
       const Place& front = places_[locals_[locals[0]].value];
       const int size = footprint(local).size;
-      const std::int64_t gap = place.base == front.base ? place.offset - front.offset : distance(front.address(), place.address());
+      const std::int64_t gap =
+          place.base == front.base ? place.offset - front.offset : distance(front.address(), place.address());
       if (gap != part * size || !is_dense(memory, parts * size, form)) return 0;
       accesses[part] = form == Form::Column ? turned(memory) : memory;
       accesses[part].column_bytes = parts * size;

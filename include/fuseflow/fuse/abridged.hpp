@@ -39,7 +39,8 @@ struct KeptTerms {
       for (const int operand : terms[term].operands) stays[operand] = true;
       if (terms[term].like >= 0) stays[terms[term].like] = true;
     }
-    for (std::size_t term = 0; term < Size; ++term) numbers[term] = stays[term] ? static_cast<int>(count++) : -1;
+    for (std::size_t term = 0; term < Size; ++term)
+      numbers[term] = stays[term] ? static_cast<int>(count++) : -1;
     for (int term = 0; term < int{Size}; ++term) {
       if (stays[term]) for_each_operand(term, [&](int /*operand*/) { ++list_entries; });
     }
@@ -62,7 +63,8 @@ struct KeptTerms {
         visit(other);
         continue;
       }
-      for (const int operand : terms[other].operands) pending += std::exchange(is_used[operand], true) ? 0 : 1;
+      for (const int operand : terms[other].operands)
+        pending += std::exchange(is_used[operand], true) ? 0 : 1;
     }
   }
 
@@ -82,7 +84,8 @@ class Abridged {
 
   static constexpr KeptTerms<Source::size> kept{
       Detailed, tape.checks, []<int... Step>(std::integer_sequence<int, Step...>) {
-        return std::array<bool, Source::size>{only_broadcasts<tape.steps[Step].kind, tape.steps[Step].key>...};
+        return std::array<bool, Source::size>{
+            only_broadcasts<tape.steps[Step].kind, tape.steps[Step].key>...};
       }(std::make_integer_sequence<int, Source::size>{})};
 
   /// It points into itself, so it is made in its final place.
@@ -102,7 +105,8 @@ class Abridged {
         own.outputs = renumbered(own.outputs);
       }
       results = renumbered(Detailed.results);
-      for (std::size_t number = 0; number < Detailed.parts.size(); ++number) parts[number] = renumbered(Detailed.parts[number]);
+      for (std::size_t number = 0; number < Detailed.parts.size(); ++number)
+        parts[number] = renumbered(Detailed.parts[number]);
     }
 
     constexpr Span<const int> renumbered(Span<const int> list) {
@@ -121,10 +125,9 @@ class Abridged {
   static constexpr Tables tables{};
 
  public:
-  static constexpr Routine routine{tables.terms,      {tables.pieces, Detailed.pieces.size()},
-                                   tables.results,    Detailed.unfolded,
-                                   Detailed.add_pipeline, {tables.parts, Detailed.parts.size()},
-                                   &Detailed};
+  static constexpr Routine routine{
+      tables.terms,          {tables.pieces, Detailed.pieces.size()}, tables.results, Detailed.unfolded,
+      Detailed.add_pipeline, {tables.parts, Detailed.parts.size()},   &Detailed};
 };
 
 }  // namespace FUSEFLOW_ISA

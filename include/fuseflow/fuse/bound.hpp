@@ -68,19 +68,23 @@ class [[nodiscard]] Bound {
   template <class Outputs, class... Arguments>
   Bound(detail::Workers workers, Outputs& outputs, const Arguments&... arguments) : workers_(workers) {
     if constexpr (!Caller::is_fixed)
-      (void)with_views(outputs, [&](const auto& views, const auto&... inputs) { return plan(raw(views, inputs...)); },
-                       detail::Held<Arguments, Arguments...>(arguments)...);
+      (void)with_views(
+          outputs, [&](const auto& views, const auto&... inputs) { return plan(raw(views, inputs...)); },
+          detail::Held<Arguments, Arguments...>(arguments)...);
   }
 
-  /// As `into` of the function itself. With the shapes, strides and overlaps of the last call, it neither plans
-  /// nor allocates.
+  /// As `into` of the function itself. With the shapes, strides and overlaps of the last call, it neither
+  /// plans nor allocates.
   template <class Outputs, class... Arguments>
   FUSEFLOW_INLINE Result into(Outputs&& outputs, const Arguments&... arguments) {
     if constexpr (detail::check_into<Function, Outputs, Arguments...>()) {
-      static_assert(std::is_same_v<Source, detail::TraceFor<Function, decltype(detail::output_views(outputs)), Arguments...>>,
-                    "fuseflow: a bound function takes the dtypes and static shapes that bind was given");
-      return with_views(outputs, [&](const auto& views, const auto&... inputs) { return run(views, inputs...); },
-                        detail::Held<Arguments, Arguments...>(arguments)...);
+      static_assert(
+          std::is_same_v<Source,
+                         detail::TraceFor<Function, decltype(detail::output_views(outputs)), Arguments...>>,
+          "fuseflow: a bound function takes the dtypes and static shapes that bind was given");
+      return with_views(
+          outputs, [&](const auto& views, const auto&... inputs) { return run(views, inputs...); },
+          detail::Held<Arguments, Arguments...>(arguments)...);
     } else {
       return {};
     }
@@ -102,7 +106,9 @@ class [[nodiscard]] Bound {
   }
 
   static auto raw(const auto& outputs, const auto&... inputs) {
-    return std::apply([&](const auto&... each) { return std::array{detail::RawView(each)..., detail::RawView(inputs)...}; }, outputs);
+    return std::apply(
+        [&](const auto&... each) { return std::array{detail::RawView(each)..., detail::RawView(inputs)...}; },
+        outputs);
   }
 
   Result plan(detail::Span<const detail::RawView> views) {

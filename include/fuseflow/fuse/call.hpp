@@ -15,8 +15,8 @@
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
-/// There are two ways: straight-line code for small static shapes, and else a Job. A Job of one kernel takes a
-/// short cut to it.
+/// There are two ways: straight-line code for small static shapes, and else a Job. A Job of one kernel takes
+/// a short cut to it.
 template <class Source>
 class Caller {
   static constexpr std::size_t result_count = Source::result_count;
@@ -28,7 +28,8 @@ class Caller {
   /// Whether the function is one elementwise kernel on values of at most one axis.
   static constexpr bool fits_lines() {
     bool fits = Direct<Source>::plan.is_one_kernel && !Direct<Source>::plan.folds;
-    for (const TapeStep& step : Source::recording.steps) fits &= step.shape->rank() == 0 || step.shape->rank() == 1;
+    for (const TapeStep& step : Source::recording.steps)
+      fits &= step.shape->rank() == 0 || step.shape->rank() == 1;
     return fits;
   }
 
@@ -45,13 +46,17 @@ class Caller {
     return Fixed<Source>::applies;
   }();
 
-  static constexpr bool is_fixed_if_dense = Fixed<Source>::applies_if_dense && !Fixed<Source>::applies && !Direct<Source>::plan.applies;
+  static constexpr bool is_fixed_if_dense =
+      Fixed<Source>::applies_if_dense && !Fixed<Source>::applies && !Direct<Source>::plan.applies;
 
   /// Whether the call was made, as it is if it needs no schedule.
   template <class... Outputs, class... Inputs>
-  FUSEFLOW_INLINE static bool try_direct(Workers workers, const std::tuple<Outputs...>& outputs, const Inputs&... inputs) {
+  FUSEFLOW_INLINE static bool try_direct(Workers workers, const std::tuple<Outputs...>& outputs,
+                                         const Inputs&... inputs) {
     if constexpr (Direct<Source>::plan.applies) {
-      return std::apply([&](const auto&... views) __attribute__((always_inline)) { return Direct<Source>::try_run(workers, views..., inputs...); }, outputs);
+      return std::apply([&](const auto&... views) __attribute__((
+                            always_inline)) { return Direct<Source>::try_run(workers, views..., inputs...); },
+                        outputs);
     }
     return false;
   }

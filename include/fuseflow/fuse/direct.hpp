@@ -25,16 +25,19 @@ struct DirectPlan {
     int part = 0;
   };
 
-  constexpr DirectPlan(const Routine& routine, const Recording& tape) : outputs(static_cast<int>(routine.results.size())) {
+  constexpr DirectPlan(const Routine& routine, const Recording& tape)
+      : outputs(static_cast<int>(routine.results.size())) {
     int kernels = 0;
     for (std::size_t number = 0; number < routine.pieces.size(); ++number) {
-      if (!is_part(tape.steps[routine.pieces[number].outputs[0]])) piece = static_cast<int>(number), ++kernels;
+      if (!is_part(tape.steps[routine.pieces[number].outputs[0]]))
+        piece = static_cast<int>(number), ++kernels;
     }
     if (kernels != 1) return;
     const Piece& only = routine.pieces[piece];
     folds = only.kind == OpKind::Reduce;
     if (!folds && only.kind != OpKind::Map) return;
-    for (int array = outputs; array < int{Arrays}; ++array) arrays[array].rank = tape.steps[array - outputs].shape->rank();
+    for (int array = outputs; array < int{Arrays}; ++array)
+      arrays[array].rank = tape.steps[array - outputs].shape->rank();
     is_one_kernel = true;
     for (const int input : only.inputs) add_input(tape, input);
     for (const int output : only.outputs) add_output(routine, tape, output);
@@ -81,7 +84,8 @@ struct DirectPlan {
       if (steps.empty() ? routine.results[array] != step : step < steps[0] || step > steps.back()) continue;
       const Dims& whole = *tape.steps[routine.results[array]].shape;
       const Dims short_shape = trailing(whole, whole.rank() - shape.rank());
-      is_one_kernel &= steps.empty() || (short_shape.is_fully_defined() && tape.steps[steps.back()].output + 1 == std::ssize(steps));
+      is_one_kernel &= steps.empty() || (short_shape.is_fully_defined() &&
+                                         tape.steps[steps.back()].output + 1 == std::ssize(steps));
       if (++uses == 1) add(array, tape.steps[step].output, shape, short_shape);
     }
     is_one_kernel &= uses == 1;
@@ -89,7 +93,8 @@ struct DirectPlan {
 
   /// For a reduction of everything to a scalar.
   constexpr bool find_folded(const Recording& tape) {
-    for (int array = int{Arrays} - 1; array > 0; --array) like = arrays[array].is_used && arrays[array].rank > 0 ? array : like;
+    for (int array = int{Arrays} - 1; array > 0; --array)
+      like = arrays[array].is_used && arrays[array].rank > 0 ? array : like;
     return arrays[0].rank == 0 && like > 0 && tape.checks.empty();
   }
 
@@ -123,7 +128,8 @@ class Direct {
   /// Takes the outputs and then the inputs. If it returns false, it has done nothing.
   template <class... Views>
   FUSEFLOW_INLINE static bool try_run(Workers workers, const Views&... views) {
-    return try_run(workers, std::make_integer_sequence<int, sizeof...(Views)>{}, std::make_integer_sequence<int, plan.count>{}, views...);
+    return try_run(workers, std::make_integer_sequence<int, sizeof...(Views)>{},
+                   std::make_integer_sequence<int, plan.count>{}, views...);
   }
 
  private:
@@ -136,28 +142,33 @@ class Direct {
   template <int Array>
   static constexpr bool is_single = plan.arrays[Array].rank == 0;
 
-  /// Whether an array is dense, not empty, and has the long axes of `like`, or the last of them if it is a row.
+  /// Whether an array is dense, not empty, and has the long axes of `like`, or the last of them if it is a
+  /// row.
   template <int Array, class View, class Like>
   FUSEFLOW_INLINE static bool is_dense(const View& view, const Like& like) {
     constexpr bool is_checked = plan.arrays[Array].is_used || !Steps::recording.checks.empty();
     constexpr Dims short_shape = plan.arrays[Array].short_shape;
     constexpr int missing = plan.is_row(Array) ? plan.arrays[0].rank - plan.row_rank : 0;
     constexpr int known_rank = plan.arrays[Array].rank;
-    if constexpr (!is_checked || (shape_t<View>::rank == 0 && short_axes<Array> == 0 && known_rank == 0)) return true;
+    if constexpr (!is_checked || (shape_t<View>::rank == 0 && short_axes<Array> == 0 && known_rank == 0))
+      return true;
     const int rank = view.rank() - short_axes<Array>;
     bool alike = (known_rank < 0 || rank == known_rank) &&
-                 ((is_single<Array> && (Array >= plan.outputs || plan.folds)) || rank + missing == like.rank() - short_axes<plan.like>);
+                 ((is_single<Array> && (Array >= plan.outputs || plan.folds)) ||
+                  rank + missing == like.rank() - short_axes<plan.like>);
     std::int64_t stride = 1;
     for (int axis = view.rank() - 1; alike && axis >= 0; --axis) {
       alike = view.extent(axis) == (axis < rank ? like.extent(axis + missing) : short_shape[axis - rank]) &&
-              view.stride(axis) == stride && view.extent(axis) > 0 && !product_overflows(stride, view.extent(axis), &stride);
+              view.stride(axis) == stride && view.extent(axis) > 0 &&
+              !product_overflows(stride, view.extent(axis), &stride);
     }
     return alike;
   }
 
   template <int... Array, int... Operand, class... Views>
   FUSEFLOW_INLINE static bool try_run(Workers workers, std::integer_sequence<int, Array...> /*arrays*/,
-                                      std::integer_sequence<int, Operand...> /*operands*/, const Views&... views) {
+                                      std::integer_sequence<int, Operand...> /*operands*/,
+                                      const Views&... views) {
     constexpr const Kernel& kernel = *routine.pieces[plan.piece].kernel;
     const auto& like = std::get<plan.like>(std::tie(views...));
     if (!(is_dense<Array>(views, like) && ...)) return false;
@@ -182,7 +193,9 @@ class Direct {
     const auto strip = [&]<int Number>(std::integral_constant<int, Number>) __attribute__((always_inline)) {
       constexpr int array = plan.operands[Number].array;
       constexpr std::int64_t offset = plan.operands[Number].part * sizes[array];
-      const std::int64_t row_bytes = is_row[array] || is_one[array] ? 0 : plan.folds ? sizes[array] : columns * sizes[array];
+      const std::int64_t row_bytes = is_row[array] || is_one[array] ? 0
+                                     : plan.folds                   ? sizes[array]
+                                                                    : columns * sizes[array];
       return Strip{lines[array].data + offset, row_bytes, parts<array>};
     };
     Strip strips[] = {strip(std::integral_constant<int, Operand>{})...};
@@ -194,10 +207,10 @@ class Direct {
       unrolled<plan.outputs>([&](int output) __attribute__((always_inline)) {
         const Dense written = lines[output];
         // A single value is read before anything is written.
-        safe &= ((Array < plan.outputs
-                      ? Array >= output || written.is_apart_from(lines[Array])
-                      : is_one[Array] || written.is_apart_from(lines[Array]) ||
-                            (!is_row[Array] && written.data == lines[Array].data && written.bytes == lines[Array].bytes)) &&
+        safe &= ((Array < plan.outputs ? Array >= output || written.is_apart_from(lines[Array])
+                                       : is_one[Array] || written.is_apart_from(lines[Array]) ||
+                                             (!is_row[Array] && written.data == lines[Array].data &&
+                                              written.bytes == lines[Array].bytes)) &&
                  ...);
       });
       if (!safe) return false;

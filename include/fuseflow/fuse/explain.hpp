@@ -40,7 +40,8 @@ class CallExplainer {
  private:
   void add_heading(const Cluster& cluster) {
     out_({"step ", ++steps_, ": "});
-    if (cluster.kind != OpKind::Map) return out_(cluster.kind == OpKind::Call ? "an op with its own loops\n" : "a copy\n");
+    if (cluster.kind != OpKind::Map)
+      return out_(cluster.kind == OpKind::Call ? "an op with its own loops\n" : "a copy\n");
     out_({"a loop over ", cluster.domain});
     for (int axis = 0, listed = 0; axis < cluster.domain.rank(); ++axis) {
       if (contains(cluster.reduced, axis)) out_({listed++ == 0 ? ", reducing axis " : " and ", axis});
@@ -75,7 +76,8 @@ class CallExplainer {
     const Value& value = job_.values[index];
     if (place.base == nullptr || place.base == &value.data) return;
     out_({"  stores ", value.dtype, " ", value.shape});
-    if (place.is_ring) return out_({" in a ring of ", reinterpret_cast<const Ring*>(place.base)->lines, " lines\n"});
+    if (place.is_ring)
+      return out_({" in a ring of ", reinterpret_cast<const Ring*>(place.base)->lines, " lines\n"});
     if (value.role == Role::Output) return out_(" whole, as it cannot yet be written to its output\n");
     const Piece* reader = first_reader(index, made_by);
     out_({" whole, for ", reader != nullptr ? reader->def->type : "a result", "\n"});

@@ -47,7 +47,8 @@ class Invocation {
     const std::size_t outputs = routine_.results.size();
     for (std::size_t number = 0; number < outputs; ++number)
       has_parts(number) ? bind_parts(number, views[number]) : void(output(number).data = views[number].data);
-    for (std::size_t number = outputs; number < views.size(); ++number) values_[number - outputs].data = views[number].data;
+    for (std::size_t number = outputs; number < views.size(); ++number)
+      values_[number - outputs].data = views[number].data;
   }
 
   Result result_of(Outcome outcome) const {
@@ -70,7 +71,9 @@ class Invocation {
     return all;
   }
 
-  bool has_parts(std::size_t number) const { return !routine_.parts.empty() && !routine_.parts[number].empty(); }
+  bool has_parts(std::size_t number) const {
+    return !routine_.parts.empty() && !routine_.parts[number].empty();
+  }
 
   FUSEFLOW_API Result infer(std::size_t index);
   FUSEFLOW_API Result bind_outputs(Span<const RawView> outputs);

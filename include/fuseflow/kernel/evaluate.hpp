@@ -168,7 +168,8 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
 
   FUSEFLOW_INLINE bool do_all_advance() const {
     bool all = true;
-    for (int i = 0; i < arguments; ++i) all &= (Program<Results, Steps...>::uniform >> i & 1) != 0 || strips_[i].advances != 0;
+    for (int i = 0; i < arguments; ++i)
+      all &= (Program<Results, Steps...>::uniform >> i & 1) != 0 || strips_[i].advances != 0;
     return all;
   }
 
@@ -238,11 +239,13 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   }
 
   template <int At, class T, int Index, int... Part>
-  FUSEFLOW_INLINE void load_records(Values& values, WholePack place, std::integer_sequence<int, Part...> /*parts*/) {
+  FUSEFLOW_INLINE void load_records(Values& values, WholePack place,
+                                    std::integer_sequence<int, Part...> /*parts*/) {
     constexpr std::int64_t record_bytes = sizeof...(Part) * sizeof(T);
     if (column_bytes_[Index] == record_bytes) [[likely]] {
       Pack<T, N> parts[sizeof...(Part)];
-      Interleaved<T, N, sizeof...(Part)>::load(rows_[Index] + (place.column + place.offset) * record_bytes, parts);
+      Interleaved<T, N, sizeof...(Part)>::load(rows_[Index] + (place.column + place.offset) * record_bytes,
+                                               parts);
       ((at<At + Part>(values) = parts[Part]), ...);
     } else {
       (compute<At + Part>(Argument<T, Index + Part>{}, values, place), ...);

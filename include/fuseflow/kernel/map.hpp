@@ -38,8 +38,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   using Values = typename Evaluator<lanes, P>::Values;
   static constexpr int packs = bundle_packs<P>;
 
-  static constexpr int parts_at[] = {Steps::parts...};
-  static constexpr int part_at[] = {Steps::part...};
+  static constexpr int parts_at[P::size] = {Steps::parts...};
+  static constexpr int part_at[P::size] = {Steps::part...};
 
   /// The parts of a record give the processor enough to overlap, so such a program needs no bundles.
   static constexpr bool stores_records = ((parts_at[First] > 1) || ... || (parts_at[Others] > 1));
@@ -50,9 +50,10 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// It also hides the cost of masks, so it is not worth compiling again for single whole Packs.
   static constexpr bool maps_whole_packs = may_stream || stores_records || P::cost <= 8 * P::arguments;
 
-  /// With a stride for each of many arguments, a loop runs out of registers. Its bundles then share one index,
-  /// and a tile in which some row stands for one value is left to the loop of single Packs.
-  static constexpr bool shares_index = maps_whole_packs && !P::has_records && P::arguments - std::popcount(P::uniform) > 8;
+  /// With a stride for each of many arguments, a loop runs out of registers. Its bundles then share one
+  /// index, and a tile in which some row stands for one value is left to the loop of single Packs.
+  static constexpr bool shares_index =
+      maps_whole_packs && !P::has_records && P::arguments - std::popcount(P::uniform) > 8;
 
   template <int Position>
   using TypeAt = typename std::remove_reference_t<decltype(at<Position>(std::declval<Values&>()))>::Element;
@@ -101,7 +102,9 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
  private:
   MapKernel(const Strip* strips, Grid ahead)
-      : evaluator_(strips, ahead), result_strips_(strips + P::arguments), takes_bundles_(!shares_index || evaluator_.do_all_advance()) {
+      : evaluator_(strips, ahead),
+        result_strips_(strips + P::arguments),
+        takes_bundles_(!shares_index || evaluator_.do_all_advance()) {
     for_results([&]<int>(int result) { results_[result] = result_strips_[result].data; });
   }
 
@@ -160,7 +163,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
       const std::int64_t end = head > 0 ? head : columns;
       const bool bypasses_cache = streams && can_stream(column);
       if constexpr (!stores_records) {
-        if (std::exchange(head, 0) == 0 && !bypasses_cache && takes_bundles_) column = map_bundles(column, columns);
+        if (std::exchange(head, 0) == 0 && !bypasses_cache && takes_bundles_)
+          column = map_bundles(column, columns);
       }
       if constexpr (maps_whole_packs) {
         FUSEFLOW_UNROLL(1)
@@ -216,13 +220,15 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
         if (bypasses_cache) return stream(stored, address<Position>(result, column));
         at<Position>(values).store(address<Position>(result, column));
       } else if constexpr (part_at[Position] == 0) {
-        store_records<Position>(values, result, column, std::make_integer_sequence<int, parts_at[Position]>{});
+        store_records<Position>(values, result, column,
+                                std::make_integer_sequence<int, parts_at[Position]>{});
       }
     });
   }
 
   template <int Position, int... Part>
-  FUSEFLOW_INLINE void store_records(Values& values, int result, std::int64_t column, std::integer_sequence<int, Part...> /*parts*/) {
+  FUSEFLOW_INLINE void store_records(Values& values, int result, std::int64_t column,
+                                     std::integer_sequence<int, Part...> /*parts*/) {
     constexpr int count = sizeof...(Part);
     const Pack<TypeAt<Position>, lanes> parts[] = {at<Position + Part>(values)...};
     if (result_strips_[result].advances == count) [[likely]] {
@@ -241,7 +247,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
       const std::int64_t column = start + index * packs * lanes;
       kernel->evaluator_.template look_ahead<packs>(column);
       Values values[packs];
-      kernel->evaluator_.template evaluate_bundle<shares_index>(values, column, std::make_integer_sequence<int, packs>{});
+      kernel->evaluator_.template evaluate_bundle<shares_index>(values, column,
+                                                                std::make_integer_sequence<int, packs>{});
       [[maybe_unused]] int result = 0;
       ((*reinterpret_cast<BundleAt<Others>*>(kernel->template address<Others>(++result, column)) =
             bundle<Others>(values)),

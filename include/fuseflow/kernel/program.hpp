@@ -52,7 +52,8 @@ struct Argument : Leaf {
   static constexpr bool is_invariant(const bool* /*earlier*/) { return Uniform; }
 };
 
-/// An argument that is part `Number` of records which may be interleaved. The `Count` parts are adjacent steps.
+/// An argument that is part `Number` of records which may be interleaved. The `Count` parts are adjacent
+/// steps.
 template <class T, int Index, int Count, int Number>
 struct RecordPart : Argument<T, Index> {
   static constexpr int cost = 1;
@@ -60,7 +61,8 @@ struct RecordPart : Argument<T, Index> {
   static constexpr int part = Number;
 };
 
-/// Marks its operand as part `Number` of a result's records. The `Count` parts are adjacent steps and results.
+/// Marks its operand as part `Number` of a result's records. The `Count` parts are adjacent steps and
+/// results.
 template <int Count, int Number>
 struct StorePartOp;
 

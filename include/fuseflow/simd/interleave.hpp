@@ -16,7 +16,8 @@ template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> load_spaced(const std::byte* first, std::int64_t step, int count) {
   T lanes[N];
   FUSEFLOW_UNROLL(1)
-  for (int lane = 0; lane < N; ++lane) std::memcpy(lanes + lane, first + lesser(lane, count - 1) * step, sizeof(T));
+  for (int lane = 0; lane < N; ++lane)
+    std::memcpy(lanes + lane, first + lesser(lane, count - 1) * step, sizeof(T));
   return Pack<T, N>::load(lanes);
 }
 
@@ -52,7 +53,9 @@ class Interleaved {
   }
 
   /// Position `index` in the runs of two Packs that `lane` is in.
-  static constexpr int in_runs(int lane, int index) { return index / run * N + lane / run * run + index % run; }
+  static constexpr int in_runs(int lane, int index) {
+    return index / run * N + lane / run * run + index % run;
+  }
 
   template <int First, int Second>
   static constexpr int halves(int lane) {
@@ -152,24 +155,28 @@ class Interleaved {
   }
 
   template <int... Number>
-  FUSEFLOW_INLINE static void load(const std::byte* records, Part* parts, std::integer_sequence<int, Number...> /*each*/) {
+  FUSEFLOW_INLINE static void load(const std::byte* records, Part* parts,
+                                   std::integer_sequence<int, Number...> /*each*/) {
     const Part whole[] = {Part::load(records + Number * sizeof(Part))...};
     if constexpr (run == N) {
       split<Count>(whole, parts, 1);
     } else {
-      const Part paired[] = {picked<halves<Number, Count + Number>>(whole[Number / 2], whole[(Count + Number) / 2])...};
+      const Part paired[] = {
+          picked<halves<Number, Count + Number>>(whole[Number / 2], whole[(Count + Number) / 2])...};
       split<Count>(paired, parts, 1);
     }
   }
 
   template <int... Number>
-  FUSEFLOW_INLINE static void store(const Part* parts, std::byte* records, std::integer_sequence<int, Number...> /*each*/) {
+  FUSEFLOW_INLINE static void store(const Part* parts, std::byte* records,
+                                    std::integer_sequence<int, Number...> /*each*/) {
     Part joined[Count];
     join<Count>(parts, 1, joined);
     if constexpr (run == N) {
       (joined[Number].store(records + Number * sizeof(Part)), ...);
     } else {
-      (picked<halves<2 * Number / Count, (2 * Number + 1) / Count>>(joined[2 * Number % Count], joined[(2 * Number + 1) % Count])
+      (picked<halves<2 * Number / Count, (2 * Number + 1) / Count>>(joined[2 * Number % Count],
+                                                                    joined[(2 * Number + 1) % Count])
            .store(records + Number * sizeof(Part)),
        ...);
     }

@@ -37,9 +37,12 @@ class Cut {
         if (piece == step) ++pieces;
       }
       if (piece >= 0) budgets[piece].steps += 1;
-      const int due = op.kind == OpKind::View ? (self.due - 1) | 1 : head[step] == inlined ? self.due : 2 * piece;
+      const int due = op.kind == OpKind::View ? (self.due - 1) | 1
+                      : head[step] == inlined ? self.due
+                                              : 2 * piece;
       for (const int operand : tape.operands_of(step)) {
-        if (piece >= 0 && facts[operand].user != piece) budgets[piece].add(tape.steps[operand].kind, facts[operand]);
+        if (piece >= 0 && facts[operand].user != piece)
+          budgets[piece].add(tape.steps[operand].kind, facts[operand]);
         facts[operand].is_stored |= op.kind == OpKind::Call || op.kind == OpKind::View;
         facts[operand].is_broadcast |= facts[operand].is_expensive && is_smaller(tape, operand, step, facts);
         const Run together = loaded_with(tape, operand);
@@ -68,7 +71,7 @@ class Cut {
 
   struct Facts {
     int ops = 0;                ///< How many cheap elementwise ops it takes, up to a limit.
-    bool is_expensive = false;       ///< Whether a costly elementwise op goes into it.
+    bool is_expensive = false;  ///< Whether a costly elementwise op goes into it.
     bool is_reduced = false;    ///< Whether it comes from nothing but reductions and scalars.
     std::uint64_t sources = 0;  ///< A hash of the arrays that it comes from elementwise.
     bool is_result = false;
@@ -127,11 +130,12 @@ class Cut {
     return true;
   }
 
-  /// The piece of a later step that this one can come from too, or else itself. Values of the same sources have
-  /// one shape. Those that are stored anyway need only be likely to.
+  /// The piece of a later step that this one can come from too, or else itself. Values of the same sources
+  /// have one shape. Those that are stored anyway need only be likely to.
   constexpr int group_for(const Recording& tape, int step, const Facts* facts, const Budget* budgets) const {
     const auto may_group = [&](int member) {
-      return tape.steps[member].kind == OpKind::Map && !tape.steps[member].fallible && !facts[member].is_broadcast;
+      return tape.steps[member].kind == OpKind::Map && !tape.steps[member].fallible &&
+             !facts[member].is_broadcast;
     };
     const Facts& self = facts[step];
     const bool is_record = tape.steps[step].output > 0;
@@ -159,7 +163,8 @@ class Cut {
         continue;
       }
       int kept = 0;
-      for (const int view : Span(views, view_count)) (facts[view].due <= 2 * step ? order[next++] : views[kept++]) = view;
+      for (const int view : Span(views, view_count))
+        (facts[view].due <= 2 * step ? order[next++] : views[kept++]) = view;
       view_count = kept;
       if (step < Size) order[next++] = step;
     }
@@ -208,7 +213,8 @@ struct Body {
   /// Adds the parts that are not used, as long as the kernel has room for them.
   constexpr void add_whole_records(const Recording& tape, const Cut<Size>& cut, int head, bool* needed) {
     int operands = 0;
-    for (int step = 0; step <= head; ++step) operands += needed[step] && (is_input[step] || cut.head[step] == head) ? 1 : 0;
+    for (int step = 0; step <= head; ++step)
+      operands += needed[step] && (is_input[step] || cut.head[step] == head) ? 1 : 0;
     for (int step = 0; step < head; ++step) {
       const Run record = loaded_with(tape, step);
       if (!needed[step] || record.count == 1 || is_in_record[step]) continue;
@@ -216,7 +222,8 @@ struct Body {
       for (const bool is_needed : Span(needed + record.first, record.count)) missing += is_needed ? 0 : 1;
       if (operands + missing > max_kernel_operands) continue;
       operands += missing;
-      for (int part = record.first; part < record.first + record.count; ++part) needed[part] = is_in_record[part] = true;
+      for (int part = record.first; part < record.first + record.count; ++part)
+        needed[part] = is_in_record[part] = true;
     }
   }
 };

@@ -77,7 +77,9 @@ struct StorePartOp : MapOp {
 
 using PartSignature = Signature<PartOp, void>;
 
-constexpr bool is_part(const TapeStep& step) { return step.kind == OpKind::View && step.key == key_of<PartSignature>; }
+constexpr bool is_part(const TapeStep& step) {
+  return step.kind == OpKind::View && step.key == key_of<PartSignature>;
+}
 
 /// The steps that a kernel loads together with this one, which are adjacent. For most steps, only itself.
 constexpr Run loaded_with(const Recording& tape, int step) {
@@ -88,7 +90,8 @@ constexpr Run loaded_with(const Recording& tape, int step) {
 
 /// Whether a kernel stores a step together with the next. No other Map has an `output`.
 constexpr bool is_stored_with_next(const Recording& tape, int step) {
-  return step + 1 < tape.size() && tape.steps[step + 1].kind == OpKind::Map && tape.steps[step + 1].output > 0;
+  return step + 1 < tape.size() && tape.steps[step + 1].kind == OpKind::Map &&
+         tape.steps[step + 1].output > 0;
 }
 
 }  // namespace fuseflow::detail

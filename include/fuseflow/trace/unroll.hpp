@@ -12,7 +12,8 @@ namespace fuseflow::detail {
 
 /// Whether kernels can load and store records of such parts in one go.
 constexpr bool is_record(DType dtype, int parts) {
-  return parts <= max_record_parts && dtype != DType::Boolean && dtype != DType::Float16 && dtype != DType::BFloat16;
+  return parts <= max_record_parts && dtype != DType::Boolean && dtype != DType::Float16 &&
+         dtype != DType::BFloat16;
 }
 
 /// Adds each form that a plan needs to a tape which has the recording's own steps.
@@ -28,7 +29,8 @@ class PartRecorder {
       for (int form = 0; form < Plan::forms; ++form) {
         if (!plan.is_needed[step][form]) continue;
         if (plan.source_form(step, form) != Plan::no_rule) {
-          for (int part = 0; part < plan.parts(step, form); ++part) steps_[step][form][part] = compute(step, form, part);
+          for (int part = 0; part < plan.parts(step, form); ++part)
+            steps_[step][form][part] = compute(step, form, part);
         } else if (form > 0) {
           take_apart(step, form);
         } else {
@@ -43,7 +45,8 @@ class PartRecorder {
 
  private:
   /// Records `op` with the shape of a part of `step`.
-  constexpr int record(TapeStep op, int step, int form, Span<const int> operands, Span<const Dims> parameters = {}) {
+  constexpr int record(TapeStep op, int step, int form, Span<const int> operands,
+                       Span<const Dims> parameters = {}) {
     op.shape = &plan_.shapes[step][form];
     return tape_.record(op, operands, parameters);
   }
@@ -64,10 +67,12 @@ class PartRecorder {
     const TapeStep& whole = source_.steps[step];
     const int parts = plan_.parts(step, form);
     bool together = is_record(whole.dtype, parts) && plan_.shapes[step][form].rank() > 0;
-    for (const std::int64_t extent : plan_.shapes[step][form]) together &= extent != 1 || whole.kind != OpKind::View;
+    for (const std::int64_t extent : plan_.shapes[step][form])
+      together &= extent != 1 || whole.kind != OpKind::View;
     const Dims parameters[] = {plan_.short_shape(step, form), {together ? parts : 1}};
     for (int part = 0; part < parts; ++part) {
-      const TapeStep view{OpKind::View, whole.dtype, key_of<PartSignature>, nullptr, &op_def<PartOp>, false, part};
+      const TapeStep view{OpKind::View, whole.dtype, key_of<PartSignature>, nullptr, &op_def<PartOp>,
+                          false,        part};
       steps_[step][form][part] = record(view, step, form, {&steps_[step][0][0], 1}, parameters);
       if (together) tape_.checks.push_back(at(step, form, part));
     }
@@ -78,7 +83,8 @@ class PartRecorder {
     const int own_form = plan_.form_of(operand, step, form);
     const Dims own = plan_.short_shape(operand, own_form);
     Dims strides = Dims::filled(form - own_form, 0);
-    for (int axis = 0; axis < own_form; ++axis) strides.push_back(own[axis] == 1 ? 0 : row_major_strides(own)[axis]);
+    for (int axis = 0; axis < own_form; ++axis)
+      strides.push_back(own[axis] == 1 ? 0 : row_major_strides(own)[axis]);
     return at(operand, own_form, part_offset(plan_.short_shape(step, form), strides, part));
   }
 
@@ -93,11 +99,13 @@ class PartRecorder {
     }
     if (op.kind == OpKind::View) {
       const Layout layout = plan_.within_record(step, form, from);
-      return at(operands[0], from, layout.offset + part_offset(plan_.short_shape(step, form), layout.strides, part));
+      return at(operands[0], from,
+                layout.offset + part_offset(plan_.short_shape(step, form), layout.strides, part));
     }
     if (op.kind == OpKind::Reduce)
       return plan_.folds_each_part(step, form) ? fold_part(step, form, part) : fold_parts(step, form, part);
-    return plan_.rule(step).kind == PartRule::Kind::Product ? multiply(step, part) : pick_joined(step, form, part);
+    return plan_.rule(step).kind == PartRule::Kind::Product ? multiply(step, part)
+                                                            : pick_joined(step, form, part);
   }
 
   constexpr int fold_part(int step, int form, int part) {
@@ -134,7 +142,8 @@ class PartRecorder {
     const int depth = plan_.parts(operands[0], 1);
     int total = -1;
     for (int k = 0; k < depth; ++k) {
-      const int factor = at(operands[1], 2, is_transposed ? column * depth + k : k * plan_.parts(step, 1) + column);
+      const int factor =
+          at(operands[1], 2, is_transposed ? column * depth + k : k * plan_.parts(step, 1) + column);
       const int term = record(plan_.rule(step).multiply, step, 1, at(operands[0], 1, k), factor);
       total = total < 0 ? term : record(plan_.rule(step).combine, step, 1, total, term);
     }
@@ -166,8 +175,8 @@ class PartRecorder {
 template <class Source>
 struct Unroller;
 
-/// As a function, it gives each result of Source whole or in parts. The first checks are Source's own results,
-/// which then serve only for their shapes and for the errors of those.
+/// As a function, it gives each result of Source whole or in parts. The first checks are Source's own
+/// results, which then serve only for their shapes and for the errors of those.
 template <class Function, class... Arguments>
 struct Unroller<Trace<Function, Arguments...>> {
   using Source = Trace<Function, Arguments...>;
@@ -181,7 +190,9 @@ struct Unroller<Trace<Function, Arguments...>> {
   static constexpr Unrolling<Source::size> plan{source, rules};
 
   static constexpr int form_of(std::size_t result) { return plan.result_forms[source.results[result]]; }
-  static constexpr int parts_of(std::size_t result) { return plan.parts(source.results[result], form_of(result)); }
+  static constexpr int parts_of(std::size_t result) {
+    return plan.parts(source.results[result], form_of(result));
+  }
 
   /// Where the steps of a result start among those of all.
   static constexpr std::size_t first_of(std::size_t result) {
@@ -191,21 +202,25 @@ struct Unroller<Trace<Function, Arguments...>> {
   constexpr auto operator()(const auto&... arguments) const {
     Tape& tape = *first_symbolic(arguments...).tape;
     int same[Source::size]{};
-    for (int step = 0; step < Source::size; ++step) same[step] = step < int{sizeof...(Arguments)} ? step : copy(step, tape);
+    for (int step = 0; step < Source::size; ++step)
+      same[step] = step < int{sizeof...(Arguments)} ? step : copy(step, tape);
     for (const Span<const int> steps : {source.results, source.checks}) {
       for (const int step : steps) tape.checks.push_back(same[step]);
     }
     const PartRecorder<Source::size> recorded(source, plan, tape);
     std::array<Traced<float, AnyShape>, first_of(Source::result_count)> results{};
     [&]<std::size_t... Number>(std::index_sequence<Number...>) {
-      (give<Number>(recorded, tape, results.data() + first_of(Number), std::make_integer_sequence<int, parts_of(Number)>{}), ...);
+      (give<Number>(recorded, tape, results.data() + first_of(Number),
+                    std::make_integer_sequence<int, parts_of(Number)>{}),
+       ...);
     }(std::make_index_sequence<Source::result_count>{});
     return results;
   }
 
  private:
   /// Adds a step even if the tape has an equal one.
-  static constexpr int append(TapeStep op, Tape& tape, Span<const int> operands, Span<const Dims> parameters) {
+  static constexpr int append(TapeStep op, Tape& tape, Span<const int> operands,
+                              Span<const Dims> parameters) {
     op.operands = tape.operands.append(operands);
     op.parameters = tape.parameters.append(parameters);
     tape.steps.push_back(op);
@@ -228,7 +243,8 @@ struct Unroller<Trace<Function, Arguments...>> {
     } else {
       using T = TypeOf<source.steps[step].dtype>;
       constexpr int count = is_record(dtype_of<T>, sizeof...(Part)) ? sizeof...(Part) : 1;
-      for (int part = 0; TapeStep store : {map_step<StorePartOp<count, Part % count>, T, T>(Part % count)...}) {
+      for (int part = 0;
+           TapeStep store : {map_step<StorePartOp<count, Part % count>, T, T>(Part % count)...}) {
         const int value = recorded.at(step, form, part);
         store.shape = &plan.shapes[step][form];
         results[part++] = {&tape, append(store, tape, {&value, 1}, {})};

@@ -1,5 +1,5 @@
-// Decides which steps of a recording to compute part by part. Indexing, stacking, reducing and multiplying along
-// a short axis then become elementwise steps, whose lanes run along the long axes.
+// Decides which steps of a recording to compute part by part. Indexing, stacking, reducing and multiplying
+// along a short axis then become elementwise steps, whose lanes run along the long axes.
 #pragma once
 
 #include <array>
@@ -24,8 +24,9 @@ struct CombineOp : MapOp {
 
 /// A reduction that is no more than its `combine` over and over.
 template <class Op, class T>
-concept PlainFold = std::is_base_of_v<FoldOp, Op> && std::is_same_v<typename Op::template Accumulator<T>, T> &&
-                    !requires { typename Op::template Reducer<T>; };
+concept PlainFold =
+    std::is_base_of_v<FoldOp, Op> && std::is_same_v<typename Op::template Accumulator<T>, T> &&
+    !requires { typename Op::template Reducer<T>; };
 
 /// What unrolling needs from the type of a step's op.
 struct PartRule {
@@ -38,7 +39,8 @@ struct PartRule {
 
 template <class Op, class T, class... Operands>
 constexpr TapeStep map_step(int output = 0) {
-  return {OpKind::Map, dtype_of<T>, key_of<Signature<Op, T, Operands...>>, nullptr, &op_def<Op>, false, output};
+  return {OpKind::Map, dtype_of<T>, key_of<Signature<Op, T, Operands...>>, nullptr, &op_def<Op>,
+          false,       output};
 }
 
 template <class Source, int Step>
@@ -65,22 +67,27 @@ class Unrolling {
   static constexpr int forms = max_short_rank + 1;
   static constexpr int no_rule = -1;
 
-  constexpr Unrolling(const Recording& tape, const std::array<PartRule, Size>& rules) : tape_(tape), rules_(rules) {
+  constexpr Unrolling(const Recording& tape, const std::array<PartRule, Size>& rules)
+      : tape_(tape), rules_(rules) {
     bool mixes[Size][forms]{};  // Whether some step on the way works across the parts of a large value.
     for (int step = 0; step < Size; ++step) {
       if (!infer(step)) return;
       for (int form = 0; form < forms; ++form) {
-        const int from = source_forms_[step][form] = form <= short_rank(shape(step)) ? find_rule(step, form) : no_rule;
+        const int from = source_forms_[step][form] =
+            form <= short_rank(shape(step)) ? find_rule(step, form) : no_rule;
         if (from == no_rule) continue;
         for (const int operand : tape.operands_of(step)) {
           const int own = form_of(operand, step, form);
-          mixes[step][form] |= mixes[operand][own] || (shape(operand).rank() > own && crosses(step, form, operand));
+          mixes[step][form] |=
+              mixes[operand][own] || (shape(operand).rank() > own && crosses(step, form, operand));
         }
-        if (!mixes[step][form] && tape.steps[step].kind == OpKind::Reduce) source_forms_[step][form] = no_rule;
+        if (!mixes[step][form] && tape.steps[step].kind == OpKind::Reduce)
+          source_forms_[step][form] = no_rule;
       }
     }
     for (const int result : tape.results) {
-      for (int form = 0; form < forms; ++form) result_forms[result] = mixes[result][form] ? form : result_forms[result];
+      for (int form = 0; form < forms; ++form)
+        result_forms[result] = mixes[result][form] ? form : result_forms[result];
       is_needed[result][result_forms[result]] = true;
     }
     for (int step = Size - 1; step >= 0; --step) {
@@ -100,7 +107,9 @@ class Unrolling {
 
   constexpr const Dims& shape(int step) const { return shapes[step][0]; }
   constexpr Dims short_shape(int step, int form) const { return trailing(shape(step), form); }
-  constexpr int parts(int step, int form) const { return static_cast<int>(short_shape(step, form).num_elements()); }
+  constexpr int parts(int step, int form) const {
+    return static_cast<int>(short_shape(step, form).num_elements());
+  }
   constexpr const PartRule& rule(int step) const { return rules_[step]; }
   constexpr int source_form(int step, int form) const { return source_forms_[step][form]; }
 
@@ -111,8 +120,8 @@ class Unrolling {
     return is_matrix ? 2 : lesser(source_forms_[step][form], greater_of(shape(operand).rank(), 0));
   }
 
-  /// A view's layout within one record of its operand, or unknown strides if it does anything to the other axes.
-  /// Extents that are not known are tried with large ones, which no small bound of a slice can reach.
+  /// A view's layout within one record of its operand, or unknown strides if it does anything to the other
+  /// axes. Extents that are not known are tried with large ones, which no small bound of a slice can reach.
   constexpr Layout within_record(int step, int form, int from) const {
     const TapeStep& op = tape_.steps[step];
     Dims input = shape(tape_.operands_of(step)[0]);
@@ -128,18 +137,22 @@ class Unrolling {
     const Inferred output = op.def->shape(arguments);
     const Dims strides = row_major_strides(input);
     Layout layout{0, strides};
-    fits = output.ok() && leading(output.shape, form) == leading(input, from) && op.def->view.restride(arguments, layout);
-    for (int axis = 0; fits && axis < rank; ++axis) fits = input[axis] == 1 || layout.strides[axis] == strides[axis];
+    fits = output.ok() && leading(output.shape, form) == leading(input, from) &&
+           op.def->view.restride(arguments, layout);
+    for (int axis = 0; fits && axis < rank; ++axis)
+      fits = input[axis] == 1 || layout.strides[axis] == strides[axis];
     return fits ? layout : Layout{0, Dims::unknown()};
   }
 
   constexpr AxisSet folded_axes(int step) const {
-    return tape_.steps[step].def->reduce.axes({{&shape(tape_.operands_of(step)[0]), 1}, tape_.parameters_of(step)});
+    return tape_.steps[step].def->reduce.axes(
+        {{&shape(tape_.operands_of(step)[0]), 1}, tape_.parameters_of(step)});
   }
 
   /// Whether a step is a reduction of long axes alone.
   constexpr bool folds_each_part(int step, int form) const {
-    if (rules_[step].kind != PartRule::Kind::Fold && rules_[step].kind != PartRule::Kind::PlainFold) return false;
+    if (rules_[step].kind != PartRule::Kind::Fold && rules_[step].kind != PartRule::Kind::PlainFold)
+      return false;
     const int long_axes = shape(tape_.operands_of(step)[0]).rank() - form;
     return form > 0 && long_axes > 0 && folded_axes(step) >> long_axes == 0;
   }
@@ -162,11 +175,13 @@ class Unrolling {
     if (op.operands.count > 0 && op.like < 0) {
       TapeList<Dims> inputs;
       for (const int operand : tape_.operands_of(step)) inputs.push_back(shape(operand));
-      const Inferred inferred = op.def->shape({Span<const Dims>(&inputs[0], inputs.size()), tape_.parameters_of(step), op.output});
+      const Inferred inferred =
+          op.def->shape({Span<const Dims>(&inputs[0], inputs.size()), tape_.parameters_of(step), op.output});
       if (!inferred.ok()) return false;
       known = merged(inferred.shape, known);
     }
-    for (int form = 0; form <= short_rank(known); ++form) shapes[step][form] = form == 0 ? known : leading(known, form);
+    for (int form = 0; form <= short_rank(known); ++form)
+      shapes[step][form] = form == 0 ? known : leading(known, form);
     return true;
   }
 
@@ -184,7 +199,9 @@ class Unrolling {
     const Span<const int> operands = tape_.operands_of(step);
     if (operands.empty() || op.like >= 0 || !shape(step).has_rank()) return no_rule;
     const Dims& first = shape(operands[0]);
-    const int from = op.kind == OpKind::Map || folds_each_part(step, form) ? form : first.rank() - shape(step).rank() + form;
+    const int from = op.kind == OpKind::Map || folds_each_part(step, form)
+                         ? form
+                         : first.rank() - shape(step).rank() + form;
     for (const int operand : operands) {
       const Dims& own = shape(operand);
       if (!own.has_rank() || from < 0 || short_rank(own) < lesser(from, own.rank())) return no_rule;
@@ -198,14 +215,18 @@ class Unrolling {
     if (tape_.steps[step].kind == OpKind::Map) return true;
     if (tape_.steps[step].kind == OpKind::View) return within_record(step, form, from).strides.has_rank();
     switch (rules_[step].kind) {
-      case PartRule::Kind::Fold: return folds_each_part(step, form);
-      case PartRule::Kind::PlainFold: return folds_each_part(step, form) || (folded_axes(step) & ((AxisSet{1} << rank) - 1)) == 0;
+      case PartRule::Kind::Fold:
+        return folds_each_part(step, form);
+      case PartRule::Kind::PlainFold:
+        return folds_each_part(step, form) || (folded_axes(step) & ((AxisSet{1} << rank) - 1)) == 0;
       case PartRule::Kind::Stack:
-      case PartRule::Kind::Concat: return joined_axis(step) < form;
+      case PartRule::Kind::Concat:
+        return joined_axis(step) < form;
       case PartRule::Kind::Product:  // Of many vectors by one small matrix.
         return form == 1 && from == 1 && operands[0] != operands[1] && tape_.parameters_of(step)[0][0] == 0 &&
                shape(operands[1]).rank() == 2 && short_rank(shape(operands[1])) == 2;
-      default: return false;
+      default:
+        return false;
     }
   }
 
