@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = (  # noqa: SIM905
-    "core simd kernel engine ops trace fuse graph plan session flow tf grad "
+    "core simd kernel engine ops trace fuse graph plan session variable flow tf grad "
     "io debug train summary interop cuda dist"
 ).split()
 EIGEN_USERS = ("kernel", "interop")

@@ -11,7 +11,6 @@
 #include "fuseflow/grad/gradients.hpp"
 #include "fuseflow/graph/builder.hpp"
 #include "fuseflow/graph/constant.hpp"
-#include "fuseflow/graph/get_variable.hpp"
 #include "fuseflow/graph/hints.hpp"
 #include "fuseflow/graph/initializers.hpp"
 #include "fuseflow/graph/node_def.hpp"
@@ -20,8 +19,9 @@
 #include "fuseflow/graph/print.hpp"
 #include "fuseflow/graph/random.hpp"
 #include "fuseflow/graph/scopes.hpp"
-#include "fuseflow/graph/variable.hpp"
 #include "fuseflow/session/session.hpp"
+#include "fuseflow/variable/get_variable.hpp"
+#include "fuseflow/variable/variable.hpp"
 
 #pragma pop_macro("max")
 #pragma pop_macro("min")

@@ -59,7 +59,7 @@ TEST_CASE_FIXTURE(NewGraph, "a custom elementwise op fuses like a built-in") {
   const auto y = ff::custom_op<Hypot>(std::tuple{x * 3, 4}, {.name = "y"}) + 1;
   const auto callable = ff::Session().make_callable(y, std::tuple{x});
   CHECK(flat(callable(Floats{0, 1})) == Floats{5, 6});
-  CHECK(support::occurrences(callable.explain(), "one typed Eigen expression") == 1);
+  CHECK(support::occurrences(callable.explain(), "one compiled loop") == 1);
   constexpr auto fused = ff::fuse([](auto a) { return ff::custom_op<Hypot>(std::tuple{a, 12}); });
   CHECK(flat(fused(Floats{5})) == Floats{13});
 

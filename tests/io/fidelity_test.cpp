@@ -1,5 +1,6 @@
 // What a file says is taken exactly, or refused: numbers, versions, named outputs and limits.
 #include <fuseflow/catalog/variables.hpp>
+#include <fuseflow/graph/proto_writer.hpp>
 #include <fuseflow/summary/events.hpp>
 #include <fuseflow/train/freeze.hpp>
 #include <fuseflow/train/saved_model.hpp>

@@ -21,7 +21,7 @@ using support::occurrences;
 using Floats = std::vector<float>;
 using Vector = ff::Tensor<float, Shape<dyn>>;
 
-constexpr const char* typed = "one typed Eigen expression";
+constexpr const char* typed = "one compiled loop";
 
 /// For each of the fetches' patterns, how many ops it has.
 template <class... Fetches>

@@ -217,4 +217,13 @@ TEST_CASE_FIXTURE(OneVector, "a shared value is computed once, however deep the 
   CHECK(value(t, {-0.25}).at(0) == doctest::Approx(expected).epsilon(1e-5).scale(0));
 }
 
+TEST_CASE_FIXTURE(OneVector,
+                  "a loop whose ops the op set lacks is refused, although its Merge has a newer input") {
+  const ff::AnyTensor merge = graph.create_op("Merge", {x, x}, {}).outputs()[0];
+  ff::AnyTensor next = merge;
+  for (int i = 0; i < 1000; ++i) next = graph.create_op("NextIteration", {next}, {}).outputs()[0];
+  ff::detail::state_of(graph)->close_loop(*ff::detail::port_of(merge).node, 1, ff::detail::port_of(next));
+  check_error(Code::Unimplemented, {"no kernel of Merge"}, [&] { value(merge, {1}); });
+}
+
 }  // namespace

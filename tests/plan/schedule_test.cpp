@@ -80,7 +80,7 @@ TEST_CASE_FIXTURE(NewGraph,
   const std::vector<float> two{1, 2}, one{3};
   using Floats = ff::Array<float>;
   CHECK((all(two, two) == std::tuple{Floats{2, 5}, Floats{3, 8}, Floats{4, 10}}));
-  support::check_mentions(all.explain(), {"kernel 1: one typed Eigen expression"});
+  support::check_mentions(all.explain(), {"kernel 1: one compiled loop"});
   CHECK(all.kernel_count() == 1);
   CHECK((all(one, two) == std::tuple{Floats{10}, Floats{19, 18}, Floats{20}}));
 
@@ -98,7 +98,7 @@ TEST_CASE_FIXTURE(NewGraph, "a product of two expressions of one type may or may
        {std::pair{difference * difference, 4}, {difference * (b - a), -4}}) {
     const auto call = session.make_callable(product, std::tuple{a, b});
     CHECK(call(std::array{5.f}, std::array{3.f})(0) == expected);
-    support::check_mentions(call.explain(), {"one typed Eigen expression"});
+    support::check_mentions(call.explain(), {"one compiled loop"});
   }
 }
 

@@ -1,7 +1,5 @@
 // Sessions and pools in someone else's process: before and after main, across fork, and under a time limit.
 #include <doctest/doctest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <fuseflow/catalog/conv.hpp>
 #include <fuseflow/fuseflow.hpp>
@@ -12,6 +10,8 @@
 #include <memory>
 #include <thread>
 #include <vector>
+
+#include "support/children.hpp"
 
 namespace {
 
@@ -69,16 +69,11 @@ TEST_CASE("a child of fork uses and destroys a pool that another thread was usin
     while (!is_done) counts_to_ten();
   });
   for (int round = 0; round < 20; ++round) {
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(60);
+    CHECK(support::has_passed(support::start_child([&] {
       const bool is_right = counts_to_ten();
       pool.reset();
-      _exit(is_right ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    CHECK(status == 0);
+      return is_right;
+    })));
   }
   is_done = true;
   busy.join();

@@ -113,7 +113,7 @@ TEST_CASE_FIXTURE(support::NewGraph, "a graph is built, searched, run and explai
   const auto in_session = session.as_default();
   CHECK(out == y.eval({{x, batch}}));
   CHECK(predict.kernel_count() == 1);
-  CHECK(support::occurrences(predict.explain(), "one typed Eigen expression") == 1);
+  CHECK(support::occurrences(predict.explain(), "one compiled loop") == 1);
   CHECK(support::occurrences(predict.explain(), "tiles") == 0);
   support::check_error(ff::Code::InvalidArgument, {"'x'"}, [&] { session.run(y); });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #define FUSEFLOW_VERSION_MAJOR 0
 #define FUSEFLOW_VERSION_MINOR 1
@@ -36,14 +37,21 @@
 
 // Large non-template functions are declared FUSEFLOW_API and defined under `#if FUSEFLOW_DEFINITIONS`.
 // With FUSEFLOW_SEPARATE_COMPILATION, only the file that defines FUSEFLOW_IMPLEMENTATION compiles them.
+//
+// A compiler instantiates every template that an inline function uses, even if nothing calls that function.
+// So a function that few programs need, and that uses standard containers, is FUSEFLOW_LAZY instead. In a
+// header-only build that makes it a template, which costs nothing until a function that is not one calls it.
 #if !defined(FUSEFLOW_SEPARATE_COMPILATION)
 #define FUSEFLOW_API inline
+#define FUSEFLOW_LAZY template <class...>
 #define FUSEFLOW_DEFINITIONS 1
 #elif defined(FUSEFLOW_IMPLEMENTATION)
 #define FUSEFLOW_API
+#define FUSEFLOW_LAZY
 #define FUSEFLOW_DEFINITIONS 1
 #else
 #define FUSEFLOW_API
+#define FUSEFLOW_LAZY
 #define FUSEFLOW_DEFINITIONS 0
 #endif
 
@@ -92,5 +100,10 @@ constexpr bool sum_overflows(std::int64_t a, std::int64_t b, std::int64_t* resul
 /// A static_assert condition that fails only when its template is instantiated.
 template <class...>
 inline constexpr bool never = false;
+
+/// A class that few programs need is a template on `Lazy`, which is always void, for the same reason that a
+/// function is FUSEFLOW_LAZY. Its members of type `Postponed<Lazy, T>` are T's, instantiated along with it.
+template <class Lazy, class T>
+using Postponed = std::enable_if_t<std::is_void_v<Lazy>, T>;
 
 }  // namespace fuseflow::detail

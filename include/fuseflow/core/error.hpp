@@ -58,6 +58,7 @@ constexpr std::string_view code_name(Code code) {
   return "Unknown";
 }
 
+/// What fuseflow throws. Its message names the node or the argument, and its `code` is the kind of failure.
 class FUSEFLOW_SHARED Error : public std::runtime_error {
  public:
   Error(Code code, const std::string& message) : std::runtime_error(message), code_(code) {}

@@ -77,6 +77,7 @@ using AxisSet = std::uint32_t;
 constexpr bool contains(AxisSet axes, int axis) { return ((axes >> axis) & 1U) != 0; }
 
 struct FlowOp;
+struct VariableCode;
 
 struct MapTraits {
   bool may_throw = false;  ///< Whether its arithmetic is a user's.
@@ -135,6 +136,7 @@ struct OpDef {
   ForwardTraits forward = {};
   ExpandedTraits expanded = {};
   const FlowOp* flow = nullptr;
+  const VariableCode* variable = nullptr;
 };
 
 /// The defaults for every op.
@@ -206,6 +208,7 @@ constexpr OpDef describe() {
   if constexpr (requires { &Op::depth; }) def.call.contracts = true;
   if constexpr (requires { &Op::importer; }) def.expanded.calls = true;
   if constexpr (Op::kind == OpKind::Flow) def.flow = &Op::flow;
+  if constexpr (Op::kind == OpKind::Variable) def.variable = &Op::code;
   return def;
 }
 

@@ -45,6 +45,7 @@ struct Parameter {
   int position = after_operands;  ///< Among the node's inputs.
   std::int64_t fallback = 0;      ///< For an attribute that a node lacks. A list is then empty.
   std::string_view choices = {};  ///< Separated by spaces.
+  bool is_op_seed = false;        ///< Whether it is a random op's own seed, which follows that of the graph.
 };
 
 constexpr Parameter list_input(std::string_view name, int position = Parameter::after_operands) {
@@ -70,6 +71,10 @@ constexpr Parameter bool_attr(std::string_view name, bool fallback = false) {
 constexpr Parameter int_attr(std::string_view name, std::int64_t fallback = Parameter::no_default) {
   return {.name = name, .form = Parameter::Form::IntAttr, .fallback = fallback};
 }
+
+inline constexpr Parameter graph_seed_attr = int_attr("seed", 0);
+inline constexpr Parameter op_seed_attr{
+    .name = "seed2", .form = Parameter::Form::IntAttr, .is_op_seed = true};
 
 constexpr Parameter list_attr(std::string_view name) { return {name, Parameter::Form::ListAttr}; }
 

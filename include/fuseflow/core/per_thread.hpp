@@ -26,7 +26,7 @@ class PerThread {
 
  private:
   struct Sweeper {
-    ~Sweeper() {
+    FUSEFLOW_COLD ~Sweeper() {
       if (has_marked_thread && runs_globals) return;
       *owner.value_ = T();
       owner.has_ended_ = true;

@@ -9,6 +9,14 @@
 namespace fuseflow::detail {
 
 template <class T>
+class Span;
+
+template <class X>
+inline constexpr bool is_own_span = false;
+template <class T>
+inline constexpr bool is_own_span<Span<T>> = true;
+
+template <class T>
 class Span {
  public:
   constexpr Span() = default;
@@ -22,8 +30,13 @@ class Span {
     requires(std::is_const_v<T> && std::is_class_v<T>)
       : Span(std::data(list), list.size()) {}
 
+  template <class Mutable>
+    requires std::is_same_v<const Mutable, T>
+  constexpr Span(const Span<Mutable>& other) : first_(other.first_), count_(other.count_) {}
+
   template <class Container>
-    requires requires(Container& container, T* element) { element = std::data(container); }
+    requires(!is_own_span<std::remove_cvref_t<Container>>) &&
+            requires(Container& container, T* element) { element = std::data(container); }
   constexpr Span(Container&& container)  // NOLINT(bugprone-forwarding-reference-overload)
       : Span(std::data(container), std::size(container)) {
     static_assert(sizeof(*std::data(container)) == sizeof(T));  // NOLINT(bugprone-sizeof-expression)
@@ -43,6 +56,9 @@ class Span {
   constexpr Span subspan(std::size_t offset, std::size_t count) const { return {first_ + offset, count}; }
 
  private:
+  template <class>
+  friend class Span;
+
   T* first_ = nullptr;
   std::size_t count_ = 0;
 };

@@ -60,8 +60,8 @@ class Backend final : public Devices {
     return {view.dtype, copy - range.low, view.shape, view.strides};
   }
 
-  std::unique_ptr<DeviceSchedule> new_schedule(bool allow_tf32) override {
-    return std::make_unique<GpuSchedule>(driver, kernels, allow_tf32);
+  UniquePtr<DeviceSchedule> new_schedule(bool allow_tf32) override {
+    return UniquePtr<DeviceSchedule>(new GpuSchedule(driver, kernels, allow_tf32));
   }
 
   Driver& driver;

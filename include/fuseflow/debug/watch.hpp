@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "fuseflow/core/finite.hpp"
+#include "fuseflow/graph/proto_writer.hpp"
 #include "fuseflow/io/npy.hpp"
 #include "fuseflow/session/session.hpp"
 

@@ -3,6 +3,8 @@
 
 #include <charconv>
 #include <cstdint>
+#include <cstdlib>
+#include <exception>
 #include <memory>
 #include <string_view>
 
@@ -61,11 +63,19 @@ class MpiRanks final : public Connected {
   void meet(std::uint64_t hash, std::initializer_list<Part> words) override { channel.meet(hash, words); }
   void finish() override { channel.finish(); }
 
-  [[noreturn]] void report(Code code, std::string_view message) override {
+  [[noreturn]] void report_failure() override {
 #if defined(__cpp_exceptions)
-    throw channel.report(code, message);
+    try {
+      throw;
+    } catch (const AgreedError&) {
+      throw;
+    } catch (const Error& error) {
+      throw channel.report(error.code(), error.what());
+    } catch (const std::exception& error) {
+      throw channel.report(Code::Internal, error.what());
+    }
 #else
-    fail(code, message);
+    std::abort();
 #endif
   }
 

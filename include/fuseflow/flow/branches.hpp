@@ -2,16 +2,18 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "fuseflow/flow/program.hpp"
+#include "fuseflow/flow/op.hpp"
 #include "fuseflow/graph/builder.hpp"
 #include "fuseflow/ops/axes.hpp"
+
+#if FUSEFLOW_DEFINITIONS
+#include <map>
+#endif
 
 namespace fuseflow::detail {
 
@@ -92,44 +94,57 @@ inline bool is_reference(Port port) {
 /// What conditionals and loops share. Each opens a name scope, which lasts until it is destroyed.
 class Construct : protected Branch {
  protected:
-  FUSEFLOW_API Construct(const std::shared_ptr<GraphState>& graph, Naming naming);
+  /// What `capture` calls. An override would be compiled even by a program that has no such construct.
+  using Capture = Port (*)(Construct& self, Port outside);
+
+  FUSEFLOW_LAZY Construct(const std::shared_ptr<GraphState>& graph, Naming naming, Capture captures);
   ~Construct() = default;
 
+  Port capture(Port outside) final { return capture_(*this, outside); }
+
+  /// Where to remember what stands for `outside` in this branch. Its node is null at first.
+  FUSEFLOW_LAZY Port& captured(Port outside);
+
   /// Adds a node around the construct, or if `inside` at its edge, with exactly these inputs.
-  FUSEFLOW_API Node* add(const OpDef& def, std::initializer_list<Port> inputs, bool inside,
-                         AttrMap attrs = {}, std::string_view name = {});
+  FUSEFLOW_LAZY Node* add(const OpDef& def, std::initializer_list<Port> inputs, bool inside,
+                          AttrMap attrs = {}, std::string_view name = {});
 
   /// What stands for a port in the scope around the construct.
-  FUSEFLOW_API Port around(Port port) const;
+  FUSEFLOW_LAZY Port around(Port port) const;
 
   /// A bool constant of the current scope that waits for `after`.
-  FUSEFLOW_API static Port token(const std::shared_ptr<GraphState>& graph, Span<Node* const> after);
+  FUSEFLOW_LAZY static Port token(const std::shared_ptr<GraphState>& graph, Span<Node* const> after);
 
   /// Makes new nodes those of a new branch.
-  FUSEFLOW_API void open();
+  FUSEFLOW_LAZY void open();
   Port within(Port port) { return port.node->branch == id ? port : capture(port); }
 
   std::shared_ptr<GraphState> graph_;
   Scope outer_;
-  std::optional<ScopeGuard> inner_;
-  std::map<std::pair<int, int>, Port> captured_;
+  UniquePtr<ScopeGuard> inner_;
+
+ private:
+  struct Captures;
+
+  Capture capture_;
+  UniquePtr<Captures> captures_;
 };
 
 /// Call `begin` and `end` for each side, and then `merge` for each result.
 class Conditional final : Construct {
  public:
-  FUSEFLOW_API Conditional(const Handle& predicate, Naming naming);
+  FUSEFLOW_LAZY Conditional(const Handle& predicate, Naming naming);
 
-  FUSEFLOW_API void begin(bool side);
+  FUSEFLOW_LAZY void begin(bool side);
 
   /// A result of the current side that stands for these ops having run.
-  Port done(Span<Node* const> effects) const { return token(graph_, effects); }
+  FUSEFLOW_LAZY Port done(Span<Node* const> effects) const;
 
-  FUSEFLOW_API void end(Span<const Port> results);
-  FUSEFLOW_API Handle merge(std::size_t number);
+  FUSEFLOW_LAZY void end(Span<const Port> results);
+  FUSEFLOW_LAZY Handle merge(std::size_t number);
 
  private:
-  FUSEFLOW_API Port capture(Port outside) override;
+  FUSEFLOW_LAZY Port bring_in(Port outside);
 
   Port predicate_;
   Node* pivots_[2] = {};
@@ -140,57 +155,60 @@ class Conditional final : Construct {
 /// Call `carry` for each variable, build the condition, call `begin_body`, build the body, and call `end`.
 class WhileLoop final : Construct {
  public:
-  WhileLoop(const std::shared_ptr<GraphState>& graph, Naming naming) : Construct(graph, naming) { open(); }
+  FUSEFLOW_LAZY WhileLoop(const std::shared_ptr<GraphState>& graph, Naming naming);
 
   /// Adds a variable whose shape always fits `invariant`. Returns its value for the condition.
-  FUSEFLOW_API Handle carry(Port initial, const Dims& invariant);
+  FUSEFLOW_LAZY Handle carry(Port initial, const Dims& invariant);
 
   /// Returns the variables' values for the body.
-  FUSEFLOW_API std::vector<Handle> begin_body(Port condition);
+  FUSEFLOW_LAZY std::vector<Handle> begin_body(Port condition);
 
   /// Each iteration also runs `effects`.
-  FUSEFLOW_API std::vector<Handle> end(Span<const Port> next, Span<Node* const> effects = {});
+  FUSEFLOW_LAZY std::vector<Handle> end(Span<const Port> next, Span<Node* const> effects = {});
 
  private:
-  FUSEFLOW_API Port capture(Port outside) override;
-  FUSEFLOW_API Port enter(Port outside, bool is_constant);
+  FUSEFLOW_LAZY Port bring_in(Port outside);
+  FUSEFLOW_LAZY Port enter(Port outside, bool is_constant);
 
   /// Makes new nodes run whenever `variable` is live, but not come after the writes that it comes from.
-  void pivot_on(Port variable) {
-    pivot = add(op_def<IdentityOp>, {variable}, true, {{std::string(pivot_attr), true}}, "pivot");
-  }
+  FUSEFLOW_LAZY void pivot_on(Port variable);
 
-  std::string frame_ =
-      outer_.hidden ? text(outer_.whole->name, "/", graph_->branches) : outer_.prefix + "while_context";
+  std::string frame_;
   std::vector<Node*> merges_;
   std::vector<Node*> switches_;
 };
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API Construct::Construct(const std::shared_ptr<GraphState>& graph, Naming naming)
-    : graph_(graph), outer_(named_scope(graph, naming.chosen())) {}
+struct Construct::Captures : std::map<std::pair<int, int>, Port> {};
 
-FUSEFLOW_API void Construct::open() {
+FUSEFLOW_LAZY Construct::Construct(const std::shared_ptr<GraphState>& graph, Naming naming, Capture captures)
+    : graph_(graph), outer_(named_scope(graph, naming.chosen())), capture_(captures) {}
+
+FUSEFLOW_LAZY Port& Construct::captured(Port outside) {
+  return (*captures_)[{outside.node->id, outside.index}];
+}
+
+FUSEFLOW_LAZY void Construct::open() {
   const Lock lock(graph_->mutex);
   id = ++graph_->branches;
-  captured_.clear();
+  captures_ = UniquePtr<Captures>(new Captures);
   Scope scope = outer_;
   scope.branch = this;
   scope.control_inputs.clear();
-  inner_.reset();
-  (void)inner_.emplace(std::move(scope));
+  inner_ = nullptr;
+  inner_ = UniquePtr<ScopeGuard>(new ScopeGuard(std::move(scope)));
 }
 
-FUSEFLOW_API Port Construct::around(Port port) const {
+FUSEFLOW_LAZY Port Construct::around(Port port) const {
   return outer_.branch == nullptr || port.node->branch == outer_.branch->id ? port
                                                                             : outer_.branch->capture(port);
 }
 
-FUSEFLOW_API Node* Construct::add(const OpDef& def, std::initializer_list<Port> inputs, bool inside,
-                                  AttrMap attrs, std::string_view name) {
+FUSEFLOW_LAZY Node* Construct::add(const OpDef& def, std::initializer_list<Port> inputs, bool inside,
+                                   AttrMap attrs, std::string_view name) {
   // Only what comes in from around waits for the pivot and the control inputs there.
-  const bool comes_in = inputs.begin()->node->branch != id && &def != &op_def<MergeOp>;
+  const bool comes_in = inputs.begin()->node->branch != id && &def != &def_of<MergeOp>();
   std::vector<Node*> controls;
   if (comes_in) {
     for (Node* control : outer_.control_inputs) controls.push_back(around({control, Port::no_output}).node);
@@ -209,7 +227,7 @@ FUSEFLOW_API Node* Construct::add(const OpDef& def, std::initializer_list<Port> 
                             .verbatim = true});
 }
 
-FUSEFLOW_API Port Construct::token(const std::shared_ptr<GraphState>& graph, Span<Node* const> after) {
+FUSEFLOW_LAZY Port Construct::token(const std::shared_ptr<GraphState>& graph, Span<Node* const> after) {
   return {add_wired(graph, {.naming = {{}, "Const"},
                             .type = "Const",
                             .attrs = {{"dtype", DType::Boolean}, {"value", scalar_array(true)}},
@@ -218,93 +236,110 @@ FUSEFLOW_API Port Construct::token(const std::shared_ptr<GraphState>& graph, Spa
           0};
 }
 
-FUSEFLOW_API Conditional::Conditional(const Handle& predicate, Naming naming)
-    : Construct(predicate.checked().graph, naming) {
+FUSEFLOW_LAZY Conditional::Conditional(const Handle& predicate, Naming naming)
+    : Construct(predicate.checked().graph, naming, [](Construct& self, Port outside) {
+        return static_cast<Conditional&>(self).bring_in(outside);
+      }) {
   id = absent;
   predicate_ = around(predicate.port);
   // A variable must be read once, or a branch that writes it would change the other Switches.
-  predicate_ = {add(op_def<IdentityOp>, {predicate_}, false, {}, "pred_id"), 0};
-  Node* both = add(op_def<SwitchOp>, {predicate_, predicate_}, false);
-  pivots_[0] = add(op_def<IdentityOp>, {{both, 0}}, false, {}, "switch_f");
-  pivots_[1] = add(op_def<IdentityOp>, {{both, 1}}, false, {}, "switch_t");
+  predicate_ = {add(def_of<IdentityOp>(), {predicate_}, false, {}, "pred_id"), 0};
+  Node* both = add(def_of<SwitchOp>(), {predicate_, predicate_}, false);
+  pivots_[0] = add(def_of<IdentityOp>(), {{both, 0}}, false, {}, "switch_f");
+  pivots_[1] = add(def_of<IdentityOp>(), {{both, 1}}, false, {}, "switch_t");
 }
 
-FUSEFLOW_API void Conditional::begin(bool side) {
+FUSEFLOW_LAZY void Conditional::begin(bool side) {
   open();
   pivot = pivots_[side_ = side ? 1 : 0];
   pivot->branch = id;
 }
 
-FUSEFLOW_API Port Conditional::capture(Port outside) {
+FUSEFLOW_LAZY Port Conditional::bring_in(Port outside) {
   const Port reached = around(outside);
   if (outside.index == Port::no_output) return reached;
-  const auto [place, is_new] = captured_.try_emplace({outside.node->id, outside.index});
-  if (is_new)
-    place->second = {
-        add(is_reference(reached) ? op_def<RefSwitchOp> : op_def<SwitchOp>, {reached, predicate_}, true),
+  Port& inside = captured(outside);
+  if (inside.node == nullptr)
+    inside = {
+        add(is_reference(reached) ? def_of<RefSwitchOp>() : def_of<SwitchOp>(), {reached, predicate_}, true),
         side_};
-  return place->second;
+  return inside;
 }
 
-FUSEFLOW_API void Conditional::end(Span<const Port> results) {
+FUSEFLOW_LAZY Port Conditional::done(Span<Node* const> effects) const { return token(graph_, effects); }
+
+FUSEFLOW_LAZY void Conditional::end(Span<const Port> results) {
   for (const Port result : results) results_[side_].push_back(within(result));
-  inner_.reset();
+  inner_ = nullptr;
 }
 
-FUSEFLOW_API Handle Conditional::merge(std::size_t number) {
+FUSEFLOW_LAZY Handle Conditional::merge(std::size_t number) {
   if (results_[0].size() != results_[1].size()) {
     fail(Code::InvalidArgument, "the branches of '", outer_.prefix, "' give ", results_[1].size(), " and ",
          results_[0].size(), " results");
   }
-  return {graph_, {add(op_def<MergeOp>, {results_[0][number], results_[1][number]}, false), 0}};
+  return {graph_, {add(def_of<MergeOp>(), {results_[0][number], results_[1][number]}, false), 0}};
 }
 
-FUSEFLOW_API Port WhileLoop::enter(Port outside, bool is_constant) {
+FUSEFLOW_LAZY WhileLoop::WhileLoop(const std::shared_ptr<GraphState>& graph, Naming naming)
+    : Construct(
+          graph, naming,
+          [](Construct& self, Port outside) { return static_cast<WhileLoop&>(self).bring_in(outside); }),
+      frame_(outer_.hidden ? text(outer_.whole->name, "/", graph_->branches)
+                           : text(outer_.prefix, "while_context")) {
+  open();
+}
+
+FUSEFLOW_LAZY void WhileLoop::pivot_on(Port variable) {
+  pivot = add(def_of<IdentityOp>(), {variable}, true, {{std::string(pivot_attr), true}}, "pivot");
+}
+
+FUSEFLOW_LAZY Port WhileLoop::enter(Port outside, bool is_constant) {
   const Port reached = around(outside);
-  const OpDef& def = is_constant && is_reference(reached) ? op_def<RefEnterOp> : op_def<EnterOp>;
+  const OpDef& def = is_constant && is_reference(reached) ? def_of<RefEnterOp>() : def_of<EnterOp>();
   return {add(def, {reached}, true,
               {{"frame_name", frame_}, {"is_constant", is_constant}, {"parallel_iterations", 1}}),
           0};
 }
 
-FUSEFLOW_API Port WhileLoop::capture(Port outside) {
-  const auto [place, is_new] = captured_.try_emplace({outside.node->id, outside.index});
-  if (!is_new) return place->second;
-  if (outside.index != Port::no_output) return place->second = enter(outside, true);
+FUSEFLOW_LAZY Port WhileLoop::bring_in(Port outside) {
+  Port& inside = captured(outside);
+  if (inside.node != nullptr) return inside;
+  if (outside.index != Port::no_output) return inside = enter(outside, true);
   // No control edge may enter a loop, so a value that waits for the op does.
   const Port after = [&] {
     const ScopeGuard around_loop(outer_);
     return token(graph_, {&outside.node, 1});
   }();
-  return place->second = {enter(after, true).node, Port::no_output};
+  return inside = {enter(after, true).node, Port::no_output};
 }
 
-FUSEFLOW_API Handle WhileLoop::carry(Port initial, const Dims& invariant) {
+FUSEFLOW_LAZY Handle WhileLoop::carry(Port initial, const Dims& invariant) {
   const Port first = enter(initial, false);
-  Node* merge = merges_.emplace_back(add(op_def<MergeOp>, {first, first}, true));
+  Node* merge = merges_.emplace_back(add(def_of<MergeOp>(), {first, first}, true));
   merge->outputs[0].shape = invariant;
   if (merges_.size() == 1) pivot_on({merge, 0});
   return {graph_, {merge, 0}};
 }
 
-FUSEFLOW_API std::vector<Handle> WhileLoop::begin_body(Port condition) {
+FUSEFLOW_LAZY std::vector<Handle> WhileLoop::begin_body(Port condition) {
   // The pivot keeps a condition that is the same in every iteration from outliving the loop.
   Port goes_on = within(condition);
   goes_on = {add_wired(graph_, {.naming = {{}, "LoopCond"},
                                 .type = "LoopCond",
                                 .inputs = {&goes_on, 1},
-                                .implementation = {&op_def<LoopCondOp>}}),
+                                .implementation = {&def_of<LoopCondOp>()}}),
              0};
   std::vector<Handle> values;
   for (Node* merge : merges_) {
-    switches_.push_back(add(op_def<SwitchOp>, {{merge, 0}, goes_on}, true));
-    values.push_back({graph_, {add(op_def<IdentityOp>, {{switches_.back(), 1}}, true), 0}});
+    switches_.push_back(add(def_of<SwitchOp>(), {{merge, 0}, goes_on}, true));
+    values.push_back({graph_, {add(def_of<IdentityOp>(), {{switches_.back(), 1}}, true), 0}});
   }
   pivot_on({switches_[0], 1});
   return values;
 }
 
-FUSEFLOW_API std::vector<Handle> WhileLoop::end(Span<const Port> next, Span<Node* const> effects) {
+FUSEFLOW_LAZY std::vector<Handle> WhileLoop::end(Span<const Port> next, Span<Node* const> effects) {
   if (next.size() != merges_.size()) {
     fail(Code::InvalidArgument, "the loop '", frame_, "' has ", merges_.size(),
          " variables, but its body gives ", next.size());
@@ -319,14 +354,14 @@ FUSEFLOW_API std::vector<Handle> WhileLoop::end(Span<const Port> next, Span<Node
     Node* last = add_wired(graph_, {.naming = {{}, "NextIteration"},
                                     .type = "NextIteration",
                                     .inputs = next.subspan(i, 1),
-                                    .implementation = {&op_def<NextIterationOp>},
+                                    .implementation = {&def_of<NextIterationOp>()},
                                     .control_inputs = effects});
     graph_->close_loop(*merges_[i], 1, {last, 0});
   }
   std::vector<Handle> results;
   results.reserve(switches_.size());
-  for (Node* each : switches_) results.push_back({graph_, {add(op_def<ExitOp>, {{each, 0}}, false), 0}});
-  inner_.reset();
+  for (Node* each : switches_) results.push_back({graph_, {add(def_of<ExitOp>(), {{each, 0}}, false), 0}});
+  inner_ = nullptr;
   return results;
 }
 

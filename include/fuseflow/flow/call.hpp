@@ -32,6 +32,7 @@ struct FlowInput {
 };
 
 /// A TensorArray or a stack. It lasts for one run.
+template <class Lazy>
 struct ValueList {
   bool is_stack = false;
   DType dtype = {};
@@ -39,14 +40,15 @@ struct ValueList {
   Dims element_shape = Dims::unknown();
   bool grows = false;
   bool has_one_shape = false;
-  const ValueList* differentiates =
-      nullptr;  ///< If it holds gradients, which add up: the array that they are of.
+  const ValueList* differentiates = nullptr;  ///< The array whose gradients it adds up, if there is one.
   std::int64_t bytes = 0;
-  std::unordered_map<std::int64_t, FlowValue> items = {};
-  std::vector<std::pair<std::string, FlowValue>> gradients = {};  ///< Their handles, by source.
+  Postponed<Lazy, std::unordered_map<std::int64_t, FlowValue>> items = {};
+  Postponed<Lazy, std::vector<std::pair<std::string, FlowValue>>> gradients =
+      {};  ///< Their handles, by source.
 };
 
 /// The values of one run.
+template <class Lazy>
 struct FlowMemory {
   /// Uninitialised and dense.
   FlowValue allocate(const Node& node, DType dtype, const Dims& shape) const {
@@ -78,15 +80,16 @@ struct FlowMemory {
   }
 
   SessionState& session;
-  VersionKeeper versions;
+  VersionKeeper<Lazy> versions;
   std::vector<FlowValue> slot_values;
-  std::deque<ValueList> lists = {};
+  std::deque<ValueList<Lazy>> lists = {};
   FlowValue variable_value = {};
 };
 
+template <class Lazy>
 class FlowCall {
  public:
-  FlowCall(const Node& called, FlowMemory& run, Span<const FlowInput> inputs, int first_output)
+  FlowCall(const Node& called, FlowMemory<Lazy>& run, Span<const FlowInput> inputs, int first_output)
       : node(called), memory(run), inputs_(inputs), first_output_(static_cast<std::size_t>(first_output)) {}
 
   const FlowValue& input(std::size_t number) const { return memory.read(inputs_[number]); }
@@ -121,7 +124,7 @@ class FlowCall {
   }
 
   /// Adds a list to the run, and returns its handle: its place, counted from 1.
-  FlowValue add_list(ValueList list) const {
+  FlowValue add_list(ValueList<Lazy> list) const {
     memory.lists.push_back(std::move(list));
     FlowValue handle = memory.allocate(node, DType::Resource, {2});
     handle.view.as<std::size_t>()[0] = handle.view.as<std::size_t>()[1] = memory.lists.size();
@@ -129,7 +132,7 @@ class FlowCall {
   }
 
   /// The list whose handle is the first input.
-  ValueList& list(bool stack) const {
+  ValueList<Lazy>& list(bool stack) const {
     const RawView& handle = input(0).view;
     const std::size_t place = handle.shape == Dims{2} ? *handle.as<std::size_t>() - 1 : memory.lists.size();
     if (place >= memory.lists.size() || memory.lists[place].is_stack != stack) {
@@ -139,7 +142,7 @@ class FlowCall {
   }
 
   const Node& node;
-  FlowMemory& memory;
+  FlowMemory<Lazy>& memory;
 
  private:
   Span<const FlowInput> inputs_;

@@ -30,6 +30,7 @@ struct CarriedTensors {
   std::vector<Handle> handles;
   std::vector<Dims> shapes;
 
+  template <class = void>
   std::vector<Port> ports(const std::shared_ptr<GraphState>& graph) const {
     std::vector<Port> all;
     for (const Handle& handle : handles) {

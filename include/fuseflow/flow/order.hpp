@@ -14,25 +14,29 @@
 namespace fuseflow::detail {
 
 /// One step of a frame: a loop, a control-flow node, or a block of ordinary units that are live together.
+template <class Lazy>
 struct Grouping {
   int frame;
   int loop = absent;  ///< The frame that it runs, if it is a loop.
   std::vector<int> units = {};
 };
 
-#if FUSEFLOW_DEFINITIONS
-
 /// Gives each vertex, a unit or a loop, a level above those that it needs. Only between units that may share
 /// a block can the two be equal, so a path that leaves a block never returns to it.
 ///
 /// Levels are as late as they can be, which gathers the most work in each block.
+template <class Lazy>
 class Leveling {
+  using Structure = FlowStructure<Lazy>;
+  using Facts = typename Structure::Facts;
+  using Group = Grouping<Lazy>;
+
  public:
-  explicit Leveling(const FlowStructure& structure)
+  explicit Leveling(const Structure& structure)
       : structure_(structure),
         units_(static_cast<int>(structure.facts.size())),
         vertices_(structure.facts.size() + structure.frames.size()) {
-    for (const FlowStructure::Facts& facts : structure_.facts) {
+    for (const Facts& facts : structure_.facts) {
       if (facts.node != nullptr) add_node(facts);
     }
     sort_vertices();
@@ -45,8 +49,8 @@ class Leveling {
 
   /// For each frame, its units and loops one by one: in creation order, as far as the edges allow. A loop
   /// counts as created with its first write, or else with its last node.
-  std::vector<std::vector<Grouping>> sequence() const {
-    std::vector<std::vector<Grouping>> frames(structure_.frames.size());
+  std::vector<std::vector<Group>> sequence() const {
+    std::vector<std::vector<Group>> frames(structure_.frames.size());
     for (const int vertex : order_) add_to(frames[frame_of(vertex)].emplace_back(), vertex);
     return frames;
   }
@@ -60,7 +64,7 @@ class Leveling {
   void hurry(int unit) { vertices_[unit].is_early = !is(unit, FlowRole::NextIteration); }
 
   /// The steps of every frame, each frame's in the order to run them.
-  std::vector<Grouping> finish() {
+  std::vector<Group> finish() {
     for (const int vertex : order_) rise(vertex);
     for (auto vertex = order_.rbegin(); vertex != order_.rend(); ++vertex) delay(*vertex);
 
@@ -70,7 +74,7 @@ class Leveling {
     };
     std::sort(order_.begin(), order_.end(),
               [&](int a, int b) { return std::pair(key(a), a) < std::pair(key(b), b); });
-    std::vector<Grouping> groups;
+    std::vector<Group> groups;
     for (int previous = absent; const int vertex : order_) {
       if (previous == absent || !is_ordinary(vertex) || key(vertex) != key(previous)) groups.emplace_back();
       add_to(groups.back(), vertex);
@@ -104,13 +108,13 @@ class Leveling {
     return vertex < units_ && has_role(*structure_.facts[vertex].node, role);
   }
 
-  void add_to(Grouping& group, int vertex) const {
+  void add_to(Group& group, int vertex) const {
     group.frame = frame_of(vertex);
     group.loop = vertex < units_ ? absent : vertex - units_;
     if (vertex < units_) group.units.push_back(vertex);
   }
 
-  void add_node(const FlowStructure::Facts& facts) {
+  void add_node(const Facts& facts) {
     vertices_[facts.unit].exists = true;
     vertices_[facts.unit].due = facts.unit;
     for (int frame = facts.frame; frame != 0; frame = structure_.frames[frame].parent) {
@@ -140,7 +144,9 @@ class Leveling {
     for (const Vertex& vertex : vertices_) {
       for (const Edge& edge : vertex.users) ++waiting[edge.user];
     }
-    std::priority_queue<std::pair<int, int>, std::vector<std::pair<int, int>>, std::greater<>> ready;
+    Postponed<Lazy,
+              std::priority_queue<std::pair<int, int>, std::vector<std::pair<int, int>>, std::greater<>>>
+        ready;
     for (int vertex = 0; vertex < static_cast<int>(vertices_.size()); ++vertex) {
       if (vertices_[vertex].exists && waiting[vertex] == 0) ready.emplace(vertices_[vertex].due, vertex);
     }
@@ -174,13 +180,11 @@ class Leveling {
     for (const auto& [user, gap] : own.users) own.level = lesser(own.level, vertices_[user].level - gap);
   }
 
-  const FlowStructure& structure_;
+  const Structure& structure_;
   int units_;
   std::vector<Vertex> vertices_;
-  std::vector<int> order_;
+  Postponed<Lazy, std::vector<int>> order_;
   int top_ = 0;
 };
-
-#endif
 
 }  // namespace fuseflow::detail

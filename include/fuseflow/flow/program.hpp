@@ -13,17 +13,16 @@
 
 namespace fuseflow::detail {
 
-FUSEFLOW_API std::unique_ptr<FlowProgram> plan_flow(const std::shared_ptr<SessionState>& session,
-                                                    const Request& request);
-
-#if FUSEFLOW_DEFINITIONS
-
+template <class Lazy>
 class SteppedRun final : public FlowRun {
+  using Frame = FlowFrame<Lazy>;
+  using Step = FlowStep<Lazy>;
+
  public:
-  SteppedRun(const FlowSteps& steps, SessionState& session, Span<const Port> feeds)
+  SteppedRun(const FlowSteps<Lazy>& steps, SessionState& session, Span<const Port> feeds)
       : steps_(steps),
         feeds_(feeds),
-        memory_{session, VersionKeeper(steps.variables), steps.slot_values},
+        memory_{session, VersionKeeper<Lazy>(steps.variables), steps.slot_values},
         flags_(static_cast<std::size_t>(steps.flags)),
         spares_(steps.slot_values.size()),
         held_(steps.results.size()),
@@ -69,10 +68,10 @@ class SteppedRun final : public FlowRun {
 
  private:
   /// A loop's values change hands twice an iteration, so this many buffers spare it all allocation.
-  using Spares = std::array<std::shared_ptr<Buffer>, 3>;
+  using Spares = Postponed<Lazy, std::array<std::shared_ptr<Buffer>, 3>>;
 
-  void run_steps(const FlowFrame& frame) {
-    for (const FlowStep& step : frame.steps) {
+  void run_steps(const Frame& frame) {
+    for (const Step& step : frame.steps) {
       if (step.loop != absent) {
         run_loop(steps_.frames[step.loop]);
       } else if (step.node != nullptr) {
@@ -84,7 +83,7 @@ class SteppedRun final : public FlowRun {
     }
   }
 
-  void run_loop(const FlowFrame& loop) {
+  void run_loop(const Frame& loop) {
     for (const int flag : loop.nexts) flags_[flag] = false;
     for (const int flag : loop.exits) flags_[flag] = false;
     for (bool goes_on = true; goes_on;) {
@@ -99,16 +98,16 @@ class SteppedRun final : public FlowRun {
     }
   }
 
-  bool is_live(const FlowStep& step) const {
+  bool is_live(const Step& step) const {
     for (const int flag : step.needs) {
       if (!flags_[flag]) return false;
     }
     return true;
   }
 
-  void run_node(const FlowStep& step) {
+  void run_node(const Step& step) {
     const FlowOp& op = *step.node->implementation.def->flow;
-    FlowCall call(*step.node, memory_, step.inputs, step.first_output);
+    FlowCall<Lazy> call(*step.node, memory_, step.inputs, step.first_output);
     if (op.role == FlowRole::Merge) return run_merge(step, call);
     const bool live = is_live(step);
     if (live || op.role != FlowRole::Exit) flags_[step.flag] = live;
@@ -119,17 +118,17 @@ class SteppedRun final : public FlowRun {
     } else if (live && (op.role == FlowRole::Exit || op.role == FlowRole::NextIteration)) {
       call.output(0) = call.input(0);
     } else if (live && op.run != nullptr) {
-      op.run(call);
+      op.run(op.action, call);
     }
   }
 
-  static bool predicate(const FlowCall& call) {
+  static bool predicate(const FlowCall<Lazy>& call) {
     const RawView& view = call.input(0).view;
     if (view.shape.rank() != 0) call.refuse("the predicate must be a scalar, but has shape ", view.shape);
     return *view.as<bool>();
   }
 
-  void run_merge(const FlowStep& step, const FlowCall& call) {
+  void run_merge(const Step& step, const FlowCall<Lazy>& call) {
     std::size_t side = 0;
     while (side < step.needs.size() && !flags_[step.needs[side]]) ++side;
     flags_[step.flag] = side < step.needs.size();
@@ -138,21 +137,21 @@ class SteppedRun final : public FlowRun {
     if (const Dims& declared = step.node->outputs[0].shape; !shape.is_compatible_with(declared)) {
       call.refuse("expected shape ", declared, ", but got ", shape);
     }
-    *renew(step.first_output + 1, *step.node, DType::Int32, {}).as<std::int32_t>() =
+    *renew(step.first_output + 1, *step.node, DType::Int32, {}).template as<std::int32_t>() =
         static_cast<std::int32_t>(side);
   }
 
   /// If nothing can fail after a block, it may write in place. But the results must have their places before.
-  bool can_wait_for_checks(const FlowStep& step) const {
+  bool can_wait_for_checks(const Step& step) const {
     if (&step != &steps_.frames[0].steps.back() || step.writes.empty()) return false;
     const auto is_text = [](Port output) { return type_of(output).dtype == DType::String; };
-    const auto is_old_value = [](const FlowSteps::Fetch& result) { return result.input.version != absent; };
+    const auto is_old_value = [](const auto& result) { return result.input.version != absent; };
     return !deadline_.is_set() && memory_.session.ranks() == nullptr &&
            std::none_of(steps_.results.begin(), steps_.results.end(), is_old_value) &&
            std::none_of(step.outputs.begin(), step.outputs.end(), is_text);
   }
 
-  void run_block(const FlowStep& step) {
+  void run_block(const Step& step) {
     if (can_wait_for_checks(step)) return prepare(step, *last_block_.emplace(*step.plan));
     const Execution::Lease execution(*step.plan);
     prepare(step, *execution);
@@ -161,7 +160,7 @@ class SteppedRun final : public FlowRun {
       memory_.session.ranks()->meet(~static_cast<std::uint64_t>(step.turn), {"the end of block ", step.turn});
   }
 
-  void prepare(const FlowStep& step, Execution& execution) {
+  void prepare(const Step& step, Execution& execution) {
     execution.limit_time(deadline_);
     old_values_.clear();
     for (const int version : step.versions) old_values_.push_back(memory_.versions.find(version));
@@ -175,12 +174,12 @@ class SteppedRun final : public FlowRun {
     }
   }
 
-  void launch(const FlowStep& step, Execution& execution, bool may_be_undone) {
+  void launch(const Step& step, Execution& execution, bool may_be_undone) {
     memory_.versions.write(step.writes, step.turn, may_be_undone, [&] { execution.launch(); });
     for (std::size_t i = 0; i < step.outputs.size(); ++i) {
       FlowValue& value = memory_.slot_values[static_cast<std::size_t>(step.first_output) + i];
       if (value.view.dtype != DType::String) continue;
-      // Its text may lie in the execution, which another run may take next.
+      // Its text may be stored in the execution, which another run may take next.
       value.memory =
           std::make_shared<Buffer>(with_own_text(value.view.data, value.view.shape.num_elements()));
       value.view.data = value.memory->data();
@@ -203,44 +202,49 @@ class SteppedRun final : public FlowRun {
     return value.view;
   }
 
-  const FlowSteps& steps_;
+  const FlowSteps<Lazy>& steps_;
   Span<const Port> feeds_;
-  FlowMemory memory_;
+  FlowMemory<Lazy> memory_;
   std::vector<std::uint8_t> flags_;
   std::vector<Spares> spares_;  ///< By slot.
   std::vector<FlowValue> held_;
   std::vector<RawView> results_;
-  std::vector<const NodeState*> old_values_;    ///< For the block that is running.
-  std::optional<Execution::Lease> last_block_;  ///< If it is ready, but waits for `complete`.
+  std::vector<const NodeState*> old_values_;  ///< For the block that is running.
+  Postponed<Lazy, std::optional<Execution::Lease>>
+      last_block_;  ///< If it is ready, but waits for `complete`.
   Deadline deadline_;
   bool is_committed_ = false;
 };
 
+template <class Lazy>
 class SteppedProgram final : public FlowProgram {
+  using Frame = FlowFrame<Lazy>;
+  using Step = FlowStep<Lazy>;
+
  public:
   SteppedProgram(const std::shared_ptr<SessionState>& session, const Request& request)
       : session_(*session), steps_(make_steps(session, request)) {
     access = steps_.access;
-    feeds_and_results.assign(request.feeds.begin(), request.feeds.end());
-    for (const FlowSteps::Fetch& result : steps_.results) feeds_and_results.push_back(result.port);
+    for (const Port feed : request.feeds) feeds_and_results.push_back(feed);
+    for (const auto& result : steps_.results) feeds_and_results.push_back(result.port);
     for (const Port fetch : request.fetches) {
       if (fetch.index != Port::no_output) fetched_tensors.push_back(fetch);
     }
   }
 
-  std::unique_ptr<FlowRun> new_run() const override {
-    return std::make_unique<SteppedRun>(steps_, session_, feeds_and_results);
+  UniquePtr<FlowRun> new_run() const override {
+    return UniquePtr<FlowRun>(new SteppedRun<Lazy>(steps_, session_, feeds_and_results));
   }
 
   Explanation explain() const override {
     Explanation all;
-    for (const FlowFrame& frame : steps_.frames) {
-      for (const FlowStep& step : frame.steps) {
+    for (const Frame& frame : steps_.frames) {
+      for (const Step& step : frame.steps) {
         if (step.plan == nullptr) continue;
         const Explanation block = step.plan->explain();
         all.text += text(frame.name.empty() ? "block:\n" : text("block in the loop '", frame.name, "':\n"),
                          block.text);
-        for (const auto& [kernel, node] : block.members) all.members.emplace_back(all.kernels + kernel, node);
+        for (const auto& [kernel, node] : block.members) all.members.push_back({all.kernels + kernel, node});
         all.kernels += block.kernels;
       }
     }
@@ -248,23 +252,19 @@ class SteppedProgram final : public FlowProgram {
   }
 
  private:
+  static FlowSteps<Lazy> make_steps(const std::shared_ptr<SessionState>& session, const Request& request) {
+    const Lock lock(session->graph()->mutex);
+    return StepMaker<Lazy>(session, request).run();
+  }
+
   SessionState& session_;
-  FlowSteps steps_;
+  FlowSteps<Lazy> steps_;
 };
 
-[[gnu::cold]] FUSEFLOW_API std::unique_ptr<FlowProgram> plan_flow(
-    const std::shared_ptr<SessionState>& session, const Request& request) {
-  return std::make_unique<SteppedProgram>(session, request);
+template <class Lazy>
+UniquePtr<FlowProgram> new_stepped_program(const std::shared_ptr<SessionState>& session,
+                                           const Request& request) {
+  return UniquePtr<FlowProgram>(new SteppedProgram<Lazy>(session, request));
 }
-
-#endif
-
-/// An op that a FlowProgram runs.
-template <FlowRole Kind, void (*Run)(FlowCall&) = nullptr>
-struct FlowOpBase : OpBase {
-  static constexpr OpKind kind = OpKind::Flow;
-  static constexpr std::string_view signature = "T -> T";
-  static constexpr FlowOp flow{Kind, &plan_flow, Run};
-};
 
 }  // namespace fuseflow::detail

@@ -11,13 +11,15 @@
 #include <utility>
 #include <vector>
 
+#include "fuseflow/core/unique_ptr.hpp"
 #include "fuseflow/flow/call.hpp"
 #include "fuseflow/flow/variables.hpp"
-#include "fuseflow/session/executor.hpp"
+#include "fuseflow/session/execution.hpp"
 
 namespace fuseflow::detail {
 
-/// Values lie in a run's slots, and whether something is live in its flags. Flag 0 is always set.
+/// Values are stored in a run's slots, and whether something is live in its flags. Flag 0 is always set.
+template <class Lazy>
 struct FlowStep {
   const Node* node = nullptr;   ///< If it is a control-flow node.
   int loop = absent;            ///< If it is a loop: the frame to run.
@@ -28,23 +30,25 @@ struct FlowStep {
   int turn = 0;  ///< Its place among all the steps, with those of each loop in line.
 
   // If it is a block that has work to do.
-  std::unique_ptr<GraphState> block = nullptr;
-  std::unique_ptr<Executable> plan = nullptr;
+  UniquePtr<GraphState> block = nullptr;
+  UniquePtr<Executable> plan = nullptr;
   std::vector<Port> outputs = {};
-  std::vector<VersionPlan::Write> writes = {};
+  std::vector<typename VersionPlan<Lazy>::Write> writes = {};
   std::vector<int> versions = {};  ///< If it may read old values: that of each node of `block`, or `absent`.
   bool ranks_meet = false;  ///< Whether they do after it, as later steps wait for one rank's ops in it.
 };
 
+template <class Lazy>
 struct FlowFrame {
   std::string_view name;
-  std::vector<FlowStep> steps = {};
+  std::vector<FlowStep<Lazy>> steps = {};
   std::vector<int> entries = {};  ///< The flags of the Enters that are live in the first iteration only.
   std::vector<int> nexts = {};    ///< Of the NextIterations.
   std::vector<int> exits = {};
   std::vector<int> versions = {};  ///< Those that are read inside it.
 };
 
+template <class Lazy>
 struct FlowSteps {
   struct Fetch {
     Port port;
@@ -52,19 +56,23 @@ struct FlowSteps {
     FlowInput input;
   };
 
-  std::vector<FlowFrame> frames;
+  std::vector<FlowFrame<Lazy>> frames;
   std::vector<Fetch> results;          ///< The fetched tensors that are not fed, each once.
   std::vector<FlowValue> slot_values;  ///< As a run starts: the feeds are first, and constants are filled in.
-  VersionPlan variables;
+  VersionPlan<Lazy> variables;
   int flags = 1;
   VariableUse access = VariableUse::Nothing;
 };
 
-FUSEFLOW_API FlowSteps make_steps(const std::shared_ptr<SessionState>& session, const Request& request);
-
-#if FUSEFLOW_DEFINITIONS
-
+/// The caller holds the graph's lock.
+template <class Lazy>
 class StepMaker {
+  using Facts = typename FlowStructure<Lazy>::Facts;
+  using Group = Grouping<Lazy>;
+  using Step = FlowStep<Lazy>;
+  using Write = typename VersionPlan<Lazy>::Write;
+  using Writes = WriteSet<Lazy>;
+
  public:
   StepMaker(const std::shared_ptr<SessionState>& session, const Request& request)
       : session_(session),
@@ -78,14 +86,14 @@ class StepMaker {
         exports_(groups_.size()),
         turns_(groups_.size()) {}
 
-  FlowSteps run() {
+  FlowSteps<Lazy> run() {
     made_.slot_values.resize(request_.feeds.size());
-    for (const FlowStructure::Frame& frame : structure_.frames) made_.frames.push_back({frame.name});
+    for (const auto& frame : structure_.frames) made_.frames.push_back({frame.name});
     if (session_->ranks() != nullptr) refuse_loops_across_ranks();
     number_flags();
     number_turns(0);
     find_exports();
-    for (const VariableOrder::Written& each : variables_.written()) {
+    for (const auto& each : variables_.written()) {
       made_.variables.variables.push_back({&session_->state_of(*each.variable)});
       add_version(variables_.number_of(*each.variable), 0, {}, absent, absent);
     }
@@ -102,7 +110,7 @@ class StepMaker {
   }
 
  private:
-  using Key = std::pair<int, int>;
+  using Key = Postponed<Lazy, std::pair<int, int>>;
 
   struct Place {
     int group = absent;
@@ -114,14 +122,14 @@ class StepMaker {
 
   /// A block's nodes, as a graph of their own.
   struct Copy {
-    FlowStep& step;
+    Step& step;
     std::map<Key, Node*> nodes = {};  ///< A whole node goes by `no_output`, and a fed tensor by its index.
-    std::map<int, Node*> old_values = {};  ///< By version.
+    Postponed<Lazy, std::map<int, Node*>> old_values = {};  ///< By version.
     std::vector<Port> feeds = {};
   };
 
   static Key key_of(Port port) { return {port.node->id, port.index}; }
-  const FlowStructure::Facts& facts(const Node& node) const { return structure_.facts[node.id]; }
+  const Facts& facts(const Node& node) const { return structure_.facts[node.id]; }
 
   /// Whether any block that needs a value can have its own copy of the node.
   bool is_free(Port home) const {
@@ -136,7 +144,7 @@ class StepMaker {
 
   void refuse_loops_across_ranks() const {
     std::vector<const Node*> placed(structure_.frames.size());  // For each outermost loop.
-    for (const FlowStructure::Facts& each : structure_.facts) {
+    for (const Facts& each : structure_.facts) {
       if (each.node == nullptr || each.frame == 0 || session_->home_of(*each.node) == every_rank) continue;
       int loop = each.frame;
       while (structure_.frames[loop].parent != 0) loop = structure_.frames[loop].parent;
@@ -152,7 +160,7 @@ class StepMaker {
       for (const int unit : groups_[group].units) places_[unit] = {static_cast<int>(group), made_.flags};
       made_.flags += 3;
     }
-    for (const FlowStructure::Facts& each : structure_.facts) {
+    for (const Facts& each : structure_.facts) {
       if (each.node == nullptr) continue;
       places_[each.node->id] = places_[each.unit];
       members_[places_[each.unit].group].push_back(each.node);
@@ -163,7 +171,7 @@ class StepMaker {
   }
 
   void number_turns(int frame) {
-    const auto is_earlier = [&](const Grouping& group) { return group.frame < frame; };
+    const auto is_earlier = [&](const Group& group) { return group.frame < frame; };
     auto group = std::partition_point(groups_.begin(), groups_.end(), is_earlier);
     for (; group != groups_.end() && group->frame == frame; ++group) {
       turns_[group - groups_.begin()] = turn_count_++;
@@ -173,8 +181,8 @@ class StepMaker {
 
   int turn_of(const Node& node) const { return turns_[places_[node.id].group]; }
 
-  int add_version(int variable, int frame, const WriteSet& writes, int later, int reader_turn) {
-    std::vector<VersionPlan::Version>& versions = made_.variables.versions;
+  int add_version(int variable, int frame, const Writes& writes, int later, int reader_turn) {
+    auto& versions = made_.variables.versions;
     const auto [place, is_new] =
         versions_.try_emplace({variable, frame, later, writes}, static_cast<int>(versions.size()));
     const int number = place->second;
@@ -219,7 +227,7 @@ class StepMaker {
         exports_[place.group].push_back(home);
     };
     for (const Port fetch : request_.fetches) use(fetch, absent);
-    for (const FlowStructure::Facts& each : structure_.facts) {
+    for (const Facts& each : structure_.facts) {
       if (each.node == nullptr) continue;
       const Node& node = *each.node;
       for (const Port need : each.needs) {
@@ -260,8 +268,8 @@ class StepMaker {
     return {place->second};
   }
 
-  FlowStep make_step(int group) {
-    FlowStep step{.loop = groups_[group].loop, .turn = turns_[group]};
+  Step make_step(int group) {
+    Step step{.loop = groups_[group].loop, .turn = turns_[group]};
     if (step.loop != absent) return step;
     const Node& last = *members_[group].back();
     step.flag = places_[last.id].flag;
@@ -278,7 +286,7 @@ class StepMaker {
     return step;
   }
 
-  void fill_flow_step(FlowStep& step, const Node& node) {
+  void fill_flow_step(Step& step, const Node& node) {
     step.node = &node;
     for (const Port input : node.inputs.subspan(routes(node) ? 1 : 0))
       step.inputs.push_back(input_for(input, &node));
@@ -292,7 +300,7 @@ class StepMaker {
     if (has_role(node, FlowRole::Exit)) made_.frames[facts(node).frame].exits.push_back(step.flag);
   }
 
-  void fill_block(FlowStep& step, int group) {
+  void fill_block(Step& step, int group) {
     std::vector<Port> fetches = step.outputs;
     for (const Node* node : members_[group]) {
       const bool must_run = facts(*node).required || !places_[node->id].is_used;
@@ -301,14 +309,13 @@ class StepMaker {
     }
     if (fetches.empty()) return;
 
-    step.block = std::make_unique<GraphState>();
+    step.block = UniquePtr<GraphState>(new GraphState);
     step.block->patterns = session_->graph()->patterns;
     Copy copy{step};
     for (const Node* node : members_[group]) copy_member(copy, *node, group);
     for (Port& fetch : fetches) fetch.node = copy.nodes.at({fetch.node->id, Port::no_output});
-    step.plan =
-        std::make_unique<Executable>(session_, Span<const Port>(copy.feeds), Span<const Port>(fetches),
-                                     request_.hints, request_.planning, request_.deadline, step.block.get());
+    step.plan = UniquePtr<Executable>(new Executable(session_, copy.feeds, fetches, request_.hints,
+                                                     request_.planning, request_.deadline, step.block.get()));
     for (const auto& [version, variable] : copy.old_values) {
       step.versions.resize(step.block->nodes.size(), absent);
       step.versions[variable->id] = version;
@@ -317,13 +324,13 @@ class StepMaker {
     step.ranks_meet = session_->ranks() != nullptr && has_placed_control_input(group);
   }
 
-  std::vector<VersionPlan::Write> last_writes(int group) const {
-    std::map<int, int> places;
+  std::vector<Write> last_writes(int group) const {
+    Postponed<Lazy, std::map<int, int>> places;
     for (const Node* node : members_[group]) {
       if (node->is(OpKind::Assign))
-        places[variables_.number_of(*FlowStructure::target_of(*node))] = variables_.place_of(*node);
+        places[variables_.number_of(*target_of(*node))] = variables_.place_of(*node);
     }
-    std::vector<VersionPlan::Write> writes;
+    std::vector<Write> writes;
     writes.reserve(places.size());
     for (const auto& [variable, place] : places) writes.push_back({variable, place});
     return writes;
@@ -362,7 +369,7 @@ class StepMaker {
     for (std::size_t input = 0; input < sources.size(); ++input) {
       const Port source = original.sources()[input];
       if (original.is(OpKind::Assign) && input == 0) {
-        sources[count++] = own_copy(copy, *FlowStructure::target_of(original));
+        sources[count++] = own_copy(copy, *target_of(original));
       } else if (structure_.reads_written_variable(original, input)) {
         sources[count++] = variable_for(copy, source, original);
       } else if (places_[source.node->id].group == group && structure_.feed_of(source) == absent) {
@@ -423,26 +430,18 @@ class StepMaker {
 
   const std::shared_ptr<SessionState>& session_;
   const Request& request_;
-  const FlowStructure structure_;
-  Leveling leveling_;
-  const VariableOrder variables_;
-  const std::vector<Grouping> groups_;
+  const FlowStructure<Lazy> structure_;
+  Leveling<Lazy> leveling_;
+  const VariableOrder<Lazy> variables_;
+  const std::vector<Group> groups_;
   std::vector<Place> places_;                      ///< By node id.
   std::vector<std::vector<const Node*>> members_;  ///< By group, in creation order.
   std::vector<std::vector<Port>> exports_;         ///< By group.
   std::vector<int> turns_;                         ///< By group.
   int turn_count_ = 0;
   std::map<Key, int> slots_;
-  std::map<std::tuple<int, int, int, WriteSet>, int> versions_;
-  FlowSteps made_;
+  std::map<std::tuple<int, int, int, Writes>, int> versions_;
+  FlowSteps<Lazy> made_;
 };
-
-[[gnu::cold]] FUSEFLOW_API FlowSteps make_steps(const std::shared_ptr<SessionState>& session,
-                                                const Request& request) {
-  const Lock lock(session->graph()->mutex);
-  return StepMaker(session, request).run();
-}
-
-#endif
 
 }  // namespace fuseflow::detail

@@ -1,5 +1,5 @@
 // The structure of the part of a graph that a request with control flow needs: its loops, which nodes are
-// live together, and where each value really lies.
+// live together, and where each value is stored.
 #pragma once
 
 #include <algorithm>
@@ -11,41 +11,16 @@
 #include <utility>
 #include <vector>
 
+#include "fuseflow/flow/roles.hpp"
 #include "fuseflow/plan/prune.hpp"
-#include "fuseflow/session/flow_program.hpp"
 
 namespace fuseflow::detail {
 
-using FlowRole = FlowOp::Role;
-
-/// How deep loops, conditionals and function calls may nest.
-inline constexpr int max_nesting = 100;
-
-inline bool has_role(const Node& node, FlowRole role) {
-  return node.is(OpKind::Flow) && node.implementation.def->flow->role == role;
-}
-
-/// Whether the node's outputs, when live, are simply its first input.
-inline bool routes(const Node& node) {
-  return has_role(node, FlowRole::Switch) || has_role(node, FlowRole::Enter) ||
-         has_role(node, FlowRole::Pass);
-}
-
-inline bool is_loop_invariant(const Node& enter) {
-  const AttrValue* constant = find_attr(enter, "is_constant", AttrValue::Kind::Boolean);
-  return constant != nullptr && constant->as_bool();
-}
-
-inline bool reads_latest(const Node& node) {
-  return node.is(OpKind::Forward) && node.implementation.def->forward.reads_latest;
-}
-
-/// Marks a node that the library adds only to pass liveness on, such as the one that all of a loop's body
-/// waits for. It does not put reads of variables after the writes that its input comes from.
-inline constexpr std::string_view pivot_attr = "_pivot";
-
 /// Sets of conditions, each of which has one number. Two nodes with the same set are live together.
-class Conditions {
+template <class Lazy>
+class ConditionSets {
+  using Atoms = Postponed<Lazy, std::vector<int>>;
+
  public:
   static constexpr int always = 0;
 
@@ -63,7 +38,7 @@ class Conditions {
     constexpr std::size_t largest_set = 2 * max_nesting;  // Keeps the time linear.
     if (a == b || b == always) return a;
     if (a == always) return b;
-    std::vector<int> joined;
+    Atoms joined;
     std::set_union(sets_[a]->begin(), sets_[a]->end(), sets_[b]->begin(), sets_[b]->end(),
                    std::back_inserter(joined));
     return joined.size() > largest_set ? unique() : number_of(std::move(joined));
@@ -75,10 +50,10 @@ class Conditions {
 
   /// What the two sides of one `cond` have in common. For any other pair it is unique.
   int either(int a, int b) {
-    std::vector<int> shared;
-    std::vector<int> apart;
+    Atoms shared;
+    Atoms apart;
     for (const int set : {a, b}) {
-      const std::vector<int>& other = *sets_[a + b - set];
+      const Atoms& other = *sets_[a + b - set];
       shared.clear();
       for (const int atom : *sets_[set])
         (std::binary_search(other.begin(), other.end(), atom) ? shared : apart).push_back(atom);
@@ -89,20 +64,23 @@ class Conditions {
   }
 
  private:
-  int number_of(std::vector<int> set) {
+  int number_of(Atoms set) {
     const auto [place, is_new] = numbers_.try_emplace(std::move(set), static_cast<int>(sets_.size()));
     if (is_new) sets_.push_back(&place->first);
     return place->second;
   }
 
-  std::map<std::vector<int>, int> numbers_ = {{{}, always}};
-  std::vector<const std::vector<int>*> sets_ = {&numbers_.begin()->first};
-  std::map<std::pair<int, int>, int> predicates_;
+  std::map<Atoms, int> numbers_ = {{{}, always}};
+  std::vector<const Atoms*> sets_ = {&numbers_.begin()->first};
+  Postponed<Lazy, std::map<std::pair<int, int>, int>> predicates_;
   int atoms_ = 0;  ///< An even atom and the next are the two values of a predicate.
 };
 
 /// A unit is a node with its parts, unless some of those are control flow. It goes by its last node's id.
+template <class Lazy>
 class FlowStructure {
+  using Conditions = ConditionSets<Lazy>;
+
  public:
   /// The top level, which is number 0, or a loop.
   struct Frame {
@@ -125,11 +103,11 @@ class FlowStructure {
     int condition = Conditions::always;
     std::vector<Port> needs = {};  ///< The tensors and ops of other units that it waits for, but for feeds.
 
-    std::vector<Port> homes = {};  ///< Where each output lies, if it is only passed on.
+    std::vector<Port> homes = {};  ///< Where each output is stored, if it is only passed on.
     int switched[2] = {};          ///< For a Switch: the condition of each output.
   };
 
-  FUSEFLOW_API FlowStructure(const GraphState& graph, const Request& request);
+  FlowStructure(const GraphState& graph, const Request& request);
 
   /// The number of the feed that stands for `port`, or `absent`.
   int feed_of(Port port) const {
@@ -166,24 +144,17 @@ class FlowStructure {
     return frame == own.frame && conditions_.implies(condition, own.condition);
   }
 
-  /// The variable that a write's first input refers to, fed or not.
-  static Node* target_of(const Node& write) {
-    Node* node = write.inputs[0].node;
-    while (routes(*node)) node = node->inputs[0].node;
-    return node;
-  }
-
   std::vector<Facts> facts;  ///< By node id.
   std::vector<Frame> frames = {{}};
 
  private:
-  FUSEFLOW_API void find_frames(const GraphState& graph);
-  FUSEFLOW_API void find_units(const GraphState& graph);
-  FUSEFLOW_API void find_needed(const Request& request);
-  FUSEFLOW_API void find_homes(const Node& node);
-  FUSEFLOW_API void find_condition(const Node& node);
-  FUSEFLOW_API void check_outside_loops(Port port, const char* use) const;
-  FUSEFLOW_API int condition_of(Port port, int frame);
+  void find_frames(const GraphState& graph);
+  void find_units(const GraphState& graph);
+  void find_needed(const Request& request);
+  void find_homes(const Node& node);
+  void find_condition(const Node& node);
+  void check_outside_loops(Port port, const char* use) const;
+  int condition_of(Port port, int frame);
 
   /// What a node waits for. A unit is dead if any input of its whole is, even one that no part reads.
   void for_each_need(const Node& node, const auto& visit) const {
@@ -194,13 +165,12 @@ class FlowStructure {
     }
   }
 
-  std::map<std::pair<int, int>, int> feeds_;
+  Postponed<Lazy, std::map<std::pair<int, int>, int>> feeds_;
   Conditions conditions_;
 };
 
-#if FUSEFLOW_DEFINITIONS
-
-[[gnu::cold]] FUSEFLOW_API FlowStructure::FlowStructure(const GraphState& graph, const Request& request)
+template <class Lazy>
+[[gnu::cold]] FlowStructure<Lazy>::FlowStructure(const GraphState& graph, const Request& request)
     : facts(graph.nodes.size()) {
   find_units(graph);
   find_frames(graph);
@@ -231,7 +201,8 @@ class FlowStructure {
   }
 }
 
-[[gnu::cold]] FUSEFLOW_API void FlowStructure::find_units(const GraphState& graph) {
+template <class Lazy>
+[[gnu::cold]] void FlowStructure<Lazy>::find_units(const GraphState& graph) {
   int newest_flow = absent;
   for (const Node* node : graph.nodes) {
     if (node->is(OpKind::Flow)) newest_flow = node->id;
@@ -245,8 +216,9 @@ class FlowStructure {
 }
 
 /// A node runs in the deepest frame that it has an input from, so it may use what lies outside as it is.
-[[gnu::cold]] FUSEFLOW_API void FlowStructure::find_frames(const GraphState& graph) {
-  std::map<std::pair<int, std::string_view>, int> numbers;
+template <class Lazy>
+[[gnu::cold]] void FlowStructure<Lazy>::find_frames(const GraphState& graph) {
+  Postponed<Lazy, std::map<std::pair<int, std::string_view>, int>> numbers;
   for (const Node* node : graph.nodes) {
     Facts& own = facts[node->id];
     for_each_need(*node, [&](Port need) {
@@ -266,14 +238,16 @@ class FlowStructure {
   }
 }
 
-[[gnu::cold]] FUSEFLOW_API void FlowStructure::check_outside_loops(Port port, const char* use) const {
+template <class Lazy>
+[[gnu::cold]] void FlowStructure<Lazy>::check_outside_loops(Port port, const char* use) const {
   if (const int frame = facts[port.node->id].output_frame; frame != 0) {
     fail(Code::InvalidArgument, "'", port, "' cannot be ", use, ": it is inside the loop '",
          frames[frame].name, "', or uses a tensor from inside it");
   }
 }
 
-[[gnu::cold]] FUSEFLOW_API void FlowStructure::find_needed(const Request& request) {
+template <class Lazy>
+[[gnu::cold]] void FlowStructure<Lazy>::find_needed(const Request& request) {
   std::vector<const Node*> pending;
   const auto need = [&](Port port) {
     Facts& own = facts[port.node->id];
@@ -291,7 +265,8 @@ class FlowStructure {
   }
 }
 
-[[gnu::cold]] FUSEFLOW_API void FlowStructure::find_homes(const Node& node) {
+template <class Lazy>
+[[gnu::cold]] void FlowStructure<Lazy>::find_homes(const Node& node) {
   const bool is_plain = node.is(OpKind::Forward) && !reads_latest(node);
   const bool is_alias = facts[node.id].has_flow;
   if (!routes(node) && !is_plain && !is_alias) return;
@@ -308,7 +283,8 @@ class FlowStructure {
   facts[node.id].homes = std::move(homes);
 }
 
-[[gnu::cold]] FUSEFLOW_API int FlowStructure::condition_of(Port port, int frame) {
+template <class Lazy>
+[[gnu::cold]] int FlowStructure<Lazy>::condition_of(Port port, int frame) {
   const Facts& source = facts[facts[port.node->id].unit];
   int enclosing = frame;
   while (enclosing != absent && enclosing != source.output_frame) enclosing = frames[enclosing].parent;
@@ -328,7 +304,8 @@ class FlowStructure {
                                                                    : source.condition;
 }
 
-[[gnu::cold]] FUSEFLOW_API void FlowStructure::find_condition(const Node& node) {
+template <class Lazy>
+[[gnu::cold]] void FlowStructure<Lazy>::find_condition(const Node& node) {
   Facts& own = facts[node.id];
   if (has_role(node, FlowRole::Merge)) {
     std::vector<int> sides;
@@ -360,7 +337,5 @@ class FlowStructure {
     fail(Code::InvalidArgument, node, " is not inside a loop");
   }
 }
-
-#endif
 
 }  // namespace fuseflow::detail

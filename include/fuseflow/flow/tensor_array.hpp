@@ -58,7 +58,7 @@ class TensorArray {
 
  public:
   explicit TensorArray(const detail::IndexArgument& size, const TensorArrayOptions& options = {})
-      : handle_(add_list_op(detail::catalogued<detail::TensorArrayV3Op>, {size.in(detail::default_graph())},
+      : handle_(add_list_op(implementation_of<detail::TensorArrayV3Op>(), {size.in(detail::default_graph())},
                             {{"dtype", dtype_of<T>},
                              {"element_shape", S::dims},
                              {"dynamic_size", options.dynamic_size},
@@ -125,10 +125,16 @@ class TensorArray {
 
   TensorArray(AnyTensor handle, AnyTensor flow) : handle_(std::move(handle)), flow_(std::move(flow)) {}
 
+  /// Naming an op's entry in the constructor would instantiate control flow in every program.
+  template <class Op>
+  static const detail::Implementation& implementation_of() {
+    return detail::catalogued<Op>;
+  }
+
   template <class Op, class Result, class ResultShape>
   static Tensor<Result, ResultShape> add(std::initializer_list<AnyTensor> inputs, AttrMap attrs = {}) {
     return {detail::Unchecked{},
-            add_list_op(detail::catalogued<Op>, inputs, std::move(attrs), ResultShape::dims)};
+            add_list_op(implementation_of<Op>(), inputs, std::move(attrs), ResultShape::dims)};
   }
 
   template <class Op>

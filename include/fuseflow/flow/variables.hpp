@@ -1,6 +1,6 @@
-// The rules of plan/variables.hpp between the blocks of a flow program: the order of the writes, and which of
-// them each read comes after. A loop counts as if it were unrolled, with each iteration, and each Exit, after
-// the writes of the iterations before.
+// The rules of variable/versioning.hpp between the blocks of a flow program: the order of the writes, and
+// which of them each read comes after. A loop counts as if it were unrolled, with each iteration, and each
+// Exit, after the writes of the iterations before.
 #pragma once
 
 #include <algorithm>
@@ -15,9 +15,14 @@
 
 namespace fuseflow::detail {
 
-#if FUSEFLOW_DEFINITIONS
-
+template <class Lazy>
 class VariableOrder {
+  using Structure = FlowStructure<Lazy>;
+  using Facts = typename Structure::Facts;
+  using Group = Grouping<Lazy>;
+  using Writes = WriteSet<Lazy>;
+  using Run = typename Writes::Run;
+
  public:
   struct Written {
     const Node* variable;
@@ -29,27 +34,27 @@ class VariableOrder {
   /// The writes that a read comes after, by their places in `Written::writes`. It sees the value that the
   /// last of them to run has left.
   struct Sight {
-    WriteSet at_first;
-    WriteSet later;  ///< After a loop's first iteration, when edges also lead round the loop.
+    Writes at_first;
+    Writes later;  ///< After a loop's first iteration, when edges also lead round the loop.
   };
 
   /// Tells `leveling` the order that it must keep.
-  VariableOrder(const FlowStructure& structure, Leveling& leveling)
+  VariableOrder(const Structure& structure, Leveling<Lazy>& leveling)
       : structure_(structure), leveling_(leveling) {
-    const auto writes = [](const FlowStructure::Facts& each) {
+    const auto writes = [](const Facts& each) {
       return each.node != nullptr && each.node->is(OpKind::Assign);
     };
     if (std::none_of(structure.facts.begin(), structure.facts.end(), writes)) return;
     nodes_.resize(structure.facts.size());
     loops_.resize(structure.frames.size());
     sequence_ = leveling.sequence();
-    for (const FlowStructure::Facts& each : structure.facts) {
+    for (const Facts& each : structure.facts) {
       if (each.node != nullptr) nodes_[each.unit].members.push_back(each.node);
     }
     list_writes(0);
     find_initial_values();
     set_clocks(0, true);
-    for (const FlowStructure::Facts& each : structure.facts) {
+    for (const Facts& each : structure.facts) {
       if (each.node == nullptr) continue;
       for (std::size_t input = 0; input < each.node->sources().size(); ++input) {
         if (structure.reads_written_variable(*each.node, input))
@@ -74,7 +79,7 @@ class VariableOrder {
 
  private:
   /// The writes, to any variable, that edges put a node after. Null if there are none.
-  using Clock = std::shared_ptr<const WriteSet>;
+  using Clock = std::shared_ptr<const Writes>;
 
   struct NodeFacts {
     std::vector<const Node*> members;  ///< For a unit.
@@ -94,22 +99,22 @@ class VariableOrder {
       if (only_ == nullptr) only_ = clock;
       if (clock != only_) runs_.insert(runs_.end(), clock->runs().begin(), clock->runs().end());
     }
-    void add(WriteSet::Run run) {
+    void add(Run run) {
       if (run.first < run.end) runs_.push_back(run);
     }
 
     Clock finish() {
       if (runs_.empty()) return only_;
       if (only_ != nullptr) runs_.insert(runs_.end(), only_->runs().begin(), only_->runs().end());
-      return std::make_shared<const WriteSet>(std::move(runs_));
+      return std::make_shared<const Writes>(std::move(runs_));
     }
 
    private:
     Clock only_;
-    std::vector<WriteSet::Run> runs_;
+    std::vector<Run> runs_;
   };
 
-  const FlowStructure::Facts& facts(const Node& node) const { return structure_.facts[node.id]; }
+  const Facts& facts(const Node& node) const { return structure_.facts[node.id]; }
 
   /// Within a block, creation order is the only one.
   void keep_order(const Node& first, const Node& second, bool apart = false) {
@@ -123,7 +128,7 @@ class VariableOrder {
 
   void list_writes(int frame) {
     loops_[frame].first = writes_;
-    for (const Grouping& step : sequence_[frame]) {
+    for (const Group& step : sequence_[frame]) {
       if (step.loop != absent) list_writes(step.loop);
       for (const int unit : step.units) {
         for (const Node* node : nodes_[unit].members) list(*node);
@@ -138,7 +143,7 @@ class VariableOrder {
     own.turn = turns_++;
     own.writes_so_far = writes_;
     if (!node.is(OpKind::Assign) && !reads_latest(node)) return;
-    const Node& variable = *FlowStructure::target_of(node);
+    const Node& variable = *target_of(node);
     if (!facts(variable).written) return;
     Written& written = written_for(variable);
     if (const Node* previous = std::exchange(written.last_use, &node)) keep_order(*previous, node);
@@ -177,7 +182,7 @@ class VariableOrder {
     bool is_first = is_first_visit;
     do {
       merges.clear();
-      for (const Grouping& step : sequence_[frame]) {
+      for (const Group& step : sequence_[frame]) {
         if (step.loop != absent) set_clocks(step.loop, is_first);
         for (const int unit : step.units) {
           for (const Node* node : nodes_[unit].members) {
@@ -199,7 +204,7 @@ class VariableOrder {
 
   Clock clock_of(const Node& node) const {
     if (node.attrs.find(pivot_attr) != nullptr) return clock_of_pivot(node);
-    const WriteSet::Run loop = loops_[facts(node).frame];
+    const Run loop = loops_[facts(node).frame];
     Join join;
     for (const Node* control : node.control_inputs) join.add(nodes_[control->id].clock);
     for (const Port source : node.sources()) {
@@ -244,7 +249,7 @@ class VariableOrder {
                             written.writes.begin());
   }
 
-  WriteSet writes_before(const Node* reader, Port source, Clock NodeFacts::* which) const {
+  Writes writes_before(const Node* reader, Port source, Clock NodeFacts::* which) const {
     const Written& written = written_[number_of(*structure_.home_of(source).node)];
     Join join;
     join.add(clock_at(source, which));
@@ -260,17 +265,17 @@ class VariableOrder {
     if (clock == nullptr) return {};
 
     // A write that is sure to have run has applied to all those before it.
-    std::vector<WriteSet::Run> places;
+    std::vector<Run> places;
     for (auto run = clock->runs().rbegin(); run != clock->runs().rend(); ++run) {
-      auto& [first, end] = places.emplace_back(
-          WriteSet::Run{count_before(written, run->first), count_before(written, run->end)});
+      auto& [first, end] =
+          places.emplace_back(Run{count_before(written, run->first), count_before(written, run->end)});
       for (int place = end - 1; place >= first && first > 0; --place) {
         if (structure_.runs_whenever(*written.writes[place], reader != nullptr ? *reader : *source.node))
           first = 0;
       }
       if (first == 0) break;
     }
-    return WriteSet(std::move(places));
+    return Writes(std::move(places));
   }
 
   /// Keeps each value that a read may see at the end of a block. Where it can, it also puts the read before
@@ -279,8 +284,8 @@ class VariableOrder {
     const Written& written = written_[number_of(*structure_.home_of(source).node)];
     const int count = static_cast<int>(written.writes.size());
     const Sight sight = sight_of(&reader, source);
-    for (const WriteSet* writes : {&sight.at_first, &sight.later}) {
-      for (const WriteSet::Run run : writes->runs()) {
+    for (const Writes* writes : {&sight.at_first, &sight.later}) {
+      for (const Run run : writes->runs()) {
         if (run.end < count) keep_order(*written.writes[run.end - 1], *written.writes[run.end], true);
       }
     }
@@ -295,17 +300,15 @@ class VariableOrder {
       leveling_.hurry(facts(reader).unit);
   }
 
-  const FlowStructure& structure_;
-  Leveling& leveling_;
-  std::vector<std::vector<Grouping>> sequence_;
-  std::vector<NodeFacts> nodes_;      ///< By id.
-  std::vector<WriteSet::Run> loops_;  ///< By frame: the numbers of its writes.
+  const Structure& structure_;
+  Leveling<Lazy>& leveling_;
+  std::vector<std::vector<Group>> sequence_;
+  std::vector<NodeFacts> nodes_;  ///< By id.
+  std::vector<Run> loops_;        ///< By frame: the numbers of its writes.
   std::vector<Written> written_;
-  std::map<int, int> numbers_;
+  Postponed<Lazy, std::map<int, int>> numbers_;
   int turns_ = 0;
   int writes_ = 0;
 };
-
-#endif
 
 }  // namespace fuseflow::detail

@@ -19,6 +19,7 @@
 namespace fuseflow::detail {
 
 /// What a flow program knows of its variables' values before it runs.
+template <class Lazy>
 struct VersionPlan {
   struct Variable {
     NodeState* state;
@@ -28,7 +29,7 @@ struct VersionPlan {
   /// A variable's value as the last of `writes` to run has left it.
   struct Version {
     int variable;
-    WriteSet writes;
+    WriteSet<Lazy> writes;
     int last_reader = absent;  ///< The turn of the last step that reads it.
     int later = absent;        ///< The version that it becomes after an iteration, if that differs.
   };
@@ -43,21 +44,26 @@ struct VersionPlan {
   std::vector<Version> versions;
 };
 
+template <class Lazy>
 class VersionKeeper {
+  using Version = typename VersionPlan<Lazy>::Version;
+  using Write = typename VersionPlan<Lazy>::Write;
+  using Holder = Postponed<Lazy, std::shared_ptr<NodeState>>;
+
  public:
-  explicit VersionKeeper(const VersionPlan& plan)
+  explicit VersionKeeper(const VersionPlan<Lazy>& plan)
       : plan_(plan), kept_(plan.versions.size()), variables_(plan.variables.size()) {}
 
   /// Null if the variable itself has that value.
   NodeState* find(int version) const { return version != absent ? kept_[version].get() : nullptr; }
 
   /// Calls `launch`, which makes all of a block's `writes` or else throws. The step has this `turn`.
-  void write(Span<const VersionPlan::Write> writes, int turn, bool may_be_undone, const auto& launch) {
-    const auto is_lost = [&](const VersionPlan::Write& write, int number) {
-      const VersionPlan::Version& version = plan_.versions[number];
+  void write(Span<const Write> writes, int turn, bool may_be_undone, const auto& launch) {
+    const auto is_lost = [&](const Write& write, int number) {
+      const Version& version = plan_.versions[number];
       return kept_[number] == nullptr && !version.writes.contains(write.place) && version.last_reader >= turn;
     };
-    for (const VersionPlan::Write& write : writes) {
+    for (const Write& write : writes) {
       const auto& [state, versions] = plan_.variables[write.variable];
       Variable& own = variables_[write.variable];
       const bool is_read =
@@ -70,7 +76,7 @@ class VersionKeeper {
     }
     launch();
     ++now_;
-    for (const VersionPlan::Write& write : writes) {
+    for (const Write& write : writes) {
       const auto& [state, versions] = plan_.variables[write.variable];
       Variable& own = variables_[write.variable];
       own.written_at = now_;
@@ -91,7 +97,7 @@ class VersionKeeper {
   /// For the `versions` that are read inside a loop, whose iteration began at `start`.
   void end_iteration(Span<const int> versions, std::int64_t start) {
     for (const int number : versions) {
-      const VersionPlan::Version& version = plan_.versions[number];
+      const Version& version = plan_.versions[number];
       if (variables_[version.variable].written_at > start) {
         kept_[number] = nullptr;
       } else if (version.later != absent) {
@@ -114,13 +120,13 @@ class VersionKeeper {
 
   /// Forgets the old values, and leaves their buffers for the next run.
   void end_run() noexcept {
-    for (std::shared_ptr<NodeState>& kept : kept_) kept = nullptr;
+    for (Holder& kept : kept_) kept = nullptr;
     for (std::size_t i = 0; i < variables_.size(); ++i) {
       NodeState& state = *plan_.variables[i].state;
       state.is_kept = false;
       state.journal = nullptr;
       variables_[i].journal.clear();
-      for (const std::shared_ptr<NodeState>& holder : variables_[i].holders) {
+      for (const Holder& holder : variables_[i].holders) {
         if (state.spare.data() == nullptr) std::swap(state.spare, holder->value);
       }
     }
@@ -138,13 +144,13 @@ class VersionKeeper {
       holders[0]->shape = state.shape;
     }
 
-    std::vector<std::shared_ptr<NodeState>> holders;
+    std::vector<Holder> holders;
     Journal journal;  ///< Of the scatters before the first version was kept.
     std::int64_t written_at = 0;
   };
 
-  const VersionPlan& plan_;
-  std::vector<std::shared_ptr<NodeState>> kept_;  ///< By version.
+  const VersionPlan<Lazy>& plan_;
+  std::vector<Holder> kept_;  ///< By version.
   std::vector<Variable> variables_;
   std::int64_t now_ = 0;
 };

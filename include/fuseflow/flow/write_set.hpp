@@ -8,6 +8,7 @@
 namespace fuseflow::detail {
 
 /// Writes mostly follow one another, so it keeps runs of numbers.
+template <class Lazy>
 class WriteSet {
  public:
   struct Run {

@@ -19,7 +19,16 @@
 
 namespace fuseflow::detail {
 
+template <class Lazy>
 class Backprop {
+  using Context = Postponed<Lazy, detail::Context>;
+  using Contexts = detail::Contexts<Lazy>;
+  using Mirrors = detail::Mirrors<Lazy>;
+  using Paths = detail::Paths<Lazy>;
+  using RowLog = detail::RowLog<Lazy>;
+  using RuleRunner = detail::RuleRunner<Lazy>;
+  using Sums = detail::Sums<Lazy>;
+
  public:
   Backprop(Mirrors& mirrors, const Paths& paths)
       : mirrors_(mirrors), contexts_(mirrors.contexts), paths_(paths) {
@@ -50,6 +59,9 @@ class Backprop {
     Port gradient;
     Context* context;
   };
+
+  /// By the id of a node.
+  using Gradients = Postponed<Lazy, std::map<int, Port>>;
 
   /// The joinable ones come first.
   using Shares = std::list<Share>;
@@ -142,7 +154,7 @@ class Backprop {
   /// id.
   void sweep(Context* level) {
     std::map<int, Item> items;
-    std::map<int, int> item_of;
+    Postponed<Lazy, std::map<int, int>> item_of;
     for (const Node* node : members_[level]) {
       Context* loop = mirrors_.loop_of(contexts_.of(*node));
       while (loop != level && mirrors_.loop_of(loop->parent) != level) loop = mirrors_.loop_of(loop->parent);
@@ -158,7 +170,7 @@ class Backprop {
         ++items[source->second].users;
       }
     }
-    std::priority_queue<int> ready;
+    Postponed<Lazy, std::priority_queue<int>> ready;
     for (const auto& [id, item] : items) {
       if (item.users == 0) ready.push(id);
     }
@@ -239,8 +251,8 @@ class Backprop {
   }
 
   /// The gradient of the last value of each of a loop's variables, by its Merge.
-  std::map<int, Port> last_gradients(Context* loop) {
-    std::map<int, Port> last;
+  Gradients last_gradients(Context* loop) {
+    Gradients last;
     for (Node* node : members_[loop]) {
       if (!has_role(*node, FlowRole::Exit) || contexts_.of(*node) != loop || paths_.is_stopped({node, 0}))
         continue;
@@ -267,11 +279,11 @@ class Backprop {
   /// outside, and the flow of the logs that stand for the sparse ones among those sums.
   void visit_loop(Context* loop) {
     const ScopeGuard around(mirrors_.scope_of(loop->parent));
-    std::map<int, Port> last = last_gradients(loop);
+    Gradients last = last_gradients(loop);
     if (last.empty()) return;
     std::vector<Port> variables;
     std::vector<Port> outside;
-    std::set<std::pair<int, int>> seen;
+    Postponed<Lazy, std::set<std::pair<int, int>>> seen;
     for (Node* node : members_[loop]) {
       const bool is_own = contexts_.of(*node) == loop;
       if (is_own && entry_of(*node) != nullptr) variables.push_back({node, 0});

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "fuseflow/flow/structure.hpp"
+#include "fuseflow/flow/roles.hpp"
 
 namespace fuseflow::detail {
 
@@ -53,7 +53,10 @@ inline Node* entry_of(const Node& node) {
 }
 
 /// It follows the graph as that grows. Enters and Exits count as inside their loops.
+template <class Lazy>
 class Contexts {
+  using Context = Postponed<Lazy, detail::Context>;
+
  public:
   explicit Contexts(const GraphState& graph) : graph_(graph) {}
 

@@ -36,9 +36,9 @@ struct GradientOptions {
 namespace detail {
 
 /// Each is empty if no path leads from that `x` to a `y`.
-FUSEFLOW_API std::vector<std::optional<AnyTensor>> add_gradients(const std::vector<AnyTensor>& ys,
-                                                                 const std::vector<AnyTensor>& xs,
-                                                                 const GradientOptions& options, OpSet ops);
+FUSEFLOW_LAZY std::vector<std::optional<AnyTensor>> add_gradients(const std::vector<AnyTensor>& ys,
+                                                                  const std::vector<AnyTensor>& xs,
+                                                                  const GradientOptions& options, OpSet ops);
 
 inline namespace FUSEFLOW_ISA {
 
@@ -129,15 +129,15 @@ auto connected(const X& x, const std::optional<AnyTensor>& gradient) {
 
 #if FUSEFLOW_DEFINITIONS
 
-inline std::vector<Port> ports_in(const Graph& graph, const std::vector<AnyTensor>& tensors) {
+FUSEFLOW_LAZY std::vector<Port> ports_in(const Graph& graph, const std::vector<AnyTensor>& tensors) {
   std::vector<Port> ports;
   ports.reserve(tensors.size());
   for (const AnyTensor& tensor : tensors) ports.push_back(handle_of(graph.as_graph_element(tensor)).port);
   return ports;
 }
 
-inline std::vector<Port> checked_weights(const Graph& graph, const std::vector<Port>& ys,
-                                         const GradientOptions& options) {
+FUSEFLOW_LAZY std::vector<Port> checked_weights(const Graph& graph, const std::vector<Port>& ys,
+                                                const GradientOptions& options) {
   if (options.grad_ys.empty()) return std::vector<Port>(ys.size());
   std::vector<Port> weights = ports_in(graph, options.grad_ys);
   if (weights.size() != ys.size())
@@ -151,20 +151,21 @@ inline std::vector<Port> checked_weights(const Graph& graph, const std::vector<P
   return weights;
 }
 
-inline std::vector<std::optional<AnyTensor>> differentiate(const Graph& graph, const std::vector<Port>& ys,
-                                                           const std::vector<Port>& xs,
-                                                           const GradientOptions& options, OpSet& ops) {
+template <class Lazy>
+std::vector<std::optional<AnyTensor>> differentiate(const Graph& graph, const std::vector<Port>& ys,
+                                                    const std::vector<Port>& xs,
+                                                    const GradientOptions& options, OpSet& ops) {
   const std::vector<Port> weights = checked_weights(graph, ys, options);
-  Mirrors mirrors(state_of(graph), ops);
+  Mirrors<Lazy> mirrors(state_of(graph), ops);
   for (const Port x : xs) mirrors.scope_of(mirrors.contexts.of(x));
-  const Paths paths(mirrors, ys, xs, ports_in(graph, options.stop_gradients));
+  const Paths<Lazy> paths(mirrors, ys, xs, ports_in(graph, options.stop_gradients));
   for (const Node* node : paths.nodes) {
     const Derivative* derivative = node->implementation.derivative;
     if (derivative != nullptr && derivative->add_ops != nullptr) mirrors.bring(derivative->add_ops);
   }
   if (options.ops != nullptr) ops += *options.ops;
 
-  Backprop backprop(mirrors, paths);
+  Backprop<Lazy> backprop(mirrors, paths);
   for (std::size_t i = 0; i < ys.size(); ++i) backprop.seed(ys[i], weights[i]);
   backprop.run();
   std::vector<std::optional<AnyTensor>> gradients;
@@ -178,16 +179,16 @@ inline std::vector<std::optional<AnyTensor>> differentiate(const Graph& graph, c
   return gradients;
 }
 
-FUSEFLOW_API std::vector<std::optional<AnyTensor>> add_gradients(const std::vector<AnyTensor>& ys,
-                                                                 const std::vector<AnyTensor>& xs,
-                                                                 const GradientOptions& options, OpSet ops) {
+FUSEFLOW_LAZY std::vector<std::optional<AnyTensor>> add_gradients(const std::vector<AnyTensor>& ys,
+                                                                  const std::vector<AnyTensor>& xs,
+                                                                  const GradientOptions& options, OpSet ops) {
   if (ys.empty()) fail(Code::InvalidArgument, "gradients needs at least one tensor to differentiate");
   const Graph graph = ys[0].graph();
   const GraphGuard in_graph = graph.as_default();
   const Lock lock(state_of(graph)->mutex);
   const ScopeGuard scope = graph.name_scope(Naming{options.name, "gradients"}.chosen());
   Additions additions(*state_of(graph));
-  auto gradients = differentiate(graph, ports_in(graph, ys), ports_in(graph, xs), options, ops);
+  auto gradients = differentiate<void>(graph, ports_in(graph, ys), ports_in(graph, xs), options, ops);
   additions.keep();
   return gradients;
 }

@@ -15,11 +15,15 @@
 #include <vector>
 
 #include "fuseflow/grad/contexts.hpp"
+#include "fuseflow/plan/prune.hpp"
 #include "fuseflow/tf/parts.hpp"
 
 namespace fuseflow::detail {
 
+template <class Lazy>
 class Mirrors final : Branch {
+  using Context = Postponed<Lazy, detail::Context>;
+
  public:
   /// The current scope is the mirror of its own context, and of those around it.
   Mirrors(const std::shared_ptr<GraphState>& graph, OpSet& ops)
@@ -42,7 +46,7 @@ class Mirrors final : Branch {
 
   /// The innermost loop that has a mirror of its own, or null.
   Context* loop_of(Context* context) const {
-    Context* loop = Contexts::loop_around(context);
+    Context* loop = Contexts<Lazy>::loop_around(context);
     return loop != nullptr && !is_root(loop) ? loop : nullptr;
   }
 
@@ -127,7 +131,7 @@ class Mirrors final : Branch {
     return checked({{{}, type}, type, inputs, std::move(attrs), {}, &ops_, {}, after, /*verbatim=*/true});
   }
 
-  Contexts contexts;
+  Contexts<Lazy> contexts;
 
  private:
   using Scopes = std::map<Context*, Scope>;
@@ -178,7 +182,7 @@ class Mirrors final : Branch {
     for (; variable.is(OpKind::Variable) && scanned_ < graph_->nodes.size(); ++scanned_) {
       const Node& node = *graph_->nodes[scanned_];
       if (node.is(OpKind::Assign) && loop_of(contexts.of(node)) != nullptr)
-        written_in_loops_.insert(FlowStructure::target_of(node));
+        written_in_loops_.insert(target_of(node));
     }
     return written_in_loops_.contains(&variable);
   }
@@ -202,14 +206,14 @@ class Mirrors final : Branch {
 
   const std::shared_ptr<GraphState>& graph_;
   OpSet& ops_;
-  std::set<void (*)(OpSet&)> brought_;
+  Postponed<Lazy, std::set<void (*)(OpSet&)>> brought_;
   Scope root_scope_;
   Branch* around_;
   Context* root_ = nullptr;
   std::map<Context*, Scopes> scopes_;  ///< By `loop_of` their contexts.
   std::map<Context*, Counter> counters_;
-  std::map<std::pair<int, int>, Port> saved_;
-  std::set<const Node*> written_in_loops_;  ///< By the first `scanned_` nodes.
+  Postponed<Lazy, std::map<std::pair<int, int>, Port>> saved_;
+  Postponed<Lazy, std::set<const Node*>> written_in_loops_;  ///< By the first `scanned_` nodes.
   std::size_t scanned_ = 0;
 };
 

@@ -19,7 +19,7 @@ inline const OutputType& gradient_type(Port port) {
   return variable != nullptr ? variable->outputs[0] : type_of(port);
 }
 
-inline AnyArray number_array(double value, DType dtype) {
+FUSEFLOW_LAZY AnyArray number_array(double value, DType dtype) {
   AnyArray array(dtype, {});
   visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
     if constexpr (Number<Widened<T>>) *static_cast<T*>(array.data()) = static_cast<T>(value);
@@ -28,7 +28,7 @@ inline AnyArray number_array(double value, DType dtype) {
 }
 
 /// The shape of a forward tensor, in the current scope.
-inline Port forward_shape(Mirrors& mirrors, Port like, DType dtype = DType::Int32) {
+Port forward_shape(auto& mirrors, Port like, DType dtype = DType::Int32) {
   const auto& [element, shape] = gradient_type(like);
   if (shape.is_fully_defined()) {
     AnyArray extents(dtype, {shape.rank()});
@@ -41,7 +41,7 @@ inline Port forward_shape(Mirrors& mirrors, Port like, DType dtype = DType::Int3
 }
 
 /// A gradient of `like` that is `value` everywhere.
-inline Port filled_like(Mirrors& mirrors, Port like, double value) {
+Port filled_like(auto& mirrors, Port like, double value) {
   const OutputType type = gradient_type(like);
   const Port number = mirrors.constant(number_array(value, type.dtype));
   if (type.shape.rank() == 0) return number;
@@ -51,6 +51,7 @@ inline Port filled_like(Mirrors& mirrors, Port like, double value) {
 }
 
 /// The half of a Backward that makes values.
+template <class Lazy>
 class Notes : public Backward {
  public:
   Value op(std::string_view type, Span<const Value> inputs) override { return op(type, inputs, {}); }
@@ -105,7 +106,7 @@ class Notes : public Backward {
   }
 
  protected:
-  explicit Notes(Mirrors& mirrors) : mirrors_(mirrors) {}
+  explicit Notes(Mirrors<Lazy>& mirrors) : mirrors_(mirrors) {}
   ~Notes() = default;
 
   Value forward(Port port) { return note({.kind = Kind::Forward, .forward = port}); }
@@ -315,7 +316,7 @@ class Notes : public Backward {
     return otherwise;
   }
 
-  Mirrors& mirrors_;
+  Mirrors<Lazy>& mirrors_;
   std::deque<Note> notes_;
 };
 

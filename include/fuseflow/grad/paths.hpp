@@ -10,10 +10,11 @@
 
 namespace fuseflow::detail {
 
+template <class Lazy>
 class Paths {
  public:
   /// No path passes one of `stops`.
-  Paths(Mirrors& mirrors, Span<const Port> ys, Span<const Port> xs, Span<const Port> stops)
+  Paths(Mirrors<Lazy>& mirrors, Span<const Port> ys, Span<const Port> xs, Span<const Port> stops)
       : mirrors_(mirrors), depends_(mirrors.graph()->nodes.size()) {
     for (const Port x : xs) xs_.insert(key_of(x));
     for (const Port stop : stops) stops_.insert(key_of(stop));
@@ -88,10 +89,10 @@ class Paths {
     return users;
   }
 
-  Mirrors& mirrors_;
-  std::set<std::pair<int, int>> xs_;
-  std::set<std::pair<int, int>> stops_;
-  std::vector<bool> depends_;  ///< By id.
+  Mirrors<Lazy>& mirrors_;
+  Postponed<Lazy, std::set<std::pair<int, int>>> xs_;
+  Postponed<Lazy, std::set<std::pair<int, int>>> stops_;
+  Postponed<Lazy, std::vector<bool>> depends_;  ///< By id.
 };
 
 }  // namespace fuseflow::detail

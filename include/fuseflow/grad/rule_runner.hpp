@@ -11,12 +11,13 @@
 
 namespace fuseflow::detail {
 
-class RuleRunner final : public Notes {
+template <class Lazy>
+class RuleRunner final : public Notes<void> {
  public:
   /// An output that has no gradient has a null node in `dys`.
-  RuleRunner(Mirrors& mirrors, Node& node, Span<const Port> dys, const std::vector<bool>& needed,
+  RuleRunner(Mirrors<Lazy>& mirrors, Node& node, Span<const Port> dys, const std::vector<bool>& needed,
              std::string_view source)
-      : Notes(mirrors), node_(node), dys_(dys), needed_(needed), source_(source) {
+      : Notes<void>(mirrors), node_(node), dys_(dys), needed_(needed), source_(source) {
     const OpDef* def = node.implementation.def;
     for (std::size_t i = 0; def != nullptr && i < size(); ++i) {
       if (parameter_at(*def, i, size()) < 0) operands_.push_back(i);

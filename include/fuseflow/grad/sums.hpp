@@ -24,13 +24,14 @@ struct Rows {
 };
 
 /// Its nodes go to the current scope.
+template <class Lazy>
 class Sums {
  public:
   /// Fewer dense terms than this are simply added, which fuses with the ops that use their sum.
   static constexpr std::size_t many = 4;
 
   /// For the gradients of the forward tensor `whole`.
-  Sums(Mirrors& mirrors, Port whole) : mirrors_(mirrors), whole_(whole) {}
+  Sums(Mirrors<Lazy>& mirrors, Port whole) : mirrors_(mirrors), whole_(whole) {}
 
   /// Whether `sum` takes any number of such terms in one step.
   static bool is_joinable(Port term) { return is_sparse(term) || scatter_behind(term) != nullptr; }
@@ -139,15 +140,16 @@ class Sums {
     return mirrors_.add("TensorStridedSliceUpdate", {total, in[1], in[2], in[3], sum}, node.attrs);
   }
 
-  Mirrors& mirrors_;
+  Mirrors<Lazy>& mirrors_;
   Port whole_;
 };
 
 /// Collects a sparse gradient from each iteration of a loop, in a TensorArray of values and one of indices.
+template <class Lazy>
 class RowLog {
  public:
   /// Before the loop. Entry 0 has no rows, so that there is something to join if the loop never runs.
-  RowLog(Mirrors& mirrors, Port whole, Port iterations) : mirrors_(mirrors), sums_(mirrors, whole) {
+  RowLog(Mirrors<Lazy>& mirrors, Port whole, Port iterations) : mirrors_(mirrors), sums_(mirrors, whole) {
     const Rows none = sums_.rows_of({});
     const Port size = mirrors.add("AddV2", {iterations, mirrors.constant(scalar_array(1))});
     dtype_ = type_of(none.values).dtype;
@@ -175,8 +177,8 @@ class RowLog {
     return mirrors_.add("TensorArrayWriteV3", {arrays_.indices, number, rows.indices, flow});
   }
 
-  Mirrors& mirrors_;
-  Sums sums_;
+  Mirrors<Lazy>& mirrors_;
+  Sums<Lazy> sums_;
   DType dtype_{};
   Rows arrays_;
   Port started_;

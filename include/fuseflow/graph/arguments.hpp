@@ -11,7 +11,7 @@
 
 namespace fuseflow::detail {
 
-/// Where a parameter lies among `input_count` inputs, or -1 if it is an attribute.
+/// Where a parameter is among `input_count` inputs, or -1 if it is an attribute.
 constexpr int input_position(const OpDef& def, std::size_t parameter, std::size_t input_count) {
   if (!def.parameters[parameter].is_input()) return -1;
   if (def.parameters[parameter].position != Parameter::after_operands)
@@ -47,15 +47,30 @@ inline std::optional<Port> parameter_input(const Node& node, int parameter) {
 }
 
 /// A list attribute of these integers.
-FUSEFLOW_NOINLINE inline AttrValue integer_list(const Dims& values) {
-  std::vector<AttrValue> items;
-  items.reserve(max_rank);
-  for (const std::int64_t value : values) items.emplace_back(value);
-  return AttrValue::list(std::move(items));
-}
+FUSEFLOW_API AttrValue integer_list(const Dims& values);
 
 /// A parameter that is an attribute, as the node stores it.
-inline AttrValue to_attr(const Parameter& parameter, const Dims& values) {
+FUSEFLOW_API AttrValue to_attr(const Parameter& parameter, const Dims& values);
+
+/// The value of a parameter that is an attribute.
+FUSEFLOW_API Dims parameter_attr(const Node& node, const Parameter& declared);
+
+/// Null unless the node is a Const.
+inline const AnyArray* constant_value(const Node& node) {
+  return node.is(OpKind::Constant) ? &node.attrs.find("value")->as_tensor() : nullptr;
+}
+
+/// The value of a parameter that is an input of integers, unless it has the wrong shape.
+FUSEFLOW_API Result read_parameter(const Node& node, const Parameter& declared, const RawView& input,
+                                   Dims& values);
+
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API AttrValue integer_list(const Dims& values) {
+  return AttrValue::list(std::vector<AttrValue>(values.begin(), values.end()));
+}
+
+FUSEFLOW_API AttrValue to_attr(const Parameter& parameter, const Dims& values) {
   if (parameter.form == Parameter::Form::BoolAttr) return values[0] != 0;
   if (parameter.form == Parameter::Form::IntAttr) return values[0];
   if (parameter.form == Parameter::Form::RealAttr) return real_value(values[0]);
@@ -63,8 +78,7 @@ inline AttrValue to_attr(const Parameter& parameter, const Dims& values) {
   return integer_list(values);
 }
 
-/// The value of a parameter that is an attribute.
-FUSEFLOW_COLD inline Dims parameter_attr(const Node& node, const Parameter& declared) {
+[[gnu::cold]] FUSEFLOW_API Dims parameter_attr(const Node& node, const Parameter& declared) {
   using Kind = AttrValue::Kind;
   if (declared.form == Parameter::Form::ListAttr) {
     const Span<const AttrValue> items = list_attr(node, declared.name, Kind::Integer);
@@ -90,14 +104,8 @@ FUSEFLOW_COLD inline Dims parameter_attr(const Node& node, const Parameter& decl
        ", but got '", chosen, "'");
 }
 
-/// Null unless the node is a Const.
-inline const AnyArray* constant_value(const Node& node) {
-  return node.is(OpKind::Constant) ? &node.attrs.find("value")->as_tensor() : nullptr;
-}
-
-/// The value of a parameter that is an input of integers, unless it has the wrong shape.
-FUSEFLOW_COLD inline Result read_parameter(const Node& node, const Parameter& declared, const RawView& input,
-                                           Dims& values) {
+[[gnu::cold]] FUSEFLOW_API Result read_parameter(const Node& node, const Parameter& declared,
+                                                 const RawView& input, Dims& values) {
   const bool is_pairs = declared.form >= Parameter::Form::BeforeInput;
   const bool is_list = declared.form == Parameter::Form::ListInput;
   const Dims& shape = input.shape;
@@ -118,5 +126,7 @@ FUSEFLOW_COLD inline Result read_parameter(const Node& node, const Parameter& de
     values.push_back(integer_at(input, i == 0 ? first : first + i * input.strides[0]));
   return {};
 }
+
+#endif
 
 }  // namespace fuseflow::detail

@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "fuseflow/core/array.hpp"
+#include "fuseflow/core/lean_vector.hpp"
+#include "fuseflow/core/unique_ptr.hpp"
 
 namespace fuseflow {
 
@@ -39,15 +41,7 @@ class AttrValue {
   AttrValue(AnyArray tensor) : kind_(Kind::Tensor) { box().tensor = std::move(tensor); }
 
   /// The items must be of one kind, and not lists themselves.
-  static AttrValue list(std::vector<AttrValue> items) {
-    for (const AttrValue& item : items) {
-      if (item.kind_ == Kind::List) detail::fail(Code::InvalidArgument, "lists of attributes do not nest");
-      item.expect(items[0].kind_);
-    }
-    AttrValue value(Kind::List);
-    value.box().list = std::move(items);
-    return value;
-  }
+  FUSEFLOW_API static AttrValue list(std::vector<AttrValue> items);
 
   /// What no other kind holds, such as a function or a quantized tensor, as a serialized AttrValue message.
   static AttrValue opaque(std::string message) {
@@ -55,6 +49,13 @@ class AttrValue {
     value.box().text = std::move(message);
     return value;
   }
+
+  // Inline, these would be much of the code that adds a node.
+  AttrValue(AttrValue&&) noexcept = default;
+  FUSEFLOW_NOINLINE AttrValue(const AttrValue&) = default;
+  FUSEFLOW_NOINLINE AttrValue& operator=(const AttrValue&) = default;
+  FUSEFLOW_NOINLINE AttrValue& operator=(AttrValue&&) noexcept = default;
+  FUSEFLOW_NOINLINE ~AttrValue() = default;
 
   Kind kind() const noexcept { return kind_; }
 
@@ -66,7 +67,7 @@ class AttrValue {
   const std::string& as_string() const { return expect(Kind::String).box_->text; }
   const Dims& as_shape() const { return expect(Kind::Shape).box_->shape; }
   const AnyArray& as_tensor() const { return expect(Kind::Tensor).box_->tensor; }
-  const std::vector<AttrValue>& as_list() const { return expect(Kind::List).box_->list; }
+  const std::vector<AttrValue>& as_list() const { return *expect(Kind::List).box_->list; }
   const std::string& as_opaque() const { return expect(Kind::Opaque).box_->text; }
 
  private:
@@ -74,12 +75,12 @@ class AttrValue {
     std::string text;
     Dims shape;
     AnyArray tensor;
-    std::vector<AttrValue> list;
+    detail::UniquePtr<std::vector<AttrValue>> list;
   };
 
   explicit AttrValue(Kind kind) : kind_(kind) {}
 
-  FUSEFLOW_NOINLINE Box& box() { return *(box_ = std::make_shared<Box>()); }
+  FUSEFLOW_API Box& box();
 
   const AttrValue& expect(Kind wanted) const {
     if (kind_ != wanted) wrong_kind(wanted);
@@ -105,45 +106,76 @@ class AttrMap {
   };
 
   AttrMap() = default;
+  FUSEFLOW_API AttrMap(std::initializer_list<Entry> entries);
+
   AttrMap(AttrMap&&) noexcept = default;
   AttrMap& operator=(AttrMap&&) noexcept = default;
   FUSEFLOW_NOINLINE AttrMap(const AttrMap&) = default;
-  FUSEFLOW_NOINLINE AttrMap& operator=(const AttrMap&) = default;
-  FUSEFLOW_NOINLINE ~AttrMap() = default;
-
-  FUSEFLOW_NOINLINE AttrMap(std::initializer_list<Entry> entries) {
-    for (const Entry& entry : entries) set(entry.name, entry.value);
-  }
+  AttrMap& operator=(const AttrMap& other) { return *this = AttrMap(other); }
 
   /// Null if there is none.
-  const AttrValue* find(std::string_view name) const noexcept {
-    for (const Entry& entry : entries_) {
-      if (entry.name == name) return &entry.value;
-    }
-    return nullptr;
-  }
+  FUSEFLOW_API const AttrValue* find(std::string_view name) const noexcept;
 
-  FUSEFLOW_NOINLINE void set(std::string_view name, AttrValue value) {
-    auto place = !entries_.empty() && entries_.back().name < name ? entries_.end() : entries_.begin();
-    while (place != entries_.end() && place->name < name) ++place;
-    if (place != entries_.end() && place->name == name) {
-      place->value = std::move(value);
-    } else {
-      entries_.insert(place, Entry{std::string(name), std::move(value)});
-    }
-  }
-
-  void erase(std::string_view name) {
-    std::erase_if(entries_, [&](const Entry& entry) { return entry.name == name; });
-  }
+  FUSEFLOW_API void set(std::string_view name, AttrValue value);
+  FUSEFLOW_API void erase(std::string_view name);
 
   std::size_t size() const noexcept { return entries_.size(); }
   bool empty() const noexcept { return entries_.empty(); }
-  auto begin() const noexcept { return entries_.begin(); }
-  auto end() const noexcept { return entries_.end(); }
+  const Entry* begin() const noexcept { return entries_.begin(); }
+  const Entry* end() const noexcept { return entries_.end(); }
 
  private:
-  std::vector<Entry> entries_;
+  static void swap_entries(Entry& a, Entry& b) noexcept {
+    a.name.swap(b.name);
+    std::swap(a.value, b.value);
+  }
+
+  detail::LeanVector<Entry> entries_;
 };
+
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API AttrValue::Box& AttrValue::box() { return *(box_ = std::make_shared<Box>()); }
+
+FUSEFLOW_API AttrValue AttrValue::list(std::vector<AttrValue> items) {
+  for (const AttrValue& item : items) {
+    if (item.kind_ == Kind::List) detail::fail(Code::InvalidArgument, "lists of attributes do not nest");
+    item.expect(items[0].kind_);
+  }
+  AttrValue value(Kind::List);
+  value.box().list = detail::UniquePtr<std::vector<AttrValue>>(new std::vector<AttrValue>(std::move(items)));
+  return value;
+}
+
+FUSEFLOW_API AttrMap::AttrMap(std::initializer_list<Entry> entries) {
+  for (const Entry& entry : entries) set(entry.name, entry.value);
+}
+
+FUSEFLOW_API const AttrValue* AttrMap::find(std::string_view name) const noexcept {
+  for (const Entry& entry : entries_) {
+    if (entry.name == name) return &entry.value;
+  }
+  return nullptr;
+}
+
+FUSEFLOW_API void AttrMap::set(std::string_view name, AttrValue value) {
+  std::size_t place = entries_.size();
+  while (place > 0 && entries_[place - 1].name >= name) --place;
+  if (place < entries_.size() && entries_[place].name == name) {
+    entries_[place].value = std::move(value);
+    return;
+  }
+  entries_.push_back({std::string(name), std::move(value)});
+  for (std::size_t at = entries_.size() - 1; at > place; --at) swap_entries(entries_[at], entries_[at - 1]);
+}
+
+FUSEFLOW_API void AttrMap::erase(std::string_view name) {
+  std::size_t place = 0;
+  while (place < entries_.size() && entries_[place].name != name) ++place;
+  for (; place + 1 < entries_.size(); ++place) swap_entries(entries_[place], entries_[place + 1]);
+  entries_.shrink(place);
+}
+
+#endif
 
 }  // namespace fuseflow

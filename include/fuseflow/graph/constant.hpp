@@ -128,6 +128,7 @@ AnyTensor constant(A array, OpOptions options = {}) {
   return AnyTensor(add_constant(detail::default_graph(), {options.name, "Const"}, std::move(array)));
 }
 
+/// A tensor of zeros, of shape S.
 template <Element T, detail::FullShape S>
 Tensor<T, S> zeros(OpOptions options = {}) {
   return detail::filled<T, S>(T(0), S::dims, {options.name, "zeros"});
@@ -139,6 +140,7 @@ Tensor<T, S> zeros(const Dims& shape, OpOptions options = {}) {
   return detail::filled<T, S>(T(0), shape, {options.name, "zeros"});
 }
 
+/// A tensor of ones, of shape S.
 template <Element T, detail::FullShape S>
 Tensor<T, S> ones(OpOptions options = {}) {
   return detail::filled<T, S>(T(1), S::dims, {options.name, "ones"});

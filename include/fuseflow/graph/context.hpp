@@ -114,7 +114,7 @@ FUSEFLOW_API Scope named_scope(const std::shared_ptr<GraphState>& graph, std::st
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API std::shared_ptr<GraphState> new_graph() { return std::make_shared<GraphState>(); }
+FUSEFLOW_API std::shared_ptr<GraphState> new_graph() { return std::shared_ptr<GraphState>(new GraphState); }
 
 FUSEFLOW_API const std::shared_ptr<GraphState>& default_graph() {
   ThreadContext& context = thread_context();

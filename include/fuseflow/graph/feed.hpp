@@ -61,10 +61,9 @@ class Feed {
   }
 
   template <detail::Scalar L>
-  Feed(detail::FeedKey key, L number) : key_(std::move(key)), number_(number) {}
+  Feed(detail::FeedKey key, L number) : key_(std::move(key)), number_(number), convert_(&convert) {}
 
-  Feed(detail::FeedKey key, std::initializer_list<detail::LooseArray> numbers)
-      : key_(std::move(key)), braces_(&own(detail::LooseArray(numbers))) {}
+  FUSEFLOW_LAZY Feed(detail::FeedKey key, std::initializer_list<detail::LooseArray> numbers);
 
   template <std::derived_from<AnyTensor> X>
   Feed(detail::FeedKey key, const X& /*tensor*/) : key_(std::move(key)) {
@@ -86,6 +85,10 @@ class Feed {
     return *kept;
   }
 
+  /// Gives numbers a dtype. Only a program that feeds some compiles it.
+  FUSEFLOW_LAZY static detail::RawView convert(const Feed& feed, DType wanted, detail::AnyElement& number,
+                                               AnyArray& storage);
+
   detail::FeedKey key_;
   std::shared_ptr<const void> owned_;  ///< Shared, since a braced list of Feeds can only be copied.
 
@@ -93,6 +96,8 @@ class Feed {
   detail::RawView view_;
   const detail::LooseArray* braces_ = nullptr;
   detail::LooseNumber number_;
+  detail::RawView (*convert_)(const Feed&, DType, detail::AnyElement&,
+                              AnyArray&) = nullptr;  ///< For the last two.
 };
 
 using Feeds = std::vector<Feed>;
@@ -114,16 +119,23 @@ FUSEFLOW_API detail::Port Feed::port(const detail::GraphState& graph) const {
 
 FUSEFLOW_API detail::RawView Feed::value(DType wanted, detail::AnyElement& number, AnyArray& storage) const {
   if (view_.dtype == wanted) return view_;
-  if (view_.dtype != DType{}) {
-    detail::fail(Code::InvalidArgument, "cannot feed '", key_, "': expected ", wanted, ", but got ",
-                 view_.dtype);
-  }
-  const std::string_view target = key_.tensor.graph != nullptr ? key_.tensor.port.node->name : key_.name;
-  if (braces_ == nullptr) {
-    number_.write(wanted, &number, target);
+  if (convert_ != nullptr) return convert_(*this, wanted, number, storage);
+  detail::fail(Code::InvalidArgument, "cannot feed '", key_, "': expected ", wanted, ", but got ",
+               view_.dtype);
+}
+
+FUSEFLOW_LAZY Feed::Feed(detail::FeedKey key, std::initializer_list<detail::LooseArray> numbers)
+    : key_(std::move(key)), braces_(&own(detail::LooseArray(numbers))), convert_(&convert) {}
+
+FUSEFLOW_LAZY detail::RawView Feed::convert(const Feed& feed, DType wanted, detail::AnyElement& number,
+                                            AnyArray& storage) {
+  const detail::FeedKey& key = feed.key_;
+  const std::string_view target = key.tensor.graph != nullptr ? key.tensor.port.node->name : key.name;
+  if (feed.braces_ == nullptr) {
+    feed.number_.write(wanted, &number, target);
     return {wanted, &number, {}, {}};
   }
-  storage = braces_->as(wanted, target);
+  storage = feed.braces_->as(wanted, target);
   return detail::raw_view(storage);
 }
 

@@ -54,7 +54,7 @@ class AnyTensor {
   FUSEFLOW_API void set_shape(const Dims& shape) const;
 
   /// The operations that take this tensor, in creation order, once for each such input.
-  FUSEFLOW_API std::vector<Operation> consumers() const;
+  FUSEFLOW_LAZY std::vector<Operation> consumers() const;
 
   /// The same for two handles exactly if they are to the same tensor.
   std::uintptr_t id() const { return reinterpret_cast<std::uintptr_t>(&type_of(port())); }
@@ -129,15 +129,15 @@ class Operation {
   std::string type() const { return std::string(node().type); }
   std::string device() const { return std::string(node().device); }
 
-  FUSEFLOW_API std::vector<AnyTensor> inputs() const;
-  FUSEFLOW_API std::vector<Operation> control_inputs() const;
-  FUSEFLOW_API std::vector<AnyTensor> outputs() const;
-  std::vector<AnyTensor> values() const { return outputs(); }
+  FUSEFLOW_LAZY std::vector<AnyTensor> inputs() const;
+  FUSEFLOW_LAZY std::vector<Operation> control_inputs() const;
+  FUSEFLOW_LAZY std::vector<AnyTensor> outputs() const;
+  FUSEFLOW_LAZY std::vector<AnyTensor> values() const;
 
-  NodeDef node_def() const { return describe_node(node()); }
+  FUSEFLOW_LAZY NodeDef node_def() const;
 
   /// Throws if there is no such attribute.
-  FUSEFLOW_API AttrValue get_attr(std::string_view name) const;
+  FUSEFLOW_LAZY AttrValue get_attr(std::string_view name) const;
 
   /// Runs the default session, or the one given.
   void run(const Feeds& feeds = {}) const { runner_for(handle_, nullptr).execute(handle_.port.node, feeds); }
@@ -218,7 +218,7 @@ class Graph {
   FUSEFLOW_API bool finalized() const;
 
   /// In creation order.
-  FUSEFLOW_API std::vector<Operation> get_operations() const;
+  FUSEFLOW_LAZY std::vector<Operation> get_operations() const;
 
   // Names are whole and case-sensitive. One that is well formed but absent throws NotFound.
   FUSEFLOW_API Operation get_operation_by_name(std::string_view name) const;
@@ -241,12 +241,12 @@ class Graph {
   FUSEFLOW_API void add_to_collection(std::string_view name, const GraphElement& item) const;
 
   /// In the order of adding; empty for a name that was never used.
-  FUSEFLOW_API std::vector<GraphElement> get_collection(std::string_view name) const;
+  FUSEFLOW_LAZY std::vector<GraphElement> get_collection(std::string_view name) const;
 
   /// Adds a node by its type's name, with TensorFlow's inputs and attributes. If `ops` lacks that type for
   /// these dtypes, it is an error for a run to need it.
-  FUSEFLOW_API Operation create_op(std::string_view type, const std::vector<AnyTensor>& inputs,
-                                   const OpSet& ops, const CreateOpOptions& options = {}) const;
+  FUSEFLOW_LAZY Operation create_op(std::string_view type, const std::vector<AnyTensor>& inputs,
+                                    const OpSet& ops, const CreateOpOptions& options = {}) const;
 
   friend bool operator==(const Graph& a, const Graph& b) noexcept { return a.state_ == b.state_; }
   friend const std::shared_ptr<detail::GraphState>& detail::state_of(const Graph& graph);
@@ -302,7 +302,7 @@ FUSEFLOW_API void AnyTensor::set_shape(const Dims& shape) const {
   ++handle_.graph->shape_epoch;
 }
 
-FUSEFLOW_API std::vector<Operation> AnyTensor::consumers() const {
+FUSEFLOW_LAZY std::vector<Operation> AnyTensor::consumers() const {
   const std::vector<detail::Node*> nodes = handle_.checked().graph->consumers(handle_.port);
   std::vector<Operation> ops;
   ops.reserve(nodes.size());
@@ -333,21 +333,21 @@ FUSEFLOW_API std::string AnyTensor::long_form() const {
 
 FUSEFLOW_API Graph Operation::graph() const { return Graph(handle_.checked().graph); }
 
-FUSEFLOW_API std::vector<AnyTensor> Operation::inputs() const {
+FUSEFLOW_LAZY std::vector<AnyTensor> Operation::inputs() const {
   std::vector<AnyTensor> tensors;
   tensors.reserve(node().inputs.size());
   for (const detail::Port port : node().inputs) tensors.emplace_back(detail::Handle{handle_.graph, port});
   return tensors;
 }
 
-FUSEFLOW_API std::vector<Operation> Operation::control_inputs() const {
+FUSEFLOW_LAZY std::vector<Operation> Operation::control_inputs() const {
   std::vector<Operation> ops;
   ops.reserve(node().control_inputs.size());
   for (detail::Node* control : node().control_inputs) ops.emplace_back(handle_.graph, control);
   return ops;
 }
 
-FUSEFLOW_API std::vector<AnyTensor> Operation::outputs() const {
+FUSEFLOW_LAZY std::vector<AnyTensor> Operation::outputs() const {
   std::vector<AnyTensor> tensors;
   tensors.reserve(node().outputs.size());
   for (int index = 0; index < static_cast<int>(node().outputs.size()); ++index) {
@@ -356,7 +356,10 @@ FUSEFLOW_API std::vector<AnyTensor> Operation::outputs() const {
   return tensors;
 }
 
-FUSEFLOW_API AttrValue Operation::get_attr(std::string_view name) const {
+FUSEFLOW_LAZY std::vector<AnyTensor> Operation::values() const { return outputs(); }
+FUSEFLOW_LAZY NodeDef Operation::node_def() const { return describe_node(node()); }
+
+FUSEFLOW_LAZY AttrValue Operation::get_attr(std::string_view name) const {
   const AttrMap attrs = all_attrs(node());
   const AttrValue* value = attrs.find(name);
   if (value == nullptr) detail::fail(Code::InvalidArgument, node(), " has no attribute '", name, "'");
@@ -380,7 +383,7 @@ FUSEFLOW_API bool Graph::finalized() const {
   return state_->finalized;
 }
 
-FUSEFLOW_API std::vector<Operation> Graph::get_operations() const {
+FUSEFLOW_LAZY std::vector<Operation> Graph::get_operations() const {
   const detail::Lock lock(state_->mutex);
   std::vector<Operation> ops;
   ops.reserve(state_->nodes.size());
@@ -440,7 +443,7 @@ FUSEFLOW_API void Graph::add_to_collection(std::string_view name, const GraphEle
   state_->add_to_collection(name, detail::handle_of(as_graph_element(item)).port);
 }
 
-FUSEFLOW_API std::vector<GraphElement> Graph::get_collection(std::string_view name) const {
+FUSEFLOW_LAZY std::vector<GraphElement> Graph::get_collection(std::string_view name) const {
   const std::vector<detail::Port> ports = state_->collection(name);
   std::vector<GraphElement> items;
   items.reserve(ports.size());
@@ -448,8 +451,8 @@ FUSEFLOW_API std::vector<GraphElement> Graph::get_collection(std::string_view na
   return items;
 }
 
-FUSEFLOW_API Operation Graph::create_op(std::string_view type, const std::vector<AnyTensor>& inputs,
-                                        const OpSet& ops, const CreateOpOptions& options) const {
+FUSEFLOW_LAZY Operation Graph::create_op(std::string_view type, const std::vector<AnyTensor>& inputs,
+                                         const OpSet& ops, const CreateOpOptions& options) const {
   detail::check_name(type, false);
   std::vector<detail::Port> ports(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i)

@@ -201,6 +201,9 @@ struct SiteOf<std::tuple<Children...>> {
   }
 };
 
+template <class Op>
+concept UsuallySquares = requires { Op::squares; };
+
 template <class Sig, class S, class First, class... Rest>
 struct SiteOf<Expr<Sig, S, First, Rest...>> : SiteOf<std::tuple<First, Rest...>> {
   using signature = Sig;
@@ -213,11 +216,9 @@ struct SiteOf<Expr<Sig, S, First, Rest...>> : SiteOf<std::tuple<First, Rest...>>
             .fallible = is_fallible<Sig>,
             .costly = Sig::op::costly,
             .converts = sizeof...(Rest) == 0 && !std::is_same_v<typename Sig::result, dtype_t<First>>,
-            .squares = requires {Sig::op::squares;
+            .squares = UsuallySquares<typename Sig::op>};
   }
 };
-}  // namespace detail
-};  // namespace fuseflow
 
 template <class Set>
 inline constexpr auto sites_of = nullptr;

@@ -101,20 +101,29 @@ struct GlorotRecipe {
 
 inline namespace FUSEFLOW_ISA {
 
+/// Fills a variable with zeros.
 inline auto zeros_initializer() { return detail::FillRecipe<bool>{false, "zeros"}; }
+
+/// Fills a variable with ones.
 inline auto ones_initializer() { return detail::FillRecipe<bool>{true, "ones"}; }
 
+/// Fills a variable with one value.
 template <detail::Scalar L>
 auto constant_initializer(L value) {
   return detail::FillRecipe<L>{value, "Const"};
 }
 
+/// Draws a variable's elements as `random_normal` does.
 inline auto random_normal_initializer(const NormalOptions& options = {}) {
   return detail::NormalRecipe<false>{options};
 }
+
+/// Draws them as `truncated_normal` does.
 inline auto truncated_normal_initializer(const NormalOptions& options = {}) {
   return detail::NormalRecipe<true>{options};
 }
+
+/// Draws them as `random_uniform` does.
 inline auto random_uniform_initializer(const UniformOptions<double>& options = {}) {
   return detail::UniformRecipe{options};
 }

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <initializer_list>
 #include <string_view>
-#include <vector>
 
 #include "fuseflow/core/array.hpp"
 #include "fuseflow/core/build.hpp"
+#include "fuseflow/core/lean_vector.hpp"
 
 namespace fuseflow::detail {
 
@@ -36,20 +36,7 @@ class LooseNumber {
   }
 
   /// Throws, naming the node `target`, if `dtype` is of another kind or cannot hold the number.
-  void write(DType dtype, void* to, std::string_view target) const {
-    const bool adopted = visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
-      if (kind_ == DType::Float64) return adopt<T>(real_, to);
-      if (kind_ == DType::Boolean) return adopt<T>(integer_ != 0, to);
-      return kind_ == DType::Int64 ? adopt<T>(integer_, to)
-                                   : adopt<T>(static_cast<std::uint64_t>(integer_), to);
-    });
-    if (adopted) return;
-    fail(Code::InvalidArgument, "'", target, "' expected ", dtype, ", but got ",
-         kind_ == DType::Float64   ? "a real number"
-         : kind_ == DType::Boolean ? "a bool"
-                                   : "an integer",
-         " that does not fit it");
-  }
+  FUSEFLOW_LAZY void write(DType dtype, void* to, std::string_view target) const;
 
  private:
   template <class T, class L>
@@ -69,19 +56,36 @@ class LooseNumber {
 /// Braces of numbers, nested to any depth. Throws if they are ragged.
 struct LooseArray {
   template <Scalar L>
-  LooseArray(L value) : numbers{LooseNumber(value)} {}
+  LooseArray(L value) {
+    numbers.push_back(LooseNumber(value));
+  }
 
   FUSEFLOW_API LooseArray(std::initializer_list<LooseArray> items);
   LooseArray() : shape{0} {}
 
   /// Throws as LooseNumber does.
-  FUSEFLOW_API AnyArray as(DType dtype, std::string_view target) const;
+  FUSEFLOW_LAZY AnyArray as(DType dtype, std::string_view target) const;
 
   Dims shape;
-  std::vector<LooseNumber> numbers;
+  LeanVector<LooseNumber> numbers;
 };
 
 #if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_LAZY void LooseNumber::write(DType dtype, void* to, std::string_view target) const {
+  const bool adopted = visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
+    if (kind_ == DType::Float64) return adopt<T>(real_, to);
+    if (kind_ == DType::Boolean) return adopt<T>(integer_ != 0, to);
+    return kind_ == DType::Int64 ? adopt<T>(integer_, to)
+                                 : adopt<T>(static_cast<std::uint64_t>(integer_), to);
+  });
+  if (adopted) return;
+  fail(Code::InvalidArgument, "'", target, "' expected ", dtype, ", but got ",
+       kind_ == DType::Float64   ? "a real number"
+       : kind_ == DType::Boolean ? "a bool"
+                                 : "an integer",
+       " that does not fit it");
+}
 
 FUSEFLOW_API LooseArray::LooseArray(std::initializer_list<LooseArray> items)
     : shape{static_cast<std::int64_t>(items.size())} {
@@ -96,7 +100,7 @@ FUSEFLOW_API LooseArray::LooseArray(std::initializer_list<LooseArray> items)
   }
 }
 
-FUSEFLOW_API AnyArray LooseArray::as(DType dtype, std::string_view target) const {
+FUSEFLOW_LAZY AnyArray LooseArray::as(DType dtype, std::string_view target) const {
   AnyArray array(Uninitialized{}, dtype, shape);
   const auto width = static_cast<std::size_t>(dtype_size(dtype));
   for (std::size_t i = 0; i < numbers.size(); ++i) {

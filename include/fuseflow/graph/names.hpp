@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
+#include "fuseflow/core/lean_vector.hpp"
 #include "fuseflow/core/memory.hpp"
 
 namespace fuseflow::detail {
@@ -49,7 +49,7 @@ class NameTable {
 
   Case case_;
   std::size_t count_ = 0;
-  std::vector<Entry> slots_;  ///< A power of two, at most half full; probed linearly.
+  LeanVector<Entry> slots_;  ///< A power of two, at most half full; probed linearly.
 };
 
 /// A pool of names in which `x`, `x`, `X` become `x`, `x_1`, `X_2`.
@@ -107,9 +107,9 @@ FUSEFLOW_API void NameTable::place(const Entry& entry) {
 
 FUSEFLOW_API void NameTable::add(std::string_view name, int value) {
   if (2 * (count_ + 1) > slots_.size()) {
-    std::vector<Entry> other(greater_of<std::size_t>(32, 2 * slots_.size()));
-    slots_.swap(other);
-    for (const Entry& entry : other) {
+    LeanVector<Entry> larger;
+    larger.grow(greater_of<std::size_t>(32, 2 * slots_.size()));
+    for (const Entry& entry : std::exchange(slots_, std::move(larger))) {
       if (!entry.name.empty()) place(entry);
     }
   }

@@ -91,6 +91,12 @@ struct Node {
   Span<const Port> parts = {};  ///< One for each output, and then its effects.
 };
 
+/// For lazy code. Naming `op_def<Op>` there would at once instantiate all the code that the op brings.
+template <class Op>
+const OpDef& def_of() {
+  return op_def<Op>;
+}
+
 inline OutputType& type_of(Port port) { return port.node->outputs[static_cast<std::size_t>(port.index)]; }
 
 /// The tensor's name, `sum:0`, or the node's.

@@ -7,10 +7,14 @@
 #include <vector>
 
 #include "fuseflow/graph/arguments.hpp"
+
+#if FUSEFLOW_DEFINITIONS
 #include "fuseflow/graph/proto_writer.hpp"
+#endif
 
 namespace fuseflow {
 
+/// A node as TensorFlow's message of that name describes it.
 struct NodeDef {
   std::string name = {};
   std::string op = {};
@@ -22,21 +26,21 @@ struct NodeDef {
 namespace detail {
 
 /// The attributes that a node stores, and those that follow from its dtypes.
-FUSEFLOW_API AttrMap all_attrs(const Node& node);
-FUSEFLOW_API NodeDef describe_node(const Node& node);
+FUSEFLOW_LAZY AttrMap all_attrs(const Node& node);
+FUSEFLOW_LAZY NodeDef describe_node(const Node& node);
 
-FUSEFLOW_API std::string proto_text(const NodeDef& node);
-FUSEFLOW_API std::string proto_text(const AttrValue& value);
+FUSEFLOW_LAZY std::string proto_text(const NodeDef& node);
+FUSEFLOW_LAZY std::string proto_text(const AttrValue& value);
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API AttrMap all_attrs(const Node& node) {
+FUSEFLOW_LAZY AttrMap all_attrs(const Node& node) {
   AttrMap attrs = node.attrs;
   add_dtype_attrs(node, attrs);
   return attrs;
 }
 
-FUSEFLOW_API NodeDef describe_node(const Node& node) {
+FUSEFLOW_LAZY NodeDef describe_node(const Node& node) {
   NodeDef def{text(node.name), text(node.type), {}, text(node.device), all_attrs(node)};
   for (const Port input : node.inputs)
     def.input.push_back(input.index == 0 ? text(input.node->name) : text(input));
@@ -44,7 +48,7 @@ FUSEFLOW_API NodeDef describe_node(const Node& node) {
   return def;
 }
 
-FUSEFLOW_API std::string proto_text(const NodeDef& node) {
+FUSEFLOW_LAZY std::string proto_text(const NodeDef& node) {
   ProtoWriter writer;
   writer.string_field("name", node.name);
   writer.string_field("op", node.op);
@@ -61,7 +65,7 @@ FUSEFLOW_API std::string proto_text(const NodeDef& node) {
   return std::move(writer.result);
 }
 
-FUSEFLOW_API std::string proto_text(const AttrValue& value) {
+FUSEFLOW_LAZY std::string proto_text(const AttrValue& value) {
   ProtoWriter writer;
   writer.attr(value);
   writer.result.pop_back();

@@ -40,7 +40,7 @@ class OpSet {
   friend OpSet operator+(OpSet a, const OpSet& b) { return a += b; }
 
   /// In the order of adding.
-  FUSEFLOW_API std::vector<OpSummary> summary() const;
+  FUSEFLOW_LAZY std::vector<OpSummary> summary() const;
 
   /// Only for the library, like `find`. The entry must outlive the set.
   FUSEFLOW_API void add(const detail::OpEntry& entry);
@@ -49,8 +49,8 @@ class OpSet {
   FUSEFLOW_API const detail::OpEntry* find(std::string_view type, DType dtype = {}, DType result = {}) const;
 
  private:
-  std::vector<const detail::OpEntry*> entries_;
-  std::vector<int> earlier_;          ///< For each entry, the one before it of its type, or -1.
+  detail::LeanVector<const detail::OpEntry*> entries_;
+  detail::LeanVector<int> earlier_;   ///< For each entry, the one before it of its type, or -1.
   mutable detail::NameTable newest_;  ///< The last entry of each type.
 };
 
@@ -92,7 +92,7 @@ inline std::string_view fusion_of(const OpEntry& entry) {
 
 }  // namespace detail
 
-FUSEFLOW_API std::vector<OpSummary> OpSet::summary() const {
+FUSEFLOW_LAZY std::vector<OpSummary> OpSet::summary() const {
   std::vector<OpSummary> types;
   std::vector<int> places(entries_.size());
   for (std::size_t i = 0; i < entries_.size(); ++i) {

@@ -8,7 +8,11 @@
 #include <string_view>
 
 #include "fuseflow/graph/builder.hpp"
+
+#if FUSEFLOW_DEFINITIONS
+#include "fuseflow/graph/proto_writer.hpp"
 #include "fuseflow/kernel/copy.hpp"
+#endif
 
 namespace fuseflow {
 

@@ -166,6 +166,7 @@ inline namespace FUSEFLOW_ISA {
 
 // Each distribution takes its shape as a type, or at run time, when it must fit S.
 
+/// Draws from a normal distribution, anew in each run.
 template <Element T, detail::OpenShape S = AnyShape>
 Tensor<T, S> random_normal(const Dims& shape, const NormalOptions& options = {}) {
   return detail::normal_draw<detail::RandomStandardNormalOp, T, S>(shape, options, "random_normal");

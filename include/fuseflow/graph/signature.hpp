@@ -69,7 +69,7 @@ constexpr std::string_view output_words(std::string_view signature) {
 }
 
 /// Adds the attributes that follow from a node's dtypes, where `attrs` lacks them.
-FUSEFLOW_API void add_dtype_attrs(const Node& node, AttrMap& attrs);
+FUSEFLOW_LAZY void add_dtype_attrs(const Node& node, AttrMap& attrs);
 
 /// Checks a node's inputs and attributes against its signature, and gives it outputs of unknown shape. An
 /// input whose dtype was unknown learns it. Returns the dtype that chooses the kernel, if any does.
@@ -119,7 +119,7 @@ inline std::size_t list_length(const Node& node, std::string_view words, std::si
        " inputs, but got ", total);
 }
 
-inline void add_slot_attrs(const Node& node, bool inputs, AttrMap& attrs) {
+FUSEFLOW_LAZY void add_slot_attrs(const Node& node, bool inputs, AttrMap& attrs) {
   const std::string_view signature = node.implementation.def->signature;
   std::string_view words = inputs ? input_words(signature) : output_words(signature);
   const std::size_t length = list_length(node, words, inputs ? node.inputs.size() : node.outputs.size());
@@ -138,7 +138,7 @@ inline void add_slot_attrs(const Node& node, bool inputs, AttrMap& attrs) {
   }
 }
 
-FUSEFLOW_API void add_dtype_attrs(const Node& node, AttrMap& attrs) {
+FUSEFLOW_LAZY void add_dtype_attrs(const Node& node, AttrMap& attrs) {
   if (node.implementation.def == nullptr) return;
   add_slot_attrs(node, true, attrs);
   add_slot_attrs(node, false, attrs);

@@ -8,9 +8,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "fuseflow/core/lean_vector.hpp"
 #include "fuseflow/core/memory.hpp"
+#include "fuseflow/core/unique_ptr.hpp"
 #include "fuseflow/graph/names.hpp"
 #include "fuseflow/graph/node.hpp"
 
@@ -33,7 +36,7 @@ struct KernelOverrides {
 
 struct Collection {
   std::string name;
-  std::vector<Port> items;
+  LeanVector<Port> items;
 };
 
 /// `mutex` guards every field. The member functions take it themselves.
@@ -49,10 +52,10 @@ struct GraphState {
   FUSEFLOW_API Port find_element(std::string_view name, Code missing) const;
 
   /// The nodes that take `port`, in creation order, once for each such input.
-  FUSEFLOW_API std::vector<Node*> consumers(Port port) const;
+  FUSEFLOW_LAZY std::vector<Node*> consumers(Port port) const;
 
   FUSEFLOW_API void add_to_collection(std::string_view name, Port item);
-  FUSEFLOW_API std::vector<Port> collection(std::string_view name) const;
+  FUSEFLOW_LAZY std::vector<Port> collection(std::string_view name) const;
 
   /// Removes the nodes from number `first` on, to which no handle may refer. Their names stay used up.
   FUSEFLOW_API void truncate(std::size_t first);
@@ -64,14 +67,14 @@ struct GraphState {
   FUSEFLOW_API void check_open(std::string_view what_to_add) const;
 
   mutable std::recursive_mutex mutex;
-  Arena arena;                           ///< Holds the nodes and their spans.
-  std::vector<Node*> nodes;              ///< In creation order.
-  std::uint64_t shape_epoch = 0;         ///< Grows whenever `set_shape` refines a shape.
-  std::vector<const Pattern*> patterns;  ///< Of the fused functions that were called on its tensors.
+  Arena arena;                          ///< Holds the nodes and their spans.
+  std::vector<Node*> nodes;             ///< In creation order.
+  std::uint64_t shape_epoch = 0;        ///< Grows whenever `set_shape` refines a shape.
+  LeanVector<const Pattern*> patterns;  ///< Of the fused functions that were called on its tensors.
   bool finalized = false;
   std::optional<std::int64_t> seed;
   int branches = 0;  ///< How many there have been.
-  std::unique_ptr<KernelOverrides> overrides;
+  UniquePtr<KernelOverrides> overrides;
 
   // From the GraphDefs that were imported, for export.
   std::string library;
@@ -81,13 +84,13 @@ struct GraphState {
   UniqueNames variable_scopes;  ///< Those opened at the root.
   NameTable shared_variables;   ///< The node id for each name given to `get_variable`.
   NameTable shared_resources;   ///< The same for each shared_name of a resource variable. Ids may be stale.
-  std::vector<Collection> collections;
+  LeanVector<Collection> collections;
 
  private:
   // These catch up with `nodes` when they are asked, so that building does not pay for them.
   mutable NameTable ids_;
   mutable std::size_t named_ = 0;
-  mutable std::vector<std::vector<Node*>> readers_;
+  mutable LeanVector<LeanVector<Node*>> readers_;
 };
 
 using Lock = std::lock_guard<std::recursive_mutex>;
@@ -155,7 +158,7 @@ inline int parse_output_index(std::string_view digits) {
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API GraphState::~GraphState() {
+[[gnu::cold]] FUSEFLOW_API GraphState::~GraphState() {
   for (Node* node : nodes) node->~Node();
 }
 
@@ -187,15 +190,15 @@ FUSEFLOW_API Port GraphState::find_element(std::string_view name, Code missing) 
   return {node, index};
 }
 
-FUSEFLOW_API std::vector<Node*> GraphState::consumers(Port port) const {
+FUSEFLOW_LAZY std::vector<Node*> GraphState::consumers(Port port) const {
   const Lock lock(mutex);
   std::size_t next = readers_.size();
-  for (readers_.resize(nodes.size()); next < nodes.size(); ++next) {
+  for (readers_.grow(nodes.size()); next < nodes.size(); ++next) {
     Node* node = nodes[next];
     if (node->hidden) continue;
     for (const Port input : node->inputs) {
-      std::vector<Node*>& readers = readers_[static_cast<std::size_t>(input.node->id)];
-      if (readers.empty() || readers.back() != node) readers.push_back(node);
+      LeanVector<Node*>& readers = readers_[static_cast<std::size_t>(input.node->id)];
+      if (readers.empty() || readers[readers.size() - 1] != node) readers.push_back(node);
     }
   }
   std::vector<Node*> found;
@@ -212,13 +215,13 @@ FUSEFLOW_API void GraphState::truncate(std::size_t first) {
   for (; nodes.size() > first; nodes.pop_back()) nodes.back()->~Node();
   ids_ = NameTable();
   named_ = 0;
-  readers_.clear();
+  readers_.shrink(0);
 }
 
 FUSEFLOW_API void GraphState::close_loop(Node& merge, std::size_t input, Port next_iteration) {
   const Lock lock(mutex);
   const_cast<Port&>(merge.inputs[input]) = next_iteration;
-  readers_.clear();
+  readers_.shrink(0);
 }
 
 FUSEFLOW_API void GraphState::add_to_collection(std::string_view name, Port item) {
@@ -227,13 +230,15 @@ FUSEFLOW_API void GraphState::add_to_collection(std::string_view name, Port item
   for (Collection& each : collections) {
     if (each.name == name) return each.items.push_back(item);
   }
-  collections.push_back({std::string(name), {item}});
+  Collection added{std::string(name), {}};
+  added.items.push_back(item);
+  collections.push_back(std::move(added));
 }
 
-FUSEFLOW_API std::vector<Port> GraphState::collection(std::string_view name) const {
+FUSEFLOW_LAZY std::vector<Port> GraphState::collection(std::string_view name) const {
   const Lock lock(mutex);
   for (const Collection& each : collections) {
-    if (each.name == name) return each.items;
+    if (each.name == name) return {each.items.begin(), each.items.end()};
   }
   return {};
 }

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
-#include <vector>
 
 #include "fuseflow/graph/add_node.hpp"
 #include "fuseflow/graph/op_set.hpp"
@@ -74,15 +73,16 @@ class StaticValues {
   AnyArray computed(Port port) {
     const Node& node = *port.node;
     const OpDef& def = *node.implementation.def;
-    std::vector<Dims> parameters(def.parameters.size());
+    Arena arena;
+    const Span<Dims> parameters = arena.make<Dims>(def.parameters.size());
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       parameters[i] = parameter(node, static_cast<int>(i));
       if (!parameters[i].has_rank()) return {};
     }
-    Arena arena;
     const std::size_t count = node.inputs.size() - count_parameter_inputs(def);
     const Span<RawView> views = arena.make<RawView>(count);
-    const std::unique_ptr<AnyArray[]> operands(new AnyArray[count]);
+    LeanVector<AnyArray> operands;
+    operands.grow(count);
     for (std::size_t i = 0, next = 0; i < node.inputs.size(); ++i) {
       if (parameter_at(def, i, node.inputs.size()) >= 0) continue;
       operands[next] = value_of(node.inputs[i]);
@@ -139,8 +139,9 @@ inline void infer_wired_shapes(Draft& draft) {
   Node& node = draft.node;
   const OpDef& def = *node.implementation.def;
   if (def.shape != nullptr) {
-    std::vector<Dims> shapes;
-    std::vector<Dims> parameters(def.parameters.size());
+    LeanVector<Dims> shapes;
+    LeanVector<Dims> parameters;
+    parameters.grow(def.parameters.size());
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (parameter_at(def, i, node.inputs.size()) < 0) shapes.push_back(type_of(node.inputs[i]).shape);
     }

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/flow/structure.hpp"
+#include "fuseflow/flow/roles.hpp"
 #include "fuseflow/io/messages.hpp"
 
 namespace fuseflow::detail {

@@ -16,9 +16,11 @@
 #include <string_view>
 #include <vector>
 
+#include "fuseflow/graph/proto_writer.hpp"
 #include "fuseflow/io/calls.hpp"
 #include "fuseflow/io/export.hpp"
 #include "fuseflow/io/text_format.hpp"
+#include "fuseflow/plan/prune.hpp"
 
 #pragma pop_macro("max")
 #pragma pop_macro("min")

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/graph/variable.hpp"
 #include "fuseflow/io/graph_def.hpp"
+#include "fuseflow/variable/variable.hpp"
 
 namespace fuseflow {
 

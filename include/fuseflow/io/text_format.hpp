@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "fuseflow/graph/node_def.hpp"
+#include "fuseflow/graph/proto_writer.hpp"
 #include "fuseflow/io/decimal.hpp"
 #include "fuseflow/io/file.hpp"
 #include "fuseflow/io/large_stack.hpp"

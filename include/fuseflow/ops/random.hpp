@@ -17,9 +17,8 @@ struct RandomOp : OpBase {
   static constexpr std::string_view signature = "#T -> dtype";
   static constexpr bool stateful = true;
   static constexpr DeviceKind device_kind = DeviceKind::Draw;
-  static constexpr std::array parameters{Parameter{"shape", Parameter::Form::ListInput, 0},
-                                         Parameter{"seed", Parameter::Form::IntAttr},
-                                         Parameter{"seed2", Parameter::Form::IntAttr}};
+  static constexpr std::array parameters{Parameter{"shape", Parameter::Form::ListInput, 0}, graph_seed_attr,
+                                         op_seed_attr};
 
   static constexpr Inferred shape(const OpArguments& args) {
     for (const Dims& input : args.inputs) {

@@ -13,7 +13,7 @@ namespace fuseflow::detail {
 
 /// The Job of one segment.
 struct Stage {
-  /// A value in memory that may lie elsewhere on the next run.
+  /// A value in memory that may be elsewhere on the next run.
   struct Link {
     Value* value = nullptr;
     const RawView* memory = nullptr;
@@ -33,7 +33,7 @@ class Binding {
   Binding() = default;
   FUSEFLOW_API Binding(const Plan& plan, Mode mode, Arena& arena);
 
-  /// Says where a feed or a variable lies. `memory` must outlive the binding.
+  /// Says where a feed or a variable is stored. `memory` must outlive the binding.
   void place(int index, const RawView& memory) { slots_[index].memory = &memory; }
 
   /// Works out and checks the shape of an instruction whose inputs have theirs. Late parameters must have

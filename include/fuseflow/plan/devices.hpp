@@ -3,9 +3,9 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string_view>
 
+#include "fuseflow/core/unique_ptr.hpp"
 #include "fuseflow/engine/job.hpp"
 #include "fuseflow/engine/launch.hpp"
 #include "fuseflow/graph/node.hpp"
@@ -50,10 +50,10 @@ class Devices {
   /// The GPU whose memory it is in, or `on_host`.
   virtual int locate(const RawView& view) = 0;
 
-  /// The same elements in the host's memory: where they lie, or else in a copy.
+  /// The same elements in the host's memory: in place, or else in a copy.
   virtual RawView to_host(const RawView& view, Arena& copies) = 0;
 
-  virtual std::unique_ptr<DeviceSchedule> new_schedule(bool allow_tf32) = 0;
+  virtual UniquePtr<DeviceSchedule> new_schedule(bool allow_tf32) = 0;
 
  protected:
   ~Devices() = default;

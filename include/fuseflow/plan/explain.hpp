@@ -6,18 +6,26 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
-#include "fuseflow/engine/partition.hpp"
+#include "fuseflow/core/lean_vector.hpp"
 #include "fuseflow/plan/binding.hpp"
+
+#if FUSEFLOW_DEFINITIONS
+#include "fuseflow/engine/partition.hpp"
+#endif
 
 namespace fuseflow::detail {
 
 struct Explanation {
+  /// A node, and the number of a kernel that computes it.
+  struct Member {
+    int kernel;
+    std::string_view node;
+  };
+
   std::string text;
   int kernels = 0;
-  std::vector<std::pair<int, std::string_view>> members =
-      {};  ///< Each kernel's number, with each of its nodes.
+  LeanVector<Member> members = {};
 };
 
 /// The memory that the kernels of a run share between them.
@@ -81,7 +89,7 @@ class Explainer {
       out_("one generated kernel");
     } else {
       out_(compiled == 0   ? "a copy"
-           : compiled == 1 ? "one typed Eigen expression"
+           : compiled == 1 ? "one compiled loop"
                            : text("tiles of ", compiled, " pieces"));
     }
     if (cluster.kind == OpKind::Map) {
@@ -107,7 +115,7 @@ class Explainer {
       const Instruction& instruction = plan_[index];
       out_(std::exchange(separator, ", "));
       out_(instruction.node->name);
-      members_.emplace_back(kernels_, instruction.node->name);
+      members_.push_back({kernels_, instruction.node->name});
       out_(" (");
       out_(instruction.node->hidden && instruction.def != nullptr ? instruction.def->type
                                                                   : instruction.node->type);
@@ -126,7 +134,7 @@ class Explainer {
   Span<int> listed_by_;  ///< For each instruction, the last line that named it.
   std::string text_;
   Sink out_{text_};
-  decltype(Explanation::members) members_;
+  LeanVector<Explanation::Member> members_;
   int line_ = 0;
   int kernels_ = 0;
 };

@@ -50,7 +50,7 @@ struct Match {
 /// An Input is a feed. A Variable is the value at the start of the run. A Forward checks its input against
 /// `shape`. Assign and Control are gone by the time a plan is finished.
 struct Instruction {
-  /// Whether it takes work, rather than lying in memory when a run starts.
+  /// Whether it takes work, rather than being in memory when a run starts.
   bool is_computed() const {
     return kind != OpKind::Input && kind != OpKind::Constant && kind != OpKind::Variable;
   }
@@ -122,6 +122,7 @@ struct Plan {
   /// The value of each fetched tensor, and then the last value of each of `written`.
   Span<int> results;
   Span<const Node*> written;
+  const VariableCode* variables = nullptr;  ///< Null unless the request needs some variable.
 
   /// If there are any, only the first `whole_writes` of `written` get new values. The results after those are
   /// the patches' operands but the first, and `written` has the variable of each.
@@ -162,12 +163,6 @@ FUSEFLOW_NOINLINE inline Span<int> count_uses(const Plan& plan, Arena& scratch) 
   }
   for (const int result : plan.results) ++uses[result];
   return uses;
-}
-
-/// Where the scalar that a Term's `bits` stand for lies within them.
-inline const void* low_bytes(const std::uint64_t& bits, DType dtype) {
-  const auto* bytes = reinterpret_cast<const std::byte*>(&bits);
-  return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? bytes + sizeof bits - dtype_size(dtype) : bytes;
 }
 
 }  // namespace fuseflow::detail

@@ -93,6 +93,7 @@ class Lowering {
     }
     if (!def.parameters.empty()) add_parameters(node, operands, model);
     if (def.kind == OpKind::Assign) aim_write(node, model);
+    if (def.kind == OpKind::Variable) plan_.variables = def.variable;
 
     first_[node.id] = next_;
     int output = 0;
@@ -143,8 +144,7 @@ class Lowering {
         model.late_parameters |= 1U << i;
         model.inputs[inputs++] = value_of(*port);
       }
-      if (i > 0 && parameters[i - 1].name == "seed" && parameters[i].name == "seed2" &&
-          values[i - 1][0] == 0 && values[i][0] == 0) {
+      if (parameters[i].is_op_seed && values[i - 1][0] == 0 && values[i][0] == 0) {
         values[i - 1][0] = request_.seed;
         values[i][0] = node.origin;
       }

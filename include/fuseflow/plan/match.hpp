@@ -112,7 +112,7 @@ class Matcher {
     if (term.kind == OpKind::Input) return scalar || !term.uniform;
     if (instruction.kind != term.kind) return false;
     if (term.kind == OpKind::Constant) {
-      return scalar && std::memcmp(instruction.elements, low_bytes(term.bits, term.dtype),
+      return scalar && std::memcmp(instruction.elements, &term.bits,
                                    static_cast<std::size_t>(dtype_size(term.dtype))) == 0;
     }
     return instruction.def == term.def && instruction.operands().size() == term.operands.size();

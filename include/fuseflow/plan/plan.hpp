@@ -4,15 +4,18 @@
 #include <cstddef>
 
 #include "fuseflow/graph/state.hpp"
+#include "fuseflow/plan/instruction.hpp"
+
+#if FUSEFLOW_DEFINITIONS
 #include "fuseflow/plan/fold.hpp"
 #include "fuseflow/plan/lower.hpp"
 #include "fuseflow/plan/match.hpp"
 #include "fuseflow/plan/merge.hpp"
-#include "fuseflow/plan/patches.hpp"
 #include "fuseflow/plan/prune.hpp"
 #include "fuseflow/plan/segment.hpp"
 #include "fuseflow/plan/sweep.hpp"
 #include "fuseflow/plan/variables.hpp"
+#endif
 
 namespace fuseflow::detail {
 
@@ -41,7 +44,7 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
     if (subgraph.flow != nullptr) return subgraph.flow;
     lower(request, subgraph, plan, scratch);
     patterns = gather_patterns(graph, request, scratch);
-    version_variables(plan, scratch);
+    if (plan.variables != nullptr) plan.variables->version(plan, scratch);
   }
   sweep(plan, scratch, request.planning == Planning::Observed);
   if (const Ranks* ranks = request.placement.ranks) ranks->cut(plan, request.placement.is_soft, scratch);
@@ -50,7 +53,7 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
     fold_constants(plan, request.deadline, scratch);
     merge_common(plan, scratch);
     sweep(plan, scratch);
-    defer_patches(plan, request.placement, scratch);
+    if (!plan.written.empty()) plan.variables->defer_patches(plan, request.placement, scratch);
   }
   if (Devices* devices = installed_devices()) devices->place(plan, request.placement);
   if (plan.fuses && !plan.uses_gpu) match_patterns(plan, patterns, scratch);

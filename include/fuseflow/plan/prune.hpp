@@ -119,7 +119,10 @@ FUSEFLOW_API Subgraph prune(const Request& request, Arena& scratch) {
       subgraph.flow = node->implementation.def->flow;
       return subgraph;
     }
-    for (const Port input : node->sources()) need(input);
+    for (const Port input : node->sources()) {
+      // A newer input closes a loop, whose Merge lacks a kernel and is reported below.
+      if (input.node->id < id) need(input);
+    }
     for (Node* input : node->control_inputs) need({input, Port::no_output});
     // A write goes to the stored variable, even when reads see a fed value.
     if (node->is(OpKind::Assign)) entries[node->inputs[0].node->id].node = node->inputs[0].node;

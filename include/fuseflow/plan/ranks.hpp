@@ -2,10 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
 #include <initializer_list>
 #include <string>
-#include <string_view>
 
 #include "fuseflow/core/memory.hpp"
 #include "fuseflow/core/view.hpp"
@@ -50,8 +48,8 @@ class Ranks {
   /// The meeting at the end of a run.
   virtual void finish() = 0;
 
-  /// Tells the others, wherever they wait, and throws an AgreedError.
-  [[noreturn]] virtual void report(Code code, std::string_view message) = 0;
+  /// Tells the others, wherever they wait, of the exception that is being handled, and throws an AgreedError.
+  [[noreturn]] virtual void report_failure() = 0;
 
   /// The dense value that `variable` has on its `home`. Elsewhere `own` is ignored, and it goes to `copy`.
   virtual RawView share(const Node& variable, int home, const RawView& own, Buffer& copy) = 0;
@@ -85,13 +83,8 @@ decltype(auto) together(Ranks* ranks, const Body& body) {
 #if defined(__cpp_exceptions)
   try {
     return body();
-  } catch (const AgreedError&) {
-    throw;
-  } catch (const Error& error) {
-    if (ranks != nullptr) ranks->report(error.code(), error.what());
-    throw;
-  } catch (const std::exception& error) {
-    if (ranks != nullptr) ranks->report(Code::Internal, error.what());
+  } catch (...) {
+    if (ranks != nullptr) ranks->report_failure();
     throw;
   }
 #else

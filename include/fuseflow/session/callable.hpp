@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "fuseflow/fuse/fused.hpp"
-#include "fuseflow/session/executor.hpp"
+#include "fuseflow/session/execution.hpp"
 #include "fuseflow/session/fetch.hpp"
 
 namespace fuseflow {

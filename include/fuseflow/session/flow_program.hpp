@@ -5,13 +5,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <vector>
 
-#include "fuseflow/engine/launch.hpp"
+#include "fuseflow/core/lean_vector.hpp"
+#include "fuseflow/core/unique_ptr.hpp"
+#include "fuseflow/kernel/deadline.hpp"
 #include "fuseflow/plan/explain.hpp"
-#include "fuseflow/session/state.hpp"
 
 namespace fuseflow::detail {
+
+class SessionState;
 
 /// What a run does with the session's variables.
 enum class VariableUse : std::uint8_t { Nothing, Reads, Writes };
@@ -39,15 +41,35 @@ class FlowRun {
 class FlowProgram {
  public:
   virtual ~FlowProgram() = default;
-  virtual std::unique_ptr<FlowRun> new_run() const = 0;
+  virtual UniquePtr<FlowRun> new_run() const = 0;
   virtual Explanation explain() const = 0;
 
-  std::vector<Port> feeds_and_results;  ///< The request's feeds, and then each other fetched tensor once.
-  std::vector<Port> fetched_tensors;
+  LeanVector<Port> feeds_and_results;  ///< The request's feeds, and then each other fetched tensor once.
+  LeanVector<Port> fetched_tensors;
   VariableUse access = VariableUse::Nothing;
 };
 
+template <class Lazy>
 class FlowCall;
+
+/// The work that ops do between plans.
+enum class FlowAction : std::uint8_t {
+  CreateArray,
+  Differentiate,
+  Write,
+  Scatter,
+  Split,
+  Size,
+  Read,
+  Gather,
+  Concat,
+  CloseArray,
+  CreateStack,
+  Push,
+  Pop,
+  CloseStack,
+  IsInitialized,
+};
 
 struct FlowOp {
   enum class Role : std::uint8_t {
@@ -62,8 +84,9 @@ struct FlowOp {
   };
 
   Role role;
-  std::unique_ptr<FlowProgram> (*plan)(const std::shared_ptr<SessionState>&, const Request&);
-  void (*run)(FlowCall&) = nullptr;
+  UniquePtr<FlowProgram> (*plan)(const std::shared_ptr<SessionState>&, const Request&);
+  FlowAction action = {};
+  void (*run)(FlowAction, FlowCall<void>&) = nullptr;
 };
 
 }  // namespace fuseflow::detail

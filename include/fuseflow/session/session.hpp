@@ -3,11 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <initializer_list>
 #include <memory>
 #include <mutex>
-#include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -27,10 +25,13 @@ inline SessionState& session_state(Session& session);
 class Session final : public detail::Runner {
  public:
   /// On this thread's default graph.
-  Session() : Session(SessionOptions{}) {}
-  explicit Session(const SessionOptions& options) : Session(Graph(detail::default_graph()), options) {}
+  FUSEFLOW_API Session();
+  FUSEFLOW_LAZY explicit Session(const SessionOptions& options);
 
-  FUSEFLOW_API explicit Session(const Graph& graph, const SessionOptions& options = {});
+  /// On the given graph.
+  FUSEFLOW_API explicit Session(const Graph& graph);
+  FUSEFLOW_LAZY explicit Session(const Graph& graph, const SessionOptions& options);
+
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   FUSEFLOW_API ~Session();
@@ -125,16 +126,23 @@ class Session final : public detail::Runner {
   // The graph's mutex guards these, as planning needs it anyway.
   detail::PlanCache plans_;
   std::uint64_t shape_epoch_ = 0;  ///< The graph's, when those were made.
-  std::string key_;                ///< Kept for its memory, like the next.
-  std::vector<detail::Port> fed_;
+  detail::PlanCache::Key key_;     ///< Kept for its memory.
 };
 
 inline detail::SessionState& detail::session_state(Session& session) { return *session.state_; }
 
 #if FUSEFLOW_DEFINITIONS
 
-[[gnu::cold]] FUSEFLOW_API Session::Session(const Graph& graph, const SessionOptions& options)
-    : state_(std::make_shared<detail::SessionState>(detail::state_of(graph), options)) {}
+[[gnu::cold]] FUSEFLOW_API Session::Session(const Graph& graph)
+    : state_(new detail::SessionState(detail::state_of(graph))) {}
+
+[[gnu::cold]] FUSEFLOW_API Session::Session() : Session(Graph(detail::default_graph())) {}
+
+FUSEFLOW_LAZY Session::Session(const Graph& graph, const SessionOptions& options) : Session(graph) {
+  state_->configure(options);
+}
+
+FUSEFLOW_LAZY Session::Session(const SessionOptions& options) : Session() { state_->configure(options); }
 
 [[gnu::cold]] FUSEFLOW_API Session::~Session() = default;
 
@@ -177,26 +185,25 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
   const detail::GraphState& graph = *state_->graph();
   const detail::Lock lock(graph.mutex);
   if (std::exchange(shape_epoch_, graph.shape_epoch) != graph.shape_epoch) plans_.clear();
-  fed_.clear();
-  for (const Feed& item : feeds) fed_.push_back(item.port(graph));
 
-  key_.resize((2 + fed_.size() + fetches.size()) * sizeof(std::uint64_t));
-  char* next = key_.data();
-  const auto add = [&](std::uint64_t word) {
-    std::memcpy(std::exchange(next, next + sizeof word), &word, sizeof word);
+  const auto word_for = [](detail::Port port) {
+    return static_cast<std::uint64_t>(port.node->id) << 32U | static_cast<std::uint32_t>(port.index);
   };
-  const auto add_ports = [&](detail::Span<const detail::Port> ports) {
-    for (const detail::Port port : ports) {
-      add(static_cast<std::uint64_t>(port.node->id) << 32U | static_cast<std::uint32_t>(port.index));
-    }
-  };
-  add(reinterpret_cast<std::uintptr_t>(hints.data()));
-  add(2 * fed_.size() + (is_watched ? 1 : 0));
-  add_ports(fed_);
-  add_ports(fetches);
+  const std::size_t words = 2 + feeds.size() + fetches.size();
+  key_.shrink(words);
+  key_.grow(words);
+  std::uint64_t* next = key_.data();
+  *next++ = reinterpret_cast<std::uintptr_t>(hints.data());
+  *next++ = 2 * feeds.size() + (is_watched ? 1 : 0);
+  for (const Feed& item : feeds) *next++ = word_for(item.port(graph));
+  for (const detail::Port fetch : fetches) *next++ = word_for(fetch);
+  if (const std::shared_ptr<detail::Executable>* found = plans_.find(key_)) return *found;
 
-  std::shared_ptr<detail::Executable> executable = plans_.find(key_);
-  if (executable == nullptr) plans_.add(key_, executable = plan(fed_, fetches, hints, is_watched, deadline));
+  detail::LeanVector<detail::Port> fed;
+  for (const Feed& item : feeds) fed.push_back(item.port(graph));
+  const detail::PlanCache::Key key = key_;  // Folding may call a custom op that runs this session.
+  std::shared_ptr<detail::Executable> executable = plan(fed, fetches, hints, is_watched, deadline);
+  plans_.add(key, executable);
   return executable;
 }
 
@@ -210,11 +217,11 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
     }
   }
   using enum detail::Planning;
-  return std::make_shared<detail::Executable>(state_, feeds, fetches, hints,
-                                              is_watched                   ? Observed
-                                              : state_->options().optimize ? Optimized
-                                                                           : AsWritten,
-                                              deadline);
+  const detail::Planning planning = is_watched                   ? Observed
+                                    : state_->options().optimize ? Optimized
+                                                                 : AsWritten;
+  return std::shared_ptr<detail::Executable>(
+      new detail::Executable(state_, feeds, fetches, hints, planning, deadline));
 }
 
 #endif

@@ -11,79 +11,20 @@
 #include <new>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "fuseflow/core/fork_hook.hpp"
-#include "fuseflow/engine/launch.hpp"
+#include "fuseflow/core/lean_vector.hpp"
+#include "fuseflow/core/unique_ptr.hpp"
 #include "fuseflow/engine/thread_pool.hpp"
+#include "fuseflow/graph/device_name.hpp"
 #include "fuseflow/graph/state.hpp"
 #include "fuseflow/kernel/workers.hpp"
-#include "fuseflow/plan/binding.hpp"
-#include "fuseflow/plan/prune.hpp"
 #include "fuseflow/session/fair_mutex.hpp"
+#include "fuseflow/session/options.hpp"
 
-namespace fuseflow {
-namespace detail {
-class Execution;
-}
+namespace fuseflow::detail {
 
-struct SessionOptions {
-  /// Appears in errors about the session.
-  std::string_view name = {};
-
-  /// How many threads may share a large kernel, the calling one included.
-  int threads = 1;
-
-  /// If false, each op runs alone and as written: nothing is folded, merged or fused.
-  bool optimize = true;
-
-  /// Whether a node runs on the CPU if the device that it asks for is not there, or has no kernel for it.
-  bool allow_soft_placement = false;
-
-  /// The time limit of each run and each call, or 0 for none.
-  std::chrono::nanoseconds timeout = {};
-
-  /// The most bytes for any one result, variable or TensorArray, and for the temporaries of a run together.
-  std::int64_t memory_limit = std::int64_t{1} << 36;
-
-  /// For the nodes that name no device, such as "/gpu:0". Those that it has no kernel for run on the CPU.
-  std::string_view device = {};
-
-  /// Whether each new plan writes to standard error where its nodes run. It needs cuda.hpp.
-  bool log_device_placement = false;
-
-  /// Whether a GPU may round the factors of float32 products and convolutions to 10 bits of fraction.
-  bool allow_tf32 = false;
-
-  /// A dist::Communicator, whose ranks then make every run together. Without one, this process runs every
-  /// task.
-  std::shared_ptr<detail::Ranks> communicator = {};
-};
-
-/// Looks on while a session runs. debug.hpp has them.
-class Observer : protected detail::Stopwatch {
- public:
-  virtual ~Observer() = default;
-
- private:
-  friend class Session;
-  friend detail::Execution;
-
-  /// If so, each op runs alone, and is followed by `saw`. If not, each launch is `timed`, and each stage
-  /// followed by `ran`.
-  virtual bool sees_values() const = 0;
-  virtual void saw(const detail::Plan& /*plan*/, const detail::Binding& /*binding*/, int /*index*/) {}
-  virtual void ran(const detail::Plan& /*plan*/, const detail::Stage& /*stage*/) {}
-  void timed(int /*piece*/, Time /*start*/, Time /*end*/) override {}
-};
-
-struct RunOptions {
-  /// In place of the session's, unless it is 0.
-  std::chrono::nanoseconds timeout = {};
-  Observer* observer = nullptr;
-};
-
-namespace detail {
+class Journal;
 
 /// What a session remembers of a variable or a stateful op.
 struct NodeState {
@@ -110,8 +51,11 @@ struct NodeState {
 
 class SessionState {
  public:
-  FUSEFLOW_API SessionState(std::shared_ptr<GraphState> graph, const SessionOptions& options);
+  FUSEFLOW_API explicit SessionState(const std::shared_ptr<GraphState>& graph);
   FUSEFLOW_API ~SessionState();
+
+  /// Replaces the default options, before the first run. Only a program that calls it compiles a thread pool.
+  FUSEFLOW_LAZY void configure(const SessionOptions& options);
 
   const std::shared_ptr<GraphState>& graph() const noexcept { return graph_; }
   /// Without the name and the device.
@@ -143,10 +87,8 @@ class SessionState {
 
   /// Throws if a value of `node` would pass the memory limit.
   void check_size(const Node& node, DType dtype, const Dims& shape) const {
-    if (const std::int64_t bytes = dense_bytes(dtype, shape); bytes < 0 || bytes > options_.memory_limit) {
-      fail(Code::ResourceExhausted, node, ": ", dtype, " of shape ", shape,
-           " is too large for the memory limit of ", options_.memory_limit, " bytes");
-    }
+    if (const std::int64_t bytes = dense_bytes(dtype, shape); bytes < 0 || bytes > options_.memory_limit)
+      refuse_size(node, dtype, shape);
   }
 
   void check_open() const {
@@ -156,21 +98,26 @@ class SessionState {
  private:
   friend ForkHook;
 
+  [[noreturn]] FUSEFLOW_COLD void refuse_size(const Node& node, DType dtype, const Dims& shape) const {
+    fail(Code::ResourceExhausted, node, ": ", dtype, " of shape ", shape,
+         " is too large for the memory limit of ", options_.memory_limit, " bytes");
+  }
+
   /// A fork takes the locks, so that the child gets the session as it is between writes.
   FUSEFLOW_API void at_fork(ForkStage stage);
 
   std::shared_ptr<GraphState> graph_;
-  std::string label_;
+  std::string label_ = "the session";
   std::string device_;
   SessionOptions options_;
   std::int64_t seed_;
-  std::unique_ptr<ThreadPool> pool_;
+  UniquePtr<ThreadPool> pool_;
   Workers workers_;
   std::atomic<bool> closed_ = false;
 
   FairSharedMutex variables_mutex_;
   std::mutex nodes_mutex_;
-  std::vector<std::unique_ptr<NodeState>> nodes_;  ///< By id.
+  LeanVector<UniquePtr<NodeState>> nodes_;  ///< By id.
 
   bool fork_holds_variables_ = false;
   ForkHook fork_hook_{*this};
@@ -178,16 +125,17 @@ class SessionState {
 
 #if FUSEFLOW_DEFINITIONS
 
-[[gnu::cold]] FUSEFLOW_API SessionState::SessionState(std::shared_ptr<GraphState> graph,
-                                                      const SessionOptions& options)
-    : graph_(std::move(graph)),
-      label_(options.name.empty() ? "the session" : text("session '", options.name, "'")),
-      device_(options.device),
-      options_(options),
+[[gnu::cold]] FUSEFLOW_API SessionState::SessionState(const std::shared_ptr<GraphState>& graph)
+    : graph_(graph),
       // The address tells apart sessions, and with address randomization processes, that start together.
       seed_(static_cast<std::int64_t>(
           static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch().count()) ^
-          (reinterpret_cast<std::uintptr_t>(this) * std::uint64_t{0x9e3779b97f4a7c15}))) {
+          (reinterpret_cast<std::uintptr_t>(this) * std::uint64_t{0x9e3779b97f4a7c15}))) {}
+
+FUSEFLOW_LAZY void SessionState::configure(const SessionOptions& options) {
+  if (!options.name.empty()) label_ = text("session '", options.name, "'");
+  device_ = options.device;
+  options_ = options;
   options_.name = options_.device = {};
   if (!device_.empty() && !names_cpu(device_)) {
     if (installed_devices() == nullptr)
@@ -198,7 +146,7 @@ class SessionState {
     fail(Code::InvalidArgument, "a session needs at least 1 thread, but got ", options.threads);
   }
   if (options.threads == 1) return;
-  pool_ = std::make_unique<ThreadPool>(options.threads);
+  pool_ = UniquePtr<ThreadPool>(new ThreadPool(options.threads));
   workers_ = Workers(*pool_);
 }
 
@@ -207,11 +155,11 @@ class SessionState {
 [[gnu::cold]] FUSEFLOW_API NodeState& SessionState::state_of(const Node& node) {
   const std::lock_guard lock(nodes_mutex_);
   const auto id = static_cast<std::size_t>(node.origin);
-  while (nodes_.size() <= id) nodes_.emplace_back();
+  nodes_.grow(id + 1);
   if (nodes_[id] != nullptr) return *nodes_[id];
   Devices* const devices = node.is(OpKind::Variable) ? installed_devices() : nullptr;
   Heap* const heap = devices != nullptr ? devices->heap_of(node, placement()) : nullptr;
-  (nodes_[id] = std::make_unique<NodeState>())->heap = heap;
+  (nodes_[id] = UniquePtr<NodeState>(new NodeState))->heap = heap;
   return *nodes_[id];
 }
 
@@ -231,7 +179,7 @@ FUSEFLOW_API RawView SessionState::read(const Node& variable, Buffer& copy, cons
   const std::lock_guard runs(variables_mutex_);
   const std::lock_guard plans(nodes_mutex_);
   closed_ = true;
-  for (const std::unique_ptr<NodeState>& node : nodes_) {
+  for (const UniquePtr<NodeState>& node : nodes_) {
     if (node == nullptr) continue;
     node->value = {};
     node->spare = {};
@@ -256,7 +204,7 @@ FUSEFLOW_API RawView SessionState::read(const Node& variable, Buffer& copy, cons
       if (fork_holds_variables_) variables_mutex_.unlock_shared();
       return;
     case ForkStage::InChild:
-      for (const std::unique_ptr<NodeState>& node : nodes_) {
+      for (const UniquePtr<NodeState>& node : nodes_) {
         if (node != nullptr && node->is_half_written && !fork_holds_variables_) node->value = {};
       }
       nodes_mutex_.unlock();
@@ -267,5 +215,4 @@ FUSEFLOW_API RawView SessionState::read(const Node& variable, Buffer& copy, cons
 
 #endif
 
-}  // namespace detail
-}  // namespace fuseflow
+}  // namespace fuseflow::detail

@@ -14,10 +14,10 @@
 
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/graph/scopes.hpp"
-#include "fuseflow/graph/variable.hpp"
 #include "fuseflow/io/messages.hpp"
 #include "fuseflow/summary/png.hpp"
 #include "fuseflow/tf/parts.hpp"
+#include "fuseflow/variable/variable.hpp"
 
 namespace fuseflow {
 namespace detail {

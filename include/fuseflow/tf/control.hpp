@@ -10,6 +10,7 @@
 
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/flow/cond.hpp"
+#include "fuseflow/graph/proto_writer.hpp"
 #include "fuseflow/tf/range.hpp"
 
 namespace fuseflow {

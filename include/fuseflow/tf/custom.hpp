@@ -312,8 +312,9 @@ class UserKernels final : public KernelOverrides {
 
  private:
   static AnyTensor without_overrides(GraphState& graph, const auto& build) {
-    const auto restore = [&](KernelOverrides* overrides) { graph.overrides.reset(overrides); };
-    const std::unique_ptr<KernelOverrides, decltype(restore)> aside(graph.overrides.release(), restore);
+    UniquePtr<KernelOverrides> aside = std::move(graph.overrides);
+    const auto restore = [&](GraphState* state) { state->overrides = std::move(aside); };
+    const std::unique_ptr<GraphState, decltype(restore)> guard(&graph, restore);
     return build();
   }
 };
@@ -341,7 +342,8 @@ void register_kernel(const Graph& graph, std::string_view type, std::function<vo
       detail::fail(Code::FailedPrecondition,
                    "register kernels before adding their ops: the graph already has ", *node);
   }
-  if (state.overrides == nullptr) state.overrides = std::make_unique<detail::UserKernels>();
+  if (state.overrides == nullptr)
+    state.overrides = detail::UniquePtr<detail::KernelOverrides>(new detail::UserKernels);
   static_cast<detail::UserKernels&>(*state.overrides).entries.push_back(std::move(entry));
 }
 

@@ -12,7 +12,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "fuseflow/flow/structure.hpp"
+#include "fuseflow/flow/roles.hpp"
 #include "fuseflow/graph/constant.hpp"
 #include "fuseflow/ops/record.hpp"
 

@@ -21,7 +21,7 @@ inline namespace FUSEFLOW_ISA {
 
 struct ChoosingOp : DenseOp {
   static constexpr bool stateful = true;
-  static constexpr std::array parameters{int_attr("seed", 0), int_attr("seed2", 0)};
+  static constexpr std::array parameters{graph_seed_attr, op_seed_attr};
 
   /// Number `position` of this run's draws from [0, 1).
   static double uniform(const Call& call, std::int64_t position) {

@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
-#include "fuseflow/flow/program.hpp"
-#include "fuseflow/graph/variable.hpp"
+#include "fuseflow/flow/op.hpp"
 #include "fuseflow/tf/scatter.hpp"
+#include "fuseflow/variable/variable.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -51,13 +51,6 @@ FUSEFLOW_COLD void commit(Parts<T>& parts, std::size_t input, const AnyTensor& v
   if (input == 0 && !parts.node().outputs.empty()) parts.yield(written);
 }
 
-template <bool Old>
-struct VariableOp : OpBase {
-  static constexpr std::string_view type = Old ? "Variable" : variable_def.type;
-  static constexpr OpKind kind = OpKind::Variable;
-  static constexpr std::string_view signature = variable_def.signature;
-};
-
 /// Its value is a constant that nothing reads.
 struct VarHandleOp : ExpandedOp {
   static constexpr std::string_view type = "VarHandleOp";
@@ -75,7 +68,7 @@ struct VarHandleOp : ExpandedOp {
     if (variable == nullptr || !variable->hidden || !variable->is(OpKind::Variable) ||
         variable->attrs.find("shared_name") == nullptr ||
         variable->attrs.find("shared_name")->as_string() != name) {
-      variable = wire_op({&variable_def}, {}, {}, parts.attrs()).port.node;
+      variable = wire_op({&op_def<VariableOp<>>}, {}, {}, parts.attrs()).port.node;
       if (shared != nullptr) shared->value = variable->id;
       if (shared == nullptr && !name.empty())
         graph.shared_resources.add(keep(graph.arena, key), variable->id);
@@ -124,14 +117,7 @@ struct ResourceGatherOp : ExpandedOp {
   }
 };
 
-inline void report_initialized(FlowCall& call) {
-  const NodeState* state = call.source(0).state;
-  if (state != nullptr && call.memory.session.home_of(*call.source(0).variable) != every_rank)
-    fail(Code::Unimplemented, call.node, " cannot ask about a variable that is placed on one rank");
-  call.yield_scalar(0, state == nullptr || state->value.data() != nullptr);
-}
-
-struct IsVariableInitializedOp : FlowOpBase<FlowRole::Action, &report_initialized> {
+struct IsVariableInitializedOp : ActionOp<FlowAction::IsInitialized> {
   static constexpr std::string_view type = "IsVariableInitialized";
   static constexpr std::string_view signature = "&dtype -> bool";
   static constexpr Inferred shape(const OpArguments& /*args*/) { return Dims{}; }

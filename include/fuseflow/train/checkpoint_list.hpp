@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fuseflow/graph/proto_writer.hpp"
 #include "fuseflow/io/text_format.hpp"
 #include "fuseflow/train/checkpoint.hpp"
 

@@ -23,7 +23,7 @@ class DrawCounters {
       if (node->is(OpKind::Variable)) ++variables_;
       if (!node->is(OpKind::Call)) continue;
       for (const Parameter& parameter : node->implementation.def->parameters) {
-        if (parameter.name == "seed2") nodes_.push_back(node);
+        if (parameter.is_op_seed) nodes_.push_back(node);
       }
     }
   }
@@ -53,11 +53,7 @@ class DrawCounters {
 
  private:
   static bool is_seeded(const Node& node) {
-    const auto is_set = [&](std::string_view name) {
-      const AttrValue* seed = find_attr(node, name, AttrValue::Kind::Integer);
-      return seed != nullptr && seed->as_int() != 0;
-    };
-    return is_set("seed") || is_set("seed2");
+    return parameter_attr(node, graph_seed_attr)[0] != 0 || parameter_attr(node, op_seed_attr)[0] != 0;
   }
 
   /// An op that is placed on one rank draws only there, so that rank shares its count as it would a variable.

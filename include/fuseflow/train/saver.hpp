@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "fuseflow/io/meta_graph.hpp"
+#include "fuseflow/plan/prune.hpp"
 #include "fuseflow/session/session.hpp"
 #include "fuseflow/tf/parts.hpp"
 #include "fuseflow/train/checkpoint_history.hpp"

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "fuseflow/graph/builder.hpp"
-#include "fuseflow/graph/variable.hpp"
 #include "fuseflow/ops/math.hpp"
+#include "fuseflow/variable/variable.hpp"
 
 namespace fuseflow::train {
 

@@ -1,17 +1,16 @@
-// Runs plans. While shapes and strides stay the same, a run only patches addresses into the last Schedule.
+// One run of a plan. While shapes and strides stay the same, it only puts new addresses into the last
+// Schedule.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <string>
 #include <utility>
 
-#include "fuseflow/engine/schedule.hpp"
 #include "fuseflow/graph/feed.hpp"
+#include "fuseflow/plan/variables.hpp"
 #include "fuseflow/session/executable.hpp"
-#include "fuseflow/session/patcher.hpp"
+#include "fuseflow/session/stage_runner.hpp"
 
 namespace fuseflow::detail {
 
@@ -48,7 +47,7 @@ class Execution {
   /// own.
   void read_from(Span<const NodeState* const> old_values) { old_values_ = old_values; }
 
-  FUSEFLOW_API void feed_number(const LooseNumber& number);
+  FUSEFLOW_LAZY void feed_number(const LooseNumber& number);
   FUSEFLOW_API void feed_item(const Feed& item);
 
   /// Where the next fetched tensor goes.
@@ -69,11 +68,7 @@ class Execution {
   FUSEFLOW_API void collect(AnyArray* arrays);
 
   /// The size of the last run's feeds, variables and results.
-  std::int64_t bytes_touched() const {
-    std::int64_t bytes = bytes_of(variables_) + bytes_of(results_);
-    for (const FeedSlot& feed : feeds_) bytes += bytes_of({&feed.view, 1});
-    return bytes;
-  }
+  FUSEFLOW_API std::int64_t bytes_touched() const;
 
  private:
   friend Executable;
@@ -81,11 +76,6 @@ class Execution {
   struct FeedSlot {
     RawView view;
     AnyElement number;
-  };
-
-  struct Draw {
-    Piece* piece = nullptr;
-    NodeState* state = nullptr;
   };
 
   FUSEFLOW_API explicit Execution(Executable& executable);
@@ -110,26 +100,16 @@ class Execution {
   bool is_watched() const { return observer() != nullptr && observer()->sees_values(); }
 
   FUSEFLOW_API void run_flow();
-  FUSEFLOW_API void read_variables();
   FUSEFLOW_API void check_reachable(const Node& node, const RawView& memory) const;
   FUSEFLOW_API void place_input(int index, RawView& memory);
   FUSEFLOW_API void infer_shapes();
-  FUSEFLOW_API void aim_writes();
-  FUSEFLOW_API void aim_patches();
   FUSEFLOW_API void check_outputs() const;
   FUSEFLOW_API Stage schedule(const Segment& segment, Span<const RawView> results, Arena& arena);
-  FUSEFLOW_API void run(const Stage& stage);
-
-  Patcher patcher() const {
-    return {plan_.patches, results_.subspan(fetched_ + replaced_), executable_.writes_.subspan(replaced_)};
-  }
 
   /// With those of the earlier segments.
   Temporaries temporaries() const {
-    return {earlier_temporaries_.count +
-                (on_devices_ ? devices_->temporary_count() : schedule_.temporary_count()),
-            earlier_temporaries_.bytes +
-                (on_devices_ ? devices_->temporary_bytes() : schedule_.temporary_bytes())};
+    const Temporaries last = runner_.temporaries();
+    return {earlier_temporaries_.count + last.count, earlier_temporaries_.bytes + last.bytes};
   }
 
   Executable& executable_;
@@ -139,18 +119,16 @@ class Execution {
 
   Arena fixed_;
   Span<FeedSlot> feeds_;
-  Span<RawView> variables_;
   Span<RawView> results_;  ///< The caller's outputs, then the writes.
   Span<Stage> stages_;
-  std::unique_ptr<AnyArray[]> literals_;  ///< For each feed, the numbers that it gave in braces.
-  std::unique_ptr<std::string[]> texts_;  ///< By instruction, if any makes text.
-  std::unique_ptr<FlowRun> flow_;
+  LeanVector<AnyArray> literals_;  ///< For each feed, the numbers that it gave in braces.
+  StageRunner runner_;
+  UniquePtr<VariableRun> variables_;
   Span<const NodeState* const> old_values_;
-  std::unique_ptr<DeviceSchedule> devices_;  ///< If the plan uses a GPU.
-  Arena flow_feeds_;                         ///< The host's copies of feeds in a GPU's memory.
+  UniquePtr<FlowRun> flow_;
+  Arena flow_feeds_;  ///< The host's copies of feeds in a GPU's memory.
   Deadline deadline_;
   std::size_t fetched_;
-  std::size_t replaced_;  ///< How many variables get a whole new value.
   std::size_t fed_ = 0;
   std::size_t delivered_ = 0;
 
@@ -163,9 +141,6 @@ class Execution {
   // For the last segment, and valid while `scheduled_`: until that, or an output's layout or overlaps do.
   bool scheduled_ = false;
   Arena last_job_;
-  Schedule schedule_;
-  bool on_devices_ = false;  ///< Whether `devices_` stands for `schedule_`.
-  Span<Draw> draws_;
 };
 
 #if FUSEFLOW_DEFINITIONS
@@ -190,15 +165,23 @@ class Execution {
     : executable_(executable),
       plan_(executable.plan_),
       feeds_(fixed_.make<FeedSlot>(plan_.feed_count)),
-      variables_(fixed_.make<RawView>(executable.reads_.size())),
       results_(fixed_.make<RawView>(plan_.results.size())),
       stages_(fixed_.make<Stage>(plan_.segments.size())),
-      literals_(new AnyArray[feeds_.size()]),
-      flow_(executable.flow_ != nullptr ? executable.flow_->new_run() : nullptr),
-      devices_(plan_.uses_gpu ? installed_devices()->new_schedule(executable.session_->options().allow_tf32)
-                              : nullptr),
-      fetched_(plan_.results.size() - plan_.written.size()),
-      replaced_(plan_.patches.empty() ? plan_.written.size() : plan_.whole_writes) {}
+      runner_(plan_, *executable.session_),
+      fetched_(plan_.results.size() - plan_.written.size()) {
+  literals_.grow(feeds_.size());
+  if (executable.flow_ != nullptr) flow_ = executable.flow_->new_run();
+  if (plan_.variables != nullptr)
+    variables_ = plan_.variables->new_run(plan_, *executable.session_, results_.subspan(fetched_));
+}
+
+[[gnu::cold]] FUSEFLOW_API std::int64_t Execution::bytes_touched() const {
+  std::int64_t bytes = bytes_of(results_);
+  for (const FeedSlot& feed : feeds_) bytes += bytes_of({&feed.view, 1});
+  if (variables_ == nullptr) return bytes;
+  for (const VariableRun::Read& read : variables_->reads) bytes += bytes_of({&read.value, 1});
+  return bytes;
+}
 
 FUSEFLOW_API bool Execution::update(RawView& held, const RawView& view) {
   held.data = view.data;
@@ -234,7 +217,7 @@ FUSEFLOW_API void Execution::release() noexcept {
   busy_.store(false, std::memory_order_release);
 }
 
-FUSEFLOW_API void Execution::feed_number(const LooseNumber& number) {
+FUSEFLOW_LAZY void Execution::feed_number(const LooseNumber& number) {
   if (fed_ >= feeds_.size()) return feed(RawView());
   const Instruction& input = plan_[static_cast<int>(fed_)];
   void* data = &feeds_[fed_].number;
@@ -280,7 +263,11 @@ FUSEFLOW_API void Execution::measure() {
   if (const Agenda& agenda = executable_.agenda_; !agenda.words.empty())
     executable_.ranks()->meet(agenda.hash, {agenda.words});
   if (flow_ != nullptr) run_flow();
-  if (!variables_.empty()) read_variables();
+  if (variables_ != nullptr) {
+    // A read that throws may have changed the layouts before it.
+    const bool was_measured = std::exchange(measured_, false);
+    measured_ = variables_->read(old_values_) && was_measured;
+  }
   if (!measured_ || executable_.varies_ || is_watched()) infer_shapes();
 }
 
@@ -290,22 +277,6 @@ FUSEFLOW_API void Execution::run_flow() {
   for (std::size_t i = 0; i < fed_; ++i)
     flow_->feed(i, devices != nullptr ? devices->to_host(feeds_[i].view, flow_feeds_) : feeds_[i].view);
   for (const RawView& result : flow_->run(deadline_)) feed(result);
-}
-
-FUSEFLOW_API void Execution::read_variables() {
-  for (std::size_t i = 0; i < variables_.size(); ++i) {
-    const auto [index, own] = executable_.reads_[i];
-    const NodeState* state = old_values_.empty() ? nullptr : old_values_[plan_[index].node->id];
-    if (state == nullptr) state = own;
-    if (state->value.data() == nullptr) {
-      fail(Code::FailedPrecondition, *plan_[index].node, " is read before it is initialized");
-    }
-    if (variables_[i].dtype == DType{} || variables_[i].shape != state->shape) {
-      variables_[i] = dense_layout(plan_[index].dtype, state->shape);
-      measured_ = false;
-    }
-    variables_[i].data = state->value.data();
-  }
 }
 
 [[gnu::cold]] FUSEFLOW_API void Execution::check_reachable(const Node& node, const RawView& memory) const {
@@ -327,7 +298,9 @@ FUSEFLOW_API void Execution::read_variables() {
   binding_ = Binding(plan_, Binding::Mode::Real, shapes_);
   binding_.memory_limit = executable_.session_->options().memory_limit;
   for (int index = 0; index < plan_.feed_count; ++index) place_input(index, feeds_[index].view);
-  for (std::size_t i = 0; i < variables_.size(); ++i) place_input(executable_.reads_[i].index, variables_[i]);
+  if (variables_ != nullptr) {
+    for (VariableRun::Read& read : variables_->reads) place_input(read.index, read.value);
+  }
 
   int index = 0;
   for (std::size_t segment = 0; segment < stages_.size(); ++segment) {
@@ -335,11 +308,11 @@ FUSEFLOW_API void Execution::read_variables() {
       binding_.infer(index).check();
       const bool runs_alone = is_watched() ? plan_[index].is_computed() : plan_[index].settled;
       if (runs_alone && plan_[index].kind != OpKind::Shape)
-        run(schedule({index + 1, {&index, 1}, {&index, 1}}, {}, shapes_));
+        runner_.run(schedule({index + 1, {&index, 1}, {&index, 1}}, {}, shapes_), deadline_);
       if (is_watched() && flow_ == nullptr) observer()->saw(plan_, binding_, index);
     }
     if (segment + 1 == stages_.size() || is_watched()) continue;
-    run(stages_[segment] = schedule(plan_.segments[segment], {}, shapes_));
+    runner_.run(stages_[segment] = schedule(plan_.segments[segment], {}, shapes_), deadline_);
     earlier_temporaries_ = temporaries();
   }
   measured_ = true;
@@ -347,63 +320,23 @@ FUSEFLOW_API void Execution::read_variables() {
 
 /// Runs the last segment, and commits the writes.
 FUSEFLOW_API void Execution::launch() {
-  if (replaced_ != 0) aim_writes();
-  if (scheduled_) {
-    for (const Stage::Link& link : stages_.back().links) link.value->data = link.memory->data;
-    scheduled_ = on_devices_ ? devices_->is_current() : schedule_.is_current();
-  }
+  const bool writes = !plan_.written.empty();
+  if (writes) variables_->aim_writes(binding_, !scheduled_, deadline_.is_set());
+  if (scheduled_) scheduled_ = runner_.relink(stages_.back());
   if (!scheduled_) {
     check_outputs();
     last_job_.reset();
-    aim_patches();
+    if (writes) variables_->aim_patches(binding_, last_job_);
     stages_.back() =
         schedule(is_watched() ? Segment{plan_.size(), {}, {}} : plan_.segments.back(), results_, last_job_);
     scheduled_ = true;
   }
   if (flow_ != nullptr) flow_->complete();
-  run(stages_.back());
-  if (!plan_.patches.empty()) patcher().check();
+  runner_.run(stages_.back(), deadline_);
+  if (!plan_.patches.empty()) variables_->check_patches();
   if (executable_.ranks() != nullptr && !executable_.is_block_) executable_.ranks()->finish();
   if (flow_ != nullptr) flow_->commit();
-
-  if (!plan_.patches.empty()) patcher().apply();
-  for (std::size_t i = 0; i < replaced_; ++i) {
-    NodeState& state = *executable_.writes_[i];
-    state.is_half_written = false;
-    if (results_[fetched_ + i].data == state.value.data()) continue;
-    std::swap(state.value, state.spare);
-    state.shape = results_[fetched_ + i].shape;
-  }
-}
-
-FUSEFLOW_API void Execution::aim_writes() {
-  for (std::size_t i = 0; i < replaced_; ++i) {
-    NodeState& state = *executable_.writes_[i];
-    RawView& target = results_[fetched_ + i];
-    const int result = plan_.results[fetched_ + i];
-    if (!scheduled_) target = dense_layout(plan_[result].dtype, binding_.shape(result));
-
-    const bool in_place = executable_.is_safe_[i] && !deadline_.is_set() && state.value.data() != nullptr &&
-                          state.shape == target.shape && !state.is_kept;
-    const auto bytes = static_cast<std::size_t>(dense_bytes(target.dtype, target.shape));
-    if (!in_place && (state.spare.data() == nullptr || state.spare.size() != bytes)) {
-      executable_.session_->check_size(*plan_.written[i], target.dtype, target.shape);
-      state.spare = state.allocate(target.dtype, target.shape);
-    }
-    target.data = (in_place ? state.value : state.spare).data();
-    state.is_half_written = in_place;
-  }
-}
-
-/// Gives the patches' operands memory that lasts as long as the last segment's schedule.
-[[gnu::cold]] FUSEFLOW_API void Execution::aim_patches() {
-  for (std::size_t i = fetched_ + replaced_; i < results_.size(); ++i) {
-    const Instruction& operand = plan_[plan_.results[i]];
-    RawView& target = results_[i] = dense_layout(operand.dtype, binding_.shape(plan_.results[i]));
-    executable_.session_->check_size(*operand.node, target.dtype, target.shape);
-    const auto bytes = static_cast<std::size_t>(dense_bytes(target.dtype, target.shape));
-    target.data = static_cast<std::byte*>(last_job_.allocate(bytes, buffer_alignment));
-  }
+  if (writes) variables_->commit();
 }
 
 [[gnu::cold]] FUSEFLOW_API void Execution::check_outputs() const {
@@ -414,9 +347,8 @@ FUSEFLOW_API void Execution::aim_writes() {
     const RawView& output = results_[i++];
     check_reachable(*fetch.node, output);
     if (output.dtype != dtype || output.shape != shape) {
-      fail(Code::InvalidArgument, *fetch.node,
-           text(" needs an output of ", dtype, " and shape ", shape, ", but got ", output.dtype,
-                " and shape ", output.shape));
+      fail(Code::InvalidArgument, *fetch.node, " needs an output of ", dtype, " and shape ", shape,
+           ", but got ", output.dtype, " and shape ", output.shape);
     }
   }
 }
@@ -424,40 +356,8 @@ FUSEFLOW_API void Execution::aim_writes() {
 [[gnu::cold]] FUSEFLOW_API Stage Execution::schedule(const Segment& segment, Span<const RawView> results,
                                                      Arena& arena) {
   Stage stage = binding_.stage(segment, results, arena, arena);
-  stage.job.workers = executable_.session_->workers();
-  stage.job.memory_limit = binding_.memory_limit;
-  on_devices_ = devices_ != nullptr && !(segment.steps.size() == 1 && plan_[segment.steps[0]].settled);
-  on_devices_ ? devices_->prepare(stage.job) : schedule_.prepare(stage.job, arena).check();
-
-  for (std::size_t piece = 0; piece < stage.pieces.size(); ++piece) {
-    if (stage.pieces[piece].kind != OpKind::Call) continue;
-    stage.pieces[piece].remark->ranks = executable_.ranks();
-    if (!stage.pieces[piece].def->call.makes_text) continue;
-    if (texts_ == nullptr) texts_ = std::make_unique<std::string[]>(plan_.instructions.size());
-    stage.pieces[piece].remark->text = &texts_[stage.origins[piece]];
-  }
-
-  draws_ = arena.make<Draw>(executable_.draws_.size());
-  std::size_t count = 0;
-  auto use = executable_.draws_.begin();
-  for (std::size_t piece = 0; piece < stage.pieces.size() && count < draws_.size(); ++piece) {
-    if (stage.pieces[piece].kind != OpKind::Call || !stage.pieces[piece].def->stateful) continue;
-    while (use->index != stage.origins[piece]) ++use;
-    draws_[count++] = {&stage.pieces[piece], use->state};
-  }
-  draws_ = draws_.first(count);
+  runner_.prepare(segment, stage, arena);
   return stage;
-}
-
-FUSEFLOW_API void Execution::run(const Stage& stage) {
-  for (const Draw& draw : draws_)
-    draw.piece->draw = draw.state->draws.fetch_add(1, std::memory_order_relaxed);
-  const Outcome outcome = on_devices_ ? devices_->run(deadline_) : schedule_.run(deadline_);
-  if (observer() != nullptr) observer()->ran(plan_, stage);
-  if (outcome.fault != nullptr) {
-    if (outcome.piece == Piece::unused) fail(Code::DeadlineExceeded, outcome.fault);
-    fail(code_of(outcome.fault), *plan_[stage.origins[outcome.piece]].node, ": ", outcome.fault);
-  }
 }
 
 #endif

@@ -9,7 +9,7 @@
 
 #include "fuseflow/graph/initializers.hpp"
 #include "fuseflow/graph/placeholder.hpp"
-#include "fuseflow/graph/variable.hpp"
+#include "fuseflow/variable/variable.hpp"
 
 namespace fuseflow {
 
@@ -27,7 +27,7 @@ struct GetVariableOptions {
 
 /// Prefixes the names given to `get_variable` with `name` as it stands, and opens a name scope, whose name
 /// is made unique. The empty name changes neither; a trailing slash makes a name whole.
-FUSEFLOW_API ScopeGuard variable_scope(std::string_view name, const VariableScopeOptions& options = {});
+FUSEFLOW_LAZY ScopeGuard variable_scope(std::string_view name, const VariableScopeOptions& options = {});
 
 namespace detail {
 
@@ -44,7 +44,7 @@ struct VariableRequest {
   AnyTensor (*initialize)(const void* initializer, const Dims& shape);
 };
 
-FUSEFLOW_API Handle find_or_add_variable(const VariableRequest& request);
+FUSEFLOW_LAZY Handle find_or_add_variable(const VariableRequest& request);
 
 }  // namespace detail
 
@@ -69,7 +69,7 @@ Variable<T, S> get_variable(std::string_view name,
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API ScopeGuard variable_scope(std::string_view name, const VariableScopeOptions& options) {
+FUSEFLOW_LAZY ScopeGuard variable_scope(std::string_view name, const VariableScopeOptions& options) {
   detail::Scope scope = inner_scope(detail::default_graph());
   if (options.reuse != Reuse::No) scope.reuse = options.reuse;
   const std::string_view chosen = detail::Naming{name, options.default_name}.chosen();
@@ -100,8 +100,8 @@ inline void check_variable_type(std::string_view name, DType dtype, const Dims& 
   }
 }
 
-inline Handle add_shared_variable(const std::string& name, const Dims& shape,
-                                  const VariableRequest& request) {
+FUSEFLOW_LAZY Handle add_shared_variable(const std::string& name, const Dims& shape,
+                                         const VariableRequest& request) {
   if (request.initializer_has_shape && request.given_shape.has_rank()) {
     fail(Code::InvalidArgument, "variable '", name,
          "' was given both a shape and a tensor as its initializer");
@@ -120,7 +120,7 @@ inline Handle add_shared_variable(const std::string& name, const Dims& shape,
   return add_variable(parts, initial_value, request.trainable);
 }
 
-FUSEFLOW_API Handle find_or_add_variable(const VariableRequest& request) {
+FUSEFLOW_LAZY Handle find_or_add_variable(const VariableRequest& request) {
   // A copy, as an initializer may change the default graph.
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization)
   const std::shared_ptr<GraphState> graph = default_graph();

@@ -12,6 +12,9 @@
 #include "fuseflow/graph/constant.hpp"
 #include "fuseflow/graph/scopes.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
+#include "fuseflow/variable/patches.hpp"
+#include "fuseflow/variable/run.hpp"
+#include "fuseflow/variable/versioning.hpp"
 
 namespace fuseflow {
 
@@ -29,7 +32,14 @@ struct VariableOptions {
 
 namespace detail {
 
-inline constexpr OpDef variable_def{.type = "VariableV2", .kind = OpKind::Variable, .signature = "-> dtype"};
+/// `Old` gives TensorFlow's first name for it.
+template <bool Old = false, class Lazy = void>
+struct VariableOp : OpBase {
+  static constexpr std::string_view type = Old ? "Variable" : "VariableV2";
+  static constexpr OpKind kind = OpKind::Variable;
+  static constexpr std::string_view signature = "-> dtype";
+  static constexpr Postponed<Lazy, VariableCode> code{&version_variables, &defer_patches, &new_variable_run};
+};
 
 struct AssignOp : OpBase {
   static constexpr std::string_view type = "Assign";
@@ -61,18 +71,18 @@ FUSEFLOW_API Node& variable_node(const AnyTensor& tensor);
 FUSEFLOW_API Operation initializer_of(const AnyTensor& variable);
 
 /// A write to `variable`, which combines the old value with the new through `kernel` if there is one.
-FUSEFLOW_API Handle add_write(const OpDef& def, const Kernel* kernel, const AnyTensor& variable,
-                              OpInput value, std::string_view name);
+FUSEFLOW_LAZY Handle add_write(const OpDef& def, const Kernel* kernel, const AnyTensor& variable,
+                               OpInput value, std::string_view name);
 
-FUSEFLOW_API Handle add_read(const AnyTensor& variable);
+FUSEFLOW_LAZY Handle add_read(const AnyTensor& variable);
 
 /// Opens the name scope of a new variable, whose ops wait for no control dependency.
 FUSEFLOW_API ScopeGuard variable_parts(const std::shared_ptr<GraphState>& graph, std::string_view name);
 
 /// Adds a variable that is named after the scope `parts`, with its initializer and its read.
-FUSEFLOW_API Handle add_variable(const ScopeGuard& parts, const AnyTensor& initial_value, bool trainable);
+FUSEFLOW_LAZY Handle add_variable(const ScopeGuard& parts, const AnyTensor& initial_value, bool trainable);
 
-FUSEFLOW_API std::vector<AnyTensor> tensors_in(std::string_view collection);
+FUSEFLOW_LAZY std::vector<AnyTensor> tensors_in(std::string_view collection);
 
 }  // namespace detail
 
@@ -249,24 +259,37 @@ auto variable(const T (&initial_value)[A][B][C][D], const VariableOptions& optio
 }
 
 /// The default graph's variables, in creation order.
-inline std::vector<AnyTensor> global_variables() { return detail::tensors_in(GraphKeys::global_variables); }
-inline std::vector<AnyTensor> trainable_variables() {
-  return detail::tensors_in(GraphKeys::trainable_variables);
-}
+FUSEFLOW_LAZY std::vector<AnyTensor> global_variables();
+
+/// Those of them that optimizers update.
+FUSEFLOW_LAZY std::vector<AnyTensor> trainable_variables();
 
 /// An op that gives each of `variables` its initial value.
-FUSEFLOW_API Operation variables_initializer(const detail::Elements& variables, OpOptions options = {});
+FUSEFLOW_LAZY Operation variables_initializer(const detail::Elements& variables, OpOptions options = {});
 
 /// The same, for the variables that the default graph has so far.
-inline Operation global_variables_initializer() {
-  return variables_initializer(get_collection(GraphKeys::global_variables));
-}
+FUSEFLOW_LAZY Operation global_variables_initializer();
 
-inline Operation initialize_all_variables() { return global_variables_initializer(); }
+/// TensorFlow's older name for `global_variables_initializer`.
+FUSEFLOW_LAZY Operation initialize_all_variables();
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API Operation variables_initializer(const detail::Elements& variables, OpOptions options) {
+FUSEFLOW_LAZY std::vector<AnyTensor> global_variables() {
+  return detail::tensors_in(GraphKeys::global_variables);
+}
+
+FUSEFLOW_LAZY std::vector<AnyTensor> trainable_variables() {
+  return detail::tensors_in(GraphKeys::trainable_variables);
+}
+
+FUSEFLOW_LAZY Operation global_variables_initializer() {
+  return variables_initializer(get_collection(GraphKeys::global_variables));
+}
+
+FUSEFLOW_LAZY Operation initialize_all_variables() { return global_variables_initializer(); }
+
+FUSEFLOW_LAZY Operation variables_initializer(const detail::Elements& variables, OpOptions options) {
   std::vector<GraphElement> initializers;
   initializers.reserve(variables.items.size());
   for (const GraphElement& variable : variables.items) {
@@ -290,12 +313,12 @@ FUSEFLOW_API Operation initializer_of(const AnyTensor& variable) {
 }
 
 /// The "_class" attribute, which in TensorFlow puts a node on its variable's device.
-inline AttrValue colocated_with(const AnyTensor& variable) {
+FUSEFLOW_LAZY AttrValue colocated_with(const AnyTensor& variable) {
   return AttrValue::list({text("loc:@", variable_node(variable).name)});
 }
 
-FUSEFLOW_API Handle add_write(const OpDef& def, const Kernel* kernel, const AnyTensor& variable,
-                              OpInput value, std::string_view name) {
+FUSEFLOW_LAZY Handle add_write(const OpDef& def, const Kernel* kernel, const AnyTensor& variable,
+                               OpInput value, std::string_view name) {
   const bool replaces = kernel == nullptr;
   AttrMap attrs{{"_class", colocated_with(variable)}, {"use_locking", replaces}};
   if (replaces) attrs.set("validate_shape", true);
@@ -305,7 +328,7 @@ FUSEFLOW_API Handle add_write(const OpDef& def, const Kernel* kernel, const AnyT
   return add_op({.op = op, .naming = {name, def.type}, .operands = inputs, .attrs = &attrs});
 }
 
-FUSEFLOW_API Handle add_read(const AnyTensor& variable) {
+FUSEFLOW_LAZY Handle add_read(const AnyTensor& variable) {
   const AttrMap attrs{{"_class", colocated_with(variable)}};
   const OpInput input{.tensor = &handle_of(variable), .by_reference = true};
   const TypedOp op{{&op_def<IdentityOp>}, variable.dtype()};
@@ -321,7 +344,7 @@ FUSEFLOW_API ScopeGuard variable_parts(const std::shared_ptr<GraphState>& graph,
   return ScopeGuard(std::move(scope));
 }
 
-FUSEFLOW_API Handle add_variable(const ScopeGuard& parts, const AnyTensor& initial_value, bool trainable) {
+FUSEFLOW_LAZY Handle add_variable(const ScopeGuard& parts, const AnyTensor& initial_value, bool trainable) {
   const std::shared_ptr<GraphState>& graph = state_of(initial_value);
   const Lock lock(graph->mutex);
   const OutputType type = type_of(port_of(initial_value));
@@ -334,7 +357,7 @@ FUSEFLOW_API Handle add_variable(const ScopeGuard& parts, const AnyTensor& initi
          "' needs an initial value of fully known shape, but '", port_of(initial_value), "' has ",
          type.shape);
   }
-  const AnyTensor variable(add_source(graph, variable_def, {parts.name(), {}}, type,
+  const AnyTensor variable(add_source(graph, def_of<VariableOp<>>(), {parts.name(), {}}, type,
                                       {{"container", ""}, {"shape", type.shape}, {"shared_name", ""}}));
   const Port port = port_of(variable);
   port.node->trainable = trainable;
@@ -346,7 +369,7 @@ FUSEFLOW_API Handle add_variable(const ScopeGuard& parts, const AnyTensor& initi
   return handle_of(variable);
 }
 
-FUSEFLOW_API std::vector<AnyTensor> tensors_in(std::string_view collection) {
+FUSEFLOW_LAZY std::vector<AnyTensor> tensors_in(std::string_view collection) {
   const std::vector<GraphElement> items = get_collection(collection);
   std::vector<AnyTensor> tensors(items.size());
   for (std::size_t i = 0; i < items.size(); ++i) tensors[i] = items[i].tensor();

@@ -1,4 +1,4 @@
-// Takes scatters into variables out of a plan. The executor makes them in place once the rest of the run has
+// Takes scatters into variables out of a plan. A run makes them in place once the rest of it has
 // succeeded, so they cost what they change and not what the variable holds.
 #pragma once
 
@@ -25,7 +25,6 @@ inline bool is_patched(const Plan& plan, Span<const int> uses, int version, cons
 }
 
 [[gnu::cold]] FUSEFLOW_API void defer_patches(Plan& plan, const Placement& placement, Arena& scratch) {
-  if (plan.written.empty()) return;
   const Span<const int> uses = count_uses(plan, scratch);
   const std::size_t fetched = plan.results.size() - plan.written.size();
   const Span<Patch> patches = scratch.make<Patch>(plan.instructions.size());
