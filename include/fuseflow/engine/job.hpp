@@ -27,6 +27,7 @@ struct Value {
   std::byte* data = nullptr;
   Dims strides;  ///< In elements.
   Lasts lasts = Lasts::OneRun;
+  int whole = -1;  ///< Outputs with the same number here are parts of one array, and so are apart.
 };
 
 /// One op, or several that were compiled into one kernel. Its shapes have been checked.
@@ -50,6 +51,8 @@ struct Piece {
   int device = on_host;
 };
 
+class ScheduleBuilder;
+
 /// Each piece comes after those that make its inputs, and leads to some Output.
 struct Job {
   Span<const Value> values;
@@ -63,6 +66,9 @@ struct Job {
 
   Workers workers = {};
   std::int64_t memory_limit = max_buffer_bytes;  ///< For all the temporaries together.
+
+  /// That of engine/sliding.hpp, or null. So only a program that may have a stencil compiles rings.
+  bool (*add_pipeline)(ScheduleBuilder&) = nullptr;
 };
 
 }  // namespace fuseflow::detail
