@@ -113,10 +113,10 @@ std::string dtypes_text(std::vector<ff::DType> dtypes) {
 void list_ops(const ff::OpSet& ops) {
   std::vector<ff::OpSummary> rows = (ff::basic_ops() + ops).summary();
   std::sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) { return a.type < b.type; });
-  std::cout << "| Op | Dtypes | Fusion | Gradient | GPU |\n|---|---|---|---|---|\n";
+  std::cout << "| Op | Dtypes | Traces | Fusion | Gradient | GPU |\n|---|---|---|---|---|---|\n";
   for (const ff::OpSummary& row : rows)
-    std::cout << "| " << row.type << " | " << dtypes_text(row.dtypes) << " | " << row.fusion << " | "
-              << (row.has_gradient ? "yes" : "") << " | "
+    std::cout << "| " << row.type << " | " << dtypes_text(row.dtypes) << " | " << (row.traces ? "yes" : "")
+              << " | " << row.fusion << " | " << (row.has_gradient ? "yes" : "") << " | "
               << (row.runs_on_gpu            ? "yes"
                   : row.fusion == "composed" ? "by parts"
                                              : "")
@@ -211,7 +211,7 @@ void list_signatures(const ff::SavedModel& model) {
 }
 
 void execute(const Command& command) {
-  if (command.help) return void(std::cout << usage);
+  if (command.help) return void(std::cout << usage());
   const ff::OpSet ops = all_ops();
   if (command.list_ops) return list_ops(ops);
   ff::SessionOptions options{.threads = command.threads,
@@ -251,7 +251,7 @@ void execute(const Command& command) {
 
 int main(int count, char** words) {
   try {
-    runner::execute(runner::parse_command({words + 1, words + count}));
+    runner::execute(runner::parse_command(count, words));
     return std::cout.flush() ? 0 : 1;
   } catch (const runner::UsageError& error) {
     std::cerr << "fuseflow-run: " << error.what() << "; see --help\n";

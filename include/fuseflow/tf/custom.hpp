@@ -184,16 +184,33 @@ struct CustomOp : detail::UsersCallOp {
 
 namespace simd {
 
+/// In each lane, `then` if the condition holds and else `otherwise`.
 FUSEFLOW_INLINE auto select(auto condition, auto then, auto otherwise) {
   return choose(condition, then, otherwise);
 }
+
+/// What the op `abs` computes, in each lane.
 FUSEFLOW_INLINE auto abs(auto x) { return pack_abs(x); }
+
+/// What the op `maximum` computes, in each lane.
 FUSEFLOW_INLINE auto maximum(auto x, auto y) { return pack_max(x, y); }
+
+/// What the op `minimum` computes, in each lane.
 FUSEFLOW_INLINE auto minimum(auto x, auto y) { return pack_min(x, y); }
+
+/// What the op `sqrt` computes, in each lane.
 FUSEFLOW_INLINE auto sqrt(auto x) { return pack_sqrt(x); }
+
+/// What the op `exp` computes, in each lane.
 FUSEFLOW_INLINE auto exp(auto x) { return pack_exp(x); }
+
+/// What the op `log` computes, in each lane.
 FUSEFLOW_INLINE auto log(auto x) { return pack_log(x); }
+
+/// What the op `log1p` computes, in each lane.
 FUSEFLOW_INLINE auto log1p(auto x) { return pack_log1p(x); }
+
+/// What the op `tanh` computes, in each lane.
 FUSEFLOW_INLINE auto tanh(auto x) { return pack_tanh(x); }
 
 /// A scalar function, on each lane.
@@ -312,8 +329,9 @@ class UserKernels final : public KernelOverrides {
 
  private:
   static AnyTensor without_overrides(GraphState& graph, const auto& build) {
-    const auto restore = [&](KernelOverrides* overrides) { graph.overrides.reset(overrides); };
-    const std::unique_ptr<KernelOverrides, decltype(restore)> aside(graph.overrides.release(), restore);
+    UniquePtr<KernelOverrides> aside = std::move(graph.overrides);
+    const auto restore = [&](GraphState* state) { state->overrides = std::move(aside); };
+    const std::unique_ptr<GraphState, decltype(restore)> guard(&graph, restore);
     return build();
   }
 };
@@ -341,7 +359,8 @@ void register_kernel(const Graph& graph, std::string_view type, std::function<vo
       detail::fail(Code::FailedPrecondition,
                    "register kernels before adding their ops: the graph already has ", *node);
   }
-  if (state.overrides == nullptr) state.overrides = std::make_unique<detail::UserKernels>();
+  if (state.overrides == nullptr)
+    state.overrides = detail::UniquePtr<detail::KernelOverrides>(new detail::UserKernels);
   static_cast<detail::UserKernels&>(*state.overrides).entries.push_back(std::move(entry));
 }
 

@@ -15,6 +15,7 @@
 #include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/slice.hpp"
+#include "fuseflow/trace/misuse.hpp"
 
 namespace fuseflow::detail {
 
@@ -166,7 +167,7 @@ namespace traced {
 
 /// What a fused function gets for each argument, and from each op.
 template <class T, class S>
-struct [[nodiscard]] Traced {
+struct [[nodiscard]] Traced : Misuses<Traced<T, S>> {
   using value_type = T;
   using shape_type = S;
   using builder_type = TapeBuilder;
@@ -259,9 +260,10 @@ struct TapeBuilder {
                         composed<SignatureOf<Op, Xs...>>(parameters, firm(symbolic(operands, first))...));
     } else {
       const int inputs[] = {symbolic(operands, first).step...};
-      int output = 0;
-      return std::tuple{
-          record_as<Op, Results, OperandType<Xs>...>(first.tape, inputs, parameters, output++)...};
+      return [&]<int... Output>(std::integer_sequence<int, Output...>) {
+        return std::tuple{
+            record_as<Op, Results, OperandType<Xs>...>(first.tape, inputs, parameters, Output)...};
+      }(std::make_integer_sequence<int, sizeof...(Results)>{});
     }
   }
 
@@ -333,7 +335,8 @@ struct TapeBuilder {
   /// Inlines a composition. Its own step stays only to have its shape rule applied.
   template <class Sig, class... Xs>
   static constexpr auto composed(Span<const Dims> parameters, const Xs&... operands) {
-    if constexpr (sizeof...(Xs) > 1 && !(shape_t<Xs>::dims.is_fully_defined() && ...)) {
+    if constexpr (sizeof...(Xs) > 1 && !Sig::op::parts_check_shapes &&
+                  !(shape_t<Xs>::dims.is_fully_defined() && ...)) {
       Tape* const tape = first_symbolic(operands...).tape;
       const int inputs[] = {operands.step...};
       tape->checks.push_back(record<Sig, AnyShape>(tape, inputs, parameters).step);
