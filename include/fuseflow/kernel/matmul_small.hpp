@@ -79,7 +79,7 @@ class SmallProducts {
     const std::int64_t b_size = p.depth * p.columns;
     const std::int64_t out_size = p.rows * p.columns;
     const auto advance = [&](std::int64_t products) {
-      if ((count -= products) == 0) return;
+      if (products == count) return;
       p.a.data += products * a_step;
       p.b.data += products * b_step;
       p.out.data += products * out_size;
@@ -94,6 +94,7 @@ class SmallProducts {
         direct > 0 && is_dense) {
       kernel(p, direct, a_step, b_step);
       advance(direct);
+      count -= direct;
     }
 
     while (count > 0) {
@@ -105,6 +106,7 @@ class SmallProducts {
       kernel(padded, products, a_step, b_step == 0 ? 0 : b_size);
       std::memcpy(p.out.data, out, products * out_size * sizeof(T));
       advance(products);
+      count -= products;
     }
   }
 
