@@ -106,6 +106,20 @@ TEST_CASE("products and views have gradients") {
   check_gradients<Matrix, Vector>(moves, {5, 4}, {4}, true);
 }
 
+TEST_CASE("slices and joins have gradients, whatever the types know of their shapes") {
+  constexpr auto gates = ff::fuse([](auto x, auto w) {
+    const auto [a, b] = ff::split<2>(concat(std::tuple{x, w}, ff::axes<1>), ff::axes<1>);
+    return sigmoid(a) * b(ff::Slice{.step = -1});
+  });
+  check_gradients<Matrix, Matrix>(gates, {3, 1}, {3, 5}, true);
+  check_gradients<Matrix, Matrix>(gates, {3, 0}, {3, 2}, true);
+  check_gradients<Shape<2, 3>, Shape<2, 1>>(gates, {2, 3}, {2, 1});
+
+  // The parts of a gradient are views of it, and nothing is joined again.
+  constexpr auto joined = ff::fuse([](auto x, auto w) { return concat(std::tuple{x, w, x}, 0); });
+  check_gradients<Vector, Vector>(joined, {30000}, {20000});
+}
+
 TEST_CASE("value_and_grad gives the results too, and grad has a gradient of its own") {
   constexpr auto loss =
       ff::fuse([](auto x, auto target) { return reduce_sum(square(x - stop_gradient(x * target))); });

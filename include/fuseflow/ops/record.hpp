@@ -40,14 +40,16 @@ constexpr auto record(Naming naming, const std::tuple<Arguments...>& arguments, 
   check_dtype<Op, First>();
   static_assert(may_fit<Op, Parameters, Xs...>, "fuseflow: the shapes or the axes do not suit this op");
   if (naming.fallback.empty()) naming.fallback = Op::type;
-  if constexpr ((Symbolic<std::remove_cvref_t<Arguments>> || ...)) {
+  constexpr bool is_computed = (Symbolic<std::remove_cvref_t<Arguments>> || ...);
+  if constexpr (is_computed && OnTape<FirstSymbolic<Xs...>>) {
+    static_assert(never<Op>,
+                  "fuseflow: in a fused function this argument decides a shape, so it cannot be a tensor; "
+                  "give integers");
+    return first_symbolic(operands...);
+  } else if constexpr (is_computed) {
     using Builder = BuilderOf<Xs...>;
     using Certain = CertainShape<Op, Parameters, Xs...>;
     using S = std::conditional_t<(Certain::rank < 0), DynamicShape<Rank>, Certain>;
-    static_assert(
-        !OnTape<FirstSymbolic<Xs...>>,
-        "fuseflow: in a fused function this argument decides a shape, so it cannot be a tensor; give "
-        "integers");
     return std::apply(
         [&](const auto&... each) {
           return Builder::template apply_computed<SignatureOf<Op, Xs...>, S>(
