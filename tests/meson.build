@@ -2,8 +2,8 @@
 layers = {
   'core': ['array', 'print', 'slice'],
   'kernel': ['convolution', 'decompose', 'environment', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
-  'ops': ['array', 'bits', 'elementwise', 'linalg', 'range', 'reduce', 'table'],
-  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'scalars', 'slices'],
+  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'pipeline', 'records', 'scalars', 'slices'],
+  'ops': ['array', 'bits', 'elementwise', 'linalg', 'linalg_table', 'nn_table', 'range', 'reduce', 'table'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'locks', 'measure', 'plan_cache', 'process', 'property', 'scalars', 'session', 'tour'],

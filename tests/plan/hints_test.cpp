@@ -10,7 +10,7 @@
 
 namespace {
 
-constexpr const char* typed = "one typed Eigen expression";
+constexpr const char* typed = "one compiled loop";
 
 /// For each of the fetches' patterns, how many ops it has.
 template <class... Fetches>

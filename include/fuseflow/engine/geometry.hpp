@@ -66,6 +66,7 @@ class Geometry {
   int axis(int loop) const { return axes_[loop].number; }
   std::int64_t extent(int loop) const { return axes_[loop].extent; }
   bool is_reduced(int loop) const { return axes_[loop].reduced; }
+  bool slides(int loop) const { return axes_[loop].slides; }
 
   Loop loops[max_loops];
   int count = 0;
@@ -86,6 +87,7 @@ class Geometry {
     int number;  ///< The innermost of the domain's axes that it stands for.
     std::int64_t extent;
     bool reduced;
+    bool slides = false;  ///< Whether the outermost of them is the cluster's sliding axis.
   };
 
   static std::int64_t whole_bundles(std::int64_t count) {
@@ -116,7 +118,8 @@ class Geometry {
       int place = count++;
       for (; place > 0 && belongs_inside(number, axes_[place - 1].number); --place)
         axes_[place] = axes_[place - 1];
-      axes_[place] = {number, cluster.domain[number], contains(cluster.reduced, number)};
+      axes_[place] = {number, cluster.domain[number], contains(cluster.reduced, number),
+                      number == cluster.sliding_axis};
     }
   }
 
@@ -126,7 +129,7 @@ class Geometry {
       if (value.in_memory && value.strides[outer.number] != value.strides[inner.number] * inner.extent)
         return false;
     }
-    return inner.reduced == outer.reduced;
+    return inner.reduced == outer.reduced && !inner.slides;
   }
 
   void merge_axes() {
@@ -134,6 +137,7 @@ class Geometry {
     for (int next = 0; next < count; ++next) {
       if (merged > 0 && can_merge(axes_[merged - 1], axes_[next])) {
         axes_[merged - 1].extent *= axes_[next].extent;
+        axes_[merged - 1].slides = axes_[next].slides;
       } else {
         axes_[merged++] = axes_[next];
       }
@@ -154,6 +158,19 @@ class Geometry {
     for (; from > loop; --from) std::swap(axes_[from], axes_[from - 1]);
   }
 
+  /// Whether some value has gaps between rows that each fill a register. Closing them would take a copy,
+  /// which costs more than a kernel's loop over the rows.
+  bool has_gaps() const {
+    constexpr std::int64_t typical_register = 32;
+    for (const Footprint& value : footprints_) {
+      if (!value.in_memory || value.strides[axis(column_loop)] != value.size) continue;
+      const std::int64_t pitch = value.strides[axis(row_loop)];
+      const std::int64_t row = extent(column_loop) * value.size;
+      if (pitch != 0 && pitch != row && row >= typical_register) return true;
+    }
+    return false;
+  }
+
   void choose_mapping_tile() {
     find(false, column_loop);
     int rows = find(false, row_loop);
@@ -165,7 +182,19 @@ class Geometry {
       }
     }
     move_to(row_loop, rows);
-    flat = extent(column_loop) < 2 * short_row && extent(row_loop) > 1;
+    flat = extent(column_loop) < 2 * short_row && extent(row_loop) > 1 && !has_gaps() && !slides(column_loop);
+  }
+
+  /// Whether a long outer axis is as dense as the innermost one, as it is in overlapping windows.
+  bool is_dense_along(int loop) const {
+    if (extent(loop) < bundle) return false;
+    bool any = false;
+    for (const Footprint& value : footprints_) {
+      if (!value.in_memory || value.strides[axis(0)] == 0 || value.strides[axis(loop)] == 0) continue;
+      if (value.strides[axis(loop)] != value.size) return false;
+      any = true;
+    }
+    return any;
   }
 
   /// Lanes run along the innermost axis, unless it is short and the other kind of axis is not.
@@ -173,8 +202,9 @@ class Geometry {
   void choose_reducing_tile(std::int64_t long_enough) {
     const int folded = find(true);
     const int kept = find(false);
-    const bool along = folded < kept ? extent(folded) >= long_enough || extent(kept) < few_lanes
-                                     : extent(kept) < few_lanes && extent(folded) >= 2 * short_row;
+    const bool along = folded < kept && !is_dense_along(kept)
+                           ? extent(folded) >= long_enough || extent(kept) < few_lanes
+                           : extent(kept) < few_lanes && extent(folded) >= 2 * short_row;
     move_to(column_loop, along ? folded : kept);
     move_to(row_loop, find(!along, row_loop));
     reduced_loop = along ? column_loop : row_loop;

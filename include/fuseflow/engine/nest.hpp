@@ -39,6 +39,7 @@ struct Access {
   std::int64_t offset;
   std::int64_t row_bytes;
   std::int64_t column_bytes;  ///< For a kernel, 0 means that the row holds copies of one value.
+  int parts = 1;              ///< For a kernel that takes whole records: how many parts those have.
 };
 
 /// How far an action reaches in one direction: as far as the tile does in `loop`, or else `fixed`.
@@ -88,6 +89,7 @@ struct Nest {
 
   int kept_loops = 0;
   int reduced_loop = no_loop;  ///< Which of a tile's two loops is reduced.
+  int sliding_loop = no_loop;  ///< The one that has the cluster's sliding axis.
   int passes = 1;
   int memos = 0;
   std::int64_t tiles = 0;    ///< Of the kept loops.
@@ -130,6 +132,10 @@ class SharedOutcome {
 class Cursor {
  public:
   Cursor(const Nest& nest, Deadline deadline)
+      : Cursor(nest, deadline, [](const Access& access) { return *access.base + access.offset; }) {}
+
+  /// `locate(access)` gives the address at which an access to memory starts.
+  Cursor(const Nest& nest, Deadline deadline, const auto& locate)
       : nest_(nest),
         deadline_(deadline),
         memory_(static_cast<std::size_t>(nest.scratch) + nest.accesses.size() * sizeof(Strip)),
@@ -143,8 +149,8 @@ class Cursor {
     for (int memo = 0; memo < nest.memos; ++memo) ran_at_[memo] = -1;
     Strip* strip = strips_;
     for (const Access& access : nest.accesses) {
-      *strip++ = {(access.base != nullptr ? *access.base : memory_.data()) + access.offset, access.row_bytes,
-                  access.column_bytes != 0 ? 1 : 0};
+      *strip++ = {access.base != nullptr ? locate(access) : memory_.data() + access.offset, access.row_bytes,
+                  access.column_bytes != 0 ? access.parts : 0};
     }
   }
 

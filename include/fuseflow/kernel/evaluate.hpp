@@ -9,6 +9,7 @@
 
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/kernel/program.hpp"
+#include "fuseflow/simd/interleave.hpp"
 #include "fuseflow/simd/math.hpp"
 #include "fuseflow/simd/rounding_mode.hpp"
 #include "fuseflow/simd/transfer.hpp"
@@ -68,6 +69,7 @@ struct WholePack {
 
   std::int64_t column;
   int offset = 0;
+  bool all_advance = false;  ///< Whether no row stands for one value.
 };
 
 /// Where a kernel reads: the first `count` lanes from `column` on.
@@ -158,10 +160,17 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
 
   /// The same for adjacent Packs, each step on all of them in turn. Left one after the other, long chains
   /// of steps would be too far apart for the processor to overlap.
-  template <int... Number>
+  template <bool AllAdvance = false, int... Number>
   FUSEFLOW_INLINE void evaluate_bundle(Values* values, std::int64_t column,
                                        std::integer_sequence<int, Number...> /*packs*/) {
-    (update_each<Position, Number...>(Steps{}, values, column), ...);
+    (update_each<Position, Number...>(Steps{}, values, column, AllAdvance), ...);
+  }
+
+  FUSEFLOW_INLINE bool do_all_advance() const {
+    bool all = true;
+    for (int i = 0; i < arguments; ++i)
+      all &= (Program<Results, Steps...>::uniform >> i & 1) != 0 || strips_[i].advances != 0;
+    return all;
   }
 
   Fault fault = nullptr;
@@ -187,6 +196,11 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     column_bytes_[Index] = strips_[Index].advances * static_cast<std::int64_t>(sizeof(T));
   }
 
+  template <int At, class T, int Index, int Count, int Number>
+  FUSEFLOW_INLINE void bind(RecordPart<T, Index, Count, Number> /*step*/) {
+    bind<At>(Argument<T, Index>{});
+  }
+
   template <int At>
   FUSEFLOW_INLINE void update([[maybe_unused]] auto step, Values& values, [[maybe_unused]] auto place) {
     if constexpr (invariant[At]) {
@@ -197,8 +211,8 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   }
 
   template <int At, int... Number>
-  FUSEFLOW_INLINE void update_each(auto step, Values* values, std::int64_t column) {
-    (update<At>(step, values[Number], WholePack{column, Number * N}), ...);
+  FUSEFLOW_INLINE void update_each(auto step, Values* values, std::int64_t column, bool all_advance) {
+    (update<At>(step, values[Number], WholePack{column, Number * N, all_advance}), ...);
   }
 
   FUSEFLOW_INLINE void advance(const auto& /*step*/) {}
@@ -208,6 +222,36 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     rows_[Index] += strips_[Index].row_bytes;
   }
 
+  template <class T, int Index, int Count, int Number>
+  FUSEFLOW_INLINE void advance(const RecordPart<T, Index, Count, Number>& /*step*/) {
+    advance(Argument<T, Index>{});
+  }
+
+  /// The first part loads them all, from records that are interleaved or from a row for each.
+  template <int At, class T, int Index, int Count, int Number, class Place>
+  FUSEFLOW_INLINE void compute(RecordPart<T, Index, Count, Number> /*step*/, Values& values, Place place) {
+    if constexpr (std::is_same_v<Place, PartOfPack>) {
+      const std::int64_t step = column_bytes_[Index];
+      at<At>(values) = load_spaced<T, N>(rows_[Index] + place.column * step, step, place.count);
+    } else if constexpr (Number == 0) {
+      load_records<At, T, Index>(values, place, std::make_integer_sequence<int, Count>{});
+    }
+  }
+
+  template <int At, class T, int Index, int... Part>
+  FUSEFLOW_INLINE void load_records(Values& values, WholePack place,
+                                    std::integer_sequence<int, Part...> /*parts*/) {
+    constexpr std::int64_t record_bytes = sizeof...(Part) * sizeof(T);
+    if (column_bytes_[Index] == record_bytes) [[likely]] {
+      Pack<T, N> parts[sizeof...(Part)];
+      Interleaved<T, N, sizeof...(Part)>::load(rows_[Index] + (place.column + place.offset) * record_bytes,
+                                               parts);
+      ((at<At + Part>(values) = parts[Part]), ...);
+    } else {
+      (compute<At + Part>(Argument<T, Index + Part>{}, values, place), ...);
+    }
+  }
+
   template <int At, class T, int Index, bool Uniform>
   FUSEFLOW_INLINE void compute(Argument<T, Index, Uniform> /*step*/, Values& values, auto place) {
     if constexpr (Uniform) {
@@ -215,7 +259,9 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
       std::memcpy(&element, strips_[Index].data, sizeof element);
       at<At>(values) = element;
     } else {
-      at<At>(values) = place.template load<T, N>(rows_[Index] + place.column * column_bytes_[Index]);
+      std::int64_t step = column_bytes_[Index];
+      if constexpr (std::is_same_v<decltype(place), WholePack>) step = place.all_advance ? sizeof(T) : step;
+      at<At>(values) = place.template load<T, N>(rows_[Index] + place.column * step);
       if constexpr (std::is_same_v<decltype(place), WholePack> && (Steps::uses(At) + ...) > 1)
         hold_in_register(at<At>(values).v);
     }
@@ -254,7 +300,7 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
 /// gains nothing from more than two, and a huge program would take too long to compile.
 template <class P>
 inline constexpr int bundle_packs =
-    (P::cost > greater_of(P::size, 8) && P::cost <= 16) || P::cost > 256 ? 2 : 4;
+    (P::cost > greater_of(P::size, 8) && P::cost <= 16) || P::cost > 256 || P::has_records ? 2 : 4;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
-#include "fuseflow/flow/program.hpp"
-#include "fuseflow/graph/variable.hpp"
+#include "fuseflow/flow/op.hpp"
 #include "fuseflow/tf/scatter.hpp"
+#include "fuseflow/variable/variable.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -43,20 +43,12 @@ FUSEFLOW_COLD inline AnyTensor latest_value(const AnyTensor& variable) {
 }
 
 /// Writes a variable. A node on references gives the new value of its first.
-template <class T>
-FUSEFLOW_COLD void commit(Parts<T>& parts, std::size_t input, const AnyTensor& value,
-                          const OpDef& def = op_def<AssignOp>, const Kernel* combine = nullptr) {
+FUSEFLOW_COLD inline void commit(AnyParts& parts, std::size_t input, const AnyTensor& value,
+                                 const OpDef& def = op_def<AssignOp>, const Kernel* combine = nullptr) {
   const AnyTensor written(add_write(def, combine, parts.variable(input, value.dtype()), op_input(value), {}));
   parts.require(written);
   if (input == 0 && !parts.node().outputs.empty()) parts.yield(written);
 }
-
-template <bool Old>
-struct VariableOp : OpBase {
-  static constexpr std::string_view type = Old ? "Variable" : variable_def.type;
-  static constexpr OpKind kind = OpKind::Variable;
-  static constexpr std::string_view signature = variable_def.signature;
-};
 
 /// Its value is a constant that nothing reads.
 struct VarHandleOp : ExpandedOp {
@@ -75,7 +67,7 @@ struct VarHandleOp : ExpandedOp {
     if (variable == nullptr || !variable->hidden || !variable->is(OpKind::Variable) ||
         variable->attrs.find("shared_name") == nullptr ||
         variable->attrs.find("shared_name")->as_string() != name) {
-      variable = wire_op({&variable_def}, {}, {}, parts.attrs()).port.node;
+      variable = wire_op({&op_def<VariableOp<>>}, {}, {}, parts.attrs()).port.node;
       if (shared != nullptr) shared->value = variable->id;
       if (shared == nullptr && !name.empty())
         graph.shared_resources.add(keep(graph.arena, key), variable->id);
@@ -124,14 +116,7 @@ struct ResourceGatherOp : ExpandedOp {
   }
 };
 
-inline void report_initialized(FlowCall& call) {
-  const NodeState* state = call.source(0).state;
-  if (state != nullptr && call.memory.session.home_of(*call.source(0).variable) != every_rank)
-    fail(Code::Unimplemented, call.node, " cannot ask about a variable that is placed on one rank");
-  call.yield_scalar(0, state == nullptr || state->value.data() != nullptr);
-}
-
-struct IsVariableInitializedOp : FlowOpBase<FlowRole::Action, &report_initialized> {
+struct IsVariableInitializedOp : ActionOp<FlowAction::IsInitialized> {
   static constexpr std::string_view type = "IsVariableInitialized";
   static constexpr std::string_view signature = "&dtype -> bool";
   static constexpr Inferred shape(const OpArguments& /*args*/) { return Dims{}; }
@@ -166,6 +151,12 @@ struct AdjustOp : AlsoComplex<OnNumbers<ExpandedOp>> {
   }
 };
 
+FUSEFLOW_COLD inline void commit_scatter(AnyParts& parts, const Implementation& scatter) {
+  const AnyTensor updates = parts.any(2);
+  const AnyTensor before = latest_value(parts.variable(0, updates.dtype()));
+  commit(parts, 0, AnyTensor(wire_op(scatter, {}, {before, parts.any(1), updates}, parts.attrs())));
+}
+
 /// By rows, or if `Nd` at coordinates.
 template <VariableKind Kind, Combine How, bool Nd = false>
 struct ScatterOp : ExpandedOp {
@@ -183,9 +174,7 @@ struct ScatterOp : ExpandedOp {
   template <class T>
   static void expand(Parts<T>& parts) {
     using Op = std::conditional_t<Nd, TensorScatterOp<How>, ScatterRowsOp<How>>;
-    commit(
-        parts, 0,
-        wire<Op, T>({latest_value(parts.variable(0, dtype_of<T>)), parts.any(1), parts[2]}, parts.attrs()));
+    commit_scatter(parts, catalogued<Op, T>);
   }
 };
 
