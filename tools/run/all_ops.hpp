@@ -10,14 +10,13 @@ fuseflow::OpSet real_networks_ops();
 fuseflow::OpSet real_arrays_ops();
 fuseflow::OpSet linalg_ops();
 fuseflow::OpSet casts_ops();
-fuseflow::OpSet index_types_ops();
+fuseflow::OpSet wide_integers_ops();
 fuseflow::OpSet narrow_integers_ops();
-fuseflow::OpSet wide_unsigned_ops();
-fuseflow::OpSet complex_and_bytes_ops();
+fuseflow::OpSet complex_and_strings_ops();
 
 inline fuseflow::OpSet all_ops() {
   return real_math_ops() + real_networks_ops() + real_arrays_ops() + linalg_ops() + casts_ops() +
-         index_types_ops() + narrow_integers_ops() + wide_unsigned_ops() + complex_and_bytes_ops();
+         wide_integers_ops() + narrow_integers_ops() + complex_and_strings_ops();
 }
 
 }  // namespace runner

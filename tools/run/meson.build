@@ -9,8 +9,8 @@ hot_ops = static_library('hot_ops', 'ops/real_math.cpp', 'ops/real_networks.cpp'
   build_by_default: false,
 )
 other_ops = static_library('other_ops',
-  'ops/narrow_integers.cpp', 'ops/wide_unsigned.cpp', 'ops/complex_and_bytes.cpp', 'ops/linalg.cpp',
-  'ops/real_arrays.cpp', 'ops/index_types.cpp', 'ops/casts.cpp',
+  'ops/narrow_integers.cpp', 'ops/complex_and_strings.cpp', 'ops/linalg.cpp',
+  'ops/real_arrays.cpp', 'ops/wide_integers.cpp', 'ops/casts.cpp',
   dependencies: fuseflow_prebuilt_dep,
   override_options: is_quick ? quick : [],
   build_by_default: false,

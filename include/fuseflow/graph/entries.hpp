@@ -74,10 +74,33 @@ constexpr const Derivative* derivative_of() {
   }
 }
 
+template <class T>
+using Signless = std::conditional_t<Integer<T>, SignedOfSize<sizeof(T)>, T>;
+
+/// A Signature whose kernel gives the same bits, so that unsigned integers share what they can with signed
+/// ones.
+template <class Op, class Result, class First, class... Rest>
+constexpr auto with_shared_kernel(Signature<Op, Result, First, Rest...> signature) {
+  if constexpr (requires { requires Op::ignores_sign; }) {
+    return Signature<Op, Signless<Result>, Signless<First>, Signless<Rest>...>{};
+  } else if constexpr (std::is_same_v<Op, CastOp> && std::is_integral_v<Result> &&
+                       std::is_integral_v<First>) {
+    // Only widening depends on the operand's sign.
+    return Signature<Op, Signless<Result>,
+                     std::conditional_t<(sizeof(Result) > sizeof(First)), First, Signless<First>>>{};
+  } else {
+    return signature;
+  }
+}
+
 template <class Op, class Result, class... Operands>
 constexpr Implementation direct_implementation(Signature<Op, Result, Operands...> signature) {
-  Implementation made{&op_def<Op>, kernel_for(signature), nullptr, derivative_of<Op, Result>()};
-  if constexpr (Op::kind == OpKind::Composite) {
+  Implementation made{&op_def<Op>, nullptr, nullptr, derivative_of<Op, Result>()};
+  if constexpr (Op::kind == OpKind::Map) {
+    made.kernel = kernel_for(with_shared_kernel(signature));
+  } else if constexpr (Op::kind != OpKind::Composite) {
+    made.kernel = kernel_for(signature);
+  } else {
     using Key =
         std::tuple_element_t<lesser(InputSlots<Op>::key, sizeof...(Operands) - 1), std::tuple<Operands...>>;
     made.expand = &Composer<Op, Key>::add_parts;

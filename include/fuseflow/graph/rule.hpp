@@ -100,6 +100,8 @@ struct DeferredBuilder {
       if constexpr (!is_among<Op, CommonIndexOps>) b.bring(&add_entries<Op, std::int32_t, std::int64_t>);
     } else if constexpr (std::is_void_v<Kernels>) {
       if constexpr (!is_among<Op, CommonGradientOps>) b.bring(&add_entries<Op, float, double>);
+    } else if constexpr (Narrow<Kernels>) {
+      if constexpr (!is_among<Op, CommonGradientOps>) b.bring(&add_entries<Op, Half, BFloat16>);
     } else if constexpr (!is_among<Op, CommonGradientOps>) {
       b.bring(&add_entries<Op, Kernels>);
     }
@@ -300,19 +302,23 @@ class NodeRule {
   }
 };
 
+/// The 16-bit reals have no kernels of their own, so they share one copy of a rule.
+template <class Op, class T>
+using RuleFor = NodeRule<Op, std::conditional_t<Narrow<T>, Half, T>>;
+
 template <class Op>
 concept HasBackward = requires { &Op::template backward<Backward>; };
 
 /// T is the dtype of Op's kernel, or void if one serves all.
 template <class Op, class T>
-concept HasGraphRule = HasBackward<Op> || NodeRule<Op, T>::exists();
+concept HasGraphRule = HasBackward<Op> || RuleFor<Op, T>::exists();
 
 template <class Op, class T>
 FUSEFLOW_COLD void apply_rule(Backward& b) {
   if constexpr (HasBackward<Op>) {
     Op::backward(b);
-  } else if constexpr (NodeRule<Op, T>::exists()) {
-    NodeRule<Op, T>::apply(b);
+  } else if constexpr (RuleFor<Op, T>::exists()) {
+    RuleFor<Op, T>::apply(b);
   } else {
     b.refuse();
   }

@@ -25,6 +25,7 @@ struct SignOp;
 struct AddV2Op : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "AddV2";
   static constexpr std::string_view device_code = "wrap(x) + wrap(y)";
+  static constexpr bool ignores_sign = true;
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x + y; }
   static constexpr auto gradient(auto dz, auto /*z*/, auto /*x*/, auto /*y*/) { return std::tuple{dz, dz}; }
 };
@@ -32,6 +33,7 @@ struct AddV2Op : AlsoComplex<NumberOp> {
 struct SubOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Sub";
   static constexpr std::string_view device_code = "wrap(x) - wrap(y)";
+  static constexpr bool ignores_sign = true;
   static constexpr bool negates = true;
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x - y; }
   static constexpr auto gradient(auto dz, auto /*z*/, auto /*x*/, auto /*y*/) { return std::tuple{dz, -dz}; }
@@ -40,6 +42,7 @@ struct SubOp : AlsoComplex<NumberOp> {
 struct MulOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Mul";
   static constexpr std::string_view device_code = "wrap(x) * wrap(y)";
+  static constexpr bool ignores_sign = true;
   static constexpr bool squares = true;  // `d * d` is common enough to compile for.
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x * y; }
   static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) { return std::tuple{dz * y, dz * x}; }
@@ -58,6 +61,7 @@ struct RealDivOp : AlsoComplex<CostlyRealOp> {
 struct NegOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Neg";
   static constexpr std::string_view device_code = "-wrap(x)";
+  static constexpr bool ignores_sign = true;
   static constexpr bool negates = true;
   FUSEFLOW_INLINE static auto apply(auto x) { return -x; }
   static constexpr auto gradient(auto dy, auto /*y*/, auto /*x*/) { return -dy; }
@@ -74,6 +78,7 @@ struct AbsOp : NumberOp {
 struct SquareOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Square";
   static constexpr std::string_view device_code = "wrap(x) * wrap(x)";
+  static constexpr bool ignores_sign = true;
   FUSEFLOW_INLINE static auto apply(auto x) { return x * x; }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * (2 * x); }
 };
@@ -81,6 +86,7 @@ struct SquareOp : AlsoComplex<NumberOp> {
 struct SquaredDifferenceOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "SquaredDifference";
   static constexpr std::string_view device_code = "(wrap(x) - wrap(y)) * (wrap(x) - wrap(y))";
+  static constexpr bool ignores_sign = true;
   static auto apply_one(auto x, auto y) { return decltype(x)(std::norm(x - y)); }
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return (x - y) * (x - y); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto x, auto y) {
@@ -124,6 +130,7 @@ struct AddNOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "AddN";
   static constexpr std::string_view device_code = "wrap(x) + wrap(y)";
   static constexpr std::string_view signature = "T*N -> T";
+  static constexpr bool ignores_sign = true;
 
   static constexpr Inferred shape(const OpArguments& args) { return same_shape(args); }
   FUSEFLOW_INLINE static auto apply(auto... terms) { return (... + terms); }

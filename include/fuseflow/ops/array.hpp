@@ -30,6 +30,7 @@ struct StopGradientOp : IdentityOp {
 struct ZerosLikeOp : MapOp {
   static constexpr std::string_view type = "ZerosLike";
   static constexpr std::string_view device_code = "0";
+  static constexpr bool ignores_sign = true;
 
   FUSEFLOW_INLINE static auto apply(auto x) { return decltype(x)(false); }
   static auto apply_one(auto x) { return decltype(x)(); }
@@ -40,6 +41,7 @@ struct ZerosLikeOp : MapOp {
 struct OnesLikeOp : MapOp {
   static constexpr std::string_view type = "OnesLike";
   static constexpr std::string_view device_code = "1";
+  static constexpr bool ignores_sign = true;
 
   template <class T>
   static constexpr bool accepts = !Text<T>;

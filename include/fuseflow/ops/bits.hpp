@@ -19,24 +19,28 @@ struct BitwiseOp : MapOp {
 struct BitwiseAndOp : BitwiseOp {
   static constexpr std::string_view type = "BitwiseAnd";
   static constexpr std::string_view device_code = "x & y";
+  static constexpr bool ignores_sign = true;
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x & y; }
 };
 
 struct BitwiseOrOp : BitwiseOp {
   static constexpr std::string_view type = "BitwiseOr";
   static constexpr std::string_view device_code = "x | y";
+  static constexpr bool ignores_sign = true;
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x | y; }
 };
 
 struct BitwiseXorOp : BitwiseOp {
   static constexpr std::string_view type = "BitwiseXor";
   static constexpr std::string_view device_code = "x ^ y";
+  static constexpr bool ignores_sign = true;
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x ^ y; }
 };
 
 struct InvertOp : BitwiseOp {
   static constexpr std::string_view type = "Invert";
   static constexpr std::string_view device_code = "~x";
+  static constexpr bool ignores_sign = true;
   FUSEFLOW_INLINE static auto apply(auto x) { return ~x; }
 };
 

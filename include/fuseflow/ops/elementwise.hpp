@@ -20,6 +20,9 @@ struct MapOp : OpBase {
   template <class T>
   static constexpr bool fallible = false;
 
+  /// Whether it gives the same bits for unsigned integers as for signed ones, so that graphs need one kernel.
+  static constexpr bool ignores_sign = false;
+
   static constexpr Inferred shape(const OpArguments& args) { return broadcast_shape(args); }
 };
 

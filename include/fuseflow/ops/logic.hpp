@@ -29,12 +29,14 @@ struct LogicalOp : MapOp {
 struct EqualOp : Predicate<MapOp> {
   static constexpr std::string_view type = "Equal";
   static constexpr std::string_view device_code = "x == y";
+  static constexpr bool ignores_sign = true;
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x == y; }
 };
 
 struct NotEqualOp : Predicate<MapOp> {
   static constexpr std::string_view type = "NotEqual";
   static constexpr std::string_view device_code = "x != y";
+  static constexpr bool ignores_sign = true;
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x != y; }
 };
 
@@ -102,6 +104,7 @@ struct SelectOp : MapOp {
   static constexpr std::string_view type = "SelectV2";
   static constexpr std::string_view device_code = "x ? y : z";
   static constexpr std::string_view signature = "bool T T -> T";
+  static constexpr bool ignores_sign = true;
 
   template <class Condition, class T, class...>
   using Output = T;

@@ -86,32 +86,34 @@ struct CrossEntropyOp : OnReals<ComposedOp> {
 
   template <class X>
   static constexpr auto compose(const Settings& /*op*/, const X& given, const auto& labels) {
-    using Matrix = Shape<dyn, dyn>;
-    auto logits = assume<Matrix>(given);
-    if constexpr (!Sparse) {
-      if (!known_shape(given).is_fully_defined() || known_shape(given) != known_shape(labels))
-        logits = assume<Matrix>(given + fuseflow::zeros_like(labels));
-    }
-    const auto shifted = assume<Matrix>(NormalizingOp::below_maximum(logits, axes<1>));
-    const auto weights = assume<Matrix>(fuseflow::exp(shifted));
-    const auto total = fuseflow::reduce_sum(weights, axes<1>, keepdims);
-    const auto surprise = assume<Matrix>(fuseflow::log(total) - shifted);
+    auto logits = assume<Shape<dyn, dyn>>(given);
     if constexpr (Sparse) {
+      // The marks come first, so that the rest is one loop nest.
       const auto marked = build<MarkClassesOp>({}, labels, logits);
+      const auto [surprise, softmax] = surprise_and_softmax(logits);
       return std::tuple{fuseflow::reduce_sum(fuseflow::where(marked, surprise, 0), axes<1>),
-                        weights / total - fuseflow::cast<dtype_t<X>>(marked)};
+                        softmax - fuseflow::cast<dtype_t<X>>(marked)};
     } else {
-      return std::tuple{fuseflow::reduce_sum(labels * surprise, axes<1>), weights / total - labels};
+      if (!known_shape(given).is_fully_defined() || known_shape(given) != known_shape(labels))
+        logits = assume<Shape<dyn, dyn>>(given + fuseflow::zeros_like(labels));
+      const auto [surprise, softmax] = surprise_and_softmax(logits);
+      return std::tuple{fuseflow::reduce_sum(labels * surprise, axes<1>), softmax - labels};
     }
+  }
+
+  /// The surprise is `-log_softmax(logits)`.
+  static constexpr auto surprise_and_softmax(const auto& logits) {
+    const auto shifted = NormalizingOp::below_maximum(logits, axes<1>);
+    const auto weights = fuseflow::exp(shifted);
+    const auto total = fuseflow::reduce_sum(weights, axes<1>, keepdims);
+    return std::tuple{fuseflow::log(total) - shifted, weights / total};
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto y, auto given, [[maybe_unused]] auto labels) {
     const auto weight = expand_dims(dy[0], axes<1>);
-    const auto shifted = NormalizingOp::below_maximum(op.spread(given, y[1]), axes<1>);
-    const auto surprise = log(reduce_sum(exp(shifted), axes<1>, keepdims)) - shifted;
+    const auto [surprise, softmax] = surprise_and_softmax(op.spread(given, y[1]));
     auto logits = weight * y[1];
-    if (op.has_gradient(1))
-      logits += (dy[1] - reduce_sum(dy[1] * exp(-surprise), axes<1>, keepdims)) * exp(-surprise);
+    if (op.has_gradient(1)) logits += (dy[1] - reduce_sum(dy[1] * softmax, axes<1>, keepdims)) * softmax;
     if constexpr (Sparse) {
       return std::tuple{logits, NoGradient{}};
     } else {

@@ -105,8 +105,8 @@ inline Node* variable_behind(Port port) {
   }
 }
 
-/// What `expand` works with. Only the ops that no tape could hold have one: those on variables, control flow,
-/// and those whose shapes depend on values. Others have a `compose`.
+/// What `expand` works with. It is for the ops that no tape could hold: those on variables, control flow,
+/// those whose shapes depend on values, and nodes whose attributes choose a dtype. Others have a `compose`.
 class AnyParts : public Expansion {
   using Kind = AttrValue::Kind;
 

@@ -1,4 +1,5 @@
-// Lists of ops and dtypes that the parts of all_ops() share.
+// Lists of ops and dtypes that the parts of all_ops() share. Integers of one width are in one part, as they
+// share many kernels.
 #pragma once
 
 #include <fuseflow/ops/all.hpp>

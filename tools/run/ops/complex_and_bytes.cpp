@@ -1,6 +1,0 @@
-#include "../all_ops.hpp"
-#include "lists.hpp"
-
-fuseflow::OpSet runner::complex_and_bytes_ops() {
-  return also_for<AllButLinalg, Complex64, Complex128, std::string_view, std::uint8_t>();
-}
