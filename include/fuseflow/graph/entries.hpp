@@ -211,7 +211,8 @@ constexpr bool traces() {
       holds_numbers &= Op::signature.find(other) == std::string_view::npos;
     return holds_numbers &&
            (Op::kind == OpKind::Map || Op::kind == OpKind::Reduce || Op::kind == OpKind::View ||
-            Op::kind == OpKind::Call || Op::kind == OpKind::Composite || Op::kind == OpKind::Forward);
+            Op::kind == OpKind::Call || Op::kind == OpKind::Composite || Op::kind == OpKind::Forward ||
+            Op::kind == OpKind::Shape);
   }
 }
 
