@@ -77,6 +77,7 @@ using AxisSet = std::uint32_t;
 constexpr bool contains(AxisSet axes, int axis) { return ((axes >> axis) & 1U) != 0; }
 
 struct FlowOp;
+class ScheduleBuilder;
 struct VariableCode;
 
 struct MapTraits {
@@ -90,6 +91,9 @@ struct ReduceTraits {
 struct ViewTraits {
   /// Turns the input's layout into the output's. False if no strides can express it.
   bool (*restride)(const OpArguments&, Layout&) = nullptr;
+
+  /// A slice brings the pipelines that a graph's stencils run as: see Job.
+  bool (*add_pipeline)(ScheduleBuilder&) = nullptr;
 };
 
 struct CallTraits {
@@ -204,6 +208,7 @@ constexpr OpDef describe() {
   if constexpr (Op::kind == OpKind::Map) def.map = Op::map_traits;
   if constexpr (Op::kind == OpKind::Reduce) def.reduce = {&Op::axes};
   if constexpr (Op::kind == OpKind::View) def.view = {&Op::restride};
+  if constexpr (requires { Op::add_pipeline; }) def.view.add_pipeline = Op::add_pipeline;
   if constexpr (Op::kind == OpKind::Call) def.call = Op::call_traits;
   if constexpr (requires { &Op::depth; }) def.call.contracts = true;
   if constexpr (requires { &Op::importer; }) def.expanded.calls = true;

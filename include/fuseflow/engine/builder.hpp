@@ -185,6 +185,21 @@ class ScheduleBuilder {
     return true;
   }
 
+  /// Whether a call in cluster `number` may change the elements of its first operand in place: its result is
+  /// an output that holds that operand, and nothing else needs the old elements.
+  bool may_update_in_place(const Piece& piece, int number) const {
+    const int output = piece.outputs[0];
+    if (!piece.def->call.overwrites || !is_output(output) ||
+        job.values[lives.root(piece.inputs[0])].role != Role::Input)
+      return false;
+    bool may = coincide(located(piece.inputs[0]), job.values[output]);
+    for (const int old : lives.overwritten_by(output)) {
+      may &= lives.last_use(old) <= number;
+      for (const int other : piece.inputs.subspan(1)) may &= lives.root(other) != old;
+    }
+    return may;
+  }
+
   /// Puts a call's result in the memory of its first operand, if that is a temporary which nothing else
   /// needs.
   bool take_over(const Piece& piece) {

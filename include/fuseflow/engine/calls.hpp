@@ -37,7 +37,11 @@ class CallPlanner {
     if (has_epilogue) {
       add_epilogue(out_.clusters[++out_.now]);
     } else {
-      if (!traits.overwrites || !out_.take_over(piece_)) out_.place(output, Frame::Full);
+      if (!copies && out_.may_update_in_place(piece_, out_.now)) {
+        out_.store(output, true);
+      } else if (!traits.overwrites || !out_.take_over(piece_)) {
+        out_.place(output, Frame::Full);
+      }
       launch.places = out_.arena.make<Place>(count + 1);
     }
     if (is_idle || out_.too_large != nullptr) return;

@@ -51,8 +51,6 @@ struct Piece {
   int device = on_host;
 };
 
-class ScheduleBuilder;
-
 /// Each piece comes after those that make its inputs, and leads to some Output.
 struct Job {
   Span<const Value> values;

@@ -46,9 +46,20 @@ struct Transfer {
   std::int64_t waiting = 0;
 };
 
-/// A loop nest, or else some transfers.
+struct LinewiseCall {
+  static constexpr std::size_t max_views = 4;
+
+  const Piece* piece = nullptr;
+  int number = 0;  ///< Of the piece.
+  Linewise lines;
+  Span<const RawView> views;  ///< Its operands and then its result.
+  Span<Place> places;
+};
+
+/// A loop nest, a call, or some transfers.
 struct PipelineStage {
   Nest nest;
+  LinewiseCall call;
   Span<Transfer> transfers;
   Span<const Tap> taps;  ///< With those that it writes.
   std::int64_t lines = 0;
@@ -96,7 +107,7 @@ class PipelineStrip {
             greater_of<std::int64_t>(greater_of(time + stage.lead, start_ + stage.trail), 0);
         const std::int64_t last = lesser(lesser(time + pipeline_.step, end_) + stage.lead, stage.lines);
         for (const Transfer& transfer : stage.transfers) deliver(transfer, first, last);
-        if (!stage.transfers.empty()) continue;
+        if (stage.nest.loops.empty() && stage.call.piece == nullptr) continue;
         if (const Outcome outcome = compute(stage, first, last, deadline); outcome.fault != nullptr)
           return outcome;
       }
@@ -130,11 +141,9 @@ class PipelineStrip {
     return ring != nullptr ? memory_ + ring->offset + offset % ring->bytes() : *base + offset;
   }
 
-  /// Runs a stage's nest on some lines, in runs that wrap round in no ring.
+  /// Computes some of a stage's lines, in runs that wrap round in no ring.
   Outcome compute(const PipelineStage& stage, std::int64_t first, std::int64_t last,
                   Deadline deadline) const {
-    const int sliding = stage.nest.sliding_loop;
-    const std::int64_t steps_per_line = stage.nest.loops[sliding].extent / stage.lines;
     Outcome outcome;
     for (std::int64_t count = 0; first < last && outcome.fault == nullptr; first += count) {
       count = last - first;
@@ -142,14 +151,49 @@ class PipelineStrip {
         const std::int64_t lines = pipeline_.rings[tap.ring].lines;
         count = lesser(count, lines - (first + tap.low) % lines);
       }
-      Loop loops[max_loops];
-      const Nest part = shortened(stage.nest, count * steps_per_line, loops);
-      Cursor cursor(part, deadline, [&](const Access& access) {
-        return address(access.base, access.offset + first * steps_per_line * access.strides[sliding]);
-      });
-      outcome = cursor.run(0, part.tiles);
+      outcome = stage.call.piece != nullptr ? run_call(stage.call, first, count)
+                                            : run_nest(stage, first, count, deadline);
     }
     return outcome;
+  }
+
+  Outcome run_nest(const PipelineStage& stage, std::int64_t first, std::int64_t count,
+                   Deadline deadline) const {
+    const int sliding = stage.nest.sliding_loop;
+    const std::int64_t steps_per_line = stage.nest.loops[sliding].extent / stage.lines;
+    Loop loops[max_loops];
+    const Nest part = shortened(stage.nest, count * steps_per_line, loops);
+    Cursor cursor(part, deadline, [&](const Access& access) {
+      return address(access.base, access.offset + first * steps_per_line * access.strides[sliding]);
+    });
+    return cursor.run(0, part.tiles);
+  }
+
+  /// Cuts `count` to one line unless the lines of every view are adjacent.
+  Outcome run_call(const LinewiseCall& call, std::int64_t first, std::int64_t& count) const {
+    const std::size_t operands = call.views.size() - 1;
+    const AxisSet with_lines = call.lines.operands | AxisSet{!call.lines.accumulates} << operands;
+    RawView views[LinewiseCall::max_views];
+    for (int i = 0; i <= static_cast<int>(operands); ++i) {
+      RawView& view = views[i] = call.views[i];
+      const std::int64_t stride = contains(with_lines, i) ? view.strides[0] * dtype_size(view.dtype) : 0;
+      view.data = address(call.places[i].base, call.places[i].offset + first * stride);
+      if (!is_row_major(view.shape, view.strides)) count = 1;
+    }
+    for (int i = 0; i <= static_cast<int>(operands); ++i) {
+      if (contains(with_lines, i)) views[i].shape[0] = count;
+    }
+    const Piece& piece = *call.piece;
+    return {piece.kernel->call({{views, operands},
+                                views[operands],
+                                piece.parameters,
+                                0,
+                                {},
+                                nullptr,
+                                piece.remark,
+                                piece.output,
+                                first}),
+            call.number};
   }
 
   /// The nest with another extent for its sliding loop, which is no longer than its own.
@@ -169,7 +213,7 @@ class PipelineStrip {
     one_line[transfer.axis] = 1;
     const std::int64_t pitch = dense_bytes(transfer.dtype, one_line);
     const std::int64_t first = side == 0 ? start_ : end_ - transfer.margin;
-    transfer.to = {&memory_, transfer.waiting + (side * transfer.margin - first) * pitch,
+    transfer.to = {&memory_, transfer.waiting + (side * transfer.margin - first + transfer.start) * pitch,
                    row_major_strides(one_line)};
     transfer.to.strides[transfer.axis] = one_line.num_elements();
     return transfer;

@@ -31,20 +31,28 @@ struct Routine {
 
 inline namespace FUSEFLOW_ISA {
 
+template <bool MaySlide>
+inline constexpr decltype(Job::add_pipeline) pipeline_adder = nullptr;
+
+template <bool MaySlide>
+  requires MaySlide
+inline constexpr decltype(Job::add_pipeline) pipeline_adder<MaySlide> = &add_pipeline;
+
+/// One reduction alone stores nothing large, so it counts for half.
+template <class Source, int Step>
+constexpr int barrier_at() {
+  constexpr TapeStep step = Source::recording.steps[Step];
+  if constexpr (step.kind == OpKind::Call) {
+    using Op = typename SignatureFor<step.key>::op;
+    return requires { &Op::boxes; } || requires { &Op::linewise; } ? 2 : 0;
+  }
+  return step.kind == OpKind::Reduce ? 1 : step.kind == OpKind::View && !is_part(step) ? 2 : 0;
+}
+
 template <class Source>
 class RoutineOf {
  public:
   using All = Pieces<Source, true>;
-
-  /// Only a function with a view, or with several reductions, may have a large value to keep in a ring.
-  static constexpr bool may_slide = [] {
-    int barriers = 0;
-    for (const int head : All::heads) {
-      const TapeStep& step = Source::recording.steps[head];
-      barriers += step.kind == OpKind::Reduce ? 1 : step.kind == OpKind::View && !is_part(step) ? 2 : 0;
-    }
-    return barriers >= 2;
-  }();
 
  private:
   template <int Head>
@@ -88,17 +96,18 @@ class RoutineOf {
     return {unfolded_at<All::heads[Number]>()...};
   }
 
-  static constexpr decltype(Job::add_pipeline) slider() {
-    if constexpr (may_slide) return &add_pipeline;
-    return nullptr;
-  }
-
   static constexpr auto terms = bare_terms<Source>();
   static constexpr auto pieces = all_pieces(std::make_index_sequence<All::count>{});
   static constexpr auto unfolded = all_unfolded(std::make_index_sequence<All::count>{});
 
  public:
-  static constexpr Routine routine{terms, pieces, Source::recording.results, unfolded, slider()};
+  /// Whether a large value may pass from loop to loop: through a view, a reduction or a call that can slide.
+  static constexpr bool may_slide = []<std::size_t... Number>(std::index_sequence<Number...>) {
+    return (barrier_at<Source, All::heads[Number]>() + ... + 0) >= 2 && All::count > 1;
+  }(std::make_index_sequence<All::count>{});
+
+  static constexpr Routine routine{terms, pieces, Source::recording.results, unfolded,
+                                   pipeline_adder<may_slide>};
 };
 
 }  // namespace FUSEFLOW_ISA

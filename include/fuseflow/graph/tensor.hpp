@@ -46,7 +46,7 @@ class Tensor : public AnyTensor {
   /// NumPy's `x[...]`: integers, Slices, `all`, `newaxis` and `ellipsis`.
   template <class... Indices>
   auto operator()(const Indices&... indices) const {
-    return detail::index(*this, indices...);
+    return detail::sliced(*this, indices...);
   }
 
   /// Runs the default session, or the one given.
@@ -100,7 +100,7 @@ class Expr : public Tensor<typename Sig::result, S> {
 
   template <class... Indices>
   auto operator()(const Indices&... indices) const {
-    return detail::index(*this, indices...);
+    return detail::sliced(*this, indices...);
   }
 
   Values eval(const Feeds& feeds = {}) const { return with_hints(nullptr, feeds); }

@@ -58,6 +58,8 @@ inline constexpr Kernel call_kernel = [] {
   Kernel compiled{.call = Run, .cost = Op::stateful ? 32 : 4, .fallible = Op::may_fail};
   if constexpr (Op::call_traits.dense) compiled.call = &without_throwing<Run>;
   if constexpr (requires { &Op::depth; }) compiled.depth = &Op::depth;
+  if constexpr (requires { &Op::boxes; }) compiled.boxes = &Op::boxes;
+  if constexpr (requires { &Op::linewise; }) compiled.linewise = &Op::linewise;
   return compiled;
 }();
 

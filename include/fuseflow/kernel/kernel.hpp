@@ -89,6 +89,7 @@ inline std::int64_t bytes_of(Span<const RawView> views) {
   return bytes;
 }
 
+class BoxSink;
 struct Epilogue;
 struct Node;
 class Journal;
@@ -130,7 +131,15 @@ struct Call {
   Workers workers;
   const Epilogue* epilogue = nullptr;  ///< To apply once to each element of a matrix, for a contraction.
   Remark* remark = nullptr;
-  int output_number = 0;  ///< An op that has several results is called once for each.
+  int output_number = 0;        ///< An op that has several results is called once for each.
+  std::int64_t first_line = 0;  ///< For a Linewise op: how many lines come before these.
+};
+
+/// How a Call can run on a few lines at a time: those of the first axis of its result and of some operands.
+struct Linewise {
+  bool applies = false;
+  AxisSet operands = 0;      ///< A bit for each that has such lines. It takes the others whole.
+  bool accumulates = false;  ///< Whether it takes its result whole too, and adds to it after the first line.
 };
 
 /// One of `map`, `reduction` and `call` is set. A Map or a Reduce on dtypes that fit in no Pack has `call`.
@@ -145,6 +154,10 @@ struct Kernel {
 
   /// For a contraction: how many products it sums for each element of its result.
   std::int64_t (*depth)(const Call&) = nullptr;
+
+  // A Call that has one of these can be a stage of a pipeline.
+  void (*boxes)(const Call&, const BoxSink&) = nullptr;  ///< See kernel/boxes.hpp.
+  Linewise (*linewise)(const Call&) = nullptr;
 
   /// A bit for each operand that is the next part of the same records as the one before it.
   std::uint64_t later_parts = 0;

@@ -28,7 +28,8 @@ struct CrossOp : OnNumbers<ComposedOp> {
 
   static constexpr auto compose(const Settings& /*op*/, const auto& a, const auto& b) {
     const auto entry = [&](int i, int j) {
-      return index(a, ellipsis, i) * index(b, ellipsis, j) - index(a, ellipsis, j) * index(b, ellipsis, i);
+      return sliced(a, ellipsis, i) * sliced(b, ellipsis, j) -
+             sliced(a, ellipsis, j) * sliced(b, ellipsis, i);
     };
     return fuseflow::stack(std::tuple{entry(1, 2), entry(2, 0), entry(0, 1)}, axes<-1>);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <type_traits>
+#include <utility>
 
 #include "fuseflow/ops/gradient.hpp"
 #include "fuseflow/simd/pack.hpp"
@@ -72,7 +73,9 @@ concept Target = Symbolic<std::remove_reference_t<X>>;
 /// The assignment in those. X is a reference unless `x` is a temporary.
 template <class X, class Value>
 constexpr X& rebind(X& x, const Value& value) {
-  if constexpr (!std::is_lvalue_reference_v<X>) {
+  if constexpr (!std::is_lvalue_reference_v<X> && requires { x.whole; }) {
+    std::move(x) = value;  // A slice of a traced value.
+  } else if constexpr (!std::is_lvalue_reference_v<X>) {
     refuse_assignment_to_temporary<Value>();
   } else if constexpr (std::is_assignable_v<X, const Value&>) {
     x = value;

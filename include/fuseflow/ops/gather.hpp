@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 #include <tuple>
 
@@ -17,6 +18,7 @@ struct GatherV2Op : DenseOp {
   static constexpr std::string_view type = "GatherV2";
   static constexpr std::string_view signature = "Tparams #Tindices #Taxis -> Tparams";
   static constexpr std::array parameters{scalar_input("axis"), int_attr("batch_dims", 0)};
+  static constexpr std::size_t index_operand = 1;  ///< It may have any integer dtype.
 
   static constexpr std::int64_t batch_axes(std::int64_t given, const Dims& indices) {
     return given < 0 ? given + indices.rank() : given;
@@ -47,11 +49,48 @@ struct GatherV2Op : DenseOp {
     const u64 index = y[outer / x.count(batch, axis) * picks + i / row % picks];
     return index < x.shape[axis] ? x[(outer * x.shape[axis] + I(index)) * row + i % row] : T(fail());)";
 
+  /// False at an index that is out of range.
+  template <class Row, class Index>
+  static bool look_up(const Call& call) {
+    const Index* const indices = call.inputs[1].as<Index>();
+    const std::byte* const table = call.inputs[0].data;
+    std::byte* const out = call.output.data;
+    const auto rows = static_cast<std::uint64_t>(call.inputs[0].shape[0]);
+    const std::int64_t count = call.inputs[1].shape.num_elements();
+    FUSEFLOW_UNROLL(4)
+    for (std::int64_t i = 0; i < count; ++i) {
+      const auto index = static_cast<std::uint64_t>(indices[i]);
+      if (index >= rows) return false;
+      std::memcpy(out + i * sizeof(Row), table + index * sizeof(Row), sizeof(Row));
+    }
+    return true;
+  }
+
+  /// A loop of its own for each common kind of table. If it returns false, the general one must run.
+  static bool look_up(const Call& call, std::int64_t row_bytes) {
+    const auto by = [&]<class Index>(Index) {
+      return row_bytes == 1   ? look_up<std::uint8_t, Index>(call)
+             : row_bytes == 2 ? look_up<std::uint16_t, Index>(call)
+             : row_bytes == 4 ? look_up<std::uint32_t, Index>(call)
+                              : row_bytes == 8 && look_up<std::uint64_t, Index>(call);
+    };
+    const DType dtype = call.inputs[1].dtype;
+    return dtype == DType::UInt8   ? by(std::uint8_t{})
+           : dtype == DType::Int32 ? by(std::int32_t{})
+                                   : dtype == DType::Int64 && by(std::int64_t{});
+  }
+
+  static Linewise linewise(const Call& call) {
+    const bool picks_rows = normalized_axis(call.parameters[0][0], call.inputs[0].shape.rank()) == 0;
+    return {.applies = picks_rows && call.inputs[1].shape.rank() > 0, .operands = 0b10};
+  }
+
   static Fault gather(const Call& call, int axis, int batch) {
     const RawView& params = call.inputs[0];
     const std::int64_t row = bytes_from(params, axis + 1);
     const std::int64_t picks = count_of(call.inputs[1].shape, batch);
     const std::int64_t per_batch = count_of(params.shape, batch, axis);
+    if (axis == 0 && look_up(call, row)) return nullptr;
     std::byte* next = call.output.data;
     for (std::int64_t outer = 0, end = count_of(params.shape, 0, axis); outer < end; ++outer) {
       for (std::int64_t pick = 0, first = outer / per_batch * picks; pick < picks; ++pick, next += row) {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/kernel/copy.hpp"
+#include "fuseflow/kernel/boxes.hpp"
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/ops/array.hpp"
 #include "fuseflow/ops/rules.hpp"
@@ -55,16 +55,16 @@ struct ConcatV2Op : OpBase {
     return result;
   }
 
-  static Fault run_any(const Call& call) {
+  static void boxes(const Call& call, const BoxSink& sink) {
     const int axis = normalized_axis(call.parameters[0][0], call.output.shape.rank());
-    RawView part = call.output;
-    for (const RawView& input : call.inputs) {
-      part.shape = input.shape;
-      if (input.shape[axis] > 0) copy_elements(input, part);
-      part.data += input.shape[axis] * part.strides[axis] * dtype_size(part.dtype);
+    Layout part{0, call.output.strides};
+    for (int operand = 0; const RawView& input : call.inputs) {
+      sink({operand++, input.shape, {0, input.strides}, part});
+      part.offset += input.shape[axis] * part.strides[axis];
     }
-    return nullptr;
   }
+
+  static Fault run_any(const Call& call) { return copy_boxes(&boxes, call); }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto parts) {
     return op.split_like(dy, parts, std::get<0>(op.parameters()));
@@ -89,17 +89,16 @@ struct PackOp : OpBase {
     return shape_with_new_axis(each, args.parameters[0], std::ssize(args.inputs));
   }
 
-  static Fault run_any(const Call& call) {
-    const RawView& output = call.output;
-    const int axis = normalized_axis(call.parameters[0][0], output.shape.rank());
-    RawView part(output.dtype, output.data, call.inputs[0].shape,
-                 without_axes(output.strides, AxisSet{1} << axis));
-    for (const RawView& input : call.inputs) {
-      copy_elements(input, part);
-      part.data += output.strides[axis] * dtype_size(part.dtype);
+  static void boxes(const Call& call, const BoxSink& sink) {
+    const int axis = normalized_axis(call.parameters[0][0], call.output.shape.rank());
+    Layout part{0, without_axes(call.output.strides, AxisSet{1} << axis)};
+    for (int operand = 0; const RawView& input : call.inputs) {
+      sink({operand++, input.shape, {0, input.strides}, part});
+      part.offset += call.output.strides[axis];
     }
-    return nullptr;
   }
+
+  static Fault run_any(const Call& call) { return copy_boxes(&boxes, call); }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto parts) {
     const auto first =

@@ -271,7 +271,7 @@ template <DataFormat Format = DataFormat::NHWC>
 constexpr auto fused_batch_norm(const Symbolic auto& x, const Symbolic auto& scale,
                                 const Symbolic auto& offset, const BatchNormOptions& options = {}) {
   // TensorFlow's node takes empty statistics when it trains.
-  const auto nothing = detail::index(scale, Slice{.stop = 0});
+  const auto nothing = detail::sliced(scale, Slice{.stop = 0});
   return detail::batch_norm<Format, true>(options, x, scale, offset, nothing, nothing);
 }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "fuseflow/kernel/boxes.hpp"
 #include "fuseflow/ops/layout.hpp"
 #include "fuseflow/ops/reduce.hpp"
 
@@ -16,6 +17,8 @@ namespace fuseflow {
 enum class PadMode : std::uint8_t {
   Reflect,    ///< Mirrors about the edge element.
   Symmetric,  ///< Mirrors about the edge, so the edge element appears twice.
+  Edge,       ///< Repeats the edge element. TensorFlow cannot load a graph that has this mode or the next.
+  Wrap,       ///< Goes on from the other end.
 };
 
 /// How much to add or take before and after each axis: `{{1, 1}, {0, 2}}`.
@@ -35,37 +38,6 @@ struct Paddings {
 
 namespace detail {
 inline namespace FUSEFLOW_ISA {
-
-/// Sets each element of the output to the input's at `source(axis, index)` on each axis. Axes from `depth` on
-/// are the same in both.
-template <class Source>
-void remap(const Call& call, int depth, const Source& source) {
-  const RawView& input = call.inputs[0];
-  const std::int64_t size = dtype_size(input.dtype);
-  const Dims from_strides = row_major_strides(input.shape);
-  const auto along = [&](const auto& self, int axis, const std::byte* from, std::byte* to) -> void {
-    const std::int64_t step = bytes_from(call.output, axis + 1);
-    for (std::int64_t index = 0, end = 0; index < call.output.shape[axis]; index = end) {
-      const std::int64_t first = source(axis, index);
-      end = index + 1;
-      if (axis + 1 < depth) {
-        self(self, axis + 1, from + first * from_strides[axis] * size, to + index * step);
-      } else {
-        while (end < call.output.shape[axis] && source(axis, end) == first + end - index) ++end;
-        move_bytes(to + index * step, from + first * step, (end - index) * step);
-      }
-    }
-  };
-  depth == 0 ? move_bytes(call.output.data, input.data, bytes_from(input, 0))
-             : along(along, 0, input.data, call.output.data);
-}
-
-/// One more than the last axis on which two shapes differ.
-inline int changed_depth(const Dims& a, const Dims& b) {
-  int depth = a.rank();
-  while (depth > 0 && a[depth - 1] == b[depth - 1]) --depth;
-  return depth;
-}
 
 /// The lowest integer stays as it is.
 constexpr Dims negated(Dims entries) {
@@ -127,7 +99,7 @@ struct TileOp : DenseOp {
   }
 };
 
-struct PadOp : DenseOp {
+struct PadOp : BoxOp {
   static constexpr std::string_view type = "Pad";
   static constexpr std::string_view signature = "T #Tpaddings -> T";
   static constexpr std::array parameters{before_input("paddings", 1), after_input("paddings", 1)};
@@ -146,15 +118,15 @@ struct PadOp : DenseOp {
 
   static constexpr std::string_view device_code = "return x.has(at - p0) ? x(at - p0) : T();";
 
-  static Fault run_any(const Call& call) {
-    call.inputs.size() > 1 ? fill_elements(call.output, call.inputs[1].data) : clear(call.output);
-    RawView inside = call.output;
-    inside.shape = call.inputs[0].shape;
-    for (int axis = 0; axis < inside.shape.rank(); ++axis)
-      inside.data += call.parameters[0][axis] * inside.strides[axis] * dtype_size(inside.dtype);
-    if (inside.shape.num_elements() > 0) copy_elements(call.inputs[0], inside);
-    return nullptr;
+  static void boxes(const Call& call, const BoxSink& sink) {
+    boxes_by_axis(call, sink, [&](int axis, std::int64_t position) {
+      const std::int64_t inside = position - call.parameters[0][axis];
+      const std::int64_t extent = call.inputs[0].shape[axis];
+      return inside < 0 ? Stretch{-inside} : inside < extent ? Stretch{extent, 0} : Stretch{too_large};
+    });
   }
+
+  static Fault run_any(const Call& call) { return copy_boxes(&boxes, call); }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
     const auto [before, after] = op.parameters();
@@ -186,51 +158,64 @@ struct PadV2Op : PadOp {
 struct MirrorOp : DenseOp {
   static constexpr std::string_view signature = PadOp::signature;
   static constexpr std::array parameters{before_input("paddings", 1), after_input("paddings", 1),
-                                         choice_attr("mode", "REFLECT SYMMETRIC")};
+                                         choice_attr("mode", "REFLECT SYMMETRIC EDGE WRAP")};
 
-  static constexpr bool can_mirror(const Dims& inner, Span<const Dims> given) {
+  static constexpr const char* too_wide = "a padding is too wide to mirror its axis, or that axis is empty";
+
+  static constexpr bool can_pad(const Dims& inner, Span<const Dims> given) {
     for (int axis = 0; axis < inner.rank() && all_known(given); ++axis) {
       const std::int64_t widest = greater_of(given[0][axis], given[1][axis]);
-      if (inner[axis] != dyn && widest > 0 && widest >= inner[axis] + given[2][0]) return false;
+      const bool mirrors = static_cast<PadMode>(given[2][0]) <= PadMode::Symmetric;
+      if (inner[axis] != dyn && widest > 0 &&
+          (mirrors ? widest >= inner[axis] + given[2][0] : inner[axis] == 0))
+        return false;
     }
     return true;
   }
 
-  static std::int64_t source(const Call& call, const Dims& inner, int axis, std::int64_t index) {
-    const std::int64_t inside = index - call.parameters[0][axis];
-    const std::int64_t repeats = call.parameters[2][0];
-    return inside < 0             ? -inside - repeats
-           : inside < inner[axis] ? inside
-                                  : 2 * inner[axis] - 2 + repeats - inside;
+  /// Where the padded elements from `position` on come from, along an axis of `extent`.
+  static Stretch stretch_at(const Call& call, int axis, std::int64_t extent, std::int64_t position) {
+    const std::int64_t inside = position - call.parameters[0][axis];
+    const auto mode = static_cast<PadMode>(call.parameters[2][0]);
+    if (mode == PadMode::Wrap || (inside >= 0 && inside < extent)) {
+      const std::int64_t source = (inside % extent + extent) % extent;
+      return {extent - source, source};
+    }
+    if (mode == PadMode::Edge) return inside < 0 ? Stretch{-inside, 0, 0} : Stretch{too_large, extent - 1, 0};
+    const std::int64_t repeats = mode == PadMode::Symmetric ? 1 : 0;
+    return inside < 0 ? Stretch{-inside, -inside - repeats, -1}
+                      : Stretch{too_large, 2 * extent - 2 + repeats - inside, -1};
   }
 };
 
 struct MirrorPadGradOp;
 
 struct MirrorPadOp : MirrorOp {
+  static constexpr CallTraits call_traits = BoxOp::call_traits;
   static constexpr std::string_view type = "MirrorPad";
 
   static constexpr Inferred shape(const OpArguments& args) {
     const Inferred padded = PadOp::shape(args);
-    return !padded.ok() || can_mirror(args.inputs[0], args.parameters)
-               ? padded
-               : "a padding is too wide to mirror its axis";
+    return !padded.ok() || can_pad(args.inputs[0], args.parameters) ? padded : too_wide;
   }
 
   static constexpr std::string_view device_code = R"(
     at = at - p0;
     for (int axis = 0; axis < at.rank; ++axis) {
       const I inside = at[axis], extent = x.shape[axis], repeats = p2[0];
-      at[axis] = inside < 0 ? -inside - repeats : inside < extent ? inside : extent - 2 + repeats - (inside - extent);
+      const I mirrored = inside < 0 ? -inside - repeats : extent - 2 + repeats - (inside - extent);
+      const I outside = p2[0] == 3 ? (inside % extent + extent) % extent : p2[0] != 2 ? mirrored : inside < 0 ? 0 : extent - 1;
+      at[axis] = inside >= 0 && inside < extent ? inside : outside;
     }
     return x(at);)";
 
-  static Fault run_any(const Call& call) {
-    const Dims& inner = call.inputs[0].shape;
-    remap(call, changed_depth(inner, call.output.shape),
-          [&](int axis, std::int64_t index) { return source(call, inner, axis, index); });
-    return nullptr;
+  static void boxes(const Call& call, const BoxSink& sink) {
+    boxes_by_axis(call, sink, [&](int axis, std::int64_t position) {
+      return stretch_at(call, axis, call.inputs[0].shape[axis], position);
+    });
   }
+
+  static Fault run_any(const Call& call) { return copy_boxes(&boxes, call); }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
     return with_parameters<MirrorPadGradOp>(op, dy);
@@ -250,7 +235,7 @@ struct MirrorPadGradOp : OnNumbers<MirrorOp> {
       inner[axis] -= padded.shape[axis] - inner[axis];
       if (inner[axis] < 0) return "the paddings are wider than their axis";
     }
-    return can_mirror(inner, args.parameters) ? Inferred(inner) : "a padding is too wide to mirror its axis";
+    return can_pad(inner, args.parameters) ? Inferred(inner) : too_wide;
   }
 
   template <class T, class...>
@@ -261,7 +246,8 @@ struct MirrorPadGradOp : OnNumbers<MirrorOp> {
       std::int64_t target = 0;
       std::int64_t rest = i;
       for (int axis = outer.rank() - 1; axis >= 0; rest /= outer[axis--]) {
-        target += source(call, call.output.shape, axis, rest % outer[axis]) * call.output.strides[axis];
+        target += stretch_at(call, axis, call.output.shape[axis], rest % outer[axis]).source *
+                  call.output.strides[axis];
       }
       call.output.as<T>()[target] = wrapping_sum(call.output.as<T>()[target], call.inputs[0].as<T>()[i]);
     }
@@ -273,7 +259,7 @@ struct MirrorPadGradOp : OnNumbers<MirrorOp> {
   }
 };
 
-struct RollOp : DenseOp {
+struct RollOp : BoxOp {
   static constexpr std::string_view type = "Roll";
   static constexpr std::string_view signature = "T #Tshift #Taxis -> T";
   static constexpr std::array parameters{list_input("shift"), list_input("axis")};
@@ -295,18 +281,20 @@ struct RollOp : DenseOp {
     }
     return x(at);)";
 
-  static Fault run_any(const Call& call) {
+  static void boxes(const Call& call, const BoxSink& sink) {
     const Dims& extents = call.output.shape;
     Dims starts = Dims::filled(extents.rank(), 0);
     for (int i = 0; i < call.parameters[0].rank(); ++i) {
       const int axis = normalized_axis(call.parameters[1][i], extents.rank());
       starts[axis] = (starts[axis] + extents[axis] - call.parameters[0][i] % extents[axis]) % extents[axis];
     }
-    remap(call, changed_depth(starts, Dims::filled(extents.rank(), 0)), [&](int axis, std::int64_t index) {
-      return index + starts[axis] - (index + starts[axis] < extents[axis] ? 0 : extents[axis]);
+    boxes_by_axis(call, sink, [&](int axis, std::int64_t position) {
+      const std::int64_t source = (position + starts[axis]) % extents[axis];
+      return Stretch{extents[axis] - source, source};
     });
-    return nullptr;
   }
+
+  static Fault run_any(const Call& call) { return copy_boxes(&boxes, call); }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
     const auto [shift, axis] = op.parameters();

@@ -16,6 +16,30 @@ namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
 
+/// Sets each element of the output to the input's at `source(axis, index)` on each axis. Axes from `depth` on
+/// are the same in both.
+template <class Source>
+void remap(const Call& call, int depth, const Source& source) {
+  const RawView& input = call.inputs[0];
+  const std::int64_t size = dtype_size(input.dtype);
+  const Dims from_strides = row_major_strides(input.shape);
+  const auto along = [&](const auto& self, int axis, const std::byte* from, std::byte* to) -> void {
+    const std::int64_t step = bytes_from(call.output, axis + 1);
+    for (std::int64_t index = 0, end = 0; index < call.output.shape[axis]; index = end) {
+      const std::int64_t first = source(axis, index);
+      end = index + 1;
+      if (axis + 1 < depth) {
+        self(self, axis + 1, from + first * from_strides[axis] * size, to + index * step);
+      } else {
+        while (end < call.output.shape[axis] && source(axis, end) == first + end - index) ++end;
+        move_bytes(to + index * step, from + first * step, (end - index) * step);
+      }
+    }
+  };
+  depth == 0 ? move_bytes(call.output.data, input.data, bytes_from(input, 0))
+             : along(along, 0, input.data, call.output.data);
+}
+
 /// Positions are worked out in float, as in TensorFlow, so that the same pixels are chosen.
 struct ResizeOp : DenseOp {
   static constexpr std::array parameters{list_input("size"), bool_attr("align_corners"),

@@ -18,6 +18,11 @@ struct DenseOp : OpBase {
   static constexpr CallTraits call_traits{.dense = true};
 };
 
+/// An op of kernel/boxes.hpp, whose operands may have any strides.
+struct BoxOp : OpBase {
+  static constexpr OpKind kind = OpKind::Call;
+};
+
 template <class Base>
 struct OnReals : Base {
   template <class T>

@@ -108,9 +108,50 @@ struct UnsortedSegmentOp : DenseOp {
     if (id >= out.shape[0]) fail();
     if (id >= 0 && id < out.shape[0]) add_atomically(&out[I(id) * width + i % width], x[i]);)";
 
+  /// Sums of integers are exact, so they can be made in the result itself, a few rows at a time.
+  static Linewise linewise(const Call& call) {
+    const bool is_histogram = How == Segments::Sum && is_integer(call.output.dtype);
+    return {
+        .applies = is_histogram && call.inputs[1].shape.rank() > 0, .operands = 0b11, .accumulates = true};
+  }
+
+  /// Adds each row to the totals of its segment.
+  template <class Total, class T>
+  static Fault add_up(const Call& call, Total* totals, const T* rows) {
+    const std::int64_t segments = call.output.shape[0];
+    const std::int64_t width = count_of(call.output.shape, 1);
+    const RawView& ids = call.inputs[1];
+    const std::int64_t count = ids.shape.num_elements();
+    const std::int32_t* const common_ids =
+        width == 1 && ids.dtype == DType::Int32 ? ids.as<std::int32_t>() : nullptr;
+    for (std::int64_t i = 0; i < count; ++i) {
+      for (; common_ids != nullptr && i + 1 < count && std::uint64_t(common_ids[i]) < std::uint64_t(segments);
+           ++i)
+        totals[common_ids[i]] = wrapping_sum<Total>(totals[common_ids[i]], rows[i]);
+      const std::int64_t id = integer_at(ids, i);
+      if (id >= segments) return out_of_range(call, id, segments);
+      for (std::int64_t column = 0; column < width && id >= 0; ++column)
+        totals[id * width + column] =
+            wrapping_sum<Total>(totals[id * width + column], rows[i * width + column]);
+    }
+    return nullptr;
+  }
+
   template <class T, class...>
   static Fault run(const Call& call) {
-    return fold(call, start<T>());
+    if constexpr (How == Segments::Sum && Integer<T>) {
+      if (call.first_line == 0) clear(call.output);
+      return add_up(call, call.output.as<T>(), call.inputs[0].as<T>());
+    } else if constexpr (How == Segments::Sum && Real<T>) {
+      const std::int64_t count = call.output.shape.num_elements();
+      if (count > call.inputs[0].shape.num_elements()) return fold(call, T());  // Most segments are empty.
+      std::vector<double> totals(static_cast<std::size_t>(count));
+      const Fault problem = add_up(call, totals.data(), call.inputs[0].as<T>());
+      std::copy_n(totals.data(), count, call.output.as<T>());
+      return problem;
+    } else {
+      return fold(call, start<T>());
+    }
   }
 
   /// The gradient of the rows `x` that have these ids. `count` is the argument for the number of segments.
@@ -163,20 +204,39 @@ struct BincountOp : OnNumbers<DenseOp> {
     return Dims{value_or_dyn(args.parameters[0])};
   }
 
-  template <class T, class...>
-  static Fault run(const Call& call) {
-    std::vector<Running<T>> bins(static_cast<std::size_t>(call.output.shape[0]));
+  static Linewise linewise(const Call& call) {
     const bool has_weights = call.inputs[1].shape.num_elements() > 0;
+    return {.applies = is_integer(call.output.dtype) && call.inputs[0].shape.rank() > 0,
+            .operands = has_weights ? 0b11U : 0b01U,
+            .accumulates = true};
+  }
+
+  template <class Total, class T>
+  static Fault add_up(const Call& call, Total* bins, const T* weights) {
+    const std::int32_t* const values = call.inputs[0].as<std::int32_t>();
+    const auto size = static_cast<std::uint64_t>(call.output.shape[0]);
     for (std::int64_t i = 0, end = call.inputs[0].shape.num_elements(); i < end; ++i) {
-      const std::int32_t value = call.inputs[0].as<std::int32_t>()[i];
-      if (value < 0) return call.fault("a value is negative", ": ", value);
-      if (const auto bin = static_cast<std::size_t>(value); bin < bins.size()) {
-        bins[bin] = wrapping_sum<Running<T>>(
-            bins[bin], static_cast<Running<T>>(has_weights ? call.inputs[1].as<T>()[i] : T(1)));
+      if (const auto bin = static_cast<std::uint64_t>(values[i]); bin < size) [[likely]] {
+        bins[bin] = wrapping_sum(bins[bin], static_cast<Total>(weights != nullptr ? weights[i] : T(1)));
+      } else if (values[i] < 0) {
+        return call.fault("a value is negative", ": ", values[i]);
       }
     }
-    for (T* next = call.output.as<T>(); const Running<T> total : bins) *next++ = static_cast<T>(total);
     return nullptr;
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const T* const weights = call.inputs[1].shape.num_elements() > 0 ? call.inputs[1].as<T>() : nullptr;
+    if constexpr (Integer<T>) {
+      if (call.first_line == 0) clear(call.output);
+      return add_up(call, call.output.as<T>(), weights);
+    } else {
+      std::vector<Running<T>> bins(static_cast<std::size_t>(call.output.shape[0]));
+      const Fault problem = add_up(call, bins.data(), weights);
+      for (T* next = call.output.as<T>(); const Running<T> total : bins) *next++ = static_cast<T>(total);
+      return problem;
+    }
   }
 
   static constexpr bool differentiable = false;

@@ -8,6 +8,8 @@
 #include <tuple>
 
 #include "fuseflow/core/slice.hpp"
+#include "fuseflow/engine/sliding.hpp"
+#include "fuseflow/kernel/boxes.hpp"
 #include "fuseflow/kernel/one_by_one.hpp"
 #include "fuseflow/ops/array.hpp"
 #include "fuseflow/ops/rules.hpp"
@@ -32,6 +34,8 @@ struct StridedSliceOp : ViewOp, SliceRule {
       Parameter{"shrink_axis_mask", Parameter::Form::IntAttr},
   };
 
+  static constexpr auto add_pipeline = &detail::add_pipeline;
+
   using SliceRule::shape;
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
@@ -41,10 +45,10 @@ struct StridedSliceOp : ViewOp, SliceRule {
 
 /// Writes its last operand to a strided slice of its first, or with one operand of zeros of a given shape.
 template <bool OfZeros>
-struct PlaceSliceOp : DenseOp {
+struct PlaceSliceOp : BoxOp {
   static constexpr std::string_view type = OfZeros ? "StridedSliceGrad" : "TensorStridedSliceUpdate";
   static constexpr DeviceKind device_kind = DeviceKind::PlaceSlice;
-  static constexpr CallTraits call_traits{.dense = true, .overwrites = !OfZeros};
+  static constexpr CallTraits call_traits{.overwrites = !OfZeros};
   static constexpr std::string_view signature =
       OfZeros ? "#Index #Index #Index #Index T -> T" : "T #Index #Index #Index T -> T";
 
@@ -68,24 +72,32 @@ struct PlaceSliceOp : DenseOp {
     return fits ? whole : "the value does not have the slice's shape";
   }
 
-  static Fault run_any(const Call& call) {
-    if (call.output.data != nullptr) OfZeros ? clear(call.output) : copy_first_operand(call);
+  static Box slice_box(const Call& call) {
     const OpArguments args{{&call.output.shape, 1}, call.parameters};
     const Dims part = StridedSliceOp::shape(args).shape;
-    Layout layout{0, call.output.strides};
-    StridedSliceOp::restride(args, layout);
-    const RawView& value = call.inputs.back();
-    if (part.num_elements() == 0) return nullptr;
-    if (call.output.data == nullptr) {
-      std::int64_t first = layout.offset, last = layout.offset;
-      for (int axis = 0; axis < part.rank(); ++axis)
-        (layout.strides[axis] < 0 ? first : last) += (part[axis] - 1) * layout.strides[axis];
-      would_change(call, first, last - first + 1);
-      return nullptr;
-    }
-    copy_elements(
-        {value.dtype, value.data, part, broadcast_strides(value, part.rank())},
-        {value.dtype, call.output.data + layout.offset * dtype_size(value.dtype), part, layout.strides});
+    Box box{OfZeros ? 0 : 1,
+            part,
+            {0, broadcast_strides(call.inputs.back(), part.rank())},
+            {0, call.output.strides}};
+    StridedSliceOp::restride(args, box.to);
+    return box;
+  }
+
+  static void boxes(const Call& call, const BoxSink& sink) {
+    const Dims& whole = call.output.shape;
+    const Dims old_strides = OfZeros ? Dims::filled(whole.rank(), 0) : call.inputs[0].strides;
+    sink({OfZeros ? Box::zeros : 0, whole, {0, old_strides}, {0, call.output.strides}});
+    sink(slice_box(call));
+  }
+
+  static Fault run_any(const Call& call) {
+    if (call.output.data != nullptr) return copy_boxes(&boxes, call);
+    const Box box = slice_box(call);
+    if (box.shape.num_elements() == 0) return nullptr;
+    std::int64_t first = box.to.offset, last = box.to.offset;
+    for (int axis = 0; axis < box.shape.rank(); ++axis)
+      (box.to.strides[axis] < 0 ? first : last) += (box.shape[axis] - 1) * box.to.strides[axis];
+    would_change(call, first, last - first + 1);
     return nullptr;
   }
 
@@ -105,7 +117,7 @@ struct PlaceSliceOp : DenseOp {
 
 /// `x(indices...)`.
 template <Symbolic X, class... Indices>
-constexpr auto index(const X& x, const Indices&... indices) {
+constexpr auto sliced(const X& x, const Indices&... indices) {
   constexpr bool are_indices = (SliceIndex<Indices> && ...);
   static_assert(are_indices, "fuseflow: an index must be an integer, a Slice, all, newaxis or ellipsis");
   if constexpr (are_indices) {

@@ -58,6 +58,10 @@ class StageRunner {
 
 [[gnu::cold]] FUSEFLOW_API void StageRunner::prepare(const Segment& segment, Stage& stage, Arena& arena) {
   stage.job.workers = session_.workers();
+  for (const Piece& piece : stage.job.pieces) {
+    if (piece.kind == OpKind::View && piece.def->view.add_pipeline != nullptr)
+      stage.job.add_pipeline = piece.def->view.add_pipeline;
+  }
   stage.job.memory_limit = session_.options().memory_limit;
   on_devices_ = devices_ != nullptr && !(segment.steps.size() == 1 && plan_[segment.steps[0]].settled);
   on_devices_ ? devices_->prepare(stage.job) : schedule_.prepare(stage.job, arena).check();

@@ -161,6 +161,13 @@ struct ExtentsOp : DenseOp {
 
 struct TapeBuilder;
 
+/// TapeBuilder, which need not be complete until a template is used.
+template <class T>
+using BuilderFor = std::conditional_t<std::is_void_v<T>, void, TapeBuilder>;
+
+/// It is not constexpr, so the compiler prints its name as the error.
+inline void only_a_slice_of_a_named_value_can_be_assigned_to() {}
+
 // A namespace to itself, so that argument-dependent lookup finds the ops and nothing of `detail`.
 namespace traced {
 
@@ -182,9 +189,11 @@ struct [[nodiscard]] Traced : Misuses<Traced<T, S>> {
     return *this = settled<T>(value).firm();
   }
 
+  /// `x(indices) = value` changes x, as in NumPy.
   template <class Y>
-  constexpr void operator=(const Y& /*value*/) const&& {
-    detail::refuse_assignment_to_temporary<Y>();
+  constexpr void operator=(const Y& value) const&& {
+    if (whole == nullptr) only_a_slice_of_a_named_value_can_be_assigned_to();
+    *whole = BuilderFor<Y>::with_slice(*this, *whole, value);
   }
 
   template <class General>
@@ -195,12 +204,20 @@ struct [[nodiscard]] Traced : Misuses<Traced<T, S>> {
 
   /// NumPy's `x[...]`: integers, Slices, `all`, `newaxis` and `ellipsis`.
   template <class... Indices>
-  constexpr auto operator()(const Indices&... indices) const {
-    return detail::index(*this, indices...);
+  constexpr auto operator()(const Indices&... indices) const& {
+    return detail::sliced(*this, indices...);
+  }
+
+  template <class... Indices>
+  constexpr auto operator()(const Indices&... indices) & {
+    auto slice = detail::sliced(*this, indices...);
+    slice.whole = &step;
+    return slice;
   }
 
   Tape* tape = nullptr;
   int step = 0;
+  int* whole = nullptr;  ///< For a slice of a variable that is not const: that one's `step`.
 };
 
 }  // namespace traced
@@ -221,15 +238,20 @@ struct TapeBuilder {
       if (Sig::op::differentiable || !first.tape->keeps_stops) return {first.tape, first.step};
       return record<Sig, S>(first.tape, {&first.step, 1}, {});
     } else if constexpr (Sig::op::kind == OpKind::Shape) {
-      using Result = typename Sig::result;
-      TapeStep step = step_of<Signature<ExtentsOp, Result, Result>>(&S::dims);
-      step.like = first.step;
-      const int unused = symbolic(Result{}, first).step;
-      return {first.tape, first.tape->record(step, {&unused, 1}, {Dims::unknown()})};
+      return for_shape_of<ExtentsOp, typename Sig::result, S>(first, {Dims::unknown()});
     } else if constexpr (Sig::op::kind == OpKind::Composite) {
       return assume<S>(composed<Sig>(parameters, firm(symbolic(operands, first))...));
     } else {
-      const int inputs[] = {symbolic(operands, first).step...};
+      int inputs[] = {symbolic(operands, first).step...};
+      if constexpr (requires { Sig::op::index_operand; }) {
+        using Index = std::tuple_element_t<Sig::op::index_operand, std::tuple<OperandType<Xs>...>>;
+        int& indices = inputs[Sig::op::index_operand];
+        if (is_widened<Index>(*first.tape, indices))
+          indices = first.tape->operands[first.tape->steps[indices].operands.first];
+      } else if constexpr (Sig::op::kind == OpKind::View) {
+        if (is_widened<typename Sig::result>(*first.tape, first.step))
+          return {first.tape, widened_view(*first.tape, step_of<Sig>(&S::dims), first.step, parameters)};
+      }
       return record<Sig, S>(first.tape, inputs, parameters);
     }
   }
@@ -266,6 +288,34 @@ struct TapeBuilder {
     return record<Sig, S>(operands[0].tape, {&inputs[0], operands.size()}, parameters);
   }
 
+  /// Records an op whose parameter of no rank is the shape of `like`, which is not computed for it.
+  template <class Op, class T, class S>
+  static constexpr Traced<T, S> for_shape_of(const auto& like, Span<const Dims> parameters) {
+    TapeStep step = step_of<Signature<Op, T, T>>(&S::dims);
+    step.like = like.step;
+    const int unused = symbolic(T{}, like).step;
+    return {like.tape, like.tape->record(step, {&unused, 1}, parameters)};
+  }
+
+  /// The step of `whole` with a value in place of a slice of it.
+  template <class T, class S, class Y>
+  static constexpr int with_slice(const Traced<T, S>& slice, int whole, const Y& value) {
+    using Op = PlaceSliceOp<false>;
+    static_assert(Operand<Y>, "fuseflow: a slice can be assigned a tensor or a number");
+    const auto own = settled<T>(value);
+    if constexpr (check_dtypes<Op, Traced<T, S>, std::remove_const_t<decltype(own)>>()) {
+      Tape& tape = *slice.tape;
+      const int inputs[] = {whole, symbolic(adopted<T>(own), slice).step};
+      int view = slice.step;
+      while (tape.steps[view].kind != OpKind::View) view = tape.operands[tape.steps[view].operands.first];
+      std::array<Dims, Op::parameters.size()> parameters;
+      for (int next = tape.steps[view].parameters.first; Dims & parameter : parameters)
+        parameter = tape.parameters[next++];
+      return tape.record(step_of<Signature<Op, T, T, T>>(tape.steps[whole].shape), inputs, parameters);
+    }
+    return whole;
+  }
+
   static constexpr Scope scope(Naming /*naming*/, const auto&... /*operands*/) { return {}; }
 
   /// An operand as it is, or a literal on the tape of `like`.
@@ -300,6 +350,27 @@ struct TapeBuilder {
   template <class T, class S>
   static constexpr Traced<T, S> firm(const Traced<T, S>& value) {
     return value;
+  }
+
+  /// Whether a step is a cast of bytes to wider integers, which costs nothing as they are loaded. `grad`
+  /// needs each step to keep the dtypes of its key.
+  template <class T>
+  static constexpr bool is_widened(const Tape& tape, int step) {
+    if constexpr (Integer<T> && sizeof(T) > 1) {
+      return !tape.keeps_stops && tape.steps[step].kind == OpKind::Map &&
+             tape.steps[step].key == key_of<Signature<CastOp, T, std::uint8_t>>;
+    }
+    return false;
+  }
+
+  /// Takes the view of the bytes instead, and widens that, so that the wide value need not be stored.
+  static constexpr int widened_view(Tape& tape, TapeStep view, int widened, Span<const Dims> parameters) {
+    TapeStep cast = tape.steps[widened];
+    cast.shape = view.shape;
+    view.dtype = DType::UInt8;
+    const int bytes = tape.operands[cast.operands.first];
+    const int narrow = tape.record(view, {&bytes, 1}, parameters);
+    return tape.record(cast, {&narrow, 1});
   }
 
   /// Inlines a composition. Its own step stays only to have its shape rule applied.

@@ -1,0 +1,95 @@
+// Ops whose result is put together from boxes of their operands' elements, as those of concat and pad are.
+// Each has `boxes(call, sink)`, which reads only shapes and strides. A pipeline copies the boxes line by
+// line.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "fuseflow/kernel/copy.hpp"
+
+namespace fuseflow::detail {
+
+/// A later box replaces the elements of an earlier one.
+struct Box {
+  static constexpr int zeros = -1;
+
+  int operand;  ///< Or `zeros`.
+  Dims shape;
+  Layout from;
+  Layout to;
+};
+
+/// Zero bits are zero, false and the empty string.
+alignas(16) inline constexpr std::byte zero_element[16] = {};
+
+/// Takes the boxes that are not empty.
+class BoxSink {
+ public:
+  template <class Take>
+  explicit BoxSink(const Take* take)
+      : take_(take),
+        call_([](const void* self, const Box& box) { (*static_cast<const Take*>(self))(box); }) {}
+
+  void operator()(const Box& box) const {
+    if (box.shape.num_elements() > 0) call_(take_, box);
+  }
+
+ private:
+  const void* take_;
+  void (*call_)(const void*, const Box&);
+};
+
+inline namespace FUSEFLOW_ENGINE {
+
+inline Fault copy_boxes(decltype(Kernel::boxes) boxes, const Call& call) {
+  const RawView& output = call.output;
+  const int size = dtype_size(output.dtype);
+  const auto copy = [&](const Box& box) {
+    const std::byte* source = box.operand == Box::zeros ? zero_element : call.inputs[box.operand].data;
+    const RawView from{output.dtype, source + box.from.offset * size, box.shape, box.from.strides};
+    const RawView to{output.dtype, output.data + box.to.offset * size, box.shape, box.to.strides};
+    if (from.data != to.data) copy_elements(from, to);  // They are the same if the op overwrites its operand.
+  };
+  boxes(call, BoxSink(&copy));
+  return nullptr;
+}
+
+/// Adjacent positions along an axis of a result, and where they come from on that axis of the first operand.
+struct Stretch {
+  static constexpr std::int64_t padding = -1;
+
+  std::int64_t count;
+  std::int64_t source = padding;  ///< That of the first, or `padding` for the last operand's scalar or zeros.
+  std::int64_t step = 1;
+};
+
+/// The boxes of an op that treats each axis alone. `stretch_at(axis, position)` gives the Stretch from there
+/// on.
+inline void boxes_by_axis(const Call& call, const BoxSink& sink, const auto& stretch_at) {
+  const Dims& extents = call.output.shape;
+  const auto along = [&](const auto& self, int axis, const Box& outer) -> void {
+    if (axis == extents.rank()) return sink(outer);
+    for (std::int64_t position = 0; position < extents[axis];) {
+      const Stretch stretch = stretch_at(axis, position);
+      Box box = outer;
+      box.shape[axis] = lesser(stretch.count, extents[axis] - position);
+      box.to.offset += position * box.to.strides[axis];
+      position += box.shape[axis];
+      if (stretch.source == Stretch::padding) {
+        sink({call.inputs.size() > 1 ? 1 : Box::zeros,
+              box.shape,
+              {0, Dims::filled(extents.rank(), 0)},
+              box.to});
+        continue;
+      }
+      box.from.offset += stretch.source * box.from.strides[axis];
+      box.from.strides[axis] *= stretch.step;
+      self(self, axis + 1, box);
+    }
+  };
+  along(along, 0, Box{0, extents, {0, call.inputs[0].strides}, {0, call.output.strides}});
+}
+
+}  // namespace FUSEFLOW_ENGINE
+}  // namespace fuseflow::detail
