@@ -1,9 +1,9 @@
 # One executable a layer. The word 'shape' under 'core' stands for core/shape_test.cpp.
 layers = {
   'core': ['array', 'print', 'slice'],
-  'kernel': ['convolution', 'decompose', 'environment', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
-  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'pipeline', 'records', 'scalars', 'slices'],
-  'ops': ['array', 'bits', 'elementwise', 'linalg', 'linalg_table', 'nn_table', 'range', 'reduce', 'table'],
+  'kernel': ['convolution', 'decompose', 'environment', 'half', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
+  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'pipeline', 'records', 'scalars', 'slices', 'stages'],
+  'ops': ['array', 'bits', 'elementwise', 'half', 'linalg', 'linalg_table', 'nn_table', 'range', 'reduce', 'table'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'locks', 'measure', 'plan_cache', 'process', 'property', 'scalars', 'session', 'tour'],

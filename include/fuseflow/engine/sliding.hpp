@@ -90,6 +90,17 @@ class PipelinePlanner : StageFinder {
     });
   }
 
+  /// Whether any output of the pipeline overwrites what these read.
+  bool reads_overwritten(Span<const Sweep> reads) const {
+    bool found = false;
+    for (const Content& content : Span(contents, ring_count)) {
+      for (const int old : out.lives.overwritten_by(content.value)) {
+        for (const Sweep& read : reads) found |= out.lives.root(read.value) == old;
+      }
+    }
+    return found;
+  }
+
   void build() {
     Launch& launch = out.open_clusters(last_cluster() - first_ + 1);
     out.now = last_cluster();
@@ -158,7 +169,8 @@ class PipelinePlanner : StageFinder {
     const Member& member = members[number];
     const Span<const Content> made(contents + member.first_ring, member.end_ring - member.first_ring);
     const bool is_update = !member.boxes.empty() && made[0].is_delayed && made[0].last_reader < 0 &&
-                           writes_in_place(member, made[0].value);
+                           writes_in_place(member, made[0].value) &&
+                           !reads_overwritten(member.reads.subspan(1));
     bool fills_rings = false;
     for (const Content& content : made)
       fills_rings |= content.last_reader >= 0 || (content.is_delayed && !is_update);
