@@ -2,7 +2,7 @@
 layers = {
   'core': ['array', 'print', 'slice'],
   'kernel': ['convolution', 'decompose', 'environment', 'half', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
-  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'pipeline', 'records', 'scalars', 'slices'],
+  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'pipeline', 'records', 'scalars', 'slices', 'stages'],
   'ops': ['array', 'bits', 'elementwise', 'half', 'linalg', 'linalg_table', 'nn_table', 'range', 'reduce', 'table'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],

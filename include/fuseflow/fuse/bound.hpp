@@ -3,12 +3,12 @@
 
 #include <array>
 #include <cstddef>
-#include <memory>
 #include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
+#include "fuseflow/core/unique_ptr.hpp"
 #include "fuseflow/fuse/arguments.hpp"
 #include "fuseflow/fuse/call.hpp"
 #include "fuseflow/fuse/checks.hpp"
@@ -112,9 +112,9 @@ class [[nodiscard]] Bound {
   }
 
   Result plan(detail::Span<const detail::RawView> views) {
-    call_ = std::make_unique<detail::KeptCall>(detail::InParts<Source>::routine);
+    call_ = detail::UniquePtr<detail::KeptCall>(new detail::KeptCall(detail::InParts<Source>::routine));
     Result prepared = call_->prepare(views, workers_);
-    if (!prepared) call_.reset();
+    if (!prepared) call_ = nullptr;
     return prepared;
   }
 
@@ -135,7 +135,7 @@ class [[nodiscard]] Bound {
   }
 
   detail::Workers workers_;
-  std::unique_ptr<detail::KeptCall> call_;
+  detail::UniquePtr<detail::KeptCall> call_;
 };
 
 }  // namespace FUSEFLOW_ISA

@@ -34,6 +34,7 @@ constexpr auto unit_slice(auto& op, const auto& begin, const auto& end, const au
 
 /// A size of -1 takes the rest of its axis.
 struct SliceOp : ViewOp {
+  static constexpr auto add_pipeline = StridedSliceOp::add_pipeline;
   static constexpr std::string_view type = "Slice";
   static constexpr std::string_view signature = "T #Index #Index -> T";
   static constexpr std::array parameters{list_input("begin"), list_input("size")};

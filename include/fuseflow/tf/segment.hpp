@@ -26,6 +26,8 @@ struct SortedRowsOp : UnsortedSegmentOp<How> {
 
   static constexpr std::string_view device_code = {};
 
+  static Linewise linewise(const Call& /*call*/) { return {}; }
+
   template <class T, class...>
   static Fault run(const Call& call) {
     if constexpr (How == Segments::Mean && Integer<T>) {
