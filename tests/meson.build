@@ -3,7 +3,8 @@ layers = {
   'core': ['array', 'print', 'slice'],
   'kernel': ['convolution', 'decompose', 'environment', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
   'fuse': ['calls', 'fixed', 'grad', 'layouts', 'pipeline', 'records', 'scalars', 'slices'],
-  'ops': ['array', 'bits', 'elementwise', 'linalg', 'linalg_table', 'nn_table', 'range', 'reduce', 'table'],
+  'ops': ['array', 'bits', 'elementwise', 'linalg', 'range', 'reduce'],
+  'tables': ['array', 'linalg', 'nn'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'locks', 'measure', 'plan_cache', 'process', 'property', 'scalars', 'session', 'tour'],
@@ -69,10 +70,12 @@ foreach layer, topics : layers
     sources += files(layer / topic + '_test.cpp')
   endforeach
   if sources.length() > 0
+    # The tables have many tiny kernels, which would take long to optimise.
+    options = joined + (layer == 'tables' ? ['optimization=0'] : [])
     # link_whole, so that a support file may replace operator new.
     program = executable(layer + '_tests', sources,
       dependencies: layer_deps + test_deps, link_whole: support_libraries,
-      override_options: layer == 'interop' ? [] : joined)
+      override_options: layer == 'interop' ? [] : options)
     test(layer, program, timeout: 300)
   endif
 endforeach

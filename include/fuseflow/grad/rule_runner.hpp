@@ -84,15 +84,6 @@ class RuleRunner final : public Notes<void> {
     if (needs(operands_[number])) refuse(refusal.reason);
   }
 
-  // TRANSITIONAL-BEGIN
-  Dims integers(std::size_t input) override {
-    const AnyArray value = static_value(node_.inputs[input]);
-    Dims values = Dims::unknown();
-    if (value.has_value()) read_parameter(node_, list_input("a list"), raw_view(value), values).check();
-    return values;
-  }
-  // TRANSITIONAL-END
-
   Value extent(Value value, std::int64_t axis) override {
     return op("StridedSlice", {shape(value), list({axis}), list({axis + 1}), list({1})},
               {{"shrink_axis_mask", 1}});

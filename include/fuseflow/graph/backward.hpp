@@ -147,40 +147,6 @@ class Backward {
     return own;
   }
 
-  // TRANSITIONAL-BEGIN: only for the `backward` rules of pure ops that are still to be converted.
-  virtual Dims integers(std::size_t input) = 0;
-  bool flag(std::string_view name, bool fallback = false) const {
-    return attr(bool_attr(name, fallback))[0] != 0;
-  }
-  double real(std::string_view name, float fallback) const {
-    return static_cast<double>(real_value(attr(real_attr(name, fallback))[0]));
-  }
-  int rank(Value value) {
-    if (!dims(value).has_rank()) refuse(" unless the graph knows its rank; use set_shape");
-    return dims(value).rank();
-  }
-  Values dys() {
-    Values all(node().outputs.size());
-    for (std::size_t i = 0; i < all.size(); ++i) all[i] = dy(i);
-    return all;
-  }
-  void set_by_positions(const auto& move, const AttrMap& marks = {}) {
-    const Value moved = move(positions(input()));
-    for (std::size_t i = 0; i < node().outputs.size(); ++i) {
-      if (has_dy(i))
-        set(0, added_at(dy(i), nth(moved, i), input(), marks.find(by_positions_attr) != nullptr));
-    }
-  }
-  Value again(Value first) {
-    Values inputs(size(), first);
-    for (std::size_t i = 1; i < inputs.size(); ++i) inputs[i] = input(i);
-    return op(node().implementation.def->type, inputs, attrs());
-  }
-  Value product(Value a, Value b, bool flips_a = false, bool flips_b = false) {
-    return op("BatchMatMulV2", {a, b}, {{"adj_x", flips_a}, {"adj_y", flips_b}});
-  }
-  // TRANSITIONAL-END
-
  protected:
   ~Backward() = default;
 };

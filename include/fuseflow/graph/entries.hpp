@@ -36,12 +36,8 @@ inline namespace FUSEFLOW_ISA {
 
 template <class Op, class T>
 FUSEFLOW_COLD void add_backward_ops(OpSet& set) {
-  if constexpr (requires { typename Op::IndexOps; })
-    EntriesOf<typename Op::IndexOps, std::int32_t, std::int64_t>::add(set);
-  if constexpr (requires { typename Op::BackwardOps; }) {
-    using Ops = typename Op::BackwardOps;
-    std::conditional_t<std::is_void_v<T>, EntriesOf<Ops, float, double>, EntriesOf<Ops, T>>::add(set);
-  }
+  using Ops = typename Op::BackwardOps;
+  std::conditional_t<std::is_void_v<T>, EntriesOf<Ops, float, double>, EntriesOf<Ops, T>>::add(set);
 }
 
 /// T is void for a generic op.
@@ -52,8 +48,7 @@ inline constexpr Derivative op_derivative = [] {
     made.rule = &Op::UsersRule::template apply<Op, T>;
   } else if constexpr (Op::differentiable) {
     made.rule = &apply_rule<Op, T>;
-    if constexpr (requires { typename Op::BackwardOps; } || requires { typename Op::IndexOps; })
-      made.add_ops = &add_backward_ops<Op, T>;
+    if constexpr (requires { typename Op::BackwardOps; }) made.add_ops = &add_backward_ops<Op, T>;
   }
   return made;
 }();
@@ -188,7 +183,8 @@ constexpr bool traces() {
       holds_numbers &= Op::signature.find(other) == std::string_view::npos;
     return holds_numbers &&
            (Op::kind == OpKind::Map || Op::kind == OpKind::Reduce || Op::kind == OpKind::View ||
-            Op::kind == OpKind::Call || Op::kind == OpKind::Composite || Op::kind == OpKind::Forward);
+            Op::kind == OpKind::Call || Op::kind == OpKind::Composite || Op::kind == OpKind::Forward ||
+            Op::kind == OpKind::Shape);
   }
 }
 

@@ -68,7 +68,7 @@ concept HasRule = (Op::kind == OpKind::Map && requires(Xs... xs) { Op::gradient(
 /// What Op's rule gives, with an entry for each operand.
 template <class Op>
 constexpr auto gradients_by_rule([[maybe_unused]] auto& op, const auto&... values) {
-  const auto gradients = [&] {
+  auto gradients = [&] {
     if constexpr (Op::kind == OpKind::Map) {
       return Op::gradient(values...);
     } else {

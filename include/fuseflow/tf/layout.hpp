@@ -63,6 +63,7 @@ struct SplitBoundsOp : DenseOp {
 };
 
 struct SplitVOp : ExpandedOp {
+  using Plain = SplitBySizesOp;
   static constexpr std::string_view type = "SplitV";
   static constexpr std::string_view signature = "T #Tlen int32 -> T*num_split";
 
@@ -139,6 +140,7 @@ struct ReinterpretOp : BytesOp {
 
 /// As a node may ask for it: between any dtypes.
 struct AnyBitcastOp : ExpandedOp {
+  using Plain = ReinterpretOp;
   static constexpr std::string_view type = "Bitcast";
   static constexpr std::string_view signature = "T -> type";
 

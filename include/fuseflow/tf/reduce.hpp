@@ -16,6 +16,7 @@ inline namespace FUSEFLOW_ISA {
 /// ArgMax or ArgMin with either dtype of result.
 template <class Op>
 struct AnySearchOp : OnNumbers<ExpandedOp> {
+  using Plain = Op;
   static constexpr std::string_view type = Op::type;
   static constexpr std::string_view signature = Op::signature;
 
@@ -28,6 +29,7 @@ struct AnySearchOp : OnNumbers<ExpandedOp> {
 
 /// The norm of any numbers.
 struct EuclideanNormOp : AlsoComplex<OnNumbers<ExpandedOp>> {
+  using Plain = NormOp;
   static constexpr std::string_view type = NormOp::type;
   static constexpr std::string_view signature = FoldOp::signature;
   static constexpr auto parameters = FoldOp::parameters;

@@ -210,6 +210,7 @@ struct DynamicPartitionOp : ExpandedOp {
 };
 
 struct BucketizeOp : OnNumbers<ExpandedOp> {
+  using Plain = BucketsOp;
   static constexpr std::string_view type = "Bucketize";
   static constexpr std::string_view signature = "T -> int32";
 
@@ -223,6 +224,7 @@ struct BucketizeOp : OnNumbers<ExpandedOp> {
 };
 
 struct TopKV2Op : OnNumbers<ExpandedOp> {
+  using Plain = TopPlacesOp;
   static constexpr std::string_view type = "TopKV2";
   static constexpr std::string_view signature = "T #Tk -> values:T indices:#index_type=int32";
 

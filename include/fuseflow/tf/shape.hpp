@@ -56,12 +56,14 @@ AnyTensor size_of(const AnyTensor& x, DType dtype = DType::Int64) {
 
 /// As a node may ask for it: for any dtype, and with either dtype of result.
 struct AnySizeOp : ExpandedOp {
+  using Plain = SizeOp<std::int32_t>;
   static constexpr std::string_view type = "Size";
   static constexpr std::string_view signature = ShapeOp::signature;
   static void expand_any(auto& parts) { parts.yield(size_of(parts[0], parts.result())); }
 };
 
 struct AnyRankOp : ExpandedOp {
+  using Plain = RankOp;
   static constexpr std::string_view type = "Rank";
   static constexpr std::string_view signature = "T -> int32";
   static void expand_any(auto& parts) { parts.yield(size_of(shape_of(parts[0]), DType::Int32)); }
