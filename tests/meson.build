@@ -1,9 +1,9 @@
 # One executable a layer. The word 'shape' under 'core' stands for core/shape_test.cpp.
 layers = {
   'core': ['array', 'print', 'slice'],
-  'kernel': ['convolution', 'decompose', 'environment', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
+  'kernel': ['convolution', 'decompose', 'environment', 'half', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
   'fuse': ['calls', 'fixed', 'grad', 'layouts', 'pipeline', 'records', 'scalars', 'slices'],
-  'ops': ['array', 'bits', 'elementwise', 'linalg', 'range', 'reduce'],
+  'ops': ['array', 'bits', 'elementwise', 'half', 'linalg', 'range', 'reduce'],
   'tables': ['array', 'linalg', 'nn'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],

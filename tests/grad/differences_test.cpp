@@ -21,8 +21,7 @@ TEST_CASE("first and second derivatives are finite differences, and only the ops
     CHECK_MESSAGE(covered.contains(type), "no case checks the gradient of ", type);
   // These have a gradient, but refuse it for some input, such as Zeta's x, or while a shape is not known.
   CHECK(support::in_one_line(lack_first) ==
-        "Betainc Cholesky Igamma Igammac MaxPoolV2 Polygamma PreventGradient Qr SelfAdjointEigV2 "
-        "SparseToDense Svd Zeta");
+        "Betainc Igamma Igammac MaxPoolV2 Polygamma PreventGradient Qr SparseToDense Zeta");
   // This case is a while loop, whose gradient has none of its own.
   CHECK(support::in_one_line(lack_second) == "powers");
 }

@@ -31,7 +31,8 @@
 //   positions(x)                  the row-major number of each element, counted from 1
 //   added_at(values, positions, x)  zeros like `x`, with each value added at its position unless that is 0
 //
-// fuse/step_helper.hpp and graph/rule.hpp provide these.
+// fuse/step_helper.hpp and graph/rule.hpp provide these. The second adds a few for the rules that only a
+// graph runs, such as those of compositions, which `grad` differentiates by their parts.
 #pragma once
 
 #include <cstddef>
