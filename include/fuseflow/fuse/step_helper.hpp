@@ -277,9 +277,10 @@ class StepHelper : public Settings {
   constexpr auto with(const Arguments&... arguments) const {
     static_assert(sizeof...(Arguments) == Other::parameters.size(),
                   "fuseflow: each parameter needs an argument");
-    return [tape = &tape_, all = std::tuple<Arguments...>(arguments...)]<class... Xs>(const Xs&... operands) {
+    return [&tape = tape_, all = std::tuple<Arguments...>(arguments...)]<class... Xs>(const Xs&... operands) {
+      (void)tape;
       if constexpr (!std::is_void_v<typename PromisedShape<Arguments...>::type>) {
-        return record_shaped<Other>(*tape, all, operands...);
+        return record_shaped<Other>(tape, all, operands...);
       } else if constexpr (!Operands<Xs...>) {
         return std::apply([&](const auto&... each) { return apply_given<Other>(all, each...); }, operands...);
       } else {
