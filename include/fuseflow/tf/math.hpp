@@ -322,6 +322,7 @@ struct TruncateDigitsOp : DenseOp {
 template <class From, class To>
 inline constexpr OpEntry cast_entry = [] {
   OpEntry entry = signature_entry<Signature<CastOp, To, From>>;
+  entry.has_gradient = Real<Widened<From>> && Real<Widened<To>>;
   entry.implementation.expand = &expand_with<void, &TruncateDigitsOp::expand_cast>;
   return entry;
 }();

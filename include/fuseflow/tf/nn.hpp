@@ -4,6 +4,7 @@
 #include <array>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 
 #include "fuseflow/ops/activation.hpp"
 #include "fuseflow/ops/conv.hpp"
@@ -93,6 +94,7 @@ struct LeakOp : RealOp {
 
 template <bool Gradient>
 struct LeakyReluOp : OnReals<GraphComposedOp> {
+  using Plain = std::conditional_t<Gradient, void, SelectOp>;  // `leaky_relu` records a `where`.
   static constexpr std::string_view type = Gradient ? "LeakyReluGrad" : "LeakyRelu";
   static constexpr std::string_view signature = Gradient ? "T T -> T" : "T -> T";
   static constexpr std::array parameters{real_attr("alpha", 0.2F)};
