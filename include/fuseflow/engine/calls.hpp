@@ -20,7 +20,9 @@ class CallPlanner {
     const CallTraits& traits = piece_.def->call;
     const int output = piece_.outputs[0];
     const std::size_t count = piece_.inputs.size();
-    const std::int64_t elements = job_.values[output].shape.num_elements();
+    std::int64_t elements = 0;
+    for (const int each : piece_.outputs)
+      elements = greater_of(elements, job_.values[each].shape.num_elements());
     const bool is_idle = elements == 0 && !traits.communicates;
     const bool has_epilogue = job_.fuses && piece_.kernel->depth != nullptr && elements > 0 &&
                               out_.now + 1 < out_.cluster_count() && is_epilogue(out_.clusters[out_.now + 1]);
@@ -40,16 +42,17 @@ class CallPlanner {
       if (!copies && out_.may_update_in_place(piece_, out_.now)) {
         out_.store(output, true);
       } else if (!traits.overwrites || !out_.take_over(piece_)) {
-        out_.place(output, Frame::Full);
+        for (const int each : piece_.outputs) out_.place(each, Frame::Full);
       }
-      launch.places = out_.arena.make<Place>(count + 1);
+      launch.places = out_.arena.make<Place>(count + piece_.outputs.size());
     }
     if (is_idle || out_.too_large != nullptr) return;
 
     launch.call = &piece_;
-    launch.views = out_.arena.make<RawView>(count + 1);
+    launch.views = out_.arena.make<RawView>(count + piece_.outputs.size());
     for (std::size_t i = 0; i < count; ++i) out_.set_view(i, piece_.inputs[i], operands[i]);
-    out_.set_view(count, output, out_.places[output]);
+    for (std::size_t next = count; const int each : piece_.outputs)
+      out_.set_view(next++, each, out_.places[each]);
     const Call call{launch.views, launch.views.back(), piece_.parameters, 0, {}};
     const Kernel& kernel = *piece_.kernel;
     const auto cost = kernel.depth != nullptr ? kernel.depth(call) / 2 + 1 : kernel.cost;

@@ -200,7 +200,7 @@ FUSEFLOW_API Span<const Piece> Invocation::job_pieces() {
     const Dims& shape = values_[piece.outputs[0]].shape;
     bool alike = true;
     for (const int output : piece.outputs) alike &= values_[output].shape == shape;
-    if (!alike) {
+    if (!alike && piece.kind != OpKind::Call) {
       split_by_shape(piece, next);
       continue;
     }

@@ -23,8 +23,9 @@ struct Hoisting {
     bool converts[Size]{};
     for (int step = 0; step < Size; ++step) {
       const TapeStep& op = tape.steps[step];
-      is_known[step] = op.kind == OpKind::Input ? is_scalar_argument[step]
-                                                : op.kind == OpKind::Constant || op.kind == OpKind::Map;
+      is_known[step] = op.kind == OpKind::Input
+                           ? is_scalar_argument[step]
+                           : op.kind == OpKind::Constant || (op.kind == OpKind::Map && op.loop_result < 0);
       for (const int operand : tape.operands_of(step)) {
         is_known[step] &= is_known[operand];
         converts[step] |= tape.steps[operand].dtype != op.dtype;

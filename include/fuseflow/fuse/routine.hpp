@@ -69,6 +69,10 @@ class RoutineOf {
       static_assert(One::body.input_count + One::body.output_count <= max_kernel_operands);
       piece.kernel = &program_kernel<PieceProgram<One>>;
       piece.inputs = {One::body.inputs, static_cast<std::size_t>(One::body.input_count)};
+    } else if constexpr (tape.steps[Head].loop_result >= 0) {
+      constexpr std::uint64_t wanted =
+          loop_results(tape, {One::body.outputs, static_cast<std::size_t>(One::body.output_count)});
+      piece.kernel = SignatureFor<tape.steps[Head].key>::op::template kernel<Source, Head, wanted>();
     } else {
       piece.kernel = kernel_of<SignatureFor<tape.steps[Head].key>>();
     }

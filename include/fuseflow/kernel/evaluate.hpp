@@ -122,6 +122,10 @@ struct FixedPart {
   std::int64_t column;
 };
 
+/// A step that runs a loop: see kernel/loop.hpp.
+template <class Body, class T, int Number, int... Operands>
+struct WhileResult;
+
 /// A position in a tile's rows. As a local with constant indices it lives in registers, and the compiler
 /// can see that no store to a result changes it.
 template <int N, class P, class Positions = std::make_integer_sequence<int, P::size>>
@@ -287,6 +291,11 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     } else if constexpr (Op::kind == OpKind::Map) {
       at<At>(values) = apply_op<typename Sig::result, Op>(at<Operands>(values)...);
     }
+  }
+
+  template <int At, class Body, class T, int Number, int... Operands>
+  FUSEFLOW_INLINE void compute(WhileResult<Body, T, Number, Operands...> step, Values& values, auto place) {
+    step.template evaluate<At, Steps...>(values, place.template lanes<N>(), fault);
   }
 
   const Strip* strips_;

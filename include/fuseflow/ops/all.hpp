@@ -12,6 +12,7 @@
 #include "fuseflow/catalog/control.hpp"
 #include "fuseflow/catalog/custom.hpp"
 #include "fuseflow/catalog/linalg.hpp"
+#include "fuseflow/catalog/loops.hpp"
 #include "fuseflow/catalog/math.hpp"
 #include "fuseflow/catalog/nn.hpp"
 #include "fuseflow/catalog/only.hpp"

@@ -9,6 +9,25 @@
 
 namespace fuseflow::detail {
 
+/// Whether two steps are results of one loop.
+constexpr bool share_a_loop(const Recording& tape, int a, int b) {
+  const auto equal = [](auto first, auto second) {
+    bool same = first.size() == second.size();
+    for (std::size_t i = 0; same && i < first.size(); ++i) same = first[i] == second[i];
+    return same;
+  };
+  return tape.steps[b].loop_result >= 0 && tape.steps[a].key == tape.steps[b].key &&
+         equal(tape.operands_of(a), tape.operands_of(b)) &&
+         equal(tape.parameters_of(a), tape.parameters_of(b));
+}
+
+/// A bit for each result of a loop that is among these steps.
+constexpr std::uint64_t loop_results(const Recording& tape, Span<const int> steps) {
+  std::uint64_t bits = 0;
+  for (const int step : steps) bits |= std::uint64_t{1} << tape.steps[step].loop_result;
+  return bits;
+}
+
 /// Says which steps are the outputs of pieces. The other elementwise steps are part of each piece that uses
 /// them.
 template <int Size>
@@ -28,11 +47,13 @@ class Cut {
       const Facts& self = facts[step];
       if (self.user == nobody && !self.is_result) continue;  // Only its shape is needed.
       int piece = self.user;
-      if (op.kind != OpKind::Map || op.fallible || self.is_result || self.is_stored || self.is_broadcast ||
-          !can_join(self, op, budgets)) {
-        piece = head[step] = is_stored_with_next(tape, step) ? head[step + 1]
-                             : groups                        ? group_for(tape, step, facts, budgets)
-                                                             : step;
+      const int loop = op.loop_result >= 0 ? piece_of_loop(tape, step, self) : nobody;
+      if (op.kind != OpKind::Map || op.fallible || loop != nobody || self.is_result || self.is_stored ||
+          self.is_broadcast || !can_join(self, op, budgets)) {
+        piece = head[step] = loop != nobody                    ? loop
+                             : is_stored_with_next(tape, step) ? head[step + 1]
+                             : groups                          ? group_for(tape, step, facts, budgets)
+                                                               : step;
         budgets[piece].operands += 1;
         if (piece == step) ++pieces;
       }
@@ -72,6 +93,7 @@ class Cut {
   struct Facts {
     int ops = 0;                ///< How many cheap elementwise ops it takes, up to a limit.
     bool is_expensive = false;  ///< Whether a costly elementwise op goes into it.
+    bool has_loop = false;      ///< Whether a loop does. Its kernel must never run on unused operands.
     bool is_reduced = false;    ///< Whether it comes from nothing but reductions and scalars.
     std::uint64_t sources = 0;  ///< A hash of the arrays that it comes from elementwise.
     bool is_result = false;
@@ -106,10 +128,11 @@ class Cut {
       self.sources = is_scalar ? 0 : std::uint64_t{1} << step % 64;
       return self;
     }
-    self = {.ops = 1, .is_expensive = op.def->costly, .is_reduced = true};
+    self = {.ops = 1, .is_expensive = op.def->costly, .has_loop = op.loop_result >= 0, .is_reduced = true};
     for (const int operand : tape.operands_of(step)) {
       self.ops = lesser(self.ops + facts[operand].ops, repeatable_ops + 1);
       self.is_expensive |= facts[operand].is_expensive;
+      self.has_loop |= facts[operand].has_loop;
       self.is_reduced &= facts[operand].is_reduced;
       self.sources |= facts[operand].sources;
     }
@@ -130,12 +153,25 @@ class Cut {
     return true;
   }
 
+  /// The results of a loop come from one piece, in order, so that it runs once. A lone one needs none.
+  constexpr int piece_of_loop(const Recording& tape, int step, const Facts& self) const {
+    for (int other = step + 1; other < Size; ++other) {
+      if (head[other] == inlined || !share_a_loop(tape, step, other)) continue;
+      const bool follows = tape.steps[other].loop_result > tape.steps[step].loop_result;
+      return follows && 2 * head[other] <= self.due ? head[other] : step;
+    }
+    for (int other = 0; other < step; ++other) {
+      if (share_a_loop(tape, step, other)) return step;
+    }
+    return nobody;
+  }
+
   /// The piece of a later step that this one can come from too, or else itself. Values of the same sources
   /// have one shape. Those that are stored anyway need only be likely to.
   constexpr int group_for(const Recording& tape, int step, const Facts* facts, const Budget* budgets) const {
     const auto may_group = [&](int member) {
       return tape.steps[member].kind == OpKind::Map && !tape.steps[member].fallible &&
-             !facts[member].is_broadcast;
+             !facts[member].is_broadcast && !facts[member].has_loop;
     };
     const Facts& self = facts[step];
     const bool is_record = tape.steps[step].output > 0;

@@ -43,6 +43,8 @@ constexpr const Kernel* kernel_at() {
   constexpr TapeStep step = Source::recording.steps[Index];
   if constexpr (step.kind == OpKind::Input || step.kind == OpKind::Constant) {
     return nullptr;
+  } else if constexpr (step.loop_result >= 0) {
+    return SignatureFor<step.key>::op::template kernel<Source, Index, std::uint64_t{1} << step.loop_result>();
   } else {
     return kernel_of<SignatureFor<step.key>>();
   }

@@ -37,6 +37,12 @@ struct PieceAt {
   static auto op_step(std::index_sequence<Operand...>)
       -> Step<SignatureFor<tape.steps[Index].key>, body.position[tape.operands_of(Index)[Operand]]...>;
 
+  template <int Index, std::size_t... Operand>
+  static auto loop_step(std::index_sequence<Operand...> /*operands*/) {
+    using Op = typename SignatureFor<tape.steps[Index].key>::op;
+    return Op::template step<Source, Index, body.position[tape.operands_of(Index)[Operand]]...>();
+  }
+
   template <int Index>
   static auto step() {
     constexpr TapeStep source = tape.steps[Index];
@@ -47,6 +53,8 @@ struct PieceAt {
       return Argument<T, body.argument[Index], source.shape->rank() == 0>{};
     } else if constexpr (source.kind == OpKind::Constant) {
       return Literal<T, source.key>{};
+    } else if constexpr (source.loop_result >= 0) {
+      return loop_step<Index>(std::make_index_sequence<source.operands.count>{});
     } else {
       return decltype(op_step<Index>(std::make_index_sequence<source.operands.count>{})){};
     }

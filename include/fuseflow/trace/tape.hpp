@@ -79,6 +79,7 @@ struct TapeStep {
   int like = -1;  ///< If not negative, the step whose shape is the parameter that has no rank.
   Run operands = {};
   Run parameters = {};
+  int loop_result = -1;  ///< If not negative, which result it is of the loop that its parameters describe.
 };
 
 /// A growing list, much cheaper to evaluate at compile time than std::vector.
@@ -128,8 +129,8 @@ struct Tape {
     for (int position = first_possible; position < steps.size(); ++position) {
       const TapeStep& other = steps[position];
       if (other.key == step.key && other.kind == step.kind && other.dtype == step.dtype &&
-          other.output == step.output && other.like == step.like && operands.holds(other.operands, inputs) &&
-          parameters.holds(other.parameters, values)) {
+          other.output == step.output && other.like == step.like && other.loop_result == step.loop_result &&
+          operands.holds(other.operands, inputs) && parameters.holds(other.parameters, values)) {
         return position;
       }
     }
@@ -139,11 +140,26 @@ struct Tape {
     return steps.size() - 1;
   }
 
+  /// A step that stands for a value which changes within a loop. None stays in a recording.
+  constexpr int add_variable(DType dtype, const Dims* shape) {
+    steps.push_back({OpKind::Variable, dtype, 0, shape});
+    return steps.size() - 1;
+  }
+
+  /// A variable in place of a step of another tape. One of the two is a trial, which so learns of the other.
+  constexpr int meet(Tape& other, int step) {
+    if (met == nullptr || !other.is_trial) met = &other;
+    if (other.met == nullptr || !is_trial) other.met = this;
+    return add_variable(other.steps[step].dtype, other.steps[step].shape);
+  }
+
   TapeList<TapeStep> steps;
   TapeList<int> operands;
   TapeList<Dims> parameters;
   TapeList<int> checks;      ///< Steps whose shapes must be inferred, even if nothing uses them.
   bool keeps_stops = false;  ///< Whether `stop_gradient` is a step.
+  bool is_trial = false;     ///< Whether it only serves a loop to find the tape of what it captures.
+  Tape* met = nullptr;
 };
 
 /// How a tape has a tensor's shape as a vector: that tensor is its `like`, and so is not computed for it.
@@ -330,7 +346,9 @@ struct TapeBuilder {
   template <class X>
   static constexpr auto symbolic(const X& operand, [[maybe_unused]] const auto& like) {
     if constexpr (Symbolic<X>) {
-      return operand;
+      X own = operand;
+      if (own.tape != like.tape) own.step = like.tape->meet(*own.tape, own.step), own.tape = like.tape;
+      return own;
     } else {
       const TapeStep step{OpKind::Constant, dtype_of<X>, to_bits(operand), &Shape<>::dims};
       return Traced<X, Shape<>>{like.tape, like.tape->record(step)};

@@ -1,0 +1,5 @@
+// Loops inside fused functions: `while_each` and `scan`.
+#pragma once
+
+#include "fuseflow/fuse/scan.hpp"
+#include "fuseflow/fuse/while_each.hpp"

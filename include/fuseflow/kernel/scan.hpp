@@ -1,0 +1,301 @@
+// The kernel of `scan`. It steps along one axis with the state in registers, and its lanes run along another.
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "fuseflow/kernel/loop.hpp"
+#include "fuseflow/simd/rounding_mode.hpp"
+
+namespace fuseflow::detail {
+
+/// How a scan walks through an operand or a result. The strides count bytes.
+struct Track {
+  Track() = default;
+
+  /// `axis` is the one that is scanned, or -1 if the view lacks it. The others broadcast to `rank` axes.
+  Track(RawView view, int axis, int rank) : data(view.data), element_bytes(dtype_size(view.dtype)) {
+    if (view.shape.num_elements() == 0) view.strides = Dims::filled(view.shape.rank(), 0);
+    if (axis >= 0) step_bytes = view.strides[axis] * element_bytes;
+    strides = Dims::filled(rank - view.shape.rank() + (axis >= 0 ? 1 : 0), 0);
+    for (int own = 0; own < view.shape.rank(); ++own) {
+      if (own != axis) strides.push_back(view.shape[own] == 1 ? 0 : view.strides[own] * element_bytes);
+    }
+  }
+
+  std::byte* data = nullptr;
+  std::int64_t element_bytes = 0;
+  std::int64_t step_bytes = 0;
+  Dims strides;
+};
+
+/// Joins the axes that every track walks as one, and gives the extents of those that are left: at least one.
+inline Dims join_axes(const Dims& extents, Span<Track> tracks) {
+  Dims joined;
+  for (int axis = 0; axis < extents.rank(); ++axis) {
+    if (extents[axis] == 1) continue;
+    bool joins = joined.rank() > 0;
+    for (const Track& track : tracks)
+      joins = joins && track.strides[joined.rank() - 1] == track.strides[axis] * extents[axis];
+    if (!joins) joined.push_back(1);
+    joined[joined.rank() - 1] *= extents[axis];
+    for (Track& track : tracks) track.strides[joined.rank() - 1] = track.strides[axis];
+  }
+  if (joined.rank() > 0) return joined;
+  for (Track& track : tracks) track.strides = {0};
+  return {1};
+}
+
+inline namespace FUSEFLOW_ISA {
+
+/// `count` lanes, at most `Most`, that are any distance apart. The other lanes repeat them.
+template <int Most>
+struct SpacedLanes {
+  template <bool IsSequence, class T, int N>
+  FUSEFLOW_INLINE void load(Pack<T, N>& pack, const std::byte* first, std::int64_t step) const {
+    Stored<T> elements[Most];
+    unrolled<Most>([&](int lane) __attribute__((always_inline)) {
+      std::memcpy(elements + lane, first + offset(lane, step), sizeof(T));
+    });
+    [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
+      const Pack<Stored<T>, N> stored(typename Pack<Stored<T>, N>::Vector{elements[Lane % Most]...});
+      if constexpr (std::is_same_v<T, bool>) {
+        pack = stored != 0;
+      } else {
+        pack = stored;
+      }
+    }(std::make_integer_sequence<int, N>{});
+  }
+
+  template <class T, int N>
+  FUSEFLOW_INLINE void store(Pack<T, N> pack, std::byte* first, std::int64_t step) const {
+    unrolled<Most>([&](int lane) __attribute__((always_inline)) {
+      const T element = pack[lane];
+      std::memcpy(first + offset(lane, step), &element, sizeof element);
+    });
+  }
+
+  FUSEFLOW_INLINE std::int64_t offset(int lane, std::int64_t step) const {
+    return (lane < 2 || lane < count ? lane : count - 1) * step;
+  }
+
+  int count;
+};
+
+/// `count` lanes that are adjacent in the results, and adjacent or all the same in the sequences.
+struct AdjacentLanes {
+  /// Whether they may be fewer than a register has.
+  static constexpr bool are_masked = register_bytes == 64;
+
+  template <bool IsSequence, class T, int N>
+  FUSEFLOW_INLINE void load(Pack<T, N>& pack, const std::byte* first, std::int64_t step) const {
+    if (step == 0) {
+      SpacedLanes<1>{1}.load<IsSequence>(pack, first, 0);
+    } else if (IsSequence || step == sizeof(T)) {
+      pack = are_masked ? load_padded<T, N>(first, count) : Pack<T, N>::load(first);
+    } else {
+      pack = load_spaced<T, N>(first, step, count);
+    }
+  }
+
+  FUSEFLOW_INLINE void store(auto pack, std::byte* first, std::int64_t /*step*/) const {
+    are_masked ? store_first(pack, first, count) : pack.store(first);
+  }
+
+  int count;
+};
+
+/// The arguments of `Body` are a sample of each of the `Sequences`, the `States`, and what it captures. Its
+/// results are the next state and then the outputs. `Wanted` has a bit for each of those that the call
+/// stores.
+template <class Body, int Sequences, int States, std::uint64_t Wanted>
+class ScanKernel {
+  static constexpr int lanes = register_bytes / Body::widest;
+  using Values = Iteration<lanes, Body>;
+
+  static constexpr int arguments = Body::arguments;
+  static constexpr int results = Values::results.size();
+
+  /// Gathering more lanes than this takes longer than waiting for a step, unless that is expensive.
+  static constexpr int spaced_lanes = lesser(lanes, Body::cost > 24 ? 8 : 4);
+
+  /// Many registers take turns of a few steps each, so that memory is read in order and their steps overlap.
+  /// The states of one block of them wait on the stack.
+  static constexpr int steps_per_turn = 4;
+  static constexpr int block_registers = greater_of(4096 / register_bytes / States, 1);
+
+  static constexpr bool is_wanted(int result) { return (Wanted >> result & 1) != 0; }
+
+  /// The arguments, then the results. A row is a step, and a column is a lane.
+  struct Grids {
+    Grid of[arguments + results];
+  };
+
+ public:
+  /// Its first parameter starts with the axis.
+  static Fault run(const Call& call) {
+    const auto axis_of = [&](const RawView& view) {
+      return normalized_axis(call.parameters[0][0], view.shape.rank());
+    };
+    const std::int64_t length = call.inputs[0].shape[axis_of(call.inputs[0])];
+    Dims all;
+    for (int axis = 0; axis < call.output.shape.rank(); ++axis) {
+      if (Wanted >> States == 0 || axis != axis_of(call.output)) all.push_back(call.output.shape[axis]);
+    }
+
+    Track tracks[arguments + results];
+    bool is_stepped[arguments + results] = {};
+    for (int operand = 0, next = 0; operand < arguments + results; ++operand) {
+      tracks[operand].strides = Dims::filled(all.rank(), 0);
+      if (operand >= arguments && !is_wanted(operand - arguments)) continue;
+      const RawView& view = next < std::ssize(call.inputs) ? call.inputs[next++] : call.output;
+      is_stepped[operand] = operand < Sequences || operand >= arguments + States;
+      tracks[operand] = {view, is_stepped[operand] ? axis_of(view) : -1, all.rank()};
+    }
+    const Dims extents = join_axes(all, tracks);
+
+    bool are_adjacent = true;
+    for (int operand = 0; operand < arguments + results; ++operand) {
+      const std::int64_t step = tracks[operand].strides[extents.rank() - 1];
+      are_adjacent &= !is_stepped[operand] || step == 0 || step == tracks[operand].element_bytes;
+    }
+    return share(tracks, extents, length, are_adjacent, call.workers);
+  }
+
+ private:
+  /// Threads take whole blocks, in which a lane has the same neighbours for any number of them.
+  static Fault share(const Track* tracks, const Dims& extents, std::int64_t length, bool are_adjacent,
+                     Workers workers) {
+    const int last = extents.rank() - 1;
+    const std::int64_t columns = extents[last];
+    const std::int64_t lines = extents.num_elements() / columns;
+    const double cycles =
+        static_cast<double>(lines * ceil_div<std::int64_t>(columns, are_adjacent ? lanes : spaced_lanes)) *
+        static_cast<double>(length) * greater_of(Body::cost / 2, 4);
+    const std::int64_t tasks = workers.tasks_for(cycles);
+    const std::int64_t least = are_adjacent ? 64 : spaced_lanes;  // Threads should not share cache lines.
+    const std::int64_t parts = ceil_div(lesser<std::int64_t>(tasks, workers.threads()), lines);
+    const std::int64_t width =
+        lesser<std::int64_t>(ceil_div(columns, parts * least) * least, block_registers * lanes);
+    const std::int64_t blocks_per_line = ceil_div(columns, width);
+    const std::int64_t blocks = lines * blocks_per_line;
+    const std::int64_t blocks_per_task = ceil_div(blocks, tasks);
+
+    std::atomic<Fault> first_fault = nullptr;
+    workers.parallel_for(ceil_div(blocks, blocks_per_task), [&](std::int64_t task) {
+      for (std::int64_t block = task * blocks_per_task; block < lesser((task + 1) * blocks_per_task, blocks);
+           ++block) {
+        const std::int64_t column = block % blocks_per_line * width;
+        Grids grids;
+        for (int operand = 0; operand < arguments + results; ++operand) {
+          const Track& track = tracks[operand];
+          grids.of[operand] = {track.data + column * track.strides[last], track.step_bytes,
+                               track.strides[last]};
+        }
+        std::int64_t line = block / blocks_per_line;
+        for (int axis = last - 1; axis >= 0; line /= extents[axis--]) {
+          const std::int64_t position = line % extents[axis];
+          for (int operand = 0; operand < arguments + results; ++operand)
+            grids.of[operand].data += position * tracks[operand].strides[axis];
+        }
+        const auto count = static_cast<int>(lesser(width, columns - column));
+        if (const Fault fault = run_block(grids, length, count, are_adjacent)) first_fault = fault;
+      }
+    });
+    return first_fault;
+  }
+
+  FUSEFLOW_KERNEL static Fault run_block(Grids& grids, std::int64_t length, int columns, bool are_adjacent) {
+    [[maybe_unused]] const RoundsToNearest<Body::approximates> rounding;
+    alignas(register_bytes) std::byte waiting[States][block_registers * register_bytes];
+    Grid held[States];
+    for (int state = 0; state < States; ++state) {
+      held[state] = {waiting[state], 0, state_bytes(state)};
+      if (!is_wanted(state)) grids.of[arguments + state] = held[state];
+    }
+
+    Fault fault = nullptr;
+    const int left_over = AdjacentLanes::are_masked && columns % lanes > 2 ? 0 : columns % lanes;
+    const int adjacent = are_adjacent ? columns - left_over : 0;
+    for (int column = adjacent; column < columns; column += spaced_lanes) {
+      const int count = lesser(columns - column, spaced_lanes);
+      if (count == 1) {
+        sweep(grids, SpacedLanes<1>{count}, column, 0, length, fault);
+      } else if (count == 2 || spaced_lanes == 2) {
+        sweep(grids, SpacedLanes<2>{count}, column, 0, length, fault);
+      } else {
+        sweep(grids, SpacedLanes<spaced_lanes>{count}, column, 0, length, fault);
+      }
+    }
+
+    Grid lasts[States];
+    for (int state = 0; state < States; ++state) lasts[state] = grids.of[arguments + state];
+    const std::int64_t turn = adjacent > lanes ? steps_per_turn : length;
+    for (std::int64_t first = 0; adjacent > 0; first += turn) {
+      const bool is_last = length - first <= turn;
+      for (int state = 0; state < States; ++state)
+        grids.of[arguments + state] = is_last ? lasts[state] : held[state];
+      for (int column = 0; column < adjacent; column += lanes)
+        sweep(grids, AdjacentLanes{lesser(adjacent - column, lanes)}, column, first,
+              lesser(turn, length - first), fault);
+      if (is_last) break;
+      for (int state = 0; state < States; ++state) grids.of[Sequences + state] = held[state];
+    }
+    return fault;
+  }
+
+  static constexpr std::int64_t state_bytes(int state) {
+    return [&]<class Outputs, class... Steps>(Program<Outputs, Steps...>) {
+      const std::int64_t sizes[] = {sizeof(typename Steps::type)...};
+      return sizes[Sequences + state];
+    }(Body{});
+  }
+
+  /// Calls `visit<Number>()` for each number from `First` up to `End`.
+  template <int First, int End>
+  FUSEFLOW_INLINE static void for_each_of([[maybe_unused]] const auto& visit) {
+    if constexpr (First < End) {
+      visit.template operator()<First>();
+      for_each_of<First + 1, End>(visit);
+    }
+  }
+
+  /// Takes one register through `steps` steps.
+  FUSEFLOW_INLINE static void sweep(const Grids& grids, auto place, int column, std::int64_t first,
+                                    std::int64_t steps, Fault& fault) {
+    Values values;
+    Grid walked[arguments + results];  // As locals, no store to a result can change them.
+    for_each_of<0, arguments + results>([&]<int Operand>() __attribute__((always_inline)) {
+      walked[Operand] = grids.of[Operand];
+      walked[Operand].data = walked[Operand].at(first, column);
+    });
+    values.for_arguments([&]<int Index>([[maybe_unused]] auto& pack) __attribute__((always_inline)) {
+      if constexpr (Index >= Sequences)
+        place.template load<false>(pack, walked[Index].data, walked[Index].column_bytes);
+    });
+    FUSEFLOW_UNROLL(1)
+    for (std::int64_t step = 0; step < steps; ++step) {
+      for_each_of<0, Sequences>([&]<int Index>() __attribute__((always_inline)) {
+        place.template load<true>(at<Index>(values), walked[Index].at(step, 0), walked[Index].column_bytes);
+      });
+      values.evaluate(true, fault);
+      for_each_of<States, results>([&]<int Result>() __attribute__((always_inline)) {
+        [[maybe_unused]] const Grid& output = walked[arguments + Result];
+        if constexpr (is_wanted(Result))
+          place.store(at<Values::results[Result]>(values), output.at(step, 0), output.column_bytes);
+      });
+      values.template advance<Sequences, 0>(true, std::make_integer_sequence<int, States>{});
+    }
+    for_each_of<0, States>([&]<int State>() __attribute__((always_inline)) {
+      const Grid& last = walked[arguments + State];
+      place.store(at<Sequences + State>(values), last.data, last.column_bytes);
+    });
+  }
+};
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail
