@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "fuseflow/fuse.hpp"
+#include "fuseflow/ops/pad.hpp"
 #include "support/allocations.hpp"
 #include "support/scattered.hpp"
 
@@ -20,13 +21,14 @@ namespace engine = ff::detail;
 using ff::Dims;
 using ff::dyn;
 
-/// A random job of slices, transposes, differences and row sums, on arrays in one block of memory.
+/// A random job of slices, differences, sums, pads, joins and updates, on arrays in one block of memory.
 class RandomStencil {
  public:
   explicit RandomStencil(unsigned seed) : random_(seed) {
     const Dims shapes[] = {{40'000},     {300, 90},    {60, 700},      {9000, 3},
                            {3, 90, 100}, {40, 30, 35}, {1, 150, 40, 4}};
     const Dims shape = shapes[below(std::size(shapes))];
+    smallest_ = shape;
     const std::int64_t room = 4 * shape.num_elements();
     initial_.resize(static_cast<std::size_t>(5 * room));
     for (std::int32_t& element : initial_) element = below(1000);
@@ -97,7 +99,7 @@ class RandomStencil {
   }
 
   /// A box of `shape` somewhere in a value, which is sometimes mirrored.
-  int add_window(int value, const Dims& shape) {
+  engine::SliceParameters random_box(int value, const Dims& shape) {
     engine::SliceParameters box;
     for (int axis = 0; axis < shape.rank(); ++axis) {
       const std::int64_t extent = values_[value].shape[axis];
@@ -105,11 +107,15 @@ class RandomStencil {
       below(24) == 0 ? box.add(ff::Slice{first + shape[axis] - 1, first - 1 - extent, -1})
                      : box.add(ff::Slice{first, first + shape[axis]});
     }
-    return add<engine::StridedSliceOp, Int>({value}, box.values);
+    return box;
+  }
+
+  int add_window(int value, const Dims& shape) {
+    return add<engine::StridedSliceOp, Int>({value}, random_box(value, shape).values);
   }
 
   void add_stage() {
-    Dims shape = values_[stages_.back()].shape;
+    Dims& shape = smallest_;
     for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] -= below(shape[axis] > 8 ? 4 : 1);
     int total = add_window(stages_.back(), shape);
     for (int terms = 1 + below(3); terms > 0; --terms)
@@ -118,7 +124,37 @@ class RandomStencil {
       const Dims parameters[] = {{below(shape.rank())}, {1}};
       total = add<engine::SubOp, Int, Int>({total, add<engine::SumOp, Int>({total}, parameters)});
     }
-    stages_.push_back(total);
+    stages_.push_back(below(2) == 0 ? total : add_boxes(total));
+  }
+
+  int add_boxes(int value) {
+    const Dims shape = values_[value].shape;
+    Dims parameters[] = {shape, shape, {below(4)}};
+    Dims inner = shape;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      for (Dims& side : engine::Span(parameters, 2))
+        inner[axis] -= side[axis] = below(shape[axis] > 8 ? 3 : 1);
+    }
+    const int axis = below(shape.rank());
+    switch (below(5)) {
+      case 0:
+        return add<engine::MirrorPadOp, Int>({add_window(value, inner)}, parameters);
+      case 1:
+        return add<engine::PadOp, Int>({add_window(value, inner)}, {parameters, 2});
+      case 2:
+        return add<engine::RollOp, Int>({value}, {Dims{below(5) - 2}, Dims{axis}});
+      case 3: {
+        Dims front = shape;
+        Dims back = shape;
+        back[axis] -= front[axis] = below(shape[axis] + 1);
+        return add<engine::ConcatV2Op, Int>({add_window(value, front), add_window(stages_[0], back)},
+                                            {Dims{axis}});
+      }
+      default: {
+        const int whole = stages_[below(stages_.size())];
+        return add<engine::PlaceSliceOp<false>, Int, Int>({whole, value}, random_box(whole, shape).values);
+      }
+    }
   }
 
   /// Outputs 0 and 1 often lie over the input of their number, a few elements or lines further on or back.
@@ -132,7 +168,7 @@ class RandomStencil {
     }
     value.strides = values_[number].strides;
     std::int64_t first = firsts_[number].second;
-    for (int axis = 0; axis < value.shape.rank(); ++axis)
+    for (int axis = below(2) * value.shape.rank(); axis < value.shape.rank(); ++axis)
       first += value.shape[axis] > 8 ? (below(5) - 2) * value.strides[axis] : 0;
     firsts_.emplace_back(stage, first);
   }
@@ -150,6 +186,7 @@ class RandomStencil {
   }
 
   std::mt19937 random_;
+  Dims smallest_;  ///< A shape that fits in every stage.
   std::vector<Int> initial_;
   std::vector<engine::Value> values_;
   std::vector<engine::Piece> pieces_;
@@ -180,7 +217,7 @@ TEST_CASE("random stencils agree with the unfused schedule, in place and on thre
   ff::ThreadPool pool(2);
   BackwardPool backward;
   int rings = 0;
-  for (unsigned seed = 0; seed < 150; ++seed) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
     CAPTURE(seed);
     RandomStencil stencil(seed);
     const auto expected = stencil.run(false, {}, rings);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fuseflow/graph/placeholder.hpp"
+#include "fuseflow/ops/coordinates.hpp"
 #include "fuseflow/ops/shape.hpp"
 #include "fuseflow/tf/parts.hpp"
 
