@@ -72,6 +72,18 @@ TEST_CASE_TEMPLATE("a map writes each element of a row, and nothing else", T, st
   }
 }
 
+TEST_CASE("a masked load between a product and its sum does not change how they round") {
+  using Widen = kernels::Step<kernels::Signature<kernels::CastOp, float, std::int8_t>, 2>;
+  using P =
+      kernels::Program<kernels::Results<4>, kernels::Argument<float, 0>, RowStep<kernels::MulOp, float, 0, 0>,
+                       kernels::Argument<std::int8_t, 1>, Widen, RowStep<kernels::AddV2Op, float, 1, 3>>;
+  std::vector<float> x(67, 1 + 0x1p-13F);
+  std::vector<std::int8_t> y(x.size(), -1);
+  const kernels::Strip strips[] = {strip_of(x.data(), 0), strip_of(y.data(), 0), strip_of(x.data(), 0)};
+  kernels::program_kernel<P>.map({strips, 1, 67});
+  CHECK(x.back() == x[32]);
+}
+
 /// Op along each row of `x * y`.
 template <class Op, class T>
 using FoldedProduct = kernels::Program<kernels::Results<3>, kernels::Argument<T, 0>, kernels::Argument<T, 1>,

@@ -152,10 +152,12 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     for (int at = 0; at < Packs * register_bytes; at += line_bytes) __builtin_prefetch(first + at, 0, 2);
   }
 
-  /// Computes every elementwise step.
+  /// Computes every elementwise step. The loads come first, as a partial one has branches, and g++ fuses a
+  /// product with its sum only where none comes between them.
   template <class Place>
   FUSEFLOW_INLINE void evaluate(Values& values, Place place) {
-    (update<Position>(Steps{}, values, place), ...);
+    (update_if<(Steps::arguments > 0), Position>(Steps{}, values, place), ...);
+    (update_if<(Steps::arguments == 0), Position>(Steps{}, values, place), ...);
   }
 
   /// The same for adjacent Packs, each step on all of them in turn. Left one after the other, long chains
@@ -163,7 +165,12 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   template <bool AllAdvance = false, int... Number>
   FUSEFLOW_INLINE void evaluate_bundle(Values* values, std::int64_t column,
                                        std::integer_sequence<int, Number...> /*packs*/) {
-    (update_each<Position, Number...>(Steps{}, values, column, AllAdvance), ...);
+    if constexpr (Program<Results, Steps...>::has_records) {  // Their loads have a branch too.
+      (update_each<(Steps::arguments > 0), Position, Number...>(Steps{}, values, column, AllAdvance), ...);
+      (update_each<(Steps::arguments == 0), Position, Number...>(Steps{}, values, column, AllAdvance), ...);
+    } else {
+      (update_each<true, Position, Number...>(Steps{}, values, column, AllAdvance), ...);
+    }
   }
 
   FUSEFLOW_INLINE bool do_all_advance() const {
@@ -210,9 +217,21 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     }
   }
 
-  template <int At, int... Number>
+  template <bool Wanted, int At>
+  FUSEFLOW_INLINE void update_if([[maybe_unused]] auto step, [[maybe_unused]] Values& values,
+                                 [[maybe_unused]] auto place) {
+    if constexpr (Wanted) update<At>(step, values, place);
+  }
+
+  /// A literal is made where it is used, so that an op can see that it is one.
+  template <int At, class T, std::uint64_t Bits>
+  FUSEFLOW_INLINE void update(Literal<T, Bits> step, Values& values, auto place) {
+    compute<At>(step, values, place);
+  }
+
+  template <bool Wanted, int At, int... Number>
   FUSEFLOW_INLINE void update_each(auto step, Values* values, std::int64_t column, bool all_advance) {
-    (update<At>(step, values[Number], WholePack{column, Number * N, all_advance}), ...);
+    (update_if<Wanted, At>(step, values[Number], WholePack{column, Number * N, all_advance}), ...);
   }
 
   FUSEFLOW_INLINE void advance(const auto& /*step*/) {}

@@ -61,13 +61,16 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
  public:
   FUSEFLOW_KERNEL static Fault run(const Tile& tile) {
     if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&run, tile);
+    if constexpr (may_stream) {
+      if (tile.streams && are_aligned_alike(tile.operands + P::arguments)) return stream_tile(tile);
+    }
     MapKernel kernel(tile.operands, tile.ahead);
     const std::int64_t columns = tile.columns;
     const std::int64_t missing = tile.missing;
-    const bool streams = may_stream && tile.streams;
-    const bool may_repeat = maps_whole_packs && !streams && !kernel.is_in_place(tile.operands);
+    const bool may_repeat =
+        maps_whole_packs && columns - missing >= lanes && !kernel.is_in_place(tile.operands);
     for (std::int64_t rows = tile.rows; rows > 0; --rows) {
-      kernel.map_row(rows > 1 ? columns : columns - missing, streams, may_repeat);
+      kernel.map_row(rows > 1 ? columns : columns - missing, may_repeat);
       kernel.next_row();
     }
     return kernel.evaluator_.fault;
@@ -120,11 +123,10 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     return results_[result] + column * static_cast<std::int64_t>(sizeof(TypeAt<Position>));
   }
 
-  /// How many elements come before a result's next Pack boundary.
+  /// How many elements of a result come before its first Pack boundary.
   template <int Position>
-  FUSEFLOW_INLINE int misalignment(int result, std::int64_t column) const {
-    const auto bytes = -reinterpret_cast<std::uintptr_t>(address<Position>(result, column));
-    return static_cast<int>(bytes / sizeof(TypeAt<Position>) % lanes);
+  FUSEFLOW_INLINE static int misalignment(const std::byte* row) {
+    return static_cast<int>(-reinterpret_cast<std::uintptr_t>(row) / sizeof(TypeAt<Position>) % lanes);
   }
 
   FUSEFLOW_INLINE void next_row() {
@@ -135,7 +137,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   FUSEFLOW_KERNEL static Fault map_line(std::int64_t columns, auto*... operands) {
     const Strip strips[] = {{operands, 0, 1}...};
     MapKernel kernel(strips, {});
-    kernel.map_row(columns, false, false);
+    kernel.map_row(columns, false);
     return kernel.evaluator_.fault;
   }
 
@@ -150,41 +152,68 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// A long row starts with a head, which aligns the stores after it. If the kernel `may_repeat` elements,
   /// the head and the tail are whole Packs that overlap their neighbours, and otherwise they are masked.
   /// The loop has this shape so that the code for each kind of step appears once.
-  FUSEFLOW_INLINE void map_row(std::int64_t columns, bool streams, bool may_repeat) {
-    const int long_row = (may_repeat || streams ? 16 : 64) * lanes;
-    const int least_for_whole = may_repeat && columns >= lanes ? 1 : lanes;
+  FUSEFLOW_INLINE void map_row(std::int64_t columns, bool may_repeat) {
+    const int long_row = (may_repeat ? 16 : 64) * lanes;
+    const int least_for_whole = may_repeat ? 1 : lanes;
     std::int64_t column = 0;
-    int head = columns >= long_row && !stores_records ? misalignment<First>(0, 0) : 0;
-    // A partial Pack is stored in the ordinary way, and would hold up the streamed stores behind it.
-    if (streams)
-      for_results(
-          [&]<int Position>(int result) { __builtin_prefetch(address<Position>(result, columns - 1), 1); });
-    do {
-      const std::int64_t end = head > 0 ? head : columns;
-      const bool bypasses_cache = streams && can_stream(column);
-      if constexpr (!stores_records) {
-        if (std::exchange(head, 0) == 0 && !bypasses_cache && takes_bundles_)
-          column = map_bundles(column, columns);
+    std::int64_t end = columns >= long_row && !stores_records ? misalignment<First>(results_[0]) : 0;
+    while (true) {
+      if (column == end) {
+        if constexpr (!stores_records) {
+          if (takes_bundles_) column = map_bundles(column, columns);
+        }
+        if (column == columns) return;
+        end = columns;
       }
       if constexpr (maps_whole_packs) {
         FUSEFLOW_UNROLL(1)
         for (; end - column >= least_for_whole; column += lanes)
-          map_pack(lesser(column, columns - lanes), bypasses_cache);
+          map_pack<false>(lesser(column, columns - lanes));
         column = lesser(column, end);
       }
-      if (column < end) {
-        const auto count = static_cast<int>(lesser<std::int64_t>(end - column, lanes));
-        evaluator_.template look_ahead<1>(column);
-        map_one(PartOfPack{column, count});
-        column += count;
-      }
-    } while (column < columns);
+      if (column < end) column = map_part(column, end);
+      if (column == columns) return;
+    }
   }
 
-  FUSEFLOW_INLINE bool can_stream(std::int64_t column) const {
-    bool aligned = true;
-    for_results([&]<int Position>(int result) { aligned &= misalignment<Position>(result, column) == 0; });
-    return aligned;
+  /// Maps at most a Pack, with masks, and returns the column after it.
+  FUSEFLOW_INLINE std::int64_t map_part(std::int64_t column, std::int64_t end) {
+    const auto count = static_cast<int>(lesser<std::int64_t>(end - column, lanes));
+    evaluator_.template look_ahead<1>(column);
+    map_one(PartOfPack{column, count});
+    return column + count;
+  }
+
+  /// Whether the Pack boundaries of all the results are at the same columns, in every row.
+  FUSEFLOW_INLINE static bool are_aligned_alike(const Strip* results) {
+    bool alike = true;
+    for_results([&]<int Position>(int result) {
+      const std::int64_t drift = results[result].row_bytes / std::int64_t{sizeof(TypeAt<Position>)} -
+                                 results[0].row_bytes / std::int64_t{sizeof(TypeAt<First>)};
+      alike &= misalignment<Position>(results[result].data) == misalignment<First>(results[0].data) &&
+               drift % lanes == 0;
+    });
+    return alike;
+  }
+
+  /// Stores the results past the cache. In a function of its own, the loop has a register for each pointer
+  /// and stride. Loading those from the stack would leave room for fewer loads from memory to be under way.
+  FUSEFLOW_KERNEL static Fault stream_tile(const Tile& tile) {
+    MapKernel kernel(tile.operands, tile.ahead);
+    for (std::int64_t rows = tile.rows; rows > 0; --rows, kernel.next_row()) {
+      const std::int64_t columns = rows > 1 ? tile.columns : tile.columns - tile.missing;
+      // A partial Pack is stored in the ordinary way, and would hold up the streamed stores behind it.
+      for_results([&]<int Position>(int result) {
+        __builtin_prefetch(kernel.template address<Position>(result, columns - 1), 1);
+      });
+      std::int64_t end = lesser<std::int64_t>(misalignment<First>(kernel.results_[0]), columns);
+      for (std::int64_t column = 0; column < columns; end = columns) {
+        if (column < end) column = kernel.map_part(column, end);
+        FUSEFLOW_UNROLL(1)
+        for (; column + lanes <= columns; column += lanes) kernel.template map_pack<true>(column);
+      }
+    }
+    return kernel.evaluator_.fault;
   }
 
   FUSEFLOW_INLINE void map_one(auto place) {
@@ -209,15 +238,17 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     });
   }
 
-  FUSEFLOW_INLINE void map_pack(std::int64_t column, bool bypasses_cache) {
+  template <bool Streams>
+  FUSEFLOW_INLINE void map_pack(std::int64_t column) {
     Values values;
     evaluator_.template look_ahead<1>(column);
     evaluator_.evaluate(values, WholePack{column});
     for_results([&]<int Position>(int result) {
-      if constexpr (parts_at[Position] == 1) {
+      if constexpr (Streams) {
         typename VectorOf<Stored<TypeAt<Position>>, lanes>::type stored;
         at<Position>(values).store(&stored);
-        if (bypasses_cache) return stream(stored, address<Position>(result, column));
+        stream(stored, address<Position>(result, column));
+      } else if constexpr (parts_at[Position] == 1) {
         at<Position>(values).store(address<Position>(result, column));
       } else if constexpr (part_at[Position] == 0) {
         store_records<Position>(values, result, column,
