@@ -230,26 +230,37 @@ class PipelineStrip {
   }
 
   /// Copies those of a stage's lines from `first` to `last` that are in the box.
-  FUSEFLOW_NOINLINE void copy(const Transfer& box, const Place& from, const Place& to, std::int64_t first,
-                              std::int64_t last) const {
+  void copy(const Transfer& box, const Place& from, const Place& to, std::int64_t first, std::int64_t last) const {
     last = lesser(last - box.start, box.shape[box.axis]);
-    for (std::int64_t line = greater_of<std::int64_t>(first - box.start, 0), count = 0; line < last;
-         line += count) {
-      count = last - line;
-      const auto view = [&](const Place& place) {
-        const std::int64_t stride = place.strides[box.axis] * dtype_size(box.dtype);
-        const std::int64_t offset = place.offset + line * stride;
-        if (const Ring* ring = ring_at(place.base); ring != nullptr && stride != 0) {
-          const std::int64_t position = offset / ring->pitch % ring->lines;
-          count = lesser(count, stride > 0 ? ring->lines - position : position + 1);
-        }
-        return RawView(box.dtype, address(place.base, offset), box.shape, place.strides);
-      };
-      RawView source = view(from);
-      RawView target = view(to);
-      source.shape[box.axis] = target.shape[box.axis] = count;
-      copy_elements(source, target);
+    for (std::int64_t line = greater_of<std::int64_t>(first - box.start, 0); line < last;)
+      line += copy_run(box, from, to, line, last - line);
+  }
+
+  /// Copies up to `count` of a box's lines, as far as no ring wraps round. Returns how many.
+  FUSEFLOW_NOINLINE std::int64_t copy_run(const Transfer& box, const Place& from, const Place& to, std::int64_t line,
+                                          std::int64_t count) const {
+    const int size = dtype_size(box.dtype);
+    const int inner = box.shape.rank() - 1;
+    const auto grid = [&](const Place& place) {
+      const std::int64_t stride = place.strides[box.axis] * size;
+      const std::int64_t offset = place.offset + line * stride;
+      if (const Ring* ring = ring_at(place.base); ring != nullptr && stride != 0) {
+        const std::int64_t position = offset / ring->pitch % ring->lines;
+        count = lesser(count, stride > 0 ? ring->lines - position : position + 1);
+      }
+      return Grid{address(place.base, offset), stride, place.strides[inner] * size};
+    };
+    const Grid source = grid(from);
+    const Grid target = grid(to);
+    const std::int64_t columns = inner == box.axis ? 1 : box.shape[inner];
+    if (columns * box.shape[box.axis] == box.shape.num_elements()) {
+      copy_grid(size, source, target, count, columns);
+    } else {
+      Dims shape = box.shape;
+      shape[box.axis] = count;
+      copy_elements({box.dtype, source.data, shape, from.strides}, {box.dtype, target.data, shape, to.strides});
     }
+    return count;
   }
 
   const Pipeline& pipeline_;
