@@ -64,7 +64,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     MapKernel kernel(tile.operands, tile.ahead);
     const std::int64_t columns = tile.columns;
     const std::int64_t missing = tile.missing;
-    const bool streams = may_stream && tile.streams;
+    const bool streams = may_stream && !shares_index && tile.streams;  // Bundles do not stream.
     const bool may_repeat = maps_whole_packs && !streams && !kernel.is_in_place(tile.operands);
     for (std::int64_t rows = tile.rows; rows > 0; --rows) {
       kernel.map_row(rows > 1 ? columns : columns - missing, streams, may_repeat);
