@@ -61,7 +61,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
  public:
   FUSEFLOW_KERNEL static Fault run(const Tile& tile) {
     if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&run, tile);
-    if constexpr (may_stream) {
+    if constexpr (may_stream && !shares_index) {  // Only bundles share an index, and they do not stream.
       if (tile.streams && are_aligned_alike(tile.operands + P::arguments)) return stream_tile(tile);
     }
     MapKernel kernel(tile.operands, tile.ahead);

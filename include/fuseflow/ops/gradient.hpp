@@ -31,7 +31,8 @@
 //   positions(x)                  the row-major number of each element, counted from 1
 //   added_at(values, positions, x)  zeros like `x`, with each value added at its position unless that is 0
 //
-// fuse/step_helper.hpp and graph/rule.hpp provide these.
+// fuse/step_helper.hpp and graph/rule.hpp provide these. The second adds a few for the rules that only a
+// graph runs, such as those of compositions, which `grad` differentiates by their parts.
 #pragma once
 
 #include <cstddef>
@@ -68,7 +69,7 @@ concept HasRule = (Op::kind == OpKind::Map && requires(Xs... xs) { Op::gradient(
 /// What Op's rule gives, with an entry for each operand.
 template <class Op>
 constexpr auto gradients_by_rule([[maybe_unused]] auto& op, const auto&... values) {
-  const auto gradients = [&] {
+  auto gradients = [&] {
     if constexpr (Op::kind == OpKind::Map) {
       return Op::gradient(values...);
     } else {
