@@ -70,7 +70,7 @@ TEST_CASE("shapes, arrays and views") {
     const float* const pointer = some_vector.data();
     const int count = 2;
 #include "manual/arrays/view.inc"
-    CHECK((rows(1, 0) == 4 && flat(5) == 6 && turned(2, 1) == 6));
+    CHECK((rows(1, 0) == 4 && flat(5) == 6 && turned(2, 1) == 6 && column(1) == 4));
   }
   const Image image{{1, 2, 3, 4, 5, 6}, 1, 2};
   CHECK(ff::view(image)(0, 1, 2) == 6);
