@@ -35,17 +35,13 @@ ff::Result misuse(std::array<float, 3>& out, const std::array<float, 3>& x) {
   // error: broadcast
   ff::fuse([](auto a, auto b) { return a + b; })(ff::view<2, 1>(x.data()), ff::view<0, 1>(x.data()));
 #endif
-#ifdef ASSIGNMENT_TO_A_SLICE
-  // error: fuseflow: a slice or other temporary cannot be assigned to
-  ff::fuse([](auto y) { return y(0) = y(1), y; })(x);
+#ifdef ASSIGNMENT_TO_A_SUM
+  // error: only_a_slice_of_a_named_value_can_be_assigned_to
+  ff::fuse([](auto y) { return (y + y) = y, y; })(x);
 #endif
-#ifdef NUMBER_ASSIGNED_TO_A_SLICE
-  // error: fuseflow: a slice or other temporary cannot be assigned to
-  ff::fuse([](auto y) { return y(ff::Slice{.start = 1}) = 0, y; })(x);
-#endif
-#ifdef COMPOUND_ASSIGNMENT_TO_A_SLICE
-  // error: fuseflow: a slice or other temporary cannot be assigned to
-  ff::fuse([](auto y) { return y(0) += 1, y; })(x);
+#ifdef COMPOUND_ASSIGNMENT_TO_A_SLICE_OF_A_SLICE
+  // error: only_a_slice_of_a_named_value_can_be_assigned_to
+  ff::fuse([](auto y) { return y(ff::all)(0) += 1, y; })(x);
 #endif
 #ifdef ASSIGNMENT_TO_A_TEMPORARY_VIEW
   // error: fuseflow: assigning to a view writes no element

@@ -77,6 +77,8 @@ using AxisSet = std::uint32_t;
 constexpr bool contains(AxisSet axes, int axis) { return ((axes >> axis) & 1U) != 0; }
 
 struct FlowOp;
+class ScheduleBuilder;
+struct VariableCode;
 
 struct MapTraits {
   bool may_throw = false;  ///< Whether its arithmetic is a user's.
@@ -89,6 +91,9 @@ struct ReduceTraits {
 struct ViewTraits {
   /// Turns the input's layout into the output's. False if no strides can express it.
   bool (*restride)(const OpArguments&, Layout&) = nullptr;
+
+  /// A slice brings the pipelines that a graph's stencils run as: see Job.
+  bool (*add_pipeline)(ScheduleBuilder&) = nullptr;
 };
 
 struct CallTraits {
@@ -135,6 +140,7 @@ struct OpDef {
   ForwardTraits forward = {};
   ExpandedTraits expanded = {};
   const FlowOp* flow = nullptr;
+  const VariableCode* variable = nullptr;
 };
 
 /// The defaults for every op.
@@ -202,10 +208,12 @@ constexpr OpDef describe() {
   if constexpr (Op::kind == OpKind::Map) def.map = Op::map_traits;
   if constexpr (Op::kind == OpKind::Reduce) def.reduce = {&Op::axes};
   if constexpr (Op::kind == OpKind::View) def.view = {&Op::restride};
+  if constexpr (requires { Op::add_pipeline; }) def.view.add_pipeline = Op::add_pipeline;
   if constexpr (Op::kind == OpKind::Call) def.call = Op::call_traits;
   if constexpr (requires { &Op::depth; }) def.call.contracts = true;
   if constexpr (requires { &Op::importer; }) def.expanded.calls = true;
   if constexpr (Op::kind == OpKind::Flow) def.flow = &Op::flow;
+  if constexpr (Op::kind == OpKind::Variable) def.variable = &Op::code;
   return def;
 }
 
@@ -239,6 +247,10 @@ struct ShapeProblem {
       sink({", ", declared.name, " = "});
       if (declared.form == Parameter::Form::ChoiceAttr) {
         sink(declared.choice(values[0]));
+        continue;
+      }
+      if (declared.form == Parameter::Form::TextAttr) {
+        sink({"'", ShortText(values).view(), "'"});
         continue;
       }
       sink("[");

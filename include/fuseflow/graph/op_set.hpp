@@ -19,6 +19,7 @@ struct OpEntry {
   DType result = {};  ///< DType{} for any.
   int arity = -1;     ///< For an elementwise op.
   bool has_gradient = false;
+  bool traces = false;
 };
 
 }  // namespace detail
@@ -30,6 +31,7 @@ struct OpSummary {
   std::string_view fusion = {};    ///< "elementwise", "reduction", "view", "epilogue", "composed" or "none".
   bool has_gradient = false;
   bool runs_on_gpu = false;  ///< Never for a composed op, each of whose parts is placed alone.
+  bool traces = false;       ///< Whether it can be a part of a fused function.
 };
 
 /// Ops with their shape rules and kernels, each for certain dtypes. `op_set<...>()` makes one.
@@ -40,7 +42,7 @@ class OpSet {
   friend OpSet operator+(OpSet a, const OpSet& b) { return a += b; }
 
   /// In the order of adding.
-  FUSEFLOW_API std::vector<OpSummary> summary() const;
+  FUSEFLOW_LAZY std::vector<OpSummary> summary() const;
 
   /// Only for the library, like `find`. The entry must outlive the set.
   FUSEFLOW_API void add(const detail::OpEntry& entry);
@@ -49,8 +51,8 @@ class OpSet {
   FUSEFLOW_API const detail::OpEntry* find(std::string_view type, DType dtype = {}, DType result = {}) const;
 
  private:
-  std::vector<const detail::OpEntry*> entries_;
-  std::vector<int> earlier_;          ///< For each entry, the one before it of its type, or -1.
+  detail::LeanVector<const detail::OpEntry*> entries_;
+  detail::LeanVector<int> earlier_;   ///< For each entry, the one before it of its type, or -1.
   mutable detail::NameTable newest_;  ///< The last entry of each type.
 };
 
@@ -92,7 +94,7 @@ inline std::string_view fusion_of(const OpEntry& entry) {
 
 }  // namespace detail
 
-FUSEFLOW_API std::vector<OpSummary> OpSet::summary() const {
+FUSEFLOW_LAZY std::vector<OpSummary> OpSet::summary() const {
   std::vector<OpSummary> types;
   std::vector<int> places(entries_.size());
   for (std::size_t i = 0; i < entries_.size(); ++i) {
@@ -100,6 +102,7 @@ FUSEFLOW_API std::vector<OpSummary> OpSet::summary() const {
     places[i] = earlier_[i] >= 0 ? places[earlier_[i]] : static_cast<int>(types.size());
     if (earlier_[i] < 0) types.push_back({entry.type, {}, fusion_of(entry)});
     types[places[i]].has_gradient |= entry.has_gradient;
+    types[places[i]].traces |= entry.traces;
     const detail::OpDef& def = *entry.implementation.def;
     types[places[i]].runs_on_gpu |=
         def.device.exists() || fusion_of(entry) == "view" || def.kind == detail::OpKind::Assign;

@@ -32,7 +32,7 @@ struct Strip {
   std::int64_t row_bytes;
 
   /// 1, or 0 where a row stands for one value: it then holds that value `max_bundle_bytes` over, or
-  /// once for each column if that is less.
+  /// once for each column if that is less. For all the parts of records that are interleaved, their number.
   std::int64_t advances;
 };
 
@@ -49,7 +49,7 @@ struct Grid {
   std::int64_t column_bytes;
 };
 
-/// A rectangle of work. A result may lie exactly where an argument does.
+/// A rectangle of work. A result may be stored exactly where an argument is.
 struct Tile {
   const Strip* operands;  ///< The arguments, then the results.
   std::int64_t rows;
@@ -89,6 +89,7 @@ inline std::int64_t bytes_of(Span<const RawView> views) {
   return bytes;
 }
 
+class BoxSink;
 struct Epilogue;
 struct Node;
 class Journal;
@@ -130,7 +131,15 @@ struct Call {
   Workers workers;
   const Epilogue* epilogue = nullptr;  ///< To apply once to each element of a matrix, for a contraction.
   Remark* remark = nullptr;
-  int output_number = 0;  ///< An op that has several results is called once for each.
+  int output_number = 0;        ///< An op that has several results is called once for each.
+  std::int64_t first_line = 0;  ///< For a Linewise op: how many lines come before these.
+};
+
+/// How a Call can run on a few lines at a time: those of the first axis of its result and of some operands.
+struct Linewise {
+  bool applies = false;
+  AxisSet operands = 0;      ///< A bit for each that has such lines. It takes the others whole.
+  bool accumulates = false;  ///< Whether it takes its result whole too, and adds to it after the first line.
 };
 
 /// One of `map`, `reduction` and `call` is set. A Map or a Reduce on dtypes that fit in no Pack has `call`.
@@ -145,6 +154,13 @@ struct Kernel {
 
   /// For a contraction: how many products it sums for each element of its result.
   std::int64_t (*depth)(const Call&) = nullptr;
+
+  // A Call that has one of these can be a stage of a pipeline.
+  void (*boxes)(const Call&, const BoxSink&) = nullptr;  ///< See kernel/boxes.hpp.
+  Linewise (*linewise)(const Call&) = nullptr;
+
+  /// A bit for each operand that is the next part of the same records as the one before it.
+  std::uint64_t later_parts = 0;
 };
 
 }  // namespace fuseflow::detail
