@@ -45,6 +45,9 @@ TEST_CASE("fused functions") {
 #include "manual/fuse/fused_functions.inc"
   CHECK(y(1) == Approx(std::tanh(1) * (std::tanh(1) + 0.5)));
   CHECK((ok && out[0] == 0 && out[1] == y(1)));
+  Floats state{0};
+#include "manual/fuse/what_a_call_costs.inc"
+  CHECK(state[0] == Approx(1.332368));  // The fixed point of the layer.
 #if defined(_OPENMP)
 #include "manual/fuse/threads.inc"
   OpenMP pool;
