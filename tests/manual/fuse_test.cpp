@@ -45,6 +45,9 @@ TEST_CASE("fused functions") {
 #include "manual/fuse/fused_functions.inc"
   CHECK(y(1) == Approx(std::tanh(1) * (std::tanh(1) + 0.5)));
   CHECK((ok && out[0] == 0 && out[1] == y(1)));
+  Floats state{0};
+#include "manual/fuse/what_a_call_costs.inc"
+  CHECK(state[0] == Approx(1.332368));  // The fixed point of the layer.
 #if defined(_OPENMP)
 #include "manual/fuse/threads.inc"
   OpenMP pool;
@@ -70,7 +73,7 @@ TEST_CASE("shapes, arrays and views") {
     const float* const pointer = some_vector.data();
     const int count = 2;
 #include "manual/arrays/view.inc"
-    CHECK((rows(1, 0) == 4 && flat(5) == 6 && turned(2, 1) == 6));
+    CHECK((rows(1, 0) == 4 && flat(5) == 6 && turned(2, 1) == 6 && column(1) == 4));
   }
   const Image image{{1, 2, 3, 4, 5, 6}, 1, 2};
   CHECK(ff::view(image)(0, 1, 2) == 6);
