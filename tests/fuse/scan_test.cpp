@@ -10,6 +10,7 @@
 
 #include "fuseflow/catalog/loops.hpp"
 #include "fuseflow/fuse.hpp"
+#include "fuseflow/ops/sequence.hpp"
 #include "support/allocations.hpp"
 
 namespace ff = fuseflow;
@@ -143,4 +144,27 @@ TEST_CASE("scan on static shapes gives only its last state, and reports a fault"
   quotient.into(last, std::array{2, 3, 5}, 900).check();
   CHECK(last == 30);
   CHECK(quotient.into(last, std::array{2, 0, 5}, 900).message().find("zero") != std::string_view::npos);
+}
+
+TEST_CASE("cumsum and cumprod take rows of any width, and no heap") {
+  constexpr auto totals = ff::fuse([](auto x, auto n) {
+    return std::tuple{ff::cumsum(x, ff::axes<1>, {.exclusive = true, .reverse = true}),
+                      ff::cumprod(n, ff::axes<1>)};
+  });
+  for (const int width : {1, 3, 19, 1100}) {
+    const std::vector<int> n = scan_samples(2 * 5 * width);
+    const std::vector<float> x(n.begin(), n.end());
+    std::vector<float> sums(n.size()), want_sums = sums;
+    std::vector<int> products(n.size()), want_products = n;
+    for (int at = 0; at < 2 * 5 * width; ++at) {
+      const int row = at / width % 5;
+      for (int later = 1; row + later < 5; ++later) want_sums[at] += x[at + later * width];
+      if (row > 0) want_products[at] *= want_products[at - width];
+    }
+    const auto shaped = [&](auto& values) { return ff::view<dyn, dyn, dyn>(values.data(), 2, 5, width); };
+    const std::tuple outputs{shaped(sums), shaped(products)};
+    CHECK(support::allocations_during([&] { totals.into(outputs, shaped(x), shaped(n)).check(); }) == 0);
+    CHECK(sums == want_sums);
+    CHECK(products == want_products);
+  }
 }

@@ -19,6 +19,7 @@
 #include "fuseflow/catalog/random.hpp"
 #include "fuseflow/catalog/reduce.hpp"
 #include "fuseflow/catalog/state.hpp"
+#include "fuseflow/catalog/stateless.hpp"
 #include "fuseflow/fuseflow.hpp"
 #include "fuseflow/tf/all.hpp"
 

@@ -47,7 +47,7 @@ class Iteration<N, Program<Results<Result...>, Steps...>, std::integer_sequence<
   }
 
  private:
-  static constexpr bool is_literal[] = {
+  static constexpr bool is_literal[sizeof...(Steps)] = {
       (std::is_base_of_v<Leaf, Steps> && Steps::arguments + Steps::cost == 0)...};
 
   template <int At>
@@ -116,7 +116,7 @@ struct WhileResult : Leaf {
   }
 
  private:
-  static constexpr int operands[] = {Operands...};
+  static constexpr int operands[sizeof...(Operands)] = {Operands...};
 
   /// Which result of this loop a step is, or -1.
   static constexpr int number_of(auto /*step*/) { return -1; }

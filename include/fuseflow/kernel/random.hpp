@@ -20,17 +20,21 @@ constexpr std::uint64_t double_word(const RandomBlock& block, std::size_t index)
   return std::uint64_t{block[2 * index + 1]} << 32 | block[2 * index];
 }
 
+inline constexpr std::uint32_t philox_rounds = 10;
+inline constexpr std::uint32_t philox_factors[] = {0xD2511F53, 0xCD9E8D57};
+inline constexpr std::uint32_t philox_key_steps[] = {0x9E3779B9, 0xBB67AE85};
+
 /// Philox4x32-10, the counter-based generator of Salmon, Moraes, Dror and Shaw.
 constexpr RandomBlock philox(RandomBlock counter, std::uint64_t key) {
   std::uint32_t key_low = low_word(key);
   std::uint32_t key_high = high_word(key);
-  for (int round = 0; round < 10; ++round) {
-    const std::uint64_t first = std::uint64_t{0xD2511F53} * counter[0];
-    const std::uint64_t second = std::uint64_t{0xCD9E8D57} * counter[2];
+  for (std::uint32_t round = 0; round < philox_rounds; ++round) {
+    const std::uint64_t first = std::uint64_t{philox_factors[0]} * counter[0];
+    const std::uint64_t second = std::uint64_t{philox_factors[1]} * counter[2];
     counter = {high_word(second) ^ counter[1] ^ key_low, low_word(second),
                high_word(first) ^ counter[3] ^ key_high, low_word(first)};
-    key_low += 0x9E3779B9;
-    key_high += 0xBB67AE85;
+    key_low += philox_key_steps[0];
+    key_high += philox_key_steps[1];
   }
   return counter;
 }

@@ -170,8 +170,7 @@ class ScanKernel {
   /// Threads take whole blocks, in which a lane has the same neighbours for any number of them.
   static Fault share(const Track* tracks, const Dims& extents, std::int64_t length, bool are_adjacent,
                      Workers workers) {
-    const int last = extents.rank() - 1;
-    const std::int64_t columns = extents[last];
+    const std::int64_t columns = extents[extents.rank() - 1];
     const std::int64_t lines = extents.num_elements() / columns;
     const double cycles =
         static_cast<double>(lines * ceil_div<std::int64_t>(columns, are_adjacent ? lanes : spaced_lanes)) *
@@ -187,26 +186,36 @@ class ScanKernel {
 
     std::atomic<Fault> first_fault = nullptr;
     workers.parallel_for(ceil_div(blocks, blocks_per_task), [&](std::int64_t task) {
-      for (std::int64_t block = task * blocks_per_task; block < lesser((task + 1) * blocks_per_task, blocks);
-           ++block) {
-        const std::int64_t column = block % blocks_per_line * width;
-        Grids grids;
-        for (int operand = 0; operand < arguments + results; ++operand) {
-          const Track& track = tracks[operand];
-          grids.of[operand] = {track.data + column * track.strides[last], track.step_bytes,
-                               track.strides[last]};
-        }
-        std::int64_t line = block / blocks_per_line;
-        for (int axis = last - 1; axis >= 0; line /= extents[axis--]) {
-          const std::int64_t position = line % extents[axis];
-          for (int operand = 0; operand < arguments + results; ++operand)
-            grids.of[operand].data += position * tracks[operand].strides[axis];
-        }
+      const std::int64_t first = task * blocks_per_task;
+      std::int64_t line = first / blocks_per_line;
+      std::int64_t column = first % blocks_per_line * width;
+      for (std::int64_t left = lesser(blocks_per_task, blocks - first); left > 0; --left) {
+        Grids grids = grids_at(tracks, extents, line, column);
         const auto count = static_cast<int>(lesser(width, columns - column));
         if (const Fault fault = run_block(grids, length, count, are_adjacent)) first_fault = fault;
+        column += width;
+        if (column >= columns) column = 0, ++line;
       }
     });
     return first_fault;
+  }
+
+  /// A line is one position on all the axes but the last.
+  FUSEFLOW_INLINE static Grids grids_at(const Track* tracks, const Dims& extents, std::int64_t line,
+                                        std::int64_t column) {
+    const int last = extents.rank() - 1;
+    Grids grids;
+    for (int operand = 0; operand < arguments + results; ++operand) {
+      const Track& track = tracks[operand];
+      grids.of[operand] = {track.data + column * track.strides[last], track.step_bytes, track.strides[last]};
+    }
+    for (int axis = last - 1; axis >= 0; --axis) {
+      const std::int64_t position =
+          axis == 0 ? line : std::exchange(line, line / extents[axis]) % extents[axis];
+      for (int operand = 0; operand < arguments + results; ++operand)
+        grids.of[operand].data += position * tracks[operand].strides[axis];
+    }
+    return grids;
   }
 
   FUSEFLOW_KERNEL static Fault run_block(Grids& grids, std::int64_t length, int columns, bool are_adjacent) {

@@ -8,7 +8,6 @@
 #include <limits>
 #include <string_view>
 #include <tuple>
-#include <vector>
 
 #include "fuseflow/ops/combine.hpp"
 #include "fuseflow/ops/record.hpp"
@@ -59,6 +58,59 @@ struct LinSpaceOp : OnReals<DenseOp> {
   static constexpr bool differentiable = false;
 };
 
+/// The running sums or products down the columns of `length` rows that are `step` elements apart.
+template <class T, bool Multiplies>
+struct RunningTotals {
+  using Total = Running<T>;
+
+  void run(std::int64_t columns) const {
+    if (columns == 1) {
+      Total total(Multiplies ? 1 : 0);
+      for (std::int64_t row = 0; row < length; ++row) add(total, row * step);
+      return;
+    }
+    for (std::int64_t first = 0; first < columns; first += block)
+      run_block(first, lesser(block, columns - first));
+  }
+
+  const T* terms;
+  T* results;
+  std::int64_t length;
+  std::int64_t step;
+  bool exclusive;
+
+ private:
+  /// How many columns have their totals on the stack at a time.
+  static constexpr std::int64_t block = 4096 / sizeof(Total);
+
+  FUSEFLOW_INLINE void add(Total& total, std::int64_t at) const {
+    const Total before = total;
+    const auto term = static_cast<Total>(terms[at]);
+    total = Multiplies ? wrapping_product(total, term) : wrapping_sum(total, term);
+    results[at] = static_cast<T>(exclusive ? before : total);
+  }
+
+  void run_block(std::int64_t first, std::int64_t columns) const {
+    const RunningTotals self = *this;  // No store to a result can change a local.
+    Total totals[block];
+    for (std::int64_t column = 0; column < columns; ++column) totals[column] = Total(Multiplies ? 1 : 0);
+    for (std::int64_t row = 0; row < self.length; ++row) {
+      const std::int64_t at = row * self.step + first;
+      std::int64_t column = 0;
+      if constexpr (Scalar<T>) {
+        for (constexpr int lanes = full_lanes<Total>; columns - column >= lanes; column += lanes) {
+          const auto before = Register<Total>::load(totals + column);
+          const auto term = convert<Total>(Pack<T, lanes>::load(self.terms + at + column));
+          const auto total = Multiplies ? before * term : before + term;
+          total.store(totals + column);
+          convert<T>(self.exclusive ? before : total).store(self.results + at + column);
+        }
+      }
+      for (; column < columns; ++column) self.add(totals[column], at + column);
+    }
+  }
+};
+
 template <bool Multiplies>
 struct ScanOp : DenseOp {
   static constexpr std::string_view type = Multiplies ? "Cumprod" : "Cumsum";
@@ -79,20 +131,14 @@ struct ScanOp : DenseOp {
     const Dims& extents = call.output.shape;
     const int axis = normalized_axis(call.parameters[0][0], extents.rank());
     const std::int64_t inner = count_of(extents, axis + 1);
+    const std::int64_t length = extents[axis];
     const bool exclusive = call.parameters[1][0] != 0;
-    std::vector<Running<T>> totals;
+    const bool reverse = call.parameters[2][0] != 0;
     for (std::int64_t outer = 0, end = count_of(extents, 0, axis); outer < end; ++outer) {
-      totals.assign(static_cast<std::size_t>(inner), Running<T>(Multiplies ? 1 : 0));
-      for (std::int64_t step = 0; step < extents[axis]; ++step) {
-        std::int64_t at =
-            (outer * extents[axis] + (call.parameters[2][0] != 0 ? extents[axis] - 1 - step : step)) * inner;
-        for (Running<T>& total : totals) {
-          const Running<T> before = total;
-          const auto term = static_cast<Running<T>>(call.inputs[0].as<T>()[at]);
-          total = Multiplies ? wrapping_product(total, term) : wrapping_sum(total, term);
-          call.output.as<T>()[at++] = static_cast<T>(exclusive ? before : total);
-        }
-      }
+      const std::int64_t first = (outer * length + (reverse ? length - 1 : 0)) * inner;
+      RunningTotals<T, Multiplies>{call.inputs[0].as<T>() + first, call.output.as<T>() + first, length,
+                                   reverse ? -inner : inner, exclusive}
+          .run(inner);
     }
     return nullptr;
   }

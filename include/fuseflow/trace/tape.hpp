@@ -346,6 +346,8 @@ struct TapeBuilder {
   template <class X>
   static constexpr auto symbolic(const X& operand, [[maybe_unused]] const auto& like) {
     if constexpr (Symbolic<X>) {
+      static_assert(std::is_same_v<typename X::builder_type, TapeBuilder>,
+                    "fuseflow: while_each and scan cannot capture a graph's tensors; use while_loop");
       X own = operand;
       if (own.tape != like.tape) own.step = like.tape->meet(*own.tape, own.step), own.tape = like.tape;
       return own;
