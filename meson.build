@@ -27,7 +27,8 @@ meson.override_dependency('fuseflow', fuseflow_dep)
 # What runs users' models is optimised even in a build that is made for quick compiles.
 fast = get_option('optimization') == '1' ? ['optimization=2'] : []
 
-# The planner and the common kernels, compiled once. Its users must target the same instruction set.
+# The planner and the loop nests, compiled once. Kernels are still compiled where they are used.
+installs_library = get_option('prebuilt') and not meson.is_subproject()
 separate_compilation = '-DFUSEFLOW_SEPARATE_COMPILATION'
 fuseflow_library = static_library(
   'fuseflow',
@@ -35,7 +36,8 @@ fuseflow_library = static_library(
   cpp_args: separate_compilation,
   dependencies: fuseflow_dep,
   override_options: fast,
-  build_by_default: false,
+  build_by_default: installs_library,
+  install: installs_library,
 )
 fuseflow_prebuilt_dep = declare_dependency(
   compile_args: separate_compilation,
@@ -97,8 +99,8 @@ if has_mpi
   run_target('bench-mpi', command: [mpirun, on_loopback, '-n', '2', program])
 endif
 
-needs_runner = get_option('tests') or get_option('benchmarks')
-if cpp.has_header('protozero/pbf_reader.hpp', required: needs_runner ? true : get_option('runner'))
+runner_wanted = get_option('tests') or get_option('benchmarks') ? true : get_option('runner')
+if cpp.has_header('protozero/pbf_reader.hpp', required: runner_wanted) and cpp.has_header('cxxopts.hpp', required: runner_wanted)
   subdir('tools/run')
   # Here, so that `ninja fuseflow-run` builds it.
   fuseflow_run = executable('fuseflow-run', run_sources, dependencies: [all_ops_dep, devices_dep],

@@ -1,18 +1,25 @@
 install_subdir('../include/fuseflow', install_dir: get_option('includedir'))
 
-# Each file finds the headers from its own place, so that an installation may be moved.
+# Each file finds the headers and the library from its own place, so that an installation may be moved.
 datadir = get_option('datadir')
-is_movable = not (fs.is_absolute(datadir) or fs.is_absolute(get_option('includedir')))
 to_prefix = ''
 foreach folder : datadir.split('/')
   to_prefix += '../'
 endforeach
-headers = (is_movable ? to_prefix : get_option('prefix')) / get_option('includedir')
+if fs.is_absolute(datadir)
+  to_prefix = get_option('prefix')
+endif
+headers = to_prefix / get_option('includedir')
+libraries = to_prefix / get_option('libdir')
 
-configure_file(input: 'fuseflow.pc.in', output: '@BASENAME@', install_dir: datadir / 'pkgconfig',
-  configuration: {'version': meson.project_version(), 'headers': '${pcfiledir}/..' / headers})
+foreach name : ['fuseflow.pc.in'] + (installs_library ? ['fuseflow-prebuilt.pc.in'] : [])
+  configure_file(input: name, output: '@BASENAME@', install_dir: datadir / 'pkgconfig',
+    configuration: {'version': meson.project_version(), 'headers': '${pcfiledir}/..' / headers,
+      'libraries': '${pcfiledir}/..' / libraries})
+endforeach
 
 foreach name : ['fuseflowConfig.cmake.in', 'fuseflowConfigVersion.cmake.in']
   configure_file(input: name, output: '@BASENAME@', format: 'cmake@', install_dir: datadir / 'cmake/fuseflow',
-    configuration: {'version': meson.project_version(), 'headers': '../..' / headers})
+    configuration: {'version': meson.project_version(), 'headers': '../..' / headers,
+      'libraries': '../..' / libraries, 'has_library': installs_library ? '1' : '0'})
 endforeach

@@ -11,5 +11,6 @@
 #include <fuseflow/io/npy.hpp>
 #include <fuseflow/measure.hpp>
 #include <fuseflow/ops/all.hpp>
+#include <fuseflow/session.hpp>
 #include <fuseflow/summary.hpp>
 #include <fuseflow/train.hpp>

@@ -16,6 +16,7 @@ from tools.snippets import snippets  # noqa: E402
 
 PROGRAM = next(snippets(ROOT / "README.md", "cpp")).code
 OUTPUT = "[0.25 0.75][25. 75.]\n"
+NEEDS_PREBUILT = "#ifndef FUSEFLOW_SEPARATE_COMPILATION\n#error The build is header-only\n#endif\n"
 JOBS = f"-j{os.cpu_count()}"
 
 
@@ -80,12 +81,13 @@ class Packaging(unittest.TestCase):
             (folder / name).write_text(text.replace("URL", self.repository.as_uri()))
         return folder
 
-    def check_cmake(self, recipe: str, *options: str) -> None:
+    def check_cmake(self, recipe: str, *options: str, program: str = PROGRAM) -> Path:
         start = "cmake_minimum_required(VERSION 3.16)\nproject(app CXX)\n"
-        folder = self.project({"CMakeLists.txt": start + recipe})
+        folder = self.project({"CMakeLists.txt": start + recipe, "app.cpp": program})
         run(folder, "cmake", "-B", "build", "-G", "Ninja", *options)
         run(folder, "cmake", "--build", "build")
         self.assertEqual(run(folder, "build/app"), OUTPUT)
+        return folder
 
     def test_pkg_config(self) -> None:
         folder = self.project({})
@@ -96,7 +98,21 @@ class Packaging(unittest.TestCase):
         self.check_cmake(recipes("cmake", "with_cmake")[0], f"-DCMAKE_PREFIX_PATH={self.prefix}")
 
     def test_fetch_content(self) -> None:
-        self.check_cmake(recipes("cmake", "with_cmake")[1])
+        folder = self.check_cmake(recipes("cmake", "with_cmake")[1])
+        self.assertEqual([file.name for file in folder.glob("build/**/*.o")], ["app.cpp.o"])
+
+    def test_prebuilt_with_pkg_config(self) -> None:
+        folder = self.project({"app.cpp": NEEDS_PREBUILT + PROGRAM})
+        run(folder, "sh", "-ec", recipes("sh", "separate_compilation")[0], **self.pkg_config)
+        self.assertEqual(run(folder, "./app"), OUTPUT)
+
+    def test_prebuilt_with_cmake(self) -> None:
+        for recipe in recipes("cmake", "with_cmake"):
+            with self.subTest(recipe):
+                finding = recipe[: recipe.index("add_executable")]
+                linking = recipes("cmake", "separate_compilation")[0]
+                prefix = f"-DCMAKE_PREFIX_PATH={self.prefix}"
+                self.check_cmake(finding + linking, prefix, program=NEEDS_PREBUILT + PROGRAM)
 
     def test_subproject_builds_nothing_and_needs_only_eigen(self) -> None:
         start = "project('app', 'cpp', default_options: ['cpp_std=c++20', 'debug=false'])\n"
