@@ -37,6 +37,7 @@
 
 // Large non-template functions are declared FUSEFLOW_API and defined under `#if FUSEFLOW_DEFINITIONS`.
 // With FUSEFLOW_SEPARATE_COMPILATION, only the file that defines FUSEFLOW_IMPLEMENTATION compiles them.
+// One whose definition is also FUSEFLOW_NOINLINE or FUSEFLOW_COLD is declared plainly, or g++ would warn.
 //
 // A compiler instantiates every template that an inline function uses, even if nothing calls that function.
 // So a function that few programs need, and that uses standard containers, is FUSEFLOW_LAZY instead. In a

@@ -114,15 +114,7 @@ class Dims {
   }
 
   /// `(2, ?)`, `(3,)`, `()` or `<unknown>`.
-  FUSEFLOW_NOINLINE friend void write_text(detail::Sink& sink, const Dims& dims) {
-    if (!dims.has_rank()) return sink("<unknown>");
-    sink("(");
-    for (int axis = 0; axis < dims.rank_; ++axis) {
-      if (axis > 0) sink(", ");
-      dims[axis] == dyn ? sink("?") : sink(dims[axis]);
-    }
-    sink(dims.rank_ == 1 ? ",)" : ")");
-  }
+  friend void write_text(detail::Sink& sink, const Dims& dims);
 
   template <class Traits>
   friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
@@ -138,6 +130,20 @@ class Dims {
   int rank_ = 0;
   std::int64_t values_[max_rank] = {};
 };
+
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_COLD FUSEFLOW_API void write_text(detail::Sink& sink, const Dims& dims) {
+  if (!dims.has_rank()) return sink("<unknown>");
+  sink("(");
+  for (int axis = 0; axis < dims.rank_; ++axis) {
+    if (axis > 0) sink(", ");
+    dims[axis] == dyn ? sink("?") : sink(dims[axis]);
+  }
+  sink(dims.rank_ == 1 ? ",)" : ")");
+}
+
+#endif
 
 namespace detail {
 

@@ -1,7 +1,6 @@
 // How failures are reported: Result where nothing may throw or allocate, Error elsewhere.
 #pragma once
 
-#include <charconv>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -77,9 +76,9 @@ class Sink;
 /// Messages are lists of these, so that each new one compiles to almost nothing.
 class Part {
  public:
-  Part(const char* text) : Part(std::string_view(text)) {}
-  Part(const std::string& text) : Part(std::string_view(text)) {}
-  Part(std::string_view text) : value_(text.data()), size_(text.size()) {}
+  Part(const char* text) : value_(text), write_(write_c_string) {}
+  Part(const std::string& text) : value_(&text), write_(write_string) {}
+  Part(const std::string_view& text) : value_(&text), write_(write_view) {}
 
   template <class T>
     requires std::is_integral_v<T> || requires(Sink& sink, const T& value) { write_text(sink, value); }
@@ -91,9 +90,12 @@ class Part {
   template <class T>
   static void write(Sink& sink, const void* value);
 
+  static void write_c_string(Sink& sink, const void* value);
+  static void write_string(Sink& sink, const void* value);
+  static void write_view(Sink& sink, const void* value);
+
   const void* value_;
-  std::size_t size_ = 0;
-  void (*write_)(Sink&, const void*) = nullptr;  ///< Null for a string.
+  void (*write_)(Sink&, const void*);
 };
 
 /// Where text goes. Only `append` may allocate.
@@ -103,26 +105,15 @@ class Sink {
 
   Sink(void* target, Append append) : target_(target), append_(append) {}
 
-  explicit Sink(std::string& text)
-      : Sink(&text, [](void* target, std::string_view more) { *static_cast<std::string*>(target) += more; }) {
-  }
+  FUSEFLOW_API explicit Sink(std::string& text);
 
-  FUSEFLOW_COLD void operator()(std::initializer_list<Part> parts) {
-    for (const Part& part : parts) {
-      part.write_ != nullptr ? part.write_(*this, part.value_)
-                             : append_(target_, {static_cast<const char*>(part.value_), part.size_});
-    }
-  }
-
-  void operator()(const Part& part) { (*this)({part}); }
-
-  FUSEFLOW_COLD void write_integer(std::uint64_t magnitude, bool negative) {
-    char digits[24] = {'-'};
-    const char* end = std::to_chars(digits + 1, digits + sizeof digits, magnitude).ptr;
-    (*this)(std::string_view(negative ? digits : digits + 1, end));
-  }
+  void operator()(std::initializer_list<Part> parts);
+  void operator()(const Part& part) { part.write_(*this, part.value_); }
+  void write_integer(std::uint64_t magnitude, bool negative);
 
  private:
+  friend Part;
+
   void* target_;
   Append append_;
 };
@@ -139,11 +130,7 @@ void Part::write(Sink& sink, const void* value) {
   }
 }
 
-FUSEFLOW_COLD inline std::string joined(std::initializer_list<Part> parts) {
-  std::string result;
-  Sink{result}(parts);
-  return result;
-}
+[[gnu::cold]] std::string joined(std::initializer_list<Part> parts);
 
 /// The parts, joined.
 template <class... Parts>
@@ -151,7 +138,52 @@ std::string text(const Parts&... parts) {
   return joined({parts...});
 }
 
-[[noreturn]] FUSEFLOW_COLD inline void fail_with(Code code, std::initializer_list<Part> parts) {
+[[noreturn, gnu::cold]] void fail_with(Code code, std::initializer_list<Part> parts);
+
+/// Throws an Error. Without exceptions, prints the message and aborts.
+template <class... Parts>
+[[noreturn]] FUSEFLOW_INLINE void fail(Code code, const Parts&... parts) {
+  fail_with(code, {parts...});
+}
+
+#if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_COLD FUSEFLOW_API void Part::write_c_string(Sink& sink, const void* value) {
+  sink.append_(sink.target_, static_cast<const char*>(value));
+}
+
+FUSEFLOW_COLD FUSEFLOW_API void Part::write_string(Sink& sink, const void* value) {
+  sink.append_(sink.target_, *static_cast<const std::string*>(value));
+}
+
+FUSEFLOW_COLD FUSEFLOW_API void Part::write_view(Sink& sink, const void* value) {
+  sink.append_(sink.target_, *static_cast<const std::string_view*>(value));
+}
+
+FUSEFLOW_API Sink::Sink(std::string& text)
+    : Sink(&text, [](void* target, std::string_view more) { *static_cast<std::string*>(target) += more; }) {}
+
+FUSEFLOW_COLD FUSEFLOW_API void Sink::operator()(std::initializer_list<Part> parts) {
+  for (const Part& part : parts) (*this)(part);
+}
+
+FUSEFLOW_COLD FUSEFLOW_API void Sink::write_integer(std::uint64_t magnitude, bool negative) {
+  char digits[21];
+  char* first = digits + sizeof digits;
+  do {
+    *--first = static_cast<char>('0' + magnitude % 10);
+  } while ((magnitude /= 10) != 0);
+  if (negative) *--first = '-';
+  append_(target_, {first, static_cast<std::size_t>(digits + sizeof digits - first)});
+}
+
+FUSEFLOW_COLD FUSEFLOW_API std::string joined(std::initializer_list<Part> parts) {
+  std::string result;
+  Sink{result}(parts);
+  return result;
+}
+
+FUSEFLOW_COLD FUSEFLOW_API void fail_with(Code code, std::initializer_list<Part> parts) {
 #if defined(__cpp_exceptions)
   throw Error(code, joined(parts));
 #else
@@ -160,11 +192,7 @@ std::string text(const Parts&... parts) {
 #endif
 }
 
-/// Throws an Error. Without exceptions, prints the message and aborts.
-template <class... Parts>
-[[noreturn]] FUSEFLOW_INLINE void fail(Code code, const Parts&... parts) {
-  fail_with(code, {parts...});
-}
+#endif
 
 }  // namespace detail
 

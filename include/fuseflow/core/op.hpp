@@ -113,6 +113,9 @@ struct CallTraits {
 struct ForwardTraits {
   /// Whether it sees every write that was made to its variable before it, as an update must.
   bool reads_latest = false;
+
+  /// Whether it is meant to be fed, so that its input says nothing of its value or its shape.
+  bool is_placeholder = false;
 };
 
 struct ExpandedTraits {
@@ -212,6 +215,7 @@ constexpr OpDef describe() {
   if constexpr (Op::kind == OpKind::Call) def.call = Op::call_traits;
   if constexpr (requires { &Op::depth; }) def.call.contracts = true;
   if constexpr (requires { &Op::importer; }) def.expanded.calls = true;
+  if constexpr (requires { Op::forward_traits; }) def.forward = Op::forward_traits;
   if constexpr (Op::kind == OpKind::Flow) def.flow = &Op::flow;
   if constexpr (Op::kind == OpKind::Variable) def.variable = &Op::code;
   return def;

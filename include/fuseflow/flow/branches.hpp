@@ -69,16 +69,21 @@ struct ControlTriggerOp : FlowOpBase<FlowRole::Trigger> {
   static constexpr std::string_view signature = "->";
 };
 
-// In TensorFlow these keep a variable writable. Here all routing does.
-struct RefSwitchOp : SwitchOp {
+/// In TensorFlow only these keep a variable writable. Here all routing does.
+template <class Op>
+struct ByReference : Op {
+  static constexpr FlowOp flow{.role = Op::flow.role, .plan = Op::flow.plan, .keeps_reference = true};
+};
+
+struct RefSwitchOp : ByReference<SwitchOp> {
   static constexpr std::string_view type = "RefSwitch";
 };
 
-struct RefEnterOp : EnterOp {
+struct RefEnterOp : ByReference<EnterOp> {
   static constexpr std::string_view type = "RefEnter";
 };
 
-struct RefIdentityOp : PassingOp<FlowRole::Pass> {
+struct RefIdentityOp : ByReference<PassingOp<FlowRole::Pass>> {
   static constexpr std::string_view type = "RefIdentity";
 };
 
@@ -88,7 +93,7 @@ using RoutingOps = OpList<SwitchOp, MergeOp, EnterOp, ExitOp, NextIterationOp, L
 /// Whether a port stands for a variable itself.
 inline bool is_reference(Port port) {
   return port.node->is(OpKind::Variable) ||
-         (routes(*port.node) && port.node->implementation.def->type.starts_with("Ref"));
+         (routes(*port.node) && port.node->implementation.def->flow->keeps_reference);
 }
 
 /// What conditionals and loops share. Each opens a name scope, which lasts until it is destroyed.

@@ -215,7 +215,7 @@ template <class Lazy>
   }
 }
 
-/// A node runs in the deepest frame that it has an input from, so it may use what lies outside as it is.
+/// A node runs in the deepest frame that it has an input from, so it may use values from outside as they are.
 template <class Lazy>
 [[gnu::cold]] void FlowStructure<Lazy>::find_frames(const GraphState& graph) {
   Postponed<Lazy, std::map<std::pair<int, std::string_view>, int>> numbers;

@@ -50,7 +50,7 @@ inline std::optional<Port> parameter_input(const Node& node, int parameter) {
 FUSEFLOW_API AttrValue integer_list(const Dims& values);
 
 /// A parameter that is an attribute, as the node stores it.
-FUSEFLOW_API AttrValue to_attr(const Parameter& parameter, const Dims& values);
+AttrValue to_attr(const Parameter& parameter, const Dims& values);
 
 /// The value of a parameter that is an attribute.
 FUSEFLOW_API Dims parameter_attr(const Node& node, const Parameter& declared);
@@ -66,11 +66,11 @@ FUSEFLOW_API Result read_parameter(const Node& node, const Parameter& declared, 
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API AttrValue integer_list(const Dims& values) {
+[[gnu::cold]] FUSEFLOW_API AttrValue integer_list(const Dims& values) {
   return AttrValue::list(std::vector<AttrValue>(values.begin(), values.end()));
 }
 
-FUSEFLOW_API AttrValue to_attr(const Parameter& parameter, const Dims& values) {
+FUSEFLOW_NOINLINE FUSEFLOW_API AttrValue to_attr(const Parameter& parameter, const Dims& values) {
   if (parameter.form == Parameter::Form::BoolAttr) return values[0] != 0;
   if (parameter.form == Parameter::Form::IntAttr) return values[0];
   if (parameter.form == Parameter::Form::RealAttr) return real_value(values[0]);
@@ -119,12 +119,11 @@ FUSEFLOW_API AttrValue to_attr(const Parameter& parameter, const Dims& values) {
                              : !is_pairs && shape.rank() <= 1               ? shape.num_elements()
                                                                             : max_rank + 1;
   if (is_pairs || is_list ? count > max_rank : count != 1) {
-    return Result(Code::InvalidArgument, node,
-                  text(": ", declared.name, " must be ",
-                       is_pairs  ? "at most 12 pairs"
-                       : is_list ? "a list of at most 12"
-                                 : "one number",
-                       ", but has shape ", shape));
+    return Result(Code::InvalidArgument, node, ": ", declared.name, " must be ",
+                  is_pairs  ? "at most 12 pairs"
+                  : is_list ? "a list of at most 12"
+                            : "one number",
+                  ", but has shape ", shape);
   }
   const std::int64_t first = declared.form == Parameter::Form::AfterInput ? input.strides[1] : 0;
   values = {};

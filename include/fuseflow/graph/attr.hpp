@@ -80,7 +80,7 @@ class AttrValue {
 
   explicit AttrValue(Kind kind) : kind_(kind) {}
 
-  FUSEFLOW_API Box& box();
+  Box& box();
 
   const AttrValue& expect(Kind wanted) const {
     if (kind_ != wanted) wrong_kind(wanted);
@@ -106,7 +106,7 @@ class AttrMap {
   };
 
   AttrMap() = default;
-  FUSEFLOW_API AttrMap(std::initializer_list<Entry> entries);
+  AttrMap(std::initializer_list<Entry> entries);
 
   AttrMap(AttrMap&&) noexcept = default;
   AttrMap& operator=(AttrMap&&) noexcept = default;
@@ -114,9 +114,9 @@ class AttrMap {
   AttrMap& operator=(const AttrMap& other) { return *this = AttrMap(other); }
 
   /// Null if there is none.
-  FUSEFLOW_API const AttrValue* find(std::string_view name) const noexcept;
+  const AttrValue* find(std::string_view name) const noexcept;
 
-  FUSEFLOW_API void set(std::string_view name, AttrValue value);
+  void set(std::string_view name, AttrValue value);
   FUSEFLOW_API void erase(std::string_view name);
 
   std::size_t size() const noexcept { return entries_.size(); }
@@ -125,17 +125,14 @@ class AttrMap {
   const Entry* end() const noexcept { return entries_.end(); }
 
  private:
-  static void swap_entries(Entry& a, Entry& b) noexcept {
-    a.name.swap(b.name);
-    std::swap(a.value, b.value);
-  }
+  static void swap_entries(Entry& a, Entry& b) noexcept;
 
   detail::LeanVector<Entry> entries_;
 };
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API AttrValue::Box& AttrValue::box() { return *(box_ = std::make_shared<Box>()); }
+FUSEFLOW_NOINLINE FUSEFLOW_API AttrValue::Box& AttrValue::box() { return *(box_ = std::make_shared<Box>()); }
 
 FUSEFLOW_API AttrValue AttrValue::list(std::vector<AttrValue> items) {
   for (const AttrValue& item : items) {
@@ -147,18 +144,18 @@ FUSEFLOW_API AttrValue AttrValue::list(std::vector<AttrValue> items) {
   return value;
 }
 
-FUSEFLOW_API AttrMap::AttrMap(std::initializer_list<Entry> entries) {
+FUSEFLOW_NOINLINE FUSEFLOW_API AttrMap::AttrMap(std::initializer_list<Entry> entries) {
   for (const Entry& entry : entries) set(entry.name, entry.value);
 }
 
-FUSEFLOW_API const AttrValue* AttrMap::find(std::string_view name) const noexcept {
+FUSEFLOW_NOINLINE FUSEFLOW_API const AttrValue* AttrMap::find(std::string_view name) const noexcept {
   for (const Entry& entry : entries_) {
     if (entry.name == name) return &entry.value;
   }
   return nullptr;
 }
 
-FUSEFLOW_API void AttrMap::set(std::string_view name, AttrValue value) {
+FUSEFLOW_NOINLINE FUSEFLOW_API void AttrMap::set(std::string_view name, AttrValue value) {
   std::size_t place = entries_.size();
   while (place > 0 && entries_[place - 1].name >= name) --place;
   if (place < entries_.size() && entries_[place].name == name) {
@@ -167,6 +164,11 @@ FUSEFLOW_API void AttrMap::set(std::string_view name, AttrValue value) {
   }
   entries_.push_back({std::string(name), std::move(value)});
   for (std::size_t at = entries_.size() - 1; at > place; --at) swap_entries(entries_[at], entries_[at - 1]);
+}
+
+FUSEFLOW_NOINLINE FUSEFLOW_API void AttrMap::swap_entries(Entry& a, Entry& b) noexcept {
+  a.name.swap(b.name);
+  std::swap(a.value, b.value);
 }
 
 FUSEFLOW_API void AttrMap::erase(std::string_view name) {

@@ -114,7 +114,9 @@ FUSEFLOW_API Scope named_scope(const std::shared_ptr<GraphState>& graph, std::st
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API std::shared_ptr<GraphState> new_graph() { return std::shared_ptr<GraphState>(new GraphState); }
+[[gnu::cold]] FUSEFLOW_API std::shared_ptr<GraphState> new_graph() {
+  return std::shared_ptr<GraphState>(new GraphState);
+}
 
 FUSEFLOW_API const std::shared_ptr<GraphState>& default_graph() {
   ThreadContext& context = thread_context();

@@ -70,12 +70,25 @@ class Feed {
     static_assert(detail::never<X>, "fuseflow: a feed's value must be data, not a tensor of a graph");
   }
 
+  // These are much of the code of a call of `run`, so a prebuilt library has them.
+  FUSEFLOW_API Feed(const Feed&);
+  FUSEFLOW_API Feed(Feed&&) noexcept;
+  FUSEFLOW_API Feed& operator=(const Feed&);
+  FUSEFLOW_API Feed& operator=(Feed&&) noexcept;
+  FUSEFLOW_API ~Feed();
+
   /// The tensor that is fed. Throws unless `graph` has it.
   FUSEFLOW_API detail::Port port(const detail::GraphState& graph) const;
 
-  /// The data, which lives as long as this Feed, `number` and `storage`. Throws unless it is `wanted` or can
-  /// adopt it.
-  FUSEFLOW_API detail::RawView value(DType wanted, detail::AnyElement& number, AnyArray& storage) const;
+  /// The data, or null if the feed has numbers, which must `adopt` a dtype. Throws unless it is `wanted`.
+  FUSEFLOW_API const detail::RawView* data(DType wanted) const;
+
+  /// Writes one number to `number` and returns true, or else braces of them to `array`. Throws unless they
+  /// can take this dtype.
+  bool adopt(DType dtype, detail::AnyElement& number, AnyArray& array) const {
+    convert_(*this, dtype, number, array);
+    return braces_ == nullptr;
+  }
 
  private:
   template <class C>
@@ -85,9 +98,9 @@ class Feed {
     return *kept;
   }
 
-  /// Gives numbers a dtype. Only a program that feeds some compiles it.
-  FUSEFLOW_LAZY static detail::RawView convert(const Feed& feed, DType wanted, detail::AnyElement& number,
-                                               AnyArray& storage);
+  /// Only a program that feeds numbers compiles it.
+  FUSEFLOW_LAZY static void convert(const Feed& feed, DType dtype, detail::AnyElement& number,
+                                    AnyArray& array);
 
   detail::FeedKey key_;
   std::shared_ptr<const void> owned_;  ///< Shared, since a braced list of Feeds can only be copied.
@@ -96,13 +109,19 @@ class Feed {
   detail::RawView view_;
   const detail::LooseArray* braces_ = nullptr;
   detail::LooseNumber number_;
-  detail::RawView (*convert_)(const Feed&, DType, detail::AnyElement&,
-                              AnyArray&) = nullptr;  ///< For the last two.
+
+  void (*convert_)(const Feed&, DType, detail::AnyElement&, AnyArray&) = nullptr;  ///< Null for data.
 };
 
 using Feeds = std::vector<Feed>;
 
 #if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_API Feed::Feed(const Feed&) = default;
+FUSEFLOW_API Feed::Feed(Feed&&) noexcept = default;
+FUSEFLOW_API Feed& Feed::operator=(const Feed&) = default;
+FUSEFLOW_API Feed& Feed::operator=(Feed&&) noexcept = default;
+FUSEFLOW_API Feed::~Feed() = default;
 
 FUSEFLOW_API detail::Port Feed::port(const detail::GraphState& graph) const {
   if (key_.tensor.graph.get() == &graph) return key_.tensor.port;
@@ -117,9 +136,9 @@ FUSEFLOW_API detail::Port Feed::port(const detail::GraphState& graph) const {
   return found;
 }
 
-FUSEFLOW_API detail::RawView Feed::value(DType wanted, detail::AnyElement& number, AnyArray& storage) const {
-  if (view_.dtype == wanted) return view_;
-  if (convert_ != nullptr) return convert_(*this, wanted, number, storage);
+FUSEFLOW_API const detail::RawView* Feed::data(DType wanted) const {
+  if (convert_ != nullptr) return nullptr;
+  if (view_.dtype == wanted) return &view_;
   detail::fail(Code::InvalidArgument, "cannot feed '", key_, "': expected ", wanted, ", but got ",
                view_.dtype);
 }
@@ -127,16 +146,11 @@ FUSEFLOW_API detail::RawView Feed::value(DType wanted, detail::AnyElement& numbe
 FUSEFLOW_LAZY Feed::Feed(detail::FeedKey key, std::initializer_list<detail::LooseArray> numbers)
     : key_(std::move(key)), braces_(&own(detail::LooseArray(numbers))), convert_(&convert) {}
 
-FUSEFLOW_LAZY detail::RawView Feed::convert(const Feed& feed, DType wanted, detail::AnyElement& number,
-                                            AnyArray& storage) {
+FUSEFLOW_LAZY void Feed::convert(const Feed& feed, DType dtype, detail::AnyElement& number, AnyArray& array) {
   const detail::FeedKey& key = feed.key_;
   const std::string_view target = key.tensor.graph != nullptr ? key.tensor.port.node->name : key.name;
-  if (feed.braces_ == nullptr) {
-    feed.number_.write(wanted, &number, target);
-    return {wanted, &number, {}, {}};
-  }
-  storage = feed.braces_->as(wanted, target);
-  return detail::raw_view(storage);
+  if (feed.braces_ == nullptr) return feed.number_.write(dtype, &number, target);
+  array = feed.braces_->as(dtype, target);
 }
 
 #endif

@@ -21,6 +21,7 @@ inline constexpr OpDef placeholder_def{.type = "Placeholder", .kind = OpKind::In
 struct PlaceholderWithDefaultOp : IdentityOp {
   static constexpr std::string_view type = "PlaceholderWithDefault";
   static constexpr std::string_view signature = "dtype -> dtype";
+  static constexpr ForwardTraits forward_traits{.is_placeholder = true};
 };
 
 struct EnsureShapeOp : IdentityOp {
@@ -49,7 +50,8 @@ FUSEFLOW_API Dims declared_shape(std::string_view owner, const Dims& given, cons
   return merged(given, type_shape);
 }
 
-FUSEFLOW_API Handle add_placeholder(DType dtype, const Dims& type_shape, const PlaceholderOptions& options) {
+[[gnu::cold]] FUSEFLOW_API Handle add_placeholder(DType dtype, const Dims& type_shape,
+                                                  const PlaceholderOptions& options) {
   const Naming naming{options.name, placeholder_def.type};
   const Dims shape = declared_shape(naming.chosen(), options.shape, type_shape);
   return add_source(default_graph(), placeholder_def, naming, {dtype, shape}, {{"shape", shape}});

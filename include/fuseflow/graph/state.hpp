@@ -122,9 +122,9 @@ struct Handle {
   Handle(std::shared_ptr<GraphState> owner, Port element) noexcept : graph(std::move(owner)), port(element) {}
 
   // Inline, these would be most of the code that builds a graph.
-  FUSEFLOW_NOINLINE Handle& operator=(const Handle&) = default;
-  FUSEFLOW_NOINLINE Handle& operator=(Handle&&) noexcept = default;
-  FUSEFLOW_NOINLINE ~Handle() = default;
+  Handle& operator=(const Handle&);
+  Handle& operator=(Handle&&) noexcept;
+  ~Handle();
 
   /// Throws if this refers to nothing.
   const Handle& checked() const {
@@ -157,6 +157,18 @@ inline int parse_output_index(std::string_view digits) {
 }
 
 #if FUSEFLOW_DEFINITIONS
+
+FUSEFLOW_NOINLINE FUSEFLOW_API Handle& Handle::operator=(const Handle& other) {
+  return *this = Handle(other);
+}
+
+FUSEFLOW_NOINLINE FUSEFLOW_API Handle& Handle::operator=(Handle&& other) noexcept {
+  port = other.port;
+  graph = std::move(other.graph);
+  return *this;
+}
+
+FUSEFLOW_NOINLINE FUSEFLOW_API Handle::~Handle() {}
 
 [[gnu::cold]] FUSEFLOW_API GraphState::~GraphState() {
   for (Node* node : nodes) node->~Node();

@@ -55,7 +55,8 @@ class StaticValues {
       return {};
     if (node.is(OpKind::Constant)) return *constant_value(node);
     if (node.expanded) return value_of(node.parts[static_cast<std::size_t>(port.index)]);
-    if (node.is(OpKind::Forward) && node.type == "Identity") return value_of(node.inputs[0]);
+    if (node.is(OpKind::Forward) && !node.implementation.def->forward.is_placeholder)
+      return value_of(node.inputs[0]);
     if (node.is(OpKind::Shape)) {
       const Dims& extents = type_of(node.inputs[0]).shape;
       if (!extents.is_fully_defined()) return {};
@@ -131,7 +132,7 @@ inline void apply_declared_shape(Node& node) {
     if (!shape.is_compatible_with(output.shape)) {
       fail(Code::InvalidArgument, node, ": expected shape ", shape, ", but got ", output.shape);
     }
-    output.shape = node.type == "PlaceholderWithDefault" ? shape : merged(shape, output.shape);
+    output.shape = node.implementation.def->forward.is_placeholder ? shape : merged(shape, output.shape);
   }
 }
 

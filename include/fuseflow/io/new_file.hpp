@@ -74,7 +74,7 @@ class Descriptor {
   int number_ = -1;
 };
 
-/// The folder that a path lies in, even if it names none.
+/// The folder that a path is in, even if it names none.
 inline std::filesystem::path folder_of(const std::filesystem::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }

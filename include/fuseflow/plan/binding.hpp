@@ -116,8 +116,7 @@ FUSEFLOW_API RawView Binding::elements(int index) const {
   RawView& memory = arena_->make<RawView>(1)[0] = {
       instruction.dtype, arena_->make<std::int64_t>(max_rank).data(), {extents.rank()}, {1}};
   if (!write_integers(extents, memory.dtype, memory.data)) {
-    return Result(Code::InvalidArgument, *instruction.node,
-                  text(": the shape ", extents, " does not fit int32"));
+    return Result(Code::InvalidArgument, *instruction.node, ": the shape ", extents, " does not fit int32");
   }
   place(index, memory);
   return accept(index, memory.shape);
@@ -127,9 +126,8 @@ FUSEFLOW_API Result Binding::infer(int index) {
   const Instruction& instruction = (*plan_)[index];
   Slot& slot = slots_[index];
   if (slot.memory != nullptr && slot.memory->dtype != instruction.dtype) {
-    return Result(
-        Code::InvalidArgument, *instruction.node,
-        text(" cannot take this feed: expected ", instruction.dtype, ", but got ", slot.memory->dtype));
+    return Result(Code::InvalidArgument, *instruction.node, " cannot take this feed: expected ",
+                  instruction.dtype, ", but got ", slot.memory->dtype);
   }
   if (!instruction.is_computed()) {
     return accept(index, slot.memory != nullptr ? slot.memory->shape : *instruction.shape);
@@ -149,16 +147,16 @@ FUSEFLOW_API Result Binding::infer(int index) {
   const Inferred inferred = instruction.def->shape(arguments);
   const bool is_stored = instruction.kind == OpKind::Shape && mode_ == Mode::Real;
   if (inferred.ok()) return is_stored ? store_shape(index) : accept(index, inferred.shape);
-  return Result(Code::InvalidArgument, *instruction.node,
-                text(": ", ShapeProblem{instruction.def, inferred.problem, arguments}));
+  return Result(Code::InvalidArgument, *instruction.node, ": ",
+                ShapeProblem{instruction.def, inferred.problem, arguments});
 }
 
 FUSEFLOW_COLD inline Result refuse_shape(const Instruction& instruction, const Dims& shape) {
-  const std::string problem = shape.is_compatible_with(*instruction.shape)
-                                  ? text(": no array can have the shape ", shape)
-                                  : text(": expected shape ", *instruction.shape, ", but got ", shape);
-  return Result(Code::InvalidArgument, *instruction.node,
-                instruction.kind == OpKind::Input ? " cannot take this feed" + problem : problem);
+  const char* const subject = instruction.kind == OpKind::Input ? " cannot take this feed" : "";
+  if (shape.is_compatible_with(*instruction.shape))
+    return Result(Code::InvalidArgument, *instruction.node, subject, ": no array can have the shape ", shape);
+  return Result(Code::InvalidArgument, *instruction.node, subject, ": expected shape ", *instruction.shape,
+                ", but got ", shape);
 }
 
 FUSEFLOW_API Result Binding::accept(int index, const Dims& shape) {
@@ -298,7 +296,7 @@ class Binding::Stager {
       link(value, Role::Input, *memory);
       if (plan_[holder].settled) value.lasts = Lasts::WhileScheduled;
     } else {
-      lay(value, Role::Input, binding_.elements(holder));
+      locate(value, Role::Input, binding_.elements(holder));
       value.lasts = Lasts::AllRuns;
     }
   }
@@ -311,11 +309,11 @@ class Binding::Stager {
   }
 
   void link(Value& value, Role role, const RawView& memory) {
-    lay(value, role, memory);
+    locate(value, role, memory);
     links_[link_count_++] = {&value, &memory};
   }
 
-  FUSEFLOW_NOINLINE static void lay(Value& value, Role role, const RawView& memory) {
+  FUSEFLOW_NOINLINE static void locate(Value& value, Role role, const RawView& memory) {
     value = {memory.dtype, role, memory.shape, memory.data, memory.strides};
   }
 
@@ -346,7 +344,7 @@ FUSEFLOW_API Stage Binding::stage(const Segment& segment, Span<const RawView> re
     if (bytes >= 0 && bytes <= memory_limit)
       kept[i].data = storage.try_allocate(static_cast<std::size_t>(bytes));
     if (kept[i].data == nullptr) {
-      fail(Code::ResourceExhausted, *instruction.node, text(": out of memory for shape ", kept[i].shape));
+      fail(Code::ResourceExhausted, *instruction.node, ": out of memory for shape ", kept[i].shape);
     }
   }
   const Stage stage =

@@ -58,6 +58,7 @@ struct Instruction {
   std::size_t parameter_count() const { return def != nullptr ? def->parameters.size() : 0; }
 
   Span<int> operands() const {
+    if (late_parameters == 0) return inputs;
     return inputs.first(inputs.size() - static_cast<std::size_t>(__builtin_popcount(late_parameters)));
   }
 

@@ -57,35 +57,49 @@ FUSEFLOW_COLD inline std::string missing_kernel(const Node& node) {
       dtype = value->as_dtype();
   }
   if (dtype == DType{} && !node.inputs.empty()) dtype = type_of(node.inputs[0]).dtype;
-  if (node.type == "Cast" && !node.outputs.empty())
-    return text("Cast for ", dtype, " to ", node.outputs[0].dtype);
+  if (node.attrs.find("DstT") != nullptr && !node.outputs.empty())
+    return text(node.type, " for ", dtype, " to ", node.outputs[0].dtype);
   return dtype == DType{} ? text(node.type) : text(node.type, " for ", dtype);
 }
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API void check_runnable(Span<const Subgraph::Entry> entries, const Placement& placement) {
+FUSEFLOW_COLD inline void check_device(const Node& node, const Placement& placement) {
+  if (placement.is_soft || installed_devices() != nullptr || local_device(node.device).empty() ||
+      names_cpu(node.device))
+    return;
+  fail(Code::InvalidArgument, node, " is placed on '", node.device, "', but ", without_devices,
+       "; see allow_soft_placement");
+}
+
+/// Names every kernel that is missing, or else every placeholder that is not fed.
+[[noreturn]] FUSEFLOW_COLD inline void refuse_to_run(Span<const Subgraph::Entry> entries) {
   std::string unfed;
   std::string missing;
   for (const Subgraph::Entry& entry : entries) {
     if (entry.node == nullptr) continue;
     const Node& node = *entry.node;
-    if (!placement.is_soft && installed_devices() == nullptr && !node.device.empty() &&
-        !local_device(node.device).empty() && !names_cpu(node.device)) {
-      fail(Code::InvalidArgument, node, " is placed on '", node.device, "', but ", without_devices,
-           "; see allow_soft_placement");
-    }
     if (!has_kernel(node)) {
       const std::string kernel = text(" ", missing_kernel(node), " (");
       if (missing.find(kernel) == std::string::npos)
-        missing += text(missing.empty() ? "" : ",", kernel, "node '", node.name, "')");
+        Sink{missing}({missing.empty() ? "" : ",", kernel, "node '", node.name, "')"});
     } else if (node.is(OpKind::Input)) {
-      unfed += text(unfed.empty() ? "" : ", and for ", node, " with dtype ", node.outputs[0].dtype,
-                    " and shape ", node.outputs[0].shape);
+      Sink{unfed}({unfed.empty() ? "" : ", and for ", node, " with dtype ", node.outputs[0].dtype,
+                   " and shape ", node.outputs[0].shape});
     }
   }
   if (!missing.empty()) fail(Code::Unimplemented, "the op set has no kernel of", missing);
-  if (!unfed.empty()) fail(Code::InvalidArgument, "a value must be fed for ", unfed);
+  fail(Code::InvalidArgument, "a value must be fed for ", unfed);
+}
+
+FUSEFLOW_API void check_runnable(Span<const Subgraph::Entry> entries, const Placement& placement) {
+  bool can_run = true;
+  for (const Subgraph::Entry& entry : entries) {
+    if (entry.node == nullptr) continue;
+    if (!entry.node->device.empty()) check_device(*entry.node, placement);
+    can_run &= has_kernel(*entry.node) && !entry.node->is(OpKind::Input);
+  }
+  if (!can_run) refuse_to_run(entries);
 }
 
 FUSEFLOW_API Subgraph prune(const Request& request, Arena& scratch) {

@@ -92,6 +92,14 @@ class Execution {
     return true;
   }
 
+  /// Feeds the number that the next slot holds.
+  void feed_own_number(DType dtype) {
+    auto& [view, number] = feeds_[fed_];
+    if (view.dtype != dtype || view.shape.rank() != 0) return feed(RawView(dtype, &number, {}, {}));
+    view.data = number.bytes;
+    ++fed_;
+  }
+
   FUSEFLOW_API static bool update(RawView& held, const RawView& view);
   FUSEFLOW_API static Execution& acquire(Executable& executable);
   FUSEFLOW_API void release() noexcept;
@@ -99,7 +107,7 @@ class Execution {
   Observer* observer() const { return static_cast<Observer*>(deadline_.stopwatch); }
   bool is_watched() const { return observer() != nullptr && observer()->sees_values(); }
 
-  FUSEFLOW_API void run_flow();
+  void run_flow();
   FUSEFLOW_API void check_reachable(const Node& node, const RawView& memory) const;
   FUSEFLOW_API void place_input(int index, RawView& memory);
   FUSEFLOW_API void infer_shapes();
@@ -220,16 +228,15 @@ FUSEFLOW_API void Execution::release() noexcept {
 FUSEFLOW_LAZY void Execution::feed_number(const LooseNumber& number) {
   if (fed_ >= feeds_.size()) return feed(RawView());
   const Instruction& input = plan_[static_cast<int>(fed_)];
-  void* data = &feeds_[fed_].number;
-  number.write(input.dtype, data, input.node->name);
-  RawView& held = feeds_[fed_].view;
-  if (held.dtype != input.dtype || held.shape.rank() != 0) return feed(RawView(input.dtype, data, {}, {}));
-  held.data = static_cast<std::byte*>(data);
-  ++fed_;
+  number.write(input.dtype, &feeds_[fed_].number, input.node->name);
+  feed_own_number(input.dtype);
 }
 
 FUSEFLOW_API void Execution::feed_item(const Feed& item) {
-  feed(item.value(plan_[static_cast<int>(fed_)].dtype, feeds_[fed_].number, literals_[fed_]));
+  const DType dtype = plan_[static_cast<int>(fed_)].dtype;
+  if (const RawView* data = item.data(dtype)) return feed(*data);
+  AnyArray& literal = literals_[fed_];
+  item.adopt(dtype, feeds_[fed_].number, literal) ? feed_own_number(dtype) : feed(raw_view(literal));
 }
 
 FUSEFLOW_API void Execution::finish() {
@@ -271,7 +278,7 @@ FUSEFLOW_API void Execution::measure() {
   if (!measured_ || executable_.varies_ || is_watched()) infer_shapes();
 }
 
-FUSEFLOW_API void Execution::run_flow() {
+FUSEFLOW_NOINLINE FUSEFLOW_API void Execution::run_flow() {
   Devices* const devices = installed_devices();
   if (devices != nullptr) flow_feeds_.reset();
   for (std::size_t i = 0; i < fed_; ++i)

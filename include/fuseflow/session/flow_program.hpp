@@ -87,6 +87,7 @@ struct FlowOp {
   UniquePtr<FlowProgram> (*plan)(const std::shared_ptr<SessionState>&, const Request&);
   FlowAction action = {};
   void (*run)(FlowAction, FlowCall<void>&) = nullptr;
+  bool keeps_reference = false;  ///< Whether TensorFlow lets the variable that it routes be written.
 };
 
 }  // namespace fuseflow::detail

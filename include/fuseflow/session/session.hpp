@@ -116,6 +116,9 @@ class Session final : public detail::Runner {
   FUSEFLOW_API std::shared_ptr<detail::Executable> cached_plan(detail::Span<const detail::Port> fetches,
                                                                const Feeds& feeds, detail::Hints hints,
                                                                bool is_watched, detail::Deadline deadline);
+  FUSEFLOW_API std::shared_ptr<detail::Executable> add_plan(detail::Span<const detail::Port> fetches,
+                                                            const Feeds& feeds, detail::Hints hints,
+                                                            bool is_watched, detail::Deadline deadline);
   FUSEFLOW_API std::shared_ptr<detail::Executable> plan(detail::Span<const detail::Port> feeds,
                                                         detail::Span<const detail::Port> fetches,
                                                         detail::Hints hints, bool is_watched,
@@ -198,9 +201,15 @@ FUSEFLOW_API std::shared_ptr<detail::Executable> Session::cached_plan(
   for (const Feed& item : feeds) *next++ = word_for(item.port(graph));
   for (const detail::Port fetch : fetches) *next++ = word_for(fetch);
   if (const std::shared_ptr<detail::Executable>* found = plans_.find(key_)) return *found;
+  return add_plan(fetches, feeds, hints, is_watched, deadline);
+}
 
+/// Under the key that `cached_plan` has just made.
+[[gnu::cold]] FUSEFLOW_API std::shared_ptr<detail::Executable> Session::add_plan(
+    detail::Span<const detail::Port> fetches, const Feeds& feeds, detail::Hints hints, bool is_watched,
+    detail::Deadline deadline) {
   detail::LeanVector<detail::Port> fed;
-  for (const Feed& item : feeds) fed.push_back(item.port(graph));
+  for (const Feed& item : feeds) fed.push_back(item.port(*state_->graph()));
   const detail::PlanCache::Key key = key_;  // Folding may call a custom op that runs this session.
   std::shared_ptr<detail::Executable> executable = plan(fed, fetches, hints, is_watched, deadline);
   plans_.add(key, executable);

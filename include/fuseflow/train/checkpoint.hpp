@@ -1,4 +1,4 @@
-// TensorFlow's V2 checkpoints: PREFIX.index says where each tensor lies in PREFIX.data-00000-of-00001 and its
+// TensorFlow's V2 checkpoints: PREFIX.index says where each tensor is in PREFIX.data-00000-of-00001 and its
 // like.
 #pragma once
 

@@ -37,7 +37,7 @@ struct CheckpointList {
   }
 
   /// The prefix that an entry stands for, if that checkpoint is there. An absolute path that leads nowhere is
-  /// from before the folder was moved, so the longest end of it that lies within the folder stands for it.
+  /// from before the folder was moved, so the longest end of it that is within the folder stands for it.
   std::optional<std::filesystem::path> locate(std::string entry) const {
     if (is_checkpoint(folder / entry)) return folder / entry;
     std::ranges::replace(entry, '\\', '/');

@@ -17,7 +17,7 @@ namespace fuseflow::detail {
 
 /// A folder of checkpoints, which nothing else reads or writes while this lives.
 ///
-/// A checkpoint exists while its index does. For as long as one is being changed, a part of an index lies
+/// A checkpoint exists while its index does. For as long as one is being changed, a part of an index is
 /// beside it as a mark, and only then may shards that its index does not name be taken for litter.
 class CheckpointFolder {
  public:
