@@ -116,6 +116,7 @@ foreach page : pages.stdout().strip().split('\n')
 endforeach
 snippets_dep = declare_dependency(compile_args: ['-Isnippets', '-Wno-unused'])
 
+subdir('compile_budget')
 subdir('embedding')
 subdir('fuzz')
 subdir('manual')

@@ -1,6 +1,6 @@
 """Time the compilation of one small program in Eigen::Tensor, in `fuse` and in a Session.
 
-At -O2, best of three interleaved rounds. Fails if a header-only program is over its limit.
+At -O2, best of three interleaved rounds. Fails if a program is over its limit.
 """
 
 import os
@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-LIMITS = {"fuse": 1.5, "session": 4.0}  # in multiples of Eigen's time
+PROGRAMS = ("fuse", "session")
+LIMITS = {"fuse": 1.4, "session": 4.0, "session, prebuilt": 1.7}  # in multiples of Eigen's time
 ROUNDS = 3
 
 
@@ -52,8 +53,8 @@ def main() -> int:
         library = Path(folder, "fuseflow.o")
         subprocess.run([*separately, "-c", HERE.parents[1] / "src/fuseflow.cpp", "-o", library], check=True)
         rounds = [
-            {name: seconds_to_build(command, name) for name in ["eigen", *LIMITS]}
-            | {f"{name}, prebuilt": seconds_to_build(separately, name, library) for name in LIMITS}
+            {name: seconds_to_build(command, name) for name in ["eigen", *PROGRAMS]}
+            | {f"{name}, prebuilt": seconds_to_build(separately, name, library) for name in PROGRAMS}
             for _ in range(ROUNDS)
         ]
     best = {name: min(times[name] for times in rounds) for name in rounds[0]}
