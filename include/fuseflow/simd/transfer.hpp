@@ -74,15 +74,20 @@ FUSEFLOW_INLINE Pack<T, N> load_first(const void* from, int count) {
   const auto* const first = static_cast<const std::byte*>(from);
   const int whole = bytes / 8;
   const std::uint64_t last = load_few<T>(first + (bytes & -8), bytes & 7);
-  constexpr int word_count = ceil_div(width, 8);
-  typename VectorOf<std::uint64_t, word_count>::type words{};
-  FUSEFLOW_UNROLL(4)
-  for (int i = 0; i < word_count; ++i) {
-    std::uint64_t word = i == whole ? last : 0;
-    if (8 * (i + 1) < width && i < whole) std::memcpy(&word, first + i * sizeof word, sizeof word);
-    words[i] = word;
+  [[maybe_unused]] const auto word = [&](int i) __attribute__((always_inline)) {
+    std::uint64_t bits = i == whole ? last : 0;
+    if (8 * (i + 1) < width && i < whole) std::memcpy(&bits, first + i * sizeof bits, sizeof bits);
+    return bits;
+  };
+  if constexpr (width <= 8) {
+    return Pack<T, N>::load(&last);
+  } else if constexpr (width == 16) {
+    const typename VectorOf<std::uint64_t, 2>::type words{word(0), word(1)};
+    return Pack<T, N>::load(&words);
+  } else {
+    const typename VectorOf<std::uint64_t, 4>::type words{word(0), word(1), word(2), word(3)};
+    return Pack<T, N>::load(&words);
   }
-  return Pack<T, N>::load(&words);
 #endif
 }
 
