@@ -157,6 +157,25 @@ TEST_CASE("two short axes unroll, and parts reduce along a long axis") {
   });
 }
 
+TEST_CASE("a mean or a norm of a few parts fits wherever its answer does") {
+  constexpr auto both = ff::fuse(
+      [](auto v) { return std::tuple{reduce_mean(v, ff::axes<1>), reduce_euclidean_norm(v, ff::axes<1>)}; });
+  const auto check = [&]<class T>(T unit) {
+    CAPTURE(unit);
+    const T v[] = {2 * unit, 4 * unit, 0, 4 * unit, 4 * unit, 2 * unit, 0, 0, 0, 0, 0, 0};
+    const auto [mean, norm] = both(ff::view<dyn, 3>(v, 4));
+    CHECK(mean(0) == 2 * unit);
+    CHECK(norm(1) == 6 * unit);
+    CHECK(mean(2) + norm(2) == 0);
+  };
+  for (const float unit : {0x1p-149F, 0x1p-70F, 1.F, 0x1p70F, 0x1p125F}) check(unit);
+  for (const double unit : {0x1p-1074, 1., 0x1p1021}) check(unit);
+  const float large[] = {0x1p127F, 0x1p127F, 0x1p127F, 1, NAN, 1};
+  const auto [mean, norm] = both(ff::view<dyn, 3>(large, 2));
+  CHECK(mean(0) == 0x1p127F);
+  CHECK((std::isnan(mean(1)) && std::isnan(norm(1))));
+}
+
 TEST_CASE("errors give the shapes with their short axes") {
   const ff::Array<float, ff::Shape<dyn, 3>> in(Dims{5, 3});
   ff::Array<float, ff::Shape<dyn, dyn>> out(Dims{5, 4});

@@ -72,8 +72,9 @@ class StageFinder {
   explicit StageFinder(ScheduleBuilder& builder)
       : out(builder), job(out.job), rings(out.arena.make<Ring>(max_rings)) {
     constexpr int max_clusters = 1024;  // Keeps planning linear.
-    for (end_ = out.now; end_ < lesser(out.cluster_count(), out.now + max_clusters) && try_cluster(end_++);)
-      continue;
+    const int limit = lesser(out.cluster_count(), out.now + max_clusters);
+    end_ = out.now;
+    for (bool slides = true; slides && end_ < limit; ++end_) slides = try_cluster(end_);
   }
 
   /// Keeps only the first `count` members, and takes back the places that the other clusters had on trial.

@@ -90,6 +90,13 @@ struct SumOp : AlsoComplex<FoldOp> {
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) { return op.spread(op.kept(dy), x); }
 };
 
+/// In each lane, the largest magnitude. It need not be NaN where one of the values is.
+FUSEFLOW_INLINE auto largest_magnitude(auto first, auto... rest) {
+  auto largest = pack_abs(first);
+  ((largest = choose(largest < pack_abs(rest), pack_abs(rest), largest)), ...);
+  return largest;
+}
+
 struct MeanOp : SumOp {
   static constexpr std::string_view type = "Mean";
   static constexpr DeviceKind device_kind = DeviceKind::Mean;
@@ -109,6 +116,13 @@ struct MeanOp : SumOp {
 
   static auto finish(std::complex<double> total, std::int64_t count) {
     return total / static_cast<double>(count);
+  }
+
+  /// The mean of up to four Packs. Where their sum might overflow, they are first scaled by a power of two.
+  template <Real T, int N>
+  FUSEFLOW_INLINE static Pack<T, N> of_few(Pack<T, N> first, auto... rest) {
+    const auto scale = choose(largest_magnitude(first, rest...) > largest_finite<T> / 4, Pack<T, N>(0.25), 1);
+    return ((first * scale) + ... + (rest * scale)) / (scale * (1 + sizeof...(rest)));
   }
 
   /// The count may have a wider dtype.
@@ -133,6 +147,22 @@ struct NormOp : SumOp {
   using Reducer = decltype(total_reducer<NormOp, T>());
 
   FUSEFLOW_INLINE static auto finish(auto total, std::int64_t /*count*/) { return pack_sqrt(total); }
+
+  /// The norm of up to four Packs, which are scaled by a power of two where their squares might not fit.
+  template <Real T, int N>
+  FUSEFLOW_INLINE static Pack<T, N> of_few(Pack<T, N> first, auto... rest) {
+    constexpr auto limit = static_cast<T>(sizeof(T) == 4 ? 0x1p50 : 0x1p450);
+    constexpr auto factor = static_cast<T>(sizeof(T) == 4 ? 0x1p90 : 0x1p600);
+    const auto largest = largest_magnitude(first, rest...);
+    const auto scale = [&](T for_large) __attribute__((always_inline)) {
+      return choose(largest > limit, Pack<T, N>(for_large),
+                    choose(largest < 1 / limit, Pack<T, N>(1 / for_large), 1));
+    };
+    const auto square = [&](auto x) __attribute__((always_inline)) {
+      return (x * scale(1 / factor)) * (x * scale(1 / factor));
+    };
+    return pack_sqrt((square(first) + ... + square(rest))) * scale(factor);
+  }
 
   /// `x / y` is at most 1, where `dy / y` might overflow. A norm that has no effect passes on no NaN.
   static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {

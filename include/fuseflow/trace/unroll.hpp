@@ -127,13 +127,17 @@ class PartRecorder {
       const bool is_folded = contains(plan_.folded_axes(step), plan_.shape(operand).rank() - from + axis);
       strides[axis] = is_folded ? 0 : std::exchange(stride, stride * all[axis]);
     }
-    int total = -1;
+    int terms[max_parts]{};
+    std::size_t count = 0;
     for (int term = 0; term < plan_.parts(operand, from); ++term) {
-      if (part_offset(all, strides, term) != part) continue;
-      const int next = at(operand, from, term);
-      total = total < 0 ? next : record(plan_.rule(step).combine, step, form, total, next);
+      if (part_offset(all, strides, term) == part) terms[count++] = at(operand, from, term);
     }
-    return total;
+    const PartRule& rule = plan_.rule(step);
+    if (rule.kind == PartRule::Kind::FoldsFew)
+      return record(rule.of_few[count - 2], step, form, {terms, count});
+    for (const int term : Span(terms, count).subspan(1))
+      terms[0] = record(rule.combine, step, form, terms[0], term);
+    return terms[0];
   }
 
   constexpr int multiply(int step, int column) {

@@ -22,6 +22,17 @@ struct CombineOp : MapOp {
   FUSEFLOW_INLINE static auto apply(auto a, auto b) { return Op::combine(a, b); }
 };
 
+/// The whole of the reduction Op, on a few operands.
+template <class Op>
+struct FoldFewOp : MapOp {
+  static constexpr std::string_view type = Op::type;
+  static constexpr bool costly = true;
+  FUSEFLOW_INLINE static auto apply(auto... terms) { return Op::of_few(terms...); }
+};
+
+template <class Op, class T>
+concept FoldsFew = Real<T> && requires(Register<T> x) { Op::of_few(x, x); };
+
 /// A reduction that is no more than its `combine` over and over.
 template <class Op, class T>
 concept PlainFold =
@@ -30,11 +41,12 @@ concept PlainFold =
 
 /// What unrolling needs from the type of a step's op.
 struct PartRule {
-  enum class Kind : std::uint8_t { None, PlainFold, Fold, Stack, Concat, Product };
+  enum class Kind : std::uint8_t { None, PlainFold, FoldsFew, Fold, Stack, Concat, Product };
 
   Kind kind = Kind::None;
   TapeStep combine = {};
   TapeStep multiply = {};
+  std::array<TapeStep, max_short_extent - 1> of_few = {};  ///< For two operands and more.
 };
 
 template <class Op, class T, class... Operands>
@@ -50,6 +62,13 @@ constexpr PartRule part_rule() {
     using Op = typename SignatureFor<step.key>::op;
     using T = TypeOf<step.dtype>;
     if constexpr (PlainFold<Op, T>) return {PartRule::Kind::PlainFold, map_step<CombineOp<Op>, T, T, T>()};
+    if constexpr (FoldsFew<Op, T>) {
+      using Few = FoldFewOp<Op>;
+      return {PartRule::Kind::FoldsFew,
+              {},
+              {},
+              {map_step<Few, T, T, T>(), map_step<Few, T, T, T, T>(), map_step<Few, T, T, T, T, T>()}};
+    }
     if constexpr (std::is_base_of_v<FoldOp, Op>) return {PartRule::Kind::Fold};
     if constexpr (std::is_same_v<Op, PackOp>) return {PartRule::Kind::Stack};
     if constexpr (std::is_same_v<Op, ConcatV2Op>) return {PartRule::Kind::Concat};
@@ -151,8 +170,7 @@ class Unrolling {
 
   /// Whether a step is a reduction of long axes alone.
   constexpr bool folds_each_part(int step, int form) const {
-    if (rules_[step].kind != PartRule::Kind::Fold && rules_[step].kind != PartRule::Kind::PlainFold)
-      return false;
+    if (tape_.steps[step].kind != OpKind::Reduce || rules_[step].kind == PartRule::Kind::None) return false;
     const int long_axes = shape(tape_.operands_of(step)[0]).rank() - form;
     return form > 0 && long_axes > 0 && folded_axes(step) >> long_axes == 0;
   }
@@ -217,8 +235,13 @@ class Unrolling {
     switch (rules_[step].kind) {
       case PartRule::Kind::Fold:
         return folds_each_part(step, form);
-      case PartRule::Kind::PlainFold:
-        return folds_each_part(step, form) || (folded_axes(step) & ((AxisSet{1} << rank) - 1)) == 0;
+      case PartRule::Kind::FoldsFew:
+      case PartRule::Kind::PlainFold: {
+        if (folds_each_part(step, form)) return true;
+        const int terms = parts(operands[0], from) / parts(step, form);
+        return (folded_axes(step) & ((AxisSet{1} << rank) - 1)) == 0 &&
+               (rules_[step].kind == PartRule::Kind::PlainFold || (terms > 1 && terms <= max_short_extent));
+      }
       case PartRule::Kind::Stack:
       case PartRule::Kind::Concat:
         return joined_axis(step) < form;
