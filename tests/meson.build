@@ -2,7 +2,7 @@
 layers = {
   'core': ['array', 'print', 'slice'],
   'kernel': ['convolution', 'decompose', 'environment', 'half', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
-  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'pipeline', 'records', 'scalars', 'slices', 'stages'],
+  'fuse': ['calls', 'fixed', 'grad', 'layouts', 'pipeline', 'records', 'scalars', 'scan', 'slices', 'stages', 'while_each'],
   'ops': ['array', 'bits', 'elementwise', 'half', 'linalg', 'range', 'reduce'],
   'tables': ['array', 'linalg', 'nn'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
@@ -116,6 +116,7 @@ foreach page : pages.stdout().strip().split('\n')
 endforeach
 snippets_dep = declare_dependency(compile_args: ['-Isnippets', '-Wno-unused'])
 
+subdir('compile_budget')
 subdir('embedding')
 subdir('fuzz')
 subdir('manual')
