@@ -18,15 +18,6 @@ void misuse([[maybe_unused]] std::vector<float>& x) {
       ff::fuse([](auto v) { return std::get<0>(ff::while_each(above_one, halved, std::tuple{v})); });
   ff::grad(f).into(x, x, x).check();
 #endif
-#ifdef SCAN_GRADIENT
-  // error: fuseflow: this op has no gradient
-  // names: RecurrenceOp
-  constexpr auto f = ff::fuse([](auto v) {
-    return std::get<1>(
-        ff::scan([](auto s, auto sample) { return std::tuple{s + sample, s}; }, 0, v, ff::axes<0>));
-  });
-  ff::grad(f).into(x, x, x).check();
-#endif
 #ifdef STATE_DTYPE
   // error: fuseflow: a loop must keep the dtypes of its state
   constexpr auto f = ff::fuse([](auto v) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "fuseflow/catalog/loops.hpp"
@@ -167,4 +168,48 @@ TEST_CASE("cumsum and cumprod take rows of any width, and no heap") {
     CHECK(sums == want_sums);
     CHECK(products == want_products);
   }
+}
+
+TEST_CASE("the gradient of scan agrees with finite differences") {
+  constexpr auto loss = ff::fuse([](auto x, auto state, auto k) {
+    const auto [last, outputs] = ff::scan(
+        [&](auto now, auto sample) {
+          const auto [s, count] = now;
+          const auto next = s * k + sample * s + ff::cast<double>(count);
+          return std::tuple{std::tuple{next, count + 1}, next * s};
+        },
+        std::tuple{state, 0}, x, ff::axes<0>);
+    return reduce_sum(outputs) + reduce_sum(std::get<0>(last));
+  });
+  // The samples and `k` are repeated for the five lanes of the state.
+  std::vector<double> x{0.3, -0.2, 0.5, 0.1, -0.4, 0.25}, state{1, -0.5, 0.25, 2, 0}, k{0.4};
+  const auto [dx, dstate, dk] = ff::grad<0, 1, 2>(loss)(x, state, k, 1.0);
+  const auto check = [&](std::vector<double>& values, const auto& gradient) {
+    REQUIRE(gradient.size() == std::ssize(values));
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const auto at = [&](double change) {
+        const double old = std::exchange(values[i], values[i] + change);
+        const double result = *loss(x, state, k).data();
+        values[i] = old;
+        return result;
+      };
+      CHECK(gradient.data()[i] == doctest::Approx((at(1e-5) - at(-1e-5)) / 2e-5).epsilon(1e-6));
+    }
+  };
+  check(x, dx);
+  check(state, dstate);
+  check(k, dk);
+}
+
+TEST_CASE("stop_gradient holds inside the step of scan") {
+  constexpr auto products = ff::fuse([](auto x) {
+    const auto step = [](auto s, auto sample) { return std::tuple{s + sample, stop_gradient(s) * sample}; };
+    return std::get<1>(ff::scan(step, 1, x, ff::axes<1>));
+  });
+  const std::vector<float> x{1, 2, 3, 4, 5, 6};
+  std::vector<float> dx(6);
+  ff::grad(products)
+      .into(ff::view<dyn, dyn>(dx.data(), 2, 3), ff::view<dyn, dyn>(x.data(), 2, 3), 1.f)
+      .check();
+  CHECK(dx == std::vector<float>{1, 2, 4, 1, 5, 10});
 }

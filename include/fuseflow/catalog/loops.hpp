@@ -2,4 +2,5 @@
 #pragma once
 
 #include "fuseflow/fuse/scan.hpp"
+#include "fuseflow/fuse/scan_gradient.hpp"
 #include "fuseflow/fuse/while_each.hpp"

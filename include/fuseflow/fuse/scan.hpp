@@ -17,13 +17,16 @@ namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
 
+template <class Helper>
+class ScanGradient;
+
 /// Its operands are the sequences, the first state, and what the step captures. Its results are the last
 /// state and then the outputs.
 struct RecurrenceOp : OpBase {
   static constexpr std::string_view type = "scan";
   static constexpr OpKind kind = OpKind::Call;
 
-  enum Setting : std::uint8_t { Axis, Sequences, States };
+  enum Setting : std::uint8_t { Axis, Reversed, Sequences, States };
 
   static constexpr Inferred shape(const OpArguments& args) {
     const Dims& settings = args.parameters[0];
@@ -41,6 +44,11 @@ struct RecurrenceOp : OpBase {
         return "the samples, the state and the captured values do not broadcast";
     }
     return args.output < settings[States] ? lanes : shape_with_new_axis(lanes, {settings[Axis]}, length);
+  }
+
+  template <class Helper>
+  static constexpr auto gradient(const Helper& /*op*/, auto dy, auto /*y*/, auto... operands) {
+    return ScanGradient<Helper>::of(dy, operands...);
   }
 
   template <class Body, std::uint64_t Wanted, int SequenceCount, int StateCount>
@@ -69,7 +77,7 @@ using SliceOf = Traced<dtype_t<X>, ShapeFrom<WithoutAxis<shape_t<X>, Axis>>>;
 template <std::int64_t Axis, int Sequences, class... Xs>
 struct OutputsShape {
   static constexpr std::array<Dims, sizeof...(Xs)> inputs{OperandShape<Xs>::dims...};
-  static constexpr std::array parameters{Dims{Axis, Sequences, 0}};
+  static constexpr std::array parameters{Dims{Axis, 0, Sequences, 0}};
   static constexpr Inferred inferred = RecurrenceOp::shape({inputs, parameters});
   static constexpr Dims dims = inferred.shape;
 };
@@ -155,11 +163,15 @@ constexpr auto record_scan(const auto& advance, std::tuple<Variables...> /*types
   static_assert(states + sizeof...(Ys) <= 64, "fuseflow: a scan may have at most 64 states and outputs");
   using Lanes =
       BroadcastShape<Output, typename ScanEntry<Starts, Variables, Output>::template Part<Variables>...>;
-  using Whole = OutputsShape<Axis, sizeof...(Xs), Xs..., Traced<bool, Lanes>>;
+  // Counted from the end, the axis keeps its place if the outputs have more axes than the sequences.
+  constexpr int rank = shape_t<FirstSymbolic<Xs...>>::rank;
+  constexpr std::int64_t axis =
+      Axis > 0 && rank > 0 && ((shape_t<Xs>::rank == rank) && ...) ? Axis - rank : Axis;
+  using Whole = OutputsShape<axis, sizeof...(Xs), Xs..., Traced<bool, Lanes>>;
   static_assert(Whole::inferred.ok(), "fuseflow: the shapes of a scan's sequences and state do not fit");
 
   Tape& tape = *std::get<0>(sequences).tape;
-  BodyRecorder body(tape, {Axis, std::int64_t{sizeof...(Xs)}, states});
+  BodyRecorder body(tape, {axis, 0, std::int64_t{sizeof...(Xs)}, states});
   const auto samples = std::apply(
       [&](const Xs&... each) {
         return std::tuple<SliceOf<Xs, Axis>...>{body.variable<SliceOf<Xs, Axis>>(each.step)...};
@@ -196,7 +208,7 @@ inline namespace FUSEFLOW_ISA {
 ///
 /// The state, `x` and the output may each be a tuple. The step applies only elementwise ops to the state and
 /// the slice, which broadcast against what it captures; but it may index a state that it gives as a `stack`.
-/// It has no gradient, and runs only on the CPU.
+/// It runs only on the CPU.
 template <class Step, class State, class X, std::int64_t Axis>
 constexpr auto scan(const Step& step, const State& state, const X& x, detail::Ints<Axis> /*axis*/) {
   return [&]<class... Starts, class... Xs>(const std::tuple<Starts...>& start,

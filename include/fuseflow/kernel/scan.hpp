@@ -27,6 +27,11 @@ struct Track {
     }
   }
 
+  void reverse(std::int64_t length) {
+    data += (length - 1) * step_bytes;
+    step_bytes = -step_bytes;
+  }
+
   std::byte* data = nullptr;
   std::int64_t element_bytes = 0;
   std::int64_t step_bytes = 0;
@@ -136,7 +141,7 @@ class ScanKernel {
   };
 
  public:
-  /// Its first parameter starts with the axis.
+  /// Its first parameter starts with the axis, and whether to go along that backwards.
   static Fault run(const Call& call) {
     const auto axis_of = [&](const RawView& view) {
       return normalized_axis(call.parameters[0][0], view.shape.rank());
@@ -155,6 +160,7 @@ class ScanKernel {
       const RawView& view = next < std::ssize(call.inputs) ? call.inputs[next++] : call.output;
       is_stepped[operand] = operand < Sequences || operand >= arguments + States;
       tracks[operand] = {view, is_stepped[operand] ? axis_of(view) : -1, all.rank()};
+      if (call.parameters[0][1] != 0) tracks[operand].reverse(length);
     }
     const Dims extents = join_axes(all, tracks);
 

@@ -10,11 +10,9 @@
 //   the results
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <tuple>
-#include <type_traits>
+#include <string_view>
 #include <utility>
 
 #include "fuseflow/ops/join.hpp"
@@ -116,9 +114,8 @@ class BodyRecorder {
     }
   }
 
-  /// The step whose value this one only passes on, or else -1.
-  constexpr int passed_on(const TapeStep& op) const {
-    if (op.kind == OpKind::Forward) return operand(op, 0);
+  /// The part that a step takes from a stack, or else -1.
+  constexpr int part_taken_by(const TapeStep& op) const {
     const bool takes_one = op.def->type == StridedSliceOp::type &&
                            parameter(op, SliceRule::Begin).rank() == 1 &&
                            parameter(op, SliceRule::ShrinkMask) == Dims{1};
@@ -135,12 +132,12 @@ class BodyRecorder {
       add(op, {});
     } else if (!varies_[step]) {
       add_argument(op.dtype, step);
-    } else if (op.kind == OpKind::Map) {
+    } else if (op.kind == OpKind::Map || op.kind == OpKind::Forward) {
       TapeList<int> operands;
       for (int i = 0; i < op.operands.count; ++i) operands.push_back(lower(operand(op, i)));
       add(op, operands);
     } else {
-      const int source = passed_on(op);
+      const int source = part_taken_by(op);
       if (source < 0) fail(Code::InvalidArgument, "a loop may apply only elementwise ops to its variables");
       return lower(source);
     }
@@ -184,6 +181,18 @@ class BodyRecorder {
   TapeList<bool> varies_;
   TapeList<int> positions_;
 };
+
+inline namespace FUSEFLOW_ISA {
+
+/// `stop_gradient`, as a step of a Program.
+struct StopInBodyOp : MapOp {
+  static constexpr std::string_view type = "StopGradient";
+  static constexpr bool differentiable = false;
+
+  FUSEFLOW_INLINE static auto apply(auto x) { return x; }
+};
+
+}  // namespace FUSEFLOW_ISA
 
 /// The body of the loop of which step `Index` of Source is a result, as a recording and as a Program.
 template <class Source, int Index>
@@ -235,6 +244,9 @@ class LoopBody {
       return Argument<TypeOf<op.dtype>, static_cast<int>(op.key)>{};
     } else if constexpr (op.kind == OpKind::Constant) {
       return Literal<TypeOf<op.dtype>, op.key>{};
+    } else if constexpr (op.kind == OpKind::Forward) {
+      return Step<Signature<StopInBodyOp, TypeOf<op.dtype>, TypeOf<op.dtype>>,
+                  recording.operands_of(At)[0]>{};
     } else if constexpr (op.loop_result >= 0) {
       using Op = typename SignatureFor<op.key>::op;
       return Op::template step<LoopBody, At, recording.operands_of(At)[Operand]...>();
