@@ -1,9 +1,11 @@
 // The manual's snippets that need no graph. Each test gives one its context, and checks what it leaves.
 #include <doctest/doctest.h>
 
+#include <fuseflow/catalog/loops.hpp>
 #include <fuseflow/fuse.hpp>
 #include <fuseflow/interop/eigen.hpp>
 #include <fuseflow/measure.hpp>
+#include <fuseflow/ops/pad.hpp>
 #include <fuseflow/ops/sequence.hpp>
 
 #include <atomic>
@@ -130,4 +132,29 @@ TEST_CASE("timing an expression") {
   const Floats x(1000, 1), y(1000, 2);
 #include "manual/performance/timing_your_own_expressions.inc"
   CHECK(m.bytes == 12000);
+}
+
+TEST_CASE("a kernel on an image") {
+  const int height = 200, width = 300;
+  std::vector<std::uint8_t> pixels(3 * height * width), out(height * width);
+  pixels[1] = 255;
+#include "manual/fast-kernels/an_image.inc"
+  const int grey = 150 * 255 >> 8;
+  CHECK((out[0] == 9 * grey / 16 && out[width + 1] == grey / 16 && out[2] == 0));
+  CHECK((plan.find("in a ring") != std::string::npos && plan.find("whole") == std::string::npos));
+}
+
+TEST_CASE("a kernel on audio") {
+  const int frame_count = 3;
+  Floats samples(8 * frame_count, 8), state(8);
+#include "manual/fast-kernels/audio.inc"
+  CHECK((samples[7] == 4 && samples[8] == 6 && state == Floats(8, 7)));
+}
+
+TEST_CASE("a simulation") {
+  const int height = 5, width = 5, steps = 2;
+  Floats field(height * width);
+  field[12] = 16;
+#include "manual/fast-kernels/a_simulation.inc"
+  CHECK((field[12] == 4 && field[6] == 2 && field[7] == 0));
 }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "fuseflow/kernel/kernel.hpp"
+#include "fuseflow/simd/interleave.hpp"
 #include "fuseflow/simd/transfer.hpp"
 
 namespace fuseflow::detail {
@@ -59,8 +60,7 @@ class GridCopier {
       }
     }
     if (columns < lesser<std::int64_t>(rows, lanes)) turn();
-    std::int64_t done = 0;
-    if constexpr (size >= 4) done = shuffle_rows(from, to, rows, columns);
+    const std::int64_t done = shuffle_rows(from, to, rows, columns);
     for (std::int64_t row = 0; row < rows; ++row) {
       for (std::int64_t column = done; column < columns; ++column) {
         std::memcpy(to.at(row, column), from.at(row, column), size);
@@ -69,42 +69,28 @@ class GridCopier {
   }
 
  private:
-  using Lanes = std::make_integer_sequence<int, lanes>;
+  /// SSE2 cannot shuffle single bytes, which reversing narrow elements or sorting them in threes takes.
+  static constexpr bool shuffles_freely = size >= 4 || register_bytes > 16;
 
-  /// Lane `i` of the result is element `source(i)` of `rows`, laid end to end.
-  template <auto Source, int Count, int Next = 1, int... Lane>
-  FUSEFLOW_INLINE static Row pick(const Row* rows, Row so_far, std::integer_sequence<int, Lane...> each) {
-    if constexpr (Next == Count) {
-      return so_far;
-    } else {
-      const Row more = shuffled<(Source(Lane) / lanes == Next ? lanes + Source(Lane) % lanes
-                                 : Next == 1                  ? Source(Lane) % lanes
-                                                              : Lane)...>(so_far, rows[Next]);
-      return pick<Source, Count, Next + 1>(rows, more, each);
+  static void reverse(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t column = 0; column < columns; column += lanes) {
+        const Row loaded = Row::load(from.at(row, column + lanes - 1));
+        [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+          shuffled<(lanes - 1 - Lane)...>(loaded, loaded).store(to.at(row, column));
+        }(std::make_integer_sequence<int, lanes>{});
+      }
     }
-  }
-
-  template <int Step>
-  static constexpr int stepped(int lane) {
-    return Step > 0 ? lane * Step : lanes - 1 - lane;
-  }
-
-  template <int Count, int Part>
-  static constexpr int woven(int lane) {
-    return (Part * lanes + lane) % Count * lanes + (Part * lanes + lane) / Count;
   }
 
   /// Takes every `Step`th element of each row. It reads on to the element after the last that it takes.
   template <int Step>
   static void gather(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
-    constexpr int count = greater_of(Step, 2);
     for (std::int64_t row = 0; row < rows; ++row) {
       for (std::int64_t column = 0; column < columns; column += lanes) {
-        const std::byte* first = from.at(row, Step > 0 ? column : column + lanes - 1);
-        Row loaded[count];
-        FUSEFLOW_UNROLL(4)
-        for (int i = 0; i < count; ++i) loaded[i] = Row::load(first + (Step > 0 ? i * register_bytes : 0));
-        pick<stepped<Step>, count>(loaded, loaded[0], Lanes{}).store(to.at(row, column));
+        Row parts[Step];
+        Interleaved<T, lanes, Step>::load(from.at(row, column), parts);
+        parts[0].store(to.at(row, column));
       }
     }
   }
@@ -112,31 +98,30 @@ class GridCopier {
   /// Interleaves one dense row for each `Part`.
   template <int... Part>
   static void weave(Grid from, Grid to, std::int64_t /*rows*/, std::int64_t columns) {
-    constexpr int count = sizeof...(Part);
     for (std::int64_t column = 0; column < columns; column += lanes) {
-      const Row loaded[] = {Row::load(from.at(Part, column))...};
-      (pick<woven<count, Part>, count>(loaded, loaded[0], Lanes{})
-           .store(to.at(0, column) + Part * register_bytes),
-       ...);
+      const Row parts[] = {Row::load(from.at(Part, column))...};
+      Interleaved<T, lanes, sizeof...(Part)>::store(parts, to.at(0, column));
     }
   }
 
   /// Copies most columns if one side is dense and the other reversed, or interleaved as points and pixels
   /// are. Returns how many.
   static std::int64_t shuffle_rows(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
-    using Shuffle = void (*)(Grid, Grid, std::int64_t, std::int64_t);
-    constexpr Shuffle gathers[] = {gather<-1>, gather<2>, gather<3>, gather<4>};
-    constexpr Shuffle weaves[] = {weave<0, 1>, weave<0, 1, 2>, weave<0, 1, 2, 3>};
-    const std::int64_t most = (columns - 1) / lanes * lanes;
     const std::int64_t step = from.column_bytes / size;
-    if (to.column_bytes == size && (step == -1 || (step >= 2 && step <= 4))) {
-      gathers[step < 0 ? 0 : step - 1](from, to, rows, most);
-    } else if (step == 1 && to.row_bytes == size && to.column_bytes == rows * size && rows >= 2 &&
-               rows <= 4) {
-      weaves[rows - 2](from, to, rows, most);
-    } else {
-      return 0;
+    void (*shuffle)(Grid, Grid, std::int64_t, std::int64_t) = nullptr;
+    if (to.column_bytes == size) {
+      shuffle = step == 2 ? gather<2> : step == 4 ? gather<4> : nullptr;
+      if constexpr (shuffles_freely) shuffle = step == 3 ? gather<3> : step == -1 ? reverse : shuffle;
+    } else if constexpr (size >= 4) {
+      if (step == 1 && to.row_bytes == size && to.column_bytes == rows * size)
+        shuffle = rows == 2   ? weave<0, 1>
+                  : rows == 3 ? weave<0, 1, 2>
+                  : rows == 4 ? weave<0, 1, 2, 3>
+                              : nullptr;
     }
+    if (shuffle == nullptr) return 0;
+    const std::int64_t most = (columns - 1) / lanes * lanes;
+    shuffle(from, to, rows, most);
     return most;
   }
 
@@ -211,6 +196,7 @@ FUSEFLOW_API void copy_grid(int size, const Grid& from, const Grid& to, std::int
                             std::int64_t columns) {
   if (size == 4) return GridCopier<std::int32_t>::copy(from, to, rows, columns);
   if (size == 8) return GridCopier<std::int64_t>::copy(from, to, rows, columns);
+  if (size == 2) return GridCopier<std::uint16_t>::copy(from, to, rows, columns);
   if (size == 1) return GridCopier<std::uint8_t>::copy(from, to, rows, columns);
   // The other sizes are too rare for every program to compile shuffles for.
   const std::int64_t run = from.column_bytes == size && to.column_bytes == size ? columns : 1;
