@@ -46,6 +46,8 @@ TEST_CASE_FIXTURE(OwnGraph, "norms and losses of extreme values") {
   CHECK(gives(slope(acosh(x), x), {1 / 3e30}));
   CHECK(gives(reduce_euclidean_norm(ff::constant({-3e-30F, 4e-30F}), std::vector<int>{}), {3e-30, 4e-30}));
   CHECK(gives(real(reduce_euclidean_norm(complex(x, 0))), {5e30}));
+  const auto huge = ff::constant({1.5e308, 1.7e308});
+  CHECK(gives(imag(reduce_mean(complex(huge * 0, huge))), {1.6e308}));
   CHECK(gives(l2_loss(ff::constant({2e19F, 1e19F})), {2.5e38}));
 
   const ff::OpSet ops = ff::op_set<ff::detail::EuclideanNormOp, int>();

@@ -180,3 +180,19 @@ TEST_CASE("the gradients of atan2 and reciprocal square nothing out of range") {
 
 }  // namespace range_tests
 }  // namespace
+
+TEST_CASE("the mean of more than 2^32 32-bit integers is exact") {
+  // Merging a row's total with itself stands for a row that would take minutes to read.
+  using Mean = fuseflow::detail::MeanOp::Reducer<std::int32_t>;
+  constexpr int lanes = fuseflow::detail::full_lanes<std::int64_t>;
+  for (const std::int32_t value : {-2147483647 - 1, -5, 2147483647}) {
+    Mean::Lanes<lanes> row;
+    row.add(value, 0);
+    Mean::State total = row.folded(0);
+    auto* const state = reinterpret_cast<std::byte*>(&total);
+    for (int doubling = 0; doubling < 36; ++doubling) Mean::merge(state, state, 1);
+    std::int32_t mean = 0;
+    Mean::finish(state, reinterpret_cast<std::byte*>(&mean), 1, std::int64_t{lanes} << 36);
+    CHECK(mean == value);
+  }
+}

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "fuseflow/core/finite.hpp"
 #include "fuseflow/kernel/kernel.hpp"
 
 namespace fuseflow::detail {
@@ -69,10 +70,20 @@ Fault reduce_one_by_one(const Call& call) {
   for (int axis = 0; axis < kept.rank(); ++axis) (contains(folded, axis) ? kept : group)[axis] = 1;
   T* next = call.output.as<T>();
   for_each_offset(kept, input.strides, [&](std::int64_t first) {
-    Wide total = Op::template identity<double>;
-    for_each_offset(group, input.strides,
-                    [&](std::int64_t at) { total = Op::combine(total, Wide(input.as<T>()[first + at])); });
-    *next++ = T(Op::finish(total, group.num_elements()));
+    const auto folded_at = [&](double scale) {
+      Wide total = Op::template identity<double>;
+      for_each_offset(group, input.strides, [&](std::int64_t at) {
+        total = Op::combine(total, Wide(input.as<T>()[first + at]) * scale);
+      });
+      return Op::finish(total, group.num_elements()) / scale;
+    };
+    Wide result = folded_at(1);
+    // A mean may fit where its sum does not.
+    if constexpr (requires { Op::degree; }) {
+      if (!is_finite_number(result.real())) result.real(folded_at(0x1p-64).real());
+      if (!is_finite_number(result.imag())) result.imag(folded_at(0x1p-64).imag());
+    }
+    *next++ = T(result);
   });
   return nullptr;
 }

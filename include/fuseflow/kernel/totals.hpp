@@ -276,13 +276,14 @@ class ScaledFold : public Fold<Op, T, T> {
   }
 };
 
-/// The truncated mean of 64-bit integers, from their sum in 128 bits. A signed one has 2^63 added first.
+/// The truncated mean of wide integers, from their sum in 128 bits. A signed one is first made a natural
+/// number.
 template <class T>
 struct WideMean {
   using State = __uint128_t;
-  static constexpr int widest = sizeof(T);
+  static constexpr int widest = sizeof(std::uint64_t);
   static constexpr int state_bytes = sizeof(State);
-  static constexpr std::uint64_t bias = std::uint64_t{std::is_signed_v<T>} << 63;
+  static constexpr std::uint64_t bias = std::uint64_t{std::is_signed_v<T>} << (8 * sizeof(T) - 1);
 
   /// A wrapping sum and the sum of the high halves tell the whole, as a tile has under 2^32 elements.
   template <int N>
@@ -290,7 +291,7 @@ struct WideMean {
     using Words = Pack<std::uint64_t, N>;
 
     FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t /*position*/) {
-      const Words words = reinterpret<std::uint64_t>(values) ^ bias;
+      const Words words = convert<std::uint64_t>(reinterpret<std::make_unsigned_t<T>>(values) ^ bias);
       merge({words, words >> 32});
     }
 
@@ -314,6 +315,7 @@ struct WideMean {
     }
 
     FUSEFLOW_INLINE State whole(int lane) const {
+      if constexpr (sizeof(T) < 8) return wrapped[lane];
       return (State{high[lane]} << 32) + (wrapped[lane] - (high[lane] << 32));
     }
 
@@ -340,7 +342,7 @@ template <class Op, class T>
 auto total_reducer() {
   if constexpr (Real<T>) {
     return ScaledFold<Op, T>{};
-  } else if constexpr (sizeof(T) == 8) {
+  } else if constexpr (sizeof(T) >= 4) {
     return WideMean<T>{};
   } else {
     return Fold<Op, T, T>{};
