@@ -36,6 +36,7 @@ UNUSED = {
     "gradients": "Backprop",
     "variables": "VariableAccess",
     "patches": "defer_patches",
+    "ops with their own loops": "CallPlanner",
     "threads": "Crew",
     "feeds of numbers": "LooseNumber::write",
     "explain()": "Explainer",

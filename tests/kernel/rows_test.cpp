@@ -6,7 +6,7 @@
 #include <numeric>
 #include <vector>
 
-#include "fuseflow/kernel/compile.hpp"
+#include "fuseflow/engine/compile.hpp"
 #include "fuseflow/ops/reduce.hpp"
 
 namespace {

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "fuseflow/dist/process.hpp"
-#include "fuseflow/kernel/compile.hpp"
+#include "fuseflow/engine/compile.hpp"
 #include "fuseflow/ops/rules.hpp"
 
 namespace fuseflow::detail::mpi {

@@ -8,9 +8,11 @@
 
 namespace fuseflow::detail {
 
+/// Adds the current cluster, which is a Call, and the next one too if that is its epilogue.
+FUSEFLOW_API void add_call(ScheduleBuilder& out);
+
 #if FUSEFLOW_DEFINITIONS
 
-/// Adds the current cluster, which is a Call, and the next one too if that is its epilogue.
 class CallPlanner {
  public:
   explicit CallPlanner(ScheduleBuilder& out)
@@ -138,6 +140,8 @@ class CallPlanner {
   const Job& job_;
   const Piece& piece_;
 };
+
+FUSEFLOW_API void add_call(ScheduleBuilder& out) { CallPlanner(out).add(); }
 
 #endif
 

@@ -1,7 +1,6 @@
-// Which of a job's inputs and outputs lie together in memory, found without comparing every pair.
+// Which of a job's inputs and outputs are together in memory, found without comparing every pair.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "fuseflow/core/memory.hpp"
@@ -13,7 +12,7 @@ namespace fuseflow::detail {
 struct Region {
   struct Member {
     const Value* value;
-    std::int64_t gap;  ///< How far its `data` lies after the first member's.
+    std::int64_t gap;  ///< How far its `data` is after the first member's.
   };
 
   std::int64_t start() const { return distance(nullptr, members[0].value->data) + range.low; }
@@ -46,7 +45,7 @@ class Regions {
   Span<const Region> all() const { return regions_; }
 
  private:
-  FUSEFLOW_API void sort();
+  void sort();
 
   bool are_apart_and_in_order() const {
     std::int64_t end_of_any = 0;
@@ -64,9 +63,19 @@ class Regions {
 
 #if FUSEFLOW_DEFINITIONS
 
-FUSEFLOW_API void Regions::sort() {
-  std::sort(regions_.begin(), regions_.end(),
-            [](const Region& a, const Region& b) { return a.start() < b.start(); });
+/// Shell's sort, which is a tenth of the code of std::sort, and an insertion sort for the usual few regions.
+FUSEFLOW_NOINLINE FUSEFLOW_API void Regions::sort() {
+  std::size_t gap = 1;
+  while (gap < regions_.size() / 3) gap = 3 * gap + 1;
+  for (; gap > 0; gap /= 3) {
+    for (std::size_t next = gap; next < regions_.size(); ++next) {
+      const Region moved = regions_[next];
+      std::size_t place = next;
+      for (; place >= gap && moved.start() < regions_[place - gap].start(); place -= gap)
+        regions_[place] = regions_[place - gap];
+      regions_[place] = moved;
+    }
+  }
 }
 
 FUSEFLOW_API Regions::Regions(Span<const Value> values, Arena& arena) {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "fuseflow/engine/calls.hpp"
+#include "fuseflow/engine/builder.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ENGINE {
@@ -53,7 +53,7 @@ FUSEFLOW_API Result Schedule::prepare(const Job& job, Arena& arena) {
     if (cluster.kind == OpKind::View) {
       out.add_view();
     } else if (job.add_pipeline == nullptr || !job.fuses || !job.add_pipeline(out)) {
-      cluster.kind == OpKind::Map ? out.add_nest() : CallPlanner(out).add();
+      cluster.kind == OpKind::Map ? out.add_nest() : job.pieces[cluster.pieces[0]].kernel->add_call(out);
     }
     communicates |= cluster.kind == OpKind::Call && job.pieces[cluster.pieces[0]].def->call.communicates;
     if (out.too_large != nullptr) {

@@ -7,9 +7,10 @@
 #include "fuseflow/kernel/workers.hpp"
 
 #if FUSEFLOW_DEFINITIONS
+#include <pthread.h>
+
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <mutex>
 #include <thread>
 
@@ -19,6 +20,7 @@
 namespace fuseflow {
 namespace detail {
 
+template <class Lazy>
 class Crew;
 
 }  // namespace detail
@@ -30,20 +32,24 @@ class ThreadPool {
   static constexpr int max_threads = 1024;
 
   /// Starts `threads - 1` threads. Throws unless `threads` is from 1 to `max_threads`.
-  FUSEFLOW_API explicit ThreadPool(int threads);
-  FUSEFLOW_API ~ThreadPool();
+  FUSEFLOW_LAZY explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
+
+  ~ThreadPool() {
+    if (crew_ != nullptr) dismiss_(crew_);
+  }
 
   int threads() const noexcept { return threads_; }
 
   /// Calls `task(i)` once for each i below `count`, and returns when all the calls have. It allocates
   /// nothing, and a task may itself call it.
-  FUSEFLOW_API void parallel_for(std::int64_t count, Task task) noexcept;
+  FUSEFLOW_LAZY void parallel_for(std::int64_t count, Task task) noexcept;
 
  private:
   int threads_;
-  detail::Crew* crew_ = nullptr;
+  detail::Crew<void>* crew_ = nullptr;
+  void (*dismiss_)(detail::Crew<void>*) = nullptr;  ///< So that only a program that makes a pool compiles it.
 };
 
 #if FUSEFLOW_DEFINITIONS
@@ -54,6 +60,7 @@ namespace detail {
 ///
 /// A helper is not sent to any one loop: once it starts, it looks for one that is open. So a caller
 /// waits only for tasks that are already running, and nested or concurrent loops cannot deadlock.
+template <class Lazy>
 class Crew {
  public:
   // It delegates, so that the destructor ends the threads so far if one cannot be started.
@@ -67,9 +74,14 @@ class Crew {
       const std::lock_guard lock(mutex_);
       ending_ = true;
     }
-    bell_.notify_all();
+    pthread_cond_broadcast(&bell_);
     for (int i = 0; i < size_; ++i) threads_[i].join();
     delete[] threads_;
+    pthread_cond_destroy(&bell_);
+  }
+
+  static void dismiss(Crew* crew) {
+    if (!crew->is_inherited()) delete crew;
   }
 
   /// If so, its threads are gone, and one of them may have held its lock, so it must be left alone.
@@ -77,7 +89,7 @@ class Crew {
 
   void run(std::int64_t count, Task task) noexcept {
     Loop loop{.task = task, .count = count};
-    for (int missing = open(loop); missing > 0; --missing) bell_.notify_one();
+    for (int missing = open(loop); missing > 0; --missing) pthread_cond_signal(&bell_);
     loop.work();
     close(loop);
     const auto finished = [&] { return loop.helpers.load(std::memory_order_acquire) == 0; };
@@ -181,7 +193,7 @@ class Crew {
 
   void serve() {
     for (std::unique_lock lock(mutex_);; lock.lock()) {
-      while (summons_ == 0 && !ending_) bell_.wait(lock);
+      while (summons_ == 0 && !ending_) pthread_cond_wait(&bell_, mutex_.native_handle());
       if (ending_) return;
       --summons_;
       lock.unlock();
@@ -191,7 +203,7 @@ class Crew {
 
   int size_ = 0;
   std::thread* threads_ = nullptr;
-  std::condition_variable bell_;
+  pthread_cond_t bell_ = PTHREAD_COND_INITIALIZER;  ///< <condition_variable> takes 0.15 s to compile.
   std::atomic<std::uint64_t> opened_ = 0;
   std::mutex mutex_;  ///< Guards the rest.
   Loop* loops_ = nullptr;
@@ -205,19 +217,16 @@ class Crew {
 
 }  // namespace detail
 
-FUSEFLOW_API ThreadPool::ThreadPool(int threads) : threads_(threads) {
+FUSEFLOW_LAZY ThreadPool::ThreadPool(int threads) : threads_(threads) {
   if (threads < 1 || threads > max_threads) {
     detail::fail(Code::InvalidArgument, "a thread pool needs from 1 to ", max_threads, " threads, not ",
                  threads);
   }
-  if (threads > 1) crew_ = new detail::Crew(threads - 1);
+  if (threads > 1) crew_ = new detail::Crew<void>(threads - 1);
+  dismiss_ = &detail::Crew<void>::dismiss;
 }
 
-FUSEFLOW_API ThreadPool::~ThreadPool() {
-  if (crew_ != nullptr && !crew_->is_inherited()) delete crew_;
-}
-
-FUSEFLOW_API void ThreadPool::parallel_for(std::int64_t count, Task task) noexcept {
+FUSEFLOW_LAZY void ThreadPool::parallel_for(std::int64_t count, Task task) noexcept {
   if (crew_ != nullptr && count > 1 && !crew_->is_inherited()) return crew_->run(count, task);
   for (std::int64_t index = 0; index < count; ++index) task(index);
 }

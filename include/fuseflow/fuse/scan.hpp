@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "fuseflow/engine/calls.hpp"
 #include "fuseflow/kernel/scan.hpp"
 #include "fuseflow/trace/loop_body.hpp"
 #include "fuseflow/trace/loop_state.hpp"
@@ -45,6 +46,7 @@ struct RecurrenceOp : OpBase {
 
   template <class Body, std::uint64_t Wanted, int SequenceCount, int StateCount>
   static constexpr Kernel compiled{.call = &ScanKernel<Body, SequenceCount, StateCount, Wanted>::run,
+                                   .add_call = &add_call,
                                    .cost = greater_of(Body::cost, 4),
                                    .fallible = Body::fallible};
 

@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "fuseflow/kernel/compile.hpp"
+#include "fuseflow/engine/compile.hpp"
 #include "fuseflow/kernel/loop.hpp"
 #include "fuseflow/trace/loop_body.hpp"
 #include "fuseflow/trace/loop_state.hpp"

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "fuseflow/engine/compile.hpp"
 #include "fuseflow/graph/entries.hpp"
 #include "fuseflow/graph/tensor.hpp"
-#include "fuseflow/kernel/compile.hpp"
 
 namespace fuseflow {
 namespace detail {

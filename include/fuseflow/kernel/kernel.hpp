@@ -94,6 +94,7 @@ struct Epilogue;
 struct Node;
 class Journal;
 class Ranks;
+class ScheduleBuilder;
 
 /// What a Session adds to a Call: its node, and room for the text of a Fault.
 struct Remark {
@@ -147,6 +148,9 @@ struct Kernel {
   Fault (*map)(const Tile&) = nullptr;
   const Reduction* reduction = nullptr;
   Fault (*call)(const Call&) = nullptr;
+
+  /// With `call`, that of engine/calls.hpp. So only a program that has such a kernel compiles it.
+  void (*add_call)(ScheduleBuilder&) = nullptr;
 
   std::uint64_t uniform = 0;  ///< A bit for each argument that is one element, which is read only once.
   int cost = 1;               ///< Roughly, cycles for each register of elements.

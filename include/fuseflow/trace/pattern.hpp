@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "fuseflow/kernel/compile.hpp"
+#include "fuseflow/engine/compile.hpp"
 
 namespace fuseflow::detail {
 

@@ -3,6 +3,7 @@
 
 #include <exception>
 
+#include "fuseflow/engine/calls.hpp"
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/kernel/map.hpp"
 #include "fuseflow/kernel/one_by_one.hpp"
@@ -55,7 +56,8 @@ Fault without_throwing(const Call& call) {
 
 template <class Op, Fault (*Run)(const Call&)>
 inline constexpr Kernel call_kernel = [] {
-  Kernel compiled{.call = Run, .cost = Op::stateful ? 32 : 4, .fallible = Op::may_fail};
+  Kernel compiled{
+      .call = Run, .add_call = &add_call, .cost = Op::stateful ? 32 : 4, .fallible = Op::may_fail};
   if constexpr (Op::call_traits.dense) compiled.call = &without_throwing<Run>;
   if constexpr (requires { &Op::depth; }) compiled.depth = &Op::depth;
   if constexpr (requires { &Op::boxes; }) compiled.boxes = &Op::boxes;
