@@ -61,10 +61,10 @@ inline namespace FUSEFLOW_ISA {
 template <int Most>
 struct SpacedLanes {
   template <bool IsSequence, class T, int N>
-  FUSEFLOW_INLINE void load(Pack<T, N>& pack, const std::byte* first, std::int64_t step) const {
+  FUSEFLOW_INLINE void load(Pack<T, N>& pack, const Grid& row, int column) const {
     Stored<T> elements[Most];
     unrolled<Most>([&](int lane) __attribute__((always_inline)) {
-      std::memcpy(elements + lane, first + offset(lane, step), sizeof(T));
+      std::memcpy(elements + lane, row.at(0, column + clamped(lane)), sizeof(T));
     });
     [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
       const Pack<Stored<T>, N> stored(typename Pack<Stored<T>, N>::Vector{elements[Lane % Most]...});
@@ -77,16 +77,14 @@ struct SpacedLanes {
   }
 
   template <class T, int N>
-  FUSEFLOW_INLINE void store(Pack<T, N> pack, std::byte* first, std::int64_t step) const {
+  FUSEFLOW_INLINE void store(Pack<T, N> pack, const Grid& row, int column) const {
     unrolled<Most>([&](int lane) __attribute__((always_inline)) {
       const T element = pack[lane];
-      std::memcpy(first + offset(lane, step), &element, sizeof element);
+      std::memcpy(row.at(0, column + clamped(lane)), &element, sizeof element);
     });
   }
 
-  FUSEFLOW_INLINE std::int64_t offset(int lane, std::int64_t step) const {
-    return (lane < 2 || lane < count ? lane : count - 1) * step;
-  }
+  FUSEFLOW_INLINE int clamped(int lane) const { return lane < 2 || lane < count ? lane : count - 1; }
 
   int count;
 };
@@ -97,17 +95,20 @@ struct AdjacentLanes {
   static constexpr bool are_masked = register_bytes == 64;
 
   template <bool IsSequence, class T, int N>
-  FUSEFLOW_INLINE void load(Pack<T, N>& pack, const std::byte* first, std::int64_t step) const {
-    if (step == 0) {
-      SpacedLanes<1>{1}.load<IsSequence>(pack, first, 0);
-    } else if (IsSequence || step == sizeof(T)) {
+  FUSEFLOW_INLINE void load(Pack<T, N>& pack, const Grid& row, int column) const {
+    if (row.column_bytes == 0) {
+      SpacedLanes<1>{1}.load<IsSequence>(pack, row, 0);
+    } else if (IsSequence || row.column_bytes == sizeof(T)) {
+      const std::byte* first = row.data + column * sizeof(T);
       pack = are_masked ? load_padded<T, N>(first, count) : Pack<T, N>::load(first);
     } else {
-      pack = load_spaced<T, N>(first, step, count);
+      pack = load_spaced<T, N>(row.at(0, column), row.column_bytes, count);
     }
   }
 
-  FUSEFLOW_INLINE void store(auto pack, std::byte* first, std::int64_t /*step*/) const {
+  template <class T, int N>
+  FUSEFLOW_INLINE void store(Pack<T, N> pack, const Grid& row, int column) const {
+    std::byte* const first = row.data + column * sizeof(T);
     are_masked ? store_first(pack, first, count) : pack.store(first);
   }
 
@@ -128,9 +129,11 @@ class ScanKernel {
   /// Gathering more lanes than this takes longer than waiting for a step, unless that is expensive.
   static constexpr int spaced_lanes = lesser(lanes, Body::cost > 24 ? 8 : 4);
 
-  /// Many registers take turns of a few steps each, so that memory is read in order and their steps overlap.
+  /// How many adjacent registers go through a step together, so that its latency is hidden.
+  static constexpr int bundle = Body::cost + arguments <= 8 ? 4 : Body::cost <= 48 ? 2 : 1;
+
+  /// More registers take turns of a few steps each, so that memory is read in order and their steps overlap.
   /// The states of one block of them wait on the stack.
-  static constexpr int steps_per_turn = 4;
   static constexpr int block_registers = greater_of(4096 / register_bytes / States, 1);
 
   static constexpr bool is_wanted(int result) { return (Wanted >> result & 1) != 0; }
@@ -247,20 +250,31 @@ class ScanKernel {
       }
     }
 
-    Grid lasts[States];
-    for (int state = 0; state < States; ++state) lasts[state] = grids.of[arguments + state];
-    const std::int64_t turn = adjacent > lanes ? steps_per_turn : length;
+    std::byte* lasts[States];
+    for (int state = 0; state < States; ++state) lasts[state] = grids.of[arguments + state].data;
+    const bool takes_turns = adjacent > lanes && adjacent != bundle * lanes;
+    const std::int64_t turn = takes_turns ? steps_per_turn(adjacent) : length;
     for (std::int64_t first = 0; adjacent > 0; first += turn) {
       const bool is_last = length - first <= turn;
       for (int state = 0; state < States; ++state)
-        grids.of[arguments + state] = is_last ? lasts[state] : held[state];
-      for (int column = 0; column < adjacent; column += lanes)
-        sweep(grids, AdjacentLanes{lesser(adjacent - column, lanes)}, column, first,
-              lesser(turn, length - first), fault);
+        grids.of[arguments + state].data = is_last ? lasts[state] : waiting[state];
+      const std::int64_t steps = lesser(turn, length - first);
+      int column = 0;
+      if constexpr (bundle > 1) {
+        for (; adjacent - column >= bundle * lanes; column += bundle * lanes)
+          sweep<bundle>(grids, AdjacentLanes{lanes}, column, first, steps, fault);
+      }
+      for (; column < adjacent; column += lanes)
+        sweep(grids, AdjacentLanes{lesser(adjacent - column, lanes)}, column, first, steps, fault);
       if (is_last) break;
       for (int state = 0; state < States; ++state) grids.of[Sequences + state] = held[state];
     }
     return fault;
+  }
+
+  /// Short turns let single registers overlap, and keep the streams of long rows few enough to prefetch.
+  static constexpr int steps_per_turn(int columns) {
+    return columns == block_registers * lanes ? 2 : bundle > 1 && columns > bundle * lanes ? 8 : 4;
   }
 
   static constexpr std::int64_t state_bytes(int state) {
@@ -279,36 +293,48 @@ class ScanKernel {
     }
   }
 
-  /// Takes one register through `steps` steps.
+  /// Takes `Count` registers through `steps` steps.
+  template <int Count = 1>
   FUSEFLOW_INLINE static void sweep(const Grids& grids, auto place, int column, std::int64_t first,
                                     std::int64_t steps, Fault& fault) {
-    Values values;
+    Values values[Count];
     Grid walked[arguments + results];  // As locals, no store to a result can change them.
     for_each_of<0, arguments + results>([&]<int Operand>() __attribute__((always_inline)) {
-      walked[Operand] = grids.of[Operand];
-      walked[Operand].data = walked[Operand].at(first, column);
+      const Grid& grid = grids.of[Operand];
+      walked[Operand] = {grid.at(first, column), grid.row_bytes, grid.column_bytes};
     });
-    values.for_arguments([&]<int Index>([[maybe_unused]] auto& pack) __attribute__((always_inline)) {
-      if constexpr (Index >= Sequences)
-        place.template load<false>(pack, walked[Index].data, walked[Index].column_bytes);
+    unrolled<Count>([&](int i) __attribute__((always_inline)) {
+      values[i].for_arguments([&]<int Index>([[maybe_unused]] auto& pack) __attribute__((always_inline)) {
+        if constexpr (Index >= Sequences) place.template load<false>(pack, walked[Index], i * lanes);
+      });
     });
     FUSEFLOW_UNROLL(1)
     for (std::int64_t step = 0; step < steps; ++step) {
-      for_each_of<0, Sequences>([&]<int Index>() __attribute__((always_inline)) {
-        place.template load<true>(at<Index>(values), walked[Index].at(step, 0), walked[Index].column_bytes);
+      unrolled<Count>([&](int i) __attribute__((always_inline)) {
+        take_step(values[i], walked, place, step, i * lanes, fault);
       });
-      values.evaluate(true, fault);
-      for_each_of<States, results>([&]<int Result>() __attribute__((always_inline)) {
-        [[maybe_unused]] const Grid& output = walked[arguments + Result];
-        if constexpr (is_wanted(Result))
-          place.store(at<Values::results[Result]>(values), output.at(step, 0), output.column_bytes);
-      });
-      values.template advance<Sequences, 0>(true, std::make_integer_sequence<int, States>{});
     }
-    for_each_of<0, States>([&]<int State>() __attribute__((always_inline)) {
-      const Grid& last = walked[arguments + State];
-      place.store(at<Sequences + State>(values), last.data, last.column_bytes);
+    unrolled<Count>([&](int i) __attribute__((always_inline)) {
+      for_each_of<0, States>([&]<int State>() __attribute__((always_inline)) {
+        place.store(at<Sequences + State>(values[i]), walked[arguments + State], i * lanes);
+      });
     });
+  }
+
+  FUSEFLOW_INLINE static void take_step(Values& values, const Grid* grids, auto place, std::int64_t step,
+                                        int column, Fault& fault) {
+    const auto row = [&](int operand) __attribute__((always_inline)) {
+      return Grid{grids[operand].at(step, 0), 0, grids[operand].column_bytes};
+    };
+    for_each_of<0, Sequences>([&]<int Index>() __attribute__((always_inline)) {
+      place.template load<true>(at<Index>(values), row(Index), column);
+    });
+    values.evaluate(true, fault);
+    for_each_of<States, results>([&]<int Result>() __attribute__((always_inline)) {
+      if constexpr (is_wanted(Result))
+        place.store(at<Values::results[Result]>(values), row(arguments + Result), column);
+    });
+    values.template advance<Sequences, 0>(true, std::make_integer_sequence<int, States>{});
   }
 };
 

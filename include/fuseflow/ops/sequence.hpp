@@ -92,13 +92,15 @@ struct RunningTotals {
 
   void run_block(std::int64_t first, std::int64_t columns) const {
     const RunningTotals self = *this;  // No store to a result can change a local.
-    Total totals[block];
+    alignas(register_bytes) Total totals[block];
     for (std::int64_t column = 0; column < columns; ++column) totals[column] = Total(Multiplies ? 1 : 0);
     for (std::int64_t row = 0; row < self.length; ++row) {
       const std::int64_t at = row * self.step + first;
       std::int64_t column = 0;
       if constexpr (Scalar<T>) {
-        for (constexpr int lanes = full_lanes<Total>; columns - column >= lanes; column += lanes) {
+        constexpr int lanes = full_lanes<Total>;
+        FUSEFLOW_UNROLL(2)
+        for (; columns - column >= lanes; column += lanes) {
           const auto before = Register<Total>::load(totals + column);
           const auto term = convert<Total>(Pack<T, lanes>::load(self.terms + at + column));
           const auto total = Multiplies ? before * term : before + term;

@@ -85,32 +85,33 @@ class BodyRecorder {
     return tape_.parameters[op.parameters.first + number];
   }
 
-  /// Which steps depend on those that are marked.
-  constexpr void spread(TapeList<bool>& marks) const {
+  /// Gives each step that depends on one of some depth a greater depth.
+  constexpr void deepen(TapeList<int>& depths) const {
     for (int step = 0; step < tape_.steps.size(); ++step) {
       const TapeStep& op = tape_.steps[step];
-      for (int i = 0; i < op.operands.count; ++i) marks[step] |= marks[operand(op, i)];
-      marks[step] |= op.like >= 0 && marks[op.like];
+      int deepest = op.like >= 0 ? depths[op.like] : 0;
+      for (int i = 0; i < op.operands.count; ++i) deepest = greater_of(deepest, depths[operand(op, i)]);
+      if (deepest > 0) depths[step] = deepest + 1;
     }
   }
 
   /// No step that depends on a loop's variable may stay on the tape, so a check of one becomes that of an
   /// argument.
   constexpr void mark_variables() {
-    TapeList<bool> is_in_a_body;
+    TapeList<int> depths_in_any_loop;
     for (int step = 0; step < tape_.steps.size(); ++step) {
       positions_.push_back(-1);
-      varies_.push_back(false);
-      is_in_a_body.push_back(tape_.steps[step].kind == OpKind::Variable);
+      depths_.push_back(0);
+      depths_in_any_loop.push_back(tape_.steps[step].kind == OpKind::Variable ? 1 : 0);
     }
     for (int number = 0; number < variables_.size(); ++number) {
       positions_[variables_[number]] = number;
-      varies_[variables_[number]] = true;
+      depths_[variables_[number]] = 1;
     }
-    spread(varies_);
-    spread(is_in_a_body);
+    deepen(depths_);
+    deepen(depths_in_any_loop);
     for (int i = 0; i < tape_.checks.size(); ++i) {
-      if (is_in_a_body[tape_.checks[i]]) tape_.checks[i] = 0;
+      if (depths_in_any_loop[tape_.checks[i]] > 0) tape_.checks[i] = 0;
     }
   }
 
@@ -130,9 +131,11 @@ class BodyRecorder {
     const TapeStep& op = tape_.steps[step];
     if (op.kind == OpKind::Constant) {
       add(op, {});
-    } else if (!varies_[step]) {
+    } else if (depths_[step] == 0) {
       add_argument(op.dtype, step);
     } else if (op.kind == OpKind::Map || op.kind == OpKind::Forward) {
+      // Of two products in a sum, g++ fuses the earlier with it. That should be the one on the longer chain.
+      if (op.operands.count == 2 && depths_[operand(op, 1)] > depths_[operand(op, 0)]) lower(operand(op, 1));
       TapeList<int> operands;
       for (int i = 0; i < op.operands.count; ++i) operands.push_back(lower(operand(op, i)));
       add(op, operands);
@@ -178,7 +181,7 @@ class BodyRecorder {
   DType widest_ = DType::Boolean;
 
   // For each step of the tape.
-  TapeList<bool> varies_;
+  TapeList<int> depths_;  ///< The longest chain of steps from a variable, or 0 if there is none.
   TapeList<int> positions_;
 };
 
