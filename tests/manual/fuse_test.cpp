@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <fuseflow/catalog/loops.hpp>
+#include <fuseflow/catalog/stateless.hpp>
 #include <fuseflow/fuse.hpp>
 #include <fuseflow/interop/eigen.hpp>
 #include <fuseflow/measure.hpp>
@@ -56,6 +57,17 @@ TEST_CASE("fused functions") {
   const Floats many(1 << 20, 0.25f);
   CHECK(layer.on(pool)(many, 2.f) == layer(many, 2.f));
 #endif
+}
+
+TEST_CASE("loops and random numbers in a fused function") {
+#include "manual/fuse/loops.inc"
+  const auto [last, filtered] = low_pass(Floats{8, 8, 0}, 0.f, 0.5f);
+  CHECK((last.item() == 3 && filtered == ff::Array<float>{4, 6, 3}));
+#include "manual/fuse/loops_2.inc"
+  CHECK(halvings(Floats{1, 8, 9}) == ff::Array<int>{0, 3, 4});
+#include "manual/ops/random_numbers.inc"
+  const Floats zeros(4);
+  CHECK((noisy(zeros, 1) == noisy(zeros, 1) && noisy(zeros, 1) != noisy(zeros, 2)));
 }
 
 TEST_CASE("shapes, arrays and views") {
