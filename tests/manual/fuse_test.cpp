@@ -61,8 +61,8 @@ TEST_CASE("fused functions") {
 
 TEST_CASE("loops and random numbers in a fused function") {
 #include "manual/fuse/loops.inc"
-  const auto [last, filtered] = low_pass(Floats{8, 8, 0}, 0.f, 0.5f);
-  CHECK((last.item() == 3 && filtered == ff::Array<float>{4, 6, 3}));
+  const auto [last, peaks] = running_max(Floats{1, 8, 3}, 2.f);
+  CHECK((last.item() == 8 && peaks == ff::Array<float>{2, 8, 8}));
 #include "manual/fuse/loops_2.inc"
   CHECK(halvings(Floats{1, 8, 9}) == ff::Array<int>{0, 3, 4});
 #include "manual/ops/random_numbers.inc"
