@@ -93,6 +93,8 @@ struct PartOfPack {
 /// The same for a known count. A power of two needs no mask, so its values can stay in registers.
 template <int Count>
 struct FixedPart {
+  static constexpr int count = Count;
+
   template <class T, int N>
   static constexpr bool is_plain = Count == N || ((Count & (Count - 1)) == 0 && !std::is_same_v<T, bool>);
 
