@@ -6,7 +6,7 @@
 #include <numeric>
 #include <vector>
 
-#include "fuseflow/kernel/compile.hpp"
+#include "fuseflow/engine/compile.hpp"
 #include "fuseflow/ops/reduce.hpp"
 
 namespace {
@@ -70,6 +70,18 @@ TEST_CASE_TEMPLATE("a map writes each element of a row, and nothing else", T, st
       REQUIRE(maps_rows<T>(columns, destination));
     }
   }
+}
+
+TEST_CASE("a masked load between a product and its sum does not change how they round") {
+  using Widen = kernels::Step<kernels::Signature<kernels::CastOp, float, std::int8_t>, 2>;
+  using P =
+      kernels::Program<kernels::Results<4>, kernels::Argument<float, 0>, RowStep<kernels::MulOp, float, 0, 0>,
+                       kernels::Argument<std::int8_t, 1>, Widen, RowStep<kernels::AddV2Op, float, 1, 3>>;
+  std::vector<float> x(67, 1 + 0x1p-13F);
+  std::vector<std::int8_t> y(x.size(), -1);
+  const kernels::Strip strips[] = {strip_of(x.data(), 0), strip_of(y.data(), 0), strip_of(x.data(), 0)};
+  kernels::program_kernel<P>.map({strips, 1, 67});
+  CHECK(x.back() == x[32]);
 }
 
 /// Op along each row of `x * y`.

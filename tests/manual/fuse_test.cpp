@@ -1,9 +1,12 @@
 // The manual's snippets that need no graph. Each test gives one its context, and checks what it leaves.
 #include <doctest/doctest.h>
 
+#include <fuseflow/catalog/loops.hpp>
+#include <fuseflow/catalog/stateless.hpp>
 #include <fuseflow/fuse.hpp>
 #include <fuseflow/interop/eigen.hpp>
 #include <fuseflow/measure.hpp>
+#include <fuseflow/ops/pad.hpp>
 #include <fuseflow/ops/sequence.hpp>
 
 #include <atomic>
@@ -45,12 +48,26 @@ TEST_CASE("fused functions") {
 #include "manual/fuse/fused_functions.inc"
   CHECK(y(1) == Approx(std::tanh(1) * (std::tanh(1) + 0.5)));
   CHECK((ok && out[0] == 0 && out[1] == y(1)));
+  Floats state{0};
+#include "manual/fuse/what_a_call_costs.inc"
+  CHECK(state[0] == Approx(1.332368));  // The fixed point of the layer.
 #if defined(_OPENMP)
 #include "manual/fuse/threads.inc"
   OpenMP pool;
   const Floats many(1 << 20, 0.25f);
   CHECK(layer.on(pool)(many, 2.f) == layer(many, 2.f));
 #endif
+}
+
+TEST_CASE("loops and random numbers in a fused function") {
+#include "manual/fuse/loops.inc"
+  const auto [last, peaks] = running_max(Floats{1, 8, 3}, 2.f);
+  CHECK((last.item() == 8 && peaks == ff::Array<float>{2, 8, 8}));
+#include "manual/fuse/loops_2.inc"
+  CHECK(halvings(Floats{1, 8, 9}) == ff::Array<int>{0, 3, 4});
+#include "manual/ops/random_numbers.inc"
+  const Floats zeros(4);
+  CHECK((noisy(zeros, 1) == noisy(zeros, 1) && noisy(zeros, 1) != noisy(zeros, 2)));
 }
 
 TEST_CASE("shapes, arrays and views") {
@@ -70,7 +87,7 @@ TEST_CASE("shapes, arrays and views") {
     const float* const pointer = some_vector.data();
     const int count = 2;
 #include "manual/arrays/view.inc"
-    CHECK((rows(1, 0) == 4 && flat(5) == 6 && turned(2, 1) == 6));
+    CHECK((rows(1, 0) == 4 && flat(5) == 6 && turned(2, 1) == 6 && column(1) == 4));
   }
   const Image image{{1, 2, 3, 4, 5, 6}, 1, 2};
   CHECK(ff::view(image)(0, 1, 2) == 6);
@@ -127,4 +144,29 @@ TEST_CASE("timing an expression") {
   const Floats x(1000, 1), y(1000, 2);
 #include "manual/performance/timing_your_own_expressions.inc"
   CHECK(m.bytes == 12000);
+}
+
+TEST_CASE("a kernel on an image") {
+  const int height = 200, width = 300;
+  std::vector<std::uint8_t> pixels(3 * height * width), out(height * width);
+  pixels[1] = 255;
+#include "manual/fast-kernels/an_image.inc"
+  const int grey = 150 * 255 >> 8;
+  CHECK((out[0] == 9 * grey / 16 && out[width + 1] == grey / 16 && out[2] == 0));
+  CHECK((plan.find("in a ring") != std::string::npos && plan.find("whole") == std::string::npos));
+}
+
+TEST_CASE("a kernel on audio") {
+  const int frame_count = 3;
+  Floats samples(8 * frame_count, 8), state(8);
+#include "manual/fast-kernels/audio.inc"
+  CHECK((samples[7] == 4 && samples[8] == 6 && state == Floats(8, 7)));
+}
+
+TEST_CASE("a simulation") {
+  const int height = 5, width = 5, steps = 2;
+  Floats field(height * width);
+  field[12] = 16;
+#include "manual/fast-kernels/a_simulation.inc"
+  CHECK((field[12] == 4 && field[6] == 2 && field[7] == 0));
 }
