@@ -1,4 +1,5 @@
-// How an op runs on a GPU. It is data, so that it stands beside the op's CPU form and needs no toolkit.
+// How an op runs on a GPU. It is data, so that it can be written next to the op's CPU code and needs no
+// toolkit.
 //
 // `device_code` is CUDA C++ that may use cuda/prelude.hpp. In it `T` is the result's type, `x`, `y` and `z`
 // are the operands, and `fail()` reports the op's `fault`. An op with neither code nor a kind runs only on
@@ -49,7 +50,7 @@ struct DeviceForm {
   const char* fault = nullptr;
 };
 
-/// In place of a GPU's index.
+/// The device index that stands for the host.
 inline constexpr int on_host = -1;
 
 }  // namespace fuseflow::detail

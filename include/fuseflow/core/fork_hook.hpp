@@ -1,4 +1,4 @@
-// Lets an object with locks come through `fork`, after which a child has only the thread that called it.
+// Lets an object with locks survive `fork`, after which a child has only the thread that called it.
 #pragma once
 
 #include <pthread.h>

@@ -1,4 +1,4 @@
-// The two 16-bit reals. They only store values: arithmetic on them is done in float.
+// The two 16-bit floating-point types. They only store values: arithmetic on them is done in float.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,8 @@ struct Half {
     if (size >= 0x47800000U) {
       rounded = size > 0x7f800000U ? 0x7e00U : 0x7c00U;
     } else if (size < 0x38800000U) {
-      // A denormal half. Integers round it, as the program may have changed the rounding mode.
+      // The result is denormal. It is rounded with integers, as the program may have changed the rounding
+      // mode.
       const std::uint32_t dropped = size < 0x32800000U ? 25 : 126 - (size >> 23);
       const std::uint32_t digits = (size & 0x7fffffU) | 0x800000U;
       rounded = (digits + (1U << (dropped - 1)) - 1 + (digits >> dropped & 1U)) >> dropped;

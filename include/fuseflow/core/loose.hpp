@@ -1,5 +1,5 @@
-// Values that take their dtype where they are used: the scalar arguments of a fused function, and all that is
-// computed from them alone. Until then they are held in a dtype that loses nothing.
+// Weakly typed values, which take their dtype where they are used: the scalar arguments of a fused function,
+// and all that is computed from them alone. Until then they are held in a dtype that loses nothing.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@ struct [[nodiscard]] Loose : X {
   Loose(const Loose&) = default;
   Loose& operator=(const Loose&) & = default;
 
-  /// So that a scalar argument can start a recurrence: `h = a * h + x(i)`.
+  /// This lets a scalar argument start a recurrence: `h = a * h + x(i)`.
   template <class Y>
     requires(Adopts<dtype_t<Y>, dtype_t<X>> && Refines<shape_t<Y>, shape_t<X>>)
   constexpr Loose& operator=(const Y& value) & {
@@ -47,11 +47,11 @@ concept AnyLoose = (is_loose<Xs> || ...);
 template <class X>
 concept Firm = !is_loose<X> && !std::is_same_v<typename X::value_type, bool>;
 
-/// A loose value that an op would convert to get T's.
+/// A loose value that an op would have to convert to dtype T.
 template <class X, class T>
 concept Settles = is_loose<X> && !std::is_same_v<dtype_t<X>, T> && Adopts<dtype_t<X>, T>;
 
-/// `x`, as T's if it is loose and can be.
+/// Converts `x` to dtype T if it is loose and can take that dtype.
 template <class T, class X>
 constexpr auto settled(const X& x) {
   if constexpr (Settles<X, T>) {
@@ -90,7 +90,7 @@ auto first_firm_type() {
   }
 }
 
-/// Whether all the loose operands hold T's, and all the literals can adopt that.
+/// Whether all the loose operands have dtype T, and all the literals can take it.
 template <class T, class... Xs>
 inline constexpr bool all_hold =
     ((is_loose<Xs> ? std::is_same_v<typename NumberType<Xs>::type, T> : Adopts<Xs, T>) && ...);

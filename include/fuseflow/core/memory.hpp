@@ -1,4 +1,4 @@
-// The library's own allocation: aligned alike whatever instruction set a file is compiled for.
+// The library's own allocation, which has the same alignment whatever instruction set a file is compiled for.
 #pragma once
 
 #include <cstddef>
@@ -20,7 +20,7 @@ inline constexpr std::size_t buffer_alignment = 64;
 /// No machine has this much memory; the limit keeps sums of sizes far from overflow.
 inline constexpr std::int64_t max_buffer_bytes = std::int64_t{1} << 48;
 
-/// The bytes that a dense array needs, or -1 past `max_buffer_bytes`.
+/// The bytes that a dense array needs, or -1 if that exceeds `max_buffer_bytes`.
 constexpr std::int64_t dense_bytes(DType dtype, const Dims& shape) {
   const std::int64_t count = shape.num_elements();
   if (count < 0 || count > max_buffer_bytes || count * dtype_size(dtype) > max_buffer_bytes) return -1;
@@ -34,7 +34,7 @@ class Heap {
   virtual std::byte* allocate(std::size_t bytes) = 0;
   virtual void release(std::byte* memory) noexcept = 0;
 
-  /// From or to the host. Returns when it is done.
+  /// Copies from or to the host, and returns when that is done.
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
 
  protected:
@@ -139,7 +139,7 @@ class Arena {
     if (newest_ != nullptr) release(nullptr);
   }
 
-  /// Null if there is no memory.
+  /// Returns null if there is no memory.
   std::byte* try_allocate(std::size_t bytes, std::size_t alignment = buffer_alignment) noexcept {
     std::size_t padding = -reinterpret_cast<std::uintptr_t>(next_) & (alignment - 1);
     if (next_ == nullptr || padding + bytes > left_) {

@@ -20,7 +20,7 @@ namespace detail {
 /// A finite real in decimal: `whole`.`fraction`, and then `exponent`, such as "e-05", if it has one.
 template <Real T>
 struct Decimal {
-  /// The shortest that reads back as `value`, unless that needs more than `limit` decimals.
+  /// The shortest decimal that reads back as `value`, unless that needs more than `limit` decimals.
   static Decimal shortest(T value, std::chars_format format, int limit) {
     Decimal decimal = parse(value, format);
     if (decimal.fraction.size() <= static_cast<std::size_t>(limit)) return decimal;
@@ -29,7 +29,7 @@ struct Decimal {
     return decimal;
   }
 
-  /// From `std::to_chars` with these arguments.
+  /// Parses what `std::to_chars` writes with these arguments.
   static Decimal parse(T value, auto... format) {
     char buffer[48];
     const std::string_view text(buffer, std::to_chars(buffer, buffer + sizeof buffer, value, format...).ptr);
@@ -244,7 +244,7 @@ std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& o
   return out << array.view();
 }
 
-/// One that holds nothing prints as `None`.
+/// An AnyArray with no value prints as `None`.
 template <class Traits>
 std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const AnyArray& array) {
   if (!array.has_value()) return out << "None";

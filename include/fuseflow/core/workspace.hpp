@@ -16,7 +16,7 @@ class WorkBlocks {
  public:
   static constexpr std::size_t block_bytes = 256 << 10;
 
-  /// It comes from the heap only if every block is lent.
+  /// The block comes from the heap only if all the static ones are in use.
   FUSEFLOW_NOINLINE static std::byte* borrow() {
     // Each thread starts at a block that its stack picks, so that it tends to find its own in its cache.
     const auto stack = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) >> 16;
@@ -73,7 +73,7 @@ class Workspace {
 
   std::byte* data() const noexcept { return data_; }
 
-  /// All that there is, which falls short of a request for more than a block.
+  /// The whole workspace. It is smaller than requested if more than a block was requested.
   Span<std::byte> bytes() const noexcept {
     return {data_, data_ == local_ ? OnStack : WorkBlocks::block_bytes};
   }

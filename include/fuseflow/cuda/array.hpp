@@ -22,7 +22,7 @@ class Array {
   using value_type = T;
   using shape_type = S;
 
-  /// Uninitialised.
+  /// Leaves the elements uninitialised.
   template <std::same_as<Dims> D>
   Array(const Stream& stream, const D& shape)
       : stream_(stream),

@@ -69,7 +69,7 @@ class Assembler {
     return {&program_.blocks.emplace_back(Block{device, bytes, nullptr, nullptr, true})};
   }
 
-  /// A flag for the current piece to fail with.
+  /// Returns a flag that the current piece sets if it fails.
   Argument alarm() {
     program_.alarms.push_back({&program_.blocks.emplace_back(Block{on_host, sizeof(int)}), piece});
     return {program_.alarms.back().flag};
@@ -77,7 +77,7 @@ class Assembler {
 
   void add(Step step) { steps_.push_back(std::move(step)); }
 
-  /// For work on the host that needs no other step, and so need not wait for a GPU.
+  /// Adds work on the host that depends on no other step, and so need not wait for a GPU.
   void add_first(Step step) { first_steps_.push_back(std::move(step)); }
 
   /// Whether all its elements are one scalar that the caller has on the host.
@@ -107,7 +107,7 @@ class Assembler {
     return tensor.is_dense() ? tensor : copy(tensor, temporary(tensor.device(), tensor.dtype, tensor.shape));
   }
 
-  /// Within one device, or from a scalar of the host's. `from` is broadcast to the shape of `to`.
+  /// Copies within one device, or from a scalar on the host. `from` is broadcast to the shape of `to`.
   Stored copy(const Stored& from, const Stored& to) {
     if (to.bytes() == 0) return to;
     if (to.device() == on_host) {
@@ -214,7 +214,7 @@ class Assembler {
     add(std::move(step));
   }
 
-  /// Of a dense tensor, between a GPU and a temporary of the host.
+  /// Copies a dense tensor between a GPU and a temporary on the host.
   Stored transferred(const Stored& tensor, int device) {
     const Stored copy = temporary(device, tensor.dtype, tensor.shape);
     add_transfer(tensor, copy);

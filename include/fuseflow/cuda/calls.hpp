@@ -23,7 +23,7 @@ class CallAssembler {
   CallAssembler(Assembler& assembler, const Piece& piece, std::vector<Stored> inputs, const Stored& result)
       : out_(assembler), piece_(piece), inputs_(std::move(inputs)), result_(result), device_(piece.device) {}
 
-  /// Returns where the result then lies, which may be another place.
+  /// Returns where the result is stored, which may differ from the place that was given.
   Stored add() {
     switch (piece_.def->device.kind) {
       case DeviceKind::Concat:
@@ -65,7 +65,7 @@ class CallAssembler {
     return result_;
   }
 
-  /// It is sent as a feed is, so that a replay draws anew.
+  /// The key is uploaded like a feed, so that a replay draws new numbers.
   Stored random_key() {
     const Stored key = out_.temporary(on_host, DType::UInt32, {4});
     Step step{on_host, Piece::unused, {key.argument()}};
@@ -115,7 +115,7 @@ class CallAssembler {
     return stack;
   }
 
-  /// How cuBLAS can read it where it lies, if it can.
+  /// How cuBLAS can read the matrices in place, if it can.
   static std::optional<Product::Factor> layout_of(const Stored& stack) {
     const int last = stack.shape.rank() - 1;
     std::int64_t batch_stride = 0;
@@ -194,7 +194,7 @@ class CallAssembler {
            alignment_of(tensor) == vector_bytes;
   }
 
-  /// One of the three is the result.
+  /// One of the three arguments is the result.
   Stored convolve(Stored image, Stored filter, Stored output) {
     if (image.bytes() == 0 || filter.bytes() == 0 || output.bytes() == 0) return out_.clear(result_);
     const DeviceKind kind = piece_.def->device.kind;

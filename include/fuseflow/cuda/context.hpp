@@ -57,7 +57,8 @@ struct Context {
   CUcontext handle = nullptr;
 };
 
-/// Makes a GPU the calling thread's while it lives. That fails only once CUDA has shut down.
+/// Makes a GPU current on the calling thread for as long as this lives. That fails only once CUDA has shut
+/// down.
 class OnGpu {
  public:
   explicit OnGpu(const Context& context) noexcept {
@@ -80,7 +81,7 @@ class OnGpu {
 };
 
 /// As OnGpu, for calls that allocate or wait. By default CUDA refuses those while the program captures any
-/// stream at all, and spoils that capture.
+/// stream at all, and invalidates that capture.
 class OnGpuBesideCaptures {
  public:
   explicit OnGpuBesideCaptures(const Context& context) noexcept : current_(context) { exchange_mode(); }

@@ -43,7 +43,7 @@ struct Product {
 };
 
 /// The arguments are the image, the filter and the output, whichever of them `kind` computes. Each is dense
-/// and not empty, and its shape here has the channels second, wherever they lie in memory.
+/// and not empty, and its shape here has the channels second, whatever its layout in memory.
 struct Convolution {
   DeviceKind kind;
   DType dtype;
@@ -67,7 +67,7 @@ class Queue {
  public:
   virtual ~Queue() = default;
 
-  /// Between the GPU and the host's Heap.
+  /// Copies between the GPU and the host's Heap.
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
   virtual void launch(Function kernel, std::int64_t blocks, int threads, Span<Word> arguments) = 0;
   virtual void call(LibraryCall& library, Span<const Word> arguments) = 0;
@@ -75,13 +75,14 @@ class Queue {
   /// What `enqueue` asks of this queue is recorded, and not run.
   virtual std::unique_ptr<Replay> record(const std::function<void()>& enqueue) = 0;
 
-  /// What it is given from now on runs after all that `earlier` has now. Neither may be captured.
+  /// Work that is queued here from now on runs after all the work now queued on `earlier`. Neither may be
+  /// captured.
   virtual void follow(Queue& earlier) = 0;
 
-  /// It must not be captured.
+  /// Waits for all the queued work. The queue must not be captured.
   virtual void wait() = 0;
 
-  /// Waits too, unless it is captured, but ignores failures.
+  /// Waits as `wait` does, but ignores failures, and does not wait during a capture.
   virtual void drain() noexcept = 0;
 
   /// Whether its owner is capturing it into a CUDA graph.
@@ -93,7 +94,7 @@ class LibraryCall {
  public:
   virtual ~LibraryCall() = default;
 
-  /// For `Queue::call`. The last argument is the workspace.
+  /// `Queue::call` calls this. The last argument is the workspace.
   virtual void run(Queue& queue, Span<const Word> arguments) = 0;
 
   std::int64_t workspace_bytes = 0;
@@ -109,10 +110,11 @@ class Driver {
   /// The GPU whose memory this is, or `on_host`.
   virtual int locate(const void* address) = 0;
 
-  /// For `on_host`, memory that every GPU can reach. Ask for that after opening a queue.
+  /// The heap of `on_host` has memory that every GPU can access. Ask for that after opening a queue.
   virtual Heap& heap(int device) = 0;
 
-  /// On `stream` if it is given, and otherwise on one of its own, which follows the default stream.
+  /// Opens a queue on `stream` if it is given, and otherwise on a stream of its own, which follows the
+  /// default stream.
   virtual std::unique_ptr<Queue> open(int gpu, CUstream_st* const* stream) = 0;
 
   /// The kernels of `source` that `kernel_name` gives for 0 up to `count`.
@@ -120,7 +122,7 @@ class Driver {
 
   virtual std::unique_ptr<LibraryCall> plan(int gpu, const Product& product) = 0;
 
-  /// Null if the library has no way to do it in this layout.
+  /// Returns null if the library does not support this layout.
   virtual std::unique_ptr<LibraryCall> plan(int gpu, const Convolution& convolution) = 0;
 
  protected:

@@ -51,7 +51,7 @@ class GpuHeap final : public Heap {
     ignore(pool_ == nullptr ? cudaFree(memory) : cudaFreeAsync(memory, stream_.get()));
   }
 
-  /// On the default stream, so that it comes after what the caller has put there.
+  /// Copies on the default stream, so that the copy follows the caller's work there.
   void copy(void* to, const void* from, std::size_t bytes) override {
     if (bytes == 0) return;
     const OnGpuBesideCaptures current(context_);
@@ -66,8 +66,8 @@ class GpuHeap final : public Heap {
   std::size_t total_ = 0;
 };
 
-/// Page-locked memory of the host's, which kernels can write and copies need not wait for. It belongs to one
-/// GPU's context, but all can reach it.
+/// Page-locked host memory, which kernels can write and copies need not wait for. It belongs to one GPU's
+/// context, but all can reach it.
 class PinnedHeap final : public Heap {
  public:
   explicit PinnedHeap(const Context& context) : context_(context) {}

@@ -41,7 +41,7 @@ class LoopWriter {
     }
   }
 
-  /// To run in turn. There are none if there is nothing to compute.
+  /// The kernels to run in turn. There are none if there is nothing to compute.
   std::vector<LoopKernel> kernels() {
     if (domain_.rows.count() == 0 || (!reduces_ && domain_.elements.count() == 0)) return {};
     std::vector<LoopKernel> all;
@@ -226,7 +226,7 @@ class LoopWriter {
     return is_variadic(step) ? operands : text("op", number, "(", operands, ", ", alarm);
   }
 
-  /// Finds the thread's row. One past the end takes the last row's place, so that it meets every barrier.
+  /// Finds the thread's row. A thread past the end uses the last row, so that it reaches every barrier.
   void write_rows() {
     line("const U member = threadIdx.x / member_stride % members, part = ",
          reduces_ ? "blockIdx.x % parts;" : "blockIdx.x;");
@@ -270,7 +270,8 @@ class LoopWriter {
     return text("total", number, total_template(step).empty() ? "" : ".result(length)");
   }
 
-  /// Opens a loop over the thread's chunks. One that it lacks has `count` 0, and reads the row's first.
+  /// Opens a loop over the thread's chunks. A chunk past the end has `count` 0, and reads the row's first
+  /// chunk.
   void open_chunks() {
     const bool has_tail = domain_.elements.count() % threads_.lanes != 0;
     const std::string_view whole = has_tail ? "minimum<U>(lanes, length - at)" : "lanes";

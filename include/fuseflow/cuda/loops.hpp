@@ -52,7 +52,7 @@ struct Loops {
   bool is_in_place = false;  ///< Whether something that it writes is also read.
 };
 
-/// Nested axes, outermost first, which one number counts through.
+/// Nested axes, outermost first, which one linear index runs through.
 struct Space {
   std::int64_t count() const { return extents.num_elements(); }
   std::int64_t inner_extent() const { return extents.rank() > 0 ? extents[extents.rank() - 1] : 1; }
@@ -93,7 +93,7 @@ struct Domain {
       false;  ///< Whether some operand runs along the second last axis of the elements, as if transposed.
 
  private:
-  /// The axes that count, in the order of the operand that has most elements. Written ones win ties.
+  /// The axes that matter, in the order of the operand that has most elements. In a tie, an output wins.
   static std::vector<int> memory_order(const Loops& loops) {
     const Loops::Operand* lead = nullptr;
     std::int64_t most = -1;

@@ -24,12 +24,13 @@ struct Block {
 
   int device;
   std::int64_t bytes = -1;  ///< For a temporary, which shares memory with those that it does not meet.
-  const Value* external = nullptr;  ///< For the caller's memory, which may lie elsewhere on each run.
+  const Value* external = nullptr;  ///< For the caller's memory, whose address may change on each run.
   std::byte* data = nullptr;
   bool is_workspace = false;  ///< If so, it does not count toward the job's memory limit.
 };
 
-/// A step's argument: an address, the bits of a scalar that lies there, or without a block just `offset`.
+/// A step's argument: an address, the bits of a scalar that is stored there, or without a block just
+/// `offset`.
 struct Argument {
   Word word() const {
     if (block == nullptr) return static_cast<Word>(offset);
@@ -87,7 +88,7 @@ struct Program {
   std::vector<Buffer> settled;  ///< Copies of the inputs that last as long as it does.
 };
 
-/// Lays a program's temporaries out in one stretch of memory for each device.
+/// Lays a program's temporaries out in one contiguous block of memory for each device.
 class Slabs {
  public:
   /// Throws if they would take more than `limit` bytes. Memory from an earlier program is used again.
@@ -139,7 +140,7 @@ class Slabs {
     std::int64_t offset = 0;
   };
 
-  /// First fit, with neighbouring gaps joined.
+  /// A first-fit allocator that coalesces neighbouring gaps.
   struct Stretch {
     std::int64_t take(std::int64_t bytes) {
       auto gap = std::ranges::find_if(

@@ -95,7 +95,7 @@ class GraphReplay final : public Replay {
     std::vector<Word> arguments;
   };
 
-  /// It runs after the last one.
+  /// The new node runs after the previous one.
   void add_node(auto add, auto... details) {
     if (graph_ == nullptr) {
       cudaGraph_t made = nullptr;

@@ -12,7 +12,7 @@
 
 namespace fuseflow::detail::gpu {
 
-/// Machine code for an architecture, such as 90. It needs no driver.
+/// Compiles to machine code for an architecture, such as 90. It needs no driver.
 inline std::string compile_to_cubin(const std::string& source, int architecture) {
   nvrtcProgram program = nullptr;
   check(nvrtcCreateProgram(&program, source.c_str(), "kernels.cu", 0, nullptr, nullptr), "start NVRTC");
@@ -51,7 +51,7 @@ class CudaDriver final : public Driver {
 
   int multiprocessors(int gpu) override { return attribute(gpu, cudaDevAttrMultiProcessorCount); }
 
-  /// The runtime's query would start GPU 0 on a thread that has none.
+  /// The runtime's query would initialise GPU 0 on a thread that has none.
   int locate(const void* address) override {
     unsigned type = 0;
     unsigned is_managed = 0;

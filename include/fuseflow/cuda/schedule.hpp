@@ -18,11 +18,11 @@ namespace fuseflow::detail::gpu {
 
 class GpuSchedule final : public DeviceSchedule {
  public:
-  /// On streams of its own. A run returns when its work is done.
+  /// Runs on streams of its own. A run returns when its work is done.
   GpuSchedule(Driver& driver, KernelCache& kernels, bool allow_tf32)
       : driver_(driver), kernels_(kernels), settings_{allow_tf32} {}
 
-  /// On the caller's queue. A run waits only if the host has a part in it.
+  /// Runs on the caller's queue. A run waits only if some of its work is on the host.
   GpuSchedule(Driver& driver, KernelCache& kernels, bool allow_tf32, int gpu, std::shared_ptr<Queue> queue)
       : driver_(driver),
         kernels_(kernels),
@@ -83,7 +83,7 @@ class GpuSchedule final : public DeviceSchedule {
   int temporary_count() const override { return slabs_.count(); }
 
  private:
-  /// Where one of the caller's values was last.
+  /// Where one of the caller's values was stored in the last run.
   struct Sighting {
     const Value* value;
     const std::byte* address;
@@ -231,7 +231,7 @@ class GpuSchedule final : public DeviceSchedule {
   Program program_;
   std::vector<Stretch> stretches_;
 
-  // Kept for their memory.
+  // These are members so that their memory is reused.
   std::vector<Word> words_;
   std::vector<Word> addresses_;
 };

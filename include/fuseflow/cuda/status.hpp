@@ -43,7 +43,7 @@ inline void check(nvrtcResult status, const char* action) {
   if (status != NVRTC_SUCCESS) refuse(false, action, nvrtcGetErrorString(status));
 }
 
-/// For releasing things, where a failure means that the context is already gone.
+/// Discards the status of releasing a resource, where a failure means that the context is already gone.
 inline void ignore(cudaError_t status) noexcept {
   if (status != cudaSuccess) cudaGetLastError();
 }

@@ -58,8 +58,8 @@ class StreamState {
     queue_->is_captured() ? captured_.push_back(std::move(memory)) : queue_->drain();
   }
 
-  /// Makes its next work wait for all that `earlier` has now. A graph's order is for its owner to arrange, so
-  /// this does nothing while either is captured.
+  /// Makes its next work wait for all the work now queued on `earlier`. A graph's order is for its owner to
+  /// arrange, so this does nothing while either is captured.
   void follow(StreamState& earlier) {
     if (&earlier == this) return;
     const std::scoped_lock lock(mutex_, earlier.mutex_);
@@ -135,7 +135,7 @@ class StreamState {
     GpuSchedule schedule_;
   };
 
-  /// CUDA would refuse to wait too, but only after it had spoiled the capture.
+  /// CUDA would refuse to wait too, but only after it had invalidated the capture.
   void refuse_if_captured(const char* message) {
     if (queue_->is_captured()) fail(Code::FailedPrecondition, message);
   }
@@ -163,7 +163,7 @@ class Stream {
   explicit Stream(StreamOptions options = {})
       : state_(std::make_shared<detail::gpu::StreamState>(nullptr, options)) {}
 
-  /// The caller's cudaStream_t, such as an Eigen::GpuDevice's. It must outlive this, its copies and its
+  /// Wraps the caller's cudaStream_t, such as an Eigen::GpuDevice's. It must outlive this, its copies and its
   /// arrays.
   explicit Stream(CUstream_st* stream, StreamOptions options = {})
       : state_(std::make_shared<detail::gpu::StreamState>(&stream, options)) {}

@@ -66,7 +66,7 @@ class Threads {
     return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(lesser(at_least, limit))));
   }
 
-  /// The most that at least half of the contiguous operands can load at once.
+  /// Chooses the widest vector that at least half of the contiguous operands can load at once.
   void choose_lanes() {
     int widest = 2;
     for (std::size_t operand = 0; operand < loops_.operands.size(); ++operand) {

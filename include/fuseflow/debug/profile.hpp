@@ -18,7 +18,7 @@
 
 namespace fuseflow::debug {
 
-/// It adds up all the runs that it observes, which must not overlap.
+/// An observer that adds up the time of each kernel. The runs that it observes must not overlap.
 class Profile final : public Observer {
  public:
   struct Kernel {
@@ -27,7 +27,8 @@ class Profile final : public Observer {
     double seconds = 0;
   };
 
-  /// The slowest first. Elementwise work that runs on the blocks of a product counts as part of that.
+  /// Returns the kernels, slowest first. Elementwise work that runs on the blocks of a product counts as part
+  /// of that.
   std::vector<Kernel> kernels() const {
     std::vector<Kernel> all(numbers_.size());
     for (const auto& [nodes, number] : numbers_) all[number].nodes = nodes;
@@ -55,7 +56,7 @@ class Profile final : public Observer {
     return out.str();
   }
 
-  /// JSON for chrome://tracing and Perfetto, with a row for each thread.
+  /// Returns JSON for chrome://tracing and Perfetto, with a row for each thread.
   std::string chrome_trace() const {
     std::vector<std::string> titles(numbers_.size());
     for (const auto& [nodes, number] : numbers_) titles[number] = title(nodes);

@@ -1,4 +1,4 @@
-// What tells one run from another, so that ranks can compare theirs by a hash.
+// What identifies a run, so that ranks can compare theirs by a hash.
 #pragma once
 
 #include <cstdint>

@@ -1,8 +1,8 @@
 // Messages and meetings on one MPI communicator, arranged so that a failure on any rank ends every wait.
 //
-// MPI cannot cancel a collective, so each comes after a meeting, which a rank that has failed joins
-// instead. Sends never block, and a rank that fails sends every other a last message to end its
-// receives.
+// MPI cannot cancel a collective, so each comes after a meeting (an exchange of status), which a rank that
+// has failed joins instead. Sends never block, and a rank that fails sends every other a last message to end
+// its receives.
 #pragma once
 
 #include <mpi.h>
@@ -103,7 +103,7 @@ class Channel {
     return *std::exchange(verdict_, std::nullopt);
   }
 
-  /// To one rank, or to `every_rank` but this.
+  /// Sends to one rank, or with `every_rank` to all the others.
   void send(Message message, int target) {
     sent_.remove_if([](Sent& each) { return are_done(each.requests); });
     Sent& sent = sent_.emplace_back(std::move(message));
@@ -180,9 +180,9 @@ class Channel {
     std::vector<MPI_Request> requests;
   };
 
-  /// Where a rank stands when a meeting goes wrong.
+  /// A rank's status when a meeting fails.
   struct Report {
-    /// The earlier explain more.
+    /// The kinds are ordered from the most informative to the least.
     enum class Kind : std::uint8_t { Failed, Told, Waiting };
 
     Kind kind;

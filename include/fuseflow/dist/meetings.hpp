@@ -1,7 +1,8 @@
-// How the ranks learn whether they all stand at the same place.
+// How the ranks learn whether they have all reached the same point.
 //
 // A meeting is an all-reduce of a few numbers. MPI's own would make a rank that leaves wait for the others,
-// which may be waiting for it elsewhere. Here its news outweighs all other, so it sends its part at once.
+// which may be waiting for it elsewhere. Here a departure decides the outcome whatever the others send, so
+// a rank that leaves sends all its messages at once.
 #pragma once
 
 #include <mpi.h>
@@ -15,7 +16,7 @@
 
 namespace fuseflow::detail::mpi {
 
-/// A communicator whose messages meet no others, and on which a failure of MPI itself ends the job.
+/// A communicator whose messages match no others, and on which a failure of MPI itself ends the job.
 inline MPI_Comm duplicate(MPI_Comm communicator) {
   MPI_Comm own = MPI_COMM_NULL;
   MPI_Comm_dup(communicator, &own);
@@ -41,7 +42,8 @@ class Meetings {
     MPI_Comm_size(own_, &size_);
   }
 
-  /// In each round a rank passes on all that it has heard, twice as far as in the round before.
+  /// In each round a rank passes on all that it has received, to a rank twice as far away as in the round
+  /// before.
   Outcome meet(bool has_failed, std::uint64_t hash) {
     const auto bits = static_cast<std::int64_t>(hash);
     News greatest{-1, has_failed ? 1 : 0, bits, ~bits};

@@ -126,7 +126,8 @@ class Process {
     MPI_Query_thread(&level_);
   }
 
-  /// Null, or why this thread may not call MPI now. To wait for its turn could deadlock with another rank.
+  /// Returns null, or the reason why this thread may not call MPI now. To wait for its turn could deadlock
+  /// with another rank.
   const char* try_acquire() {
     if (level_ == MPI_THREAD_SERIALIZED)
       return caller_.try_lock() ? nullptr : "another thread is using MPI, which allows only one at a time";

@@ -10,10 +10,10 @@
 
 namespace fuseflow::detail {
 
-/// A reflected 32-bit CRC, eight bytes at a time. `earlier` is that of the bytes before.
+/// A reflected 32-bit CRC, eight bytes at a time. `earlier` is the CRC of the preceding bytes.
 template <std::uint32_t Polynomial>
 std::uint32_t crc(std::string_view bytes, std::uint32_t earlier = 0) {
-  // Table k is for a byte that k more follow.
+  // Table k is for a byte that is followed by k more.
   static const auto tables = [] {
     std::array<std::array<std::uint32_t, 256>, 8> all{};
     for (std::uint32_t byte = 0; byte < 256; ++byte) {
@@ -41,7 +41,8 @@ inline std::uint32_t crc32c(std::string_view bytes, std::uint32_t earlier = 0) {
   return crc<0x82f63b78>(bytes, earlier);
 }
 
-/// As TensorFlow stores a CRC-32C, so that data which holds checksums still gets a good one.
+/// Masks a CRC-32C as TensorFlow does before storing it, so that data which holds checksums still gets a good
+/// one.
 constexpr std::uint32_t masked(std::uint32_t crc) { return ((crc >> 15) | (crc << 17)) + 0xa282ead8; }
 
 }  // namespace fuseflow::detail

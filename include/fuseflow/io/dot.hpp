@@ -22,7 +22,7 @@
 namespace fuseflow {
 namespace detail {
 
-/// As a quoted string, in which every character is plain text.
+/// Quotes a string, so that Graphviz reads every character as plain text.
 inline std::string dot_string(std::string_view words) {
   std::string quoted = "\"";
   for (const char letter : words) {

@@ -1,4 +1,4 @@
-// Whole files in and out.
+// Reading and writing whole files.
 #pragma once
 
 #include <cerrno>
@@ -40,7 +40,7 @@ inline void make_folder(const std::filesystem::path& path) {
     fail(Code::FailedPrecondition, "cannot make the folder '", path.string(), "': ", error.message());
 }
 
-/// Appends a number as its bytes, the lowest first.
+/// Appends a number as little-endian bytes.
 inline void append_fixed(std::string& to, auto number) {
   to.append(reinterpret_cast<const char*>(&number), sizeof number);
 }

@@ -23,15 +23,15 @@ struct GraphDef {
   int producer = 0;          ///< The version of the format that it was made for.
 };
 
-/// What is past a limit is refused before any memory is taken for it.
+/// Limits on the size of a GraphDef. Each is checked before the memory is allocated.
 struct GraphDefLimits {
   std::int64_t max_file_bytes = (std::int64_t{1} << 31) - 1;
 
-  /// For all constants together. A file may give one value for a tensor of any size.
+  /// The limit on all the constants together. A file may give one value for a tensor of any size.
   std::int64_t max_constant_bytes = std::int64_t{1} << 32;
 
-  /// For nodes, their outputs, their attributes and the items of those, once every function call is written
-  /// out.
+  /// The limit on the count of nodes, their outputs, their attributes and the items of those, once every
+  /// function call is inlined.
   std::int64_t max_nodes = std::int64_t{1} << 23;
 };
 
@@ -92,7 +92,7 @@ class Decoder {
     return def;
   }
 
-  /// A function's or an argument's.
+  /// The name of a function or of an argument.
   static std::string_view name_in(Reader reader) {
     while (reader.next()) {
       if (reader.is("name")) return reader.bytes();
@@ -119,7 +119,8 @@ class Decoder {
     return extents;
   }
 
-  /// Empty if no array holds its dtype. If it lists too few values, the last one repeats.
+  /// Returns an empty AnyArray if the dtype is not supported. If it lists too few values, the last one
+  /// repeats.
   static AnyArray tensor(std::string_view bytes) {
     DType type = {};
     Dims extents;
@@ -209,7 +210,7 @@ class Decoder {
     return AttrValue::list(std::move(items));
   }
 
-  /// False if no kind of AttrValue holds them.
+  /// Returns false if no kind of AttrValue holds them.
   bool add_items(Reader& reader, std::vector<AttrValue>& items) {
     const auto add = [&](AttrValue item) {
       count_one();
@@ -267,7 +268,7 @@ class ConstantBudget {
  public:
   explicit ConstantBudget(const GraphDefLimits& limits) : limit_(limits.max_constant_bytes), left_(limit_) {}
 
-  /// For a graph, a library or an event. Throws once the messages so far pass the limit.
+  /// Counts a graph, a library or an event. Throws once the messages so far pass the limit.
   void count(Reader reader) {
     constexpr Type holders[] = {Type::Library, Type::FunctionDef, Type::AttrEntry,   Type::Attr,
                                 Type::List,    Type::Summary,     Type::SummaryValue};
@@ -329,7 +330,7 @@ inline std::string encode(const Dims& shape) {
   return std::move(writer.data);
 }
 
-/// It borrows the elements.
+/// The message borrows the array's elements.
 inline Writer message_of(const AnyArray& array) {
   Writer writer(Type::Tensor);
   writer.integer("dtype", static_cast<int>(array.dtype())).bytes("tensor_shape", encode(array.shape()));
@@ -350,7 +351,7 @@ inline Writer message_of(const AnyArray& array) {
 
 inline std::string encode(const AnyArray& array) { return message_of(array).joined(); }
 
-/// Into an AttrValue or the list within one.
+/// Writes into an AttrValue message, or into the list within one.
 inline void add_value(Writer& writer, const AttrValue& value) {
   using Kind = AttrValue::Kind;
   if (value.kind() == Kind::Boolean) writer.integer("b", value.as_bool() ? 1 : 0);
@@ -367,7 +368,7 @@ inline void add_value(Writer& writer, const AttrValue& value) {
   writer.message("list", list);
 }
 
-/// It borrows the constants.
+/// The message borrows the graph's constants.
 inline Writer message_of(const GraphDef& def) {
   Writer graph(Type::Graph);
   for (const NodeDef& node : def.node) {

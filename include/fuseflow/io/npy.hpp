@@ -103,7 +103,7 @@ class NpyHeader {
   std::string_view rest_;
 };
 
-/// Fixed-width strings of bytes, or of 4-byte code points, less the zeros at their ends.
+/// Fixed-width strings of bytes, or of 4-byte code points, without their trailing zeros.
 inline AnyArray npy_strings(std::string_view data, std::size_t width, bool is_unicode, const Dims& shape,
                             const Dims& strides) {
   std::vector<std::string> strings(data.size() / width);
@@ -203,7 +203,8 @@ struct NpyOptions {
   std::int64_t max_file_bytes = std::int64_t{1} << 36;
 };
 
-/// Reads formats 1 to 3, in either order and either endianness. Unicode strings become UTF-8.
+/// Reads a .npy file of version 1 to 3, in C or Fortran order and either endianness. Unicode strings become
+/// UTF-8.
 inline AnyArray read_npy(const std::filesystem::path& path, NpyOptions options = {}) {
   std::string bytes = detail::read_file(path, options.max_file_bytes);
   return detail::naming_file(path, [&] { return detail::parse_npy(std::move(bytes)); });
@@ -213,7 +214,7 @@ inline void write_npy(const AnyArray& array, const std::filesystem::path& path) 
   detail::write_file(path, detail::naming_file(path, [&] { return detail::npy_bytes(array); }));
 }
 
-/// From a view or a container.
+/// Writes a view or a container as a .npy file.
 template <Viewable C>
 void write_npy(const C& container, const std::filesystem::path& path) {
   write_npy(detail::copy_of(fuseflow::view(container)), path);

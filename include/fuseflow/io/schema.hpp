@@ -206,7 +206,7 @@ inline constexpr Field fields[] = {
 };
 // clang-format on
 
-/// By number or by name. Null if the message has none.
+/// Finds a field by number or by name. Returns null if the message has none.
 inline const Field* find_field(Type owner, protozero::pbf_tag_type number, std::string_view name = {}) {
   for (const Field& field : fields) {
     if (field.owner == owner && (field.number == number || field.name == name)) return &field;
@@ -298,7 +298,7 @@ class Writer {
  public:
   explicit Writer(Type type) : type_(type) {}
 
-  /// Also for a message, which is kept even if it is empty.
+  /// This also writes a nested message, which is kept even if it is empty.
   Writer& bytes(std::string_view name, std::string_view value) {
     open(name, value.size());
     data += value;

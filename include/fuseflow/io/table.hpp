@@ -1,8 +1,8 @@
 // LevelDB's sorted table, which is the format of a checkpoint's index.
 //
 // Blocks of entries are followed by a block of metadata, a block with the last key and the place of each of
-// the first, and a footer with the places of those two. An entry gives its key as what it adds to the one
-// before.
+// the first, and a footer with the places of those two. An entry stores only the part of its key that differs
+// from the previous key.
 #pragma once
 
 #include <protozero/varint.hpp>
@@ -83,7 +83,7 @@ inline Entries read(std::string_view file) {
   return entries;
 }
 
-/// Appends a block in which every key is whole, and returns its place.
+/// Appends a block without prefix compression of its keys, and returns its place.
 inline std::string write_block(std::string& file, const Entries& entries) {
   std::string block, restarts, handle;
   for (const auto& [key, value] : entries) {

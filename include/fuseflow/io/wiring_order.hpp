@@ -1,4 +1,4 @@
-// Reads the inputs of some NodeDefs, which may come in any order, and finds one to add them in.
+// Reads the inputs of some NodeDefs, which may come in any order, and sorts them topologically.
 #pragma once
 
 #include <cstddef>
@@ -60,13 +60,13 @@ class WiringOrder {
     for (std::size_t place = 0; place < nodes.size(); ++place) visit(place);
   }
 
-  /// Past the last node if there is none.
+  /// Returns a position past the last node if no node has this name.
   std::size_t place_of(std::string_view name) const {
     const auto found = places_.find(name);
     return found != places_.end() ? found->second : nodes_.size();
   }
 
-  /// False if it names no node.
+  /// Returns false if the input names no node.
   bool note_use(std::string_view input) {
     const InputName name(input);
     const std::size_t place = place_of(name.node);

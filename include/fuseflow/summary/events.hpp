@@ -50,7 +50,7 @@ class FileWriter {
     add("meta_graph_def", detail::meta_graph_message(*detail::state_of(graph), def).joined(), 0);
   }
 
-  /// Takes what a run gave for a summary op.
+  /// Adds the value that a run returned for a summary op.
   void add_summary(const AnyArray& summary, std::int64_t step = 0) {
     const std::string_view bytes = *summary.as<std::string_view, Shape<>>().data();
     detail::proto::guarded([&] {
@@ -59,7 +59,7 @@ class FileWriter {
     add("summary", bytes, step);
   }
 
-  /// For a number that no graph computed.
+  /// Adds a number that was computed outside the graph.
   void add_scalar(std::string_view tag, double value, std::int64_t step = 0) {
     using namespace detail::proto;
     const std::string one =
@@ -122,7 +122,7 @@ struct Histogram {
   std::vector<double> bucket = {};
 };
 
-/// It has one of the four kinds, unless it is of another.
+/// One value of a summary. It holds one of the four kinds that fuseflow writes, or none if it is of another.
 struct Value {
   std::string tag = {};
   std::optional<float> scalar = {};
@@ -191,8 +191,8 @@ inline summary::Event decode_event(Reader reader) {
 
 namespace fuseflow::summary {
 
-/// The events of a file. It ignores a last one that is cut short, as by a crash, and throws at any other
-/// damage.
+/// Reads the events of a file. It ignores a truncated last event, as a crash may leave, and throws at any
+/// other damage.
 inline std::vector<Event> read_events(const std::filesystem::path& path, const GraphDefLimits& limits = {}) {
   using namespace detail;
   const std::string file = read_file(path, limits.max_file_bytes);

@@ -1,4 +1,4 @@
-// The least that makes a PNG file: no filters and no compression.
+// A minimal PNG encoder, with no filters and no compression.
 #pragma once
 
 #include <algorithm>

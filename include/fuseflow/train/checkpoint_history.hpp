@@ -14,11 +14,11 @@
 
 namespace fuseflow::detail {
 
-/// It knows a checkpoint by its path and the time of its index, so one that another Saver writes over is no
-/// longer its own. Any number of threads may use it at once.
+/// It identifies a checkpoint by its path and its index file's modification time, so one that another Saver
+/// writes over is no longer its own. Any number of threads may use it at once.
 class CheckpointHistory {
  public:
-  /// For one that has just been written, in a folder that is still locked.
+  /// Adds a checkpoint that has just been written, in a folder that is still locked.
   void add_newest(const std::filesystem::path& prefix) {
     // The system's own stamps are too coarse to tell two quick saves apart.
     std::error_code error;
@@ -27,7 +27,7 @@ class CheckpointHistory {
     owned_.push_back(identify(prefix));
   }
 
-  /// They count as older than the rest.
+  /// Adopted checkpoints count as older than the rest.
   void adopt(const std::vector<std::string>& prefixes) {
     const std::lock_guard lock(mutex_);
     for (auto prefix = prefixes.rbegin(); prefix != prefixes.rend(); ++prefix) {

@@ -33,8 +33,8 @@ AnyTensor scaled_gradient(const Tensor<T>& gradient, const Tensor<T>& factor) {
 
 inline namespace FUSEFLOW_ISA {
 
-/// A tuple of the gradients, all scaled down alike if the norm of them together is above `clip_norm`, and
-/// that norm. They must be of T's. Sparse gradients stay sparse.
+/// Returns the gradients, all scaled down by one factor if their joint norm is above `clip_norm`, and that
+/// norm. They must have dtype T. Sparse gradients stay sparse.
 template <class T = float>
 auto clip_by_global_norm(std::vector<train::GradientAndVariable> pairs, const detail::Operand auto& clip_norm,
                          OpOptions options = {}) {

@@ -24,7 +24,7 @@ class FolderLock {
 
   ~FolderLock() { ::flock(folder_.number(), LOCK_UN); }
 
-  /// Makes the renames so far outlast a power cut, on the file systems that can.
+  /// Makes the renames so far survive a power failure, on the file systems that can.
   void sync() const { folder_.sync(); }
 
  private:

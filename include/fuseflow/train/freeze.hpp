@@ -60,7 +60,7 @@ class Freezer {
     described.attr.set("T", AttrValue::list(std::move(dtypes)));
   }
 
-  /// For a node that takes a variable's handle.
+  /// Rewrites a node that takes a variable's handle, so that it takes the value.
   void use_value(const Node& node, NodeDef& described, DType dtype) {
     if (described.op == "ReadVariableOp") {
       described.op = "Identity";
@@ -98,8 +98,8 @@ class Freezer {
 
 }  // namespace detail
 
-/// The nodes that the named ops or tensors need, with a constant in place of each variable, and functions
-/// inlined.
+/// Returns a GraphDef of the nodes that the named ops or tensors need, with a constant in place of each
+/// variable, and functions inlined.
 inline GraphDef freeze(Session& session, const std::vector<std::string>& outputs) {
   return detail::Freezer(detail::session_state(session)).run(outputs);
 }
