@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "fuseflow/fuse.hpp"
+#include "fuseflow/ops/decompose.hpp"
 #include "support/scattered.hpp"
 
 namespace ff = fuseflow;
@@ -67,4 +68,15 @@ TEST_CASE("fixed-size outputs are checked, and may be the arguments") {
   b[2] = 0;
   CHECK_FALSE(ff::fuse([](auto x, auto y) { return x % y; }).into(sum, a, b));
   CHECK(sum == std::array{5, 7, 9});
+}
+
+TEST_CASE("each result of an op on tiny static shapes is its own") {
+  constexpr auto signed_logarithm = ff::fuse([](auto a) {
+    const auto [sign, logarithm] = ff::slogdet(a);
+    return std::tuple{sign, logarithm};
+  });
+  const std::array<double, 4> matrix{-2, 0, 0, 3};
+  const auto [sign, logarithm] = signed_logarithm(ff::view<2, 2>(matrix.data()));
+  CHECK(*sign.data() == -1);
+  CHECK(*logarithm.data() == doctest::Approx(1.791759469));
 }

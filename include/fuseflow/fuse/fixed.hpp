@@ -306,7 +306,8 @@ class Fixed {
       const RawView inputs[] = {dense_view<Operands::step>(operands.first)...};
       constexpr auto kernel = piece.kernel->call;
       constexpr Span<const Dims> parameters = piece.parameters;
-      return kernel({inputs, dense_view<head>(result), parameters, 0, {}});
+      constexpr int number = piece.output;
+      return kernel({inputs, dense_view<head>(result), parameters, 0, {}, nullptr, nullptr, number});
     }
   }
 
