@@ -21,6 +21,7 @@ namespace {
 
 std::vector<int> scan_samples(std::int64_t count) {
   std::vector<int> values;
+  values.reserve(static_cast<std::size_t>(count));
   for (std::int64_t i = 0; i < count; ++i) values.push_back(static_cast<int>(i * 7919 % 23) - 11);
   return values;
 }

@@ -54,9 +54,10 @@ TEST_CASE("literals start the state of while_each, and captures give it its shap
   REQUIRE(got.shape() == ff::Dims{3, 11});
   for (int row = 0; row < 3; ++row) {
     for (int column = 0; column < 11; ++column) {
-      float total = 0, n = 0;
+      float total = 0;
+      int n = 0;
       for (; total < bounds[row] && n < 12; ++n) total += steps[column];
-      CHECK(got(row, column) == n * 2 + total);
+      CHECK(got(row, column) == static_cast<float>(n * 2) + total);
     }
   }
 }

@@ -67,18 +67,19 @@ int wrong_saturations() {
   });
 }
 
-#define SMALL_INTEGERS std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t, std::uint32_t
+#define FUSEFLOW_SMALL_INTEGERS \
+  std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int32_t, std::uint32_t
 
-TEST_CASE_TEMPLATE("integers convert as static_cast does", T, SMALL_INTEGERS, std::int64_t) {
+TEST_CASE_TEMPLATE("integers convert as static_cast does", T, FUSEFLOW_SMALL_INTEGERS, std::int64_t) {
   CHECK(wrong_casts<T, std::uint8_t, std::int16_t, std::uint32_t, std::int64_t, float, double>() == 0);
 }
 
-TEST_CASE_TEMPLATE("reals saturate as they become integers", T, SMALL_INTEGERS) {
+TEST_CASE_TEMPLATE("reals saturate as they become integers", T, FUSEFLOW_SMALL_INTEGERS) {
   CHECK(wrong_saturations<T, float>() == 0);
   CHECK(wrong_saturations<T, double>() == 0);
 }
 
-TEST_CASE_TEMPLATE("each lane shifts by its own distance", T, SMALL_INTEGERS, std::int64_t) {
+TEST_CASE_TEMPLATE("each lane shifts by its own distance", T, FUSEFLOW_SMALL_INTEGERS, std::int64_t) {
   constexpr int lanes = simd::full_lanes<T>;
   const auto x = integer_samples<T>(3);
   std::vector<T> distances(x.size());
@@ -91,7 +92,8 @@ TEST_CASE_TEMPLATE("each lane shifts by its own distance", T, SMALL_INTEGERS, st
             [](T a, T b) { return static_cast<T>(a >> b); }) == 0);
 }
 
-TEST_CASE_TEMPLATE("quotients truncate, whether or not the divisor is a literal", T, SMALL_INTEGERS) {
+TEST_CASE_TEMPLATE("quotients truncate, whether or not the divisor is a literal", T,
+                   FUSEFLOW_SMALL_INTEGERS) {
   constexpr int lanes = simd::full_lanes<T>;
   const auto x = integer_samples<T>(4);
   const auto y = integer_samples<T>(5);

@@ -107,7 +107,7 @@ TEST_CASE_TEMPLATE("rows that are folded together keep their own totals", T, std
     auto y = small_numbers<T>(pitch, 7);
     std::vector<T> expected(rows);
     for (std::int64_t row = 0; row < rows; ++row) {
-      expected[row] = static_cast<T>(std::inner_product(y.begin(), y.end() - 1, &x[row * pitch], 0));
+      expected[row] = static_cast<T>(std::inner_product(y.begin(), y.end() - 1, &x[row * pitch], 0.));
     }
     CHECK(folded_rows<kernels::SumOp>(x.data(), pitch, y.data(), rows, columns) == expected);
   }

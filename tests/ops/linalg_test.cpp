@@ -26,8 +26,9 @@ template <class A>
 std::vector<float> plain_product(const A* a, const float* b, int rows, int depth, int columns) {
   std::vector<float> out(rows * columns);
   for (int i = 0; i < rows * columns; ++i) {
+    const int row = i / columns;
     for (int k = 0; k < depth; ++k)
-      out[i] += static_cast<float>(a[i / columns * depth + k]) * b[k * columns + i % columns];
+      out[i] += static_cast<float>(a[row * depth + k]) * b[k * columns + i % columns];
   }
   return out;
 }

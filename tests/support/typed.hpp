@@ -18,7 +18,7 @@ struct Typed {
   using builder_type = TypedBuilder;
 
   constexpr auto operator()(const auto&... indices) const {
-    return fuseflow::detail::index(*this, indices...);
+    return fuseflow::detail::sliced(*this, indices...);
   }
 };
 

@@ -70,7 +70,7 @@ class Backend final : public Devices {
  private:
   explicit Backend(Driver& chosen) : driver(chosen) {}
 
-  std::atomic<bool> is_used_ = false;  ///< Until then, asking where an address lies would start the driver.
+  std::atomic<bool> is_used_ = false;  ///< Until then, asking where an address points would start the driver.
 };
 
 }  // namespace fuseflow::detail::gpu

@@ -60,7 +60,8 @@ class CudaDriver final : public Driver {
                                     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
     void* answers[] = {&type, &is_managed, &gpu};
     const DriverApi& api = DriverApi::get();
-    api.check(api.inspect(std::size(wanted), wanted, answers, word_of(address)), "find where a tensor lies");
+    api.check(api.inspect(std::size(wanted), wanted, answers, word_of(address)),
+              "find where a tensor is stored");
     return type == CU_MEMORYTYPE_DEVICE || is_managed != 0 ? gpu : on_host;
   }
 

@@ -230,15 +230,16 @@ class PipelineStrip {
   }
 
   /// Copies those of a stage's lines from `first` to `last` that are in the box.
-  void copy(const Transfer& box, const Place& from, const Place& to, std::int64_t first, std::int64_t last) const {
+  void copy(const Transfer& box, const Place& from, const Place& to, std::int64_t first,
+            std::int64_t last) const {
     last = lesser(last - box.start, box.shape[box.axis]);
     for (std::int64_t line = greater_of<std::int64_t>(first - box.start, 0); line < last;)
       line += copy_run(box, from, to, line, last - line);
   }
 
   /// Copies up to `count` of a box's lines, as far as no ring wraps round. Returns how many.
-  FUSEFLOW_NOINLINE std::int64_t copy_run(const Transfer& box, const Place& from, const Place& to, std::int64_t line,
-                                          std::int64_t count) const {
+  FUSEFLOW_NOINLINE std::int64_t copy_run(const Transfer& box, const Place& from, const Place& to,
+                                          std::int64_t line, std::int64_t count) const {
     const int size = dtype_size(box.dtype);
     const int inner = box.shape.rank() - 1;
     const auto grid = [&](const Place& place) {
@@ -258,7 +259,8 @@ class PipelineStrip {
     } else {
       Dims shape = box.shape;
       shape[box.axis] = count;
-      copy_elements({box.dtype, source.data, shape, from.strides}, {box.dtype, target.data, shape, to.strides});
+      copy_elements({box.dtype, source.data, shape, from.strides},
+                    {box.dtype, target.data, shape, to.strides});
     }
     return count;
   }

@@ -294,7 +294,8 @@ class PipelinePlanner : StageFinder {
   void set_memory() {
     constexpr std::int64_t step_bytes = 24 << 10;  // Enough to repay starting each stage.
     std::int64_t pitch = 0;
-    for (int number = 0; number < ring_count; ++number) pitch += out.places[contents[number].value].is_ring ? rings[number].pitch : 0;
+    for (int number = 0; number < ring_count; ++number)
+      pitch += out.places[contents[number].value].is_ring ? rings[number].pitch : 0;
     pitch = greater_of<std::int64_t>(pitch, 1);
     pipeline_->step = greater_of<std::int64_t>(step_bytes / pitch, 1);
     const auto take = [&](std::int64_t bytes) {

@@ -81,16 +81,19 @@ using LogicalOrBitwise =
 
 inline namespace FUSEFLOW_ISA {
 
+/// The bitwise and of integers.
 template <class X, detail::Operands<X> Y>
 constexpr auto bitwise_and(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::BitwiseAndOp>(options, x, y);
 }
 
+/// The bitwise or of integers.
 template <class X, detail::Operands<X> Y>
 constexpr auto bitwise_or(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::BitwiseOrOp>(options, x, y);
 }
 
+/// The bitwise xor of integers.
 template <class X, detail::Operands<X> Y>
 constexpr auto bitwise_xor(const X& x, const Y& y, OpOptions options = {}) {
   return detail::map<detail::BitwiseXorOp>(options, x, y);
