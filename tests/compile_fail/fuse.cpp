@@ -37,10 +37,12 @@ ff::Result misuse(std::array<float, 3>& out, const std::array<float, 3>& x) {
 #endif
 #ifdef ASSIGNMENT_TO_A_SUM
   // error: only_a_slice_of_a_named_value_can_be_assigned_to
+  // cascades
   ff::fuse([](auto y) { return (y + y) = y, y; })(x);
 #endif
 #ifdef COMPOUND_ASSIGNMENT_TO_A_SLICE_OF_A_SLICE
   // error: only_a_slice_of_a_named_value_can_be_assigned_to
+  // cascades
   ff::fuse([](auto y) { return y(ff::all)(0) += 1, y; })(x);
 #endif
 #ifdef ASSIGNMENT_TO_A_TEMPORARY_VIEW

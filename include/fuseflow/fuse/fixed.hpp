@@ -203,7 +203,7 @@ class Fixed {
   /// The addresses are apart from the slots, so that the compiler can keep them out of memory.
   template <class Storage>
   struct Frame {
-    Storage& slots;
+    Storage& storage;
     const void* at[Source::size];
   };
 
@@ -247,7 +247,7 @@ class Fixed {
 
   template <int Step>
   FUSEFLOW_INLINE static TypeAt<Step>* claim(auto& frame) {
-    TypeAt<Step>* data = static_cast<Slot<Step>&>(frame.slots).data;
+    TypeAt<Step>* data = static_cast<Slot<Step>&>(frame.storage).data;
     frame.at[Step] = data;
     return data;
   }
@@ -341,8 +341,8 @@ class Fixed {
                                       Addresses... addresses) {
     [[maybe_unused]] const RoundsToNearest<(approximates<Number>() || ...)> rounding;
     const void* const inputs[] = {addresses...};
-    Slots<Step...> slots;
-    Frame<Slots<Step...>> frame{slots, {}};
+    Slots<Step...> storage;
+    Frame<Slots<Step...>> frame{storage, {}};
     (bind<Step>(frame, inputs), ...);
     Failure outcome;
     const auto succeeds = [&](Fault fault, const OpDef* op) {

@@ -168,7 +168,7 @@ struct TransposeOp : ViewOp {
     const auto back =
         op.derived([](const Dims& known) { return inverse(known); },
                    [](auto& graph, auto tensor) { return graph.inverse_permutation(tensor); }, order);
-    return emit<TransposeOp>(op, std::tuple(back), dy);
+    return emit_op<TransposeOp>(op, std::tuple(back), dy);
   }
 };
 

@@ -93,7 +93,7 @@ struct AnyBiasAddOp : AlsoComplex<OnNumbers<ChannelsOp>> {
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x, auto /*bias*/) {
     const Dims& chosen = op.list(format.name);
     const int rank = op.dims(x).rank();
-    if (rank < 0) return std::tuple{dy, emit<BiasAddGradOp>(op, std::tuple(Dims{chosen[0] % 2}), dy)};
+    if (rank < 0) return std::tuple{dy, emit_op<BiasAddGradOp>(op, std::tuple(Dims{chosen[0] % 2}), dy)};
     return std::tuple{dy, reduce_sum(dy, all_but(channel_axis(chosen, rank), rank))};
   }
 };

@@ -119,7 +119,7 @@ struct BatchOp : DenseOp {
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
-    return emit<BatchOp<!ToBatch>>(op, op.parameters(), dy);
+    return emit_op<BatchOp<!ToBatch>>(op, op.parameters(), dy);
   }
 };
 

@@ -80,13 +80,13 @@ struct MatrixAlgebra {
       : op(helper), rank(op.dims(matrices).rank()) {}
 
   constexpr auto product(auto a, auto b, bool flips_a = false, bool flips_b = false) const {
-    return assume(
-        emit<BatchMatMulV2Op>(op, std::tuple(flips_a, flips_b, Ints<0>{}, Ints<0>{}), assume(a), assume(b)));
+    return assume(emit_op<BatchMatMulV2Op>(op, std::tuple(flips_a, flips_b, Ints<0>{}, Ints<0>{}), assume(a),
+                                           assume(b)));
   }
 
-  template <int Below, int Above>
+  template <int Lower, int Upper>
   constexpr auto band(auto x) const {
-    return assume(emit<MatrixBandPartOp>(op, std::tuple<Ints<Below>, Ints<Above>>(), x));
+    return assume(emit_op<MatrixBandPartOp>(op, std::tuple<Ints<Lower>, Ints<Upper>>(), x));
   }
 
   /// The lower triangle, with half of the diagonal.
@@ -94,7 +94,7 @@ struct MatrixAlgebra {
 
   /// TensorFlow has only the op that needs the rank.
   constexpr auto flipped(auto x) const {
-    if (rank < 0) return assume(emit<MoveAxisOp>(op, std::tuple(axes<-1>, axes<-2>), x));
+    if (rank < 0) return assume(emit_op<MoveAxisOp>(op, std::tuple(axes<-1>, axes<-2>), x));
     Dims order;
     for (int axis = 0; axis < rank; ++axis) order.push_back(axis < rank - 2 ? axis : 2 * rank - 3 - axis);
     return assume(transpose(x, order));
@@ -158,7 +158,7 @@ struct MatrixInverseOp : MatrixOp<MatrixInverseOp> {
   /// The gradient of `factor` times the logarithm of the determinant of `x`.
   static constexpr auto scaled_inverse(const auto& op, auto factor, auto x) {
     return expand_dims(expand_dims(factor, axes<-1>), axes<-1>) *
-           emit<MatrixInverseOp>(op, std::tuple(Ints<1>{}), x);
+           emit_op<MatrixInverseOp>(op, std::tuple(Ints<1>{}), x);
   }
 };
 
@@ -242,7 +242,7 @@ struct QrOp : MatrixOp<QrOp> {
     const MatrixAlgebra m(op, x);
     const auto half = m.lower_half(m.product(y[1], dy[1], false, true) - m.product(dy[0], y[0], true));
     const auto sum = dy[0] + m.product(y[0], half + m.flipped(half));
-    return m.flipped(emit<SolveOp<true>>(op, std::tuple<Ints<0>, Ints<0>>(), y[1], m.flipped(sum)));
+    return m.flipped(emit_op<SolveOp<true>>(op, std::tuple<Ints<0>, Ints<0>>(), y[1], m.flipped(sum)));
   }
 };
 
@@ -269,7 +269,7 @@ struct SelfAdjointEigV2Op : MatrixOp<SelfAdjointEigV2Op> {
   static constexpr auto gradient(auto& op, auto dy, auto y, auto x) {
     const MatrixAlgebra m(op, x);
     auto v = y[1];
-    if (!op.flag("compute_v")) v = op.output(emit<SelfAdjointEigV2Op>(op, std::tuple(Ints<1>{}), x), 1);
+    if (!op.flag("compute_v")) v = op.output(emit_op<SelfAdjointEigV2Op>(op, std::tuple(Ints<1>{}), x), 1);
     auto left = v * expand_dims(dy[0], axes<-2>);
     if (op.has_gradient(1)) left += m.product(v, inverse_gaps(y[0]) * m.product(v, dy[1], true));
     const auto whole = m.product(left, v, false, true);
@@ -303,7 +303,7 @@ struct SvdOp : MatrixOp<SvdOp> {
     const bool is_thin = op.flag("compute_uv") && !op.flag("full_matrices");
     if (!is_thin && (op.has_gradient(1) || op.has_gradient(2))) op.refuse(" for U and V with full_matrices");
     const MatrixAlgebra m(op, x);
-    const auto thin = emit<SvdOp>(op, std::tuple<Ints<1>, Ints<0>>(), x);
+    const auto thin = emit_op<SvdOp>(op, std::tuple<Ints<1>, Ints<0>>(), x);
     const auto s = expand_dims(y[0], axes<-2>);
     const auto u = is_thin ? y[1] : op.output(thin, 1);
     const auto v = is_thin ? y[2] : op.output(thin, 2);
@@ -370,9 +370,9 @@ struct SolveOp : MatrixOp<void> {
     const bool adjoint = op.flag("adjoint");
     const auto sides = [&] {
       if constexpr (Triangular) {
-        return emit<SolveOp>(op, std::tuple(!adjoint, op.flag("lower")), matrix, dy);
+        return emit_op<SolveOp>(op, std::tuple(!adjoint, op.flag("lower")), matrix, dy);
       } else {
-        return emit<SolveOp>(op, std::tuple(!adjoint), matrix, dy);
+        return emit_op<SolveOp>(op, std::tuple(!adjoint), matrix, dy);
       }
     }();
     auto outer = -(adjoint ? m.product(y, sides, false, true) : m.product(sides, y, false, true));

@@ -239,7 +239,7 @@ struct EinsumOp : DenseOp {
                                       const Dims& own, const Dims& other, const auto&... partners) {
     const auto sum = [&](const Equation& equation, const auto& first, const auto&... second) {
       if (equation.operands == 1 && equation.terms[0] == equation.terms[2]) return assume(first);
-      return assume(emit<EinsumOp>(op, std::tuple(equation.packed()), first, second...));
+      return assume(emit_op<EinsumOp>(op, std::tuple(equation.packed()), first, second...));
     };
     const Dims lead = has_label(result, ellipsis_label) ? Dims{ellipsis_label} : Dims{};
     Dims plain = has_label(own, ellipsis_label) ? lead : Dims{};

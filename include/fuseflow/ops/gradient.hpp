@@ -13,7 +13,7 @@
 //
 // `op` is the op's Settings, in which a parameter that the graph computes has no rank. It also has
 //
-//   parameters()                  the parameters, as a tuple of arguments for `emit`
+//   parameters()                  the parameters, as a tuple of arguments for `emit_op`
 //   shape(x)                      such an argument: the shape that `x` has in each run, and so has the result
 //   derived(known, computed, arguments...)  another: `known(Dims...)`, or else `computed(op, tensors...)`
 //   dims(x)                       what is known of a shape before the run
@@ -86,7 +86,7 @@ constexpr auto gradients_by_rule([[maybe_unused]] auto& op, const auto&... value
 /// In a rule: Op, with a tuple of one argument for each parameter. Each is a tag, a bool, a Dims or comes
 /// from `op`. The operands are tensors and literals, or one list.
 template <class Op>
-constexpr auto emit(const auto& op, const auto& arguments, const auto&... operands) {
+constexpr auto emit_op(const auto& op, const auto& arguments, const auto&... operands) {
   return std::apply([&](const auto&... each) { return op.template with<Op>(each...)(operands...); },
                     arguments);
 }

@@ -102,7 +102,7 @@ struct PackOp : OpBase {
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto parts) {
     const auto first =
-        emit<UnpackOp>(op, std::tuple(std::get<0>(op.parameters()), Dims{std::ssize(parts)}), dy);
+        emit_op<UnpackOp>(op, std::tuple(std::get<0>(op.parameters()), Dims{std::ssize(parts)}), dy);
     for (std::size_t i = 0; i < parts.size(); ++i) parts[i] = op.output(first, i);
     return parts;
   }
@@ -168,7 +168,7 @@ struct SplitOp : ViewOp {
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
-    return emit<ConcatV2Op>(op, std::tuple(std::get<0>(op.parameters())), dy);
+    return emit_op<ConcatV2Op>(op, std::tuple(std::get<0>(op.parameters())), dy);
   }
 };
 

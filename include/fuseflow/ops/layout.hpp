@@ -76,7 +76,7 @@ struct SliceOp : ViewOp {
         ends, [&](auto& graph, auto first, auto /*size*/) { return first + graph.tensor(graph.shape(y)); },
         begin, size);
     const auto bounds = unit_slice(op, begin, end, mask_of(op.list("size"), -1));
-    return emit<PlaceSliceOp<true>>(op, std::tuple_cat(bounds, std::tuple(op.shape(x))), dy);
+    return emit_op<PlaceSliceOp<true>>(op, std::tuple_cat(bounds, std::tuple(op.shape(x))), dy);
   }
 };
 
@@ -155,7 +155,7 @@ struct SplitBySizesOp : ViewOp {
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
-    return emit<ConcatV2Op>(op, std::tuple(std::get<1>(op.parameters())), dy);
+    return emit_op<ConcatV2Op>(op, std::tuple(std::get<1>(op.parameters())), dy);
   }
 };
 
@@ -207,7 +207,7 @@ struct MoveAxisOp : ViewOp {
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
     const auto [from, to] = op.parameters();
-    return emit<MoveAxisOp>(op, std::tuple(to, from), dy);
+    return emit_op<MoveAxisOp>(op, std::tuple(to, from), dy);
   }
 };
 

@@ -99,7 +99,7 @@ struct BatchMatMulV2Op : OpBase {
     using Op = typename Helper::Op;
     const auto product = [&](auto x, auto y, bool flips_x, bool flips_y) {
       return assume<S>(
-          emit<Op>(op, std::tuple(flips_x, flips_y, Ints<0>{}, Ints<0>{}), assume<S>(x), assume<S>(y)));
+          emit_op<Op>(op, std::tuple(flips_x, flips_y, Ints<0>{}, Ints<0>{}), assume<S>(x), assume<S>(y)));
     };
     const bool flips_a = op.flag(Op::parameters[0].name);
     const bool flips_b = op.flag(Op::parameters[1].name);

@@ -216,7 +216,7 @@ struct LrnOp : OnReals<DenseOp> {
     const auto distance = abs(expand_dims(op.positions(row), axes<1>) - op.positions(row));
     const auto band = where(distance <= lesser<std::int64_t>(op.integer("depth_radius"), 1 << 30), row, 0);
     const auto neighbours = [&](auto values) {
-      return emit<BatchMatMulV2Op>(op, std::tuple<Ints<0>, Ints<0>, Ints<0>, Ints<0>>(), values, band);
+      return emit_op<BatchMatMulV2Op>(op, std::tuple<Ints<0>, Ints<0>, Ints<0>, Ints<0>>(), values, band);
     };
     const auto alpha = static_cast<double>(op.real("alpha"));
     const auto beta = static_cast<double>(op.real("beta"));

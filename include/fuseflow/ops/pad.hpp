@@ -92,7 +92,7 @@ struct TileOp : DenseOp {
         for (int axis = 0; axis < rank; ++axis) copies.push_back(2 * axis);
         const auto pairs =
             stack(std::tuple(op.tensor(std::get<0>(op.parameters())), op.tensor(op.shape(x))), axes<1>);
-        return reduce_sum(emit<ReshapeOp>(op, std::tuple(reshape(pairs, {-1})), dy), copies);
+        return reduce_sum(emit_op<ReshapeOp>(op, std::tuple(reshape(pairs, {-1})), dy), copies);
       }
     }
     return moved_back(op, dy, x);
@@ -131,7 +131,7 @@ struct PadOp : BoxOp {
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto x) {
     const auto [before, after] = op.parameters();
     const auto first_column = [](auto& graph, auto pairs) {
-      return emit<UnpackOp>(graph, std::tuple(Ints<1>{}, Ints<2>{}), pairs);
+      return emit_op<UnpackOp>(graph, std::tuple(Ints<1>{}, Ints<2>{}), pairs);
     };
     const auto begin = op.derived([](const Dims& known) { return known; }, first_column, before);
     const auto end = op.derived(
@@ -140,7 +140,7 @@ struct PadOp : BoxOp {
         after);
     const auto unpadded = op.derived([](const Dims& rest) { return mask_of(rest, 0); },
                                      [](auto& /*graph*/, auto /*pairs*/) { return Dims{0}; }, after);
-    return emit<StridedSliceOp>(op, unit_slice(op, begin, end, unpadded), dy);
+    return emit_op<StridedSliceOp>(op, unit_slice(op, begin, end, unpadded), dy);
   }
 };
 
@@ -300,7 +300,7 @@ struct RollOp : BoxOp {
     const auto [shift, axis] = op.parameters();
     const auto back = op.derived([](const Dims& known) { return negated(known); },
                                  [](auto& /*graph*/, auto tensor) { return 0 - tensor; }, shift);
-    return emit<RollOp>(op, std::tuple(back, axis), dy);
+    return emit_op<RollOp>(op, std::tuple(back, axis), dy);
   }
 };
 

@@ -173,7 +173,7 @@ struct NormOp : SumOp {
 /// In a reduction's rule: Op over the same axes, which it keeps.
 template <class Op>
 constexpr auto folded_like(auto& op, auto x) {
-  return emit<Op>(op, std::tuple(std::get<0>(op.parameters()), keepdims), x);
+  return emit_op<Op>(op, std::tuple(std::get<0>(op.parameters()), keepdims), x);
 }
 
 /// For each element, the product of the others in its group. `sum` and `multiply` give each element its

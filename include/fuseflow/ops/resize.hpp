@@ -205,9 +205,9 @@ struct ResizeBilinearGradOp : OnReals<DenseOp> {
 
   static constexpr auto gradient(auto& op, auto dz, auto /*z*/, auto dy, auto /*images*/) {
     if constexpr (requires { op.extent(dy, 1); }) {
-      const auto size = emit<PackOp>(op, std::tuple(Ints<0>{}), op.extent(dy, 1), op.extent(dy, 2));
+      const auto size = emit_op<PackOp>(op, std::tuple(Ints<0>{}), op.extent(dy, 1), op.extent(dy, 2));
       const std::tuple arguments(size, op.flag("align_corners"), op.flag("half_pixel_centers"));
-      return std::tuple{emit<ResizeBilinearOp>(op, arguments, dz), NoGradient{}};
+      return std::tuple{emit_op<ResizeBilinearOp>(op, arguments, dz), NoGradient{}};
     } else {
       return std::tuple{with_shape_of<ResizeBilinearLikeOp>(op, dy, dz), NoGradient{}};
     }

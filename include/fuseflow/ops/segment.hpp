@@ -163,11 +163,11 @@ struct UnsortedSegmentOp : DenseOp {
       return gather(padded, maximum(ids + 1, 0));
     };
     [[maybe_unused]] const auto total = [&](auto rows) {
-      return spread(emit<UnsortedSegmentOp<Segments::Sum>>(op, std::tuple(count), rows, ids));
+      return spread(emit_op<UnsortedSegmentOp<Segments::Sum>>(op, std::tuple(count), rows, ids));
     };
     if constexpr (How == Segments::Prod) {
       const auto product = [&](auto rows) {
-        return spread(emit<UnsortedSegmentOp>(op, std::tuple(count), rows, ids));
+        return spread(emit_op<UnsortedSegmentOp>(op, std::tuple(count), rows, ids));
       };
       return spread(dy) * product_of_others(x, total, product);
     } else if constexpr (How == Segments::Min || How == Segments::Max) {

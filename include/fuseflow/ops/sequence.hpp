@@ -147,7 +147,7 @@ struct ScanOp : DenseOp {
 
   static constexpr auto gradient(auto& op, auto dy, [[maybe_unused]] auto y, [[maybe_unused]] auto x) {
     const auto sums = [&](auto terms, bool exclusive, bool reverse) {
-      return emit<ScanOp<false>>(op, std::tuple(std::get<0>(op.parameters()), exclusive, reverse), terms);
+      return emit_op<ScanOp<false>>(op, std::tuple(std::get<0>(op.parameters()), exclusive, reverse), terms);
     };
     const auto sum_back = [&](auto terms) { return sums(terms, op.flag("exclusive"), !op.flag("reverse")); };
     if constexpr (Multiplies) {

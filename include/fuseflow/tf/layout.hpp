@@ -76,7 +76,7 @@ struct SplitVOp : ExpandedOp {
   }
 
   static auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/, auto /*sizes*/, auto axis) {
-    return std::tuple{emit<ConcatV2Op>(op, std::tuple(axis), dy), NoGradient{}, NoGradient{}};
+    return std::tuple{emit_op<ConcatV2Op>(op, std::tuple(axis), dy), NoGradient{}, NoGradient{}};
   }
 };
 

@@ -236,7 +236,7 @@ struct TopKV2Op : OnNumbers<ExpandedOp> {
 
   static auto gradient(auto& op, auto dy, auto y, auto x, auto /*k*/) {
     const Dims last{op.dims(x).has_rank() ? op.dims(x).rank() - 1 : -1};
-    const auto picked = emit<GatherV2Op>(op, std::tuple(last, last), op.positions(x), y[1]);
+    const auto picked = emit_op<GatherV2Op>(op, std::tuple(last, last), op.positions(x), y[1]);
     return std::tuple{op.added_at(dy[0], picked, x), NoGradient{}};
   }
 };

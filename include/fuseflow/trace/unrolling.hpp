@@ -41,9 +41,9 @@ concept PlainFold =
 
 /// What unrolling needs from the type of a step's op.
 struct PartRule {
-  enum class Kind : std::uint8_t { None, PlainFold, FoldsFew, Fold, Stack, Concat, Product };
+  enum class Kind : std::uint8_t { Other, PlainFold, FoldsFew, Fold, Stack, Concat, Product };
 
-  Kind kind = Kind::None;
+  Kind kind = Kind::Other;
   TapeStep combine = {};
   TapeStep multiply = {};
   std::array<TapeStep, max_short_extent - 1> of_few = {};  ///< For two operands and more.
@@ -170,7 +170,7 @@ class Unrolling {
 
   /// Whether a step is a reduction of long axes alone.
   constexpr bool folds_each_part(int step, int form) const {
-    if (tape_.steps[step].kind != OpKind::Reduce || rules_[step].kind == PartRule::Kind::None) return false;
+    if (tape_.steps[step].kind != OpKind::Reduce || rules_[step].kind == PartRule::Kind::Other) return false;
     const int long_axes = shape(tape_.operands_of(step)[0]).rank() - form;
     return form > 0 && long_axes > 0 && folded_axes(step) >> long_axes == 0;
   }
