@@ -99,13 +99,13 @@ class Abridged {
         own.operands = {entries + first, used - first};
         if (own.like >= 0) own.like = kept.numbers[own.like];
       }
-      for (std::size_t number = 0; number < Detailed.pieces.size(); ++number) {
+      for (std::size_t number = 0; number != Detailed.pieces.size(); ++number) {
         Piece& own = pieces[number] = Detailed.pieces[number];
         own.inputs = renumbered(own.inputs);
         own.outputs = renumbered(own.outputs);
       }
       results = renumbered(Detailed.results);
-      for (std::size_t number = 0; number < Detailed.parts.size(); ++number)
+      for (std::size_t number = 0; number != Detailed.parts.size(); ++number)
         parts[number] = renumbered(Detailed.parts[number]);
     }
 

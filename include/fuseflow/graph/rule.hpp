@@ -61,7 +61,7 @@ struct DeferredBuilder {
     using Op = typename Sig::op;
     Backward& b = *first_symbolic(operands...).owner;
     std::array<RuleArgument, Op::parameters.size()> arguments;
-    for (std::size_t i = 0; i < arguments.size(); ++i) arguments[i].entries = parameters[i];
+    for (std::size_t i = 0; i != arguments.size(); ++i) arguments[i].entries = parameters[i];
     return add<Op, OperandType<Xs>...>(b, arguments, {value(b, operands)...});
   }
 

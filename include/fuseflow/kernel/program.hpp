@@ -7,7 +7,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <type_traits>
 #include <utility>
 
@@ -133,13 +132,14 @@ struct Program {
 template <int... Result, class... Steps>
 constexpr std::uint64_t later_parts_of(Program<Results<Result...>, Steps...> /*program*/) {
   constexpr int parts[] = {Steps::part...};
+  constexpr int arguments[] = {Steps::arguments...};
+  constexpr int results[] = {Result...};
   std::uint64_t bits = 0;
   int operand = 0;
-  for (int step = 0; const int is_argument : {Steps::arguments...}) {
-    if (is_argument != 0) bits |= std::uint64_t{parts[step] > 0} << operand++;
-    ++step;
+  for (std::size_t step = 0; step < sizeof...(Steps); ++step) {
+    if (arguments[step] != 0) bits |= std::uint64_t{parts[step] > 0} << operand++;
   }
-  for (const int step : {Result...}) bits |= std::uint64_t{parts[step] > 0} << operand++;
+  for (const int step : results) bits |= std::uint64_t{parts[step] > 0} << operand++;
   return bits;
 }
 

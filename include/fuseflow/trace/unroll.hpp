@@ -208,9 +208,8 @@ struct Unroller<Trace<Function, Arguments...>> {
     int same[Source::size]{};
     for (int step = 0; step < Source::size; ++step)
       same[step] = step < int{sizeof...(Arguments)} ? step : copy(step, tape);
-    for (const Span<const int> steps : {source.results, source.checks}) {
-      for (const int step : steps) tape.checks.push_back(same[step]);
-    }
+    for (const int step : source.results) tape.checks.push_back(same[step]);
+    for (const int step : source.checks) tape.checks.push_back(same[step]);
     const PartRecorder<Source::size> recorded(source, plan, tape);
     std::array<Traced<float, AnyShape>, first_of(Source::result_count)> results{};
     [&]<std::size_t... Number>(std::index_sequence<Number...>) {
@@ -247,8 +246,8 @@ struct Unroller<Trace<Function, Arguments...>> {
     } else {
       using T = TypeOf<source.steps[step].dtype>;
       constexpr int count = is_record(dtype_of<T>, sizeof...(Part)) ? sizeof...(Part) : 1;
-      for (int part = 0;
-           TapeStep store : {map_step<StorePartOp<count, Part % count>, T, T>(Part % count)...}) {
+      TapeStep stores[] = {map_step<StorePartOp<count, Part % count>, T, T>(Part % count)...};
+      for (int part = 0; TapeStep & store : stores) {
         const int value = recorded.at(step, form, part);
         store.shape = &plan.shapes[step][form];
         results[part++] = {&tape, append(store, tape, {&value, 1}, {})};
