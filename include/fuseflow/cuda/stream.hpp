@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "fuseflow/cuda/backend.hpp"
-#include "fuseflow/fuse/routine.hpp"
+#include "fuseflow/fuse/invocation.hpp"
 
 namespace fuseflow {
 namespace cuda {

@@ -127,12 +127,12 @@ struct UnsortedSegmentOp : DenseOp {
     for (std::int64_t i = 0; i < count; ++i) {
       for (; common_ids != nullptr && i + 1 < count && std::uint64_t(common_ids[i]) < std::uint64_t(segments);
            ++i)
-        totals[common_ids[i]] = wrapping_sum<Total>(totals[common_ids[i]], rows[i]);
+        totals[common_ids[i]] = wrapping_sum<Total>(totals[common_ids[i]], static_cast<Total>(rows[i]));
       const std::int64_t id = integer_at(ids, i);
       if (id >= segments) return out_of_range(call, id, segments);
       for (std::int64_t column = 0; column < width && id >= 0; ++column)
         totals[id * width + column] =
-            wrapping_sum<Total>(totals[id * width + column], rows[i * width + column]);
+            wrapping_sum<Total>(totals[id * width + column], static_cast<Total>(rows[i * width + column]));
     }
     return nullptr;
   }
