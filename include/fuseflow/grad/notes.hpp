@@ -99,10 +99,18 @@ class Notes : public Backward {
   Dims dims(Value value) override { return known(value).shape; }
   DType dtype(Value value) override { return known(value).dtype; }
 
+  /// Inputs come first, from a list of its own, so that a long formula takes no deep stack.
   Port port(Value value) override {
-    Note& noted = notes_[static_cast<std::size_t>(value.id)];
-    if (noted.made.node == nullptr) noted.made = make(noted);
-    return noted.made;
+    for (Values waiting = {value}; !waiting.empty();) {
+      Note& noted = notes_[static_cast<std::size_t>(waiting.back().id)];
+      if (const Value* input = unmade_input(noted)) {
+        waiting.push_back(*input);
+        continue;
+      }
+      if (noted.made.node == nullptr) noted.made = make(noted);
+      waiting.pop_back();
+    }
+    return note_of(value).made;
   }
 
  protected:
@@ -194,6 +202,15 @@ class Notes : public Backward {
     return value.owner != nullptr && note_of(value).kind != Kind::Number && !is_open_shape(value);
   }
 
+  /// An input that has yet to be computed, or null. A forward one may be asked only for its type.
+  const Value* unmade_input(const Note& noted) const {
+    for (const Value& input : noted.inputs) {
+      if (!is_firm(input)) continue;
+      if (note_of(input).forward.node == nullptr && note_of(input).made.node == nullptr) return &input;
+    }
+    return nullptr;
+  }
+
   /// It saves no forward value.
   const OutputType& known(Value value) {
     return type_of(note_of(value).forward.node != nullptr ? note_of(value).forward : port(value));
@@ -225,7 +242,8 @@ class Notes : public Backward {
   }
 
   Port make_cast(Value value, DType to) {
-    return dtype(value) == to ? port(value) : make_node("Cast", {value}, {{"DstT", to}});
+    if (dtype(value) == to) return port(value);
+    return make_node("Cast", {value}, {{"DstT", to}});
   }
 
   Port make_measure(const Note& noted) {
