@@ -44,3 +44,11 @@ configure_file(
     'eigen': '.'.join(eigen_version[first], eigen_version[first + 1], eigen_version[first + 2]),
   },
 )
+
+# Fused functions against plain loops. The loops are compiled again with -ffast-math, and the faster counts.
+races = files('loops/algebra.cpp', 'loops/images.cpp', 'loops/signals.cpp', 'loops/simulation.cpp',
+  'loops/sweep_index_maps.cpp', 'loops/sweep_maps.cpp', 'loops/sweep_reductions.cpp')
+race_deps = [declare_dependency(include_directories: '.'), fuseflow_prebuilt_dep]
+executable('fuseflow-loops', 'loops/main.cpp', races, dependencies: race_deps, build_by_default: false,
+  link_whole: static_library('fast_math_loops', races, dependencies: race_deps, build_by_default: false,
+    cpp_args: ['-ffast-math', '-DEigen=FastMathEigen']))

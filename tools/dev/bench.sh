@@ -13,17 +13,17 @@ need_python_peers() {
   fi
 }
 
-run_bench() {
-  local flags=native prefix='' python='' driver_options=() targets=(benchmarks/fuseflow-bench) cpp_args folder
+# read_bench_options ARGUMENT...: leaves them in $driver_options, and a configured build in $folder.
+read_bench_options() {
+  local flags=native prefix='' cpp_args
   while (($#)); do
     case $1 in
       --python) python=yes ;;
       --flags) flags=${2:?needs native, avx2 or default} && shift ;;
       --prefix) prefix=$(from_caller "${2:?needs a folder}") && shift ;;
       --rounds) driver_options+=(--rounds "${2:?needs a number}") && shift ;;
-      --models) driver_options+=(--models "$(from_caller "${2:?needs a folder}")") && targets+=(fuseflow-run) && shift ;;
-      --chart) driver_options+=(--chart "$(from_caller "${2:?needs a file}")") && shift ;;
-      -*) die "bench has no option $1; see ./dev help" ;;
+      --models | --chart) driver_options+=("$1" "$(from_caller "${2:?needs a path}")") && shift ;;
+      -*) die "there is no option $1; see ./dev help" ;;
       *) driver_options+=("$1") ;;
     esac
     shift
@@ -34,16 +34,32 @@ run_bench() {
     default) cpp_args='' ;;
     *) die "--flags takes native, avx2 or default, not $flags" ;;
   esac
-
   need_toolchain libxsimd-dev libbenchmark-dev
+  folder=$(build_folder bench "$flags" ${prefix:+"$(basename "$prefix")"})
+  configure "$folder" "${release[@]}" -Dbenchmarks=true -Dcpp_args="$cpp_args" -Ddependency_prefix="$prefix" >&2
+}
+
+run_bench() {
+  local python='' driver_options=() targets=(benchmarks/fuseflow-bench) folder
+  read_bench_options "$@"
+  if [[ " $* " == *' --models '* ]]; then targets+=(fuseflow-run); fi
   if [[ $python ]]; then
     need_python_peers >&2
     driver_options+=(--python .cache/peers/bin/python)
   fi
-  folder=$(build_folder bench "$flags" ${prefix:+"$(basename "$prefix")"})
-  configure "$folder" "${release[@]}" -Dbenchmarks=true -Dcpp_args="$cpp_args" -Ddependency_prefix="$prefix" >&2
   build "$folder" "${targets[@]}" >&2
   python3 -m benchmarks.driver "$folder" "${driver_options[@]}"
+}
+
+run_bench_loops() {
+  local python='' driver_options=() folder
+  read_bench_options "$@"
+  if [[ $python ]]; then
+    need_venv .cache/halide benchmarks/python/halide.txt >&2
+    driver_options+=(--python .cache/halide/bin/python)
+  fi
+  build "$folder" benchmarks/fuseflow-loops >&2
+  python3 -m benchmarks.driver.loops "$folder" "${driver_options[@]}"
 }
 
 run_compile_time() {
