@@ -44,6 +44,8 @@ TEST_CASE_TEMPLATE("harmless data raises no exception that a program may trap", 
   check_quiet("logarithms", [](auto x) { return log(x) + log1p(x) + rsqrt(x); }, positive);
   check_quiet("a root by pow", [](auto x) { return pow(x, 0.5) + pow(x - x, 0); }, positive);
   check_quiet("bounded functions", [](auto x) { return tanh(x) + sigmoid(x) + erf(x) + sin(x); }, any);
+  check_quiet(
+      "inverse functions", [](auto x) { return atan2(x, x) + atan(x) + acos(tanh(x)) + erfc(x); }, any);
   check_quiet("activations", [](auto x) { return elu(x) + softplus(x) + exp(-abs(x)); }, any);
   check_quiet("rounding", [](auto x) { return round(x) + floor(x) + ff::cast<T>(ff::cast<int>(x)); }, any);
   check_quiet(

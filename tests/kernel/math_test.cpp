@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "fuseflow/simd/integer.hpp"
+#include "fuseflow/simd/math_arc.hpp"
 #include "fuseflow/simd/math_erf.hpp"
 #include "fuseflow/simd/math_exp.hpp"
 #include "fuseflow/simd/math_pow.hpp"
@@ -72,6 +73,8 @@ TEST_CASE("narrow Packs give the bits of full ones") {
   CHECK_WIDTHS(pack_sin(x));
   CHECK_WIDTHS(pack_cos(x));
   CHECK_WIDTHS(pack_tan(x));
+  CHECK_WIDTHS(pack_atan2(y, x));
+  CHECK_WIDTHS(pack_erfc(x));
   CHECK_WIDTHS(pack_pow(x, y));
 }
 

@@ -7,8 +7,10 @@
 
 #include "fuseflow/ops/elementwise.hpp"
 #include "fuseflow/simd/math.hpp"
+#include "fuseflow/simd/math_arc.hpp"
 #include "fuseflow/simd/math_erf.hpp"
 #include "fuseflow/simd/math_exp.hpp"
+#include "fuseflow/simd/math_hyperbolic.hpp"
 #include "fuseflow/simd/math_pow.hpp"
 #include "fuseflow/simd/math_trig.hpp"
 
@@ -24,6 +26,16 @@ struct ExpOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view device_code = "exp(x)";
   static auto apply_one(auto x) { return std::exp(x); }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_exp(x); }
+
+  /// The size comes in two halves, as it may overflow where its products with a sine and a cosine do not.
+  FUSEFLOW_INLINE static auto apply_complex(auto z) {
+    const auto half = pack_exp(z.real() * 0.5);
+    const auto is_real = z.imag() == 0;
+    const auto rise = made_harmless(half, is_real, 1);
+    return decltype(z)(as_rounded(pack_cos(z.imag()) * half) * half,
+                       as_rounded(pack_sin(z.imag()) * rise) * rise);
+  }
+
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return dy * y; }
 };
 
@@ -169,10 +181,7 @@ struct SinhOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Sinh";
   static constexpr std::string_view device_code = "sinh(x)";
   static auto apply_one(auto x) { return std::sinh(x); }
-  FUSEFLOW_INLINE static auto apply(auto x) {
-    return each_lane([](auto lane) { return std::sinh(lane); }, x);
-  }
-
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_sinh(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * cosh(x); }
 };
 
@@ -180,10 +189,7 @@ struct CoshOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Cosh";
   static constexpr std::string_view device_code = "cosh(x)";
   static auto apply_one(auto x) { return std::cosh(x); }
-  FUSEFLOW_INLINE static auto apply(auto x) {
-    return each_lane([](auto lane) { return std::cosh(lane); }, x);
-  }
-
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_cosh(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * sinh(x); }
 };
 
@@ -191,9 +197,7 @@ struct AsinOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Asin";
   static constexpr std::string_view device_code = "asin(x)";
   static auto apply_one(auto x) { return std::asin(x); }
-  FUSEFLOW_INLINE static auto apply(auto x) {
-    return each_lane([](auto lane) { return std::asin(lane); }, x);
-  }
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_asin(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * rsqrt(1 - square(x)); }
 };
 
@@ -201,9 +205,7 @@ struct AcosOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Acos";
   static constexpr std::string_view device_code = "acos(x)";
   static auto apply_one(auto x) { return std::acos(x); }
-  FUSEFLOW_INLINE static auto apply(auto x) {
-    return each_lane([](auto lane) { return std::acos(lane); }, x);
-  }
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_acos(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return -dy * rsqrt(1 - square(x)); }
 };
 
@@ -211,18 +213,14 @@ struct AtanOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Atan";
   static constexpr std::string_view device_code = "atan(x)";
   static auto apply_one(auto x) { return std::atan(x); }
-  FUSEFLOW_INLINE static auto apply(auto x) {
-    return each_lane([](auto lane) { return std::atan(lane); }, x);
-  }
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_atan(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / (1 + square(x)); }
 };
 
 struct ErfcOp : CostlyRealOp {
   static constexpr std::string_view type = "Erfc";
   static constexpr std::string_view device_code = "erfc(x)";
-  FUSEFLOW_INLINE static auto apply(auto x) {
-    return each_lane([](auto lane) { return std::erfc(lane); }, x);
-  }
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_erfc(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) {
     return dy * -1.1283791670955126 * exp(-square(x));
   }
@@ -231,9 +229,7 @@ struct ErfcOp : CostlyRealOp {
 struct Atan2Op : CostlyRealOp {
   static constexpr std::string_view type = "Atan2";
   static constexpr std::string_view device_code = "atan2(x, y)";
-  FUSEFLOW_INLINE static auto apply(auto y, auto x) {
-    return each_lane([](auto rise, auto run) { return std::atan2(rise, run); }, y, x);
-  }
+  FUSEFLOW_INLINE static auto apply(auto y, auto x) { return pack_atan2(y, x); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto x) {
     // Over the greater magnitude, the squares neither overflow nor vanish.
     const auto run = where(x < 0, -x, x);

@@ -1,5 +1,5 @@
-// Special functions. Each element is computed alone, in double precision, but they fuse like other
-// elementwise ops.
+// Special functions. All fuse like other elementwise ops, though a SpecialOp computes each element alone, in
+// double precision.
 #pragma once
 
 #include <cmath>
@@ -101,9 +101,7 @@ struct AsinhOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Asinh";
   static constexpr std::string_view device_code = "asinh(x)";
   static auto apply_one(auto x) { return std::asinh(x); }
-  FUSEFLOW_INLINE static auto apply(auto x) {
-    return each_lane([](auto lane) { return apply_one(lane); }, x);
-  }
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_asinh(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) {
     const auto size = where(x > 1, x, where(x < -1, -x, 1));  // Over this, the square cannot overflow.
     return dy * rsqrt(square(x / size) + square(1 / size)) / size;
@@ -114,9 +112,7 @@ struct AcoshOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Acosh";
   static constexpr std::string_view device_code = "acosh(x)";
   static auto apply_one(auto x) { return std::acosh(x); }
-  FUSEFLOW_INLINE static auto apply(auto x) {
-    return each_lane([](auto lane) { return apply_one(lane); }, x);
-  }
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_acosh(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * rsqrt(x - 1) * rsqrt(x + 1); }
 };
 
@@ -124,9 +120,7 @@ struct AtanhOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Atanh";
   static constexpr std::string_view device_code = "atanh(x)";
   static auto apply_one(auto x) { return std::atanh(x); }
-  FUSEFLOW_INLINE static auto apply(auto x) {
-    return each_lane([](auto lane) { return apply_one(lane); }, x);
-  }
+  FUSEFLOW_INLINE static auto apply(auto x) { return pack_atanh(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / (1 - square(x)); }
 };
 

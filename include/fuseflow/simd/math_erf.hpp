@@ -1,10 +1,8 @@
-// The error function of Packs. Each polynomial is a minimax fit. The usual single rational function is not
-// used, as its rounding errors reach 7 ulps.
+// The error functions of Packs. For `erf` of floats, each polynomial is a minimax fit. The usual single
+// rational function is not used, as its rounding errors reach 7 ulps.
 #pragma once
 
-#include <cmath>
-
-#include "fuseflow/simd/math.hpp"
+#include "fuseflow/simd/math_exp.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
@@ -61,13 +59,55 @@ FUSEFLOW_INLINE auto bounded_erf(auto x) {
 
 #endif
 
+/// `(1 + 2x) exp(x^2) erfc(x) - 1` for `x >= 0`, which is small and smooth. These polynomials interpolate at
+/// Chebyshev's points.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> scaled_erfc(Pack<T, N> x) {
+  if constexpr (is_float<T>) {
+    return paired_polynomial(pack_fma(x / (x + 2), 2, -1), 0.27697837f, -0.09276395f, -0.16603042f,
+                             0.16405506f, -0.054214075f, -0.00806145f, 0.008663137f, 0.0013282917f,
+                             -0.0012623772f, -0.00042332226f);
+  } else {
+    return polynomial(
+        pack_fma(x / (x + 3), 2, -1), 0.25300805826972966, -0.13562110612458067, -0.047562294353446846,
+        0.12964515870270404, -0.11927366341550479, 0.06830802734585574, -0.023770514914689324,
+        0.002529391787439232, 0.001888690316398722, -0.0007798320304284554, -0.00010515951430802023,
+        0.00012509811046590528, 4.948225243188312e-06, -2.0096488951806807e-05, -7.277331693189205e-07,
+        3.4636901087184284e-06, 3.491325343220638e-07, -6.045980671336693e-07, -1.3114298770307867e-07,
+        9.156244231434985e-08, 3.2852433981759875e-08, -8.405721805214884e-09, -4.170967813794829e-09);
+  }
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_erfc(Pack<T, N> given) {
+  constexpr SignedOfSize<sizeof(T)> low_half = (1 << (fraction_bits<T> / 2 + 1)) - 1;
+  const auto x = widened(given);
+  const auto size = at_most(pack_abs(x), is_float<T> ? 10.25 : 27.3);
+  // `exp` would magnify the error of a rounded square, and that of `high` is exact.
+  const auto high = reinterpret<T>(bits_of(size) & ~low_half);
+  const auto [n, bits] = nearest_whole<2 * exponent_bias<T>>(size * size, -log2e<T>);
+  const auto excess = expm1_near_zero(pack_fma(high - size, high + size, minus_ln2_times(-high * high, n)));
+  const auto scaled = scaled_erfc(size);
+  const auto mantissa = (pack_fma(excess, scaled, excess + scaled) + 1) / pack_fma(size, 2, 1);
+  const auto tail = times_power_of_two<T>(mantissa, n, bits);
+  return resized<N>(choose(x < 0, 2 - tail, tail));
+}
+
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_erf(Pack<T, N> given) {
+  const auto x = widened(given);
   if constexpr (is_float<T>) {
-    const auto x = widened(given);
     return resized<N>(times_sign(bounded_erf(at_most(pack_abs(x), 4)), x));
   } else {
-    return each_lane([](T lane) { return std::erf(lane); }, given);
+    const auto size = at_most(pack_abs(x), 6);
+    const auto inner = pack_fma(
+        size,
+        paired_polynomial(size * size, 0.12837916709551256, -0.37612638903183543, 0.11283791670945006,
+                          -0.02686617064323777, 0.0052239776071164225, -0.0008548325975389692,
+                          0.00012055294904839707, -1.492473690741966e-05, 1.6447424703317362e-06,
+                          -1.6208483801871705e-07, 1.3720064546777686e-08, -7.795898827002142e-10),
+        size);
+    return resized<N>(times_sign(choose(size < 1, inner, 1 - pack_erfc(size)), x));
   }
 }
 

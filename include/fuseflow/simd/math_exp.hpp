@@ -69,22 +69,28 @@ inline constexpr T exp_floor = is_float<T> ? -104 : -746;
 template <class T>
 inline constexpr T exp_ceiling = is_float<T> ? 89 : 710;
 
-template <class T, int N>
-FUSEFLOW_INLINE Pack<T, N> pack_exp(Pack<T, N> given) {
-  const auto x = at_most(at_least(widened(given), exp_floor<T>), exp_ceiling<T>);
-  const auto [n, bits] = nearest_whole<2 * exponent_bias<T>>(x, log2e<T>);
-  const auto mantissa = exp_near_zero(minus_ln2_times(x, n));
+/// `x 2^n`, where `n` and its `bits` are from `nearest_whole` with twice the bias.
+template <class T>
+FUSEFLOW_INLINE Register<T> times_power_of_two(Register<T> x, [[maybe_unused]] Register<T> n,
+                                               [[maybe_unused]] Register<SignedOfSize<sizeof(T)>> bits) {
 #if FUSEFLOW_REGISTER_BYTES == 64
   if constexpr (is_float<T>) {
-    return resized<N>(Register<T>(_mm512_scalef_ps(mantissa.v, n.v)));
+    return Register<T>(_mm512_scalef_ps(x.v, n.v));
   } else {
-    return resized<N>(Register<T>(_mm512_scalef_pd(mantissa.v, n.v)));
+    return Register<T>(_mm512_scalef_pd(x.v, n.v));
   }
 #else
   // 2^n comes as two factors, since it may itself be out of range.
   const auto half = unsigned_shift(bits, 1);
-  return resized<N>(as_rounded(mantissa * power_of_two<T>(half)) * power_of_two<T>(bits - half));
+  return as_rounded(x * power_of_two<T>(half)) * power_of_two<T>(bits - half);
 #endif
+}
+
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> pack_exp(Pack<T, N> given) {
+  const auto x = at_most(at_least(widened(given), exp_floor<T>), exp_ceiling<T>);
+  const auto [n, bits] = nearest_whole<2 * exponent_bias<T>>(x, log2e<T>);
+  return resized<N>(times_power_of_two<T>(exp_near_zero(minus_ln2_times(x, n)), n, bits));
 }
 
 template <class T, int N>
