@@ -58,6 +58,12 @@ template <int Lanes, int First = 0, class T, int N>
 FUSEFLOW_INLINE Pack<T, Lanes> resized(Pack<T, N> x) {
   if constexpr (Lanes == N) {
     return x;
+  } else if constexpr (FUSEFLOW_OWN_CONVERSIONS && First == 0 && Lanes > 2 * N && sizeof x < 16) {
+    // g++ would make a vector more than twice as long on the stack, and wait for that.
+    using Word = SignedOfSize<sizeof x>;
+    return __builtin_bit_cast(Pack<T, Lanes>, Pack<Word, Lanes / N>(__builtin_bit_cast(Word, x)));
+  } else if constexpr (FUSEFLOW_OWN_CONVERSIONS && First == 0 && Lanes > 2 * N) {
+    return resized<Lanes>(resized<2 * N>(x));
   } else {
     return spliced<First>(x, x, std::make_integer_sequence<int, Lanes>{});
   }
