@@ -98,6 +98,7 @@ struct ViewTraits {
 
 struct CallTraits {
   bool dense = false;       ///< Whether its kernel needs dense, row-major inputs.
+  bool picks = false;       ///< If so: whether the first may have any strides, as it may read little of that.
   bool is_custom = false;   ///< Whether its kernel is a user's, which may read any attribute.
   bool contracts = false;   ///< Whether its kernel applies an Epilogue. It does if the op has a `depth`.
   bool makes_text = false;  ///< Whether it needs a `Remark::text` for its result to point into.
@@ -231,7 +232,7 @@ struct Signature {
   using result = Result;
   static constexpr int arity = sizeof...(Operands);
 
-  /// Whether all its dtypes fit in Packs, so that it can be fused.
+  /// Whether all its dtypes are plain numbers. Only then does a graph fuse it.
   static constexpr bool packs = Scalar<Result> && (Scalar<Operands> && ...);
 };
 

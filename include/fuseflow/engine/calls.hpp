@@ -32,7 +32,9 @@ class CallPlanner {
     bool copies = false;
     for (std::size_t i = 0; i < count; ++i) {
       operands[i] = out_.places[piece_.inputs[i]];
-      if (!traits.dense || is_idle) continue;
+      const bool reads_a_part =
+          traits.picks && i == 0 && elements < job_.values[piece_.inputs[0]].shape.num_elements();
+      if (!traits.dense || is_idle || reads_a_part) continue;
       copies |= out_.make_dense(piece_.inputs[i], operands[i], has_epilogue ? out_.now + 1 : out_.now);
     }
     Launch& launch = out_.open_clusters(has_epilogue ? 2 : 1);

@@ -352,14 +352,16 @@ class StageFinder {
     const Dims axes = own_axes(cluster, result, Frame::Full);
     const bool is_dense = !out.is_output(result) || is_row_major(cluster.domain, job.values[result].strides);
     if (member.lines < 2 || !is_dense || !can_read(reads, false) ||
-        !add_ring(result, axes, memory_order(cluster.domain, row_major_strides(cluster.domain)), 0))
+        !add_ring(result, axes, memory_order(cluster.domain, row_major_strides(cluster.domain)), 0,
+                  /*is_dense=*/true))
       return false;
     contents[member.first_ring].is_sealed = member.linewise.accumulates;
     return true;
   }
 
-  /// `axes` gives the value's own for those of a domain, which `order` and `sliding` name.
-  bool add_ring(int index, const Dims& axes, const Dims& order, int sliding) {
+  /// `axes` gives the value's own for those of a domain, which `order` and `sliding` name. A call can fill
+  /// many lines at once only if the ring `is_dense`.
+  bool add_ring(int index, const Dims& axes, const Dims& order, int sliding, bool is_dense = false) {
     constexpr std::int64_t long_line = 512;
     const Value& value = job.values[index];
     if (ring_count == max_rings || axes[sliding] < 0 || dense_bytes(value.dtype, value.shape) < 0)
@@ -373,9 +375,9 @@ class StageFinder {
       strides[axis] = pitch / size;
       pitch *= value.shape[axis];
     }
-    if (pitch >= long_line) pitch = round_up<std::int64_t>(pitch, buffer_alignment);
+    if (pitch >= long_line && !is_dense) pitch = round_up<std::int64_t>(pitch, buffer_alignment);
     // Lines a large power of two apart would compete for a few sets of the cache.
-    if (pitch % 1024 == 0) pitch += buffer_alignment;
+    if (pitch % 1024 == 0 && !is_dense) pitch += buffer_alignment;
     const auto axis = static_cast<int>(axes[sliding]);
     strides[axis] = pitch / size;
     rings[ring_count].pitch = pitch;

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/ops/record.hpp"
 
 namespace fuseflow {
@@ -18,6 +19,7 @@ struct GatherV2Op : DenseOp {
   static constexpr std::string_view type = "GatherV2";
   static constexpr std::string_view signature = "Tparams #Tindices #Taxis -> Tparams";
   static constexpr std::array parameters{scalar_input("axis"), int_attr("batch_dims", 0)};
+  static constexpr CallTraits call_traits{.dense = true, .picks = true};
   static constexpr std::size_t index_operand = 1;  ///< It may have any integer dtype.
 
   static constexpr std::int64_t batch_axes(std::int64_t given, const Dims& indices) {
@@ -49,35 +51,44 @@ struct GatherV2Op : DenseOp {
     const u64 index = y[outer / x.count(batch, axis) * picks + i / row % picks];
     return index < x.shape[axis] ? x[(outer * x.shape[axis] + I(index)) * row + i % row] : T(fail());)";
 
-  /// False at an index that is out of range.
-  template <class Row, class Index>
-  static bool look_up(const Call& call) {
-    const Index* const indices = call.inputs[1].as<Index>();
-    const std::byte* const table = call.inputs[0].data;
-    std::byte* const out = call.output.data;
-    const auto rows = static_cast<std::uint64_t>(call.inputs[0].shape[0]);
-    const std::int64_t count = call.inputs[1].shape.num_elements();
+  /// Dense rows of `row_bytes`, to copy one after the other.
+  struct Table {
+    const std::byte* data;
+    std::int64_t rows;
+    std::int64_t pitch;
+    std::int64_t row_bytes;
+  };
+
+  /// Returns how many rows it copied before an index that is out of range. Unless `Bytes` is 0, the rows have
+  /// that size and no gaps.
+  template <std::size_t Bytes, class Index>
+  static std::int64_t copy_rows(Table table, const Index* indices, std::int64_t count, std::byte* out) {
+    const std::size_t bytes = Bytes > 0 ? Bytes : table.row_bytes;
+    const std::int64_t pitch = Bytes > 0 ? Bytes : table.pitch;
     FUSEFLOW_UNROLL(4)
     for (std::int64_t i = 0; i < count; ++i) {
-      const auto index = static_cast<std::uint64_t>(indices[i]);
-      if (index >= rows) return false;
-      std::memcpy(out + i * sizeof(Row), table + index * sizeof(Row), sizeof(Row));
+      if (static_cast<std::uint64_t>(indices[i]) >= static_cast<std::uint64_t>(table.rows)) return i;
+      std::memcpy(out + i * bytes, table.data + indices[i] * pitch, bytes);
     }
-    return true;
+    return count;
   }
 
-  /// A loop of its own for each common kind of table. If it returns false, the general one must run.
-  static bool look_up(const Call& call, std::int64_t row_bytes) {
-    const auto by = [&]<class Index>(Index) {
-      return row_bytes == 1   ? look_up<std::uint8_t, Index>(call)
-             : row_bytes == 2 ? look_up<std::uint16_t, Index>(call)
-             : row_bytes == 4 ? look_up<std::uint32_t, Index>(call)
-                              : row_bytes == 8 && look_up<std::uint64_t, Index>(call);
+  /// A loop of its own for each common size of row and dtype of index. It copies nothing for other dtypes.
+  static std::int64_t look_up(const Table& table, const RawView& indices, std::int64_t first,
+                              std::int64_t count, std::byte* out) {
+    const auto by = [&]<class Index>(const Index* all) {
+      const std::int64_t bytes = table.pitch == table.row_bytes ? table.pitch : 0;
+      const auto loop = bytes == 1   ? copy_rows<1, Index>
+                        : bytes == 2 ? copy_rows<2, Index>
+                        : bytes == 4 ? copy_rows<4, Index>
+                        : bytes == 8 ? copy_rows<8, Index>
+                                     : copy_rows<0, Index>;
+      return loop(table, all + first, count, out);
     };
-    const DType dtype = call.inputs[1].dtype;
-    return dtype == DType::UInt8   ? by(std::uint8_t{})
-           : dtype == DType::Int32 ? by(std::int32_t{})
-                                   : dtype == DType::Int64 && by(std::int64_t{});
+    return indices.dtype == DType::UInt8   ? by(indices.as<std::uint8_t>())
+           : indices.dtype == DType::Int32 ? by(indices.as<std::int32_t>())
+           : indices.dtype == DType::Int64 ? by(indices.as<std::int64_t>())
+                                           : 0;
   }
 
   static Linewise linewise(const Call& call) {
@@ -90,16 +101,31 @@ struct GatherV2Op : DenseOp {
     const std::int64_t row = bytes_from(params, axis + 1);
     const std::int64_t picks = count_of(call.inputs[1].shape, batch);
     const std::int64_t per_batch = count_of(params.shape, batch, axis);
-    if (axis == 0 && look_up(call, row)) return nullptr;
-    std::byte* next = call.output.data;
-    for (std::int64_t outer = 0, end = count_of(params.shape, 0, axis); outer < end; ++outer) {
-      for (std::int64_t pick = 0, first = outer / per_batch * picks; pick < picks; ++pick, next += row) {
+    RawView from{params.dtype, nullptr, part_of(params.shape, axis + 1), part_of(params.strides, axis + 1)};
+    RawView to{params.dtype, call.output.data, from.shape, row_major_strides(from.shape)};
+    const bool has_dense_rows = is_row_major(from.shape, from.strides);
+    const int size = dtype_size(params.dtype);
+    const std::int64_t extent = params.shape[axis];
+    const std::int64_t pitch = params.strides[axis] * size;
+    std::int64_t outer = 0;
+    Fault found = nullptr;
+    for_each_offset(part_of(params.shape, 0, axis), params.strides, [&](std::int64_t offset) {
+      std::byte* const table = params.data + offset * size;
+      const std::int64_t first = outer++ / per_batch * picks;
+      std::int64_t pick = has_dense_rows && found == nullptr
+                              ? look_up({table, extent, pitch, row}, call.inputs[1], first, picks, to.data)
+                              : 0;
+      for (to.data += pick * row; pick < picks && found == nullptr; ++pick, to.data += row) {
         const std::int64_t index = integer_at(call.inputs[1], first + pick);
-        if (index < 0 || index >= params.shape[axis]) return out_of_range(call, index, params.shape[axis]);
-        move_bytes(next, params.data + (outer * params.shape[axis] + index) * row, row);
+        if (index < 0 || index >= extent) {
+          found = out_of_range(call, index, extent);
+        } else {
+          from.data = table + index * pitch;
+          has_dense_rows ? move_bytes(to.data, from.data, row) : copy_elements(from, to);
+        }
       }
-    }
-    return nullptr;
+    });
+    return found;
   }
 
   static Fault run_any(const Call& call) {
@@ -117,6 +143,7 @@ struct GatherV2Op : DenseOp {
 
 struct GatherOp : DenseOp {
   static constexpr std::string_view type = "Gather";
+  static constexpr CallTraits call_traits = GatherV2Op::call_traits;
   static constexpr const char* fault = index_fault;
   static constexpr std::string_view device_code = GatherV2Op::device_code;
   static constexpr std::string_view signature = "Tparams #Tindices -> Tparams";

@@ -105,7 +105,8 @@ struct RunningTotals {
           const auto term = convert<Total>(Pack<T, lanes>::load(self.terms + at + column));
           const auto total = Multiplies ? before * term : before + term;
           total.store(totals + column);
-          convert<T>(self.exclusive ? before : total).store(self.results + at + column);
+          convert<T>(choose(Pack<bool, lanes>(self.exclusive), before, total))
+              .store(self.results + at + column);
         }
       }
       for (; column < columns; ++column) self.add(totals[column], at + column);
@@ -126,6 +127,10 @@ struct ScanOp : DenseOp {
     const bool fits = !args.inputs[0].has_rank() || !args.parameters[0].has_rank() ||
                       normalized_axis(args.parameters[0][0], args.inputs[0].rank()) >= 0;
     return fits ? Inferred(args.inputs[0]) : "the axis is out of range";
+  }
+
+  static Linewise linewise(const Call& call) {
+    return {.applies = normalized_axis(call.parameters[0][0], call.output.shape.rank()) > 0, .operands = 1};
   }
 
   template <class T, class...>
