@@ -113,6 +113,7 @@ def main(build: Path, chosen: list[Path]) -> int:
     libraries = [flag for flag in opt_in if flag.startswith(("-isystem", "-DOMPI"))]
     jobs = {write_all_headers(build): header_only_flags + libraries}
     jobs |= {file: [*known.get(file, test_flags), f"-isystem{ROOT / 'include'}"] for file in sources}
+    jobs[ROOT / "tests/compile_budget/session.cpp"].remove("-DFUSEFLOW_SEPARATE_COMPILATION")
     if unknown := [file for file in chosen if file not in jobs]:
         sys.exit(f"{unknown[0]} is not a source file; {build / 'all_headers.cpp'} stands for the headers")
     work = batches({file: jobs[file] for file in chosen or jobs})

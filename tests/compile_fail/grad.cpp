@@ -39,6 +39,10 @@ auto misuse(const std::vector<float>& x) {
   // names: ScaleOp
   (void)ff::grad(ff::fuse([](auto v) { return scale(v, v); }))(x, 1.f);
 #endif
+#ifdef THROUGH_COMPLEX_NUMBERS
+  // error: fuseflow: complex numbers have no gradient
+  (void)ff::grad(ff::fuse([](auto v) { return abs(complex(v, v)); }))(x, 1.f);
+#endif
 #ifdef TENSOR_THAT_DECIDES_A_SHAPE
   // error: fuseflow: in a fused function this argument decides a shape
   (void)ff::fuse([](auto v) { return tile(v, ff::cast<int>(v)); })(x);

@@ -141,3 +141,12 @@ TEST_CASE("a gradient of another shape than the result's is refused") {
   CHECK(!result);
   CHECK(std::string(result.message()).find("the shape of its result") != std::string::npos);
 }
+
+TEST_CASE("a gradient passes through 16-bit reals") {
+  constexpr auto loss = ff::fuse([](auto x) {
+    return reduce_sum(ff::cast<float>(square(ff::cast<ff::Half>(x)(ff::Slice{.start = 1}))));
+  });
+  const std::vector<float> x{1, 2, -3};
+  const auto slope = ff::grad(loss)(x, 1.f);
+  CHECK(std::vector(slope.begin(), slope.end()) == std::vector<float>{0, 4, -6});
+}

@@ -36,12 +36,12 @@ kernels::Strip strip_of(T* first, std::int64_t pitch, std::int64_t advances = 1)
 
 enum class Destination : std::uint8_t { Apart, InPlace, Streamed };
 
-/// Whether three rows, of which the last is a little short, come out right and leave their gaps alone.
+/// Whether some rows, of which the last may be a little short, come out right and leave their gaps alone.
 template <class T>
 bool maps_rows(std::int64_t columns, Destination destination) {
-  constexpr std::int64_t rows = 3;
+  constexpr std::int64_t rows = 11;
   const std::int64_t pitch = columns + 3;
-  const std::int64_t missing = columns % 5;
+  const std::int64_t missing = columns % 3;
   auto x = small_numbers<T>(rows * pitch, 11);
   auto y = small_numbers<T>(rows * pitch, 13);
   auto apart = small_numbers<T>(rows * pitch, 17);

@@ -59,6 +59,14 @@ TEST_CASE("fused functions") {
 #endif
 }
 
+TEST_CASE("complex numbers in a fused function") {
+#include "manual/fuse/complex_numbers.inc"
+  const std::vector<std::complex<float>> signal{{1, 0}, {0, 2}, {3, 3}};
+  const auto turns = frequency(signal);
+  CHECK(turns(0) == doctest::Approx(1.570796));
+  CHECK(turns(1) == doctest::Approx(-0.785398));
+}
+
 TEST_CASE("loops and random numbers in a fused function") {
 #include "manual/fuse/loops.inc"
   const auto [last, peaks] = running_max(Floats{1, 8, 3}, 2.f);

@@ -165,6 +165,12 @@ concept Text = std::is_same_v<T, std::string_view>;
 template <class T>
 using Widened = std::conditional_t<Narrow<T>, float, T>;
 
+/// The bytes that a T takes in a register. A complex number has one for each part.
+template <class T>
+inline constexpr int lane_bytes = static_cast<int>(sizeof(T)) / (ComplexNumber<T> ? 2 : 1);
+
+constexpr bool is_complex(DType dtype) { return dtype == DType::Complex64 || dtype == DType::Complex128; }
+
 /// Whether a literal of type From may stand for a To: it keeps its kind, or moves up from integer to real to
 /// complex.
 template <class From, class To>
@@ -192,9 +198,9 @@ constexpr auto find_type() {
 
 /// The C++ type of a dtype that fits in a Pack.
 template <DType Wanted>
-using TypeOf =
-    decltype(find_type<Wanted, float, double, std::int32_t, std::uint8_t, std::int64_t, bool, std::int8_t,
-                       std::int16_t, std::uint16_t, std::uint32_t, std::uint64_t, Half, BFloat16>());
+using TypeOf = decltype(find_type<Wanted, float, double, std::int32_t, std::uint8_t, std::int64_t, bool,
+                                  std::int8_t, std::int16_t, std::uint16_t, std::uint32_t, std::uint64_t,
+                                  Half, BFloat16, std::complex<float>, std::complex<double>>());
 
 /// Calls `f(std::type_identity<T>{})` with the C++ type of `dtype`. For printing and converting only:
 /// kernels are never chosen this way, or every program would compile them for every dtype.

@@ -82,6 +82,16 @@ struct SliceRule {
     return select(args, layout).ok();
   }
 
+  /// The step along the result's last axis, if that is the operand's last axis, and otherwise 0.
+  static constexpr std::int64_t last_step(const OpArguments& args) {
+    const Dims& steps = args.parameters[Steps];
+    const int last = steps.rank() - 1;
+    if (last < 0 || marks(args, EllipsisMask, last)) return 1;
+    const int indexed = steps.rank() - __builtin_popcountll(args.parameters[NewAxisMask][0]);
+    if (args.parameters[EllipsisMask][0] == 0 && indexed < args.inputs[0].rank()) return 1;
+    return marks(args, NewAxisMask, last) || marks(args, ShrinkMask, last) ? 0 : steps[last];
+  }
+
  private:
   static constexpr bool marks(const OpArguments& args, Place mask, int entry) {
     return ((args.parameters[mask][0] >> entry) & 1) != 0;

@@ -37,6 +37,7 @@ using Viewed = decltype(viewed(std::declval<X&>()));
 /// A traced function with each op as a piece of its own, and with no CPU kernels to compile.
 template <class Source>
 class DeviceRoutine {
+  static_assert(!Source::recording.has_complex(), "fuseflow: complex numbers work only on the CPU");
   static constexpr auto terms = bare_terms<Source>();
   static constexpr Kernel cheap{.cost = 1};
   static constexpr Kernel costly{.cost = 16};

@@ -16,7 +16,11 @@ inline namespace FUSEFLOW_ISA {
 template <class P>
 constexpr Kernel compile_program() {
   Kernel kernel{.uniform = P::uniform, .cost = P::cost + P::arguments, .fallible = P::fallible};
-  if constexpr (P::has_records) kernel.later_parts = later_parts_of(P{});
+  if constexpr (P::shuffles) {
+    kernel.later_parts = later_parts_of(P{});
+    kernel.alternating = P::with_step(2);
+    kernel.reversed = P::with_step(-1);
+  }
   if constexpr (P::reduces) {
     kernel.reduction = &ReduceKernel<P>::reduction;
   } else {

@@ -24,7 +24,9 @@ class Geometry {
   /// A loop that is not there stands for no axis.
   static constexpr int no_axis = -1;
 
-  Geometry(const Cluster& cluster, Span<const Footprint> footprints) : footprints_(footprints) {
+  /// `cost` is that of all the kernels together.
+  Geometry(const Cluster& cluster, Span<const Footprint> footprints, int cost)
+      : footprints_(footprints), cost_(cost) {
     order_axes(cluster);
     merge_axes();
     cluster.reductions > 0 ? choose_reducing_tile(cluster.pieces.size() > 2 ? 2 * short_row : short_row)
@@ -37,7 +39,8 @@ class Geometry {
     const std::int64_t height = greater_of<std::int64_t>(axes_[row_loop].extent, 1);
     std::int64_t rows = 1;
     if (reduced_loop == row_loop) {
-      rows = height <= longest_fold || width < wide_row ? lesser(height, longest_fold) : rows_in_flight;
+      rows = height <= longest_fold || width < wide_row ? lesser(height, longest_fold)
+                                                        : rows_in_flight / (writes_rows() ? 4 : 1);
     } else if (transposes && !flat) {
       rows = lesser(height, transposed_rows);
     }
@@ -76,10 +79,11 @@ class Geometry {
 
  private:
   static constexpr std::int64_t short_row = 32;       ///< Below this, a row is not worth a kernel's loop.
-  static constexpr std::int64_t few_lanes = 8;        ///< Below this, an axis leaves most lanes idle.
+  static constexpr std::int64_t few_lanes = 5;        ///< Below this, an axis leaves most lanes idle.
   static constexpr std::int64_t longest_fold = 64;    ///< Bounds the rounding error within a tile.
   static constexpr std::int64_t wide_row = 256;       ///< From here, each row is a stream of its own.
   static constexpr std::int64_t rows_in_flight = 16;  ///< As many streams as prefetchers follow.
+  static constexpr std::int64_t long_fold = 1024;     ///< From here, one row is enough for a tile.
   static constexpr std::int64_t transposed_rows = 32;
   static constexpr std::int64_t bundle = 64;
 
@@ -154,21 +158,39 @@ class Geometry {
     return count++;
   }
 
+  /// Whether a tile's rows are written, which takes more of the processor's buffers than reading them does.
+  bool writes_rows() const {
+    bool writes = false;
+    for (const Footprint& value : footprints_)
+      writes |= value.written && contains(value.varying, axis(row_loop));
+    return writes;
+  }
+
+  int next_reduced(int loop) const {
+    for (++loop; loop < count && !axes_[loop].reduced;) ++loop;
+    return loop;
+  }
+
   void move_to(int loop, int from) {
     for (; from > loop; --from) std::swap(axes_[from], axes_[from - 1]);
   }
 
-  /// Whether some value has gaps between rows that each fill a register. Closing them would take a copy,
-  /// which costs more than a kernel's loop over the rows.
+  /// Whether the gaps between some value's rows are not worth closing. That takes a copy, which pays only for
+  /// rows that leave much of a register empty, and only if the kernels are expensive or need copies anyway.
   bool has_gaps() const {
     constexpr std::int64_t typical_register = 32;
+    constexpr int copy_cost = 4;
+    bool is_cheap = cost_ <= copy_cost * static_cast<int>(footprints_.size());
+    std::int64_t longest = 0;
     for (const Footprint& value : footprints_) {
-      if (!value.in_memory || value.strides[axis(column_loop)] != value.size) continue;
+      if (!value.in_memory || value.varying == 0) continue;
+      const bool is_dense = value.strides[axis(column_loop)] == value.size;
       const std::int64_t pitch = value.strides[axis(row_loop)];
       const std::int64_t row = extent(column_loop) * value.size;
-      if (pitch != 0 && pitch != row && row >= typical_register) return true;
+      is_cheap &= is_dense;
+      if (is_dense && pitch != 0 && pitch != row) longest = greater_of(longest, row);
     }
-    return false;
+    return longest >= (is_cheap ? 1 : typical_register);
   }
 
   void choose_mapping_tile() {
@@ -199,9 +221,17 @@ class Geometry {
 
   /// Lanes run along the innermost axis, unless it is short and the other kind of axis is not.
   /// Turning a tile costs the same for any number of kernels, so many of them need longer rows.
+  /// With hardly anything to keep, as in the sum of a cropped image, a tile spans two reduced axes.
   void choose_reducing_tile(std::int64_t long_enough) {
     const int folded = find(true);
     const int kept = find(false);
+    if (const int outer = next_reduced(folded); outer < count && extent(outer) > extent(kept) &&
+                                                extent(kept) < few_lanes && extent(folded) < long_fold &&
+                                                folded < kept) {
+      move_to(row_loop, outer);
+      reduced_loop = row_loop;
+      return;
+    }
     const bool along = folded < kept && !is_dense_along(kept)
                            ? extent(folded) >= long_enough || extent(kept) < few_lanes
                            : extent(kept) < few_lanes && extent(folded) >= 2 * short_row;
@@ -211,6 +241,7 @@ class Geometry {
   }
 
   Span<const Footprint> footprints_;
+  int cost_;
   Axis axes_[max_loops];
 };
 

@@ -110,7 +110,8 @@ class LineMapper {
     for (; count > 0; --count, from += from_stride, to += to_stride) {
       size == 4   ? std::memcpy(to, from, 4)
       : size == 8 ? std::memcpy(to, from, 8)
-                  : std::memcpy(to, from, size == 2 ? 2 : 1);
+      : size == 1 ? std::memcpy(to, from, 1)
+                  : std::memcpy(to, from, size == 2 ? 2 : 16);
     }
   }
 

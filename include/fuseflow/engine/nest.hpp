@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "fuseflow/core/workspace.hpp"
 #include "fuseflow/engine/job.hpp"
@@ -39,8 +40,11 @@ struct Access {
   std::int64_t offset;
   std::int64_t row_bytes;
   std::int64_t column_bytes;  ///< For a kernel, 0 means that the row holds copies of one value.
-  int parts = 1;              ///< For a kernel that takes whole records: how many parts those have.
+  int advances;               ///< As in Strip, unless `column_bytes` is 0.
 };
+
+static_assert(std::is_trivially_default_constructible_v<Access>,
+              "Planning a nest would set hundreds of them.");
 
 /// How far an action reaches in one direction: as far as the tile does in `loop`, or else `fixed`.
 struct Reach {
@@ -89,6 +93,7 @@ struct Nest {
 
   int kept_loops = 0;
   int reduced_loop = no_loop;  ///< Which of a tile's two loops is reduced.
+  bool collapses = false;      ///< Whether the other one is too.
   int sliding_loop = no_loop;  ///< The one that has the cluster's sliding axis.
   int passes = 1;
   int memos = 0;
@@ -150,12 +155,12 @@ class Cursor {
     Strip* strip = strips_;
     for (const Access& access : nest.accesses) {
       *strip++ = {access.base != nullptr ? locate(access) : memory_.data() + access.offset, access.row_bytes,
-                  access.column_bytes != 0 ? access.parts : 0};
+                  access.column_bytes != 0 ? access.advances : 0};
     }
   }
 
   /// Runs some tiles of the kept loops. With more than one task, `workers` share each pass.
-  FUSEFLOW_NOINLINE Outcome run(std::int64_t first, std::int64_t last, Workers workers = {},
+  FUSEFLOW_NOINLINE Outcome run(std::int64_t first, std::int64_t last, const Workers& workers = {},
                                 std::int64_t tasks = 1) {
     for (std::int64_t tile = first; tile < last && outcome_.fault == nullptr; ++tile) {
       move(nest_.order.first(nest_.kept_loops), tile, tile == first);
@@ -252,7 +257,7 @@ class Cursor {
   std::int64_t length(Reach reach) const { return reach.loop == no_loop ? reach.fixed : extent_[reach.loop]; }
 
   /// How many results each reduction has in this tile.
-  std::int64_t results() const { return extent_[1 - nest_.reduced_loop]; }
+  std::int64_t results() const { return nest_.collapses ? 1 : extent_[1 - nest_.reduced_loop]; }
 
   std::byte* states(const Action& action, std::int64_t level) const {
     const Strip& strip = strips_[action.first_operand + action.operands - 2];
@@ -279,36 +284,38 @@ class Cursor {
     return ran_at >= 0;
   }
 
+  /// Taking more than `data` from a strip would make one wide load, which waits for the store that moved it.
   Grid grid(int access) const {
-    return {strips_[access].data, strips_[access].row_bytes, nest_.accesses[access].column_bytes};
+    return {strips_[access].data, nest_.accesses[access].row_bytes, nest_.accesses[access].column_bytes};
   }
 
   /// `block` counts the blocks that this cursor has folded so far in the pass.
   FUSEFLOW_NOINLINE void perform(const Action& action, std::int64_t block) {
     if (action.memo >= 0 && is_fresh(action)) return;
-    Tile tile{strips_ + action.first_operand, length(action.rows), length(action.columns), action.streams};
-    if (action.kind == Action::Kind::Copy) {
-      return copy_grid(action.size, grid(action.first_operand), grid(action.first_operand + 1), tile.rows,
-                       tile.columns);
-    }
-    if (action.ahead >= 0) tile.ahead = grid(action.ahead);
-    if (action.period > 1) {
-      const std::int64_t rows = ceil_div<std::int64_t>(tile.rows, action.period);
-      tile.missing = (rows * action.period - tile.rows) * tile.columns;
-      tile.rows = rows;
-      tile.columns *= action.period;
-    }
+    const std::int64_t height = length(action.rows);
+    const std::int64_t width = length(action.columns);
+    if (action.kind == Action::Kind::Copy)
+      return copy_grid(action.size, grid(action.first_operand), grid(action.first_operand + 1), height,
+                       width);
+    const std::int64_t rows = action.period > 1 ? ceil_div<std::int64_t>(height, action.period) : height;
+    const Tile tile{.operands = strips_ + action.first_operand,
+                    .rows = rows,
+                    .columns = width * action.period,
+                    .streams = action.streams,
+                    .position = action.kind == Action::Kind::Reduce ? start_[nest_.reduced_loop] : 0,
+                    .missing = (rows * action.period - height) * width,
+                    .ahead = action.ahead >= 0 ? grid(action.ahead) : Grid{}};
     const Fault fault =
         action.kind == Action::Kind::Map ? action.kernel->map(tile) : reduce(action, tile, block);
     if (fault != nullptr && outcome_.fault == nullptr) outcome_ = {fault, action.piece};
   }
 
-  Fault reduce(const Action& action, Tile& tile, std::int64_t block) {
+  Fault reduce(const Action& action, const Tile& tile, std::int64_t block) {
     const Reduction& reduction = *action.kernel->reduction;
     int level = __builtin_popcountll(block);
-    tile.position = start_[nest_.reduced_loop];
     const Fault fault =
         (nest_.reduced_loop == column_loop ? reduction.along : reduction.across)(tile, states(action, level));
+    if (nest_.collapses) reduction.collapse(states(action, level), tile.columns);
     for (; (block & 1) != 0; block >>= 1, --level) merge(action, level - 1, level);
     if (nest_.blocks == 1) finish(action);
     return fault;

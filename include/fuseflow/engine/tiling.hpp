@@ -1,4 +1,4 @@
-// Builds a cluster's Nest: the actions for one tile, and the scratch space that they share.
+// Lists a cluster's actions for one tile, and the scratch space that they share.
 #pragma once
 
 #include <cstddef>
@@ -6,9 +6,9 @@
 #include <new>
 #include <type_traits>
 
+#include "fuseflow/engine/assembly.hpp"
 #include "fuseflow/engine/locals.hpp"
 #include "fuseflow/engine/overlap.hpp"
-#include "fuseflow/engine/prefetch.hpp"
 
 namespace fuseflow::detail {
 
@@ -25,7 +25,7 @@ class NestBuilder {
         places_(places),
         arena_(arena),
         locals_(job, cluster, places),
-        geometry_(cluster, locals_.footprints()) {}
+        geometry_(cluster, locals_.footprints(), total_cost()) {}
 
   Nest build() {
     for (int number = 0; number < geometry_.count; ++number) {
@@ -37,7 +37,7 @@ class NestBuilder {
       elements = greater_of<std::int64_t>(loop(row_loop).block, 1) *
                  greater_of<std::int64_t>(loop(column_loop).block, 1) / 2;
     }
-    return assemble();
+    return finished();
   }
 
  private:
@@ -54,7 +54,7 @@ class NestBuilder {
     bool is_far;      ///< Whether it is a FarInput.
     Access current;
     int slot;
-    int adapter;  ///< The action that copied it for a kernel, or -1.
+    Action* adapter;  ///< What copied it for a kernel, or null.
     int adapter_slot;
     Form adapted_for;
     bool repeats;  ///< Whether that copy holds one value many times in each row.
@@ -64,6 +64,12 @@ class NestBuilder {
   const Footprint& footprint(int local) const { return locals_.footprints()[local]; }
   const Piece& piece_of(int member) const { return job_.pieces[cluster_.pieces[member]]; }
   int members() const { return static_cast<int>(cluster_.pieces.size()); }
+
+  int total_cost() const {
+    int cost = 0;
+    for (int member = 0; member < members(); ++member) cost += piece_of(member).kernel->cost;
+    return cost;
+  }
 
   std::int64_t bytes_of(int local) const {
     const int value = locals_[local].value;
@@ -84,7 +90,7 @@ class NestBuilder {
         if (value.in_memory) strides[number] = value.strides[axis];
       }
       if (value.in_memory)
-        holding.memory = {place.base, strides, place.offset, strides[row_loop], strides[column_loop]};
+        holding.memory = {place.base, strides, place.offset, strides[row_loop], strides[column_loop], 1};
       if (value.written) written_bytes_ += bytes_of(local);
       holding.is_far = locals_[local].maker < 0 && bytes_of(local) >= 1 << 20;
       reads_far_ |= holding.is_far;
@@ -107,27 +113,18 @@ class NestBuilder {
 
   /// Lists the actions for tiles of about this many elements. False if smaller tiles would be better.
   bool plan_tile(std::int64_t elements) {
-    // A lone kernel spends much of its time starting tiles, unless they may spill from L1 a little.
-    const std::int64_t cache_bytes = (members() == 1 ? 44 : reads_far_ ? 24 : 32) * 1024;
+    // A lone reduction spends much of its time starting tiles, unless they may spill from L1 a little.
+    const int lone = geometry_.reduced_loop != no_loop ? 44 : 12;
+    const std::int64_t cache_bytes = (members() == 1 ? lone : reads_far_ ? 24 : 32) * 1024;
     geometry_.size_tile(elements);
-    nest_ = {};
-    nest_.reduced_loop = geometry_.reduced_loop;
-    nest_.tiles = 1;
-    moving_ = 0;
-    for (int number = 0; number < geometry_.count; ++number) {
-      if (geometry_.slides(number)) nest_.sliding_loop = number;
-      if (loop(number).blocks > 1) moving_ |= AxisSet{1} << number;
-      (geometry_.is_reduced(number) ? nest_.blocks : nest_.tiles) *= loop(number).blocks;
-      if (geometry_.is_reduced(number)) nest_.folded *= loop(number).extent;
-    }
+    draft_.restart();
     slots_.clear();
-    action_count_ = access_count_ = 0;
     assign_passes();
     for (int member = 0; member < members(); ++member) add_piece(member);
     for (int local = 0; local < locals_.size(); ++local) add_store(local);
 
     const bool splits_a_fold = geometry_.reduced_loop == column_loop && loop(row_loop).block == 1;
-    const bool roomy = splits_a_fold || geometry_.transposes || nest_.blocks > 1 || elements <= 256;
+    const bool roomy = splits_a_fold || geometry_.transposes || draft_.nest.blocks > 1 || elements <= 256;
     return slots_.used() <= (roomy ? scratch_bytes : cache_bytes);
   }
 
@@ -135,19 +132,22 @@ class NestBuilder {
 
   /// Everything is stored after its last chance to be computed again from the inputs, which it may overwrite.
   unsigned store_pass(int local) const {
-    return nest_.blocks == 1 ? 1U : 1U << (is_per_element(local) ? nest_.passes - 1 : nest_.passes);
+    return draft_.nest.blocks == 1
+               ? 1U
+               : 1U << (is_per_element(local) ? draft_.nest.passes - 1 : draft_.nest.passes);
   }
 
   /// Values are not kept from pass to pass: each pass computes again what it needs.
   void assign_passes() {
-    for (int local = 0; local < locals_.size() && nest_.blocks > 1; ++local) {
+    for (int local = 0; local < locals_.size() && draft_.nest.blocks > 1; ++local) {
       const bool needs_a_pass = footprint(local).written && is_per_element(local);
-      nest_.passes = greater_of(nest_.passes, locals_[local].ready + (needs_a_pass ? 1 : 0));
+      draft_.nest.passes = greater_of(draft_.nest.passes, locals_[local].ready + (needs_a_pass ? 1 : 0));
     }
     for (int local = 0; local < locals_.size(); ++local) {
       Holding& holding = holdings_[local];
       holding.passes = footprint(local).written ? store_pass(local) : 0;
-      holding.slot = holding.adapter = holding.adapter_slot = -1;
+      holding.slot = holding.adapter_slot = -1;
+      holding.adapter = nullptr;
       if (locals_[local].maker < 0) holding.current = holding.memory;
     }
     for (int member = members() - 1; member >= 0; --member) {
@@ -163,32 +163,16 @@ class NestBuilder {
   }
 
   unsigned passes_of(int member) const {
-    if (nest_.blocks == 1) return 1;
+    if (draft_.nest.blocks == 1) return 1;
     if (piece_of(member).kind == OpKind::Reduce) return 1U << (locals_[outputs_of(member)[0]].ready - 1);
     unsigned passes = 0;
     for (const int local : outputs_of(member)) passes |= local < 0 ? 0 : holdings_[local].passes;
     return passes;
   }
 
-  /// Whether a value stays the same from some tiles to the next.
-  bool lasts(AxisSet depends) const { return (depends & moving_) != moving_; }
-
   Reach reach(int number, bool spans, AxisSet depends) const {
     if (!spans) return {no_loop, 1};
     return contains(depends, number) ? Reach{number, 0} : Reach{no_loop, loop(number).block};
-  }
-
-  Action& add_action(Action::Kind kind, unsigned passes, AxisSet depends, Span<const Access> operands) {
-    Action& action = actions_[action_count_++] = {};
-    action.kind = kind;
-    action.ahead = -1;
-    action.passes = passes;
-    action.depends = depends;
-    action.memo = lasts(depends) ? nest_.memos++ : -1;
-    action.first_operand = access_count_;
-    action.operands = static_cast<int>(operands.size());
-    for (const Access& operand : operands) accesses_[access_count_++] = operand;
-    return action;
   }
 
   /// Scratch space for a value that spans some of the tile's loops.
@@ -200,8 +184,12 @@ class NestBuilder {
     // Many rows a large power of two apart would compete for a few sets of the cache.
     if (padded && rows > 8 && pitch % 1024 == 0) pitch += buffer_alignment;
     slot = slots_.take(rows * pitch, lasting);
-    return {nullptr, nullptr, slots_.offset(slot), contains(spans, row_loop) ? pitch : 0,
-            contains(spans, column_loop) ? size : 0};
+    return {nullptr,
+            nullptr,
+            slots_.offset(slot),
+            contains(spans, row_loop) ? pitch : 0,
+            contains(spans, column_loop) ? size : 0,
+            1};
   }
 
   static Access turned(Access access) {
@@ -224,7 +212,7 @@ class NestBuilder {
     const Access source = form == Form::Column ? turned(holding.current) : holding.current;
     if (is_dense(holding.current, size, form)) return source;
 
-    if (holding.adapter < 0 || holding.adapted_for != form) {
+    if (holding.adapter == nullptr || holding.adapted_for != form) {
       const int lanes_loop = form == Form::Column ? row_loop : column_loop;
       const bool many_rows = form != Form::Column && contains(holding.depends, row_loop);
       const bool repeats = !contains(holding.depends, lanes_loop) && !(form == Form::Flat && many_rows);
@@ -233,37 +221,44 @@ class NestBuilder {
       Reach columns = reach(lanes_loop, true, holding.depends);
       if (repeats) {
         const std::int64_t length = loop(lanes_loop).block * (form == Form::Flat ? loop(row_loop).block : 1);
-        columns = {no_loop, lesser<std::int64_t>(length, max_bundle_bytes / size)};
-        const auto pitch = round_up<std::int64_t>(columns.fixed * size, buffer_alignment);
+        const auto pitch =
+            round_up<std::int64_t>(lesser<std::int64_t>(length * size, max_bundle_bytes), buffer_alignment);
+        columns = {no_loop, pitch / size};
         holding.adapter_slot =
-            slots_.take(pitch * (many_rows ? loop(row_loop).block : 1), lasts(holding.depends));
-        target = {nullptr, nullptr, slots_.offset(holding.adapter_slot), many_rows ? pitch : 0, size};
+            slots_.take(pitch * (many_rows ? loop(row_loop).block : 1), draft_.lasts(holding.depends));
+        target = {nullptr, nullptr, slots_.offset(holding.adapter_slot), many_rows ? pitch : 0, size, 1};
       } else if (form == Form::Flat && !many_rows) {
         const std::int64_t pitch = loop(column_loop).block * size;
         rows = {no_loop, geometry_.period()};
-        holding.adapter_slot = slots_.take(rows.fixed * pitch, lasts(holding.depends));
-        target = {nullptr, nullptr, slots_.offset(holding.adapter_slot), pitch, size};
+        holding.adapter_slot = slots_.take(rows.fixed * pitch, draft_.lasts(holding.depends));
+        target = {nullptr, nullptr, slots_.offset(holding.adapter_slot), pitch, size, 1};
       } else {
         const AxisSet spans = many_rows ? tile_loops : AxisSet{1} << lanes_loop;
         rows = reach(row_loop, spans == tile_loops, holding.depends);
-        target = take_tile(spans, size, lasts(holding.depends), holding.adapter_slot);
+        target = take_tile(spans, size, draft_.lasts(holding.depends), holding.adapter_slot);
         if (form == Form::Column) target = turned(target);
       }
       const Access operands[] = {source, target};
-      holding.adapter = action_count_;
       holding.adapted_for = form;
-      Action& copy = add_action(Action::Kind::Copy, 0, holding.depends, operands);
+      Action& copy = draft_.add_action(Action::Kind::Copy, 0, holding.depends, operands);
+      holding.adapter = &copy;
       copy.size = size;
       copy.rows = rows;
       copy.columns = columns;
       holding.repeats = repeats;
     }
-    Action& copy = actions_[holding.adapter];
-    copy.passes |= passes;
-    Access adapted = accesses_[copy.first_operand + 1];
+    holding.adapter->passes |= passes;
+    Access adapted = draft_.target_of(*holding.adapter);
     if (holding.repeats) adapted.column_bytes = 0;
     if (!contains(holding.depends, row_loop)) adapted.row_bytes = 0;
     return adapted;
+  }
+
+  /// Whether a local has the step that a kernel can load it with, in rows that fill a register.
+  bool takes_spaced(int local, int step, Form form) const {
+    const int size = footprint(local).size;
+    return step != 1 && form != Form::Column && is_dense(holdings_[local].current, step * size, form) &&
+           loop(column_loop).block * lesser(size, 4) >= std::int64_t{buffer_alignment};
   }
 
   /// Whether a kernel may write a stored value straight to its place, if that suits it.
@@ -297,7 +292,7 @@ class NestBuilder {
       if (gap != part * size || !is_dense(memory, parts * size, form)) return 0;
       accesses[part] = form == Form::Column ? turned(memory) : memory;
       accesses[part].column_bytes = parts * size;
-      accesses[part].parts = parts;
+      accesses[part].advances = parts;
     }
     for (const int local : Span(locals, parts)) holdings_[local].current = holdings_[local].memory;
     return parts;
@@ -307,7 +302,7 @@ class NestBuilder {
   bool finishes_directly(int member, int local) const {
     const Access& memory = holdings_[local].memory;
     const int size = footprint(local).size;
-    return footprint(local).written && nest_.blocks == 1 &&
+    return footprint(local).written && draft_.nest.blocks == 1 &&
            cluster_.pieces[member] >= places_[locals_[local].value].last_old_reader &&
            (geometry_.reduced_loop == row_loop ? memory.column_bytes : memory.row_bytes) == size;
   }
@@ -339,7 +334,10 @@ class NestBuilder {
         count += parts - 1;
       } else if (local < 0) {
         if (spare < 0) spare = slots_.take(max_bundle_bytes, false);
-        operands[count] = {nullptr, nullptr, slots_.offset(spare), 0, 0};
+        operands[count] = {nullptr, nullptr, slots_.offset(spare), 0, 0, 0};
+      } else if (const int step = piece.kernel->step_of(count); takes_spaced(local, step, form)) {
+        operands[count] = holdings_[local].current;
+        operands[count].advances = step;
       } else if (spans == 0 || (piece.kernel->uniform >> count & 1) != 0) {
         operands[count] = holdings_[local].current;
       } else {
@@ -360,13 +358,13 @@ class NestBuilder {
       int discarded = -1;
       Access result;
       if (local < 0) {
-        result = take_tile(spans, sizeof(std::int64_t), false, discarded);
+        result = take_tile(spans, dtype_size(DType::Complex128), false, discarded);
       } else if (Holding& holding = holdings_[local];
                  reduces ? finishes_directly(member, local) : writes_directly(member, local, form)) {
         result = holding.current = holding.memory;
       } else {
         result = holding.current = take_tile(holding.depends & tile_loops, footprint(local).size,
-                                             reduces || lasts(depends), holding.slot);
+                                             reduces || draft_.lasts(depends), holding.slot);
       }
       streams = streams && local >= 0 && should_stream(local);
       operands[count++] = result;
@@ -375,8 +373,8 @@ class NestBuilder {
     const std::int64_t period = form == Form::Flat ? geometry_.period() : 1;
     for (Access& operand : Span(operands, count)) operand.row_bytes *= period;
 
-    Action& action =
-        add_action(reduces ? Action::Kind::Reduce : Action::Kind::Map, passes, depends, {operands, count});
+    Action& action = draft_.add_action(reduces ? Action::Kind::Reduce : Action::Kind::Map, passes, depends,
+                                       {operands, count});
     action.kernel = piece.kernel;
     action.piece = cluster_.pieces[member];
     action.size = reduces ? footprint(outputs_of(member)[0]).size : 0;
@@ -384,7 +382,7 @@ class NestBuilder {
     action.streams = streams;
     action.rows = reach(row_loop, spans == tile_loops, depends);
     action.columns = reach(form == Form::Column ? row_loop : column_loop, spans != 0, depends);
-    nest_.streams |= streams;
+    draft_.nest.streams |= streams;
     slots_.release(spare);
     release_inputs(member);
   }
@@ -394,7 +392,8 @@ class NestBuilder {
     // `across` writes a whole register of states at a time, and those of a search are four times as wide.
     const std::int64_t padding = reduction.state_bytes > 8 ? max_bundle_bytes : buffer_alignment;
     const std::int64_t pitch = round_up(bytes, padding);
-    return {nullptr, nullptr, slots_.offset(slots_.take(pitch * fold_levels(nest_.blocks), true)), pitch, 0};
+    return {nullptr, nullptr, slots_.offset(slots_.take(pitch * fold_levels(draft_.nest.blocks), true)),
+            pitch,   0,       0};
   }
 
   void release_inputs(int member) {
@@ -410,78 +409,21 @@ class NestBuilder {
     const Holding& holding = holdings_[local];
     if (!footprint(local).written || holding.slot < 0) return;
     const Access operands[] = {holding.current, holding.memory};
-    Action& copy = add_action(Action::Kind::Copy, store_pass(local), ~AxisSet{0}, operands);
+    Action& copy = draft_.add_action(Action::Kind::Copy, store_pass(local), ~AxisSet{0}, operands);
     copy.size = footprint(local).size;
     copy.rows = reach(row_loop, contains(holding.depends, row_loop), holding.depends);
     copy.columns = reach(column_loop, contains(holding.depends, column_loop), holding.depends);
   }
 
-  /// Roughly, the cycles that one tile spends on the actions which depend on any of `loops`.
-  double tile_cycles(AxisSet loops) const {
-    constexpr int copy_cost = 4;
-    const auto length = [&](Reach reach) {
-      return static_cast<double>(reach.loop == no_loop ? reach.fixed : loop(reach.loop).block);
-    };
-    double cycles = 0;
-    for (int i = 0; i < action_count_; ++i) {
-      const Action& action = actions_[i];
-      const bool gathers = accesses_[action.first_operand].column_bytes > action.size;
-      const int cost = action.kernel != nullptr ? action.kernel->cost : gathers ? 2 * copy_cost : copy_cost;
-      if ((action.depends & loops) != 0) {
-        cycles += length(action.rows) * length(action.columns) * cost * __builtin_popcount(action.passes) /
-                  typical_lanes;
-      }
-    }
-    return cycles;
-  }
-
-  /// A lone kernel that reads straight through memory needs no help.
-  void plan_prefetches(int fastest) {
+  Nest finished() {
     FarInput inputs[max_cluster_weight];
     std::size_t count = 0;
     for (int local = 0; local < locals_.size(); ++local) {
       const Holding& holding = holdings_[local];
       if (holding.is_far) inputs[count++] = {holding.memory, footprint(local).size, holding.passes};
     }
-    PrefetchPlanner planner(geometry_, {inputs, count}, Span(actions_, action_count_), accesses_,
-                            access_count_);
-    if (members() > 1 || planner.reads_skip()) planner.plan(fastest);
-  }
-
-  template <class T>
-  Span<T> kept(const T* items, int count) {
-    return arena_.copy(Span<const T>(items, count));
-  }
-
-  /// The kept loops go in memory's order, unless moving another one fastest saves much repeated work.
-  Nest assemble() {
-    int order[max_loops];
-    int count = 0;
-    for (const bool reduced : {false, true}) {
-      for (int number = 0; number < geometry_.count; ++number) {
-        if (!contains(moving_, number) || geometry_.is_reduced(number) != reduced) continue;
-        order[count++] = number;
-        if (reduced || nest_.memos == 0 || count == 1) continue;
-        if (tile_cycles(1U << number) < 0.75 * tile_cycles(1U << order[0]))
-          std::swap(order[0], order[count - 1]);
-      }
-      if (!reduced) nest_.kept_loops = count;
-    }
-    if (count > 0 && reads_far_) plan_prefetches(order[nest_.blocks > 1 ? nest_.kept_loops : 0]);
-    nest_.scratch = slots_.used();
-    nest_.loops = kept(geometry_.loops, geometry_.count);
-    nest_.order = kept(order, count);
-    nest_.actions = kept(actions_, action_count_);
-    nest_.accesses = kept(accesses_, access_count_);
-    int in_memory[max_accesses];
-    int moving = 0;
-    for (int access = 0; access < access_count_; ++access) {
-      if (accesses_[access].base != nullptr) in_memory[moving++] = access;
-    }
-    nest_.in_memory = kept(in_memory, moving);
-    nest_.cycles =
-        tile_cycles(moving_ == 0 ? ~AxisSet{0} : moving_) * static_cast<double>(nest_.tiles * nest_.blocks);
-    return nest_;
+    draft_.nest.scratch = slots_.used();
+    return draft_.assemble({inputs, count}, members() == 1, arena_);
   }
 
   const Job& job_;
@@ -490,19 +432,14 @@ class NestBuilder {
   Arena& arena_;
   Locals locals_;
   Geometry geometry_;
+  NestDraft draft_{geometry_};
   AxisSet reduced_ = 0;  ///< Of the loops.
-  AxisSet moving_ = 0;   ///< The loops that have more than one block.
   std::int64_t written_bytes_ = 0;
   bool reads_far_ = false;
   bool gathers_ = false;  ///< Whether the rows of some value in memory are not dense.
 
-  Nest nest_;
   Slots slots_;
-  int action_count_ = 0;
-  int access_count_ = 0;
   Holding holdings_[max_cluster_weight];
-  Action actions_[max_cluster_weight];
-  Access accesses_[max_accesses];
 };
 
 FUSEFLOW_API Nest build_nest(const Job& job, const Cluster& cluster, Span<Place> places, Arena& arena) {

@@ -14,7 +14,7 @@
 namespace fuseflow::detail {
 
 template <class X>
-concept Data = Viewable<const X> || Scalar<X>;
+concept Data = Viewable<const X> || Scalar<X> || ComplexNumber<X>;
 
 /// What has the dtype and shape of an argument that is not a scalar.
 template <class X>
@@ -25,6 +25,11 @@ struct Described {
 template <Viewable X>
 struct Described<X> {
   using type = ViewOf<const X>;
+};
+
+template <ComplexNumber X>
+struct Described<X> {
+  using type = View<const X, Shape<>>;
 };
 
 template <class X>
@@ -63,7 +68,13 @@ class Held {
 
   explicit Held(const X& container) : container_(container) {}
 
-  auto view() const { return fuseflow::view(container_); }
+  auto view() const {
+    if constexpr (ComplexNumber<X>) {
+      return fuseflow::view<>(&container_);
+    } else {
+      return fuseflow::view(container_);
+    }
+  }
 
  private:
   const X& container_;
@@ -123,7 +134,7 @@ using TraceFor = decltype(trace_for<Function, Arguments...>(static_cast<Views*>(
 /// An output: a container, a view, or a variable for a scalar.
 template <class X>
 auto output_view(X& output) {
-  if constexpr (Scalar<X>) {
+  if constexpr (Scalar<X> || ComplexNumber<X>) {
     return fuseflow::view<>(&output);
   } else {
     return fuseflow::view(output);

@@ -72,8 +72,7 @@ constexpr bool refuse_data() {
                   "fuseflow: this container does not store an array of numbers; copy them to an Array, or "
                   "specialise ViewAdapter");
   } else {
-    static_assert(never<X>,
-                  "fuseflow: this is not data; pass a container, a view or a real or integer scalar");
+    static_assert(never<X>, "fuseflow: this is not data; pass a container, a view or a number");
   }
   return false;
 }

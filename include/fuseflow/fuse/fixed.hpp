@@ -42,7 +42,7 @@ struct FixedShapes {
   constexpr explicit FixedShapes(const Recording& tape) {
     for (int step = 0; step < Size; ++step) {
       const OpKind kind = tape.steps[step].kind;
-      if (tape.steps[step].like >= 0) return;
+      if (tape.steps[step].like >= 0 || is_complex(tape.steps[step].dtype)) return;
       shapes[step] =
           kind == OpKind::Input || kind == OpKind::Constant ? *tape.steps[step].shape : infer(tape, step);
       if (shapes[step].num_elements() < 1 || shapes[step].num_elements() > most_elements) return;

@@ -57,7 +57,7 @@ class Backpropagation {
       const TapeStep& op = recording.steps[step];
       for (const int operand : recording.operands_of(step))
         depends[step] |= depends[operand] && op.def->differentiable;
-      depends[step] &= op.dtype == DType::Float32 || op.dtype == DType::Float64;
+      depends[step] &= !is_integer(op.dtype) && op.dtype != DType::Boolean;
     }
     for (const int result : recording.results) leads[result] = depends[result];
     for (int step = size - 1; step >= 0; --step) {
@@ -65,6 +65,17 @@ class Backpropagation {
     }
     return leads;
   }();
+
+  static constexpr bool passes_through_complex = [] {
+    bool found = false;
+    for (int step = 0; step < size; ++step)
+      found |= is_active[step] && is_complex(recording.steps[step].dtype);
+    return found;
+  }();
+
+  static_assert(
+      !passes_through_complex,
+      "fuseflow: complex numbers have no gradient; write the formula on their real and imaginary parts");
 
  public:
   constexpr Backpropagation(Tape& tape, Span<const int> arguments) : tape_(tape) {

@@ -25,7 +25,8 @@ struct Hoisting {
       const TapeStep& op = tape.steps[step];
       is_known[step] = op.kind == OpKind::Input
                            ? is_scalar_argument[step]
-                           : op.kind == OpKind::Constant || (op.kind == OpKind::Map && op.loop_result < 0);
+                           : op.kind == OpKind::Constant ||
+                                 (op.kind == OpKind::Map && op.loop_result < 0 && !is_complex(op.dtype));
       for (const int operand : tape.operands_of(step)) {
         is_known[step] &= is_known[operand];
         converts[step] |= tape.steps[operand].dtype != op.dtype;

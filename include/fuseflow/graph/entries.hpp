@@ -198,11 +198,12 @@ constexpr bool traces() {
     return false;
   } else if constexpr (requires { typename Op::Plain; }) {
     return traces<typename Op::Plain, T>();
-  } else if constexpr (!(Scalar<T> || std::is_void_v<T>) || Op::stateful || Op::call_traits.is_custom) {
+  } else if constexpr (!(Scalar<T> || ComplexNumber<T> || std::is_void_v<T>) || Op::stateful ||
+                       Op::call_traits.is_custom) {
     return false;
   } else {
     bool holds_numbers = true;
-    for (const std::string_view other : {"&", "resource", "string", "complex"})
+    for (const std::string_view other : {"&", "resource", "string"})
       holds_numbers &= Op::signature.find(other) == std::string_view::npos;
     return holds_numbers &&
            (Op::kind == OpKind::Map || Op::kind == OpKind::Reduce || Op::kind == OpKind::View ||
@@ -235,7 +236,7 @@ template <class Op, class Result, class... Operands>
 constexpr OpEntry make_entry(Signature<Op, Result, Operands...> signature) {
   constexpr DType operands[] = {dtype_of<Operands>...};
   OpEntry entry{Op::type, Compiled<decltype(signature)>::implementation};
-  entry.traces = decltype(signature)::packs && traces<Op, Result>();
+  entry.traces = !(Text<Operands> || ...) && traces<Op, Result>();
   if constexpr (!is_generic<Op>) {
     entry.dtype = operands[Op::signature.starts_with("bool T") ? 1 : 0];
     entry.result = dtype_of<Result>;

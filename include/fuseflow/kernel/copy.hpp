@@ -69,28 +69,19 @@ class GridCopier {
   }
 
  private:
-  /// SSE2 cannot shuffle single bytes, which reversing narrow elements or sorting them in threes takes.
-  static constexpr bool shuffles_freely = size >= 4 || register_bytes > 16;
-
-  static void reverse(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
-    for (std::int64_t row = 0; row < rows; ++row) {
-      for (std::int64_t column = 0; column < columns; column += lanes) {
-        const Row loaded = Row::load(from.at(row, column + lanes - 1));
-        [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
-          shuffled<(lanes - 1 - Lane)...>(loaded, loaded).store(to.at(row, column));
-        }(std::make_integer_sequence<int, lanes>{});
-      }
-    }
-  }
-
-  /// Takes every `Step`th element of each row. It reads on to the element after the last that it takes.
+  /// Takes every `Step`th element of each row. Unless that is -1, it reads on to the one after the last.
   template <int Step>
   static void gather(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
     for (std::int64_t row = 0; row < rows; ++row) {
-      for (std::int64_t column = 0; column < columns; column += lanes) {
-        Row parts[Step];
-        Interleaved<T, lanes, Step>::load(from.at(row, column), parts);
-        parts[0].store(to.at(row, column));
+      for (std::int64_t next = 0; next < columns; next += lanes) {
+        const std::int64_t column = lesser(next, columns - lanes);
+        if constexpr (Step < 0) {
+          load_every<Step, T, lanes>(from.at(row, column)).store(to.at(row, column));
+        } else {
+          Row parts[Step];
+          Interleaved<T, lanes, Step>::load(from.at(row, column), parts);
+          parts[0].store(to.at(row, column));
+        }
       }
     }
   }
@@ -98,7 +89,8 @@ class GridCopier {
   /// Interleaves one dense row for each `Part`.
   template <int... Part>
   static void weave(Grid from, Grid to, std::int64_t /*rows*/, std::int64_t columns) {
-    for (std::int64_t column = 0; column < columns; column += lanes) {
+    for (std::int64_t next = 0; next < columns; next += lanes) {
+      const std::int64_t column = lesser(next, columns - lanes);
       const Row parts[] = {Row::load(from.at(Part, column))...};
       Interleaved<T, lanes, sizeof...(Part)>::store(parts, to.at(0, column));
     }
@@ -111,7 +103,7 @@ class GridCopier {
     void (*shuffle)(Grid, Grid, std::int64_t, std::int64_t) = nullptr;
     if (to.column_bytes == size) {
       shuffle = step == 2 ? gather<2> : step == 4 ? gather<4> : nullptr;
-      if constexpr (shuffles_freely) shuffle = step == 3 ? gather<3> : step == -1 ? reverse : shuffle;
+      if constexpr (shuffles_freely<T>) shuffle = step == 3 ? gather<3> : step == -1 ? gather<-1> : shuffle;
     } else if constexpr (size >= 4) {
       if (step == 1 && to.row_bytes == size && to.column_bytes == rows * size)
         shuffle = rows == 2   ? weave<0, 1>
@@ -119,8 +111,8 @@ class GridCopier {
                   : rows == 4 ? weave<0, 1, 2, 3>
                               : nullptr;
     }
-    if (shuffle == nullptr) return 0;
-    const std::int64_t most = (columns - 1) / lanes * lanes;
+    const std::int64_t most = step > 1 ? columns - 1 : columns;
+    if (shuffle == nullptr || most < lanes) return 0;
     shuffle(from, to, rows, most);
     return most;
   }
@@ -129,21 +121,33 @@ class GridCopier {
   static void copy_rows(const Grid& from_grid, const Grid& to_grid, std::int64_t rows, std::int64_t columns) {
     const Grid from{from_grid.data, from_grid.row_bytes, from_grid.column_bytes};
     const Grid to{to_grid.data, to_grid.row_bytes, size};
-    const std::int64_t whole = columns / lanes * lanes;
-    const auto rest = static_cast<int>(columns - whole);
-    for (std::int64_t row = 0; row < rows; ++row) {
-      const std::byte* source = from.at(row, 0);
-      std::byte* target = to.at(row, 0);
-      if (from.column_bytes == 0) {
+    const std::int64_t last = (columns - lanes) * size;  // Where the last whole register of a row starts.
+    const auto for_each_row = [&](const auto& copy_row) __attribute__((always_inline)) {
+      for (std::int64_t row = 0; row < rows && columns > 0; ++row) copy_row(from.at(row, 0), to.at(row, 0));
+    };
+    if (from.column_bytes == 0) {
+      for_each_row([&](const std::byte* source, std::byte* target) {
         T element;
         std::memcpy(&element, source, size);
-        for (std::int64_t at = 0; at < whole * size; at += register_bytes) Row(element).store(target + at);
-        if (rest > 0) store_first(Row(element), target + whole * size, rest);
-      } else if (whole > 0) {
+        if (last < 0) return store_first(Row(element), target, static_cast<int>(columns));
+        FUSEFLOW_UNROLL(1)
+        for (std::int64_t at = 0; at < last; at += register_bytes) Row(element).store(target + at);
+        Row(element).store(target + last);
+      });
+    } else if (last > register_bytes) {
+      for_each_row([&](const std::byte* source, std::byte* target) {
         std::memcpy(target, source, static_cast<std::size_t>(columns * size));
-      } else if (rest > 0) {
-        store_first(load_first<T, lanes>(source, rest), target, rest);
-      }
+      });
+    } else if (last >= 0) {
+      for_each_row([&](const std::byte* source, std::byte* target) {
+        Row::load(source).store(target);
+        Row::load(source + last).store(target + last);
+      });
+    } else {
+      const auto count = static_cast<int>(columns);
+      for_each_row([&](const std::byte* source, std::byte* target) {
+        store_first(load_first<T, lanes>(source, count), target, count);
+      });
     }
   }
 

@@ -9,6 +9,7 @@
 
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/kernel/program.hpp"
+#include "fuseflow/simd/complex.hpp"
 #include "fuseflow/simd/interleave.hpp"
 #include "fuseflow/simd/math.hpp"
 #include "fuseflow/simd/rounding_mode.hpp"
@@ -39,20 +40,26 @@ FUSEFLOW_INLINE Pack<T, N>& at(StepValue<Position, T, N>& values) {
 
 template <class Result, class Op, class... Packs>
 FUSEFLOW_INLINE auto apply_op(Packs... packs) {
+  constexpr bool takes_complex = (ComplexNumber<typename Packs::Element> || ...);
   if constexpr (requires { Op::template apply_as<Result>(packs...); }) {
     return Op::template apply_as<Result>(packs...);
+  } else if constexpr (requires {
+                         requires takes_complex;
+                         Op::apply_complex(packs...);
+                       }) {
+    return Op::apply_complex(packs...);
+  } else if constexpr (requires {
+                         requires takes_complex;
+                         Op::apply_one(packs[0]...);
+                       }) {
+    constexpr int lanes = (Packs::lanes | ...);
+    Result results[lanes];
+    FUSEFLOW_UNROLL(1)
+    for (int lane = 0; lane < lanes; ++lane) results[lane] = Op::apply_one(packs[lane]...);
+    return Pack<Result, lanes>::load(results);
   } else {
     return Op::apply(packs...);
   }
-}
-
-/// The first `count` lanes from memory, and copies of the first after them. The idle lanes then raise no
-/// floating-point exception that a real one does not.
-template <class T, int N>
-FUSEFLOW_INLINE Pack<T, N> load_padded(const std::byte* first, int count) {
-  T element;
-  std::memcpy(&element, first, sizeof element);
-  return choose(first_lanes<N>(count), load_first<T, N>(first, count), element);
 }
 
 /// Where a kernel reads: a whole Pack, some way into the bundle that starts at `column`.
@@ -142,9 +149,11 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     (bind<Position>(Steps{}), ...);
   }
 
-  FUSEFLOW_INLINE void next_row() {
-    (advance(Steps{}), ...);
-    ahead_.data += ahead_.row_bytes;
+  FUSEFLOW_INLINE void move_down(std::int64_t rows = 1) {
+    unrolled<Program<Results, Steps...>::arguments>([&](int i) __attribute__((always_inline)) {
+      if ((Program<Results, Steps...>::uniform >> i & 1) == 0) rows_[i] += rows * strips_[i].row_bytes;
+    });
+    ahead_.data += rows * ahead_.row_bytes;
   }
 
   /// Prefetches as much as `Packs` Packs from `column` on stand for. A line that is
@@ -171,7 +180,7 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   template <bool AllAdvance = false, int... Number>
   FUSEFLOW_INLINE void evaluate_bundle(Values* values, std::int64_t column,
                                        std::integer_sequence<int, Number...> /*packs*/) {
-    if constexpr (Program<Results, Steps...>::has_records) {  // Their loads have a branch too.
+    if constexpr (Program<Results, Steps...>::shuffles) {  // Their loads have a branch too.
       (update_each<(Steps::arguments > 0), Position, Number...>(Steps{}, values, column, AllAdvance), ...);
       (update_each<(Steps::arguments == 0), Position, Number...>(Steps{}, values, column, AllAdvance), ...);
     } else {
@@ -209,6 +218,11 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     column_bytes_[Index] = strips_[Index].advances * static_cast<std::int64_t>(sizeof(T));
   }
 
+  template <int At, class T, int Index, int Step>
+  FUSEFLOW_INLINE void bind(SpacedArgument<T, Index, Step> /*step*/) {
+    bind<At>(Argument<T, Index>{});
+  }
+
   template <int At, class T, int Index, int Count, int Number>
   FUSEFLOW_INLINE void bind(RecordPart<T, Index, Count, Number> /*step*/) {
     bind<At>(Argument<T, Index>{});
@@ -240,16 +254,18 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     (update_if<Wanted, At>(step, values[Number], WholePack{column, Number * N, all_advance}), ...);
   }
 
-  FUSEFLOW_INLINE void advance(const auto& /*step*/) {}
-
-  template <class T, int Index>
-  FUSEFLOW_INLINE void advance(const Argument<T, Index, false>& /*step*/) {
-    rows_[Index] += strips_[Index].row_bytes;
-  }
-
-  template <class T, int Index, int Count, int Number>
-  FUSEFLOW_INLINE void advance(const RecordPart<T, Index, Count, Number>& /*step*/) {
-    advance(Argument<T, Index>{});
+  template <int At, class T, int Index, int Step, class Place>
+  FUSEFLOW_INLINE void compute(SpacedArgument<T, Index, Step> /*step*/, Values& values, Place place) {
+    constexpr std::int64_t step = Step * std::int64_t{sizeof(T)};
+    if (column_bytes_[Index] != step) [[unlikely]]
+      return compute<At>(Argument<T, Index>{}, values, place);
+    const std::byte* const first = rows_[Index] + place.column * step;
+    if constexpr (std::is_same_v<Place, WholePack>) {
+      at<At>(values) = load_every<Step, T, N>(first + place.offset * step);
+    } else {
+      at<At>(values) =
+          place.count == N ? load_every<Step, T, N>(first) : load_spaced<T, N>(first, step, place.count);
+    }
   }
 
   /// The first part loads them all, from records that are interleaved or from a row for each.
@@ -287,7 +303,8 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
       std::int64_t step = column_bytes_[Index];
       if constexpr (std::is_same_v<decltype(place), WholePack>) step = place.all_advance ? sizeof(T) : step;
       at<At>(values) = place.template load<T, N>(rows_[Index] + place.column * step);
-      if constexpr (std::is_same_v<decltype(place), WholePack> && (Steps::uses(At) + ...) > 1)
+      if constexpr (std::is_same_v<decltype(place), WholePack> && !ComplexNumber<T> &&
+                    (Steps::uses(At) + ...) > 1)
         hold_in_register(at<At>(values).v);
     }
   }
@@ -330,7 +347,7 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
 /// gains nothing from more than two, and a huge program would take too long to compile.
 template <class P>
 inline constexpr int bundle_packs =
-    (P::cost > greater_of(P::size, 8) && P::cost <= 16) || P::cost > 256 || P::has_records ? 2 : 4;
+    (P::cost > greater_of(P::size, 8) && P::cost <= 16) || P::cost > 256 || P::shuffles ? 2 : 4;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

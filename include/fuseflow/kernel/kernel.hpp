@@ -33,6 +33,7 @@ struct Strip {
 
   /// 1, or 0 where a row stands for one value: it then holds that value `max_bundle_bytes` over, or
   /// once for each column if that is less. For all the parts of records that are interleaved, their number.
+  /// For an argument that the kernel can load with a step, that step.
   std::int64_t advances;
 };
 
@@ -76,6 +77,9 @@ struct Reduction {
 
   /// Folds each of `later` into the same place of `earlier`.
   void (*merge)(std::byte* earlier, const std::byte* later, std::int64_t count);
+
+  /// Folds several states into one. A search, which has a single axis, has none.
+  void (*collapse)(std::byte* states, std::int64_t count);
 
   /// Turns states that each folded `folded` elements into results.
   void (*finish)(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded);
@@ -143,7 +147,7 @@ struct Linewise {
   bool accumulates = false;  ///< Whether it takes its result whole too, and adds to it after the first line.
 };
 
-/// One of `map`, `reduction` and `call` is set. A Map or a Reduce on dtypes that fit in no Pack has `call`.
+/// One of `map`, `reduction` and `call` is set. Those of kernel/one_by_one.hpp have `call`.
 struct Kernel {
   Fault (*map)(const Tile&) = nullptr;
   const Reduction* reduction = nullptr;
@@ -165,6 +169,14 @@ struct Kernel {
 
   /// A bit for each operand that is the next part of the same records as the one before it.
   std::uint64_t later_parts = 0;
+
+  // A bit for each argument that it can also load with a step of 2, or of -1.
+  std::uint64_t alternating = 0;
+  std::uint64_t reversed = 0;
+
+  int step_of(std::size_t argument) const {
+    return (alternating >> argument & 1) != 0 ? 2 : (reversed >> argument & 1) != 0 ? -1 : 1;
+  }
 };
 
 }  // namespace fuseflow::detail

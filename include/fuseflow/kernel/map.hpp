@@ -40,9 +40,10 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
   static constexpr int parts_at[P::size] = {Steps::parts...};
   static constexpr int part_at[P::size] = {Steps::part...};
+  static constexpr bool is_record[P::size] = {(Steps::parts > 1 || ComplexNumber<typename Steps::type>)...};
 
   /// The parts of a record give the processor enough to overlap, so such a program needs no bundles.
-  static constexpr bool stores_records = ((parts_at[First] > 1) || ... || (parts_at[Others] > 1));
+  static constexpr bool stores_records = (is_record[First] || ... || is_record[Others]);
 
   /// An expensive program waits on its arithmetic, which hides the cost of ordinary stores.
   static constexpr bool may_stream = P::cost <= 32 && !stores_records;
@@ -50,10 +51,15 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// It also hides the cost of masks, so it is not worth compiling again for single whole Packs.
   static constexpr bool maps_whole_packs = may_stream || stores_records || P::cost <= 8 * P::arguments;
 
-  /// With a stride for each of many arguments, a loop runs out of registers. Its bundles then share one
-  /// index, and a tile in which some row stands for one value is left to the loop of single Packs.
-  static constexpr bool shares_index =
-      maps_whole_packs && !P::has_records && P::arguments - std::popcount(P::uniform) > 8;
+  static constexpr int strides = P::arguments - std::popcount(P::uniform);
+
+  // With a stride for each of many arguments, a loop runs out of registers, so they share one index. A tile
+  // in which some row stands for one value is then left to the other loops.
+  static constexpr bool packs_share_index = maps_whole_packs && !P::shuffles && strides > 3;
+  static constexpr bool bundles_share_index = packs_share_index && strides > 8;
+
+  /// Up to this length, setting up a row would take longer than mapping it.
+  static constexpr int short_row = P::cost > 16 || P::shuffles ? 0 : (strides > 3 ? 1 : 3) * lanes;
 
   template <int Position>
   using TypeAt = typename std::remove_reference_t<decltype(at<Position>(std::declval<Values&>()))>::Element;
@@ -61,17 +67,20 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
  public:
   FUSEFLOW_KERNEL static Fault run(const Tile& tile) {
     if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&run, tile);
-    if constexpr (may_stream && !shares_index) {  // Only bundles share an index, and they do not stream.
+    if constexpr (may_stream && !bundles_share_index) {  // The loop that streams has a stride for each.
       if (tile.streams && are_aligned_alike(tile.operands + P::arguments)) return stream_tile(tile);
+    }
+    if constexpr (short_row > 0) {
+      if (tile.columns <= short_row && tile.rows > 2 && tile.missing == 0) return map_short_rows(tile);
     }
     MapKernel kernel(tile.operands, tile.ahead);
     const std::int64_t columns = tile.columns;
     const std::int64_t missing = tile.missing;
-    const bool may_repeat =
-        maps_whole_packs && columns - missing >= lanes && !kernel.is_in_place(tile.operands);
+    const bool may_repeat = maps_whole_packs && kernel.takes_packs() && columns - missing >= lanes &&
+                            !kernel.is_in_place(tile.operands);
     for (std::int64_t rows = tile.rows; rows > 0; --rows) {
       kernel.map_row(rows > 1 ? columns : columns - missing, may_repeat);
-      kernel.next_row();
+      kernel.move_down();
     }
     return kernel.evaluator_.fault;
   }
@@ -79,7 +88,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// One row, whose operands all advance or are uniform. A cheap program has a copy of its loop for this,
   /// as reading a Tile would take as long as mapping a few hundred elements.
   FUSEFLOW_INLINE static Fault run_line(const Strip* strips, std::int64_t columns) {
-    if constexpr (P::cost <= 8 && !P::approximates && !P::has_records) {
+    if constexpr (P::cost <= 8 && !P::approximates && !P::shuffles) {
       return [&]<int... Number>(std::integer_sequence<int, Number...>) __attribute__((always_inline)) {
         return map_line(columns, strips[Number].data...);
       }(std::make_integer_sequence<int, P::arguments + 1 + sizeof...(Others)>{});
@@ -107,9 +116,12 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   MapKernel(const Strip* strips, Grid ahead)
       : evaluator_(strips, ahead),
         result_strips_(strips + P::arguments),
-        takes_bundles_(!shares_index || evaluator_.do_all_advance()) {
+        all_advance_(packs_share_index && evaluator_.do_all_advance()) {
     for_results([&]<int>(int result) { results_[result] = result_strips_[result].data; });
   }
+
+  FUSEFLOW_INLINE bool takes_packs() const { return !packs_share_index || all_advance_; }
+  FUSEFLOW_INLINE bool takes_bundles() const { return !bundles_share_index || all_advance_; }
 
   /// Calls `f<Position>(number)` for each result.
   FUSEFLOW_INLINE static void for_results(const auto& f) {
@@ -129,9 +141,26 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     return static_cast<int>(-reinterpret_cast<std::uintptr_t>(row) / sizeof(TypeAt<Position>) % lanes);
   }
 
-  FUSEFLOW_INLINE void next_row() {
-    evaluator_.next_row();
-    for_results([&]<int>(int result) { results_[result] += result_strips_[result].row_bytes; });
+  FUSEFLOW_INLINE void move_down(std::int64_t rows = 1) {
+    evaluator_.move_down(rows);
+    for_results([&]<int>(int result) { results_[result] += rows * result_strips_[result].row_bytes; });
+  }
+
+  /// Goes down a few rows at each column, so that they share the work of making a mask.
+  FUSEFLOW_KERNEL static Fault map_short_rows(const Tile& tile) {
+    MapKernel kernel(tile.operands, {});
+    const std::int64_t columns = tile.columns;
+    const std::int64_t most = columns > lanes ? 8 : tile.rows;
+    for (std::int64_t left = tile.rows; left > 0; left -= most) {
+      const std::int64_t rows = lesser(left, most);
+      for (std::int64_t column = 0; column < columns; column += lanes) {
+        if (column > 0) kernel.move_down(-rows);
+        const PartOfPack part{column, static_cast<int>(lesser<std::int64_t>(columns - column, lanes))};
+        FUSEFLOW_UNROLL(1)
+        for (std::int64_t row = 0; row < rows; ++row, kernel.move_down()) kernel.map_one(part);
+      }
+    }
+    return kernel.evaluator_.fault;
   }
 
   FUSEFLOW_KERNEL static Fault map_line(std::int64_t columns, auto*... operands) {
@@ -150,8 +179,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   }
 
   /// A long row starts with a head, which aligns the stores after it. If the kernel `may_repeat` elements,
-  /// the head and the tail are whole Packs that overlap their neighbours, and otherwise they are masked.
-  /// The loop has this shape so that the code for each kind of step appears once.
+  /// the head and the tail are whole Packs that overlap their neighbours, and otherwise they are
+  /// masked. The loop has this shape so that the code for each kind of step appears once.
   FUSEFLOW_INLINE void map_row(std::int64_t columns, bool may_repeat) {
     const int long_row = (may_repeat ? 16 : 64) * lanes;
     const int least_for_whole = may_repeat ? 1 : lanes;
@@ -160,15 +189,15 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     while (true) {
       if (column == end) {
         if constexpr (!stores_records) {
-          if (takes_bundles_) column = map_bundles(column, columns);
+          if (takes_bundles()) column = map_bundles(column, columns);
         }
         if (column == columns) return;
         end = columns;
       }
       if constexpr (maps_whole_packs) {
+        const std::int64_t last = takes_packs() ? end - least_for_whole : -1;
         FUSEFLOW_UNROLL(1)
-        for (; end - column >= least_for_whole; column += lanes)
-          map_pack<false>(lesser(column, columns - lanes));
+        for (; column <= last; column += lanes) map_pack<false>(lesser(column, columns - lanes));
         column = lesser(column, end);
       }
       if (column < end) column = map_part(column, end);
@@ -200,7 +229,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// and stride. Loading those from the stack would leave room for fewer loads from memory to be under way.
   FUSEFLOW_KERNEL static Fault stream_tile(const Tile& tile) {
     MapKernel kernel(tile.operands, tile.ahead);
-    for (std::int64_t rows = tile.rows; rows > 0; --rows, kernel.next_row()) {
+    for (std::int64_t rows = tile.rows; rows > 0; --rows, kernel.move_down()) {
       const std::int64_t columns = rows > 1 ? tile.columns : tile.columns - tile.missing;
       // A partial Pack is stored in the ordinary way, and would hold up the streamed stores behind it.
       for_results([&]<int Position>(int result) {
@@ -242,7 +271,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   FUSEFLOW_INLINE void map_pack(std::int64_t column) {
     Values values;
     evaluator_.template look_ahead<1>(column);
-    evaluator_.evaluate(values, WholePack{column});
+    evaluator_.evaluate(values, WholePack{column, 0, packs_share_index && !Streams});
     for_results([&]<int Position>(int result) {
       if constexpr (Streams) {
         typename VectorOf<Stored<TypeAt<Position>>, lanes>::type stored;
@@ -278,8 +307,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
       const std::int64_t column = start + index * packs * lanes;
       kernel->evaluator_.template look_ahead<packs>(column);
       Values values[packs];
-      kernel->evaluator_.template evaluate_bundle<shares_index>(values, column,
-                                                                std::make_integer_sequence<int, packs>{});
+      kernel->evaluator_.template evaluate_bundle<bundles_share_index>(
+          values, column, std::make_integer_sequence<int, packs>{});
       [[maybe_unused]] int result = 0;
       ((*reinterpret_cast<BundleAt<Others>*>(kernel->template address<Others>(++result, column)) =
             bundle<Others>(values)),
@@ -317,7 +346,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
   Evaluator<lanes, P> evaluator_;
   const Strip* result_strips_;
-  bool takes_bundles_;
+  bool all_advance_;
   std::byte* results_[1 + sizeof...(Others)];
 };
 

@@ -226,11 +226,11 @@ class MatMul {
   }
 };
 
-/// Complex numbers fit in no Pack, so they take plain loops on one thread.
+/// Complex numbers take plain loops on one thread.
 template <ComplexNumber T>
 class MatMul<T> {
  public:
-  static void run(const Product<T>& p, Workers workers, const Epilogue* /*epilogue*/ = nullptr) {
+  static void run(const Product<T>& p, Workers workers, const Epilogue* epilogue = nullptr) {
     for (std::int64_t row = 0; row < p.rows && !workers.is_overdue(); ++row) {
       for (std::int64_t column = 0; column < p.columns; ++column) p.out(row, column) = 0;
       for (std::int64_t k = 0; k < p.depth; ++k) {
@@ -238,6 +238,7 @@ class MatMul<T> {
           p.out(row, column) += p.a(row, k) * p.b(k, column);
       }
     }
+    if (epilogue != nullptr) epilogue->apply(0, 0, p.rows, p.columns);
   }
 };
 

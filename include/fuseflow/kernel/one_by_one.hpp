@@ -1,4 +1,5 @@
-// Elementwise and reducing kernels for the dtypes that fit in no Pack. They are Calls, and do not fuse.
+// Elementwise and reducing kernels for a graph's complex numbers and strings. They are Calls, and do not
+// fuse.
 #pragma once
 
 #include <complex>

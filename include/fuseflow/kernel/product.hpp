@@ -100,6 +100,13 @@ class ScaledProduct : public Fold<Op, T, T> {
     *any_scaled<T>(earlier, count) = std::byte{!stays_plain};
   }
 
+  static void collapse(std::byte* states, std::int64_t count) {
+    Scaled product;
+    for (std::int64_t i = 0; i < count; ++i) product = product * get(states, count, i);
+    put(states, 1, 0, product);
+    *any_scaled<T>(states, 1) = std::byte{1};
+  }
+
   static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
     if (none_scaled<T>(states, count)) return Plain::finish(states, results, count, folded);
     constexpr std::int64_t reach = 4 * std::numeric_limits<T>::max_exponent;

@@ -40,6 +40,8 @@ struct Leaf {
   // As a kernel loads or stores records, the step is number `part` of this many.
   static constexpr int parts = 1;
   static constexpr int part = 0;
+
+  static constexpr int step = 1;  ///< With which a kernel can load it.
 };
 
 /// The kernel's argument number `Index`. A uniform one always has a single element.
@@ -58,6 +60,13 @@ struct RecordPart : Argument<T, Index> {
   static constexpr int cost = 1;
   static constexpr int parts = Count;
   static constexpr int part = Number;
+};
+
+/// An argument that probably has every `Step`th element of an array.
+template <class T, int Index, int Step>
+struct SpacedArgument : Argument<T, Index> {
+  static constexpr int cost = 1;
+  static constexpr int step = Step;
 };
 
 /// Marks its operand as part `Number` of a result's records. The `Count` parts are adjacent steps and
@@ -95,10 +104,11 @@ struct Step {
   static constexpr std::uint64_t uniform = 0;
   static constexpr int cost = op::costly ? 12 : 1;
   static constexpr bool fallible = is_fallible<Sig>;
-  static constexpr bool approximates = Real<type> && !op::is_exact;
+  static constexpr bool approximates = (Real<type> || ComplexNumber<type>) && !op::is_exact;
   static constexpr bool reduces = op::kind == OpKind::Reduce;
   static constexpr int parts = stored_part<op>.first;
   static constexpr int part = stored_part<op>.second;
+  static constexpr int step = 1;
   static constexpr bool is_invariant(const bool* earlier) { return !reduces && (earlier[Operands] && ...); }
   static constexpr int uses(int position) { return ((Operands == position ? 1 : 0) + ...); }
 };
@@ -114,7 +124,7 @@ struct Program {
   /// The size of the widest dtype that the elementwise steps handle.
   static constexpr int widest = [] {
     int bytes = 1;
-    ((bytes = Steps::reduces ? bytes : greater_of<int>(bytes, sizeof(typename Steps::type))), ...);
+    ((bytes = Steps::reduces ? bytes : greater_of<int>(bytes, lane_bytes<typename Steps::type>)), ...);
     return bytes;
   }();
 
@@ -125,7 +135,17 @@ struct Program {
   static constexpr bool fallible = (Steps::fallible || ...);
   static constexpr bool approximates = (Steps::approximates || ...);
   static constexpr bool reduces = (Steps::reduces || ...);
-  static constexpr bool has_records = ((Steps::parts > 1) || ...);
+  static constexpr bool shuffles =
+      ((Steps::parts > 1 || Steps::step != 1 || ComplexNumber<typename Steps::type>) ||
+       ...);  ///< As it loads or stores.
+
+  /// A bit for each argument that has this step.
+  static constexpr std::uint64_t with_step(int step) {
+    std::uint64_t bits = 0;
+    int argument = 0;
+    ((bits |= std::uint64_t{Steps::step == step} << (argument & 63), argument += Steps::arguments), ...);
+    return bits;
+  }
 };
 
 /// As Kernel has it.

@@ -83,6 +83,13 @@ struct Fold {
     }
   }
 
+  static void collapse(std::byte* states, std::int64_t count) {
+    Whole total = Op::template identity<State>;
+    for (std::int64_t i = 0; i < count; i += Whole::lanes)
+      total = Op::combine(total, load_states(states + i * widest, count - i));
+    fold_lanes<Whole::lanes / 2>(total).store(states);
+  }
+
   static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
     for (std::int64_t i = 0; i < count; i += Whole::lanes) {
       const auto pack = convert<Result>(Op::finish(load_states(states + i * widest, count - i), folded));
@@ -174,6 +181,8 @@ struct Search {
     }
   }
 
+  static constexpr decltype(Reduction::collapse) collapse = nullptr;
+
   static void finish(const std::byte* states, std::byte* results, std::int64_t count,
                      std::int64_t /*folded*/) {
     for (std::int64_t i = 0; i < count; ++i) {
@@ -228,6 +237,9 @@ class ReduceKernel {
 
   static constexpr int rows_at_once = 32;
 
+  /// An expensive program hides the cost of masks, so it is not worth compiling again without them.
+  static constexpr bool folds_whole_packs = P::cost <= 8;
+
   /// An array's own constructor would be a loop, which keeps large Lanes out of registers.
   FUSEFLOW_INLINE static auto fresh_lanes() {
     return []<int... Number>(std::integer_sequence<int, Number...>) {
@@ -235,7 +247,7 @@ class ReduceKernel {
     }(std::make_integer_sequence<int, packs>{});
   }
 
-  FUSEFLOW_INLINE static auto value(Rows& rows, PartOfPack place) {
+  FUSEFLOW_INLINE static auto value(Rows& rows, auto place) {
     typename Rows::Values values;
     rows.evaluate(values, place);
     return at<Last::operand>(values);
@@ -277,7 +289,7 @@ class ReduceKernel {
       top.fault = rows.fault;
       rows = top;
       FUSEFLOW_UNROLL(1)
-      for (Lanes* total = totals; total != totals + count; ++total, rows.next_row()) add(*total);
+      for (Lanes* total = totals; total != totals + count; ++total, rows.move_down()) add(*total);
     };
     for (int row = 0; row < count; ++row) new (totals + row) Lanes;
 
@@ -292,7 +304,16 @@ class ReduceKernel {
         unrolled<packs / 2>([&](int i) { total.merge(run[i]); });
       });
     }
-    for (std::int64_t column = bundled; column < columns; column += lanes) {
+    std::int64_t column = bundled;
+    if constexpr (folds_whole_packs) {
+      for (; column + lanes <= columns; column += lanes) {
+        for_each_row([&](Lanes& total) __attribute__((always_inline)) {
+          rows.template look_ahead<1>(column);
+          total.add(value(rows, WholePack{column}), column);
+        });
+      }
+    }
+    for (; column < columns; column += lanes) {
       const PartOfPack part = part_at(column, columns);
       for_each_row([&](Lanes& total) __attribute__((always_inline)) {
         rows.template look_ahead<1>(column);
@@ -334,7 +355,7 @@ class ReduceKernel {
     Fault fault = nullptr;
     const auto down_the_rows = [&](const auto& add) {
       Rows rows(tile.operands, tile.ahead);
-      for (std::int64_t row = 0; row < tile.rows; ++row, rows.next_row()) add(rows, row);
+      for (std::int64_t row = 0; row < tile.rows; ++row, rows.move_down()) add(rows, row);
       if (rows.fault != nullptr) fault = rows.fault;
     };
 
@@ -365,8 +386,11 @@ class ReduceKernel {
 
  public:
   static constexpr Reduction reduction{Reviews<Reducer> ? fold_tile<true> : along,
-                                       Reviews<Reducer> ? fold_tile<false> : across, Reducer::merge,
-                                       Reducer::finish, Reducer::state_bytes};
+                                       Reviews<Reducer> ? fold_tile<false> : across,
+                                       Reducer::merge,
+                                       Reducer::collapse,
+                                       Reducer::finish,
+                                       Reducer::state_bytes};
 
   /// Reduces each of a few rows to a result. All its calls are direct, so that they can be inlined.
   template <std::int64_t RowCount, std::int64_t Columns>

@@ -67,11 +67,15 @@ struct SpacedLanes {
       std::memcpy(elements + lane, row.at(0, column + clamped(lane)), sizeof(T));
     });
     [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
-      const Pack<Stored<T>, N> stored(typename Pack<Stored<T>, N>::Vector{elements[Lane % Most]...});
-      if constexpr (std::is_same_v<T, bool>) {
-        pack = stored != 0;
+      using Lanes = Pack<Stored<T>, N>;
+      if constexpr (ComplexNumber<T>) {
+        using Vector = typename Lanes::Part::Vector;
+        pack = {typename Lanes::Part(Vector{elements[Lane % Most].real()...}),
+                typename Lanes::Part(Vector{elements[Lane % Most].imag()...})};
+      } else if constexpr (std::is_same_v<T, bool>) {
+        pack = Lanes(typename Lanes::Vector{elements[Lane % Most]...}) != 0;
       } else {
-        pack = stored;
+        pack = Lanes(typename Lanes::Vector{elements[Lane % Most]...});
       }
     }(std::make_integer_sequence<int, N>{});
   }
@@ -121,6 +125,7 @@ struct AdjacentLanes {
 template <class Body, int Sequences, int States, std::uint64_t Wanted>
 class ScanKernel {
   static constexpr int lanes = register_bytes / Body::widest;
+  static constexpr int pack_bytes = (Body::shuffles ? 2 : 1) * register_bytes;  ///< Complex numbers take two.
   using Values = Iteration<lanes, Body>;
 
   static constexpr int arguments = Body::arguments;
@@ -134,7 +139,7 @@ class ScanKernel {
 
   /// More registers take turns of a few steps each, so that memory is read in order and their steps overlap.
   /// The states of one block of them wait on the stack.
-  static constexpr int block_registers = greater_of(4096 / register_bytes / States, 1);
+  static constexpr int block_registers = greater_of(4096 / pack_bytes / States, 1);
 
   static constexpr bool is_wanted(int result) { return (Wanted >> result & 1) != 0; }
 
@@ -229,7 +234,7 @@ class ScanKernel {
 
   FUSEFLOW_KERNEL static Fault run_block(Grids& grids, std::int64_t length, int columns, bool are_adjacent) {
     [[maybe_unused]] const RoundsToNearest<Body::approximates> rounding;
-    alignas(register_bytes) std::byte waiting[States][block_registers * register_bytes];
+    alignas(register_bytes) std::byte waiting[States][block_registers * pack_bytes];
     Grid held[States];
     for (int state = 0; state < States; ++state) {
       held[state] = {waiting[state], 0, state_bytes(state)};

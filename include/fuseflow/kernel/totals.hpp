@@ -138,6 +138,13 @@ class ScaledFold : public Fold<Op, T, T> {
     }
   }
 
+  static void collapse(std::byte* states, std::int64_t count) {
+    if (!none_scaled<T>(states, count)) [[unlikely]]
+      return collapse_scaled(states, count);
+    Plain::collapse(states, count);
+    *any_scaled<T>(states, 1) = std::byte{0};
+  }
+
   static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
     if (count == 1) {  // A register's load would have to wait for the two narrow stores before it.
       *reinterpret_cast<T*>(results) =
@@ -250,19 +257,29 @@ class ScaledFold : public Fold<Op, T, T> {
     }
   }
 
+  static Total sum_of(Total a, Total b) {
+    const Scale scale = magnitude_bits(a.value) == 0   ? b.scale
+                        : magnitude_bits(b.value) == 0 ? a.scale
+                                                       : greater_of(a.scale, b.scale);
+    const auto rescaled = [&](Total total) {
+      return std::ldexp(total.value, Op::degree * (exponent_of(total.scale) - exponent_of(scale)));
+    };
+    return {rescaled(a) + rescaled(b), scale};
+  }
+
   FUSEFLOW_COLD static void merge_scaled(std::byte* earlier, const std::byte* later, std::int64_t count) {
-    for (std::int64_t i = 0; i < count; ++i) {
-      const Total a = get(earlier, count, i);
-      const Total b = get(later, count, i);
-      const Scale scale = magnitude_bits(a.value) == 0   ? b.scale
-                          : magnitude_bits(b.value) == 0 ? a.scale
-                                                         : greater_of(a.scale, b.scale);
-      const auto rescaled = [&](Total total) {
-        return std::ldexp(total.value, Op::degree * (exponent_of(total.scale) - exponent_of(scale)));
-      };
-      put(earlier, count, i, {rescaled(a) + rescaled(b), scale});
-    }
+    for (std::int64_t i = 0; i < count; ++i)
+      put(earlier, count, i, sum_of(get(earlier, count, i), get(later, count, i)));
     *any_scaled<T>(earlier, count) = std::byte{1};
+  }
+
+  FUSEFLOW_COLD static void collapse_scaled(std::byte* states, std::int64_t count) {
+    for (std::int64_t gap = 1; gap < count; gap *= 2) {
+      for (std::int64_t i = 0; i + gap < count; i += 2 * gap)
+        put(states, count, i, sum_of(get(states, count, i), get(states, count, i + gap)));
+    }
+    put(states, 1, 0, get(states, count, 0));
+    *any_scaled<T>(states, 1) = std::byte{1};
   }
 
   FUSEFLOW_COLD static void unscale(const std::byte* states, T* results, std::int64_t count) {
@@ -326,6 +343,10 @@ struct WideMean {
   static void merge(std::byte* earlier, const std::byte* later, std::int64_t count) {
     for (std::int64_t i = 0; i < count; ++i)
       reinterpret_cast<State*>(earlier)[i] += reinterpret_cast<const State*>(later)[i];
+  }
+
+  static void collapse(std::byte* states, std::int64_t count) {
+    for (std::int64_t i = 1; i < count; ++i) merge(states, states + i * state_bytes, 1);
   }
 
   static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "fuseflow/ops/elementwise.hpp"
-#include "fuseflow/simd/math.hpp"
+#include "fuseflow/simd/complex.hpp"
 
 namespace fuseflow {
 namespace detail {

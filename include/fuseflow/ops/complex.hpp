@@ -5,6 +5,8 @@
 #include <string_view>
 
 #include "fuseflow/ops/elementwise.hpp"
+#include "fuseflow/simd/complex.hpp"
+#include "fuseflow/simd/math_arc.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -22,6 +24,11 @@ struct ComplexOp : RealOp {
   using SignatureFor = Signature<ComplexOp, Output<T>, T, T>;
 
   static auto apply_one(auto real, auto imag) { return std::complex(real, imag); }
+
+  template <class T, int N>
+  FUSEFLOW_INLINE static Pack<std::complex<T>, N> apply(Pack<T, N> real, Pack<T, N> imag) {
+    return {real, imag};
+  }
 };
 
 template <class Op>
@@ -40,22 +47,27 @@ struct ComplexPartOp : MapOp {
 
 struct RealPartOp : ComplexPartOp<RealPartOp> {
   static constexpr std::string_view type = "Real";
-  static auto apply_one(auto z) { return z.real(); }
+  FUSEFLOW_INLINE static auto apply(auto z) { return z.real(); }
 };
 
 struct ImagOp : ComplexPartOp<ImagOp> {
   static constexpr std::string_view type = "Imag";
-  static auto apply_one(auto z) { return z.imag(); }
+  FUSEFLOW_INLINE static auto apply(auto z) { return z.imag(); }
 };
 
 struct AngleOp : ComplexPartOp<AngleOp> {
   static constexpr std::string_view type = "Angle";
+  static constexpr bool costly = true;
+  static constexpr bool is_exact = false;
   static auto apply_one(auto z) { return std::arg(z); }
+  FUSEFLOW_INLINE static auto apply_complex(auto z) { return pack_atan2(z.imag(), z.real()); }
 };
 
 struct ComplexAbsOp : ComplexPartOp<ComplexAbsOp> {
   static constexpr std::string_view type = "ComplexAbs";
+  static constexpr bool costly = true;
   static auto apply_one(auto z) { return std::abs(z); }
+  FUSEFLOW_INLINE static auto apply_complex(auto z) { return pack_magnitude(z); }
 };
 
 struct ConjOp : MapOp {
@@ -67,7 +79,7 @@ struct ConjOp : MapOp {
   template <class T>
   using SignatureFor = Signature<ConjOp, T, T>;
 
-  static auto apply_one(auto z) { return std::conj(z); }
+  FUSEFLOW_INLINE static auto apply(auto z) { return decltype(z)(z.real(), -z.imag()); }
 
   static constexpr auto gradient(auto dy, auto /*y*/, auto /*x*/) { return dy; }
 };
@@ -84,27 +96,27 @@ inline namespace FUSEFLOW_ISA {
 
 /// The complex numbers with these real and imaginary parts, which broadcast.
 template <class X, detail::Operands<X> Y>
-auto complex(const X& real, const Y& imag, OpOptions options = {}) {
+constexpr auto complex(const X& real, const Y& imag, OpOptions options = {}) {
   return detail::map<detail::ComplexOp>(options, real, imag);
 }
 
 /// The real parts.
-auto real(const detail::ComplexTensor auto& z, OpOptions options = {}) {
+constexpr auto real(const detail::ComplexTensor auto& z, OpOptions options = {}) {
   return detail::map<detail::RealPartOp>(options, z);
 }
 
 /// The imaginary parts.
-auto imag(const detail::ComplexTensor auto& z, OpOptions options = {}) {
+constexpr auto imag(const detail::ComplexTensor auto& z, OpOptions options = {}) {
   return detail::map<detail::ImagOp>(options, z);
 }
 
 /// The arguments, in radians from -pi to pi.
-auto angle(const detail::ComplexTensor auto& z, OpOptions options = {}) {
+constexpr auto angle(const detail::ComplexTensor auto& z, OpOptions options = {}) {
   return detail::map<detail::AngleOp>(options, z);
 }
 
 /// The magnitudes, as reals.
-auto abs(const detail::ComplexTensor auto& z, OpOptions options = {}) {
+constexpr auto abs(const detail::ComplexTensor auto& z, OpOptions options = {}) {
   return detail::map<detail::ComplexAbsOp>({options.name, "Abs"}, z);
 }
 

@@ -14,7 +14,8 @@ namespace fuseflow::detail {
 /// An op that can fail for some dtype T also has `fallible<T>`, a `fault` message, and `faults(packs...)`,
 /// the lanes where it does. `apply` must not trap on those lanes.
 ///
-/// Complex numbers and strings go through `apply` one at a time, or through `apply_one` if there is one.
+/// Complex numbers and strings go through `apply` too, unless there is an `apply_one`, which takes them one
+/// at a time. `fuse` prefers an `apply_complex` to that, which takes Packs of complex numbers.
 struct MapOp : OpBase {
   static constexpr OpKind kind = OpKind::Map;
 

@@ -132,32 +132,32 @@ using TransformsOver =
 inline namespace FUSEFLOW_ISA {
 
 /// The discrete Fourier transform of complex numbers along the last axis.
-auto fft(const Symbolic auto& x, OpOptions options = {}) {
+constexpr auto fft(const Symbolic auto& x, OpOptions options = {}) {
   return detail::record<detail::FftOp<1, false>>({options.name, {}}, x);
 }
 
 /// The inverse of `fft`, which divides by the number of entries.
-auto ifft(const Symbolic auto& x, OpOptions options = {}) {
+constexpr auto ifft(const Symbolic auto& x, OpOptions options = {}) {
   return detail::record<detail::FftOp<1, true>>({options.name, {}}, x);
 }
 
 /// As `fft`, over the last two axes.
-auto fft2d(const Symbolic auto& x, OpOptions options = {}) {
+constexpr auto fft2d(const Symbolic auto& x, OpOptions options = {}) {
   return detail::record<detail::FftOp<2, false>>({options.name, {}}, x);
 }
 
 /// The inverse of `fft2d`.
-auto ifft2d(const Symbolic auto& x, OpOptions options = {}) {
+constexpr auto ifft2d(const Symbolic auto& x, OpOptions options = {}) {
   return detail::record<detail::FftOp<2, true>>({options.name, {}}, x);
 }
 
 /// As `fft`, over the last three axes.
-auto fft3d(const Symbolic auto& x, OpOptions options = {}) {
+constexpr auto fft3d(const Symbolic auto& x, OpOptions options = {}) {
   return detail::record<detail::FftOp<3, false>>({options.name, {}}, x);
 }
 
 /// The inverse of `fft3d`.
-auto ifft3d(const Symbolic auto& x, OpOptions options = {}) {
+constexpr auto ifft3d(const Symbolic auto& x, OpOptions options = {}) {
   return detail::record<detail::FftOp<3, true>>({options.name, {}}, x);
 }
 

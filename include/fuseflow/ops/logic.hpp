@@ -113,6 +113,7 @@ struct SelectOp : MapOp {
   using SignatureFor = Signature<SelectOp, T, bool, T, T>;
 
   FUSEFLOW_INLINE static auto apply(auto condition, auto x, auto y) { return choose(condition, x, y); }
+  FUSEFLOW_INLINE static auto apply_complex(auto... packs) { return apply(packs...); }
   static auto apply_one(bool condition, auto x, auto y) { return condition ? x : y; }
 
   static constexpr auto gradient(auto dz, auto /*z*/, auto condition, auto /*x*/, auto /*y*/) {

@@ -82,6 +82,7 @@ struct SumOp : AlsoComplex<FoldOp> {
   static constexpr std::string_view type = "Sum";
   static constexpr std::string_view device_code = "wrap(x) + wrap(y)";
   static constexpr std::string_view device_start = "0";
+  static constexpr bool is_linear = true;  ///< So it can take the parts of complex numbers separately.
   template <class A>
   static constexpr A identity = 0;
 
@@ -134,6 +135,7 @@ struct MeanOp : SumOp {
 
 /// The root of the sum of the squares.
 struct NormOp : SumOp {
+  static constexpr bool is_linear = false;
   static constexpr std::string_view type = "EuclideanNorm";
   static constexpr DeviceKind device_kind = DeviceKind::Norm;
   static constexpr std::string_view device_code = "x + y";

@@ -21,6 +21,25 @@ FUSEFLOW_INLINE Pack<T, N> load_spaced(const std::byte* first, std::int64_t step
   return Pack<T, N>::load(lanes);
 }
 
+/// SSE2 cannot shuffle single bytes, which reversing narrow elements or sorting them in threes takes.
+template <class T>
+inline constexpr bool shuffles_freely = sizeof(T) >= 4 || register_bytes > 16;
+
+/// N elements with a `Step` of 2 or -1. It reads nothing beyond the last.
+template <int Step, class T, int N>
+FUSEFLOW_INLINE Pack<T, N> load_every(const std::byte* first) {
+  constexpr int to_last = (N - 1) * static_cast<int>(sizeof(T));
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
+    if constexpr (Step == 2) {
+      return shuffled<(2 * Lane + (2 * Lane < N ? 0 : 1))...>(Pack<T, N>::load(first),
+                                                              Pack<T, N>::load(first + to_last));
+    } else {
+      const auto loaded = Pack<T, N>::load(first - to_last);
+      return shuffled<(N - 1 - Lane)...>(loaded, loaded);
+    }
+  }(std::make_integer_sequence<int, N>{});
+}
+
 template <class T, int N>
 FUSEFLOW_INLINE void store_spaced(Pack<T, N> pack, std::byte* first, std::int64_t step, int count) {
   T lanes[N];

@@ -47,21 +47,37 @@ FUSEFLOW_INLINE std::uint64_t load_few(const std::byte* from, int bytes) {
   return sizeof(T) == 1 && bytes == 1 ? static_cast<std::uint64_t>(*from) : 0;
 }
 
+#if FUSEFLOW_REGISTER_BYTES == 64
+
+/// `pack`, with its first `count` lanes replaced by those in memory.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> load_over(Pack<T, N> pack, const void* from, int count) {
+  constexpr int width = N * sizeof(T);
+  const __mmask64 mask = ~std::uint64_t{0} >> (64 - count * static_cast<int>(sizeof(T)));
+  typename VectorOf<long long, greater_of(width, 16) / 8>::type lanes{};
+  pack.store(&lanes);
+  if constexpr (width == 64) {
+    const __m512i loaded = _mm512_mask_loadu_epi8(lanes, mask, from);
+    return Pack<T, N>::load(&loaded);
+  } else if constexpr (width == 32) {
+    const __m256i loaded = _mm256_mask_loadu_epi8(lanes, static_cast<__mmask32>(mask), from);
+    return Pack<T, N>::load(&loaded);
+  } else {
+    const __m128i loaded = _mm_mask_loadu_epi8(lanes, static_cast<__mmask16>(mask), from);
+    return Pack<T, N>::load(&loaded);
+  }
+}
+
+#endif
+
 /// The first `count` lanes from memory, and zeros after them. It touches no other memory.
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> load_first(const void* from, int count) {
+#if FUSEFLOW_REGISTER_BYTES == 64
+  return load_over(Pack<T, N>(T{}), from, count);
+#else
   constexpr int width = N * sizeof(T);
   const int bytes = count * static_cast<int>(sizeof(T));
-#if FUSEFLOW_REGISTER_BYTES == 64
-  const __mmask64 mask = ~std::uint64_t{0} >> (64 - bytes);
-  if constexpr (width == 64) {
-    const __m512i loaded = _mm512_maskz_loadu_epi8(mask, from);
-    return Pack<T, N>::load(&loaded);
-  } else {
-    const __m256i loaded = _mm256_maskz_loadu_epi8(static_cast<__mmask32>(mask), from);
-    return Pack<T, N>::load(&loaded);
-  }
-#else
 #if FUSEFLOW_REGISTER_BYTES == 32
   if constexpr (sizeof(T) >= 4) {
     const auto mask = __builtin_bit_cast(__m256i, first_lanes<8>(bytes / 4).v);
@@ -88,6 +104,19 @@ FUSEFLOW_INLINE Pack<T, N> load_first(const void* from, int count) {
     const typename VectorOf<std::uint64_t, 4>::type words{word(0), word(1), word(2), word(3)};
     return Pack<T, N>::load(&words);
   }
+#endif
+}
+
+/// The first `count` lanes from memory, and copies of the first after them. The idle lanes then raise no
+/// floating-point exception that a real one does not.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, N> load_padded(const std::byte* first, int count) {
+  T element;
+  std::memcpy(&element, first, sizeof element);
+#if FUSEFLOW_REGISTER_BYTES == 64
+  return load_over(Pack<T, N>(element), first, count);
+#else
+  return choose(first_lanes<N>(count), load_first<T, N>(first, count), element);
 #endif
 }
 

@@ -54,7 +54,7 @@ Tensor<T> padded_to(const Tensor<T>& x, Tensor<std::int32_t> lengths) {
 
 /// TensorFlow's kernel refuses a short input, so that one is padded first, and an exported graph runs there.
 template <int Axes, bool Inverse, class X, class Length>
-auto real_transform(const X& x, const Length& fft_length, const OpOptions& options) {
+auto padded_transform(const X& x, const Length& fft_length, const OpOptions& options) {
   using Op = RealFftOp<Axes, Inverse>;
   const auto [lengths, known] = [&] {
     if constexpr (Symbolic<Length>) {
@@ -72,6 +72,15 @@ auto real_transform(const X& x, const Length& fft_length, const OpOptions& optio
   return typed<dtype_t<Result>, shape_t<Result>>(record<Op>({options.name, {}}, std::tuple(lengths), padded));
 }
 
+template <int Axes, bool Inverse, class X, class Length>
+constexpr auto real_transform(const X& x, const Length& fft_length, const OpOptions& options) {
+  if constexpr (GraphTensor<X>) {
+    return padded_transform<Axes, Inverse>(x, fft_length, options);
+  } else {
+    return record<RealFftOp<Axes, Inverse>>({}, std::tuple(amount(fft_length)), x);
+  }
+}
+
 }  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
@@ -79,38 +88,38 @@ inline namespace FUSEFLOW_ISA {
 
 /// The first `fft_length / 2 + 1` entries of the transform of reals along the last axis. The input is cut, or
 /// padded with zeros, to `fft_length`.
-template <detail::GraphTensor X, detail::Integers Length = Dims>
-auto rfft(const X& x, const Length& fft_length, OpOptions options = {}) {
+template <Symbolic X, detail::Integers Length = Dims>
+constexpr auto rfft(const X& x, const Length& fft_length, OpOptions options = {}) {
   return detail::real_transform<1, false>(x, fft_length, options);
 }
 
 /// The inverse of `rfft`, which gives `fft_length` reals.
-template <detail::GraphTensor X, detail::Integers Length = Dims>
-auto irfft(const X& x, const Length& fft_length, OpOptions options = {}) {
+template <Symbolic X, detail::Integers Length = Dims>
+constexpr auto irfft(const X& x, const Length& fft_length, OpOptions options = {}) {
   return detail::real_transform<1, true>(x, fft_length, options);
 }
 
 /// As `rfft`, over the last two axes and with a length for each. Only the last is halved.
-template <detail::GraphTensor X, detail::Integers Length = Dims>
-auto rfft2d(const X& x, const Length& fft_length, OpOptions options = {}) {
+template <Symbolic X, detail::Integers Length = Dims>
+constexpr auto rfft2d(const X& x, const Length& fft_length, OpOptions options = {}) {
   return detail::real_transform<2, false>(x, fft_length, options);
 }
 
 /// The inverse of `rfft2d`.
-template <detail::GraphTensor X, detail::Integers Length = Dims>
-auto irfft2d(const X& x, const Length& fft_length, OpOptions options = {}) {
+template <Symbolic X, detail::Integers Length = Dims>
+constexpr auto irfft2d(const X& x, const Length& fft_length, OpOptions options = {}) {
   return detail::real_transform<2, true>(x, fft_length, options);
 }
 
 /// As `rfft2d`, over the last three axes.
-template <detail::GraphTensor X, detail::Integers Length = Dims>
-auto rfft3d(const X& x, const Length& fft_length, OpOptions options = {}) {
+template <Symbolic X, detail::Integers Length = Dims>
+constexpr auto rfft3d(const X& x, const Length& fft_length, OpOptions options = {}) {
   return detail::real_transform<3, false>(x, fft_length, options);
 }
 
 /// The inverse of `rfft3d`.
-template <detail::GraphTensor X, detail::Integers Length = Dims>
-auto irfft3d(const X& x, const Length& fft_length, OpOptions options = {}) {
+template <Symbolic X, detail::Integers Length = Dims>
+constexpr auto irfft3d(const X& x, const Length& fft_length, OpOptions options = {}) {
   return detail::real_transform<3, true>(x, fft_length, options);
 }
 

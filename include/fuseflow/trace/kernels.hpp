@@ -18,7 +18,8 @@ class PatternsOf {
   template <int Head>
   static constexpr bool fuses() {
     using One = PieceAt<All, Head>;
-    return One::has_program && !One::tape.steps[Head].fallible && One::body.size > One::body.input_count + 1;
+    return !One::tape.has_complex() && One::has_program && !One::tape.steps[Head].fallible &&
+           One::body.size > One::body.input_count + 1;
   }
 
   template <int Head>

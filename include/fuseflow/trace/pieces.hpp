@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "fuseflow/simd/interleave.hpp"
 #include "fuseflow/trace/cut.hpp"
 #include "fuseflow/trace/pattern.hpp"
 
@@ -43,6 +44,20 @@ struct PieceAt {
     return Op::template step<Source, Index, body.position[tape.operands_of(Index)[Operand]]...>();
   }
 
+  /// The step between the elements of a value's rows, if it is a slice of something dense.
+  template <int Index>
+  static constexpr std::int64_t spacing() {
+    if constexpr (tape.steps[Index].kind == OpKind::View) {
+      using Op = typename SignatureFor<tape.steps[Index].key>::op;
+      constexpr int whole = tape.operands_of(Index)[0];
+      if constexpr (requires { &Op::last_step; }) {
+        const std::int64_t step = Op::last_step({{tape.steps[whole].shape, 1}, tape.parameters_of(Index)});
+        return step >= -1 && step <= 2 ? step * spacing<whole>() : 0;
+      }
+    }
+    return 1;
+  }
+
   template <int Index>
   static auto step() {
     constexpr TapeStep source = tape.steps[Index];
@@ -50,7 +65,12 @@ struct PieceAt {
     if constexpr (body.is_in_record[Index]) {
       return RecordPart<T, body.argument[Index], loaded_with(tape, Index).count, source.output>{};
     } else if constexpr (body.is_input[Index]) {
-      return Argument<T, body.argument[Index], source.shape->rank() == 0>{};
+      constexpr std::int64_t apart = spacing<Index>();
+      if constexpr ((apart == 2 || apart == -1) && Number<T> && shuffles_freely<T>) {
+        return SpacedArgument<T, body.argument[Index], apart>{};
+      } else {
+        return Argument<T, body.argument[Index], source.shape->rank() == 0>{};
+      }
     } else if constexpr (source.kind == OpKind::Constant) {
       return Literal<T, source.key>{};
     } else if constexpr (source.loop_result >= 0) {

@@ -12,6 +12,7 @@
 #include "fuseflow/kernel/program.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/cast.hpp"
+#include "fuseflow/ops/complex.hpp"
 #include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/slice.hpp"
@@ -258,6 +259,13 @@ struct TapeBuilder {
       return for_shape_of<ExtentsOp, typename Sig::result, S>(first, {Dims::unknown()});
     } else if constexpr (needs_floats(Sig{})) {
       return in_floats<S>(Sig{}, parameters, operands...);
+    } else if constexpr (ComplexNumber<typename Sig::result> && requires { requires Sig::op::is_linear; }) {
+      using T = typename Sig::result::value_type;
+      const auto of = [&](auto part) {
+        return apply_op<Signature<typename Sig::op, T, T>, S>({}, parameters, part);
+      };
+      const auto real_total = of(fuseflow::real(first));
+      return fuseflow::complex(real_total, of(fuseflow::imag(first)));
     } else if constexpr (Sig::op::kind == OpKind::Composite) {
       return assume<S>(composed<Sig>(parameters, firm(symbolic(operands, first))...));
     } else {
@@ -351,6 +359,9 @@ struct TapeBuilder {
       X own = operand;
       if (own.tape != like.tape) own.step = like.tape->meet(*own.tape, own.step), own.tape = like.tape;
       return own;
+    } else if constexpr (ComplexNumber<X>) {
+      const auto real_part = symbolic(operand.real(), like);
+      return fuseflow::complex(real_part, symbolic(operand.imag(), like));
     } else {
       const TapeStep step{OpKind::Constant, dtype_of<X>, to_bits(operand), &Shape<>::dims};
       return Traced<X, Shape<>>{like.tape, like.tape->record(step)};
@@ -419,8 +430,8 @@ struct TapeBuilder {
   }
 
   template <class Op, class... Ts>
-  static constexpr bool has_packs(Signature<Op, Ts...> /*signature*/) {
-    return (Scalar<Widened<Ts>> && ...);
+  static constexpr bool has_text(Signature<Op, Ts...> /*signature*/) {
+    return (Text<Ts> || ...);
   }
 
   /// Inlines a composition. Its own step stays only to have its shape rule applied.
@@ -452,15 +463,26 @@ struct TapeBuilder {
                             converted<T, From>(tape, tape.operands[first + 2])};
       return tape.record(step_of<SelectOp::SignatureFor<T>>(source.shape), inputs);
     }
-    using Op = std::conditional_t<Integer<T>, ExactCastOp<T>, CastOp>;
-    return tape.record(step_of<Signature<Op, T, From>>(source.shape), {&step, 1});
+    if constexpr (ComplexNumber<T> && !std::is_same_v<T, std::complex<From>>) {
+      using Part = typename T::value_type;
+      return converted<T, Part>(tape, converted<Part, From>(tape, step));
+    } else {
+      using Op = std::conditional_t<Integer<T>, ExactCastOp<T>, CastOp>;
+      return tape.record(step_of<Signature<Op, T, From>>(source.shape), {&step, 1});
+    }
   }
 
   template <class Sig>
   static constexpr TapeStep step_of(const Dims* shape, int output = 0) {
     using Op = typename Sig::op;
-    static_assert(has_packs(Sig{}), "fuseflow: only graphs take complex numbers and strings");
-    return {Op::kind, dtype_of<typename Sig::result>, key_of<Sig>, shape, &op_def<Op>, is_fallible<Sig>,
+    static_assert(!has_text(Sig{}), "fuseflow: only graphs take strings");
+    constexpr bool is_one_by_one = Op::kind == OpKind::Reduce && ComplexNumber<typename Sig::result>;
+    return {is_one_by_one ? OpKind::Call : Op::kind,
+            dtype_of<typename Sig::result>,
+            key_of<Sig>,
+            shape,
+            &op_def<Op>,
+            is_fallible<Sig>,
             output};
   }
 

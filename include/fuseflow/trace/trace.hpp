@@ -23,6 +23,12 @@ struct Recording {
 
   constexpr int size() const { return static_cast<int>(steps.size()); }
 
+  constexpr bool has_complex() const {
+    bool found = false;
+    for (const TapeStep& step : steps) found |= is_complex(step.dtype);
+    return found;
+  }
+
   /// Records a step again, on a tape where the earlier ones have the positions in `copies`.
   constexpr int replay(int step, Tape& tape, const int* copies) const {
     TapeStep op = steps[step];

@@ -265,6 +265,7 @@ constexpr bool may_have_short_axes(const Recording& tape) {
 }
 
 template <class Source>
-concept Unrolls = may_have_short_axes(Source::recording) && Unroller<Source>::plan.applies;
+concept Unrolls = !Source::recording.has_complex() && may_have_short_axes(Source::recording) &&
+                  Unroller<Source>::plan.applies;
 
 }  // namespace fuseflow::detail
