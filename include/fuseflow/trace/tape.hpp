@@ -464,8 +464,8 @@ struct TapeBuilder {
       return tape.record(step_of<SelectOp::SignatureFor<T>>(source.shape), inputs);
     }
     if constexpr (ComplexNumber<T> && !std::is_same_v<T, std::complex<From>>) {
-      using Part = typename T::value_type;
-      return converted<T, Part>(tape, converted<Part, From>(tape, step));
+      using Component = typename T::value_type;
+      return converted<T, Component>(tape, converted<Component, From>(tape, step));
     } else {
       using Op = std::conditional_t<Integer<T>, ExactCastOp<T>, CastOp>;
       return tape.record(step_of<Signature<Op, T, From>>(source.shape), {&step, 1});
