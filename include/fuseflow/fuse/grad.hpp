@@ -235,9 +235,9 @@ class Backpropagation {
     using Op = OpAt<Step>;
     constexpr bool has_rule = HasRule<Op, const Helper, Values...>;
     static_assert(
-        op_has_gradient<Op, has_rule>,
+        op_has_gradient < Op, has_rule || passes_through_complex >,
         "fuseflow: this op has no gradient; put stop_gradient around its result to treat that as a constant");
-    if constexpr (has_rule) {
+    if constexpr (has_rule && !passes_through_complex) {
       const auto parts = gradients_by_rule<Op>(op, values...);
       (pass_on<Step, recording.operands_of(Step)[Number]>(std::get<Number>(parts)), ...);
     }

@@ -39,24 +39,26 @@ FUSEFLOW_INLINE Pack<T, N>& at(StepValue<Position, T, N>& values) {
 }
 
 template <class Result, class Op, class... Packs>
-FUSEFLOW_INLINE auto apply_op(Packs... packs) {
-  constexpr bool takes_complex = (ComplexNumber<typename Packs::Element> || ...);
-  if constexpr (requires { Op::template apply_as<Result>(packs...); }) {
-    return Op::template apply_as<Result>(packs...);
-  } else if constexpr (requires {
-                         requires takes_complex;
-                         Op::apply_complex(packs...);
-                       }) {
+FUSEFLOW_INLINE auto apply_to_complex(Packs... packs) {
+  if constexpr (requires { Op::apply_complex(packs...); }) {
     return Op::apply_complex(packs...);
-  } else if constexpr (requires {
-                         requires takes_complex;
-                         Op::apply_one(packs[0]...);
-                       }) {
+  } else if constexpr (requires { Op::apply_one(packs[0]...); }) {
     constexpr int lanes = (Packs::lanes | ...);
     Result results[lanes];
     FUSEFLOW_UNROLL(1)
     for (int lane = 0; lane < lanes; ++lane) results[lane] = Op::apply_one(packs[lane]...);
     return Pack<Result, lanes>::load(results);
+  } else {
+    return Op::apply(packs...);
+  }
+}
+
+template <class Result, class Op, class... Packs>
+FUSEFLOW_INLINE auto apply_op(Packs... packs) {
+  if constexpr (requires { Op::template apply_as<Result>(packs...); }) {
+    return Op::template apply_as<Result>(packs...);
+  } else if constexpr ((ComplexNumber<typename Packs::Element> || ...)) {
+    return apply_to_complex<Result, Op>(packs...);
   } else {
     return Op::apply(packs...);
   }

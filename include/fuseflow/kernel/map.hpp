@@ -59,7 +59,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   static constexpr bool bundles_share_index = packs_share_index && strides > 8;
 
   /// Up to this length, setting up a row would take longer than mapping it.
-  static constexpr int short_row = P::cost > 16 || P::shuffles ? 0 : (strides > 3 ? 1 : 3) * lanes;
+  static constexpr int short_row = !may_stream || P::shuffles ? 0 : (strides > 3 ? 1 : 3) * lanes;
 
   template <int Position>
   using TypeAt = typename std::remove_reference_t<decltype(at<Position>(std::declval<Values&>()))>::Element;
@@ -71,7 +71,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
       if (tile.streams && are_aligned_alike(tile.operands + P::arguments)) return stream_tile(tile);
     }
     if constexpr (short_row > 0) {
-      if (tile.columns <= short_row && tile.rows > 2 && tile.missing == 0) return map_short_rows(tile);
+      if (tile.columns <= short_row && tile.rows > 2 && tile.missing == 0)
+        return map_parts(tile.operands, 0, tile.rows, 0, tile.columns);
     }
     MapKernel kernel(tile.operands, tile.ahead);
     const std::int64_t columns = tile.columns;
@@ -146,16 +147,18 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     for_results([&]<int>(int result) { results_[result] += rows * result_strips_[result].row_bytes; });
   }
 
-  /// Goes down a few rows at each column, so that they share the work of making a mask.
-  FUSEFLOW_KERNEL static Fault map_short_rows(const Tile& tile) {
-    MapKernel kernel(tile.operands, {});
-    const std::int64_t columns = tile.columns;
-    const std::int64_t most = columns > lanes ? 8 : tile.rows;
-    for (std::int64_t left = tile.rows; left > 0; left -= most) {
-      const std::int64_t rows = lesser(left, most);
-      for (std::int64_t column = 0; column < columns; column += lanes) {
-        if (column > 0) kernel.move_down(-rows);
-        const PartOfPack part{column, static_cast<int>(lesser<std::int64_t>(columns - column, lanes))};
+  /// Maps the columns from `first` to `last` of some rows, with masks. It goes down a few rows at each
+  /// column, so that they share the work of making one.
+  FUSEFLOW_KERNEL static Fault map_parts(const Strip* strips, std::int64_t top, std::int64_t height,
+                                         std::int64_t first, std::int64_t last) {
+    MapKernel kernel(strips, {});
+    kernel.move_down(top);
+    const std::int64_t most = last - first > lanes ? 8 : height;
+    for (; height > 0; height -= most) {
+      const std::int64_t rows = lesser(height, most);
+      for (std::int64_t column = first; column < last; column += lanes) {
+        if (column > first) kernel.move_down(-rows);
+        const PartOfPack part{column, static_cast<int>(lesser<std::int64_t>(last - column, lanes))};
         FUSEFLOW_UNROLL(1)
         for (std::int64_t row = 0; row < rows; ++row, kernel.move_down()) kernel.map_one(part);
       }
@@ -229,15 +232,18 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// and stride. Loading those from the stack would leave room for fewer loads from memory to be under way.
   FUSEFLOW_KERNEL static Fault stream_tile(const Tile& tile) {
     MapKernel kernel(tile.operands, tile.ahead);
-    for (std::int64_t rows = tile.rows; rows > 0; --rows, kernel.move_down()) {
-      const std::int64_t columns = rows > 1 ? tile.columns : tile.columns - tile.missing;
+    for (std::int64_t row = 0; row < tile.rows; ++row, kernel.move_down()) {
+      const std::int64_t columns = row + 1 < tile.rows ? tile.columns : tile.columns - tile.missing;
       // A partial Pack is stored in the ordinary way, and would hold up the streamed stores behind it.
       for_results([&]<int Position>(int result) {
         __builtin_prefetch(kernel.template address<Position>(result, columns - 1), 1);
       });
       std::int64_t end = lesser<std::int64_t>(misalignment<First>(kernel.results_[0]), columns);
       for (std::int64_t column = 0; column < columns; end = columns) {
-        if (column < end) column = kernel.map_part(column, end);
+        if (column < end) {
+          if (const Fault fault = map_parts(tile.operands, row, 1, column, end)) return fault;
+          column = end;
+        }
         FUSEFLOW_UNROLL(1)
         for (; column + lanes <= columns; column += lanes) kernel.template map_pack<true>(column);
       }
