@@ -113,7 +113,9 @@ template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> load_padded(const std::byte* first, int count) {
   T element;
   std::memcpy(&element, first, sizeof element);
-#if FUSEFLOW_REGISTER_BYTES == 64
+#if FUSEFLOW_REGISTER_BYTES == 64 && defined(__clang__)  // It would leave zeros in lanes that are not stored.
+  return Pack<T, N>(concealed(load_over(Pack<T, N>(element), first, count).v));
+#elif FUSEFLOW_REGISTER_BYTES == 64
   return load_over(Pack<T, N>(element), first, count);
 #else
   return choose(first_lanes<N>(count), load_first<T, N>(first, count), element);
