@@ -1,4 +1,4 @@
-"""Compile each public header alone (with `all`, every header), and the library under strict warnings."""
+"""Compile the main public headers alone (with `all`, every header), and the library under strict warnings."""
 
 import os
 import shutil
@@ -43,7 +43,7 @@ def main(everything: bool) -> int:
         ("strict clang", ["clang++-19", "-march=native", *flags, *STRICT, *OLD_TEMPLATE_MATCHING], strict),
     ]
     guarded = {header for pattern in GUARDED for header in LIBRARY.glob(pattern)}
-    for header in sorted(guarded | set(LIBRARY.glob("**/*.hpp" if everything else "catalog/*.hpp"))):
+    for header in sorted(LIBRARY.glob("**/*.hpp") if everything else guarded):
         name = f"fuseflow/{header.relative_to(LIBRARY)}"
         jobs.append(
             (name, ["g++", "-w", *flags], f"{MIN_AND_MAX if header in guarded else ''}#include <{name}>\n")

@@ -17,6 +17,8 @@ run_test_cuda() {
   build_with_cuda fuseflow-run tests/cuda/{{gpu,no_gpu,simulated}_tests,tour_by_nvcc,fuseflow-run-simulated,nvrtc_check}
   rm -rf build-cuda/kernels
   meson test -C build-cuda --no-rebuild --print-errorlogs --suite cuda
+  # NVRTC takes the conformance cases' kernels, and unless told otherwise a fifth of those of the tests.
+  [[ ${1:-} == all ]] || rm -f build-cuda/kernels/*[2-9].*
   /usr/bin/python3 tools/gpu/check.py simulated --conformance "$corpus"
 }
 

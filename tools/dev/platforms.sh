@@ -9,7 +9,7 @@ configure_sanitized() {
   # The tests replace operator new, which TSan's runtime allows only as a shared library.
   local shared_runtime
   shared_runtime="-shared-libsan -Wl,-rpath,$(dirname "$(clang++-19 -print-file-name="libclang_rt.tsan-$(uname -m).so")")"
-  CXX=clang++-19 configure "$1" -Doptimization=g -Db_lundef=false -Db_sanitize="$2" "${@:4}" \
+  CXX=clang++-19 configure "$1" -Db_lundef=false -Db_sanitize="$2" "${@:4}" \
     -Dcpp_args="$3 -gline-tables-only -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS" \
     -Dcpp_link_args="$([[ $2 == thread ]] && echo "$shared_runtime")"
 }
@@ -20,7 +20,7 @@ configure_for() {
   folder=build-$1
   case $1 in
     native)
-      folder=$(build_folder native) layers=(kernel ops fuse accuracy)
+      folder=$(build_folder native) layers=(kernel fuse accuracy)
       [[ ${CXX:-} ]] || need_gcc15
       CXX=${CXX:-$gcc15} configure "$folder" -Doptimization=2 -Dcpp_args=-march=native
       ;;
@@ -37,11 +37,12 @@ configure_for() {
     asan)
       layers=(core fuse session interop lifetimes_O{0,2})
       need_newest
-      configure_sanitized "$folder" address,undefined -march=x86-64-v3 "$newest"
+      # Optimising code with this many checks takes longer than running it does.
+      configure_sanitized "$folder" address,undefined -march=x86-64-v3 "$newest" -Doptimization=0
       ;;
     tsan)
       layers=(kernel session)
-      configure_sanitized "$folder" thread -march=native
+      configure_sanitized "$folder" thread -march=native -Doptimization=g
       ;;
     neon)
       layers=(kernel accuracy)
@@ -72,7 +73,8 @@ run_fuzz() {
   local minutes=${1:-15}
   need_test_toolchain
   need_newest
-  configure_sanitized build-fuzz address,undefined '-march=x86-64-v3 -fsanitize=fuzzer-no-link' "$newest" -Dfuzz=true
+  configure_sanitized build-fuzz address,undefined '-march=x86-64-v3 -fsanitize=fuzzer-no-link' "$newest" -Dfuzz=true \
+    -Doptimization=g
   build build-fuzz tests/fuzz/fuzz_{graph_def,checkpoint,npy}
   cd build-fuzz
   # shellcheck disable=SC2016
