@@ -62,6 +62,7 @@ run_test_on() {
   elif (($# > 1)); then
     layers=("${@:2}")
   fi
+  if [[ $* == [at]san ]]; then export FUSEFLOW_RANDOM_GRAPHS=${FUSEFLOW_RANDOM_GRAPHS:-250}; fi
   local targets=("${layers[@]/#/tests/}")
   targets=("${targets[@]/%/_tests}")
   build "$folder" "${targets[@]}"
