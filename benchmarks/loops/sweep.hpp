@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <sstream>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -66,16 +67,17 @@ bool is_dense(auto matrix) { return matrix.stride(0) == matrix.extent(1); }
 template <class... Types>
 Entries family(const std::string& name, auto race_on) {
   std::vector<Entry> entries;
-  const auto add = [&]<class T>(T /*kind*/) {
-    const std::string dtype =
-        (std::is_integral_v<T> ? std::is_signed_v<T> ? "i" : "u" : "f") + std::to_string(8 * sizeof(T));
+  const auto add = [&]<class T>(T /*element*/) {
+    const char kind = std::is_integral_v<T> ? std::is_signed_v<T> ? 'i' : 'u' : 'f';
     for (const Index gap : {0, 3}) {
       for (const Index elements : {2'000, 30'000, 500'000}) {
         for (const Index columns : {1, 2, 3, 5, 8, 12, 17, 31, 33, 64, 100, 257, 1000, 4097}) {
           if (columns > elements) continue;
-          entries.push_back({"sweep/" + name + '/' + dtype + (gap == 0 ? "/dense/" : "/gaps/") +
-                                 std::to_string(elements) + '/' + std::to_string(columns),
-                             [=](Race& race) { race_on(Cell<T>{race, elements / columns, columns, gap}); }});
+          std::ostringstream row;
+          row << "sweep/" << name << '/' << kind << 8 * sizeof(T) << (gap == 0 ? "/dense/" : "/gaps/")
+              << elements << '/' << columns;
+          entries.push_back(
+              {row.str(), [=](Race& race) { race_on(Cell<T>{race, elements / columns, columns, gap}); }});
         }
       }
     }
