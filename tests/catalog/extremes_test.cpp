@@ -6,12 +6,14 @@
 #include <complex>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <tuple>
 #include <vector>
 
 #include "fuseflow/fuseflow.hpp"
 #include "fuseflow/grad/gradients.hpp"
 #include "fuseflow/ops/all.hpp"
+#include "support/catalog.hpp"
 
 namespace {
 namespace extreme_tests {
@@ -103,6 +105,13 @@ TEST_CASE_FIXTURE(OwnGraph, "the gradients of normalizing extreme values") {
       ff::op_set<ff::Only<ff::NnOps, "FusedBatchNormGrad">, float>());
   CHECK(gives(node.outputs()[0].as<float>(), {0.5e15, -0.5e15}));
   CHECK(gives(node.outputs()[1].as<float>(), {1e30}));
+}
+
+TEST_CASE_FIXTURE(OwnGraph, "an imported norm of integers is taken in reals") {
+  graph.create_op("EuclideanNorm", {ff::constant({300'000, 400'000}), ff::constant({0})}, support::all_ops());
+  const ff::Graph copy;
+  ff::import_graph_def(copy, ff::as_graph_def(graph), support::all_ops());
+  CHECK(ff::Session(copy).run(std::vector<std::string>{"EuclideanNorm:0"})[0].as<int>().item() == 500'000);
 }
 
 }  // namespace extreme_tests

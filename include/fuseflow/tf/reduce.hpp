@@ -37,7 +37,9 @@ struct EuclideanNormOp : AlsoComplex<OnNumbers<ExpandedOp>> {
   template <class T>
   static void expand(Parts<T>& parts) {
     const auto norm_of = [&]<class R>(const Tensor<R>& reals) {
-      return typed<R>(wire<NormOp, R>({reals, parts.any(1)}, parts.attrs()));
+      AttrMap attrs = parts.attrs();
+      attrs.set("T", dtype_of<R>);
+      return typed<R>(wire<NormOp, R>({reals, parts.any(1)}, std::move(attrs)));
     };
     if constexpr (ComplexNumber<T>) {
       parts.yield(cast<T>(norm_of(abs(parts[0]))));
