@@ -1,6 +1,8 @@
 // Stencils, which slide over rings of lines.
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <deque>
@@ -11,6 +13,8 @@
 
 #include "fuseflow/fuse.hpp"
 #include "fuseflow/ops/pad.hpp"
+#include "fuseflow/ops/segment.hpp"
+#include "fuseflow/ops/sequence.hpp"
 #include "support/allocations.hpp"
 #include "support/scattered.hpp"
 
@@ -21,7 +25,7 @@ namespace engine = ff::detail;
 using ff::Dims;
 using ff::dyn;
 
-/// A random job of slices, differences, sums, pads, joins and updates, on arrays in one block of memory.
+/// A random job of slices, differences, sums, pads, joins, updates and totals, on arrays in one block of memory.
 class RandomStencil {
  public:
   explicit RandomStencil(unsigned seed) : random_(seed) {
@@ -30,7 +34,7 @@ class RandomStencil {
     const Dims shape = shapes[below(std::size(shapes))];
     smallest_ = shape;
     const std::int64_t room = 4 * shape.num_elements();
-    initial_.resize(static_cast<std::size_t>(5 * room));
+    initial_.resize(static_cast<std::size_t>(5 * room + 2));
     for (std::int32_t& element : initial_) element = below(1000);
     for (const std::int64_t first : {0L, room}) stages_.push_back(add_input(shape, first + room / 2));
     for (int count = 1 + below(5); count > 0; --count) add_stage();
@@ -39,7 +43,9 @@ class RandomStencil {
     for (const int stage : engine::Span<const int>(stages_).subspan(2)) {
       if (number < 2 && (stage == stages_.back() || below(4) == 0)) make_output(stage, number++, room);
     }
-    if (values_[stages_.back()].role != engine::Role::Output) make_output(stages_.back(), 2, room);
+    const int totals = below(2) * (1 + below(2));
+    for (int total = 0; total < totals; ++total) add_total(5 * room + total);
+    if (totals == 0 && values_[stages_.back()].role != engine::Role::Output) make_output(stages_.back(), 2, room);
     drop_unused_pieces();
   }
 
@@ -98,14 +104,16 @@ class RandomStencil {
     return output;
   }
 
-  /// A box of `shape` somewhere in a value, which is sometimes mirrored.
+  /// A box of `shape` somewhere in a value, which is sometimes mirrored, and has as long a step as fits.
   engine::SliceParameters random_box(int value, const Dims& shape) {
     engine::SliceParameters box;
     for (int axis = 0; axis < shape.rank(); ++axis) {
       const std::int64_t extent = values_[value].shape[axis];
-      const std::int64_t first = below(extent - shape[axis] + 1);
-      below(24) == 0 ? box.add(ff::Slice{first + shape[axis] - 1, first - 1 - extent, -1})
-                     : box.add(ff::Slice{first, first + shape[axis]});
+      const std::int64_t step = shape[axis] > 0 ? extent / shape[axis] : 1;
+      const std::int64_t reach = (shape[axis] - 1) * step + 1;
+      const std::int64_t first = below(extent - reach + 1);
+      below(24) == 0 ? box.add(ff::Slice{first + reach - 1, first - 1 - extent, -step})
+                     : box.add(ff::Slice{first, first + reach, step});
     }
     return box;
   }
@@ -117,6 +125,7 @@ class RandomStencil {
   void add_stage() {
     Dims& shape = smallest_;
     for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] -= below(shape[axis] > 8 ? 4 : 1);
+    if (const int axis = below(shape.rank()); shape[axis] > 30 && below(3) == 0) shape[axis] /= 2 + below(2);
     int total = add_window(stages_.back(), shape);
     for (int terms = 1 + below(3); terms > 0; --terms)
       total = add<engine::SubOp, Int, Int>({add_window(stages_[below(stages_.size())], shape), total});
@@ -124,7 +133,21 @@ class RandomStencil {
       const Dims parameters[] = {{below(shape.rank())}, {1}};
       total = add<engine::SubOp, Int, Int>({total, add<engine::SumOp, Int>({total}, parameters)});
     }
+    if (below(6) == 0) total = add<engine::ScanOp<false>, Int>({total}, {Dims{below(shape.rank())}, Dims{0}, Dims{0}});
     stages_.push_back(below(2) == 0 ? total : add_boxes(total));
+  }
+
+  /// An output that is the sum of a window, less the total before it or else one element of an input.
+  void add_total(std::int64_t first) {
+    Dims axes;
+    for (int axis = 0; axis < smallest_.rank(); ++axis) axes.push_back(axis);
+    const int window = add_window(below(2) == 0 ? stages_.back() : stages_[below(stages_.size())], smallest_);
+    const int sum = add<engine::SumOp, Int>({window}, {axes, Dims{1}});
+    const int other = last_total_ >= 0 ? last_total_ : add_window(stages_[0], Dims::filled(axes.rank(), 1));
+    last_total_ = add<engine::SubOp, Int, Int>({sum, other});
+    values_[last_total_].role = engine::Role::Output;
+    values_[last_total_].strides = values_[last_total_].shape;
+    firsts_.emplace_back(last_total_, first);
   }
 
   int add_boxes(int value) {
@@ -187,6 +210,7 @@ class RandomStencil {
 
   std::mt19937 random_;
   Dims smallest_;  ///< A shape that fits in every stage.
+  int last_total_ = -1;
   std::vector<Int> initial_;
   std::vector<engine::Value> values_;
   std::vector<engine::Piece> pieces_;
@@ -217,7 +241,7 @@ TEST_CASE("random stencils agree with the unfused schedule, in place and on thre
   ff::ThreadPool pool(2);
   BackwardPool backward;
   int rings = 0;
-  for (unsigned seed = 0; seed < 200; ++seed) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
     CAPTURE(seed);
     RandomStencil stencil(seed);
     const auto expected = stencil.run(false, {}, rings);
@@ -247,6 +271,64 @@ TEST_CASE("a stencil's workspace grows with the width alone, in place too") {
     return plan.substr(plan.find("workspace"));
   };
   CHECK(workspace(100) == workspace(400));
+}
+
+TEST_CASE("a stencil that ends in a total, or takes every other line, stores nothing whole") {
+  constexpr auto roughness = ff::fuse([](auto x) {
+    const auto squares = x * x;
+    const auto halved = squares(ff::Slice{.stop = -1, .step = 2}) + squares(ff::Slice{.start = 1, .step = 2});
+    const auto steps = halved(upper) - halved(lower);
+    return std::tuple{reduce_mean(abs(steps)), reduce_max(steps)};
+  });
+  std::mt19937 random(3);
+  support::Scattered<float> field({2001, 400}, random, support::Layout::Dense);
+  const auto x = ff::view<dyn, dyn>(field.view().data(), 2001, 400);
+  const auto halved = [&](int row, int column) {
+    return std::pow(x(2 * row, column), 2) + std::pow(x(2 * row + 1, column), 2);
+  };
+  double sum = 0;
+  double most = 0;
+  for (int at = 0; at < 998 * 400; ++at) {
+    const double step = halved(at / 400 + 2, at % 400) - halved(at / 400, at % 400);
+    sum += std::abs(step);
+    most = std::max(most, step);
+  }
+  float mean = 0;
+  float highest = 0;
+  CHECK(roughness.bind(std::tie(mean, highest), x).explain().find("whole") == std::string::npos);
+  CHECK(support::allocations_during([&] { roughness.into(std::tie(mean, highest), x).check(); }) == 0);
+  CHECK(mean == doctest::Approx(sum / (998 * 400)).epsilon(1e-6));
+  CHECK(highest == doctest::Approx(most).epsilon(1e-6));
+
+  BackwardPool pool;
+  CHECK(std::get<0>(roughness.on(pool)(x)).item() == mean);
+}
+
+TEST_CASE("running sums and weighted histograms take their terms a few at a time") {
+  constexpr auto running = ff::fuse([](auto x) { return cumsum(x * x) / 2; });
+  constexpr auto binned = ff::fuse([](auto x) {
+    const auto bins = ff::cast<std::int32_t>(x);
+    return std::tuple{unsorted_segment_sum(x * x, bins, 7), bincount(bins, 7, x * x)};
+  });
+  std::vector<float> x(300'000);
+  std::vector<float> sums(x.size());
+  std::vector<double> bins(7);
+  double total = 0;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    x[i] = static_cast<float>(i % 28) / 4;
+    bins[i % 28 / 4] += x[i] * x[i];
+    sums[i] = static_cast<float>(total += x[i] * x[i]) / 2;
+  }
+  std::vector<float> out(x.size());
+  std::vector<float> segments(7);
+  std::vector<float> counts(7);
+  CHECK(support::allocations_during([&] {
+          running.into(out, x).check();
+          binned.into(std::tie(segments, counts), x).check();
+        }) == 0);
+  CHECK(out == sums);
+  CHECK(segments == std::vector<float>(bins.begin(), bins.end()));
+  CHECK(counts == segments);
 }
 
 TEST_CASE("a bound function allocates only when the layout changes") {

@@ -30,6 +30,9 @@ class NestDraft {
       (geometry_.is_reduced(number) ? nest.blocks : nest.tiles) *= loop.blocks;
       if (geometry_.is_reduced(number)) nest.folded *= loop.extent;
     }
+    // A fold that slides is never complete after one block.
+    if (nest.sliding_loop != no_loop && geometry_.is_reduced(nest.sliding_loop))
+      nest.blocks = greater_of<std::int64_t>(nest.blocks, 2);
     action_count_ = access_count_ = 0;
   }
 
@@ -90,7 +93,6 @@ class NestDraft {
  private:
   /// Roughly, the cycles that one tile spends on the actions which depend on any of `loops`.
   double tile_cycles(AxisSet loops) const {
-    constexpr int copy_cost = 4;
     const auto length = [&](Reach reach) {
       return static_cast<double>(reach.loop == no_loop ? reach.fixed : geometry_.loops[reach.loop].block);
     };

@@ -59,6 +59,7 @@ class CallPlanner {
       out_.set_view(next++, each, out_.places[each]);
     const Call call{launch.views, launch.views.back(), piece_.parameters, 0, {}};
     const Kernel& kernel = *piece_.kernel;
+    launch.carried = out_.scratch(kernel.carried_bytes(call), output);
     const auto cost = kernel.depth != nullptr ? kernel.depth(call) / 2 + 1 : kernel.cost;
     out_.set_cycles(static_cast<double>(elements) * static_cast<double>(cost) / typical_lanes);
   }

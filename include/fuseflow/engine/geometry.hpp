@@ -17,6 +17,9 @@ struct Footprint {
   std::int64_t strides[max_rank];  ///< In memory: bytes, and 0 where it does not vary.
 };
 
+/// As `Kernel::cost`, for a copy of dense rows.
+inline constexpr int copy_cost = 4;
+
 #if FUSEFLOW_DEFINITIONS
 
 class Geometry {
@@ -149,13 +152,17 @@ class Geometry {
     count = merged;
   }
 
-  /// The innermost axis of a kind from `first` on, which is added if there is none.
+  /// The innermost axis of a kind from `first` on, or `count` if there is none.
+  int next_of_kind(bool reduced, int first) const {
+    while (first < count && axes_[first].reduced != reduced) ++first;
+    return lesser(first, count);
+  }
+
+  /// The same, but one is added if there is none.
   int find(bool reduced, int first = 0) {
-    for (int loop = first; loop < count; ++loop) {
-      if (axes_[loop].reduced == reduced) return loop;
-    }
-    axes_[count] = {no_axis, 1, reduced};
-    return count++;
+    const int loop = next_of_kind(reduced, first);
+    if (loop == count) axes_[count++] = {no_axis, 1, reduced};
+    return loop;
   }
 
   /// Whether a tile's rows are written, which takes more of the processor's buffers than reading them does.
@@ -166,11 +173,6 @@ class Geometry {
     return writes;
   }
 
-  int next_reduced(int loop) const {
-    for (++loop; loop < count && !axes_[loop].reduced;) ++loop;
-    return loop;
-  }
-
   void move_to(int loop, int from) {
     for (; from > loop; --from) std::swap(axes_[from], axes_[from - 1]);
   }
@@ -179,7 +181,6 @@ class Geometry {
   /// rows that leave much of a register empty, and only if the kernels are expensive or need copies anyway.
   bool has_gaps() const {
     constexpr std::int64_t typical_register = 32;
-    constexpr int copy_cost = 4;
     bool is_cheap = cost_ <= copy_cost * static_cast<int>(footprints_.size());
     std::int64_t longest = 0;
     for (const Footprint& value : footprints_) {
@@ -225,7 +226,7 @@ class Geometry {
   void choose_reducing_tile(std::int64_t long_enough) {
     const int folded = find(true);
     const int kept = find(false);
-    if (const int outer = next_reduced(folded); outer < count && extent(outer) > extent(kept) &&
+    if (const int outer = next_of_kind(true, folded + 1); outer < count && extent(outer) > extent(kept) &&
                                                 extent(kept) < few_lanes && extent(folded) < long_fold &&
                                                 folded < kept) {
       move_to(row_loop, outer);

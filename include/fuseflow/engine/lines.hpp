@@ -8,6 +8,7 @@
 
 #include "fuseflow/engine/nest.hpp"
 #include "fuseflow/engine/overlap.hpp"
+#include "fuseflow/engine/tally.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ENGINE {
@@ -23,17 +24,14 @@ FUSEFLOW_API void fold_line(const Kernel& kernel, Span<Strip> strips, std::int64
 
 FUSEFLOW_API void fold_line(const Kernel& kernel, Span<Strip> strips, std::int64_t count, std::byte* result) {
   const Reduction& reduction = *kernel.reduction;
-  alignas(buffer_alignment) std::byte states[64][buffer_alignment];
-  int top = 0;
-  for (std::int64_t first = 0, block = 0; first < count; first += lone_tile, ++block) {
-    std::memset(states[top], 0, buffer_alignment);
-    reduction.along({strips.data(), 1, lesser(lone_tile, count - first), false, first}, states[top++]);
-    for (std::int64_t bits = block; (bits & 1) != 0; bits >>= 1, --top)
-      reduction.merge(states[top - 2], states[top - 1], 1);
+  Tally tally;
+  for (std::int64_t first = 0; first < count; first += lone_tile) {
+    reduction.along({strips.data(), 1, lesser(lone_tile, count - first), false, first},
+                    (tally.next() = {}).bytes);
+    tally.add(reduction);
     for (Strip& strip : strips) strip.data += lone_tile * strip.row_bytes;
   }
-  for (; top > 1; --top) reduction.merge(states[top - 2], states[top - 1], 1);
-  reduction.finish(states[0], result, 1, count);
+  reduction.finish(tally.total(reduction).bytes, result, 1, count);
 }
 
 class LineMapper {

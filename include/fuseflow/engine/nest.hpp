@@ -10,6 +10,7 @@
 #include "fuseflow/core/workspace.hpp"
 #include "fuseflow/engine/job.hpp"
 #include "fuseflow/engine/partition.hpp"
+#include "fuseflow/engine/tally.hpp"
 #include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/kernel/deadline.hpp"
 #include "fuseflow/kernel/kernel.hpp"
@@ -177,6 +178,28 @@ class Cursor {
       run_pass(nest_.passes, 0, 1);
     }
     if (nest_.streams) finish_streaming();
+    return outcome_;
+  }
+
+  /// For a nest that reduces everything in one pass: adds the state of each reduction to its tally, if any.
+  Outcome fold(Span<Tally> tallies) {
+    run_pass(0, 0, nest_.blocks);
+    if (nest_.streams) finish_streaming();
+    for (std::size_t next = 0; const Action& action : nest_.actions) {
+      if (action.kind != Action::Kind::Reduce || tallies.empty()) continue;
+      std::memcpy(&tallies[next].next(), states(action, 0), sizeof(LoneState));
+      tallies[next++].add(*action.kernel->reduction);
+    }
+    return outcome_;
+  }
+
+  /// The rest of such a nest, given `state_of(reduction)` for each in turn.
+  Outcome conclude(const auto& state_of) {
+    for (const Action& action : nest_.actions) {
+      if (action.kind != Action::Kind::Reduce) continue;
+      action.kernel->reduction->finish(state_of(*action.kernel->reduction).bytes, values(action), 1, nest_.folded);
+    }
+    run_pass(nest_.passes, 0, 1);
     return outcome_;
   }
 

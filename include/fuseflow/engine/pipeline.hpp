@@ -2,12 +2,13 @@
 // ring, which holds only the lines that are still needed.
 //
 // A line is all the elements at one position on that axis. At time t, a stage has made its lines before
-// t + lead. Threads take strips of time, each with rings of its own, and start a few lines early to fill
+// pace * t + lead. Each task has rings of its own and takes some strips of time, which start a few lines early to fill
 // them.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <new>
 
 #include "fuseflow/engine/launch.hpp"
 
@@ -16,19 +17,23 @@ namespace fuseflow::detail {
 struct Ring {
   std::int64_t bytes() const { return lines * pitch; }
 
+  /// How many lines a reader with this stride moves on at a time. A box that repeats or mirrors them has 1.
+  std::int64_t step_of(std::int64_t stride) const { return greater_of<std::int64_t>(stride / pitch, 1); }
+
   /// Its address is the base of the places that are in the ring, which have the offsets of a whole array.
   std::byte* anchor = nullptr;
 
-  std::int64_t offset = 0;  ///< In the memory of a strip.
+  std::int64_t offset = 0;  ///< In the memory of a task.
   std::int64_t pitch = 0;   ///< The bytes of one line.
   std::int64_t lines = 0;
 };
 
-/// For its line `y`, a stage uses some of a ring's lines from `y + low` to `y + high`.
+/// For its line `y`, a stage uses some of a ring's lines from `step * y + low` to `step * y + high`.
 struct Tap {
   int ring;
   std::int64_t low;
   std::int64_t high;
+  std::int64_t step = 1;
 };
 
 /// A box of elements that a stage copies. Its first line is the stage's line `start`.
@@ -54,6 +59,7 @@ struct LinewiseCall {
   Linewise lines;
   Span<const RawView> views;  ///< Its operands and then its result.
   Span<Place> places;
+  std::int64_t carried = 0;  ///< Where its running totals are, in the memory of the task.
 };
 
 /// A loop nest, a call, or some transfers.
@@ -63,8 +69,13 @@ struct PipelineStage {
   Span<Transfer> transfers;
   Span<const Tap> taps;  ///< With those that it writes.
   std::int64_t lines = 0;
+  std::int64_t pace = 1;
   std::int64_t lead = 0;
-  std::int64_t trail = 0;  ///< In a strip that begins at time t, it begins at line t + trail.
+  std::int64_t trail = 0;  ///< In a strip that begins at time t, it begins at line pace * t + trail.
+
+  // A nest that reduces all its axes has a tally for each reduction.
+  int first_tally = 0;
+  int tallies = 0;
 };
 
 struct Pipeline {
@@ -77,11 +88,17 @@ struct Pipeline {
   Span<Ring> rings;
   std::int64_t start = 0;
   std::int64_t end = 0;
-  std::int64_t step = 1;     ///< How many lines each stage makes in its turn.
-  std::int64_t warm_up = 0;  ///< The most that a stage's lead exceeds its trail.
+  std::int64_t step = 1;     ///< How much time passes in each turn of the stages.
+  std::int64_t warm_up = 0;  ///< How long before its start a strip begins to fill its rings.
   std::int64_t strips = 1;
+  std::int64_t tasks = 1;
+  int tallies = 0;
+
+  // The memory is that of each strip, which starts with its totals, and then that of each task, which starts
+  // with its tallies.
+  std::byte* memory = nullptr;
   std::int64_t strip_bytes = 0;
-  std::byte* const* memory = nullptr;
+  std::int64_t task_bytes = 0;
 };
 
 inline namespace FUSEFLOW_ENGINE {
@@ -90,29 +107,56 @@ FUSEFLOW_API Outcome run_pipeline(const Pipeline& pipeline, Workers workers, Dea
 
 #if FUSEFLOW_DEFINITIONS
 
-/// One thread's part of a pipeline.
+/// One strip of a pipeline, as one of its tasks runs it.
 class PipelineStrip {
  public:
-  PipelineStrip(const Pipeline& pipeline, std::int64_t strip)
+  PipelineStrip(const Pipeline& pipeline, std::int64_t strip, std::int64_t task = 0)
       : pipeline_(pipeline),
-        memory_(*pipeline.memory + strip * pipeline.strip_bytes),
+        strip_memory_(pipeline.memory + strip * pipeline.strip_bytes),
+        task_memory_(pipeline.memory + pipeline.strips * pipeline.strip_bytes + task * pipeline.task_bytes),
         start_(pipeline.strip_start(strip)),
         end_(pipeline.strip_end(strip)) {}
 
   Outcome run(Deadline deadline) const {
+    for (int number = 0; number < pipeline_.tallies; ++number) new (tallies() + number) Tally;
     for (std::int64_t time = start_ - pipeline_.warm_up; time < end_; time += pipeline_.step) {
       if (deadline.has_passed()) return {Deadline::fault, Piece::unused};
       for (const PipelineStage& stage : pipeline_.stages) {
         const std::int64_t first =
-            greater_of<std::int64_t>(greater_of(time + stage.lead, start_ + stage.trail), 0);
-        const std::int64_t last = lesser(lesser(time + pipeline_.step, end_) + stage.lead, stage.lines);
+            greater_of<std::int64_t>(greater_of(stage.pace * time + stage.lead, stage.pace * start_ + stage.trail), 0);
+        const std::int64_t last = lesser(stage.pace * lesser(time + pipeline_.step, end_) + stage.lead, stage.lines);
         for (const Transfer& transfer : stage.transfers) deliver(transfer, first, last);
         if (stage.nest.loops.empty() && stage.call.piece == nullptr) continue;
         if (const Outcome outcome = compute(stage, first, last, deadline); outcome.fault != nullptr)
           return outcome;
       }
     }
+    for (const PipelineStage& stage : pipeline_.stages) {
+      int number = stage.first_tally;
+      for (const Action& action : stage.nest.actions.first(has_totals(stage) ? stage.nest.actions.size() : 0)) {
+        if (action.kind != Action::Kind::Reduce) continue;
+        totals()[number] = tallies()[number].total(*action.kernel->reduction);
+        ++number;
+      }
+    }
     return {};
+  }
+
+  /// Once all strips have run: merges their totals, and does what a stage that folds does with those.
+  Outcome conclude(const PipelineStage& stage) const {
+    int number = stage.first_tally;
+    return Cursor(stage.nest, {}, [&](const Access& access) { return address(access.base, access.offset); })
+        .conclude([&](const Reduction& reduction) {
+          Tally& tally = *new (tallies()) Tally;
+          for (std::int64_t strip = 0; strip < pipeline_.strips; ++strip) {
+            const PipelineStrip other(pipeline_, strip);
+            if (!other.has_totals(stage)) continue;
+            tally.next() = other.totals()[number];
+            tally.add(reduction);
+          }
+          ++number;
+          return tally.total(reduction);
+        });
   }
 
   /// Writes the lines that had to wait for the other strips.
@@ -129,6 +173,16 @@ class PipelineStrip {
   }
 
  private:
+  LoneState* totals() const { return reinterpret_cast<LoneState*>(strip_memory_); }
+  Tally* tallies() const { return reinterpret_cast<Tally*>(task_memory_); }
+
+  /// The first of a stage's lines that are this strip's own. It computes earlier ones only to fill rings.
+  std::int64_t first_own(const PipelineStage& stage) const { return stage.pace * start_ + stage.lead; }
+
+  bool has_totals(const PipelineStage& stage) const {
+    return stage.tallies > 0 && first_own(stage) < stage.lines && stage.pace * end_ + stage.lead > 0;
+  }
+
   /// The ring that a place with this base is in, or null.
   const Ring* ring_at(std::byte* const* base) const {
     const auto offset =
@@ -138,7 +192,7 @@ class PipelineStrip {
 
   std::byte* address(std::byte* const* base, std::int64_t offset) const {
     const Ring* ring = ring_at(base);
-    return ring != nullptr ? memory_ + ring->offset + offset % ring->bytes() : *base + offset;
+    return ring != nullptr ? task_memory_ + ring->offset + offset % ring->bytes() : *base + offset;
   }
 
   /// Computes some of a stage's lines, in runs that wrap round in no ring.
@@ -146,12 +200,12 @@ class PipelineStrip {
                   Deadline deadline) const {
     Outcome outcome;
     for (std::int64_t count = 0; first < last && outcome.fault == nullptr; first += count) {
-      count = last - first;
+      count = (stage.tallies > 0 && first < first_own(stage) ? lesser(last, first_own(stage)) : last) - first;
       for (const Tap& tap : stage.taps.first(count > 1 ? stage.taps.size() : 0)) {
         const std::int64_t lines = pipeline_.rings[tap.ring].lines;
-        count = lesser(count, lines - (first + tap.low) % lines);
+        count = lesser(count, ceil_div(lines - (tap.step * first + tap.low) % lines, tap.step));
       }
-      outcome = stage.call.piece != nullptr ? run_call(stage.call, first, count)
+      outcome = stage.call.piece != nullptr ? run_call(stage, first, count)
                                             : run_nest(stage, first, count, deadline);
     }
     return outcome;
@@ -162,15 +216,17 @@ class PipelineStrip {
     const int sliding = stage.nest.sliding_loop;
     const std::int64_t steps_per_line = stage.nest.loops[sliding].extent / stage.lines;
     Loop loops[max_loops];
-    const Nest part = shortened(stage.nest, count * steps_per_line, loops);
+    const Nest part = shortened(stage, count * steps_per_line, loops);
     Cursor cursor(part, deadline, [&](const Access& access) {
       return address(access.base, access.offset + first * steps_per_line * access.strides[sliding]);
     });
-    return cursor.run(0, part.tiles);
+    if (stage.tallies == 0) return cursor.run(0, part.tiles);
+    return cursor.fold({tallies() + stage.first_tally, first < first_own(stage) ? 0U : stage.tallies});
   }
 
   /// Cuts `count` to one line unless the lines of every view are adjacent.
-  Outcome run_call(const LinewiseCall& call, std::int64_t first, std::int64_t& count) const {
+  Outcome run_call(const PipelineStage& stage, std::int64_t first, std::int64_t& count) const {
+    const LinewiseCall& call = stage.call;
     const std::size_t operands = call.views.size() - 1;
     const AxisSet with_lines = call.lines.operands | AxisSet{!call.lines.accumulates} << operands;
     RawView views[LinewiseCall::max_views];
@@ -184,25 +240,22 @@ class PipelineStrip {
       if (contains(with_lines, i)) views[i].shape[0] = count;
     }
     const Piece& piece = *call.piece;
-    return {piece.kernel->call({{views, operands},
-                                views[operands],
-                                piece.parameters,
-                                0,
-                                {},
-                                nullptr,
-                                piece.remark,
-                                piece.output,
-                                first}),
-            call.number};
+    Call part{{views, operands}, views[operands], piece.parameters, 0, {}, nullptr, piece.remark, piece.output};
+    part.carried = call.lines.carried_bytes > 0 ? task_memory_ + call.carried : nullptr;
+    part.first_line = first;
+    part.is_last = first + count == stage.lines;
+    return {piece.kernel->call(part), call.number};
   }
 
-  /// The nest with another extent for its sliding loop, which is no longer than its own.
-  static Nest shortened(Nest nest, std::int64_t extent, Loop* loops) {
+  /// A stage's nest with another extent for its sliding loop, which is no longer than its own.
+  static Nest shortened(const PipelineStage& stage, std::int64_t extent, Loop* loops) {
+    Nest nest = stage.nest;
     for (std::size_t number = 0; number < nest.loops.size(); ++number) loops[number] = nest.loops[number];
     Loop& loop = loops[nest.sliding_loop];
-    nest.tiles /= loop.blocks;
-    loop = {extent, lesser(loop.block, extent), ceil_div(extent, loop.block)};
-    nest.tiles *= loop.blocks;
+    const std::int64_t blocks = ceil_div(extent, loop.block);
+    std::int64_t& count = stage.tallies > 0 ? nest.blocks : nest.tiles;
+    count = nest.order.empty() ? 1 : count / loop.blocks * blocks;
+    loop = {extent, lesser(loop.block, extent), blocks};
     nest.loops = {loops, nest.loops.size()};
     return nest;
   }
@@ -213,7 +266,7 @@ class PipelineStrip {
     one_line[transfer.axis] = 1;
     const std::int64_t pitch = dense_bytes(transfer.dtype, one_line);
     const std::int64_t first = side == 0 ? start_ : end_ - transfer.margin;
-    transfer.to = {&memory_, transfer.waiting + (side * transfer.margin - first + transfer.start) * pitch,
+    transfer.to = {&strip_memory_, transfer.waiting + (side * transfer.margin - first + transfer.start) * pitch,
                    row_major_strides(one_line)};
     transfer.to.strides[transfer.axis] = one_line.num_elements();
     return transfer;
@@ -266,19 +319,26 @@ class PipelineStrip {
   }
 
   const Pipeline& pipeline_;
-  std::byte* const memory_;
+  std::byte* const strip_memory_;
+  std::byte* const task_memory_;
   std::int64_t start_;
   std::int64_t end_;
 };
 
 FUSEFLOW_API Outcome run_pipeline(const Pipeline& pipeline, Workers workers, Deadline deadline) {
   SharedOutcome outcome;
-  workers.parallel_for(pipeline.strips, [&](std::int64_t strip) {
-    outcome.report(PipelineStrip(pipeline, strip).run(deadline));
+  workers.parallel_for(pipeline.tasks, [&](std::int64_t task) {
+    const std::int64_t end = pipeline.strips * (task + 1) / pipeline.tasks;
+    for (std::int64_t strip = pipeline.strips * task / pipeline.tasks; strip < end; ++strip)
+      outcome.report(PipelineStrip(pipeline, strip, task).run(deadline));
   });
   for (std::int64_t strip = 0;
        strip < pipeline.strips && pipeline.strips > 1 && outcome.get().fault == nullptr; ++strip)
     PipelineStrip(pipeline, strip).flush();
+  for (const PipelineStage& stage : pipeline.stages) {
+    if (stage.tallies > 0 && outcome.get().fault == nullptr)
+      outcome.report(PipelineStrip(pipeline, 0).conclude(stage));
+  }
   return outcome.get();
 }
 

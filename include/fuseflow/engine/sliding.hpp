@@ -47,6 +47,7 @@ class PipelinePlanner : StageFinder {
       for (int member = 0; member < member_count; ++member) {
         for (const Sweep& read : members[member].reads) {
           if (out.lives.root(read.value) != old) continue;
+          if (members[member].folds && is_single(read.value)) return false;  // It may be read at the very end.
           const std::int64_t gap = distance(written.data, *read.base) + read.offset;
           const std::int64_t first = gap + read.first * (read.stride - own.stride);
           const std::int64_t last = gap + read.last * (read.stride - own.stride);
@@ -63,12 +64,14 @@ class PipelinePlanner : StageFinder {
   int members_that_repay() {
     int last = 0;
     bool repays = false;
+    bool are_in_step = true;
+    for (const Member& member : Span(members, member_count)) are_in_step &= member.period == 1;
     for (int member = 0; member <= last && member < member_count; ++member) {
       for (int ring = members[member].first_ring; ring < members[member].end_ring; ++ring) {
         Content& content = contents[ring];
         int reader = -1;
         content.is_delayed =
-            !members[member].linewise.accumulates &&
+            are_in_step && !members[member].linewise.accumulates &&
             for_each_old_read(content, [&](int other, std::int64_t /*before*/,
                                            std::int64_t /*after*/) { reader = greater_of(reader, other); }) &&
             reader >= 0;
@@ -109,6 +112,9 @@ class PipelinePlanner : StageFinder {
     launch.run_pipeline = &run_pipeline;
     pipeline_->rings = rings.first(ring_count);
     pipeline_->stages = out.arena.make<PipelineStage>(member_count + ring_count).first(member_count);
+    for (const Member& member : Span(members, member_count)) {
+      for (const std::int64_t multiple = period_; period_ % member.period != 0;) period_ += multiple;
+    }
     double cycles = 0;
     for (int member = 0; member < member_count && out.too_large == nullptr; ++member)
       cycles += add_stage(member);
@@ -128,6 +134,8 @@ class PipelinePlanner : StageFinder {
         out.add_view();
     }
   }
+
+  std::int64_t pace_of(const Content& content) const { return period_ / members[content.maker].period; }
 
   /// The stages after the members, which copy rings to where values are stored whole.
   Span<PipelineStage> drains() const { return pipeline_->stages.subspan(member_count); }
@@ -149,10 +157,11 @@ class PipelinePlanner : StageFinder {
     for (const Sweep& read : member.reads) {
       const int ring = ring_at(read.base);
       if (ring < 0) continue;
+      const std::int64_t step = rings[ring].step_of(read.stride);
       const auto shift = [&](std::int64_t line) {
-        return (read.offset + line * read.stride) / rings[ring].pitch - line;
+        return (read.offset + line * read.stride) / rings[ring].pitch - step * line;
       };
-      const Tap tap{ring, shift(read.last), shift(read.first)};
+      const Tap tap{ring, shift(read.last), shift(read.first), step};
       bool is_new = true;
       for (const Tap& other : taps.first(count))
         is_new &= other.ring != ring || other.low != tap.low || other.high != tap.high;
@@ -178,6 +187,7 @@ class PipelinePlanner : StageFinder {
     PipelineStage& stage =
         is_update ? add_drain(member.first_ring, out.own_place(made[0].value)) : pipeline_->stages[number];
     stage.lines = member.lines;
+    stage.pace = period_ / member.period;
     stage.taps = taps_of(member, fills_rings);
     for (int ring = member.first_ring; ring < member.end_ring; ++ring) {
       const int value = contents[ring].value;
@@ -187,14 +197,26 @@ class PipelinePlanner : StageFinder {
         drain_ring(ring);
       }
     }
+    Cluster cluster = out.clusters[member.cluster];
+    if (member.folds) store_totals(cluster, stage);
     if (out.too_large != nullptr) return 0;
 
-    Cluster cluster = out.clusters[member.cluster];
     cluster.sliding_axis = member.axis;
     if (cluster.kind == OpKind::Map)
       return (stage.nest = build_nest(job, cluster, out.places, out.arena)).cycles;
     member.boxes.empty() ? set_call(member, stage) : set_boxes(member, stage, is_update);
     return static_cast<double>(cluster.domain.num_elements()) / 2;
+  }
+
+  void store_totals(const Cluster& cluster, PipelineStage& stage) const {
+    stage.first_tally = std::exchange(pipeline_->tallies, pipeline_->tallies + cluster.reductions);
+    stage.tallies = cluster.reductions;
+    for (const int piece : cluster.pieces) {
+      for (const int output : job.pieces[piece].outputs) {
+        if (output != Piece::unused && out.places[output].base != nullptr && is_single(output))
+          out.store(output, out.lives.overwritten_by(output).empty());
+      }
+    }
   }
 
   /// The result has its last place by now. An update in place leaves out the box of the old elements.
@@ -229,6 +251,7 @@ class PipelinePlanner : StageFinder {
     stage.transfers = out.arena.copy<Transfer>({&transfer, 1});
     stage.taps = out.arena.copy<Tap>({&tap, 1});
     stage.lines = value.shape[content.axis];
+    stage.pace = pace_of(content);
   }
 
   /// From the last stage back, lets each run just far enough ahead of its readers, and of the drains that
@@ -259,16 +282,23 @@ class PipelinePlanner : StageFinder {
         stage.trail = lesser(demands[number].trail, stage.lead);
       }
       for (const Tap& tap : stage.taps) {
-        int maker = 0;
-        while (tap.ring >= members[maker].end_ring) ++maker;
-        const std::int64_t oldest = lesser(rings[tap.ring].lines, stage.lead + tap.low);
+        const int maker = contents[tap.ring].maker;
+        const std::int64_t oldest = lesser(rings[tap.ring].lines, tap.step * stage.lead + tap.low);
         rings[tap.ring].lines = maker == number ? stage.lead - oldest : oldest;
-        if (maker != number) demands[maker].add(stage.lead + tap.high, stage.trail + tap.low);
+        if (maker != number) demands[maker].add(tap.step * (stage.lead - 1) + tap.high + 1, tap.step * stage.trail + tap.low);
       }
-      pipeline_->start = lesser(pipeline_->start, -stage.lead);
-      pipeline_->end = greater_of(pipeline_->end, stage.lines - stage.lead);
-      pipeline_->warm_up = greater_of(pipeline_->warm_up, stage.lead - stage.trail);
+      pipeline_->start = lesser(pipeline_->start, -ceil_div(stage.lead, stage.pace));
+      pipeline_->end = greater_of(pipeline_->end, ceil_div(stage.lines - stage.lead, stage.pace));
+      pipeline_->warm_up = greater_of(pipeline_->warm_up, ceil_div(stage.lead - stage.trail, stage.pace));
     }
+  }
+
+  /// Few enough to cost one thread next to nothing.
+  static std::int64_t strips_for_totals(std::int64_t most, double cycles) {
+    constexpr double cycles_per_strip = 100'000;
+    std::int64_t strips = 16;
+    while (strips > 1 && (4 * strips > most || static_cast<double>(strips) * cycles_per_strip > cycles)) strips /= 2;
+    return strips;
   }
 
   void set_strips(double cycles) const {
@@ -286,36 +316,44 @@ class PipelinePlanner : StageFinder {
       repeated = greater_of(repeated, margin);
     }
     std::int64_t most = (pipeline_->end - pipeline_->start) / least_lines_per_repeat / repeated;
-    for (const Member& member : Span(members, member_count)) most = member.linewise.accumulates ? 1 : most;
+    for (const Member& member : Span(members, member_count)) most = member.linewise.is_sequential() ? 1 : most;
     const std::int64_t tasks = lesser<std::int64_t>(job.workers.tasks_for(cycles), job.workers.threads());
-    pipeline_->strips = greater_of<std::int64_t>(lesser(tasks, most), 1);
+    // The strips are the leaves of a total, so their number must not depend on that of the threads.
+    const std::int64_t wanted = pipeline_->tallies > 0 ? strips_for_totals(most, cycles) : tasks;
+    pipeline_->strips = greater_of<std::int64_t>(lesser(wanted, most), 1);
+    pipeline_->tasks = lesser(tasks, pipeline_->strips);
   }
 
   void set_memory() {
     constexpr std::int64_t step_bytes = 24 << 10;  // Enough to repay starting each stage.
+    const auto take = [](std::int64_t& used, std::int64_t bytes) {
+      return std::exchange(used, round_up<std::int64_t>(used + bytes, buffer_alignment));
+    };
+    Pipeline& pipeline = *pipeline_;
     std::int64_t pitch = 0;
     for (int number = 0; number < ring_count; ++number)
-      pitch += out.places[contents[number].value].is_ring ? rings[number].pitch : 0;
-    pitch = greater_of<std::int64_t>(pitch, 1);
-    pipeline_->step = greater_of<std::int64_t>(step_bytes / pitch, 1);
-    const auto take = [&](std::int64_t bytes) {
-      return std::exchange(pipeline_->strip_bytes,
-                           round_up<std::int64_t>(pipeline_->strip_bytes + bytes, buffer_alignment));
-    };
+      pitch += out.places[contents[number].value].is_ring ? rings[number].pitch * pace_of(contents[number]) : 0;
+    pipeline.step = greater_of<std::int64_t>(step_bytes / greater_of<std::int64_t>(pitch, 1), 1);
+
+    take(pipeline.task_bytes, pipeline.tallies * std::int64_t{sizeof(Tally)});
+    take(pipeline.strip_bytes, pipeline.tallies * std::int64_t{sizeof(LoneState)});
     for (int number = 0; number < ring_count; ++number) {
       const Content& content = contents[number];
       if (!out.places[content.value].is_ring) continue;
-      rings[number].lines =
-          lesser(rings[number].lines + pipeline_->step, job.values[content.value].shape[content.axis]);
-      rings[number].offset = take(rings[number].bytes());
+      rings[number].lines = lesser(rings[number].lines + pipeline.step * pace_of(content),
+                                   job.values[content.value].shape[content.axis]);
+      rings[number].offset = take(pipeline.task_bytes, rings[number].bytes());
     }
+    for (PipelineStage& stage : pipeline.stages)
+      stage.call.carried = take(pipeline.task_bytes, stage.call.lines.carried_bytes);
     for (std::size_t drain = 0; drain < drains().size(); ++drain) {
       for (Transfer& transfer : drains()[drain].transfers) {
-        if (pipeline_->strips == 1) transfer.margin = 0;
-        transfer.waiting = take(2 * transfer.margin * rings[drained_[drain].ring].pitch);
+        if (pipeline.strips == 1) transfer.margin = 0;
+        transfer.waiting = take(pipeline.strip_bytes, 2 * transfer.margin * rings[drained_[drain].ring].pitch);
       }
     }
-    pipeline_->memory = out.scratch(pipeline_->strips * pipeline_->strip_bytes, contents[0].value);
+    pipeline.memory = out.scratch(
+        pipeline.strips * pipeline.strip_bytes + pipeline.tasks * pipeline.task_bytes, contents[0].value);
   }
 
   struct Drained {
@@ -325,6 +363,7 @@ class PipelinePlanner : StageFinder {
   };
 
   int first_;
+  std::int64_t period_ = 1;  ///< How many lines the first member makes in a unit of time.
   Pipeline* pipeline_ = nullptr;
   Span<Drained> drained_ = out.arena.make<Drained>(ring_count);
 };

@@ -53,6 +53,8 @@ class StageFinder {
     int cluster = 0;
     int axis = 0;  ///< Of a nest's domain, or of a call's result.
     std::int64_t lines = 0;
+    std::int64_t period = 1;  ///< How many lines the first member makes for each of its own.
+    bool folds = false;       ///< Whether it reduces all its axes, and so has results only at the end.
     int first_ring = 0;
     int end_ring = 0;
     Span<const Sweep> reads = {};
@@ -64,6 +66,7 @@ class StageFinder {
   struct Content {
     int value;
     int axis;         ///< Of the value.
+    int maker;        ///< A member.
     bool is_sealed;   ///< Whether no member may read it.
     int last_reader;  ///< The last member that does, or -1.
     bool is_delayed;  ///< Whether it is an output that overwrites lines which members still read.
@@ -96,6 +99,8 @@ class StageFinder {
     while (ring >= 0 && base != &rings[ring].anchor) --ring;
     return ring;
   }
+
+  bool is_single(int value) const { return job.values[value].shape.num_elements() == 1; }
 
   const Piece& piece_of(const Member& member) const {
     return job.pieces[out.clusters[member.cluster].pieces[0]];
@@ -154,6 +159,10 @@ class StageFinder {
 
  private:
   static constexpr std::size_t max_boxes = 128;
+  static constexpr std::int64_t max_period = 16;
+
+  /// Whether a value is a result of a member that folds.
+  bool is_pending(int value) const { return out.places[value].base == &pending_; }
 
   /// Calls `visit(value, axes)` for each stored value that a nest reads and does not make.
   void for_each_read(const Cluster& cluster, const auto& visit) const {
@@ -177,7 +186,7 @@ class StageFinder {
     const Cluster& cluster = out.clusters[number];
     const Piece& piece = job.pieces[cluster.pieces[0]];
     if (cluster.kind == OpKind::View) {
-      return !out.is_output(piece.outputs[0]) &&
+      return !out.is_output(piece.outputs[0]) && !is_pending(piece.inputs[0]) &&
              out.restride(piece, out.places[piece.outputs[0]] = out.places[piece.inputs[0]]);
     }
     if (member_count == max_members || cluster.domain.num_elements() <= 0) return false;
@@ -198,24 +207,49 @@ class StageFinder {
     return true;
   }
 
-  /// Whether each line of a stage takes one line of a ring, if it uses one, and they follow in order. A box
-  /// may also mirror them, or repeat one.
-  bool keeps_to_lines(const Sweep& sweep, bool is_box) const {
+  /// Whether each line of a stage takes one line of a ring, if it uses one, and they follow in order. A nest
+  /// may skip some, and a box may mirror them or repeat one.
+  bool keeps_to_lines(const Sweep& sweep, const Member& member) const {
     const int ring = ring_at(sweep.base);
     if (ring < 0) return true;
     const std::int64_t pitch = rings[ring].pitch;
     const std::int64_t within = (sweep.offset + sweep.first * sweep.stride) % pitch;
-    return (sweep.stride == pitch || (is_box && (sweep.stride == 0 || sweep.stride == -pitch))) &&
+    const std::int64_t step = sweep.stride / pitch;
+    const bool is_nest = out.clusters[member.cluster].kind == OpKind::Map;
+    return sweep.stride % pitch == 0 && step >= (member.boxes.empty() ? 1 : -1) && (is_nest || step <= 1) &&
            within + sweep.each.low >= 0 && within + sweep.each.high <= pitch;
   }
 
-  bool can_read(Span<const Sweep> reads, bool is_box) const {
-    bool can = true;
-    for (const Sweep& read : reads) {
+  /// Also sets the member's period, on which all the rings that it reads must agree.
+  bool can_read(Member& member) const {
+    std::int64_t period = 0;
+    for (const Sweep& read : member.reads) {
       const int ring = ring_at(read.base);
-      can &= ring < 0 || (!contents[ring].is_sealed && keeps_to_lines(read, is_box));
+      if (read.base == &pending_) return false;
+      if (ring < 0) continue;
+      const std::int64_t own = members[contents[ring].maker].period * rings[ring].step_of(read.stride);
+      if (contents[ring].is_sealed || !keeps_to_lines(read, member) || (period != 0 && own != period))
+        return false;
+      period = own;
     }
-    return can;
+    member.period = greater_of<std::int64_t>(period, 1);
+    return period <= max_period;
+  }
+
+  /// Whether a nest reduces all its axes in one pass: nothing that it does for each element needs a total.
+  bool folds_in_one_pass(const Cluster& cluster) const {
+    bool folds = cluster.reductions > 0;
+    for (int axis = 0; axis < cluster.domain.rank(); ++axis)
+      folds &= contains(cluster.reduced, axis) || cluster.domain[axis] == 1;
+    for (const int number : cluster.pieces) {
+      const Piece& piece = job.pieces[number];
+      bool is_per_element = piece.kind == OpKind::Reduce;
+      folds &= !is_per_element || piece.kernel->reduction->collapse != nullptr;
+      for (const int output : piece.outputs) is_per_element |= output != Piece::unused && !is_single(output);
+      for (const int input : piece.inputs.first(is_per_element ? piece.inputs.size() : 0))
+        folds &= input == Piece::unused || !is_single(input) || (out.places[input].base != nullptr && !is_pending(input));
+    }
+    return folds;
   }
 
   /// The axes of a domain from the outermost to the innermost, for these strides.
@@ -259,23 +293,29 @@ class StageFinder {
     });
     const Dims order = memory_order(domain, strides.has_rank() ? strides : row_major_strides(domain));
     const Span<Sweep> reads = out.arena.make<Sweep>(ScheduleBuilder::weight_of(job, cluster));
+    member.folds = folds_in_one_pass(cluster);
     bool slides = find_axis(domain, order, [&](int axis) {
       std::size_t count = 0;
       for_each_read(cluster, [&](int index, const Dims& axes) {
         const Value& value = job.values[index];
+        if (member.folds && is_pending(index)) return;
         reads[count++] = {index, value.dtype, value.shape, out.places[index], static_cast<int>(axes[axis]),
                           0,     domain[axis]};
       });
       member.axis = axis;
       member.lines = domain[axis];
       member.reads = reads.first(count);
-      return !contains(cluster.reduced, axis) && can_read(member.reads, false);
+      return (member.folds || !contains(cluster.reduced, axis)) && can_read(member);
     });
     for (std::size_t i = 0; i < cluster.pieces.size() && slides; ++i) {
       for (const int output : job.pieces[cluster.pieces[i]].outputs) {
-        if (output != Piece::unused && (out.is_output(output) || out.lives.last_use(output) > member.cluster))
-          slides =
-              slides && add_ring(output, own_axes(cluster, output, cluster.frames[i]), order, member.axis);
+        if (output == Piece::unused || !(out.is_output(output) || out.lives.last_use(output) > member.cluster))
+          continue;
+        if (member.folds && is_single(output)) {
+          out.places[output].base = &pending_;
+        } else {
+          slides = slides && add_ring(output, own_axes(cluster, output, cluster.frames[i]), order, member.axis);
+        }
       }
     }
     return slides;
@@ -296,7 +336,7 @@ class StageFinder {
           piece.def->call.overwrites && !out.lives.overwritten_by(result).empty();
       member.axis = axis;
       member.lines = domain[axis];
-      return place_boxes(member) && can_read(member.reads, true);
+      return place_boxes(member) && can_read(member);
     });
   }
 
@@ -318,7 +358,7 @@ class StageFinder {
       const auto sweep = [&](const Place& place) {
         return Sweep(operand, box.dtype, box.shape, place, box.axis, box.start, box.shape[box.axis]);
       };
-      fits &= keeps_to_lines(sweep(box.to), true);
+      fits &= keeps_to_lines(sweep(box.to), member);
       if (operand != Piece::unused) reads[read_count++] = sweep(box.from);
       member.boxes[count++] = box;
     });
@@ -351,7 +391,7 @@ class StageFinder {
     member.reads = reads;
     const Dims axes = own_axes(cluster, result, Frame::Full);
     const bool is_dense = !out.is_output(result) || is_row_major(cluster.domain, job.values[result].strides);
-    if (member.lines < 2 || !is_dense || !can_read(reads, false) ||
+    if (member.lines < 2 || !is_dense || !can_read(member) ||
         !add_ring(result, axes, memory_order(cluster.domain, row_major_strides(cluster.domain)), 0,
                   /*is_dense=*/true))
       return false;
@@ -381,12 +421,13 @@ class StageFinder {
     const auto axis = static_cast<int>(axes[sliding]);
     strides[axis] = pitch / size;
     rings[ring_count].pitch = pitch;
-    contents[ring_count] = {index, axis, false, -1, false};
+    contents[ring_count] = {index, axis, member_count, false, -1, false};
     out.places[index] = {.base = &rings[ring_count++].anchor, .strides = strides, .is_ring = true};
     return true;
   }
 
   int end_ = 0;  ///< Of the clusters that were tried.
+  std::byte* pending_ = nullptr;
 };
 
 #endif

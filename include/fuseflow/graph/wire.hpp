@@ -95,7 +95,9 @@ class StaticValues {
     if (result.size() == 0) return result;
     if (def.kind == OpKind::Call) {
       Remark remark{&node, 0, {}};
-      const Call call{views, raw_view(result), parameters, 0, {}, nullptr, &remark, port.index};
+      Call call{views, raw_view(result), parameters, 0, {}, nullptr, &remark, port.index};
+      if (const std::int64_t bytes = node.implementation.kernel->carried_bytes(call); bytes > 0)
+        call.carried = static_cast<std::byte*>(arena.allocate(bytes, buffer_alignment));
       return node.implementation.kernel->call(call) == nullptr ? result : AnyArray();
     }
     Layout layout{0, views[0].strides};

@@ -158,6 +158,14 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     ahead_.data += rows * ahead_.row_bytes;
   }
 
+  /// A loop down the rows should be at column 0, so that it needs no register for the offset of each Pack.
+  FUSEFLOW_INLINE void move_right(std::int64_t columns) {
+    unrolled<Program<Results, Steps...>::arguments>([&](int i) __attribute__((always_inline)) {
+      if ((Program<Results, Steps...>::uniform >> i & 1) == 0) rows_[i] += columns * column_bytes_[i];
+    });
+    ahead_.data += columns * ahead_.column_bytes;
+  }
+
   /// Prefetches as much as `Packs` Packs from `column` on stand for. A line that is
   /// left out costs much, as the processor no longer sees a stream that it could prefetch itself.
   template <int Packs>

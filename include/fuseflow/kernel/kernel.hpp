@@ -136,8 +136,12 @@ struct Call {
   Workers workers;
   const Epilogue* epilogue = nullptr;  ///< To apply once to each element of a matrix, for a contraction.
   Remark* remark = nullptr;
-  int output_number = 0;        ///< An op that has several results is called once for each.
-  std::int64_t first_line = 0;  ///< For a Linewise op: how many lines come before these.
+  int output_number = 0;  ///< An op that has several results is called once for each.
+
+  // For a Linewise op.
+  std::byte* carried = nullptr;  ///< The memory that it asked for, as the earlier lines left it.
+  std::int64_t first_line = 0;   ///< How many lines come before these.
+  bool is_last = true;           ///< Whether none come after them.
 };
 
 /// How a Call can run on a few lines at a time: those of the first axis of its result and of some operands.
@@ -145,6 +149,9 @@ struct Linewise {
   bool applies = false;
   AxisSet operands = 0;      ///< A bit for each that has such lines. It takes the others whole.
   bool accumulates = false;  ///< Whether it takes its result whole too, and adds to it after the first line.
+  std::int64_t carried_bytes = 0;  ///< For running totals. It gets them even if it takes all lines at once.
+
+  bool is_sequential() const { return accumulates || carried_bytes > 0; }
 };
 
 /// One of `map`, `reduction` and `call` is set. Those of kernel/one_by_one.hpp have `call`.
@@ -173,6 +180,10 @@ struct Kernel {
   // A bit for each argument that it can also load with a step of 2, or of -1.
   std::uint64_t alternating = 0;
   std::uint64_t reversed = 0;
+
+  std::int64_t carried_bytes(const Call& whole) const {
+    return linewise != nullptr ? linewise(whole).carried_bytes : 0;
+  }
 
   int step_of(std::size_t argument) const {
     return (alternating >> argument & 1) != 0 ? 2 : (reversed >> argument & 1) != 0 ? -1 : 1;

@@ -353,23 +353,24 @@ class ReduceKernel {
     if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&across, tile, memory);
     auto* states = reinterpret_cast<State*>(memory);
     Fault fault = nullptr;
+    std::int64_t column = 0;
     const auto down_the_rows = [&](const auto& add) {
       Rows rows(tile.operands, tile.ahead);
+      rows.move_right(column);
       for (std::int64_t row = 0; row < tile.rows; ++row, rows.move_down()) add(rows, row);
       if (rows.fault != nullptr) fault = rows.fault;
     };
 
-    std::int64_t column = 0;
     for (; column + bundle <= tile.columns; column += bundle) {
       auto totals = fresh_lanes();
-      down_the_rows([&](Rows& rows, std::int64_t row) { add_bundle(totals.data(), rows, column, row, 0); });
+      down_the_rows([&](Rows& rows, std::int64_t row) { add_bundle(totals.data(), rows, 0, row, 0); });
       unrolled<packs>([&](int i) { totals[i].store_each(states + column + i * lanes, tile.position); });
     }
     for (; column < tile.columns; column += lanes) {
       Lanes total;
-      const PartOfPack part = part_at(column, tile.columns);
+      const PartOfPack part = part_at(0, tile.columns - column);
       down_the_rows([&](Rows& rows, std::int64_t row) {
-        rows.template look_ahead<1>(column);
+        rows.template look_ahead<1>(0);
         total.add(value(rows, part), row);
       });
       total.store_each(states + column, tile.position);

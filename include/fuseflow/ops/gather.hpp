@@ -73,16 +73,35 @@ struct GatherV2Op : DenseOp {
     return count;
   }
 
+  /// The same for rows of `Bytes` to twice as many, as two pieces that may overlap.
+  template <std::size_t Bytes, class Index>
+  static std::int64_t copy_short_rows(Table table, const Index* indices, std::int64_t count, std::byte* out) {
+    const std::int64_t last = table.row_bytes - std::int64_t{Bytes};
+    for (std::int64_t i = 0; i < count; ++i, out += table.row_bytes) {
+      if (static_cast<std::uint64_t>(indices[i]) >= static_cast<std::uint64_t>(table.rows)) return i;
+      const std::byte* const row = table.data + indices[i] * table.pitch;
+      std::memcpy(out, row, Bytes);
+      std::memcpy(out + last, row + last, Bytes);
+    }
+    return count;
+  }
+
   /// A loop of its own for each common size of row and dtype of index. It copies nothing for other dtypes.
   static std::int64_t look_up(const Table& table, const RawView& indices, std::int64_t first,
                               std::int64_t count, std::byte* out) {
     const auto by = [&]<class Index>(const Index* all) {
-      const std::int64_t bytes = table.pitch == table.row_bytes ? table.pitch : 0;
+      const std::int64_t row = table.row_bytes;
+      const std::int64_t bytes = table.pitch == row ? row : 0;
       const auto loop = bytes == 1   ? copy_rows<1, Index>
                         : bytes == 2 ? copy_rows<2, Index>
                         : bytes == 4 ? copy_rows<4, Index>
                         : bytes == 8 ? copy_rows<8, Index>
-                                     : copy_rows<0, Index>;
+                        : row < 2 || row > 64 ? copy_rows<0, Index>
+                        : row <= 4  ? copy_short_rows<2, Index>
+                        : row <= 8  ? copy_short_rows<4, Index>
+                        : row <= 16 ? copy_short_rows<8, Index>
+                        : row <= 32 ? copy_short_rows<16, Index>
+                                    : copy_short_rows<32, Index>;
       return loop(table, all + first, count, out);
     };
     return indices.dtype == DType::UInt8   ? by(indices.as<std::uint8_t>())

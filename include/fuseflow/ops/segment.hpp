@@ -22,6 +22,28 @@ namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
 
+/// How an op that adds its lines into bins takes a few at a time. Sums of integers are exact, so they are made
+/// in the result itself, and sums of reals in doubles beside it.
+inline Linewise binning(const Call& call, bool has_lines, AxisSet operands) {
+  const bool is_exact = is_integer(call.output.dtype);
+  return {.applies = has_lines,
+          .operands = operands,
+          .accumulates = true,
+          .carried_bytes = is_exact ? 0 : dense_bytes(DType::Float64, call.output.shape)};
+}
+
+/// Runs `add_up(bins)` for such an op.
+template <class T>
+Fault add_to_bins(const Call& call, const auto& add_up) {
+  const std::int64_t count = call.output.shape.num_elements();
+  auto* const bins = reinterpret_cast<Running<T>*>(Integer<T> ? call.output.data : call.carried);
+  if (call.first_line == 0) std::fill_n(bins, count, 0);
+  const Fault fault = add_up(bins);
+  for (std::int64_t i = 0; !Integer<T> && call.is_last && i < count; ++i)
+    call.output.as<T>()[i] = static_cast<T>(bins[i]);
+  return fault;
+}
+
 enum class Segments : std::uint8_t { Sum, Mean, SqrtN, Prod, Min, Max };
 
 /// Folds the rows of its first operand by the ids in its second. Rows with a negative id are left out.
@@ -108,11 +130,12 @@ struct UnsortedSegmentOp : DenseOp {
     if (id >= out.shape[0]) fail();
     if (id >= 0 && id < out.shape[0]) add_atomically(&out[I(id) * width + i % width], x[i]);)";
 
-  /// Sums of integers are exact, so they can be made in the result itself, a few rows at a time.
+  /// Where most segments are empty, a total for each would take more memory than the rows do.
   static Linewise linewise(const Call& call) {
-    const bool is_histogram = How == Segments::Sum && is_integer(call.output.dtype);
-    return {
-        .applies = is_histogram && call.inputs[1].shape.rank() > 0, .operands = 0b11, .accumulates = true};
+    const DType dtype = call.output.dtype;
+    const bool is_full = call.output.shape.num_elements() <= call.inputs[0].shape.num_elements();
+    const bool has_bins = is_integer(dtype) || (is_full && (dtype == DType::Float32 || dtype == DType::Float64));
+    return How == Segments::Sum && has_bins ? binning(call, call.inputs[1].shape.rank() > 0, 0b11) : Linewise{};
   }
 
   /// Adds each row to the totals of its segment.
@@ -139,19 +162,11 @@ struct UnsortedSegmentOp : DenseOp {
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    if constexpr (How == Segments::Sum && Integer<T>) {
-      if (call.first_line == 0) clear(call.output);
-      return add_up(call, call.output.as<T>(), call.inputs[0].as<T>());
-    } else if constexpr (How == Segments::Sum && Real<T>) {
-      const std::int64_t count = call.output.shape.num_elements();
-      if (count > call.inputs[0].shape.num_elements()) return fold(call, T());  // Most segments are empty.
-      std::vector<double> totals(static_cast<std::size_t>(count));
-      const Fault problem = add_up(call, totals.data(), call.inputs[0].as<T>());
-      std::copy_n(totals.data(), count, call.output.as<T>());
-      return problem;
-    } else {
-      return fold(call, start<T>());
+    if constexpr (How == Segments::Sum && Number<T>) {
+      if (Integer<T> || call.carried != nullptr)
+        return add_to_bins<T>(call, [&](auto* bins) { return add_up(call, bins, call.inputs[0].as<T>()); });
     }
+    return fold(call, start<T>());
   }
 
   /// The gradient of the rows `x` that have these ids. `count` is the argument for the number of segments.
@@ -206,9 +221,7 @@ struct BincountOp : OnNumbers<DenseOp> {
 
   static Linewise linewise(const Call& call) {
     const bool has_weights = call.inputs[1].shape.num_elements() > 0;
-    return {.applies = is_integer(call.output.dtype) && call.inputs[0].shape.rank() > 0,
-            .operands = has_weights ? 0b11U : 0b01U,
-            .accumulates = true};
+    return binning(call, call.inputs[0].shape.rank() > 0, has_weights ? 0b11U : 0b01U);
   }
 
   template <class Total, class T>
@@ -228,15 +241,7 @@ struct BincountOp : OnNumbers<DenseOp> {
   template <class T, class...>
   static Fault run(const Call& call) {
     const T* const weights = call.inputs[1].shape.num_elements() > 0 ? call.inputs[1].as<T>() : nullptr;
-    if constexpr (Integer<T>) {
-      if (call.first_line == 0) clear(call.output);
-      return add_up(call, call.output.as<T>(), weights);
-    } else {
-      std::vector<Running<T>> bins(static_cast<std::size_t>(call.output.shape[0]));
-      const Fault problem = add_up(call, bins.data(), weights);
-      for (T* next = call.output.as<T>(); const Running<T> total : bins) *next++ = static_cast<T>(total);
-      return problem;
-    }
+    return add_to_bins<T>(call, [&](auto* bins) { return add_up(call, bins, weights); });
   }
 
   static constexpr bool differentiable = false;

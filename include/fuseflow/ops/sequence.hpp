@@ -1,6 +1,7 @@
 // Evenly spaced numbers, and running sums and products.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>
@@ -58,44 +59,28 @@ struct LinSpaceOp : OnReals<DenseOp> {
   static constexpr bool differentiable = false;
 };
 
-/// The running sums or products down the columns of `length` rows that are `step` elements apart.
+/// The running sums or products of `length` terms that are `step` elements apart. Each is taken in order, so
+/// no result depends on how the terms are divided among calls.
 template <class T, bool Multiplies>
 struct RunningTotals {
   using Total = Running<T>;
+  static constexpr int identity = Multiplies ? 1 : 0;
 
-  void run(std::int64_t columns) const {
-    if (columns == 1) {
-      Total total(Multiplies ? 1 : 0);
-      for (std::int64_t row = 0; row < length; ++row) add(total, row * step);
-      return;
-    }
-    for (std::int64_t first = 0; first < columns; first += block)
-      run_block(first, lesser(block, columns - first));
-  }
-
-  const T* terms;
-  T* results;
-  std::int64_t length;
-  std::int64_t step;
-  bool exclusive;
-
- private:
-  /// How many columns have their totals on the stack at a time.
-  static constexpr std::int64_t block = 4096 / sizeof(Total);
-
-  FUSEFLOW_INLINE void add(Total& total, std::int64_t at) const {
-    const Total before = total;
-    const auto term = static_cast<Total>(terms[at]);
-    total = Multiplies ? wrapping_product(total, term) : wrapping_sum(total, term);
-    results[at] = static_cast<T>(exclusive ? before : total);
-  }
-
-  void run_block(std::int64_t first, std::int64_t columns) const {
+  /// For `Count` sequences that are `gap` elements apart. Several hide the latency of each other's additions.
+  template <int Count>
+  FUSEFLOW_INLINE void along(Total* totals, std::int64_t first, std::int64_t gap) const {
     const RunningTotals self = *this;  // No store to a result can change a local.
-    alignas(register_bytes) Total totals[block];
-    for (std::int64_t column = 0; column < columns; ++column) totals[column] = Total(Multiplies ? 1 : 0);
-    for (std::int64_t row = 0; row < self.length; ++row) {
-      const std::int64_t at = row * self.step + first;
+    Total running[Count];
+    unrolled<Count>([&](int i) { running[i] = totals[i]; });
+    for (std::int64_t left = self.length, at = first; left > 0; --left, at += self.step)
+      unrolled<Count>([&](int i) __attribute__((always_inline)) { self.add(running[i], at + i * gap); });
+    unrolled<Count>([&](int i) { totals[i] = running[i]; });
+  }
+
+  /// For adjacent sequences.
+  void across(Total* totals, std::int64_t first, std::int64_t columns) const {
+    const RunningTotals self = *this;
+    for (std::int64_t left = self.length, at = first; left > 0; --left, at += self.step) {
       std::int64_t column = 0;
       if constexpr (Scalar<T>) {
         constexpr int lanes = full_lanes<Total>;
@@ -105,13 +90,23 @@ struct RunningTotals {
           const auto term = convert<Total>(Pack<T, lanes>::load(self.terms + at + column));
           const auto total = Multiplies ? before * term : before + term;
           total.store(totals + column);
-          convert<T>(choose(Pack<bool, lanes>(self.exclusive), before, total))
-              .store(self.results + at + column);
+          convert<T>(total).store(self.results + at + column);
         }
       }
       for (; column < columns; ++column) self.add(totals[column], at + column);
     }
   }
+
+  FUSEFLOW_INLINE void add(Total& total, std::int64_t at) const {
+    const auto term = static_cast<Total>(terms[at]);
+    total = Multiplies ? wrapping_product(total, term) : wrapping_sum(total, term);
+    results[at] = static_cast<T>(total);
+  }
+
+  const T* terms;
+  T* results;
+  std::int64_t length;
+  std::int64_t step;
 };
 
 template <bool Multiplies>
@@ -130,22 +125,54 @@ struct ScanOp : DenseOp {
   }
 
   static Linewise linewise(const Call& call) {
-    return {.applies = normalized_axis(call.parameters[0][0], call.output.shape.rank()) > 0, .operands = 1};
+    constexpr std::int64_t widest_line = 1 << 16;
+    if (normalized_axis(call.parameters[0][0], call.output.shape.rank()) > 0)
+      return {.applies = true, .operands = 1};
+    const std::int64_t line = count_of(call.output.shape, 1);
+    if (call.parameters[1][0] != 0 || call.parameters[2][0] != 0 || line > widest_line) return {};
+    const int total_bytes = is_complex(call.output.dtype) ? 16 : 8;
+    return {.applies = true, .operands = 1, .carried_bytes = line * total_bytes};
   }
 
   template <class T, class...>
   static Fault run(const Call& call) {
+    using Totals = RunningTotals<T, Multiplies>;
+    using Total = typename Totals::Total;
     const Dims& extents = call.output.shape;
     const int axis = normalized_axis(call.parameters[0][0], extents.rank());
+    const std::int64_t outer = count_of(extents, 0, axis);
     const std::int64_t inner = count_of(extents, axis + 1);
-    const std::int64_t length = extents[axis];
+    const std::int64_t gap = extents[axis] * inner;
     const bool exclusive = call.parameters[1][0] != 0;
     const bool reverse = call.parameters[2][0] != 0;
-    for (std::int64_t outer = 0, end = count_of(extents, 0, axis); outer < end; ++outer) {
-      const std::int64_t first = (outer * length + (reverse ? length - 1 : 0)) * inner;
-      RunningTotals<T, Multiplies>{call.inputs[0].as<T>() + first, call.output.as<T>() + first, length,
-                                   reverse ? -inner : inner, exclusive}
-          .run(inner);
+    const std::int64_t start = reverse ? gap - inner : 0;
+    Totals sequences{call.inputs[0].as<T>() + start, call.output.as<T>() + start, extents[axis],
+                     reverse ? -inner : inner};
+    if (exclusive) {  // Each total moves on by one place.
+      for (std::int64_t i = 0; i < outer; ++i) std::fill_n(sequences.results + i * gap, inner, T(Totals::identity));
+      if (--sequences.length == 0) return nullptr;
+      sequences.results += sequences.step;
+    }
+
+    constexpr std::int64_t block = 4096 / sizeof(Total);
+    constexpr int together = 4;
+    alignas(register_bytes) Total own[block];
+    const auto totals = [&](std::int64_t first, std::int64_t count) {
+      Total* const all = call.carried != nullptr ? reinterpret_cast<Total*>(call.carried) + first : own;
+      if (call.carried == nullptr || call.first_line == 0) std::fill_n(all, count, Total(Totals::identity));
+      return all;
+    };
+    std::int64_t next = 0;
+    for (; inner == 1 && next + together <= outer; next += together)
+      sequences.template along<together>(totals(0, together), next * gap, gap);
+    for (; next < outer; ++next) {
+      for (std::int64_t first = 0, count = 0; first < inner; first += count) {
+        const std::int64_t left = inner - first;
+        count = left >= 4 * together ? lesser(block, left) : left >= together ? together : 1;
+        count == 1          ? sequences.template along<1>(totals(first, count), next * gap + first, 1)
+        : count == together ? sequences.template along<together>(totals(first, count), next * gap + first, 1)
+                            : sequences.across(totals(first, count), next * gap + first, count);
+      }
     }
     return nullptr;
   }
