@@ -25,6 +25,7 @@ constexpr Kernel compile_program() {
     kernel.reduction = &ReduceKernel<P>::reduction;
   } else {
     kernel.map = &MapKernel<P>::run;
+    kernel.wants_whole_rows = MapKernel<P>::wants_whole_rows;
   }
   return kernel;
 }

@@ -206,16 +206,17 @@ class NestBuilder {
   }
 
   /// A local as a kernel's argument: where it lies, or after a copy that gathers it or repeats it.
-  FUSEFLOW_NOINLINE Access argument(int local, Form form, unsigned passes) {
+  FUSEFLOW_NOINLINE Access argument(int local, Form form, unsigned passes, bool wants_whole_rows) {
     Holding& holding = holdings_[local];
     const int size = footprint(local).size;
     const Access source = form == Form::Column ? turned(holding.current) : holding.current;
     if (is_dense(holding.current, size, form)) return source;
 
-    if (holding.adapter == nullptr || holding.adapted_for != form) {
+    if (holding.adapter == nullptr || holding.adapted_for != form || (holding.repeats && wants_whole_rows)) {
       const int lanes_loop = form == Form::Column ? row_loop : column_loop;
       const bool many_rows = form != Form::Column && contains(holding.depends, row_loop);
-      const bool repeats = !contains(holding.depends, lanes_loop) && !(form == Form::Flat && many_rows);
+      const bool repeats =
+          !contains(holding.depends, lanes_loop) && !(form == Form::Flat && many_rows) && !wants_whole_rows;
       Access target;
       Reach rows = reach(row_loop, many_rows, holding.depends);
       Reach columns = reach(lanes_loop, true, holding.depends);
@@ -341,7 +342,7 @@ class NestBuilder {
       } else if (spans == 0 || (piece.kernel->uniform >> count & 1) != 0) {
         operands[count] = holdings_[local].current;
       } else {
-        operands[count] = argument(local, form, passes);
+        operands[count] = argument(local, form, passes, piece.kernel->wants_whole_rows);
       }
     }
 

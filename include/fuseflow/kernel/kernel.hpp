@@ -167,6 +167,9 @@ struct Kernel {
   int cost = 1;               ///< Roughly, cycles for each register of elements.
   bool fallible = false;      ///< Whether it can return a Fault.
 
+  /// Whether it is slow with a row that stands for one value.
+  bool wants_whole_rows = false;
+
   /// For a contraction: how many products it sums for each element of its result.
   std::int64_t (*depth)(const Call&) = nullptr;
 

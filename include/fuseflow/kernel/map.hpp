@@ -65,6 +65,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   using TypeAt = typename std::remove_reference_t<decltype(at<Position>(std::declval<Values&>()))>::Element;
 
  public:
+  static constexpr bool wants_whole_rows = bundles_share_index;
+
   FUSEFLOW_KERNEL static Fault run(const Tile& tile) {
     if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&run, tile);
     if constexpr (may_stream && !bundles_share_index) {  // The loop that streams has a stride for each.
@@ -79,6 +81,9 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     const std::int64_t missing = tile.missing;
     const bool may_repeat = maps_whole_packs && kernel.takes_packs() && columns - missing >= lanes &&
                             !kernel.is_in_place(tile.operands);
+    if constexpr (packs_share_index) {  // Setting up bundles of so many arguments takes as long as several Packs.
+      if (may_repeat && columns < 16 * lanes && missing == 0) return kernel.map_by_packs(tile.rows, columns);
+    }
     for (std::int64_t rows = tile.rows; rows > 0; --rows) {
       kernel.map_row(rows > 1 ? columns : columns - missing, may_repeat);
       kernel.move_down();
@@ -164,6 +169,15 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
       }
     }
     return kernel.evaluator_.fault;
+  }
+
+  /// The last Pack of each row overlaps the one before it.
+  FUSEFLOW_INLINE Fault map_by_packs(std::int64_t rows, std::int64_t columns) {
+    for (; rows > 0; --rows, move_down()) {
+      FUSEFLOW_UNROLL(1)
+      for (std::int64_t column = 0; column < columns; column += lanes) map_pack<false>(lesser(column, columns - lanes));
+    }
+    return evaluator_.fault;
   }
 
   FUSEFLOW_KERNEL static Fault map_line(std::int64_t columns, auto*... operands) {
