@@ -24,11 +24,12 @@
 #define FUSEFLOW_KERNEL [[gnu::flatten, gnu::noinline]]
 #endif
 
+#define FUSEFLOW_PRAGMA(...) _Pragma(#__VA_ARGS__)
+
 // An array of Packs lives in registers only if every loop over it is unrolled, even at -O2.
 #if defined(__NVCC__)
 #define FUSEFLOW_UNROLL(count)
 #else
-#define FUSEFLOW_PRAGMA(words) _Pragma(#words)
 #define FUSEFLOW_UNROLL(count) FUSEFLOW_PRAGMA(GCC unroll count)
 #endif
 

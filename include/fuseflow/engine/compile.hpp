@@ -14,6 +14,22 @@ namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
 template <class P>
+constexpr Reduction compile_reduction() {
+  Reduction reduction{FUSEFLOW_WIDEST_FUNCTION(ReduceKernel<P>::fold_along),
+                      FUSEFLOW_WIDEST_FUNCTION(ReduceKernel<P>::fold_across),
+                      FUSEFLOW_WIDEST_FUNCTION(ReduceKernel<P>::Reducer::merge),
+                      nullptr,
+                      FUSEFLOW_WIDEST_FUNCTION(ReduceKernel<P>::Reducer::finish),
+                      ReduceKernel<P>::Reducer::state_bytes};
+  if constexpr (requires { &ReduceKernel<P>::Reducer::collapse; })
+    reduction.collapse = FUSEFLOW_WIDEST_FUNCTION(ReduceKernel<P>::Reducer::collapse);
+  return reduction;
+}
+
+template <class P>
+inline constexpr Reduction program_reduction = compile_reduction<P>();
+
+template <class P>
 constexpr Kernel compile_program() {
   Kernel kernel{.uniform = P::uniform, .cost = P::cost + P::arguments, .fallible = P::fallible};
   if constexpr (P::shuffles) {
@@ -22,9 +38,9 @@ constexpr Kernel compile_program() {
     kernel.reversed = P::with_step(-1);
   }
   if constexpr (P::reduces) {
-    kernel.reduction = &ReduceKernel<P>::reduction;
+    kernel.reduction = &program_reduction<P>;
   } else {
-    kernel.map = &MapKernel<P>::run;
+    kernel.map = FUSEFLOW_WIDEST_FUNCTION(MapKernel<P>::run);
     kernel.wants_whole_rows = MapKernel<P>::wants_whole_rows;
   }
   return kernel;

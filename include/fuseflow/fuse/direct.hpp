@@ -215,8 +215,9 @@ class Direct {
       });
       if (!safe) return false;
       using All = typename RoutineOf<Steps>::All;
-      using Map = MapKernel<PieceProgram<PieceAt<All, All::heads[plan.piece]>>>;
-      plan.row_rank == 0 ? Map::run_line(strips, columns) : Map::run({strips, rows, columns});
+      using P = PieceProgram<PieceAt<All, All::heads[plan.piece]>>;
+      plan.row_rank == 0 ? FUSEFLOW_WIDEST(MapKernel<P>::run_line(strips, columns))
+                         : FUSEFLOW_WIDEST(MapKernel<P>::run({strips, rows, columns}));
       return true;
     }
   }

@@ -53,7 +53,12 @@ struct RecurrenceOp : OpBase {
   }
 
   template <class Body, std::uint64_t Wanted, int SequenceCount, int StateCount>
-  static constexpr Kernel compiled{.call = &ScanKernel<Body, SequenceCount, StateCount, Wanted>::run,
+  static Fault run_body(const Call& call) {
+    return FUSEFLOW_WIDEST(ScanKernel<Body, SequenceCount, StateCount, Wanted>::run(call));
+  }
+
+  template <class Body, std::uint64_t Wanted, int SequenceCount, int StateCount>
+  static constexpr Kernel compiled{.call = &run_body<Body, Wanted, SequenceCount, StateCount>,
                                    .add_call = &add_call,
                                    .cost = greater_of(Body::cost, 4),
                                    .fallible = Body::fallible};

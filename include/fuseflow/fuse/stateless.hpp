@@ -30,18 +30,17 @@ struct StatelessRandomOp : DenseOp {
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    using Sequence = StatelessSequence<T, IsNormal>;
-    const RawView& seed = call.inputs[0];
-    const Sequence sequence(static_cast<std::uint64_t>(integer_at(seed, 0)),
-                            seed.shape.rank() > 0 ? static_cast<std::uint64_t>(integer_at(seed, 1)) : 0);
+    const RawView& seeds = call.inputs[0];
+    const auto seed = static_cast<std::uint64_t>(integer_at(seeds, 0));
+    const auto seed2 = static_cast<std::uint64_t>(seeds.shape.rank() > 0 ? integer_at(seeds, 1) : 0);
     const std::int64_t count = call.output.shape.num_elements();
     const std::int64_t first = call.first_line * count_of(call.output.shape, 1);
     constexpr double cycles_per_element = IsNormal ? 6 : 2;
     const std::int64_t tasks = call.workers.tasks_for(cycles_per_element * static_cast<double>(count));
-    const std::int64_t share = ceil_div(count, tasks * Sequence::batch) * Sequence::batch;
+    const std::int64_t share = round_up<std::int64_t>(ceil_div(count, tasks), max_bundle_bytes);
     call.workers.parallel_for(ceil_div(count, share), [&](std::int64_t task) {
-      sequence.fill(call.output.as<T>() + task * share, first + task * share,
-                    first + lesser((task + 1) * share, count));
+      FUSEFLOW_WIDEST(StatelessSequence<T, IsNormal>(seed, seed2).fill(call.output.as<T>() + task * share, first + task * share,
+                    first + lesser((task + 1) * share, count)));
     });
     return nullptr;
   }

@@ -8,8 +8,11 @@
 #include <utility>
 
 #include "fuseflow/kernel/kernel.hpp"
-#include "fuseflow/simd/interleave.hpp"
 #include "fuseflow/simd/transfer.hpp"
+
+#if FUSEFLOW_DEFINITIONS
+#include "fuseflow/kernel/copy_grid.hpp"
+#endif
 
 namespace fuseflow::detail {
 
@@ -31,177 +34,12 @@ inline void fill_elements(const RawView& to, const void* value) {
 
 #if FUSEFLOW_DEFINITIONS
 
-template <class T>
-class GridCopier {
-  static constexpr int size = sizeof(T);
-  static constexpr int lanes = full_lanes<T>;
-  using Row = Pack<T, lanes>;
-
- public:
-  static void copy(const Grid& source, const Grid& target, std::int64_t rows, std::int64_t columns) {
-    if (target.column_bytes == size &&
-        (source.column_bytes == size || (source.column_bytes == 0 && columns > 4)))
-      return copy_rows(source, target, rows, columns);
-    Grid from = source;
-    Grid to = target;
-    const auto turn = [&] {
-      from = from.transposed();
-      to = to.transposed();
-      std::swap(rows, columns);
-    };
-    if (to.column_bytes != size && to.row_bytes == size) turn();
-    const bool spreads = size >= 4 && from.column_bytes == 0 && from.row_bytes == size && columns <= 4 &&
-                         to.row_bytes == columns * size;
-    if (to.column_bytes == size && !spreads) {
-      if (from.column_bytes == size || from.column_bytes == 0) return copy_rows(from, to, rows, columns);
-      if constexpr (size >= 4) {
-        if (from.row_bytes == size && lesser(rows, columns) > lesser(4, lanes - 1))
-          return transpose(from, to, rows, columns);
-      }
-    }
-    if (columns < lesser<std::int64_t>(rows, lanes)) turn();
-    const std::int64_t done = shuffle_rows(from, to, rows, columns);
-    for (std::int64_t row = 0; row < rows; ++row) {
-      for (std::int64_t column = done; column < columns; ++column) {
-        std::memcpy(to.at(row, column), from.at(row, column), size);
-      }
-    }
-  }
-
- private:
-  /// Takes every `Step`th element of each row. Unless that is -1, it reads on to the one after the last.
-  template <int Step>
-  static void gather(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
-    for (std::int64_t row = 0; row < rows; ++row) {
-      for (std::int64_t next = 0; next < columns; next += lanes) {
-        const std::int64_t column = lesser(next, columns - lanes);
-        if constexpr (Step < 0) {
-          load_every<Step, T, lanes>(from.at(row, column)).store(to.at(row, column));
-        } else {
-          Row parts[Step];
-          Interleaved<T, lanes, Step>::load(from.at(row, column), parts);
-          parts[0].store(to.at(row, column));
-        }
-      }
-    }
-  }
-
-  /// Interleaves one dense row for each `Part`.
-  template <int... Part>
-  static void weave(Grid from, Grid to, std::int64_t /*rows*/, std::int64_t columns) {
-    for (std::int64_t next = 0; next < columns; next += lanes) {
-      const std::int64_t column = lesser(next, columns - lanes);
-      const Row parts[] = {Row::load(from.at(Part, column))...};
-      Interleaved<T, lanes, sizeof...(Part)>::store(parts, to.at(0, column));
-    }
-  }
-
-  /// Copies most columns if one side is dense and the other reversed, or interleaved as points and pixels
-  /// are. Returns how many.
-  static std::int64_t shuffle_rows(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
-    const std::int64_t step = from.column_bytes / size;
-    void (*shuffle)(Grid, Grid, std::int64_t, std::int64_t) = nullptr;
-    if (to.column_bytes == size) {
-      shuffle = step == 2 ? gather<2> : step == 4 ? gather<4> : nullptr;
-      if constexpr (shuffles_freely<T>) shuffle = step == 3 ? gather<3> : step == -1 ? gather<-1> : shuffle;
-    } else if constexpr (size >= 4) {
-      if (step == 1 && to.row_bytes == size && to.column_bytes == rows * size)
-        shuffle = rows == 2   ? weave<0, 1>
-                  : rows == 3 ? weave<0, 1, 2>
-                  : rows == 4 ? weave<0, 1, 2, 3>
-                              : nullptr;
-    }
-    const std::int64_t most = step > 1 ? columns - 1 : columns;
-    if (shuffle == nullptr || most < lanes) return 0;
-    shuffle(from, to, rows, most);
-    return most;
-  }
-
-  /// Each row of `from` is dense, or one element.
-  static void copy_rows(const Grid& from_grid, const Grid& to_grid, std::int64_t rows, std::int64_t columns) {
-    const Grid from{from_grid.data, from_grid.row_bytes, from_grid.column_bytes};
-    const Grid to{to_grid.data, to_grid.row_bytes, size};
-    const std::int64_t last = (columns - lanes) * size;  // Where the last whole register of a row starts.
-    const auto for_each_row = [&](const auto& copy_row) __attribute__((always_inline)) {
-      for (std::int64_t row = 0; row < rows && columns > 0; ++row) copy_row(from.at(row, 0), to.at(row, 0));
-    };
-    if (from.column_bytes == 0) {
-      for_each_row([&](const std::byte* source, std::byte* target) {
-        T element;
-        std::memcpy(&element, source, size);
-        if (last < 0) return store_first(Row(element), target, static_cast<int>(columns));
-        FUSEFLOW_UNROLL(1)
-        for (std::int64_t at = 0; at < last; at += register_bytes) Row(element).store(target + at);
-        Row(element).store(target + last);
-      });
-    } else if (last > register_bytes) {
-      for_each_row([&](const std::byte* source, std::byte* target) {
-        std::memcpy(target, source, static_cast<std::size_t>(columns * size));
-      });
-    } else if (last >= 0) {
-      for_each_row([&](const std::byte* source, std::byte* target) {
-        Row::load(source).store(target);
-        Row::load(source + last).store(target + last);
-      });
-    } else {
-      const auto count = static_cast<int>(columns);
-      for_each_row([&](const std::byte* source, std::byte* target) {
-        store_first(load_first<T, lanes>(source, count), target, count);
-      });
-    }
-  }
-
-  /// Trades the lanes of `low` that have `Bit` set in their number for those of `high` that do not.
-  template <int Bit, int... Lane>
-  FUSEFLOW_INLINE static void exchange(Row& low, Row& high, std::integer_sequence<int, Lane...> /*lanes*/) {
-    const auto a = low;
-    low = shuffled<((Lane & Bit) != 0 ? lanes + Lane - Bit : Lane)...>(a, high);
-    high = shuffled<((Lane & Bit) != 0 ? lanes + Lane : Lane + Bit)...>(a, high);
-  }
-
-  template <int Bit = 1>
-  FUSEFLOW_INLINE static void transpose_square(Row (&square)[lanes]) {
-    FUSEFLOW_UNROLL(16)
-    for (int i = 0; i < lanes; ++i) {
-      if ((i & Bit) == 0) exchange<Bit>(square[i], square[i | Bit], std::make_integer_sequence<int, lanes>{});
-    }
-    if constexpr (2 * Bit < lanes) transpose_square<2 * Bit>(square);
-  }
-
-  /// The columns of `from` and the rows of `to` are dense.
-  static void transpose(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
-    const bool is_far = from.column_bytes >= 1024;  // Processors do not prefetch along such strides.
-    for (std::int64_t column = 0; column < columns; column += lanes) {
-      const auto width = static_cast<int>(lesser<std::int64_t>(columns - column, lanes));
-      for (std::int64_t row = 0; row < rows; row += lanes) {
-        const auto height = static_cast<int>(lesser<std::int64_t>(rows - row, lanes));
-        const std::byte* source = from.at(row, column);
-        Row square[lanes];
-        FUSEFLOW_UNROLL(16)
-        for (int i = 0; i < lanes; ++i) {
-          square[i] = load_first<T, lanes>(source + lesser(i, width - 1) * from.column_bytes, height);
-        }
-        if (is_far) {
-          FUSEFLOW_UNROLL(16)
-          for (int i = 0; i < lanes; ++i) __builtin_prefetch(source + (lanes + i) * from.column_bytes, 0, 2);
-        }
-        transpose_square(square);
-        std::byte* target = to.at(row, column);
-        FUSEFLOW_UNROLL(16)
-        for (int i = 0; i < lanes; ++i) {
-          if (i < height) store_first(square[i], target + i * to.row_bytes, width);
-        }
-      }
-    }
-  }
-};
-
 FUSEFLOW_API void copy_grid(int size, const Grid& from, const Grid& to, std::int64_t rows,
                             std::int64_t columns) {
-  if (size == 4) return GridCopier<std::int32_t>::copy(from, to, rows, columns);
-  if (size == 8) return GridCopier<std::int64_t>::copy(from, to, rows, columns);
-  if (size == 2) return GridCopier<std::uint16_t>::copy(from, to, rows, columns);
-  if (size == 1) return GridCopier<std::uint8_t>::copy(from, to, rows, columns);
+  if (size == 4) return FUSEFLOW_WIDEST(GridCopier<std::int32_t>::copy(from, to, rows, columns));
+  if (size == 8) return FUSEFLOW_WIDEST(GridCopier<std::int64_t>::copy(from, to, rows, columns));
+  if (size == 2) return FUSEFLOW_WIDEST(GridCopier<std::uint16_t>::copy(from, to, rows, columns));
+  if (size == 1) return FUSEFLOW_WIDEST(GridCopier<std::uint8_t>::copy(from, to, rows, columns));
   // The other sizes are too rare for every program to compile shuffles for.
   const std::int64_t run = from.column_bytes == size && to.column_bytes == size ? columns : 1;
   for (std::int64_t row = 0; row < rows; ++row) {

@@ -1,5 +1,4 @@
 // Runs a Program's steps on one Pack of each argument.
-#pragma once
 
 #include <array>
 #include <cstddef>
@@ -15,8 +14,7 @@
 #include "fuseflow/simd/rounding_mode.hpp"
 #include "fuseflow/simd/transfer.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// Calls `f(0)` to `f(Count - 1)`, unrolled.
 template <int Count, class F>
@@ -133,9 +131,9 @@ struct FixedPart {
   std::int64_t column;
 };
 
-/// A step that runs a loop: see kernel/loop.hpp.
-template <class Body, class T, int Number, int... Operands>
-struct WhileResult;
+/// Runs a step that is a loop: see kernel/loop.hpp.
+template <class Step>
+class WhileKernel;
 
 /// A position in a tile's rows. As a local with constant indices it lives in registers, and the compiler
 /// can see that no store to a result changes it.
@@ -343,7 +341,7 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
 
   template <int At, class Body, class T, int Number, int... Operands>
   FUSEFLOW_INLINE void compute(WhileResult<Body, T, Number, Operands...> step, Values& values, auto place) {
-    step.template evaluate<At, Steps...>(values, place.template lanes<N>(), fault);
+    WhileKernel<decltype(step)>::template evaluate<At, Steps...>(values, place.template lanes<N>(), fault);
   }
 
   const Strip* strips_;
@@ -359,5 +357,10 @@ template <class P>
 inline constexpr int bundle_packs =
     (P::cost > greater_of(P::size, 8) && P::cost <= 16) || P::cost > 256 || P::shuffles ? 2 : 4;
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/kernel/evaluate.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

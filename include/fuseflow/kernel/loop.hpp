@@ -1,5 +1,4 @@
 // Loops whose body is a Program that runs in registers.
-#pragma once
 
 #include <array>
 #include <cstddef>
@@ -9,8 +8,7 @@
 
 #include "fuseflow/kernel/evaluate.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// The values of a loop's body on N lanes. The loop sets the arguments, of which those that change from one
 /// iteration to the next are the first steps.
@@ -84,23 +82,13 @@ class Iteration<N, Program<Results<Result...>, Steps...>, std::integer_sequence<
 
   template <int At, class Body, class T, int Number, int... Operands>
   FUSEFLOW_INLINE void compute(WhileResult<Body, T, Number, Operands...> step, Mask active, Fault& fault) {
-    step.template evaluate<At, Steps...>(*this, active, fault);
+    WhileKernel<decltype(step)>::template evaluate<At, Steps...>(*this, active, fault);
   }
 };
 
-/// A step of a Program: entry `Number` of the state with which a loop ends. The arguments of `Body` are the
-/// state and then what it captures, and its results are the condition and then the next state.
 template <class Body, class T, int Number, int... Operands>
-struct WhileResult : Leaf {
-  using type = T;
-  static constexpr int arguments = 0;
-  static constexpr std::uint64_t uniform = 0;
-  static constexpr int cost = 256 + Body::cost;  ///< A guess, as only a run can count the iterations.
-  static constexpr bool fallible = Body::fallible;
-  static constexpr bool approximates = Body::approximates;
-  static constexpr bool is_invariant(const bool* earlier) { return (earlier[Operands] && ...); }
-  static constexpr int uses(int position) { return ((Operands == position ? 1 : 0) + ...); }
-
+class WhileKernel<WhileResult<Body, T, Number, Operands...>> {
+ public:
   /// Among the `Steps` of a Program, the first result of a loop runs it and sets the others too.
   template <int At, class... Steps, int N>
   FUSEFLOW_INLINE static void evaluate(auto& values, Pack<bool, N> active, Fault& fault) {
@@ -138,7 +126,7 @@ struct WhileResult : Leaf {
   template <int N>
   FUSEFLOW_INLINE static void repeat(Iteration<N, Body>& iteration, Pack<bool, N> active, Fault& fault) {
     constexpr auto results = Iteration<N, Body>::results;
-    while (!fallible || fault == nullptr) {
+    while (!Body::fallible || fault == nullptr) {
       iteration.template evaluate<0, results[0]>(active, fault);
       active = active & at<results[0]>(iteration);
       if (!active.any()) break;
@@ -153,5 +141,10 @@ struct WhileResult : Leaf {
   }
 };
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/kernel/loop.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

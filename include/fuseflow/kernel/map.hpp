@@ -1,5 +1,4 @@
 // The kernel of an elementwise Program: each row is one Eigen::Tensor assignment.
-#pragma once
 
 #include <bit>
 #include <cstddef>
@@ -9,8 +8,7 @@
 #include "fuseflow/kernel/eigen.hpp"
 #include "fuseflow/kernel/evaluate.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// The scalar type of our Eigen tensors: `Count` Packs at any address. Eigen's own vectorised assignment
 /// ends in a scalar loop that rounds differently, and has no packets for some dtypes.
@@ -355,7 +353,9 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     auto* const first = reinterpret_cast<Scalar*>(address<First>(0, column));
     if (first == nullptr) __builtin_unreachable();  // Eigen would assert it for each bundle.
     const Generator generator{this, column};
-#if defined(__CUDACC__)  // Eigen's functions are then device code too, which cannot mention vector types.
+    // Under nvcc, Eigen's functions are device code too, which cannot mention vector types. In a dispatched
+    // kernel, clang would leave them on the baseline.
+#if defined(__CUDACC__) || (FUSEFLOW_IS_WIDER && defined(__clang__))
     for (std::int64_t index = 0; index < bundles; ++index) first[index] = generator(index);
 #else
     Eigen::TensorMap<Eigen::Tensor<Scalar, 1>> row(first, bundles);
@@ -370,5 +370,10 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   std::byte* results_[1 + sizeof...(Others)];
 };
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/kernel/map.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

@@ -2,7 +2,6 @@
 //
 // The shapes and strides of the whole product choose its method and its blocks of k. Every tile then sums
 // an element's terms in the same order, so no result depends on how threads share the rows and columns.
-#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -14,15 +13,7 @@
 #include "fuseflow/kernel/matmul_tile.hpp"
 #include "fuseflow/kernel/workers.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
-
-/// Roughly, for deciding on threads.
-template <class T, class A>
-double cycles_of(const Product<T, A>& p) {
-  const auto registers = static_cast<double>(ceil_div<std::int64_t>(p.columns, full_lanes<T>));
-  return static_cast<double>(p.rows + 2) * static_cast<double>(p.depth + 2) * registers * 0.75;
-}
+namespace FUSEFLOW_KERNELS {
 
 template <class T>
 class MatMul {
@@ -53,7 +44,7 @@ class MatMul {
 
   template <class A>
   static void share(const Product<T, A>& p, Method method, Workers workers, const Epilogue* epilogue) {
-    const std::int64_t tasks = workers.threads() > 1 ? workers.tasks_for(cycles_of(p)) : 1;
+    const std::int64_t tasks = workers.threads() > 1 ? workers.tasks_for(p.cycles(lanes)) : 1;
     if (tasks == 1) return run_part(p, method, {epilogue, 0, 0}, workers);
 
     // Columns are shared first, since parts with the same columns each pack them.
@@ -242,5 +233,10 @@ class MatMul<T> {
   }
 };
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/kernel/matmul.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

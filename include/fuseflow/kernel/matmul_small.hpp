@@ -1,5 +1,4 @@
 // Products of matrices that are too small for register tiles: one of a known size, or a batch.
-#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -8,8 +7,7 @@
 
 #include "fuseflow/kernel/matmul_tile.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// `Count` Packs of `Lanes` columns of one row. Several partial sums hide the latency of each step.
 template <class T, int K, int N, int Lanes, int Count>
@@ -54,7 +52,7 @@ FUSEFLOW_INLINE void fixed_row(const T* a, const T* b, T* out) {
 
 /// The product of dense row-major matrices, M x K by K x N, unrolled in place. For tiny ones, not empty.
 template <class T, int M, int K, int N>
-FUSEFLOW_INLINE void matmul_fixed(const T* a, const T* b, T* out) {
+FUSEFLOW_INLINE void matmul_fixed(ThisSet /*set*/, const T* a, const T* b, T* out) {
   for (std::ptrdiff_t row = 0; row < M; ++row) fixed_row<T, K, N, N>(a + row * K, b, out + row * N);
 }
 
@@ -219,5 +217,10 @@ class SmallProducts {
   }
 };
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/kernel/matmul_small.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

@@ -1,79 +1,15 @@
 // The innermost loops of a matrix product, which keep their sums in registers.
-#pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <utility>
 
+#include "fuseflow/kernel/matmul_operands.hpp"
 #include "fuseflow/simd/math.hpp"
 #include "fuseflow/simd/pack.hpp"
 #include "fuseflow/simd/transfer.hpp"
 
-namespace fuseflow::detail {
-
-/// A matrix with any strides, whose size its user knows.
-template <class T>
-struct Strided {
-  T& operator()(std::int64_t row, std::int64_t column) const {
-    return data[row * row_stride + column * column_stride];
-  }
-
-  Strided from(std::int64_t row, std::int64_t column) const {
-    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
-  }
-
-  Strided transposed() const { return {data, column_stride, row_stride}; }
-
-  T* row(std::int64_t number) const { return data + number * row_stride; }
-  std::int64_t column(std::int64_t number) const { return number * column_stride; }
-
-  T* data;
-  std::int64_t row_stride;
-  std::int64_t column_stride;
-};
-
-/// A matrix whose rows and columns each have an offset of their own, as the patches of an image do.
-template <class T>
-struct Indexed {
-  Indexed from(std::int64_t row, std::int64_t column) const { return {data, rows + row, columns + column}; }
-
-  const T* row(std::int64_t number) const { return data + rows[number]; }
-  std::int64_t column(std::int64_t number) const { return columns[number]; }
-
-  const T* data;
-  const std::int64_t* rows;
-  const std::int64_t* columns;
-};
-
-/// `out = a b`, where `a` is rows x depth and `b` is depth x columns. `out` overlaps neither.
-template <class T, class A = Strided<const T>>
-struct Product {
-  /// The same work, as the product of the transposes.
-  Product transposed() const {
-    return {columns, depth, rows, b.transposed(), a.transposed(), out.transposed()};
-  }
-
-  /// At most `height` rows and `width` columns of the result.
-  Product part(std::int64_t row, std::int64_t column, std::int64_t height, std::int64_t width) const {
-    return {
-        lesser(height, rows - row), depth, lesser(width, columns - column), a.from(row, 0), b.from(0, column),
-        out.from(row, column)};
-  }
-
-  /// At most `count` terms of each sum.
-  Product terms(std::int64_t first, std::int64_t count) const {
-    return {rows, lesser(count, depth - first), columns, a.from(0, first), b.from(first, 0), out};
-  }
-
-  std::int64_t rows;
-  std::int64_t depth;
-  std::int64_t columns;
-  A a;
-  Strided<const T> b;
-  Strided<T> out;
-};
-
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> multiply_add(Pack<T, N> a, Pack<T, N> b, Pack<T, N> c) {
@@ -251,5 +187,10 @@ struct MatMulTiles {
   }
 };
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/kernel/matmul_tile.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

@@ -1,6 +1,5 @@
 // The reducer of a product of reals. Its partial products may leave the range even when the factors do not
 // seem to, as each lane takes only some of them: 10, 0.1, 10, 0.1 and so on.
-#pragma once
 
 #include <cmath>
 #include <cstddef>
@@ -10,8 +9,7 @@
 
 #include "fuseflow/kernel/totals.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// Each tile is multiplied as it stands. Only a product that overflowed or underflowed on the way is done
 /// again, with its power of two kept apart.
@@ -34,7 +32,7 @@ class ScaledProduct : public Fold<Op, T, T> {
   template <int N>
   struct Lanes {
     FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t /*position*/) {
-      merge({values, 0, __builtin_bit_cast(Pack<Bits, N>, values.v == 0)});
+      merge({values, 0, mask_bits<T, N>(values.v == 0)});
     }
 
     FUSEFLOW_INLINE void add_first(int count, Pack<T, N> values, std::int64_t position) {
@@ -165,15 +163,22 @@ class ScaledProduct : public Fold<Op, T, T> {
   }
 };
 
-/// The reducer of a product.
-template <class Op, class T>
-auto product_reducer() {
-  if constexpr (Real<T>) {
-    return ScaledProduct<Op, T>{};
-  } else {
-    return Fold<Op, T, T>{};
+template <>
+struct SpecialReducer<WithExponent> {
+  template <class Op, class T>
+  static auto make() {
+    if constexpr (Real<T>) {
+      return ScaledProduct<Op, T>{};
+    } else {
+      return Fold<Op, T, T>{};
+    }
   }
-}
+};
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/kernel/product.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

@@ -113,6 +113,24 @@ struct Step {
   static constexpr int uses(int position) { return ((Operands == position ? 1 : 0) + ...); }
 };
 
+/// A step of a Program: entry `Number` of the state with which a loop ends. The arguments of `Body` are the
+/// state and then what it captures, and its results are the condition and then the next state.
+template <class Body, class T, int Number, int... Operands>
+struct WhileResult : Leaf {
+  using type = T;
+  static constexpr int arguments = 0;
+  static constexpr std::uint64_t uniform = 0;
+  static constexpr int cost = 256 + Body::cost;  ///< A guess, as only a run can count the iterations.
+  static constexpr bool fallible = Body::fallible;
+  static constexpr bool approximates = Body::approximates;
+  static constexpr bool is_invariant(const bool* earlier) { return (earlier[Operands] && ...); }
+  static constexpr int uses(int position) { return ((Operands == position ? 1 : 0) + ...); }
+};
+
+// The special reducers.
+struct WithoutOverflow;  ///< For means and norms: see kernel/totals.hpp.
+struct WithExponent;     ///< For products: see kernel/product.hpp.
+
 template <int... Steps>
 struct Results {};
 

@@ -2,9 +2,8 @@
 //
 // A folding op has `Accumulator<T>`, `identity<A>`, `combine(a, b)` and `finish(total, count)`.
 // A searching op has `worst<T>` and `beats(a, b)`, and yields the position of the first best element.
-// An op may instead name a `Reducer<T>` of its own, as those of kernel/totals.hpp.
+// An op may also name a special `Reducer`, from kernel/program.hpp.
 // Arrays of states are padded to a whole number of registers.
-#pragma once
 
 #include <array>
 #include <cstddef>
@@ -14,8 +13,7 @@
 
 #include "fuseflow/kernel/evaluate.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// Swaps each lane with the one `Distance` away.
 template <int Distance, class T, int N>
@@ -181,8 +179,6 @@ struct Search {
     }
   }
 
-  static constexpr decltype(Reduction::collapse) collapse = nullptr;
-
   static void finish(const std::byte* states, std::byte* results, std::int64_t count,
                      std::int64_t /*folded*/) {
     for (std::int64_t i = 0; i < count; ++i) {
@@ -201,10 +197,14 @@ using Recompute = void (*)(const Tile&, std::int64_t row, std::int64_t column, i
 template <class Reducer>
 concept Reviews = requires { &Reducer::review; };
 
+/// Its `make<Op, T>()` gives the reducer of a kind.
+template <class Kind>
+struct SpecialReducer;
+
 template <class Op, class T, class Result>
 auto reducer_for() {
-  if constexpr (requires { typename Op::template Reducer<T>; }) {
-    return typename Op::template Reducer<T>{};
+  if constexpr (requires { typename Op::Reducer; }) {
+    return SpecialReducer<typename Op::Reducer>::template make<Op, T>();
   } else if constexpr (requires { Op::template worst<T>; }) {
     return Search<Op, T, Result>{};
   } else {
@@ -224,7 +224,11 @@ struct ReducerOf<Step<Signature<Op, Result, T>, Operand>> {
 template <class P>
 class ReduceKernel {
   using Last = ReducerOf<typename P::Last>;
+
+ public:
   using Reducer = typename Last::type;
+
+ private:
   using State = typename Reducer::State;
   static constexpr int lanes = register_bytes / greater_of(P::widest, Reducer::widest);
   static constexpr int packs = greater_of(bundle_packs<P>, 2);
@@ -386,12 +390,8 @@ class ReduceKernel {
   }
 
  public:
-  static constexpr Reduction reduction{Reviews<Reducer> ? fold_tile<true> : along,
-                                       Reviews<Reducer> ? fold_tile<false> : across,
-                                       Reducer::merge,
-                                       Reducer::collapse,
-                                       Reducer::finish,
-                                       Reducer::state_bytes};
+  static constexpr auto fold_along = Reviews<Reducer> ? fold_tile<true> : along;
+  static constexpr auto fold_across = Reviews<Reducer> ? fold_tile<false> : across;
 
   /// Reduces each of a few rows to a result. All its calls are direct, so that they can be inlined.
   template <std::int64_t RowCount, std::int64_t Columns>
@@ -404,5 +404,10 @@ class ReduceKernel {
   }
 };
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/kernel/reduce.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

@@ -1,5 +1,4 @@
 // The random numbers of TensorFlow's stateless ops, a register of Philox blocks at a time.
-#pragma once
 
 #include <array>
 #include <cstddef>
@@ -14,8 +13,7 @@
 #include "fuseflow/simd/math_trig.hpp"
 #include "fuseflow/simd/rounding_mode.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// An endless sequence of T's for two seeds: standard normal, or else uniform in [0, 1).
 template <class T, bool IsNormal>
@@ -51,7 +49,7 @@ class StatelessSequence {
 
  private:
   FUSEFLOW_INLINE static Words wide_product(Words words, std::uint32_t factor) {
-#if FUSEFLOW_X86 && !defined(__CUDACC__)
+#if FUSEFLOW_X86
     using Bits = VectorOf<long long, Words::lanes>::type;
     const Bits product = FUSEFLOW_INTRINSIC(mul_epu32)(__builtin_bit_cast(Bits, words.v),
                                                        __builtin_bit_cast(Bits, Words(factor).v));
@@ -108,5 +106,10 @@ class StatelessSequence {
   RandomBlock mixed_;
 };
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/kernel/stateless.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

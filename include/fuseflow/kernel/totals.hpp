@@ -1,5 +1,4 @@
 // The reducers of means and norms, whose results may fit their dtype when the totals behind them do not.
-#pragma once
 
 #include <cmath>
 #include <cstddef>
@@ -9,8 +8,7 @@
 
 #include "fuseflow/kernel/reduce.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// Negative where `x` is infinite or NaN, as an overflow leaves it.
 template <Real T>
@@ -358,17 +356,24 @@ struct WideMean {
   }
 };
 
-/// The reducer of a mean or a norm.
-template <class Op, class T>
-auto total_reducer() {
-  if constexpr (Real<T>) {
-    return ScaledFold<Op, T>{};
-  } else if constexpr (sizeof(T) >= 4) {
-    return WideMean<T>{};
-  } else {
-    return Fold<Op, T, T>{};
+template <>
+struct SpecialReducer<WithoutOverflow> {
+  template <class Op, class T>
+  static auto make() {
+    if constexpr (Real<T>) {
+      return ScaledFold<Op, T>{};
+    } else if constexpr (sizeof(T) >= 4) {
+      return WideMean<T>{};
+    } else {
+      return Fold<Op, T, T>{};
+    }
   }
-}
+};
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/kernel/totals.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

@@ -1,4 +1,4 @@
-// A window that slides over images of up to three spatial axes, and the kernels that use one. Here images are
+// A window that slides over images of up to three spatial axes. Here images are
 // dense, with their channels last.
 #pragma once
 
@@ -8,8 +8,6 @@
 #include <vector>
 
 #include "fuseflow/core/memory.hpp"
-#include "fuseflow/kernel/evaluate.hpp"
-#include "fuseflow/simd/transfer.hpp"
 
 namespace fuseflow::detail {
 
@@ -109,47 +107,4 @@ struct Window {
   Axis axes[3];               ///< An image with fewer has axes of extent 1 in front.
 };
 
-inline namespace FUSEFLOW_ISA {
-
-/// Calls `f(first, part, packs)` on ranges that cover `channels`: `packs`, a constant, is how many registers
-/// they fill.
-template <class T>
-FUSEFLOW_INLINE void for_each_registers(std::int64_t channels, const auto& f) {
-  constexpr int lanes = full_lanes<T>;
-  std::int64_t first = 0;
-  for (; first + 4 * lanes <= channels; first += 4 * lanes)
-    f(first, WholePack{}, std::integral_constant<int, 4>{});
-  for (; first < channels; first += lanes)
-    f(first, PartOfPack{0, static_cast<int>(lesser<std::int64_t>(channels - first, lanes))},
-      std::integral_constant<int, 1>{});
-}
-
-/// Sets each channel of `out` to `finish` of a fold over the window, with `step(total, value, weight_at)`.
-template <class T>
-FUSEFLOW_INLINE void fold_window(const Window& window, Span<const Window::Run> runs, const T* input, T* out,
-                                 T start, const auto& step, const auto& finish) {
-  using P = Register<T>;
-  for_each_registers<T>(window.channels, [&](std::int64_t first, auto part,
-                                             auto packs) __attribute__((always_inline)) {
-    const auto load = [&](const T* from) {
-      return part.template load<T, P::lanes>(reinterpret_cast<const std::byte*>(from));
-    };
-    P totals[packs()];
-    unrolled<packs()>([&](int i) { totals[i] = start; });
-    window.for_each_tap(runs, [&](std::int64_t pixel, std::int64_t tap) __attribute__((always_inline)) {
-      unrolled<packs()>([&](int i) {
-        const std::int64_t channel = first + i * P::lanes;
-        totals[i] = step(totals[i], load(input + pixel * window.channels + channel),
-                         [&](const T* weights) { return load(weights + tap * window.channels + channel); });
-      });
-    });
-    if constexpr (packs() == 1) {
-      store_first(finish(totals[0]), out + first, part.count);
-    } else {
-      unrolled<packs()>([&](int i) { finish(totals[i]).store(out + first + i * P::lanes); });
-    }
-  });
-}
-
-}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

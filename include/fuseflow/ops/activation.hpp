@@ -60,8 +60,8 @@ struct SoftsignOp : CostlyRealOp {
   static constexpr std::string_view device_code =
       "fabs(x) == top<T>() ? copysign(T(1), x) : x / (fabs(x) + 1)";
 
-  template <class T, int N>
-  FUSEFLOW_INLINE static auto apply(Pack<T, N> x) {
+  template <class P, class T = typename P::Element>
+  FUSEFLOW_INLINE static auto apply(P x) {
     const auto size = at_most(pack_abs(x), (std::numeric_limits<T>::max)());
     return times_sign(size / (size + 1), x);
   }

@@ -160,8 +160,8 @@ struct TruncateDivOp : DivisionOp {
   static constexpr std::string_view type = "TruncateDiv";
   static constexpr std::string_view device_code = "quotient(x, y, fail)";
 
-  template <class T, int N>
-  FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> y) {
+  template <class P, class T = typename P::Element>
+  FUSEFLOW_INLINE static auto apply(P x, P y) {
     if constexpr (Real<T>) {
       return pack_round<Rounding::TowardZero>(x / y);
     } else {
@@ -176,8 +176,8 @@ struct TruncateModOp : DivisionOp {
   static constexpr std::string_view type = "TruncateMod";
   static constexpr std::string_view device_code = "modulo(x, y, fail)";
 
-  template <class T, int N>
-  FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> y) {
+  template <class P, class T = typename P::Element>
+  FUSEFLOW_INLINE static auto apply(P x, P y) {
     if constexpr (Real<T>) {
       return each_lane([](T a, T b) { return std::fmod(a, b); }, x, y);
     } else {
@@ -194,8 +194,8 @@ struct FloorDivOp : DivisionOp {
   static constexpr std::string_view type = "FloorDiv";
   static constexpr std::string_view device_code = "floor_quotient(x, y, fail)";
 
-  template <class T, int N>
-  FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> y) {
+  template <class P, class T = typename P::Element>
+  FUSEFLOW_INLINE static auto apply(P x, P y) {
     if constexpr (Real<T>) {
       return pack_round<Rounding::Down>(x / y);
     } else {

@@ -47,13 +47,13 @@ struct InvertOp : BitwiseOp {
 /// A distance past either end of the dtype's bits counts as that end.
 template <Shift Direction>
 struct ShiftOp : BitwiseOp {
-  template <class T, int N>
-  FUSEFLOW_INLINE static auto apply(Pack<T, N> x, Pack<T, N> bits) {
+  template <class P, class T = typename P::Element>
+  FUSEFLOW_INLINE static auto apply(P x, P bits) {
     return pack_shift<Direction>(x, at_most(at_least(bits, 0), 8 * sizeof(T) - 1));
   }
 
-  template <class T, int N>
-  FUSEFLOW_INLINE static auto apply_uniform(Pack<T, N> x, Pack<T, N> bits) {
+  template <class P, class T = typename P::Element>
+  FUSEFLOW_INLINE static auto apply_uniform(P x, P bits) {
     return pack_shift<Direction>(x,
                                  static_cast<int>(lesser<T>(greater_of<T>(bits[0], 0), 8 * sizeof(T) - 1)));
   }

@@ -52,9 +52,9 @@ struct ExactCastOp : CastOp {
   template <class From>
   static constexpr bool fallible = true;
 
-  template <class From, int N>
-  FUSEFLOW_INLINE static auto faults(Pack<From, N> x) {
-    const Pack<To, N> result = convert<To>(x);
+  template <class P, class From = typename P::Element>
+  FUSEFLOW_INLINE static auto faults(P x) {
+    const auto result = convert<To>(x);
     return (convert<From>(result) != x) | ((result < 0) ^ (x < 0));
   }
 };

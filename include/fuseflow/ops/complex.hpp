@@ -25,10 +25,7 @@ struct ComplexOp : RealOp {
 
   static auto apply_one(auto real, auto imag) { return std::complex(real, imag); }
 
-  template <class T, int N>
-  FUSEFLOW_INLINE static Pack<std::complex<T>, N> apply(Pack<T, N> real, Pack<T, N> imag) {
-    return {real, imag};
-  }
+  FUSEFLOW_INLINE static auto apply(auto real, auto imag) { return pack_complex(real, imag); }
 };
 
 template <class Op>

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "fuseflow/kernel/channelwise.hpp"
 #include "fuseflow/kernel/convolution.hpp"
 #include "fuseflow/ops/window.hpp"
 
@@ -134,8 +135,8 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
     if (window.channels == 0) {
       output.zeroed();
     } else if constexpr (!Depthwise) {
-      Convolution<T>(window, call.inputs[1].shape[Spatial], outputs)
-          .forward(input.data(), filter, output.data(), call.workers, epilogue);
+      FUSEFLOW_WIDEST(Convolution<T>(window, call.inputs[1].shape[Spatial], outputs)
+          .forward(input.data(), filter, output.data(), call.workers, epilogue));
     } else if (outputs != 1) {
       T* const sums = output.zeroed();
       Base::for_each_product(window, outputs, [&](std::int64_t x, std::int64_t w, std::int64_t y) {
@@ -147,16 +148,7 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
                  [&](std::int64_t first, std::int64_t last) {
                    const std::int64_t block = ceil_div<std::int64_t>(4096, window.channels);
                    for (; first < last; first += block) {
-                     window.for_each_pixel(first, lesser(first + block, last),
-                                           [&](std::int64_t pixel, Span<const Window::Run> runs) {
-                                             fold_window<T>(
-                                                 window, runs, input.data(),
-                                                 output.data() + pixel * window.channels, 0,
-                                                 [&](auto sum, auto value, auto weight_at) {
-                                                   return multiply_add(value, weight_at(filter), sum);
-                                                 },
-                                                 [](auto sum) { return sum; });
-                                           });
+FUSEFLOW_WIDEST(Channelwise<T>(window).convolve(first, lesser(first + block, last), input.data(), filter, output.data()));
                      if (epilogue != nullptr)
                        epilogue->apply(first, 0, lesser(block, last - first), window.channels);
                    }
@@ -202,8 +194,8 @@ struct ConvInputGradOp : ConvBase<Spatial, Depthwise> {
         sums[x] += gradient.data()[y] * filter[w];
       });
     } else {
-      Convolution<T>(window, sizes[Spatial], last_of(sizes))
-          .input_gradient(sums, filter, gradient.data(), call.workers);
+      FUSEFLOW_WIDEST(Convolution<T>(window, sizes[Spatial], last_of(sizes))
+          .input_gradient(sums, filter, gradient.data(), call.workers));
     }
     return nullptr;
   }
@@ -243,8 +235,8 @@ struct ConvFilterGradOp : ConvBase<Spatial, Depthwise> {
         sums[w] += input.data()[x] * gradient.data()[y];
       });
     } else {
-      Convolution<T>(window, sizes[Spatial], last_of(sizes))
-          .filter_gradient(input.data(), sums, gradient.data(), call.workers);
+      FUSEFLOW_WIDEST(Convolution<T>(window, sizes[Spatial], last_of(sizes))
+          .filter_gradient(input.data(), sums, gradient.data(), call.workers));
     }
     return nullptr;
   }

@@ -80,12 +80,12 @@ struct BatchMatMulV2Op : OpBase {
     std::int64_t count = call.output.shape.num_elements() / (first.rows * first.columns);
     // Products that share `b` are one tall product, unless that would be all edges.
     if (count > 1 && call.parameters[0][0] == 0 && batch_axes(call.inputs[1].shape).num_elements() == 1 &&
-        is_row_major(a.shape, a.strides) && (first.columns % full_lanes<T> == 0 || !is_small(first))) {
+        is_row_major(a.shape, a.strides) && (first.columns % FUSEFLOW_WIDEST(full_lanes<T>) == 0 || !is_small(first))) {
       first.rows *= std::exchange(count, 1);
       first.a.row_stride = first.depth;
     }
     if (count == 1) {
-      MatMul<T>::run(first, call.workers, call.epilogue);
+      FUSEFLOW_WIDEST(MatMul<T>::run(first, call.workers, call.epilogue));
     } else {
       run_batch(call, first, count);
       if (call.epilogue != nullptr) call.epilogue->apply(0, 0, count * first.rows, first.columns);
@@ -152,7 +152,7 @@ struct BatchMatMulV2Op : OpBase {
   /// Threads take whole products if there are enough, and otherwise share each in turn.
   template <class T>
   static void run_batch(const Call& call, const Product<T>& first, std::int64_t count) {
-    const std::int64_t wanted = call.workers.tasks_for(cycles_of(first) * static_cast<double>(count));
+    const std::int64_t wanted = call.workers.tasks_for(first.cycles(FUSEFLOW_WIDEST(full_lanes<T>)) * static_cast<double>(count));
     const std::int64_t tasks = count >= wanted ? wanted : 1;
     const std::int64_t share = ceil_div(count, tasks);
     call.workers.parallel_for(tasks, [&](std::int64_t task) {
@@ -182,11 +182,11 @@ struct BatchMatMulV2Op : OpBase {
           const int axis = operand.shape.rank() - 3;
           return axis < 0 || operand.shape[axis] == 1 ? 0 : operand.strides[axis];
         };
-        SmallProducts<T>::run(product, count, step(call.inputs[0]), step(call.inputs[1]));
+        FUSEFLOW_WIDEST(SmallProducts<T>::run(product, count, step(call.inputs[0]), step(call.inputs[1])));
         return count;
       }
     }
-    MatMul<T>::run(product, workers);
+    FUSEFLOW_WIDEST(MatMul<T>::run(product, workers));
     return 1;
   }
 };
@@ -209,7 +209,8 @@ struct MatMulOp : BatchMatMulV2Op {
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    MatMul<T>::run(first_product<T>(call), call.workers, call.epilogue);
+    const Product<T> product = first_product<T>(call);
+    FUSEFLOW_WIDEST(MatMul<T>::run(product, call.workers, call.epilogue));
     return nullptr;
   }
 
@@ -221,8 +222,8 @@ struct MatMulOp : BatchMatMulV2Op {
 
   /// For small operands that are dense and row-major, if it `unrolls`.
   template <class ShapeA, class ShapeB, class T>
-  FUSEFLOW_INLINE static void run_fixed(T* out, const T* a, const T* b) {
-    matmul_fixed<T, ShapeA::dims[0], ShapeA::dims[1], ShapeB::dims[1]>(a, b, out);
+  FUSEFLOW_INLINE static void run_fixed(auto set, T* out, const T* a, const T* b) {
+    matmul_fixed<T, ShapeA::dims[0], ShapeA::dims[1], ShapeB::dims[1]>(set, a, b, out);
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto a, auto b) {

@@ -168,8 +168,8 @@ struct RoundOp : NumberOp {
   static constexpr std::string_view type = "Round";
   static constexpr std::string_view device_code = "nearest(x)";
 
-  template <class T, int N>
-  FUSEFLOW_INLINE static auto apply(Pack<T, N> x) {
+  template <class P, class T = typename P::Element>
+  FUSEFLOW_INLINE static auto apply(P x) {
     if constexpr (Real<T>) return pack_round<Rounding::HalfToEven>(x);
     return x;
   }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "fuseflow/kernel/channelwise.hpp"
 #include "fuseflow/ops/reduce.hpp"
 #include "fuseflow/ops/window.hpp"
 
@@ -27,48 +28,13 @@ struct Pooling {
     const double cycles = static_cast<double>(rule.channels) *
                           static_cast<double>(rule.axes[1].size * rule.axes[2].size) / typical_lanes;
     share_work(call, rule.batch * rule.pixels_out(), cycles, [&](std::int64_t first, std::int64_t last) {
-      rule.for_each_pixel(first, last, [&](std::int64_t pixel, Span<const Window::Run> runs) {
-        T* const out = output.data() + pixel * rule.channels;
-        if constexpr (TakesMax) {
-          fold_window<T>(
-              rule, runs, input.data(), out, bottom_value<T>,
-              [](auto best, auto value, auto /*weight_at*/) { return pack_max(best, value); },
-              [](auto best) { return best; });
-        } else {
-          average(rule, runs, input.data(), out);
-        }
-      });
+      if constexpr (TakesMax) {
+        FUSEFLOW_WIDEST(Channelwise<T>(rule).maxima(first, last, input.data(), output.data(), bottom_value<T>));
+      } else {
+        FUSEFLOW_WIDEST(Channelwise<T>(rule).means(first, last, input.data(), output.data()));
+      }
     });
     return nullptr;
-  }
-
-  template <class T>
-  FUSEFLOW_INLINE static void average(const Window& window, Span<const Window::Run> runs, const T* input,
-                                      T* out) {
-    Register<SignedOfSize<sizeof(T)>> room = 0;
-    fold_window<T>(
-        window, runs, input, out, T(0),
-        [](auto total, auto value, auto /*weight_at*/) { return total + value; },
-        [&](auto total) {
-          room = room | headroom<T>(total);
-          return total / Window::taps_in(runs);
-        });
-    if ((room < 0).any()) [[unlikely]]
-      average_scaled(window, runs, input, out);
-  }
-
-  /// Does the channels whose sums overflowed again.
-  template <class T>
-  FUSEFLOW_COLD static void average_scaled(const Window& window, Span<const Window::Run> runs, const T* input,
-                                           T* out) {
-    for (std::int64_t channel = 0; channel < window.channels; ++channel) {
-      if (headroom<T>(out[channel]) >= 0) continue;
-      ScaledSum sum;
-      window.for_each_tap(runs, [&](std::int64_t pixel, std::int64_t /*tap*/) {
-        sum.add(static_cast<double>(input[pixel * window.channels + channel]));
-      });
-      out[channel] = static_cast<T>(sum.over(static_cast<double>(Window::taps_in(runs))));
-    }
   }
 
   /// The kernel of MaxPoolGradOp.
@@ -82,42 +48,9 @@ struct Pooling {
                           static_cast<double>(3 * window.axes[1].size * window.axes[2].size) / typical_lanes;
     // Windows may overlap, so a thread takes whole images.
     share_work(call, window.batch, cycles, [&](std::int64_t first, std::int64_t last) {
-      window.for_each_pixel(first * window.pixels_out(), last * window.pixels_out(),
-                            [&](std::int64_t pixel, Span<const Window::Run> runs) {
-                              for (std::int64_t channel = 0; channel < window.channels && !runs.empty();
-                                   channel += full_lanes<T>) {
-                                const auto count = static_cast<int>(
-                                    lesser<std::int64_t>(window.channels - channel, full_lanes<T>));
-                                route<Twice>(window, pixel, runs, count, input.data() + channel,
-                                             gradient.data() + channel, sums + channel);
-                              }
-                            });
+      FUSEFLOW_WIDEST(Channelwise<T>(window).template route<Twice>(first * window.pixels_out(), last * window.pixels_out(), input.data(), gradient.data(), sums));
     });
     return nullptr;
-  }
-
-  /// One window, in `count` channels that fit in a register. A NaN is the greatest only if it comes first.
-  template <bool Twice, class T>
-  FUSEFLOW_INLINE static void route(const Window& window, std::int64_t own, Span<const Window::Run> runs,
-                                    int count, const T* input, const T* gradient, T* sums) {
-    using P = Register<T>;
-    const auto at = [&](const T* image, std::int64_t pixel) {
-      return load_first<T, P::lanes>(reinterpret_cast<const std::byte*>(image + pixel * window.channels),
-                                     count);
-    };
-    P best = at(input, runs[0].pixel);
-    P carried = at(gradient, Twice ? runs[0].pixel : own);
-    window.for_each_tap(runs, [&](std::int64_t source, std::int64_t /*tap*/) {
-      const P value = at(input, source);
-      if constexpr (Twice) carried = choose(value > best, at(gradient, source), carried);
-      best = choose(value > best, value, best);
-    });
-    if constexpr (Twice) return store_first(carried, sums + own * window.channels, count);
-    window.for_each_tap(runs, [&](std::int64_t source, std::int64_t /*tap*/) {
-      const auto takes = (at(input, source) == best) | (best != best);
-      store_first(at(sums, source) + choose(takes, carried, P(0)), sums + source * window.channels, count);
-      carried = choose(takes, P(0), carried);
-    });
   }
 };
 

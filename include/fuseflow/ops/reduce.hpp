@@ -104,15 +104,14 @@ struct MeanOp : SumOp {
   static constexpr std::string_view device_code = "x + y";
   static constexpr int degree = 1;
 
-  template <class T>
-  using Reducer = decltype(total_reducer<MeanOp, T>());
+  using Reducer = WithoutOverflow;
 
   template <class T>
   using Accumulator = std::conditional_t<Real<T>, T, std::int64_t>;
 
-  template <class A, int N>
-  FUSEFLOW_INLINE static Pack<A, N> finish(Pack<A, N> total, std::int64_t count) {
-    return total / Pack<A, N>(Real<A> ? count : greater_of<std::int64_t>(count, 1));
+  template <class P, class A = typename P::Element>
+  FUSEFLOW_INLINE static P finish(P total, std::int64_t count) {
+    return total / P(Real<A> ? count : greater_of<std::int64_t>(count, 1));
   }
 
   static auto finish(std::complex<double> total, std::int64_t count) {
@@ -120,9 +119,9 @@ struct MeanOp : SumOp {
   }
 
   /// The mean of up to four Packs. Where their sum might overflow, they are first scaled by a power of two.
-  template <Real T, int N>
-  FUSEFLOW_INLINE static Pack<T, N> of_few(Pack<T, N> first, auto... rest) {
-    const auto scale = choose(largest_magnitude(first, rest...) > largest_finite<T> / 4, Pack<T, N>(0.25), 1);
+  template <class P, Real T = typename P::Element>
+  FUSEFLOW_INLINE static P of_few(P first, auto... rest) {
+    const auto scale = choose(largest_magnitude(first, rest...) > largest_finite<T> / 4, P(0.25), 1);
     return ((first * scale) + ... + (rest * scale)) / (scale * (1 + sizeof...(rest)));
   }
 
@@ -145,20 +144,19 @@ struct NormOp : SumOp {
   template <class T>
   static constexpr bool accepts = Real<T>;
 
-  template <class T>
-  using Reducer = decltype(total_reducer<NormOp, T>());
+  using Reducer = WithoutOverflow;
 
   FUSEFLOW_INLINE static auto finish(auto total, std::int64_t /*count*/) { return pack_sqrt(total); }
 
   /// The norm of up to four Packs, which are scaled by a power of two where their squares might not fit.
-  template <Real T, int N>
-  FUSEFLOW_INLINE static Pack<T, N> of_few(Pack<T, N> first, auto... rest) {
+  template <class P, Real T = typename P::Element>
+  FUSEFLOW_INLINE static P of_few(P first, auto... rest) {
     constexpr auto limit = static_cast<T>(sizeof(T) == 4 ? 0x1p50 : 0x1p450);
     constexpr auto factor = static_cast<T>(sizeof(T) == 4 ? 0x1p90 : 0x1p600);
     const auto largest = largest_magnitude(first, rest...);
     const auto scale = [&](T for_large) __attribute__((always_inline)) {
-      return choose(largest > limit, Pack<T, N>(for_large),
-                    choose(largest < 1 / limit, Pack<T, N>(1 / for_large), 1));
+      return choose(largest > limit, P(for_large),
+                    choose(largest < 1 / limit, P(1 / for_large), 1));
     };
     const auto square = [&](auto x) __attribute__((always_inline)) {
       return (x * scale(1 / factor)) * (x * scale(1 / factor));
@@ -204,8 +202,7 @@ struct ProdOp : AlsoComplex<FoldOp> {
   template <class A>
   static constexpr A identity = 1;
 
-  template <class T>
-  using Reducer = decltype(product_reducer<ProdOp, T>());
+  using Reducer = WithExponent;
 
   FUSEFLOW_INLINE static auto combine(auto a, auto b) { return a * b; }
 

@@ -1,5 +1,4 @@
 // Packs of complex numbers: interleaved in memory, and a Pack of each part in registers.
-#pragma once
 
 #include <complex>
 #include <cstddef>
@@ -9,8 +8,7 @@
 #include "fuseflow/simd/math.hpp"
 #include "fuseflow/simd/transfer.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// As in NumPy, a product or a quotient makes no effort to turn a NaN back into an infinity.
 template <ComplexNumber Z, int N>
@@ -67,6 +65,11 @@ struct Pack<Z, N> {
   Part parts[2];
 };
 
+template <class T, int N>
+FUSEFLOW_INLINE Pack<std::complex<T>, N> pack_complex(Pack<T, N> real, Pack<T, N> imag) {
+  return {real, imag};
+}
+
 template <ComplexNumber Z, int N>
 FUSEFLOW_INLINE Pack<Z, N> choose(Pack<bool, N> condition, Pack<Z, N> then,
                                   std::type_identity_t<Pack<Z, N>> otherwise) {
@@ -114,5 +117,10 @@ FUSEFLOW_INLINE auto pack_magnitude(Pack<Z, N> z) {
                 greater * pack_sqrt(pack_fma(ratio, ratio, 1)));
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/complex.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

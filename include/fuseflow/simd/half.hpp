@@ -1,20 +1,11 @@
 // Packs of the 16-bit reals. They only hold bits, and convert as those of core/half.hpp do.
-#pragma once
 
 #include <cstdint>
 #include <type_traits>
 
 #include "fuseflow/simd/math.hpp"
 
-// Every processor with AVX2 has these instructions, so the flag needs no namespace of its own.
-#if FUSEFLOW_REGISTER_BYTES == 64 || (FUSEFLOW_REGISTER_BYTES == 32 && defined(__F16C__))
-#define FUSEFLOW_HALF_INSTRUCTIONS 1
-#else
-#define FUSEFLOW_HALF_INSTRUCTIONS 0
-#endif
-
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 template <Narrow T, int N>
 struct Pack<T, N> {
@@ -24,6 +15,7 @@ struct Pack<T, N> {
   static constexpr int lanes = N;
 
   Pack() = default;
+  FUSEFLOW_PASSED_BY_ADDRESS
   FUSEFLOW_INLINE Pack(T value) : v(Bits(value.bits).v) {}
   FUSEFLOW_INLINE explicit Pack(Vector vector) : v(vector) {}
 
@@ -96,5 +88,10 @@ FUSEFLOW_INLINE Pack<To, N> convert(Pack<From, N> from) {
   }
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/half.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

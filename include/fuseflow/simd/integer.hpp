@@ -1,15 +1,11 @@
 // Shifts and division of Packs of integers, for which machines have few instructions or none.
-#pragma once
 
 #include <cstdint>
 #include <type_traits>
 
 #include "fuseflow/simd/math.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
-
-enum class Shift : std::uint8_t { Left, Right };
+namespace FUSEFLOW_KERNELS {
 
 /// Shifts every lane by the same distance, which is below the width of T.
 template <Shift Direction, class T, int N>
@@ -69,5 +65,10 @@ FUSEFLOW_INLINE Pack<T, N> pack_quotient(Pack<T, N> x, Pack<T, N> y) {
   }
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/integer.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

@@ -1,5 +1,4 @@
 // Moves between records in memory, such as pixels or points, and one Pack for each of their parts.
-#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -8,8 +7,7 @@
 
 #include "fuseflow/simd/pack.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// `count` elements that are `step` bytes apart, and copies of the last after them.
 template <class T, int N>
@@ -202,5 +200,10 @@ class Interleaved {
   }
 };
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/interleave.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

@@ -1,5 +1,4 @@
 // The functions of Packs that take an instruction or a few, and the parts that longer ones share.
-#pragma once
 
 #include <cstdint>
 #include <limits>
@@ -7,20 +6,14 @@
 #include <utility>
 
 #include "fuseflow/core/finite.hpp"
+#include "fuseflow/simd/modes.hpp"
 #include "fuseflow/simd/pack.hpp"
 
 #if FUSEFLOW_ARM64
 #include <arm_neon.h>
 #endif
 
-#if FUSEFLOW_ARM64 || (FUSEFLOW_X86 && (defined(__FMA__) || FUSEFLOW_REGISTER_BYTES == 64))
-#define FUSEFLOW_FMA 1
-#else
-#define FUSEFLOW_FMA 0
-#endif
-
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// A Pack that fills a register. Intrinsics take only these, so narrower Packs are widened for them.
 template <class T>
@@ -61,7 +54,7 @@ FUSEFLOW_INLINE Pack<T, Lanes> resized(Pack<T, N> x) {
   } else if constexpr (FUSEFLOW_OWN_CONVERSIONS && First == 0 && Lanes > 2 * N && sizeof x < 16) {
     // g++ would make a vector more than twice as long on the stack, and wait for that.
     using Word = SignedOfSize<sizeof x>;
-    return __builtin_bit_cast(Pack<T, Lanes>, Pack<Word, Lanes / N>(__builtin_bit_cast(Word, x)));
+    return Pack<T, Lanes>(__builtin_bit_cast(typename Pack<T, Lanes>::Vector, Pack<Word, Lanes / N>(__builtin_bit_cast(Word, x.v)).v));
   } else if constexpr (FUSEFLOW_OWN_CONVERSIONS && First == 0 && Lanes > 2 * N) {
     return resized<Lanes>(resized<2 * N>(x));
   } else {
@@ -77,6 +70,13 @@ FUSEFLOW_INLINE Register<T> widened(Pack<T, N> x) {
 template <class T, int N>
 FUSEFLOW_INLINE Pack<SignedOfSize<sizeof(T)>, N> bits_of(Pack<T, N> x) {
   return reinterpret<SignedOfSize<sizeof(T)>>(x);
+}
+
+/// The result of comparing vectors of T: all ones where that holds.
+template <class T, int N>
+FUSEFLOW_INLINE Pack<SignedOfSize<sizeof(T)>, N> mask_bits(auto comparison) {
+  using Bits = Pack<SignedOfSize<sizeof(T)>, N>;
+  return Bits(__builtin_bit_cast(typename Bits::Vector, comparison));
 }
 
 /// Shifts right, bringing in zeros.
@@ -214,8 +214,7 @@ FUSEFLOW_INLINE Pack<T, N> with_nans_of(Pack<T, N> source, Pack<T, N> result) {
     return Pack<T, N>(source.v == source.v ? result.v : source.v);
   } else {
     // All ones is a NaN, and an `or` is cheaper than a blend.
-    using Bits = decltype(bits_of(result));
-    return reinterpret<T>(bits_of(result) | __builtin_bit_cast(Bits, source.v != source.v));
+    return reinterpret<T>(bits_of(result) | mask_bits<T, N>(source.v != source.v));
   }
 }
 
@@ -291,9 +290,6 @@ FUSEFLOW_INLINE Pack<T, N> pack_sqrt(Pack<T, N> x) {
   }
 }
 
-/// The numbers are those of x86's rounding instructions.
-enum class Rounding : std::uint8_t { HalfToEven = 0, Down = 1, Up = 2, TowardZero = 3 };
-
 template <Rounding Mode, class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_round(Pack<T, N> x) {
   [[maybe_unused]] constexpr int quietly = static_cast<int>(Mode) | 8;
@@ -315,7 +311,7 @@ FUSEFLOW_INLINE Pack<T, N> pack_round(Pack<T, N> x) {
                       : Mode == Rounding::Down     ? vrndmq_f64(x.v)
                       : Mode == Rounding::Up       ? vrndpq_f64(x.v)
                                                    : vrndq_f64(x.v));
-#elif FUSEFLOW_X86 && defined(__AVX__)
+#elif FUSEFLOW_AVX
   } else if constexpr (is_float<T>) {
     return Pack<T, N>(FUSEFLOW_INTRINSIC(round_ps)(x.v, quietly));
   } else {
@@ -371,5 +367,10 @@ FUSEFLOW_INLINE Pack<float, N> through_doubles(F f, Pack<float, N> first, Rest..
   return spliced<0>(convert<float>(low), convert<float>(high), std::make_integer_sequence<int, N>{});
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/math.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

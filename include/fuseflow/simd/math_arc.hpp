@@ -1,10 +1,8 @@
 // The inverse trigonometric functions of Packs. Each polynomial interpolates at Chebyshev's points.
-#pragma once
 
 #include "fuseflow/simd/math.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 template <class T>
 inline constexpr T right_angle = static_cast<T>(1.5707963267948966);
@@ -92,5 +90,10 @@ FUSEFLOW_INLINE Pack<T, N> pack_acos(Pack<T, N> given) {
                            right_angle<T> - times_sign(angle, x)));
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/math_arc.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

@@ -1,11 +1,9 @@
 // The error functions of Packs. For `erf` of floats, each polynomial is a minimax fit. The usual single
 // rational function is not used, as its rounding errors reach 7 ulps.
-#pragma once
 
 #include "fuseflow/simd/math_exp.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 #if FUSEFLOW_REGISTER_BYTES == 64
 
@@ -111,5 +109,10 @@ FUSEFLOW_INLINE Pack<T, N> pack_erf(Pack<T, N> given) {
   }
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/math_erf.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

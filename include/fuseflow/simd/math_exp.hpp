@@ -3,14 +3,12 @@
 // Eigen's packet functions mishandle infinities or denormals in one version or another, so these are our
 // own. Each polynomial is a minimax fit, for relative error, on the stated interval. No lane's result
 // depends on the other lanes.
-#pragma once
 
 #include <limits>
 
 #include "fuseflow/simd/math.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 template <class T>
 inline constexpr T ln2 = static_cast<T>(0.6931471805599453);
@@ -213,5 +211,10 @@ FUSEFLOW_INLINE Pack<T, N> pack_log1p(Pack<T, N> given) {
   return resized<N>(choose(sum == 1, x, pack_log(sum) + lost));
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/math_exp.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

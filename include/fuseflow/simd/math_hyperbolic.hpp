@@ -1,12 +1,10 @@
 // Hyperbolic sines and cosines of Packs, and the inverse hyperbolic functions.
-#pragma once
 
 #include <limits>
 
 #include "fuseflow/simd/math_exp.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// `exp(|x|) / 4 - less`. A quarter is finite wherever `sinh` and `cosh` are.
 template <class T>
@@ -57,5 +55,10 @@ FUSEFLOW_INLINE Pack<T, N> pack_atanh(Pack<T, N> x) {
   return times_sign(pack_log1p((size + size) / (1 - size)) * 0.5, x);
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/math_hyperbolic.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

@@ -1,13 +1,11 @@
 // Powers and reciprocal square roots of Packs.
-#pragma once
 
 #include <cmath>
 #include <limits>
 
 #include "fuseflow/simd/math_exp.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// By repeated squaring. It wraps, and takes a negative exponent for 0.
 template <Integer T, int N>
@@ -94,5 +92,10 @@ FUSEFLOW_INLINE Pack<T, N> pack_rsqrt(Pack<T, N> given) {
   return 1 / pack_sqrt(given);
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/math_pow.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

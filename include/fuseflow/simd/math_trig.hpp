@@ -1,12 +1,10 @@
 // Sines, cosines and tangents of Packs.
-#pragma once
 
 #include <cmath>
 
 #include "fuseflow/simd/math.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// An angle as a number of quarter turns, in the low bits of `quarters`, and a rest in [-pi/4, pi/4].
 template <class T>
@@ -109,5 +107,10 @@ FUSEFLOW_INLINE Pack<T, N> pack_tan(Pack<T, N> x) {
       [](T lane) { return std::tan(lane); });
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/math_trig.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

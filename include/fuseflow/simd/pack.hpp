@@ -2,7 +2,6 @@
 //
 // Eigen's packets lack int64, comparisons and most conversions, so a Pack is the compiler's vector
 // type, which at full width has the bits of Eigen's packet and passes to its functions for free.
-#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -13,8 +12,14 @@
 #include "fuseflow/core/dtype.hpp"
 #include "fuseflow/simd/vector.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+// A user's function that is not inlined lacks the wide registers of a dispatched kernel, so the two would
+// disagree on where an argument's lanes are. With a copy constructor of its own, a Pack never goes in one.
+#define FUSEFLOW_OWN_COPY                                 \
+  FUSEFLOW_INLINE Pack(const Pack& other) : v(other.v) {} \
+  Pack& operator=(const Pack&) = default;
+#define FUSEFLOW_PASSED_BY_ADDRESS FUSEFLOW_BY_SET(, FUSEFLOW_OWN_COPY, FUSEFLOW_OWN_COPY)
+
+namespace FUSEFLOW_KERNELS {
 
 /// The same value, of which the compiler then knows nothing, so that it cannot rearrange across it.
 template <class Value>
@@ -47,7 +52,7 @@ FUSEFLOW_INLINE void divide_lanes(typename VectorOf<T, N>::type& a, const typena
     a /= b;
 #if FUSEFLOW_FAST_MATH && FUSEFLOW_X86
   } else if constexpr (std::is_same_v<T, float> && sizeof a >= 16) {
-#if defined(__AVX__)
+#if FUSEFLOW_AVX
     asm("vdivps {%2, %1, %0|%0, %1, %2}" : "=v"(a) : "v"(a), "v"(b));
 #else
     asm("divps {%1, %0|%0, %1}" : "+x"(a) : "x"(b));
@@ -78,6 +83,7 @@ struct Pack<bool, N> {
   static constexpr int lanes = N;
 
   Pack() = default;
+  FUSEFLOW_PASSED_BY_ADDRESS
   FUSEFLOW_INLINE Pack(bool value) : v(Vector{} - static_cast<Lane>(value)) {}
   FUSEFLOW_INLINE explicit Pack(Vector mask) : v(mask) {}
 
@@ -136,6 +142,7 @@ struct Pack {
   static constexpr int lanes = N;
 
   Pack() = default;
+  FUSEFLOW_PASSED_BY_ADDRESS
   // Subtracting zero spreads the value and, unlike adding, keeps the sign of -0.
   FUSEFLOW_INLINE Pack(Scalar auto value) : v(static_cast<T>(value) - Vector{}) {}
   FUSEFLOW_INLINE explicit Pack(Vector vector) : v(vector) {}
@@ -254,5 +261,10 @@ FUSEFLOW_INLINE Pack<bool, N> first_lanes(int count) {
   return Pack<bool, N>::template of<Lane>(lane_numbers<Lane, N>().v < static_cast<Lane>(count));
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/pack.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

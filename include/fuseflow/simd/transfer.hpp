@@ -1,5 +1,4 @@
 // Moving Packs to and from memory in special ways: in part, and past the cache.
-#pragma once
 
 #include <bit>
 #include <cstddef>
@@ -10,8 +9,7 @@
 #include "fuseflow/simd/half.hpp"
 #include "fuseflow/simd/pack.hpp"
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
 
 /// The type of the lanes in which T's are stored.
 template <class T>
@@ -182,5 +180,10 @@ FUSEFLOW_INLINE void finish_streaming() {
 #endif
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/transfer.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

@@ -2,14 +2,13 @@
 //
 // Clang picks good instructions for any conversion. Where the width of a lane changes, g++ splits the vector
 // in halves or falls back on scalar code, so those conversions are spelled out for it.
-#pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
 
-#include "fuseflow/simd/isa.hpp"
+#include "fuseflow/simd/dispatch.hpp"
 
 #if (FUSEFLOW_X86 || (FUSEFLOW_ARM64 && !defined(__ARM_BIG_ENDIAN))) && !defined(__clang__)
 #define FUSEFLOW_OWN_CONVERSIONS 1
@@ -17,8 +16,12 @@
 #define FUSEFLOW_OWN_CONVERSIONS 0
 #endif
 
-namespace fuseflow::detail {
-inline namespace FUSEFLOW_ISA {
+namespace FUSEFLOW_KERNELS {
+
+inline constexpr int register_bytes = FUSEFLOW_REGISTER_BYTES;
+
+/// An argument that makes a call find the kernels of this instruction set.
+struct ThisSet {};
 
 template <class T, int N>
 struct VectorOf {
@@ -69,7 +72,7 @@ FUSEFLOW_INLINE VectorOfBytes<T, Bytes> first_bytes(Vector vector) {
 /// A register of the first integers of `vector`, each as a wider one.
 template <class To, class From>
 FUSEFLOW_INLINE auto extend_integers(auto vector) {
-#if defined(__AVX__)
+#if FUSEFLOW_AVX
   const auto x = first_bytes<long long, greater_of<int>(full_lanes<To> * sizeof(From), 16)>(vector);
   if constexpr (std::is_signed_v<From>) {
     FUSEFLOW_CONVERT_IF(cvtepi, 8, 16, x);
@@ -171,5 +174,10 @@ FUSEFLOW_INLINE typename VectorOf<To, N>::type convert_lanes(typename VectorOf<F
   }
 }
 
-}  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace FUSEFLOW_KERNELS
+
+#ifndef FUSEFLOW_REPEATED
+#define FUSEFLOW_REPEATED "fuseflow/simd/vector.hpp"
+#include "fuseflow/simd/repeat.inc"
+#pragma once
+#endif

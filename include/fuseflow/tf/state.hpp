@@ -23,9 +23,9 @@ struct FlushOp : RealOp {
   static constexpr std::string_view type = "Flush";
   static constexpr std::string_view device_code = "fabs(x) < least_normal(x) ? T(0) : x";
 
-  template <class T, int N>
-  FUSEFLOW_INLINE static auto apply(Pack<T, N> x) {
-    return choose(pack_abs(x) < Pack<T, N>(std::numeric_limits<T>::min()), Pack<T, N>(0), x);
+  template <class P, class T = typename P::Element>
+  FUSEFLOW_INLINE static auto apply(P x) {
+    return choose(pack_abs(x) < P(std::numeric_limits<T>::min()), P(0), x);
   }
 };
 

@@ -66,7 +66,7 @@ struct PieceAt {
       return RecordPart<T, body.argument[Index], loaded_with(tape, Index).count, source.output>{};
     } else if constexpr (body.is_input[Index]) {
       constexpr std::int64_t apart = spacing<Index>();
-      if constexpr ((apart == 2 || apart == -1) && Number<T> && shuffles_freely<T>) {
+      if constexpr ((apart == 2 || apart == -1) && Number<T> && (shuffles_freely<T> || FUSEFLOW_WIDER_SETS)) {
         return SpacedArgument<T, body.argument[Index], apart>{};
       } else {
         return Argument<T, body.argument[Index], source.shape->rank() == 0>{};

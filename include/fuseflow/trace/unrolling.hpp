@@ -37,7 +37,7 @@ concept FoldsFew = Real<T> && requires(Register<T> x) { Op::of_few(x, x); };
 template <class Op, class T>
 concept PlainFold =
     std::is_base_of_v<FoldOp, Op> && std::is_same_v<typename Op::template Accumulator<T>, T> &&
-    !requires { typename Op::template Reducer<T>; };
+    !requires { typename Op::Reducer; };
 
 /// What unrolling needs from the type of a step's op.
 struct PartRule {
