@@ -234,7 +234,7 @@ class PipelineStrip {
       RawView& view = views[i] = call.views[i];
       const std::int64_t stride = contains(with_lines, i) ? view.strides[0] * dtype_size(view.dtype) : 0;
       view.data = address(call.places[i].base, call.places[i].offset + first * stride);
-      if (!is_row_major(view.shape, view.strides)) count = 1;
+      if (contains(with_lines, i) && !is_row_major(view.shape, view.strides)) count = 1;
     }
     for (int i = 0; i <= static_cast<int>(operands); ++i) {
       if (contains(with_lines, i)) views[i].shape[0] = count;

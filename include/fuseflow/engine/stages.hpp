@@ -383,7 +383,7 @@ class StageFinder {
       Dims line = view.shape;
       if (has_lines) line[0] = 1;
       if (view.shape.num_elements() == 0 && has_lines) return false;
-      if (!is_row_major(line, view.strides)) return false;
+      if (piece.def->call.dense && !is_row_major(line, view.strides)) return false;
       reads[i] = {piece.inputs[i],    view.dtype, view.shape, out.places[piece.inputs[i]],
                   has_lines ? 0 : -1, 0,          1};
     }

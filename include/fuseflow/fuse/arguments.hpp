@@ -16,6 +16,13 @@ namespace fuseflow::detail {
 template <class X>
 concept Data = Viewable<const X> || Scalar<X> || ComplexNumber<X>;
 
+/// The headers of interop/ specialise it for other libraries' expressions: see interop/expression.hpp.
+template <class X>
+struct ExpressionAdapter;
+
+template <class X>
+concept Unevaluated = !Data<X> && requires { typename ExpressionAdapter<X>::Element; };
+
 /// What has the dtype and shape of an argument that is not a scalar.
 template <class X>
 struct Described {

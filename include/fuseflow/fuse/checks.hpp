@@ -37,7 +37,6 @@ using ContainedIn = std::remove_cvref_t<decltype(*std::begin(std::declval<const 
 /// Says why X is not Data. Other libraries are recognised by their members, as their headers may be absent.
 template <class X>
 constexpr bool refuse_data() {
-  constexpr bool is_stored = requires(const X& x) { x.data(); };
   if constexpr (Symbolic<X>) {
     static_assert(
         never<X>,
@@ -52,16 +51,14 @@ constexpr bool refuse_data() {
     static_assert(
         never<X>,
         "fuseflow: these elements have no dtype; use float, double, bool or an integer of <cstdint>");
+  } else if constexpr (Unevaluated<X>) {
+    static_assert(never<X>, "fuseflow: this must have elements in memory, and an expression has none; store it first");
   } else if constexpr (requires { typename X::Scalar; }) {
-    static_assert(!is_stored, "fuseflow: to pass Eigen's types, include <fuseflow/interop/eigen.hpp>");
-    static_assert(is_stored,
-                  "fuseflow: an Eigen expression has no elements in memory; store it in a matrix or tensor, "
-                  "and include <fuseflow/interop/eigen.hpp>");
+    static_assert(never<X>, "fuseflow: to pass Eigen's types, include <fuseflow/interop/eigen.hpp>");
   } else if constexpr (requires { typename X::expression_tag; }) {
     static_assert(
         never<X>,
-        "fuseflow: to pass xtensor's types, include <fuseflow/interop/xtensor.hpp>, and store a lazy "
-        "expression with xt::eval");
+        "fuseflow: to pass xtensor's types, include <fuseflow/interop/xtensor.hpp>");
   } else if constexpr (requires { typename ContainedIn<ContainedIn<X>>; }) {
     static_assert(
         never<X>,

@@ -18,11 +18,22 @@ namespace detail {
 
 struct Measurer;
 
+struct WorkersOf {
+  static Workers get(const auto& function) { return function.workers_; }
+};
+
+inline namespace FUSEFLOW_ISA {
+
+/// Makes the calls that have an Unevaluated argument: see interop/expression_call.hpp.
+template <class Function, class... Arguments>
+class ExpressionCall;
+
+}  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
 inline namespace FUSEFLOW_ISA {
 
-/// What `fuse` returns. Arguments are containers, views or scalars, in any mix; each set of argument types
+/// What `fuse` returns. Arguments are containers, views, scalars or expressions, in any mix; each set of argument types
 /// is traced and compiled once.
 template <class Function>
 class [[nodiscard]] Fused {
@@ -35,7 +46,9 @@ class [[nodiscard]] Fused {
   /// Returns an Array for each result. Throws Error on a mismatch.
   template <class... Arguments>
   [[nodiscard]] auto operator()(const Arguments&... arguments) const {
-    if constexpr (detail::check_call<Function, Arguments...>()) {
+    if constexpr ((detail::Unevaluated<Arguments> || ...)) {
+      return detail::ExpressionCall<Function, Arguments...>::allocate(workers_, arguments...);
+    } else if constexpr (detail::check_call<Function, Arguments...>()) {
       using Source = TraceFor<Arguments...>;
       return allocate<Source>(typename detail::Prologue<Source>::Numbers{},
                               detail::Held<Arguments, Arguments...>(arguments)...);
@@ -48,7 +61,9 @@ class [[nodiscard]] Fused {
   /// A mismatch leaves them untouched.
   template <class Outputs, class... Arguments>
   FUSEFLOW_INLINE Result into(Outputs&& outputs, const Arguments&... arguments) const {
-    if constexpr (detail::check_into<Function, Outputs, Arguments...>()) {
+    if constexpr ((detail::Unevaluated<Arguments> || ...)) {
+      return detail::ExpressionCall<Function, Arguments...>::into(workers_, std::forward<Outputs>(outputs), arguments...);
+    } else if constexpr (detail::check_into<Function, Outputs, Arguments...>()) {
       using Source = detail::TraceFor<Function, decltype(detail::output_views(outputs)), Arguments...>;
       return write<Source>(detail::output_views(outputs), typename detail::Prologue<Source>::Numbers{},
                            detail::Held<Arguments, Arguments...>(arguments)...);
@@ -60,7 +75,9 @@ class [[nodiscard]] Fused {
   /// Plans a call of `into` without making it, and returns a function that keeps the plan and its workspace.
   template <class Outputs, class... Arguments>
   [[nodiscard]] auto bind(Outputs&& outputs, const Arguments&... arguments) const {
-    if constexpr (detail::check_into<Function, Outputs, Arguments...>()) {
+    if constexpr ((detail::Unevaluated<Arguments> || ...)) {
+      return detail::ExpressionCall<Function, Arguments...>::bind(workers_, std::forward<Outputs>(outputs), arguments...);
+    } else if constexpr (detail::check_into<Function, Outputs, Arguments...>()) {
       using Source = detail::TraceFor<Function, decltype(detail::output_views(outputs)), Arguments...>;
       return Bound<Function, Source>(workers_, outputs, arguments...);
     } else {
@@ -125,6 +142,7 @@ class [[nodiscard]] Fused {
 
  private:
   friend detail::Measurer;
+  friend detail::WorkersOf;
 
   template <class Source, std::size_t... Number, class... Helds>
   auto allocate(std::index_sequence<Number...> /*numbers*/, const Helds&... held) const {

@@ -307,6 +307,8 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
       T element;
       std::memcpy(&element, strips_[Index].data, sizeof element);
       at<At>(values) = element;
+    } else if constexpr (requires { place.template argument<Index, T, N>(); }) {  // It has no strips.
+      at<At>(values) = place.template argument<Index, T, N>();
     } else {
       std::int64_t step = column_bytes_[Index];
       if constexpr (std::is_same_v<decltype(place), WholePack>) step = place.all_advance ? sizeof(T) : step;

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "fuseflow/kernel/eigen.hpp"
 #include "fuseflow/kernel/evaluate.hpp"
+#include "fuseflow/kernel/expression.hpp"
 
 namespace FUSEFLOW_KERNELS {
 
@@ -316,12 +316,26 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     }
   }
 
-  /// Computes one bundle of every result. Eigen stores the first, and this stores the others.
-  struct Generator {
+  /// The whole bundles of a row, as the Source of a TensorExpression and as its Reader. Eigen stores the first
+  /// result, and this stores the others.
+  struct Bundles : PlainReader {
     template <int Position>
     using BundleAt = Bundle<TypeAt<Position>, lanes, packs>;
 
-    FUSEFLOW_INLINE BundleAt<First> operator()(std::int64_t index) const {
+    using Scalar = BundleAt<First>;
+    static constexpr int rank = 1;
+    static constexpr int layout = Eigen::ColMajor;
+
+    template <class Device>
+    using Reader = Bundles;
+
+    FUSEFLOW_INLINE Bundles(MapKernel* owner, std::int64_t column, std::int64_t bundles)
+        : kernel(owner), start(column), count(bundles) {}
+    FUSEFLOW_INLINE Bundles(const Bundles& source, const Eigen::DefaultDevice& /*device*/) : Bundles(source) {}
+
+    FUSEFLOW_INLINE const Eigen::DSizes<Eigen::Index, 1>& dimensions() const { return count; }
+
+    FUSEFLOW_INLINE Scalar coeff(std::int64_t index) const {
       const std::int64_t column = start + index * packs * lanes;
       kernel->evaluator_.template look_ahead<packs>(column);
       Values values[packs];
@@ -343,23 +357,24 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
     MapKernel* kernel;
     std::int64_t start;
+    Eigen::DSizes<Eigen::Index, 1> count;
   };
 
   /// Maps as many whole bundles as fit, and returns the column after them.
   FUSEFLOW_INLINE std::int64_t map_bundles(std::int64_t column, std::int64_t columns) {
-    using Scalar = Bundle<TypeAt<First>, lanes, packs>;
+    using Scalar = typename Bundles::Scalar;
     const auto bundles =
         static_cast<std::int64_t>(static_cast<std::uint64_t>(columns - column) / (packs * lanes));
     auto* const first = reinterpret_cast<Scalar*>(address<First>(0, column));
     if (first == nullptr) __builtin_unreachable();  // Eigen would assert it for each bundle.
-    const Generator generator{this, column};
+    const Bundles source(this, column, bundles);
     // Under nvcc, Eigen's functions are device code too, which cannot mention vector types. In a dispatched
     // kernel, clang would leave them on the baseline.
 #if defined(__CUDACC__) || (FUSEFLOW_IS_WIDER && defined(__clang__))
-    for (std::int64_t index = 0; index < bundles; ++index) first[index] = generator(index);
+    for (std::int64_t index = 0; index < bundles; ++index) first[index] = source.coeff(index);
 #else
     Eigen::TensorMap<Eigen::Tensor<Scalar, 1>> row(first, bundles);
-    row = row.nullaryExpr(generator);
+    row = TensorExpression<Bundles>(source);
 #endif
     return column + bundles * packs * lanes;
   }

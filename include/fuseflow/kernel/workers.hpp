@@ -27,13 +27,28 @@ class Task {
   void (*call_)(const void*, std::int64_t);
 };
 
-/// ThreadPool, or a user's own threads: `parallel_for(count, task)` calls `task(i)` once for each i
-/// below `count`, in any order and on any threads, and returns when all the calls have.
+namespace detail {
+
+/// interop/eigen_pool.hpp specialises it too.
 template <class P>
-concept Pool = requires(P& pool, std::int64_t count, Task task) {
-  { pool.threads() } -> std::convertible_to<int>;
-  pool.parallel_for(count, task);
+struct PoolAdapter;
+
+template <class P>
+  requires requires(P& pool, std::int64_t count, Task task) {
+    { pool.threads() } -> std::convertible_to<int>;
+    pool.parallel_for(count, task);
+  }
+struct PoolAdapter<P> {
+  static int threads(P& pool) { return static_cast<int>(pool.threads()); }
+  static void run(P& pool, std::int64_t count, Task task) { pool.parallel_for(count, task); }
 };
+
+}  // namespace detail
+
+/// ThreadPool, one of Eigen's, or a user's own threads. Those have `threads()`, and `parallel_for(count, task)`, which
+/// calls `task(i)` once for each i below `count`, in any order and on any threads, and returns when all the calls have.
+template <class P>
+concept Pool = requires { &detail::PoolAdapter<P>::run; };
 
 namespace detail {
 
@@ -74,9 +89,9 @@ class Workers {
   explicit Workers(P& pool) noexcept
       : pool_(const_cast<void*>(static_cast<const void*>(&pool))),
         run_([](void* self, std::int64_t count, Task task) {
-          static_cast<P*>(self)->parallel_for(count, task);
+          PoolAdapter<P>::run(*static_cast<P*>(self), count, task);
         }),
-        threads_(static_cast<int>(pool.threads())) {}
+        threads_(PoolAdapter<P>::threads(pool)) {}
 
   constexpr int threads() const noexcept { return threads_; }
 

@@ -13,6 +13,15 @@ namespace fuseflow {
 namespace detail {
 class Execution;
 class StageRunner;
+
+/// Any Pool converts to it.
+struct BorrowedPool {
+  BorrowedPool() = default;
+  BorrowedPool(Pool auto& pool) : workers(pool) {}  // NOLINT(google-explicit-constructor)
+
+  Workers workers;
+};
+
 }  // namespace detail
 
 struct SessionOptions {
@@ -46,6 +55,9 @@ struct SessionOptions {
   /// A dist::Communicator, whose ranks then make every run together. Without one, this process runs every
   /// task.
   std::shared_ptr<detail::Ranks> communicator = {};
+
+  /// A Pool that outlives the session, in place of `threads` of its own.
+  detail::BorrowedPool pool = {};
 };
 
 /// Looks on while a session runs. debug.hpp has them.

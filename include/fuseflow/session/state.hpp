@@ -145,7 +145,9 @@ FUSEFLOW_LAZY void SessionState::configure(const SessionOptions& options) {
   if (options.threads < 1) {
     fail(Code::InvalidArgument, "a session needs at least 1 thread, but got ", options.threads);
   }
+  workers_ = options.pool.workers;
   if (options.threads == 1) return;
+  if (workers_.threads() > 1) fail(Code::InvalidArgument, "a session takes either threads or a pool, but got both");
   pool_ = UniquePtr<ThreadPool>(new ThreadPool(options.threads));
   workers_ = Workers(*pool_);
 }

@@ -1,0 +1,229 @@
+// `lazy`: a fused call as an expression of Eigen's or of xtensor's.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "fuseflow/interop/expression_call.hpp"
+
+namespace fuseflow {
+namespace detail {
+
+/// Specialised for the containers and expressions of each library. It has their `row_major`, and
+/// `expression(call)`, which gives a LazyCall as one of that library's expressions.
+template <class X>
+struct LibraryOf;
+
+template <class X>
+concept OfALibrary = requires { LibraryOf<X>::row_major; };
+
+/// For a call with no other library's arguments. interop/eigen_tensor.hpp defines it.
+template <class... Arguments>
+struct DefaultLibrary;
+
+/// An argument for as long as an expression lasts. Scalars, views and expressions are copied.
+template <class X>
+class Kept {
+ public:
+  using type = std::remove_cvref_t<X>;
+
+  explicit Kept(X&& argument) : copy_(std::forward<X>(argument)) {}
+  const type& get() const { return copy_; }
+
+ private:
+  type copy_;
+};
+
+/// A container that has a name is referred to, and a temporary one is taken over.
+template <class X>
+  requires(Viewable<X> && ViewAdapter<std::remove_cvref_t<X>>::owns)
+class Kept<X> {
+ public:
+  using type = std::remove_cvref_t<X>;
+
+  explicit Kept(X&& container) {
+    if constexpr (std::is_lvalue_reference_v<X>) {
+      container_ = &container;
+    } else {
+      container_ = std::make_shared<const type>(std::move(container));
+    }
+  }
+
+  const type& get() const { return *container_; }
+
+ private:
+  std::conditional_t<std::is_lvalue_reference_v<X>, const type*, std::shared_ptr<const type>> container_;
+};
+
+inline namespace FUSEFLOW_ISA {
+
+/// A call that has not been made yet. Its result's elements are numbered by rows if it is `RowMajor`.
+template <class Function, bool RowMajor, class... Kepts>
+class LazyCall {
+  using Source = TraceOfCall<Function, typename Kepts::type...>;
+  using Returned = std::tuple_element_t<0, typename Source::Results>;
+
+ public:
+  using T = dtype_t<Returned>;
+  using StaticShape = shape_t<Returned>;
+  static constexpr bool row_major = RowMajor;
+  static constexpr bool stores = !is_elementwise<Source>;
+
+  template <class Device>
+  using Elements = ElementwiseResult<Function, Device, typename Kepts::type...>;
+
+  /// Throws if the shapes do not suit the function.
+  explicit LazyCall(Workers workers, Kepts... kept) : workers_(workers), kept_(std::move(kept)...), shape_(shape_now()) {}
+
+  Dims shape() const { return Dims(shape_); }
+
+  auto arguments() const {
+    return std::apply([](const auto&... each) { return std::tie(each.get()...); }, kept_);
+  }
+
+  bool overlaps(const RawView& destination) const { return aliasing_of(*this, destination) != Aliasing::None; }
+
+  /// Throws unless a destination that cannot be resized has the result's shape.
+  void check_destination(const Dims& destination) const {
+    if (destination != shape())
+      fail(Code::InvalidArgument, "lazy: the result has shape ", shape(), ", but its destination has ", destination);
+  }
+
+  /// Makes the call, on the function's own pool unless `workers` are several.
+  void write(const View<T, StaticShape>& output, Workers workers = {}) const {
+    if (workers.threads() == 1) workers = workers_;
+    std::apply([&](const auto&... each) { Fused<Function>().on(workers).into(output, each.get()...).check(); }, kept_);
+  }
+
+  /// The same, to dense memory in the result's order.
+  void write(T* output, Workers workers = {}) const {
+    write({Unchecked{}, output, shape_, AxisValues<StaticShape>(dense_strides(shape(), RowMajor))}, workers);
+  }
+
+  /// The same, to new memory.
+  std::shared_ptr<const Buffer> stored(Workers workers = {}) const {
+    auto buffer = std::make_shared<const Buffer>(dtype_of<T>, shape());
+    write(reinterpret_cast<T*>(buffer->data()), workers);
+    return buffer;
+  }
+
+  /// For a call that `stores` nothing.
+  template <class Device>
+  Elements<Device> elements(const Device& device) const {
+    if (const Dims now = shape_now(); now != shape())
+      fail(Code::InvalidArgument, "lazy: an argument was resized, so the result's shape went from ", shape(), " to ", now);
+    return std::apply([&](const auto&... each) { return Elements<Device>(shape(), RowMajor, device, each.get()...); }, kept_);
+  }
+
+ private:
+  Dims shape_now() const {
+    Dims shape;
+    std::apply([&](const auto&... each) { result_shape<Function>(shape, each.get()...).check(); }, kept_);
+    return shape;
+  }
+
+  Workers workers_;
+  std::tuple<Kepts...> kept_;
+  AxisValues<StaticShape> shape_;
+};
+
+/// The result of a LazyCall, for one evaluation of an expression that it is part of.
+template <class Call, class Device>
+class LazyResult {
+  using T = typename Call::T;
+
+ public:
+  LazyResult(const Call& call, const Device& device, Workers /*workers*/ = {}) : elements_(call.elements(device)) {}
+
+  template <int Count>
+  FUSEFLOW_INLINE void read_few(std::int64_t first, T* to) const {
+    elements_.template read_few<Count>(first, to);
+  }
+
+  void read(std::int64_t first, std::int64_t count, T* to) const { elements_.read(first, count, to); }
+  Eigen::TensorOpCost cost(bool vectorized) const { return elements_.cost(vectorized); }
+  static T* data() { return nullptr; }
+  void cleanup() { elements_.cleanup(); }
+
+ private:
+  typename Call::template Elements<Device> elements_;
+};
+
+template <class Call, class Device>
+  requires(Call::stores)
+class LazyResult<Call, Device> {
+  using T = typename Call::T;
+
+ public:
+  LazyResult(const Call& call, const Device& /*device*/, Workers workers = {})
+      : buffer_(call.stored(workers)), data_(reinterpret_cast<T*>(buffer_->data())) {}
+
+  template <int Count>
+  FUSEFLOW_INLINE void read_few(std::int64_t first, T* to) const {
+    read(first, Count, to);
+  }
+
+  FUSEFLOW_INLINE void read(std::int64_t first, std::int64_t count, T* to) const {
+    MemoryReader<T>{data_}.read(first, count, to);
+  }
+
+  static Eigen::TensorOpCost cost(bool /*vectorized*/) { return MemoryReader<T>::cost(); }
+  T* data() const { return data_; }
+  void cleanup() { buffer_ = nullptr; }
+
+ private:
+  std::shared_ptr<const Buffer> buffer_;
+  T* data_;
+};
+
+/// One coefficient, or one of Eigen's packets.
+template <class Packet, class T>
+FUSEFLOW_INLINE Packet read_packet(const auto& result, std::int64_t first) {
+  constexpr int count = Eigen::internal::unpacket_traits<Packet>::size;
+  T elements[count];
+  result.template read_few<count>(first, elements);
+  return Eigen::internal::ploadu<Packet>(elements);
+}
+
+}  // namespace FUSEFLOW_ISA
+
+template <class... Arguments>
+struct FirstLibrary;
+
+template <class First, class... Rest>
+struct FirstLibrary<First, Rest...> : std::conditional_t<OfALibrary<First>, std::type_identity<LibraryOf<First>>, FirstLibrary<Rest...>> {};
+
+template <>
+struct FirstLibrary<> : std::type_identity<DefaultLibrary<>> {};
+
+}  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
+
+/// `function(arguments...)` as an expression, which is evaluated when it is assigned. The first argument that
+/// is Eigen's or xtensor's decides whether that is an Eigen::Tensor expression, an Eigen array expression or an
+/// xexpression, and its storage order. Throws Error if the shapes do not suit the function.
+///
+/// It refers to the containers that have names, and keeps temporary ones alive.
+template <class Function, class... Arguments>
+[[nodiscard]] auto lazy(const Fused<Function>& function, Arguments&&... arguments) {
+  using namespace detail;  // NOLINT(google-build-using-namespace)
+  if constexpr (!check_call<Function, typename TracedAs<std::remove_cvref_t<Arguments>>::type...>()) {
+    return RefusedResult();
+  } else if constexpr (TraceOfCall<Function, std::remove_cvref_t<Arguments>...>::result_count != 1) {
+    static_assert(never<Function>, "fuseflow: lazy needs a function with one result; use into for several");
+    return RefusedResult();
+  } else {
+    using Library = typename FirstLibrary<std::remove_cvref_t<Arguments>...>::type;
+    return Library::expression(LazyCall<Function, Library::row_major, Kept<Arguments>...>(
+        WorkersOf::get(function), Kept<Arguments>(std::forward<Arguments>(arguments))...));
+  }
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow
