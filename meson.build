@@ -27,13 +27,17 @@ meson.override_dependency('fuseflow', fuseflow_dep)
 # What runs users' models is optimised even in a build that is made for quick compiles.
 fast = get_option('optimization') == '1' ? ['optimization=2'] : []
 
+# What is installed should be fast on any CPU. The project's own programs are built for the one at hand.
+is_for_installing = not (meson.is_subproject() or get_option('tests') or get_option('demo') or get_option('benchmarks'))
+dispatch = get_option('dispatch').enabled() or (get_option('dispatch').auto() and is_for_installing) ? ['-DFUSEFLOW_DISPATCH'] : []
+
 # The planner and the loop nests, compiled once. Kernels are still compiled where they are used.
 installs_library = get_option('prebuilt') and not meson.is_subproject()
 separate_compilation = '-DFUSEFLOW_SEPARATE_COMPILATION'
 fuseflow_library = static_library(
   'fuseflow',
   'src/fuseflow.cpp',
-  cpp_args: separate_compilation,
+  cpp_args: [separate_compilation, dispatch],
   dependencies: fuseflow_dep,
   override_options: fast,
   build_by_default: installs_library,

@@ -20,6 +20,13 @@ if get_option('tests')
       args: ['-c', 'import os, sys; assert (size := os.path.getsize(sys.argv[1])) < 2e6, size', dense_network])
   endif
 
+  # `./dev test-dispatch` builds and runs this.
+  python_dep = dependency('python3', include_type: 'system', required: false)
+  if python_dep.found() and cpp.has_header('pybind11/pybind11.h', dependencies: python_dep)
+    shared_module('standardize', 'python_module/module.cpp', name_prefix: '', cpp_args: '-DFUSEFLOW_DISPATCH',
+      gnu_symbol_visibility: 'hidden', dependencies: [fuseflow_dep, python_dep], build_by_default: false)
+  endif
+
   zlib_dep = dependency('zlib', required: not meson.is_cross_build(), disabler: true)
   test('idx', executable('idx_tests', 'idx/idx_test.cpp',
     dependencies: [doctest_dep, zlib_dep]), suite: 'examples')

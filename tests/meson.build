@@ -15,7 +15,7 @@ layers = {
   'train': ['checkpoint', 'models', 'optimizers', 'savers', 'sparse'],
   'watch': ['debug', 'names', 'summary'],
   'accuracy': ['ulps'],
-  'interop': ['eigen', 'lifetimes', 'xtensor'],
+  'interop': ['dlpack', 'eigen', 'lazy_array', 'lazy_tensor', 'lazy_xtensor', 'lifetimes', 'xtensor'],
 }
 
 # Files of support/ that every layer links, without '.cpp'.
@@ -75,7 +75,7 @@ foreach layer, topics : layers
     # link_whole, so that a support file may replace operator new.
     program = executable(layer + '_tests', sources,
       dependencies: layer_deps + test_deps, link_whole: support_libraries,
-      override_options: layer == 'interop' ? [] : options)
+      override_options: layer == 'interop' ? ['optimization=0'] : options)
     test(layer, program, timeout: 300)
   endif
 endforeach
@@ -86,6 +86,10 @@ if get_option('b_sanitize').contains('address')
     test('lifetimes_O' + level, executable('lifetimes_O' + level + '_tests', 'interop/lifetimes_test.cpp',
       dependencies: test_deps, override_options: ['optimization=' + level]))
   endforeach
+endif
+
+if cpp.compiles('#include <mdspan>', args: '-std=c++23', name: 'std::mdspan')
+  test('mdspan', executable('mdspan_tests', 'interop/mdspan_test.cpp', cpp_args: '-std=c++23', dependencies: test_deps))
 endif
 
 # `./dev conformance` runs this, as its files are not part of the project.
@@ -117,6 +121,7 @@ endforeach
 snippets_dep = declare_dependency(compile_args: ['-Isnippets', '-Wno-unused'])
 
 subdir('compile_budget')
+subdir('dispatch')
 subdir('embedding')
 subdir('fuzz')
 subdir('manual')

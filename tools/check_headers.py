@@ -9,7 +9,16 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 LIBRARY = ROOT / "include/fuseflow"
-GUARDED = ("*.hpp", "ops/all.hpp", "interop/*.hpp", "io/dot.hpp", "io/graph_def.hpp", "io/npy.hpp")
+GUARDED = (
+    "*.hpp",
+    "ops/all.hpp",
+    "interop/eigen.hpp",
+    "interop/xtensor.hpp",
+    "interop/dlpack.hpp",
+    "io/dot.hpp",
+    "io/graph_def.hpp",
+    "io/npy.hpp",
+)
 MIN_AND_MAX = "#include <cstddef>\n#define min(a, b) 0\n#define max(a, b) 0\n"
 STRICT = """
     -Werror -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wold-style-cast -Wcast-align
@@ -41,6 +50,7 @@ def main(everything: bool) -> int:
     jobs = [
         ("strict g++", ["g++", *flags, *STRICT], strict),
         ("strict clang", ["clang++-19", "-march=native", *flags, *STRICT, *OLD_TEMPLATE_MATCHING], strict),
+        ("strict g++, dispatched", ["g++", "-DFUSEFLOW_DISPATCH", *flags, *STRICT], strict),
     ]
     guarded = {header for pattern in GUARDED for header in LIBRARY.glob(pattern)}
     for header in sorted(LIBRARY.glob("**/*.hpp") if everything else guarded):

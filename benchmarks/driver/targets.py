@@ -80,6 +80,10 @@ def targets(results: Results, flags: str) -> list[Target]:
         ),
         at_most(1.15, "`fuse`: time over the best peer, worst row", ratios(rows, "fuse", "best_peer")),
         at_least(over_eigen, "`fuse`: speed over Eigen, geometric mean", mean(ratios(rows, "eigen", "fuse"))),
+        at_most(1.1, "`lazy`: time over `into`, geometric mean", mean(ratios(rows, "lazy", "fuse"))),
+        at_most(
+            1, "`lazy` in a larger expression: time over Eigen, worst", ratios(rows, "lazy_nested", "eigen")
+        ),
         at_most(1.1, "Typed Session: time over `fuse`, worst large row", ratios(large, "typed", "fuse")),
         at_most(
             1.6, "Types erased: time over `fuse`, mean of large rows", mean(ratios(large, "erased", "fuse"))

@@ -92,7 +92,7 @@ void misuse([[maybe_unused]] std::vector<float>& data, [[maybe_unused]] const Ei
   twice(matrix);
 #endif
 #ifdef EIGEN_EXPRESSION
-  // error: fuseflow: an Eigen expression has no elements in memory
+  // error: fuseflow: to pass Eigen's types, include <fuseflow/interop/eigen.hpp>
   twice(matrix * 2);
 #endif
 }

@@ -4,7 +4,9 @@
 #include <fuseflow/debug.hpp>
 #include <fuseflow/fuse.hpp>
 #include <fuseflow/fuseflow.hpp>
+#include <fuseflow/interop/dlpack.hpp>
 #include <fuseflow/interop/eigen.hpp>
+#include <fuseflow/interop/mdspan.hpp>
 #include <fuseflow/interop/xtensor.hpp>
 #include <fuseflow/io/dot.hpp>
 #include <fuseflow/io/graph_def.hpp>

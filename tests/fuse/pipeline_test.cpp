@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -25,7 +26,8 @@ namespace engine = ff::detail;
 using ff::Dims;
 using ff::dyn;
 
-/// A random job of slices, differences, sums, pads, joins, updates and totals, on arrays in one block of memory.
+/// A random job of slices, differences, sums, pads, joins, updates and totals, on arrays in one block of
+/// memory.
 class RandomStencil {
  public:
   explicit RandomStencil(unsigned seed) : random_(seed) {
@@ -45,7 +47,8 @@ class RandomStencil {
     }
     const int totals = below(2) * (1 + below(2));
     for (int total = 0; total < totals; ++total) add_total(5 * room + total);
-    if (totals == 0 && values_[stages_.back()].role != engine::Role::Output) make_output(stages_.back(), 2, room);
+    if (totals == 0 && values_[stages_.back()].role != engine::Role::Output)
+      make_output(stages_.back(), 2, room);
     drop_unused_pieces();
   }
 
@@ -133,7 +136,8 @@ class RandomStencil {
       const Dims parameters[] = {{below(shape.rank())}, {1}};
       total = add<engine::SubOp, Int, Int>({total, add<engine::SumOp, Int>({total}, parameters)});
     }
-    if (below(6) == 0) total = add<engine::ScanOp<false>, Int>({total}, {Dims{below(shape.rank())}, Dims{0}, Dims{0}});
+    if (below(6) == 0)
+      total = add<engine::ScanOp<false>, Int>({total}, {Dims{below(shape.rank())}, Dims{0}, Dims{0}});
     stages_.push_back(below(2) == 0 ? total : add_boxes(total));
   }
 
@@ -329,6 +333,10 @@ TEST_CASE("running sums and weighted histograms take their terms a few at a time
   CHECK(out == sums);
   CHECK(segments == std::vector<float>(bins.begin(), bins.end()));
   CHECK(counts == segments);
+
+  const auto [few_segments, few_counts] = binned(std::array{0.5F, 2.F, 2.5F, 6.F, 6.F, 6.F, 6.F});
+  CHECK(few_segments(2) == 10.25F);
+  CHECK(few_counts(6) == 144);
 }
 
 TEST_CASE("a bound function allocates only when the layout changes") {

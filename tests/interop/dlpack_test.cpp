@@ -23,8 +23,10 @@ TEST_CASE("a DLTensor is a view, with or without strides") {
   tensor.strides = strides;
   CHECK(ff::from_dlpack<const std::int16_t>(tensor)(1, 2) == 6);
 
-  CHECK_THROWS_WITH(ff::from_dlpack<ff::Half>(tensor), "from_dlpack expected float16, but the dtype has code 0, bits 16 and lanes 1");
-  CHECK_THROWS_WITH((ff::from_dlpack<std::int16_t, ff::Shape<6>>(tensor)), "expected shape (6,), but got (2, 3)");
+  CHECK_THROWS_WITH(ff::from_dlpack<ff::Half>(tensor),
+                    "from_dlpack expected float16, but the dtype has code 0, bits 16 and lanes 1");
+  CHECK_THROWS_WITH((ff::from_dlpack<std::int16_t, ff::Shape<6>>(tensor)),
+                    "expected shape (6,), but got (2, 3)");
   const auto is_refused = [&](auto change) {
     DLTensor changed = tensor;
     change(changed);

@@ -44,7 +44,8 @@ TEST_CASE_TEMPLATE("a lazy call is an array expression", A, ArrayXXf, RowsXXf) {
   CHECK(lazy(3, 4) == square(3, 4));
   CHECK(are_equal(lazy.block(2, 3, 30, 11).transpose(), square.block(2, 3, 30, 11).transpose()));
   CHECK(are_equal(lazy.colwise().maxCoeff(), square.colwise().maxCoeff()));
-  CHECK(are_equal((lazy.matrix().transpose() * a.matrix()).array(), (square.matrix().transpose() * a.matrix()).array()));
+  CHECK(are_equal((lazy.matrix().transpose() * a.matrix()).array(),
+                  (square.matrix().transpose() * a.matrix()).array()));
   CHECK(are_equal(ff::lazy(row_sums, a) + 1, a.rowwise().sum() + 1));
   CHECK(are_equal(ff::lazy(squared, a.block(1, 2, 33, 18)) + 1, square.block(1, 2, 33, 18) + 1));
   CHECK(are_equal(ff::lazy(squared, a.row(5)), square.row(5)));
@@ -73,8 +74,10 @@ TEST_CASE("an array expression is an argument") {
         }) == 0);
   CHECK(are_equal(r, (v * 2 + 1).square()));
   CHECK(are_equal(shorter, (v.tail(v.size() - 1) + 1) * 2));
-  CHECK(are_equal(ff::lazy(squared, a.block(1, 1, 35, 20) + 1) + 1, (a.block(1, 1, 35, 20) + 1).square() + 1));
-  CHECK(are_equal(ff::lazy(row_sums, a.matrix() * a.matrix().transpose()), (a.matrix() * a.matrix().transpose()).array().rowwise().sum()));
+  CHECK(
+      are_equal(ff::lazy(squared, a.block(1, 1, 35, 20) + 1) + 1, (a.block(1, 1, 35, 20) + 1).square() + 1));
+  CHECK(are_equal(ff::lazy(row_sums, a.matrix() * a.matrix().transpose()),
+                  (a.matrix() * a.matrix().transpose()).array().rowwise().sum()));
   CHECK(are_equal(ff::lazy(squared, ff::lazy(squared, v)), v.square().square()));
 }
 
@@ -89,5 +92,6 @@ TEST_CASE("an array destination is resized, checked, and may overlap the argumen
   v = old;
   squared.into(v, v.reverse()).check();
   CHECK(are_equal(v, old.reverse().square()));
-  CHECK_THROWS_WITH_AS(v.head(7) = ff::lazy(squared, old), "lazy: the result has shape (5000, 1), but its destination has (7, 1)", ff::Error);
+  CHECK_THROWS_WITH_AS(v.head(7) = ff::lazy(squared, old),
+                       "lazy: the result has shape (5000, 1), but its destination has (7, 1)", ff::Error);
 }

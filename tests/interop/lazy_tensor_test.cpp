@@ -27,7 +27,8 @@ using Matrix = Eigen::Tensor<float, 2, Layout>;
 constexpr auto affine = ff::fuse([](auto x, auto y, auto k) { return x * k + y; });
 constexpr auto squared = ff::fuse([](auto x) { return x * x; });
 constexpr auto centred = ff::fuse([](auto x) { return x - reduce_max(x, ff::axes<1>, ff::keepdims); });
-constexpr auto steps = ff::fuse([](auto x) { return x(ff::all, ff::Slice{.start = 1}) - x(ff::all, ff::Slice{.stop = -1}); });
+constexpr auto steps =
+    ff::fuse([](auto x) { return x(ff::all, ff::Slice{.start = 1}) - x(ff::all, ff::Slice{.stop = -1}); });
 
 /// Small whole numbers, so that every order of arithmetic gives the same bits.
 template <class Tensor>
@@ -66,7 +67,8 @@ struct CountingPool : Eigen::ThreadPool {
 
 }  // namespace
 
-TEST_CASE_TEMPLATE("a lazy call stands anywhere in a tensor expression", M, Matrix<>, Matrix<Eigen::RowMajor>) {
+TEST_CASE_TEMPLATE("a lazy call stands anywhere in a tensor expression", M, Matrix<>,
+                   Matrix<Eigen::RowMajor>) {
   const M a = numbered<M>(37, 21);
   const M square = a * a;
   const M highest = a.maximum(Eigen::array<int, 1>{1}).reshape(Pair{37, 1}).broadcast(Pair{1, 21});
@@ -127,7 +129,9 @@ TEST_CASE("packets have the bits of a call, in any rounding mode") {
   const auto a = numbered<Eigen::Tensor<float, 1>>(1003);
   for (const int mode : {FE_UPWARD, FE_TONEAREST}) {
     std::fesetround(mode);
-    CHECK(are_equal(-ff::lazy(swish, a), -ff::as_eigen(static_cast<const ff::Array<float, ff::Shape<ff::dyn>>&>(swish(a))).swap_layout()));
+    CHECK(are_equal(
+        -ff::lazy(swish, a),
+        -ff::as_eigen(static_cast<const ff::Array<float, ff::Shape<ff::dyn>>&>(swish(a))).swap_layout()));
   }
 }
 
@@ -171,7 +175,8 @@ TEST_CASE("shapes that do not match are errors, and a temporary argument lasts")
   auto a = numbered<Matrix<>>(4, 5);
   Matrix<> c(4, 4);
   const Eigen::DefaultDevice device;
-  CHECK_THROWS_WITH_AS((void)ff::lazy(affine, a, c, 3), "AddV2: the shapes do not broadcast: got (4, 5) and (4, 4)", ff::Error);
+  CHECK_THROWS_WITH_AS((void)ff::lazy(affine, a, c, 3),
+                       "AddV2: the shapes do not broadcast: got (4, 5) and (4, 4)", ff::Error);
   CHECK_THROWS_WITH_AS(c.device(device) = ff::lazy(squared, a),
                        "lazy: the result has shape (4, 5), but its destination has (4, 4)", ff::Error);
   const auto kept = ff::lazy(squared, numbered<Matrix<>>(4, 5));

@@ -23,7 +23,8 @@ Container numbered(std::size_t rows, std::size_t columns) {
 
 }  // namespace
 
-TEST_CASE_TEMPLATE("a lazy call is an xexpression", X, xt::xtensor<float, 2, xt::layout_type::column_major>, xt::xarray<float>) {
+TEST_CASE_TEMPLATE("a lazy call is an xexpression", X, xt::xtensor<float, 2, xt::layout_type::column_major>,
+                   xt::xarray<float>) {
   const X a = numbered<X>(9, 21);
   const X square = a * a;
   const auto lazy = ff::lazy(squared, a);
@@ -33,7 +34,8 @@ TEST_CASE_TEMPLATE("a lazy call is an xexpression", X, xt::xtensor<float, 2, xt:
   CHECK(lazy(3, 4) == square(3, 4));
   CHECK(std::accumulate(lazy.crbegin(), lazy.crend(), 0.F) == xt::sum(square)());
   CHECK((xt::view(lazy, 2) == xt::view(square, 2)));
-  CHECK((xt::xarray<float>(xt::ones<float>({2, 1, 9}) * ff::lazy(row_sums, a)) == xt::ones<float>({2, 1, 9}) * xt::sum(a, {1})));
+  CHECK((xt::xarray<float>(xt::ones<float>({2, 1, 9}) * ff::lazy(row_sums, a)) ==
+         xt::ones<float>({2, 1, 9}) * xt::sum(a, {1})));
 }
 
 TEST_CASE("an xexpression is an argument, and a destination may overlap it") {

@@ -19,7 +19,7 @@ read_bench_options() {
   while (($#)); do
     case $1 in
       --python) python=yes ;;
-      --flags) flags=${2:?needs native, avx2 or default} && shift ;;
+      --flags) flags=${2:?needs native, avx2, default or dispatch} && shift ;;
       --prefix) prefix=$(from_caller "${2:?needs a folder}") && shift ;;
       --rounds) driver_options+=(--rounds "${2:?needs a number}") && shift ;;
       --models | --chart) driver_options+=("$1" "$(from_caller "${2:?needs a path}")") && shift ;;
@@ -32,7 +32,8 @@ read_bench_options() {
     native) cpp_args=-march=native ;;
     avx2) cpp_args=-march=x86-64-v3 ;;
     default) cpp_args='' ;;
-    *) die "--flags takes native, avx2 or default, not $flags" ;;
+    dispatch) cpp_args=-DFUSEFLOW_DISPATCH ;;
+    *) die "--flags takes native, avx2, default or dispatch, not $flags" ;;
   esac
   need_toolchain libxsimd-dev libbenchmark-dev
   folder=$(build_folder bench "$flags" ${prefix:+"$(basename "$prefix")"})

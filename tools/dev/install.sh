@@ -59,7 +59,7 @@ need_toolchain() {
 }
 
 need_test_toolchain() {
-  need_toolchain doctest-dev zlib1g-dev "$@"
+  need_toolchain doctest-dev zlib1g-dev libdlpack-dev "$@"
 }
 
 need_mpi() {

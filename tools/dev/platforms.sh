@@ -30,7 +30,7 @@ configure_for() {
       CXX=$gcc15 configure "$folder" -Doptimization=0
       ;;
     libcxx)
-      layers=(grad io)
+      layers=(grad io mdspan)
       need_packages clang-19 libc++-19-dev libc++abi-19-dev
       CXX='clang++-19 -stdlib=libc++' configure "$folder" -Doptimization=0
       ;;
@@ -68,6 +68,27 @@ run_test_on() {
   build "$folder" "${targets[@]}"
   meson test -C "$folder" --no-rebuild --print-errorlogs --timeout-multiplier 5 "${layers[@]}"
   if [[ $1 == gcc15 && $(uname -m) == x86_64 ]]; then python3 tests/shared_code.py "${targets[@]/#/$folder/}"; fi
+}
+
+# Dispatched kernels, here and on emulated CPUs without AVX-512 and without AVX, and the Python module.
+run_test_dispatch() {
+  local compiler folder level levels program
+  [[ $(uname -m) == x86_64 ]] || return 0
+  need_test_toolchain clang-19 qemu-user pybind11-dev python3-dev python3-numpy
+  for compiler in g++ clang++-19; do
+    folder=build-dispatch-$compiler levels=(0 2)
+    CXX=$compiler configure "$folder"
+    build "$folder" "${levels[@]/#/tests/dispatch/dispatch_O}"
+    for level in "${levels[@]}"; do
+      program=("$folder/tests/dispatch/dispatch_O$level" --order-by=file --minimal)
+      "${program[@]}"
+      FUSEFLOW_INSTRUCTION_SET=baseline FUSEFLOW_EXPECTED_SET=SSE2 "${program[@]}"
+      FUSEFLOW_EXPECTED_SET=SSE2 qemu-x86_64 -cpu Nehalem "${program[@]}"
+      FUSEFLOW_EXPECTED_SET=AVX2 qemu-x86_64 -cpu max,-avx512f "${program[@]}"
+    done
+  done
+  build "$folder" examples/standardize.so
+  PYTHONPATH=$folder/examples /usr/bin/python3 examples/python_module/module_test.py
 }
 
 run_fuzz() {

@@ -4,6 +4,7 @@ quick = ['optimization=0', 'unity=on', 'unity_size=4']
 
 # Models spend their time in these kernels, so they are optimised more than the rest.
 hot_ops = static_library('hot_ops', 'ops/real_math.cpp', 'ops/real_networks.cpp',
+  cpp_args: dispatch,
   dependencies: fuseflow_prebuilt_dep,
   override_options: is_quick ? quick : fast,
   build_by_default: false,
@@ -11,12 +12,14 @@ hot_ops = static_library('hot_ops', 'ops/real_math.cpp', 'ops/real_networks.cpp'
 other_ops = static_library('other_ops',
   'ops/narrow_integers.cpp', 'ops/complex_and_strings.cpp', 'ops/linalg.cpp',
   'ops/real_arrays.cpp', 'ops/wide_integers.cpp', 'ops/casts.cpp',
+  cpp_args: dispatch,
   dependencies: fuseflow_prebuilt_dep,
   override_options: is_quick ? quick : [],
   build_by_default: false,
 )
 
 all_ops_dep = declare_dependency(
+  compile_args: dispatch,
   include_directories: '.',
   link_with: [hot_ops, other_ops],
   link_args: get_option('quick') ? cpp.get_supported_link_arguments('-fuse-ld=lld') : [],

@@ -89,7 +89,9 @@ class ScheduleBuilder {
   }
 
   /// Memory that the current launch has to itself. If there is none, `too_large` is set to `value`.
-  std::byte* scratch(std::int64_t bytes, int value) { return bytes != 0 ? take(bytes, value, now)->data : nullptr; }
+  std::byte* scratch(std::int64_t bytes, int value) {
+    return bytes != 0 ? take(bytes, value, now)->data : nullptr;
+  }
 
   /// Dense memory for a value like number `index`, which holds `holder` until the end of cluster `until`.
   Place temporary(int index, int holder, int until) {

@@ -227,8 +227,8 @@ class Geometry {
     const int folded = find(true);
     const int kept = find(false);
     if (const int outer = next_of_kind(true, folded + 1); outer < count && extent(outer) > extent(kept) &&
-                                                extent(kept) < few_lanes && extent(folded) < long_fold &&
-                                                folded < kept) {
+                                                          extent(kept) < few_lanes &&
+                                                          extent(folded) < long_fold && folded < kept) {
       move_to(row_loop, outer);
       reduced_loop = row_loop;
       return;

@@ -92,9 +92,10 @@ inline Outcome run_launch(const Launch& launch, Workers workers, Deadline deadli
     for (Grid& operand : step.operands) operand.data = place++->address();
   }
   const Piece& piece = *launch.call;
-  const Fault fault = piece.kernel->call(
-      {views.first(views.size() - 1), views.back(), piece.parameters, piece.draw, workers.until(deadline),
-       launch.epilogue.steps.empty() ? nullptr : &launch.epilogue, piece.remark, piece.output, launch.carried});
+  const Fault fault =
+      piece.kernel->call({views.first(views.size() - 1), views.back(), piece.parameters, piece.draw,
+                          workers.until(deadline), launch.epilogue.steps.empty() ? nullptr : &launch.epilogue,
+                          piece.remark, piece.output, launch.carried});
   return deadline.has_passed() ? Outcome{Deadline::fault, Piece::unused} : Outcome{fault, launch.piece};
 }
 

@@ -197,7 +197,8 @@ class Cursor {
   Outcome conclude(const auto& state_of) {
     for (const Action& action : nest_.actions) {
       if (action.kind != Action::Kind::Reduce) continue;
-      action.kernel->reduction->finish(state_of(*action.kernel->reduction).bytes, values(action), 1, nest_.folded);
+      action.kernel->reduction->finish(state_of(*action.kernel->reduction).bytes, values(action), 1,
+                                       nest_.folded);
     }
     run_pass(nest_.passes, 0, 1);
     return outcome_;

@@ -2,8 +2,8 @@
 // ring, which holds only the lines that are still needed.
 //
 // A line is all the elements at one position on that axis. At time t, a stage has made its lines before
-// pace * t + lead. Each task has rings of its own and takes some strips of time, which start a few lines early to fill
-// them.
+// pace * t + lead. Each task has rings of its own and takes some strips of time, which start a few lines
+// early to fill them.
 #pragma once
 
 #include <cstddef>
@@ -122,9 +122,10 @@ class PipelineStrip {
     for (std::int64_t time = start_ - pipeline_.warm_up; time < end_; time += pipeline_.step) {
       if (deadline.has_passed()) return {Deadline::fault, Piece::unused};
       for (const PipelineStage& stage : pipeline_.stages) {
-        const std::int64_t first =
-            greater_of<std::int64_t>(greater_of(stage.pace * time + stage.lead, stage.pace * start_ + stage.trail), 0);
-        const std::int64_t last = lesser(stage.pace * lesser(time + pipeline_.step, end_) + stage.lead, stage.lines);
+        const std::int64_t first = greater_of<std::int64_t>(
+            greater_of(stage.pace * time + stage.lead, stage.pace * start_ + stage.trail), 0);
+        const std::int64_t last =
+            lesser(stage.pace * lesser(time + pipeline_.step, end_) + stage.lead, stage.lines);
         for (const Transfer& transfer : stage.transfers) deliver(transfer, first, last);
         if (stage.nest.loops.empty() && stage.call.piece == nullptr) continue;
         if (const Outcome outcome = compute(stage, first, last, deadline); outcome.fault != nullptr)
@@ -133,7 +134,8 @@ class PipelineStrip {
     }
     for (const PipelineStage& stage : pipeline_.stages) {
       int number = stage.first_tally;
-      for (const Action& action : stage.nest.actions.first(has_totals(stage) ? stage.nest.actions.size() : 0)) {
+      for (const Action& action :
+           stage.nest.actions.first(has_totals(stage) ? stage.nest.actions.size() : 0)) {
         if (action.kind != Action::Kind::Reduce) continue;
         totals()[number] = tallies()[number].total(*action.kernel->reduction);
         ++number;
@@ -240,7 +242,8 @@ class PipelineStrip {
       if (contains(with_lines, i)) views[i].shape[0] = count;
     }
     const Piece& piece = *call.piece;
-    Call part{{views, operands}, views[operands], piece.parameters, 0, {}, nullptr, piece.remark, piece.output};
+    Call part{{views, operands}, views[operands], piece.parameters, 0, {},
+              nullptr,           piece.remark,    piece.output};
     part.carried = call.lines.carried_bytes > 0 ? task_memory_ + call.carried : nullptr;
     part.first_line = first;
     part.is_last = first + count == stage.lines;
@@ -266,7 +269,8 @@ class PipelineStrip {
     one_line[transfer.axis] = 1;
     const std::int64_t pitch = dense_bytes(transfer.dtype, one_line);
     const std::int64_t first = side == 0 ? start_ : end_ - transfer.margin;
-    transfer.to = {&strip_memory_, transfer.waiting + (side * transfer.margin - first + transfer.start) * pitch,
+    transfer.to = {&strip_memory_,
+                   transfer.waiting + (side * transfer.margin - first + transfer.start) * pitch,
                    row_major_strides(one_line)};
     transfer.to.strides[transfer.axis] = one_line.num_elements();
     return transfer;

@@ -47,7 +47,8 @@ class PipelinePlanner : StageFinder {
       for (int member = 0; member < member_count; ++member) {
         for (const Sweep& read : members[member].reads) {
           if (out.lives.root(read.value) != old) continue;
-          if (members[member].folds && is_single(read.value)) return false;  // It may be read at the very end.
+          if (members[member].folds && is_single(read.value))
+            return false;  // It may be read at the very end.
           const std::int64_t gap = distance(written.data, *read.base) + read.offset;
           const std::int64_t first = gap + read.first * (read.stride - own.stride);
           const std::int64_t last = gap + read.last * (read.stride - own.stride);
@@ -285,7 +286,8 @@ class PipelinePlanner : StageFinder {
         const int maker = contents[tap.ring].maker;
         const std::int64_t oldest = lesser(rings[tap.ring].lines, tap.step * stage.lead + tap.low);
         rings[tap.ring].lines = maker == number ? stage.lead - oldest : oldest;
-        if (maker != number) demands[maker].add(tap.step * (stage.lead - 1) + tap.high + 1, tap.step * stage.trail + tap.low);
+        if (maker != number)
+          demands[maker].add(tap.step * (stage.lead - 1) + tap.high + 1, tap.step * stage.trail + tap.low);
       }
       pipeline_->start = lesser(pipeline_->start, -ceil_div(stage.lead, stage.pace));
       pipeline_->end = greater_of(pipeline_->end, ceil_div(stage.lines - stage.lead, stage.pace));
@@ -297,7 +299,8 @@ class PipelinePlanner : StageFinder {
   static std::int64_t strips_for_totals(std::int64_t most, double cycles) {
     constexpr double cycles_per_strip = 100'000;
     std::int64_t strips = 16;
-    while (strips > 1 && (4 * strips > most || static_cast<double>(strips) * cycles_per_strip > cycles)) strips /= 2;
+    while (strips > 1 && (4 * strips > most || static_cast<double>(strips) * cycles_per_strip > cycles))
+      strips /= 2;
     return strips;
   }
 
@@ -316,7 +319,8 @@ class PipelinePlanner : StageFinder {
       repeated = greater_of(repeated, margin);
     }
     std::int64_t most = (pipeline_->end - pipeline_->start) / least_lines_per_repeat / repeated;
-    for (const Member& member : Span(members, member_count)) most = member.linewise.is_sequential() ? 1 : most;
+    for (const Member& member : Span(members, member_count))
+      most = member.linewise.is_sequential() ? 1 : most;
     const std::int64_t tasks = lesser<std::int64_t>(job.workers.tasks_for(cycles), job.workers.threads());
     // The strips are the leaves of a total, so their number must not depend on that of the threads.
     const std::int64_t wanted = pipeline_->tallies > 0 ? strips_for_totals(most, cycles) : tasks;
@@ -332,7 +336,8 @@ class PipelinePlanner : StageFinder {
     Pipeline& pipeline = *pipeline_;
     std::int64_t pitch = 0;
     for (int number = 0; number < ring_count; ++number)
-      pitch += out.places[contents[number].value].is_ring ? rings[number].pitch * pace_of(contents[number]) : 0;
+      pitch +=
+          out.places[contents[number].value].is_ring ? rings[number].pitch * pace_of(contents[number]) : 0;
     pipeline.step = greater_of<std::int64_t>(step_bytes / greater_of<std::int64_t>(pitch, 1), 1);
 
     take(pipeline.task_bytes, pipeline.tallies * std::int64_t{sizeof(Tally)});
@@ -349,7 +354,8 @@ class PipelinePlanner : StageFinder {
     for (std::size_t drain = 0; drain < drains().size(); ++drain) {
       for (Transfer& transfer : drains()[drain].transfers) {
         if (pipeline.strips == 1) transfer.margin = 0;
-        transfer.waiting = take(pipeline.strip_bytes, 2 * transfer.margin * rings[drained_[drain].ring].pitch);
+        transfer.waiting =
+            take(pipeline.strip_bytes, 2 * transfer.margin * rings[drained_[drain].ring].pitch);
       }
     }
     pipeline.memory = out.scratch(

@@ -247,7 +247,8 @@ class StageFinder {
       folds &= !is_per_element || piece.kernel->reduction->collapse != nullptr;
       for (const int output : piece.outputs) is_per_element |= output != Piece::unused && !is_single(output);
       for (const int input : piece.inputs.first(is_per_element ? piece.inputs.size() : 0))
-        folds &= input == Piece::unused || !is_single(input) || (out.places[input].base != nullptr && !is_pending(input));
+        folds &= input == Piece::unused || !is_single(input) ||
+                 (out.places[input].base != nullptr && !is_pending(input));
     }
     return folds;
   }
@@ -309,12 +310,14 @@ class StageFinder {
     });
     for (std::size_t i = 0; i < cluster.pieces.size() && slides; ++i) {
       for (const int output : job.pieces[cluster.pieces[i]].outputs) {
-        if (output == Piece::unused || !(out.is_output(output) || out.lives.last_use(output) > member.cluster))
+        if (output == Piece::unused ||
+            !(out.is_output(output) || out.lives.last_use(output) > member.cluster))
           continue;
         if (member.folds && is_single(output)) {
           out.places[output].base = &pending_;
         } else {
-          slides = slides && add_ring(output, own_axes(cluster, output, cluster.frames[i]), order, member.axis);
+          slides =
+              slides && add_ring(output, own_axes(cluster, output, cluster.frames[i]), order, member.axis);
         }
       }
     }

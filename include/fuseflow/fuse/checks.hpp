@@ -52,13 +52,12 @@ constexpr bool refuse_data() {
         never<X>,
         "fuseflow: these elements have no dtype; use float, double, bool or an integer of <cstdint>");
   } else if constexpr (Unevaluated<X>) {
-    static_assert(never<X>, "fuseflow: this must have elements in memory, and an expression has none; store it first");
+    static_assert(never<X>,
+                  "fuseflow: this must have elements in memory, and an expression has none; store it first");
   } else if constexpr (requires { typename X::Scalar; }) {
     static_assert(never<X>, "fuseflow: to pass Eigen's types, include <fuseflow/interop/eigen.hpp>");
   } else if constexpr (requires { typename X::expression_tag; }) {
-    static_assert(
-        never<X>,
-        "fuseflow: to pass xtensor's types, include <fuseflow/interop/xtensor.hpp>");
+    static_assert(never<X>, "fuseflow: to pass xtensor's types, include <fuseflow/interop/xtensor.hpp>");
   } else if constexpr (requires { typename ContainedIn<ContainedIn<X>>; }) {
     static_assert(
         never<X>,

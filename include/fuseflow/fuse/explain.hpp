@@ -33,7 +33,7 @@ class CallExplainer {
         }
       }
     }
-    out_({"workspace: ", schedule_.temporary_bytes(), " bytes\n"});
+    out_({who_loops, "workspace: ", schedule_.temporary_bytes(), " bytes\n"});
     return text_;
   }
 

@@ -63,8 +63,8 @@ class Fixed {
     if (!plain) [[unlikely]] {
       return through_copies(outputs, std::index_sequence<Number...>{}, inputs...);
     }
-    const FixedOutcome outcome =
-        FUSEFLOW_WIDEST(FixedKernel<Source>::run({written[Number].data...}, static_cast<const void*>(inputs.data())...));
+    const FixedOutcome outcome = FUSEFLOW_WIDEST(
+        FixedKernel<Source>::run({written[Number].data...}, static_cast<const void*>(inputs.data())...));
     return outcome.fault == nullptr ? Result() : faulted(outcome);
   }
 
@@ -115,9 +115,8 @@ class Fixed {
     Arena arena(memory.bytes());
     const std::tuple results{
         arena.make<TypeAt<tape.results[Number]>>(count_of<tape.results[Number]>).data()...};
-    const FixedOutcome outcome =
-        FUSEFLOW_WIDEST(FixedKernel<Source>::run({reinterpret_cast<std::byte*>(std::get<Number>(results))...},
-            packed(inputs, arena)...));
+    const FixedOutcome outcome = FUSEFLOW_WIDEST(FixedKernel<Source>::run(
+        {reinterpret_cast<std::byte*>(std::get<Number>(results))...}, packed(inputs, arena)...));
     if (outcome.fault != nullptr) return faulted(outcome);
     (unpack(std::get<Number>(results), std::get<Number>(outputs)), ...);
     return {};

@@ -22,8 +22,10 @@ class FixedKernel {
   /// Each input is an argument of its own. Loading an array of them at once would wait for the caller's
   /// stores.
   template <class... Addresses>
-  [[gnu::flatten]] static FixedOutcome run(std::byte* const (&outputs)[Source::result_count], Addresses... inputs) {
-    return run_all(std::make_integer_sequence<int, Source::size>{}, std::make_integer_sequence<int, All::count>{}, outputs, inputs...);
+  [[gnu::flatten]] static FixedOutcome run(std::byte* const (&outputs)[Source::result_count],
+                                           Addresses... inputs) {
+    return run_all(std::make_integer_sequence<int, Source::size>{},
+                   std::make_integer_sequence<int, All::count>{}, outputs, inputs...);
   }
 
  private:
@@ -192,9 +194,9 @@ class FixedKernel {
 
   template <int... Step, int... Number, class... Addresses>
   FUSEFLOW_INLINE static FixedOutcome run_all(std::integer_sequence<int, Step...> /*steps*/,
-                                      std::integer_sequence<int, Number...> /*pieces*/,
-                                      std::byte* const (&outputs)[Source::result_count],
-                                      Addresses... addresses) {
+                                              std::integer_sequence<int, Number...> /*pieces*/,
+                                              std::byte* const (&outputs)[Source::result_count],
+                                              Addresses... addresses) {
     [[maybe_unused]] const RoundsToNearest<(approximates<Number>() || ...)> rounding;
     const void* const inputs[] = {addresses...};
     Slots<Step...> storage;

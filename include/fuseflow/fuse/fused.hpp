@@ -33,8 +33,8 @@ class ExpressionCall;
 
 inline namespace FUSEFLOW_ISA {
 
-/// What `fuse` returns. Arguments are containers, views, scalars or expressions, in any mix; each set of argument types
-/// is traced and compiled once.
+/// What `fuse` returns. Arguments are containers, views, scalars or expressions, in any mix; each set of
+/// argument types is traced and compiled once.
 template <class Function>
 class [[nodiscard]] Fused {
   template <class... Arguments>
@@ -62,7 +62,8 @@ class [[nodiscard]] Fused {
   template <class Outputs, class... Arguments>
   FUSEFLOW_INLINE Result into(Outputs&& outputs, const Arguments&... arguments) const {
     if constexpr ((detail::Unevaluated<Arguments> || ...)) {
-      return detail::ExpressionCall<Function, Arguments...>::into(workers_, std::forward<Outputs>(outputs), arguments...);
+      return detail::ExpressionCall<Function, Arguments...>::into(workers_, std::forward<Outputs>(outputs),
+                                                                  arguments...);
     } else if constexpr (detail::check_into<Function, Outputs, Arguments...>()) {
       using Source = detail::TraceFor<Function, decltype(detail::output_views(outputs)), Arguments...>;
       return write<Source>(detail::output_views(outputs), typename detail::Prologue<Source>::Numbers{},
@@ -76,7 +77,8 @@ class [[nodiscard]] Fused {
   template <class Outputs, class... Arguments>
   [[nodiscard]] auto bind(Outputs&& outputs, const Arguments&... arguments) const {
     if constexpr ((detail::Unevaluated<Arguments> || ...)) {
-      return detail::ExpressionCall<Function, Arguments...>::bind(workers_, std::forward<Outputs>(outputs), arguments...);
+      return detail::ExpressionCall<Function, Arguments...>::bind(workers_, std::forward<Outputs>(outputs),
+                                                                  arguments...);
     } else if constexpr (detail::check_into<Function, Outputs, Arguments...>()) {
       using Source = detail::TraceFor<Function, decltype(detail::output_views(outputs)), Arguments...>;
       return Bound<Function, Source>(workers_, outputs, arguments...);

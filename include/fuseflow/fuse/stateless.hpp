@@ -39,8 +39,9 @@ struct StatelessRandomOp : DenseOp {
     const std::int64_t tasks = call.workers.tasks_for(cycles_per_element * static_cast<double>(count));
     const std::int64_t share = round_up<std::int64_t>(ceil_div(count, tasks), max_bundle_bytes);
     call.workers.parallel_for(ceil_div(count, share), [&](std::int64_t task) {
-      FUSEFLOW_WIDEST(StatelessSequence<T, IsNormal>(seed, seed2).fill(call.output.as<T>() + task * share, first + task * share,
-                    first + lesser((task + 1) * share, count)));
+      FUSEFLOW_WIDEST(StatelessSequence<T, IsNormal>(seed, seed2)
+                          .fill(call.output.as<T>() + task * share, first + task * share,
+                                first + lesser((task + 1) * share, count)));
     });
     return nullptr;
   }

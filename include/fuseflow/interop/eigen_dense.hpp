@@ -18,7 +18,8 @@ struct ExpressionAdapter<X> {
   using Element = typename X::Scalar;
   using StaticShape = EigenDenseShape<X>;
   using Evaluator = Eigen::internal::evaluator<X>;
-  static constexpr bool row_major = X::IsVectorAtCompileTime || (int{Evaluator::Flags} & Eigen::RowMajorBit) != 0;
+  static constexpr bool row_major =
+      X::IsVectorAtCompileTime || (int{Evaluator::Flags} & Eigen::RowMajorBit) != 0;
 
   static Dims shape(const X& dense) {
     return X::IsVectorAtCompileTime ? Dims{dense.size()} : Dims{dense.rows(), dense.cols()};
@@ -50,7 +51,8 @@ struct ExpressionAdapter<X> {
         run = is_linear ? count : lesser(count, inner_ - start);
         std::int64_t done = 0;
         if constexpr (has_packets) {
-          for (; done + size <= run; done += size) Eigen::internal::pstoreu(to + done, packet(outer, start + done));
+          for (; done + size <= run; done += size)
+            Eigen::internal::pstoreu(to + done, packet(outer, start + done));
         }
         for (; done < run; ++done) to[done] = coeff(outer, start + done);
       }
@@ -72,7 +74,8 @@ struct ExpressionAdapter<X> {
       if constexpr (is_linear) {
         return evaluator_.template packet<Eigen::Unaligned, Packet>(inner);
       } else {
-        return evaluator_.template packet<Eigen::Unaligned, Packet>(by_rows ? outer : inner, by_rows ? inner : outer);
+        return evaluator_.template packet<Eigen::Unaligned, Packet>(by_rows ? outer : inner,
+                                                                    by_rows ? inner : outer);
       }
     }
 
@@ -89,7 +92,10 @@ class ArrayCall;
 template <class Call, bool IsRow>
 struct ArrayShape {
   static constexpr Dims of(const Dims& shape) {
-    return shape.rank() == 2 ? shape : shape.rank() == 0 ? Dims{1, 1} : IsRow ? Dims{1, shape[0]} : Dims{shape[0], 1};
+    return shape.rank() == 2   ? shape
+           : shape.rank() == 0 ? Dims{1, 1}
+           : IsRow             ? Dims{1, shape[0]}
+                               : Dims{shape[0], 1};
   }
 
   static constexpr Dims dims = of(Call::StaticShape::dims);
@@ -119,7 +125,8 @@ class fuseflow::detail::ArrayCall : public Eigen::ArrayBase<ArrayCall<Call, IsRo
     columns_ = shape[1];
   }
 
-  ArrayCall(const ArrayCall& other) : Base(), call_(other.call_), rows_(other.rows_), columns_(other.columns_) {}
+  ArrayCall(const ArrayCall& other)
+      : Base(), call_(other.call_), rows_(other.rows_), columns_(other.columns_) {}
   ArrayCall& operator=(const ArrayCall&) = delete;
 
   Eigen::Index rows() const { return rows_; }
@@ -139,21 +146,25 @@ struct Eigen::internal::evaluator<fuseflow::detail::ArrayCall<Call, IsRow>>
   using Scalar = typename Call::T;
   using CoeffReturnType = Scalar;
 
-  /// An expression that would read each coefficient several times stores them first, if they cost more than a load.
+  /// An expression that would read each coefficient several times stores them first, if they cost more than a
+  /// load.
   static constexpr int CoeffReadCost = Call::stores ? int{NumTraits<Scalar>::ReadCost} : 16;
-  static constexpr int Flags =
-      traits<XprType>::Flags | LinearAccessBit | (bool{packet_traits<Scalar>::Vectorizable} ? PacketAccessBit : 0);
+  static constexpr int Flags = traits<XprType>::Flags | LinearAccessBit |
+                               (bool{packet_traits<Scalar>::Vectorizable} ? PacketAccessBit : 0);
   static constexpr int Alignment = AlignedMax;  // It suits any alignment.
 
   explicit evaluator(const XprType& array)
-      : result_(array.source(), fuseflow::detail::calling_thread), pitch_(XprType::IsRowMajor ? array.cols() : array.rows()) {}
+      : result_(array.source(), fuseflow::detail::calling_thread),
+        pitch_(XprType::IsRowMajor ? array.cols() : array.rows()) {}
 
   evaluator(const evaluator&) = delete;
   evaluator& operator=(const evaluator&) = delete;
   ~evaluator() { result_.cleanup(); }
 
   FUSEFLOW_INLINE Scalar coeff(Index index) const { return packet<Unaligned, Scalar>(index); }
-  FUSEFLOW_INLINE Scalar coeff(Index row, Index column) const { return packet<Unaligned, Scalar>(row, column); }
+  FUSEFLOW_INLINE Scalar coeff(Index row, Index column) const {
+    return packet<Unaligned, Scalar>(row, column);
+  }
 
   template <int Mode, class Packet>
   FUSEFLOW_INLINE Packet packet(Index index) const {
@@ -190,17 +201,17 @@ struct LibraryOf<X> {
   static auto expression(Call call) {
     static_assert(Call::StaticShape::rank >= 0 && Call::StaticShape::rank <= 2,
                   "fuseflow: an Eigen array has at most two axes; pass an Eigen::Tensor first for more");
-    return ArrayCall<Call, X::RowsAtCompileTime == 1 && X::ColsAtCompileTime != 1>(std::move(call));
+    return ArrayCall < Call, X::RowsAtCompileTime == 1 && X::ColsAtCompileTime != 1 > (std::move(call));
   }
 };
 
 }  // namespace fuseflow::detail
 
-/// The assignment of a lazy call alone, to elements in memory. Unlike Eigen's own, it checks the shapes in every
-/// build, and allows for a destination that overlaps an argument.
+/// The assignment of a lazy call alone, to elements in memory. Unlike Eigen's own, it checks the shapes in
+/// every build, and allows for a destination that overlaps an argument.
 template <fuseflow::detail::EigenDense Left, class Call, bool IsRow, class T>
-struct Eigen::internal::Assignment<Left, fuseflow::detail::ArrayCall<Call, IsRow>, Eigen::internal::assign_op<T, T>,
-                                   Eigen::internal::Dense2Dense> {
+struct Eigen::internal::Assignment<Left, fuseflow::detail::ArrayCall<Call, IsRow>,
+                                   Eigen::internal::assign_op<T, T>, Eigen::internal::Dense2Dense> {
   using Right = fuseflow::detail::ArrayCall<Call, IsRow>;
 
   static void run(Left& left, const Right& right, const assign_op<T, T>& /*assign*/) {
@@ -213,7 +224,8 @@ struct Eigen::internal::Assignment<Left, fuseflow::detail::ArrayCall<Call, IsRow
       }
       if (call.overlaps(fuseflow::view(left))) {
         const auto stored = call.stored();
-        left = Map<const typename fuseflow::detail::ArrayShape<Call, IsRow>::Plain>(reinterpret_cast<T*>(stored->data()), wanted[0], wanted[1]);
+        left = Map<const typename fuseflow::detail::ArrayShape<Call, IsRow>::Plain>(
+            reinterpret_cast<T*>(stored->data()), wanted[0], wanted[1]);
         return;
       }
       left.resize(right.rows(), right.cols());

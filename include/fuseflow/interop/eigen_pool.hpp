@@ -9,8 +9,8 @@
 
 namespace fuseflow::detail {
 
-/// One parallel loop on a pool that only has a queue. The caller takes tasks too, and waits only for those that
-/// have begun, so it may itself be one of the pool's threads.
+/// One parallel loop on a pool that only has a queue. The caller takes tasks too, and waits only for those
+/// that have begun, so it may itself be one of the pool's threads.
 class QueuedLoop {
  public:
   QueuedLoop(std::int64_t count, Task task) : count_(count), task_(task) {}
@@ -42,7 +42,9 @@ template <class P>
   requires requires(P& pool) { pool.Schedule([] {}), pool.NumThreads(); }
 struct PoolAdapter<P> {
   static int threads(P& pool) { return pool.NumThreads(); }
-  static void run(P& pool, std::int64_t count, Task task) { QueuedLoop::run(pool, threads(pool), count, task); }
+  static void run(P& pool, std::int64_t count, Task task) {
+    QueuedLoop::run(pool, threads(pool), count, task);
+  }
 };
 
 template <class Device>

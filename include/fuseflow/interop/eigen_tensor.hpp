@@ -118,7 +118,9 @@ struct TensorCall : Call {
     }
 
     Scalar* data() const { return result_.has_value() ? result_->data() : nullptr; }
-    FUSEFLOW_INLINE Scalar coeff(Eigen::Index index) const { return read_packet<Scalar, Scalar>(*result_, index); }
+    FUSEFLOW_INLINE Scalar coeff(Eigen::Index index) const {
+      return read_packet<Scalar, Scalar>(*result_, index);
+    }
 
     template <int Alignment>
     FUSEFLOW_INLINE Packet packet(Eigen::Index index) const {
@@ -166,8 +168,9 @@ struct TensorLibrary {
 
   template <class Call>
   static auto expression(Call call) {
-    static_assert(Call::StaticShape::rank >= 0,
-                  "fuseflow: an Eigen::Tensor expression needs its rank in its type; pass views of known rank");
+    static_assert(
+        Call::StaticShape::rank >= 0,
+        "fuseflow: an Eigen::Tensor expression needs its rank in its type; pass views of known rank");
     return TensorExpression<TensorCall<Call>>({std::move(call), {}});
   }
 };
@@ -182,12 +185,12 @@ struct DefaultLibrary<> : TensorLibrary<true> {};
 
 }  // namespace fuseflow::detail
 
-/// The assignment of a lazy call alone. Unlike Eigen's own, it checks the shapes in every build, and allows for
-/// a destination that overlaps an argument.
+/// The assignment of a lazy call alone. Unlike Eigen's own, it checks the shapes in every build, and allows
+/// for a destination that overlaps an argument.
 template <class Left, class Call, class Device>
-struct Eigen::TensorEvaluator<
-    const Eigen::TensorAssignOp<Left, const fuseflow::detail::TensorExpression<fuseflow::detail::TensorCall<Call>>>,
-    Device> {
+struct Eigen::TensorEvaluator<const Eigen::TensorAssignOp<Left, const fuseflow::detail::TensorExpression<
+                                                                    fuseflow::detail::TensorCall<Call>>>,
+                              Device> {
   using Source = fuseflow::detail::TensorCall<Call>;
   using Right = fuseflow::detail::TensorExpression<Source>;
   using XprType = TensorAssignOp<Left, const Right>;
@@ -214,7 +217,9 @@ struct Eigen::TensorEvaluator<
 
   /// A Tensor makes one of these to learn the result's shape, resizes itself, and then makes another.
   TensorEvaluator(const XprType& assignment, const Device& device)
-      : left_(assignment.lhsExpression(), device), right_(assignment.rhsExpression(), device), device_(device) {
+      : left_(assignment.lhsExpression(), device),
+        right_(assignment.rhsExpression(), device),
+        device_(device) {
     const Source& call = assignment.rhsExpression().source();
     if (left_shape() == call.shape()) {
       stored_ = std::exchange(call.early, nullptr);
@@ -230,7 +235,8 @@ struct Eigen::TensorEvaluator<
     if (left_shape() != right_.call().shape()) right_.call().early = nullptr;
     right_.call().check_destination(left_shape());
     left_.evalSubExprsIfNeeded(nullptr);
-    if (stored_ == nullptr && overlaps_) stored_ = right_.call().stored(fuseflow::detail::workers_of(device_));
+    if (stored_ == nullptr && overlaps_)
+      stored_ = right_.call().stored(fuseflow::detail::workers_of(device_));
     return stored_ != nullptr || right_.evalSubExprsIfNeeded(left_.data());
   }
 
@@ -241,11 +247,14 @@ struct Eigen::TensorEvaluator<
     right_.cleanup();
   }
 
-  void evalScalar(Index index) { left_.coeffRef(index) = stored_ != nullptr ? stored()[index] : right_.coeff(index); }
+  void evalScalar(Index index) {
+    left_.coeffRef(index) = stored_ != nullptr ? stored()[index] : right_.coeff(index);
+  }
 
   void evalPacket(Index index) {
-    left_.template writePacket<Unaligned>(index, stored_ != nullptr ? internal::ploadu<PacketReturnType>(stored() + index)
-                                                                    : right_.template packet<Unaligned>(index));
+    left_.template writePacket<Unaligned>(index, stored_ != nullptr
+                                                     ? internal::ploadu<PacketReturnType>(stored() + index)
+                                                     : right_.template packet<Unaligned>(index));
   }
 
   TensorOpCost costPerCoeff(bool vectorized) const {
@@ -253,7 +262,9 @@ struct Eigen::TensorEvaluator<
   }
 
  private:
-  fuseflow::Dims left_shape() const { return fuseflow::detail::dims_of_tensor<Source::rank>(left_.dimensions()); }
+  fuseflow::Dims left_shape() const {
+    return fuseflow::detail::dims_of_tensor<Source::rank>(left_.dimensions());
+  }
   const Scalar* stored() const { return reinterpret_cast<const Scalar*>(stored_->data()); }
 
   /// Whether any tensor under a destination, such as a slice, is read.

@@ -16,12 +16,14 @@ namespace detail {
 
 /// A matrix, an array, or any expression of those.
 template <class C>
-concept EigenDenseExpression = requires { C::IsVectorAtCompileTime; } &&
-    std::derived_from<C, Eigen::DenseBase<std::remove_cvref_t<decltype(std::declval<C&>().derived())>>>;
+concept EigenDenseExpression = requires {
+  C::IsVectorAtCompileTime;
+} && std::derived_from<C, Eigen::DenseBase<std::remove_cvref_t<decltype(std::declval<C&>().derived())>>>;
 
 /// One whose elements lie in memory at fixed strides, such as a map or a block.
 template <class C>
-concept EigenDense = EigenDenseExpression<C> && (int{C::Flags} & Eigen::DirectAccessBit) != 0 && Element<typename C::Scalar>;
+concept EigenDense =
+    EigenDenseExpression<C> && (int{C::Flags} & Eigen::DirectAccessBit) != 0 && Element<typename C::Scalar>;
 
 template <class C>
 inline constexpr bool eigen_dense_owns =

@@ -1,4 +1,5 @@
-// An elementwise fused function as something to read from: any few elements of its result, with nothing stored.
+// An elementwise fused function as something to read from: any few elements of its result, with nothing
+// stored.
 #pragma once
 
 #include <cstddef>
@@ -51,7 +52,8 @@ class Addressing {
       offset += rest * axes_[rank_ - 1].stride;
       elements.read(offset, step == 1 ? run : 1, to);
       for (std::int64_t i = 1; i < run && step == 0; ++i) to[i] = to[0];
-      for (std::int64_t i = 1; i < run && step != 0 && step != 1; ++i) elements.read(offset + i * step, 1, to + i);
+      for (std::int64_t i = 1; i < run && step != 0 && step != 1; ++i)
+        elements.read(offset + i * step, 1, to + i);
     }
   }
 
@@ -187,7 +189,9 @@ class ElementwiseResult {
   using T = typename P::Last::type;
 
   /// Whether each scalar suits the dtype that it takes.
-  static bool takes(const Arguments&... arguments) { return !Prologue<Source>(if_scalar(arguments)...).failed(); }
+  static bool takes(const Arguments&... arguments) {
+    return !Prologue<Source>(if_scalar(arguments)...).failed();
+  }
 
   /// `shape` is that of the result. Throws unless it `takes` the arguments.
   ElementwiseResult(const Dims& shape, bool row_major, const Device& device, const Arguments&... arguments)
@@ -205,7 +209,8 @@ class ElementwiseResult {
       if constexpr (Count >= lanes) {
         at<P::size - 1>(values).store(to + pack * lanes);
       } else {
-        unrolled<Count>([&](int lane) __attribute__((always_inline)) { to[lane] = at<P::size - 1>(values)[lane]; });
+        unrolled<Count>([&](int lane)
+                            __attribute__((always_inline)) { to[lane] = at<P::size - 1>(values)[lane]; });
       }
     });
   }
@@ -224,9 +229,11 @@ class ElementwiseResult {
 
  private:
   /// The tiles of all the arguments share the first-level cache.
-  static constexpr std::int64_t tile = greater_of(8192 / (greater_of(P::arguments, 2) * P::widest) / 64, 1) * 64;
+  static constexpr std::int64_t tile =
+      greater_of(8192 / (greater_of(P::arguments, 2) * P::widest) / 64, 1) * 64;
 
-  /// Where the evaluator reads: `Count` elements from `column` on, and copies of the first in any other lanes.
+  /// Where the evaluator reads: `Count` elements from `column` on, and copies of the first in any other
+  /// lanes.
   template <int Count>
   struct Supplied : FixedPart<Count> {
     FUSEFLOW_INLINE Supplied(const ElementwiseResult* result, std::int64_t first)
@@ -255,8 +262,8 @@ class ElementwiseResult {
     if constexpr (S::rank == 0) {
       return SingleArgument<Element>{*view.data()};
     } else {
-      return BroadcastArgument<Element, MemoryReader<Element>>{{view.data()},
-                                                               {shape, row_major, view.shape(), view.strides()}};
+      return BroadcastArgument<Element, MemoryReader<Element>>{
+          {view.data()}, {shape, row_major, view.shape(), view.strides()}};
     }
   }
 
@@ -317,13 +324,16 @@ class ElementwiseResult {
   }
 
   template <std::size_t... Number>
-  void read_tile(std::int64_t first, std::int64_t count, T* to, std::index_sequence<Number...> /*numbers*/) const {
-    constexpr std::size_t pitch = tile * P::widest * (P::shuffles ? 2 : 1);  // A complex number takes two lanes.
+  void read_tile(std::int64_t first, std::int64_t count, T* to,
+                 std::index_sequence<Number...> /*numbers*/) const {
+    constexpr std::size_t pitch =
+        tile * P::widest * (P::shuffles ? 2 : 1);  // A complex number takes two lanes.
     alignas(buffer_alignment) std::byte spare[greater_of<std::size_t>(sizeof...(Number), 1)][pitch];
     const auto strip = [&]<class Input>(const Input& input, std::byte* memory) {
       return input.strip(first, count, reinterpret_cast<typename Input::Element*>(memory));
     };
-    const Strip strips[] = {strip(input<Number>(), spare[Number])..., {reinterpret_cast<std::byte*>(to), 0, 1}};
+    const Strip strips[] = {strip(input<Number>(), spare[Number])...,
+                            {reinterpret_cast<std::byte*>(to), 0, 1}};
     program_kernel<P>.map({strips, 1, count});
   }
 

@@ -1,8 +1,9 @@
 // What fused calls need from the unevaluated expressions of other libraries.
 //
 // An ExpressionAdapter has the expression's `Element` and `StaticShape`, and `shape(expression)`. Its
-// `Reader<Device>(expression, device)` gives the elements, which are numbered by rows if it is `row_major`, and
-// otherwise by columns. A Reader has `read(first, count, to)`, `cost()`, and `cleanup()`, which ends its use.
+// `Reader<Device>(expression, device)` gives the elements, which are numbered by rows if it is `row_major`,
+// and otherwise by columns. A Reader has `read(first, count, to)`, `cost()`, and `cleanup()`, which ends its
+// use.
 #pragma once
 
 #include <cstdint>

@@ -109,7 +109,8 @@ class Opened<X> {
   static void read(const void* erased, std::int64_t first, std::int64_t count, std::byte* to) {
     const Opened& self = *static_cast<const Opened*>(erased);
     if (self.stored_.data() == nullptr) return self.reader_.read(first, count, reinterpret_cast<T*>(to));
-    MemoryReader<T>{reinterpret_cast<const T*>(self.stored_.data())}.read(first, count, reinterpret_cast<T*>(to));
+    MemoryReader<T>{reinterpret_cast<const T*>(self.stored_.data())}.read(first, count,
+                                                                          reinterpret_cast<T*>(to));
   }
 
   Dims shape_;
@@ -122,13 +123,16 @@ class Opened<X> {
 /// Function, on the stand-ins of these arguments.
 template <class Function, class... Arguments>
 struct OnStandIns {
-  constexpr auto operator()(const auto&... traced) const { return Function{}(Opened<Arguments>::restored(traced)...); }
+  constexpr auto operator()(const auto&... traced) const {
+    return Function{}(Opened<Arguments>::restored(traced)...);
+  }
 };
 
 /// Calls `use(stand_ins...)`.
 FUSEFLOW_INLINE auto with_stand_ins(const auto& use, auto& outputs, const auto&... arguments) {
-  const auto views = std::apply([](const auto&... each) { return std::array<RawView, sizeof...(each)>{each...}; },
-                                output_views(outputs));
+  const auto views =
+      std::apply([](const auto&... each) { return std::array<RawView, sizeof...(each)>{each...}; },
+                 output_views(outputs));
   return use(Opened<std::remove_cvref_t<decltype(arguments)>>(arguments, views).stand_in()...);
 }
 
@@ -158,8 +162,9 @@ class [[nodiscard]] BoundExpressions {
 
   template <class Outputs>
   Result into(Outputs&& outputs, const auto&... arguments) {
-    return with_stand_ins([&](const auto&... each) { return inner_.into(std::forward<Outputs>(outputs), each...); },
-                          outputs, arguments...);
+    return with_stand_ins(
+        [&](const auto&... each) { return inner_.into(std::forward<Outputs>(outputs), each...); }, outputs,
+        arguments...);
   }
 
   std::string explain() const { return inner_.explain(); }
@@ -178,7 +183,8 @@ class ExpressionCall {
     bool is_found = false;
     bool order = true;
     const auto look = [&]<class X>(X* /*argument*/) {
-      if constexpr (Unevaluated<X>) order = std::exchange(is_found, true) ? order : ExpressionAdapter<X>::row_major;
+      if constexpr (Unevaluated<X>)
+        order = std::exchange(is_found, true) ? order : ExpressionAdapter<X>::row_major;
     };
     (look(static_cast<Arguments*>(nullptr)), ...);
     return order;
@@ -197,7 +203,8 @@ class ExpressionCall {
       return result;
     } else {
       std::tuple<> none;
-      return with_stand_ins([&](const auto&... each) { return General().on(workers)(each...); }, none, arguments...);
+      return with_stand_ins([&](const auto&... each) { return General().on(workers)(each...); }, none,
+                            arguments...);
     }
   }
 
@@ -208,11 +215,14 @@ class ExpressionCall {
     } else {
       using Views = decltype(output_views(outputs));
       if constexpr (is_elementwise<Source> &&
-                    std::is_same_v<Source, TraceFor<Function, Views, typename TracedAs<Arguments>::type...>>) {
+                    std::is_same_v<Source,
+                                   TraceFor<Function, Views, typename TracedAs<Arguments>::type...>>) {
         if (try_tiles(workers, std::get<0>(output_views(outputs)), arguments...)) return {};
       }
       return with_stand_ins(
-          [&](const auto&... each) { return General().on(workers).into(std::forward<Outputs>(outputs), each...); },
+          [&](const auto&... each) {
+            return General().on(workers).into(std::forward<Outputs>(outputs), each...);
+          },
           outputs, arguments...);
     }
   }
@@ -220,7 +230,9 @@ class ExpressionCall {
   template <class Outputs>
   static auto bind(Workers workers, Outputs&& outputs, const Arguments&... arguments) {
     return BoundExpressions(with_stand_ins(
-        [&](const auto&... each) { return General().on(workers).bind(std::forward<Outputs>(outputs), each...); },
+        [&](const auto&... each) {
+          return General().on(workers).bind(std::forward<Outputs>(outputs), each...);
+        },
         outputs, arguments...));
   }
 
@@ -235,14 +247,17 @@ class ExpressionCall {
       return false;
     const auto is_safe = [&](const auto& argument) {
       const Aliasing aliasing = aliasing_of(argument, written);
-      return aliasing == Aliasing::None || (aliasing == Aliasing::InStep && shape_of_argument(argument) == shape);
+      return aliasing == Aliasing::None ||
+             (aliasing == Aliasing::InStep && shape_of_argument(argument) == shape);
     };
     if (!(is_safe(arguments) && ...)) return false;
 
     Elements elements(shape, row_major, calling_thread, arguments...);
     const std::int64_t count = shape.num_elements();
     const std::int64_t tasks =
-        workers.threads() > 1 ? workers.tasks_for(elements.cost(true).total_cost(0.125, 0, 1) * static_cast<double>(count)) : 1;
+        workers.threads() > 1
+            ? workers.tasks_for(elements.cost(true).total_cost(0.125, 0, 1) * static_cast<double>(count))
+            : 1;
     const std::int64_t share = round_up<std::int64_t>(ceil_div(count, tasks), max_bundle_bytes);
     workers.parallel_for(tasks, [&](std::int64_t task) {
       const std::int64_t first = lesser(task * share, count);

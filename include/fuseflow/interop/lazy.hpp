@@ -78,7 +78,8 @@ class LazyCall {
   using Elements = ElementwiseResult<Function, Device, typename Kepts::type...>;
 
   /// Throws if the shapes do not suit the function.
-  explicit LazyCall(Workers workers, Kepts... kept) : workers_(workers), kept_(std::move(kept)...), shape_(shape_now()) {}
+  explicit LazyCall(Workers workers, Kepts... kept)
+      : workers_(workers), kept_(std::move(kept)...), shape_(shape_now()) {}
 
   Dims shape() const { return Dims(shape_); }
 
@@ -86,18 +87,23 @@ class LazyCall {
     return std::apply([](const auto&... each) { return std::tie(each.get()...); }, kept_);
   }
 
-  bool overlaps(const RawView& destination) const { return aliasing_of(*this, destination) != Aliasing::None; }
+  bool overlaps(const RawView& destination) const {
+    return aliasing_of(*this, destination) != Aliasing::None;
+  }
 
   /// Throws unless a destination that cannot be resized has the result's shape.
   void check_destination(const Dims& destination) const {
     if (destination != shape())
-      fail(Code::InvalidArgument, "lazy: the result has shape ", shape(), ", but its destination has ", destination);
+      fail(Code::InvalidArgument, "lazy: the result has shape ", shape(), ", but its destination has ",
+           destination);
   }
 
   /// Makes the call, on the function's own pool unless `workers` are several.
   void write(const View<T, StaticShape>& output, Workers workers = {}) const {
     if (workers.threads() == 1) workers = workers_;
-    std::apply([&](const auto&... each) { Fused<Function>().on(workers).into(output, each.get()...).check(); }, kept_);
+    std::apply(
+        [&](const auto&... each) { Fused<Function>().on(workers).into(output, each.get()...).check(); },
+        kept_);
   }
 
   /// The same, to dense memory in the result's order.
@@ -116,8 +122,11 @@ class LazyCall {
   template <class Device>
   Elements<Device> elements(const Device& device) const {
     if (const Dims now = shape_now(); now != shape())
-      fail(Code::InvalidArgument, "lazy: an argument was resized, so the result's shape went from ", shape(), " to ", now);
-    return std::apply([&](const auto&... each) { return Elements<Device>(shape(), RowMajor, device, each.get()...); }, kept_);
+      fail(Code::InvalidArgument, "lazy: an argument was resized, so the result's shape went from ", shape(),
+           " to ", now);
+    return std::apply(
+        [&](const auto&... each) { return Elements<Device>(shape(), RowMajor, device, each.get()...); },
+        kept_);
   }
 
  private:
@@ -138,7 +147,8 @@ class LazyResult {
   using T = typename Call::T;
 
  public:
-  LazyResult(const Call& call, const Device& device, Workers /*workers*/ = {}) : elements_(call.elements(device)) {}
+  LazyResult(const Call& call, const Device& device, Workers /*workers*/ = {})
+      : elements_(call.elements(device)) {}
 
   template <int Count>
   FUSEFLOW_INLINE void read_few(std::int64_t first, T* to) const {
@@ -196,7 +206,8 @@ template <class... Arguments>
 struct FirstLibrary;
 
 template <class First, class... Rest>
-struct FirstLibrary<First, Rest...> : std::conditional_t<OfALibrary<First>, std::type_identity<LibraryOf<First>>, FirstLibrary<Rest...>> {};
+struct FirstLibrary<First, Rest...>
+    : std::conditional_t<OfALibrary<First>, std::type_identity<LibraryOf<First>>, FirstLibrary<Rest...>> {};
 
 template <>
 struct FirstLibrary<> : std::type_identity<DefaultLibrary<>> {};
@@ -206,8 +217,8 @@ struct FirstLibrary<> : std::type_identity<DefaultLibrary<>> {};
 inline namespace FUSEFLOW_ISA {
 
 /// `function(arguments...)` as an expression, which is evaluated when it is assigned. The first argument that
-/// is Eigen's or xtensor's decides whether that is an Eigen::Tensor expression, an Eigen array expression or an
-/// xexpression, and its storage order. Throws Error if the shapes do not suit the function.
+/// is Eigen's or xtensor's decides whether that is an Eigen::Tensor expression, an Eigen array expression or
+/// an xexpression, and its storage order. Throws Error if the shapes do not suit the function.
 ///
 /// It refers to the containers that have names, and keeps temporary ones alive.
 template <class Function, class... Arguments>

@@ -5,6 +5,12 @@
 
 #if defined(__cpp_lib_mdspan)
 
+// Some standard headers do not survive these macros of <windows.h>.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -13,6 +19,9 @@
 #include <utility>
 
 #include "fuseflow/core/array.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 
 namespace fuseflow {
 
@@ -41,7 +50,8 @@ namespace detail {
 
 template <class T, std::int64_t... Extents>
 auto mdspan_of(const View<T, Shape<Extents...>>& view) {
-  using Sizes = std::extents<std::ptrdiff_t, (Extents == dyn ? std::dynamic_extent : std::size_t(Extents))...>;
+  using Sizes =
+      std::extents<std::ptrdiff_t, (Extents == dyn ? std::dynamic_extent : std::size_t(Extents))...>;
   std::array<std::ptrdiff_t, sizeof...(Extents)> extents{};
   std::array<std::ptrdiff_t, sizeof...(Extents)> strides{};
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
@@ -70,8 +80,8 @@ auto mdspan_of(const View<T, Shape<Extents...>>& view) {
 
 }  // namespace detail
 
-/// The elements of an array, view or container, with `std::layout_stride`. Throws if a stride is not positive,
-/// or if elements overlap.
+/// The elements of an array, view or container, with `std::layout_stride`. Throws if a stride is not
+/// positive, or if elements overlap.
 template <Viewable C>
 auto as_mdspan(C&& container) {
   const auto elements = fuseflow::view(std::forward<C>(container));

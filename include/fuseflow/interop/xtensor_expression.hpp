@@ -23,7 +23,8 @@ template <Xexpression X>
 struct ExpressionAdapter<X> {
   using Element = typename X::value_type;
   using StaticShape = typename XtensorShape<typename X::shape_type>::type;
-  static constexpr bool row_major = X::static_layout != xt::layout_type::column_major || StaticShape::rank < 0;
+  static constexpr bool row_major =
+      X::static_layout != xt::layout_type::column_major || StaticShape::rank < 0;
 
   static Dims shape(const X& expression) {
     Dims extents;
@@ -37,14 +38,16 @@ struct ExpressionAdapter<X> {
     Reader(const X& expression, const Device& /*device*/) : expression_(expression) {
       const Dims extents = shape(expression);
       Dims strides = dense_strides(extents, row_major);
-      for (int axis = 0; axis < extents.rank(); ++axis) strides[axis] = extents[axis] == 1 ? 0 : strides[axis];
+      for (int axis = 0; axis < extents.rank(); ++axis)
+        strides[axis] = extents[axis] == 1 ? 0 : strides[axis];
       is_linear_ = expression.has_linear_assign(xtensor_list<std::ptrdiff_t, StaticShape>(strides));
     }
 
     FUSEFLOW_INLINE void read(std::int64_t first, std::int64_t count, Element* to) const {
       if constexpr (X::contiguous_layout) {
         if (is_linear_) {
-          for (std::int64_t i = 0; i < count; ++i) to[i] = expression_.data_element(static_cast<std::size_t>(first + i));
+          for (std::int64_t i = 0; i < count; ++i)
+            to[i] = expression_.data_element(static_cast<std::size_t>(first + i));
           return;
         }
       }
@@ -64,7 +67,8 @@ struct ExpressionAdapter<X> {
 template <class Call>
 class XtensorCall;
 
-/// A position in a lazy call's result. One that starts at the end is seldom read, so it evaluates only if it is.
+/// A position in a lazy call's result. One that starts at the end is seldom read, so it evaluates only if it
+/// is.
 template <class Call>
 class CallStepper {
  public:
@@ -80,7 +84,8 @@ class CallStepper {
   /// It is broadcast to `rank` axes.
   CallStepper(const Call& call, size_type rank) : call_(&call), extents_(call.shape()) {
     strides_ = dense_strides(extents_, Call::row_major);
-    for (int axis = 0; axis < extents_.rank(); ++axis) strides_[axis] = extents_[axis] == 1 ? 0 : strides_[axis];
+    for (int axis = 0; axis < extents_.rank(); ++axis)
+      strides_[axis] = extents_[axis] == 1 ? 0 : strides_[axis];
     missing_ = static_cast<int>(rank) - extents_.rank();
   }
 
@@ -177,7 +182,8 @@ class XtensorCall : public xt::xsharable_expression<XtensorCall<Call>>,
   static constexpr bool contiguous_layout = false;
 
   explicit XtensorCall(Call call)
-      : call_(std::move(call)), shape_(xtensor_list<std::size_t, typename Call::StaticShape>(call_.shape())) {}
+      : call_(std::move(call)),
+        shape_(xtensor_list<std::size_t, typename Call::StaticShape>(call_.shape())) {}
 
   const Call& source() const { return call_; }
 
@@ -186,7 +192,9 @@ class XtensorCall : public xt::xsharable_expression<XtensorCall<Call>>,
   static xt::layout_type layout() noexcept { return static_layout; }
   static bool is_contiguous() noexcept { return false; }
   static bool has_linear_assign(const auto& /*strides*/) noexcept { return false; }
-  bool broadcast_shape(auto& shape, bool /*reuses_cache*/ = false) const { return xt::broadcast_shape(shape_, shape); }
+  bool broadcast_shape(auto& shape, bool /*reuses_cache*/ = false) const {
+    return xt::broadcast_shape(shape_, shape);
+  }
 
   /// Each of these is an evaluation of its own.
   value_type operator()(auto... index) const {
@@ -201,7 +209,8 @@ class XtensorCall : public xt::xsharable_expression<XtensorCall<Call>>,
     const auto given = static_cast<size_type>(std::distance(first, last));
     const size_type rank = greater_of(given, shape_.size());
     stepper position(call_, rank);
-    for (size_type axis = rank - given; first != last; ++first) position.step(axis++, static_cast<size_type>(*first));
+    for (size_type axis = rank - given; first != last; ++first)
+      position.step(axis++, static_cast<size_type>(*first));
     return *position;
   }
 

@@ -20,10 +20,13 @@ class Channelwise {
   explicit Channelwise(const Window& window) : window_(window) {}
 
   /// `lowest` is the maximum of a window that sees only padding.
-  FUSEFLOW_KERNEL void maxima(std::int64_t first, std::int64_t last, const T* input, T* output, T lowest) const {
+  FUSEFLOW_KERNEL void maxima(std::int64_t first, std::int64_t last, const T* input, T* output,
+                              T lowest) const {
     window_.for_each_pixel(first, last, [&](std::int64_t pixel, Runs runs) {
-      fold(runs, input, output + pixel * window_.channels, lowest,
-           [](P best, P value, auto /*weight_at*/) { return pack_max(best, value); }, [](P best) { return best; });
+      fold(
+          runs, input, output + pixel * window_.channels, lowest,
+          [](P best, P value, auto /*weight_at*/) { return pack_max(best, value); },
+          [](P best) { return best; });
     });
   }
 
@@ -31,30 +34,35 @@ class Channelwise {
     window_.for_each_pixel(first, last, [&](std::int64_t pixel, Runs runs) {
       Register<SignedOfSize<sizeof(T)>> room = 0;
       T* const out = output + pixel * window_.channels;
-      fold(runs, input, out, T(0), [](P total, P value, auto /*weight_at*/) { return total + value; },
-           [&](P total) {
-             room = room | headroom<T>(total);
-             return total / Window::taps_in(runs);
-           });
+      fold(
+          runs, input, out, T(0), [](P total, P value, auto /*weight_at*/) { return total + value; },
+          [&](P total) {
+            room = room | headroom<T>(total);
+            return total / Window::taps_in(runs);
+          });
       if ((room < 0).any()) [[unlikely]]
         rescue_means(runs, input, out);
     });
   }
 
-  FUSEFLOW_KERNEL void convolve(std::int64_t first, std::int64_t last, const T* input, const T* filter, T* output) const {
+  FUSEFLOW_KERNEL void convolve(std::int64_t first, std::int64_t last, const T* input, const T* filter,
+                                T* output) const {
     window_.for_each_pixel(first, last, [&](std::int64_t pixel, Runs runs) {
-      fold(runs, input, output + pixel * window_.channels, T(0),
-           [&](P sum, P value, auto weight_at) { return multiply_add(value, weight_at(filter), sum); },
-           [](P sum) { return sum; });
+      fold(
+          runs, input, output + pixel * window_.channels, T(0),
+          [&](P sum, P value, auto weight_at) { return multiply_add(value, weight_at(filter), sum); },
+          [](P sum) { return sum; });
     });
   }
 
   /// Adds each pixel's gradient to `sums` where its maximum is. If `Twice`, takes it from there instead.
   template <bool Twice>
-  FUSEFLOW_KERNEL void route(std::int64_t first, std::int64_t last, const T* input, const T* gradient, T* sums) const {
+  FUSEFLOW_KERNEL void route(std::int64_t first, std::int64_t last, const T* input, const T* gradient,
+                             T* sums) const {
     window_.for_each_pixel(first, last, [&](std::int64_t pixel, Runs runs) {
       for (std::int64_t channel = 0; channel < window_.channels && !runs.empty(); channel += P::lanes)
-        route_register<Twice>(pixel, runs, lanes_from(channel), input + channel, gradient + channel, sums + channel);
+        route_register<Twice>(pixel, runs, lanes_from(channel), input + channel, gradient + channel,
+                              sums + channel);
     });
   }
 
@@ -64,7 +72,8 @@ class Channelwise {
   }
 
   /// Sets each channel of `out` to `finish` of a fold over the window, with `step(total, value, weight_at)`.
-  FUSEFLOW_INLINE void fold(Runs runs, const T* input, T* out, T start, const auto& step, const auto& finish) const {
+  FUSEFLOW_INLINE void fold(Runs runs, const T* input, T* out, T start, const auto& step,
+                            const auto& finish) const {
     const std::int64_t channels = window_.channels;
     const auto fold_from = [&](std::int64_t first, auto part, auto packs) __attribute__((always_inline)) {
       const auto load = [&](const T* from) {
@@ -106,7 +115,8 @@ class Channelwise {
 
   /// One window, in `count` channels that fit in a register. A NaN is the greatest only if it comes first.
   template <bool Twice>
-  FUSEFLOW_INLINE void route_register(std::int64_t own, Runs runs, int count, const T* input, const T* gradient, T* sums) const {
+  FUSEFLOW_INLINE void route_register(std::int64_t own, Runs runs, int count, const T* input,
+                                      const T* gradient, T* sums) const {
     const std::int64_t channels = window_.channels;
     const auto at = [&](const T* image, std::int64_t pixel) {
       return load_first<T, P::lanes>(reinterpret_cast<const std::byte*>(image + pixel * channels), count);

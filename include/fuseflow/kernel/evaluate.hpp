@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "fuseflow/kernel/kernel.hpp"
+#include "fuseflow/kernel/one_by_one.hpp"
 #include "fuseflow/kernel/program.hpp"
 #include "fuseflow/simd/complex.hpp"
 #include "fuseflow/simd/interleave.hpp"
@@ -44,7 +45,7 @@ FUSEFLOW_INLINE auto apply_to_complex(Packs... packs) {
     constexpr int lanes = (Packs::lanes | ...);
     Result results[lanes];
     FUSEFLOW_UNROLL(1)
-    for (int lane = 0; lane < lanes; ++lane) results[lane] = Op::apply_one(packs[lane]...);
+    for (int lane = 0; lane < lanes; ++lane) results[lane] = apply_to_one<Op, Result>(packs[lane]...);
     return Pack<Result, lanes>::load(results);
   } else {
     return Op::apply(packs...);

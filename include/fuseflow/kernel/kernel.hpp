@@ -26,6 +26,11 @@ inline constexpr std::int64_t lone_tile = 16384;
 /// How many elements a register holds, for estimates of time.
 inline constexpr double typical_lanes = 8;
 
+/// For `explain`.
+inline constexpr const char* who_loops =
+    "loops: Eigen::Tensor assigns the bulk of each elementwise row; row ends, tiles, reductions and products "
+    "are fuseflow's\n";
+
 /// One operand of a tile: rows of adjacent elements.
 struct Strip {
   std::byte* data;

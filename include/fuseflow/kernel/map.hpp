@@ -79,7 +79,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     const std::int64_t missing = tile.missing;
     const bool may_repeat = maps_whole_packs && kernel.takes_packs() && columns - missing >= lanes &&
                             !kernel.is_in_place(tile.operands);
-    if constexpr (packs_share_index) {  // Setting up bundles of so many arguments takes as long as several Packs.
+    if constexpr (packs_share_index) {  // Setting up bundles of so many arguments takes as long as several
+                                        // Packs.
       if (may_repeat && columns < 16 * lanes && missing == 0) return kernel.map_by_packs(tile.rows, columns);
     }
     for (std::int64_t rows = tile.rows; rows > 0; --rows) {
@@ -173,7 +174,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   FUSEFLOW_INLINE Fault map_by_packs(std::int64_t rows, std::int64_t columns) {
     for (; rows > 0; --rows, move_down()) {
       FUSEFLOW_UNROLL(1)
-      for (std::int64_t column = 0; column < columns; column += lanes) map_pack<false>(lesser(column, columns - lanes));
+      for (std::int64_t column = 0; column < columns; column += lanes)
+        map_pack<false>(lesser(column, columns - lanes));
     }
     return evaluator_.fault;
   }
@@ -316,8 +318,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     }
   }
 
-  /// The whole bundles of a row, as the Source of a TensorExpression and as its Reader. Eigen stores the first
-  /// result, and this stores the others.
+  /// The whole bundles of a row, as the Source of a TensorExpression and as its Reader. Eigen stores the
+  /// first result, and this stores the others.
   struct Bundles : PlainReader {
     template <int Position>
     using BundleAt = Bundle<TypeAt<Position>, lanes, packs>;
@@ -331,7 +333,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
     FUSEFLOW_INLINE Bundles(MapKernel* owner, std::int64_t column, std::int64_t bundles)
         : kernel(owner), start(column), count(bundles) {}
-    FUSEFLOW_INLINE Bundles(const Bundles& source, const Eigen::DefaultDevice& /*device*/) : Bundles(source) {}
+    FUSEFLOW_INLINE Bundles(const Bundles& source, const Eigen::DefaultDevice& /*device*/)
+        : Bundles(source) {}
 
     FUSEFLOW_INLINE const Eigen::DSizes<Eigen::Index, 1>& dimensions() const { return count; }
 

@@ -174,7 +174,8 @@ template <class S>
 Matrix<S> product_of(Block<S> a, Block<S> b, Workers workers) {
   Matrix<S> product(a.rows, b.columns);
   if (!product.elements().empty())
-    FUSEFLOW_WIDEST(MatMul<S>::run({a.rows, a.columns, b.columns, a.readable(), b.readable(), product.block()}, workers));
+    FUSEFLOW_WIDEST(
+        MatMul<S>::run({a.rows, a.columns, b.columns, a.readable(), b.readable(), product.block()}, workers));
   return product;
 }
 

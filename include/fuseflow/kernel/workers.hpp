@@ -45,8 +45,9 @@ struct PoolAdapter<P> {
 
 }  // namespace detail
 
-/// ThreadPool, one of Eigen's, or a user's own threads. Those have `threads()`, and `parallel_for(count, task)`, which
-/// calls `task(i)` once for each i below `count`, in any order and on any threads, and returns when all the calls have.
+/// ThreadPool, one of Eigen's, or a user's own threads. Those have `threads()`, and `parallel_for(count,
+/// task)`, which calls `task(i)` once for each i below `count`, in any order and on any threads, and returns
+/// when all the calls have.
 template <class P>
 concept Pool = requires { &detail::PoolAdapter<P>::run; };
 

@@ -136,7 +136,7 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
       output.zeroed();
     } else if constexpr (!Depthwise) {
       FUSEFLOW_WIDEST(Convolution<T>(window, call.inputs[1].shape[Spatial], outputs)
-          .forward(input.data(), filter, output.data(), call.workers, epilogue));
+                          .forward(input.data(), filter, output.data(), call.workers, epilogue));
     } else if (outputs != 1) {
       T* const sums = output.zeroed();
       Base::for_each_product(window, outputs, [&](std::int64_t x, std::int64_t w, std::int64_t y) {
@@ -148,7 +148,8 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
                  [&](std::int64_t first, std::int64_t last) {
                    const std::int64_t block = ceil_div<std::int64_t>(4096, window.channels);
                    for (; first < last; first += block) {
-FUSEFLOW_WIDEST(Channelwise<T>(window).convolve(first, lesser(first + block, last), input.data(), filter, output.data()));
+                     FUSEFLOW_WIDEST(Channelwise<T>(window).convolve(first, lesser(first + block, last),
+                                                                     input.data(), filter, output.data()));
                      if (epilogue != nullptr)
                        epilogue->apply(first, 0, lesser(block, last - first), window.channels);
                    }
@@ -195,7 +196,7 @@ struct ConvInputGradOp : ConvBase<Spatial, Depthwise> {
       });
     } else {
       FUSEFLOW_WIDEST(Convolution<T>(window, sizes[Spatial], last_of(sizes))
-          .input_gradient(sums, filter, gradient.data(), call.workers));
+                          .input_gradient(sums, filter, gradient.data(), call.workers));
     }
     return nullptr;
   }
@@ -236,7 +237,7 @@ struct ConvFilterGradOp : ConvBase<Spatial, Depthwise> {
       });
     } else {
       FUSEFLOW_WIDEST(Convolution<T>(window, sizes[Spatial], last_of(sizes))
-          .filter_gradient(input.data(), sums, gradient.data(), call.workers));
+                          .filter_gradient(input.data(), sums, gradient.data(), call.workers));
     }
     return nullptr;
   }

@@ -92,16 +92,16 @@ struct GatherV2Op : DenseOp {
     const auto by = [&]<class Index>(const Index* all) {
       const std::int64_t row = table.row_bytes;
       const std::int64_t bytes = table.pitch == row ? row : 0;
-      const auto loop = bytes == 1   ? copy_rows<1, Index>
-                        : bytes == 2 ? copy_rows<2, Index>
-                        : bytes == 4 ? copy_rows<4, Index>
-                        : bytes == 8 ? copy_rows<8, Index>
+      const auto loop = bytes == 1            ? copy_rows<1, Index>
+                        : bytes == 2          ? copy_rows<2, Index>
+                        : bytes == 4          ? copy_rows<4, Index>
+                        : bytes == 8          ? copy_rows<8, Index>
                         : row < 2 || row > 64 ? copy_rows<0, Index>
-                        : row <= 4  ? copy_short_rows<2, Index>
-                        : row <= 8  ? copy_short_rows<4, Index>
-                        : row <= 16 ? copy_short_rows<8, Index>
-                        : row <= 32 ? copy_short_rows<16, Index>
-                                    : copy_short_rows<32, Index>;
+                        : row <= 4            ? copy_short_rows<2, Index>
+                        : row <= 8            ? copy_short_rows<4, Index>
+                        : row <= 16           ? copy_short_rows<8, Index>
+                        : row <= 32           ? copy_short_rows<16, Index>
+                                              : copy_short_rows<32, Index>;
       return loop(table, all + first, count, out);
     };
     return indices.dtype == DType::UInt8   ? by(indices.as<std::uint8_t>())

@@ -80,7 +80,8 @@ struct BatchMatMulV2Op : OpBase {
     std::int64_t count = call.output.shape.num_elements() / (first.rows * first.columns);
     // Products that share `b` are one tall product, unless that would be all edges.
     if (count > 1 && call.parameters[0][0] == 0 && batch_axes(call.inputs[1].shape).num_elements() == 1 &&
-        is_row_major(a.shape, a.strides) && (first.columns % FUSEFLOW_WIDEST(full_lanes<T>) == 0 || !is_small(first))) {
+        is_row_major(a.shape, a.strides) &&
+        (first.columns % FUSEFLOW_WIDEST(full_lanes<T>) == 0 || !is_small(first))) {
       first.rows *= std::exchange(count, 1);
       first.a.row_stride = first.depth;
     }
@@ -152,7 +153,8 @@ struct BatchMatMulV2Op : OpBase {
   /// Threads take whole products if there are enough, and otherwise share each in turn.
   template <class T>
   static void run_batch(const Call& call, const Product<T>& first, std::int64_t count) {
-    const std::int64_t wanted = call.workers.tasks_for(first.cycles(FUSEFLOW_WIDEST(full_lanes<T>)) * static_cast<double>(count));
+    const std::int64_t wanted =
+        call.workers.tasks_for(first.cycles(FUSEFLOW_WIDEST(full_lanes<T>)) * static_cast<double>(count));
     const std::int64_t tasks = count >= wanted ? wanted : 1;
     const std::int64_t share = ceil_div(count, tasks);
     call.workers.parallel_for(tasks, [&](std::int64_t task) {

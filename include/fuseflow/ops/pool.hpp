@@ -29,7 +29,8 @@ struct Pooling {
                           static_cast<double>(rule.axes[1].size * rule.axes[2].size) / typical_lanes;
     share_work(call, rule.batch * rule.pixels_out(), cycles, [&](std::int64_t first, std::int64_t last) {
       if constexpr (TakesMax) {
-        FUSEFLOW_WIDEST(Channelwise<T>(rule).maxima(first, last, input.data(), output.data(), bottom_value<T>));
+        FUSEFLOW_WIDEST(
+            Channelwise<T>(rule).maxima(first, last, input.data(), output.data(), bottom_value<T>));
       } else {
         FUSEFLOW_WIDEST(Channelwise<T>(rule).means(first, last, input.data(), output.data()));
       }
@@ -48,7 +49,8 @@ struct Pooling {
                           static_cast<double>(3 * window.axes[1].size * window.axes[2].size) / typical_lanes;
     // Windows may overlap, so a thread takes whole images.
     share_work(call, window.batch, cycles, [&](std::int64_t first, std::int64_t last) {
-      FUSEFLOW_WIDEST(Channelwise<T>(window).template route<Twice>(first * window.pixels_out(), last * window.pixels_out(), input.data(), gradient.data(), sums));
+      FUSEFLOW_WIDEST(Channelwise<T>(window).template route<Twice>(
+          first * window.pixels_out(), last * window.pixels_out(), input.data(), gradient.data(), sums));
     });
     return nullptr;
   }

@@ -155,8 +155,7 @@ struct NormOp : SumOp {
     constexpr auto factor = static_cast<T>(sizeof(T) == 4 ? 0x1p90 : 0x1p600);
     const auto largest = largest_magnitude(first, rest...);
     const auto scale = [&](T for_large) __attribute__((always_inline)) {
-      return choose(largest > limit, P(for_large),
-                    choose(largest < 1 / limit, P(1 / for_large), 1));
+      return choose(largest > limit, P(for_large), choose(largest < 1 / limit, P(1 / for_large), 1));
     };
     const auto square = [&](auto x) __attribute__((always_inline)) {
       return (x * scale(1 / factor)) * (x * scale(1 / factor));

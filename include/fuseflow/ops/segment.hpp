@@ -22,8 +22,8 @@ namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
 
-/// How an op that adds its lines into bins takes a few at a time. Sums of integers are exact, so they are made
-/// in the result itself, and sums of reals in doubles beside it.
+/// How an op that adds its lines into bins takes a few at a time. Sums of integers are exact, so they are
+/// made in the result itself, and sums of reals in doubles beside it.
 inline Linewise binning(const Call& call, bool has_lines, AxisSet operands) {
   const bool is_exact = is_integer(call.output.dtype);
   return {.applies = has_lines,
@@ -134,8 +134,10 @@ struct UnsortedSegmentOp : DenseOp {
   static Linewise linewise(const Call& call) {
     const DType dtype = call.output.dtype;
     const bool is_full = call.output.shape.num_elements() <= call.inputs[0].shape.num_elements();
-    const bool has_bins = is_integer(dtype) || (is_full && (dtype == DType::Float32 || dtype == DType::Float64));
-    return How == Segments::Sum && has_bins ? binning(call, call.inputs[1].shape.rank() > 0, 0b11) : Linewise{};
+    const bool has_bins =
+        is_integer(dtype) || (is_full && (dtype == DType::Float32 || dtype == DType::Float64));
+    return How == Segments::Sum && has_bins ? binning(call, call.inputs[1].shape.rank() > 0, 0b11)
+                                            : Linewise{};
   }
 
   /// Adds each row to the totals of its segment.

@@ -149,7 +149,8 @@ struct ScanOp : DenseOp {
     Totals sequences{call.inputs[0].as<T>() + start, call.output.as<T>() + start, extents[axis],
                      reverse ? -inner : inner};
     if (exclusive) {  // Each total moves on by one place.
-      for (std::int64_t i = 0; i < outer; ++i) std::fill_n(sequences.results + i * gap, inner, T(Totals::identity));
+      for (std::int64_t i = 0; i < outer; ++i)
+        std::fill_n(sequences.results + i * gap, inner, T(Totals::identity));
       if (--sequences.length == 0) return nullptr;
       sequences.results += sequences.step;
     }

@@ -59,7 +59,7 @@ class Explainer {
   }
 
   FUSEFLOW_COLD Explanation finish(const Temporaries* temporaries) {
-    out_("buffers:\n");
+    out_({who_loops, "buffers:\n"});
     for (int index = 0; index < plan_.size(); ++index) {
       if (plan_[index].kind == OpKind::Input) add_buffer("feed", index, *plan_[index].node);
       if (plan_[index].kind == OpKind::Variable) add_buffer("read", index, *plan_[index].node);

@@ -147,7 +147,8 @@ FUSEFLOW_LAZY void SessionState::configure(const SessionOptions& options) {
   }
   workers_ = options.pool.workers;
   if (options.threads == 1) return;
-  if (workers_.threads() > 1) fail(Code::InvalidArgument, "a session takes either threads or a pool, but got both");
+  if (workers_.threads() > 1)
+    fail(Code::InvalidArgument, "a session takes either threads or a pool, but got both");
   pool_ = UniquePtr<ThreadPool>(new ThreadPool(options.threads));
   workers_ = Workers(*pool_);
 }

@@ -13,9 +13,9 @@
 #if FUSEFLOW_WIDER_SETS
 
 // Evaluates an expression that starts with a kernel's name, for the widest set that may run.
-#define FUSEFLOW_WIDEST(...)                                     \
-  (SetChoice::get() == SetChoice::Avx512 ? avx512::__VA_ARGS__   \
-   : SetChoice::get() == SetChoice::Avx2 ? avx2::__VA_ARGS__     \
+#define FUSEFLOW_WIDEST(...)                                   \
+  (SetChoice::get() == SetChoice::Avx512 ? avx512::__VA_ARGS__ \
+   : SetChoice::get() == SetChoice::Avx2 ? avx2::__VA_ARGS__   \
                                          : __VA_ARGS__)
 
 // The same for a function, as something that converts to a pointer to it.
@@ -71,11 +71,16 @@ class SetChoice {
   static Result parse(std::string_view name, Set& set) {
     std::string plain;
     for (const char letter : name) {
-      if (letter != '-') plain += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+      if (letter != '-')
+        plain += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
     }
-    set = plain == "avx512" ? Avx512 : plain == "avx2" ? Avx2 : plain == "baseline" || plain == "sse2" ? Baseline : Unknown;
+    set = plain == "avx512"                        ? Avx512
+          : plain == "avx2"                        ? Avx2
+          : plain == "baseline" || plain == "sse2" ? Baseline
+                                                   : Unknown;
     if (set != Unknown) return {};
-    return Result(Code::InvalidArgument, "the instruction sets are baseline, AVX2 and AVX-512, not \"", name, "\"");
+    return Result(Code::InvalidArgument, "the instruction sets are baseline, AVX2 and AVX-512, not \"", name,
+                  "\"");
   }
 
   /// A misspelt limit is an error, as ignoring it would change results unseen.
@@ -93,8 +98,9 @@ class SetChoice {
 
 }  // namespace detail
 
-/// From now on, kernels use no wider instructions than these: "baseline", "AVX2" or "AVX-512". It replaces any
-/// earlier limit, and that of the environment variable FUSEFLOW_INSTRUCTION_SET. No kernel may be running.
+/// From now on, kernels use no wider instructions than these: "baseline", "AVX2" or "AVX-512". It replaces
+/// any earlier limit, and that of the environment variable FUSEFLOW_INSTRUCTION_SET. No kernel may be
+/// running.
 inline Result limit_instruction_set(std::string_view name) { return detail::SetChoice::limit_to(name); }
 #endif
 

@@ -122,7 +122,8 @@
 #define FUSEFLOW_FLATTEN_ALL
 #endif
 #define FUSEFLOW_BEGIN_TARGET \
-  FUSEFLOW_EXPANDED_PRAGMA(clang attribute push(__attribute__((FUSEFLOW_TARGET FUSEFLOW_FLATTEN_ALL)), apply_to = function))
+  FUSEFLOW_EXPANDED_PRAGMA(   \
+      clang attribute push(__attribute__((FUSEFLOW_TARGET FUSEFLOW_FLATTEN_ALL)), apply_to = function))
 #define FUSEFLOW_END_TARGET FUSEFLOW_PRAGMA(clang attribute pop)
 #endif
 
@@ -144,7 +145,8 @@
 
 #define FUSEFLOW_JOINED_AS_IS(a, b, c, d) a##b##c##d
 #define FUSEFLOW_JOINED(a, b, c, d) FUSEFLOW_JOINED_AS_IS(a, b, c, d)
-#define FUSEFLOW_ISA FUSEFLOW_JOINED(FUSEFLOW_ISA_WORD, FUSEFLOW_FMA_WORD, FUSEFLOW_MATH_WORD, FUSEFLOW_DISPATCH_WORD)
+#define FUSEFLOW_ISA \
+  FUSEFLOW_JOINED(FUSEFLOW_ISA_WORD, FUSEFLOW_FMA_WORD, FUSEFLOW_MATH_WORD, FUSEFLOW_DISPATCH_WORD)
 
 // The namespace of the loop nests. Prebuilt, they serve kernels of any instruction set.
 #if defined(FUSEFLOW_SEPARATE_COMPILATION)

@@ -54,7 +54,8 @@ FUSEFLOW_INLINE Pack<T, Lanes> resized(Pack<T, N> x) {
   } else if constexpr (FUSEFLOW_OWN_CONVERSIONS && First == 0 && Lanes > 2 * N && sizeof x < 16) {
     // g++ would make a vector more than twice as long on the stack, and wait for that.
     using Word = SignedOfSize<sizeof x>;
-    return Pack<T, Lanes>(__builtin_bit_cast(typename Pack<T, Lanes>::Vector, Pack<Word, Lanes / N>(__builtin_bit_cast(Word, x.v)).v));
+    return Pack<T, Lanes>(__builtin_bit_cast(typename Pack<T, Lanes>::Vector,
+                                             Pack<Word, Lanes / N>(__builtin_bit_cast(Word, x.v)).v));
   } else if constexpr (FUSEFLOW_OWN_CONVERSIONS && First == 0 && Lanes > 2 * N) {
     return resized<Lanes>(resized<2 * N>(x));
   } else {
