@@ -108,6 +108,23 @@ TEST_CASE("coming from NumPy and Eigen") {
   CHECK((m(0, 0) == Approx(0.6) && m(0, 1) == Approx(0.8) && m(1, 1) == Approx(1)));
 }
 
+TEST_CASE("in an Eigen code base") {
+  Eigen::Tensor<float, 2> x(3, 20), weights(3, 20), y(3, 20);
+  x.setRandom();
+  weights.setRandom();
+  const Eigen::DefaultDevice device;
+#include "manual/eigen/replacing_one_expression.inc"
+  const Eigen::Tensor<float, 2> by_eigen = y;
+  y.setZero();
+#include "manual/eigen/replacing_one_expression_2.inc"
+  CHECK(Eigen::Tensor<float, 0>((y - by_eigen).abs().maximum())() < 1e-6F);
+
+  const Eigen::ArrayXf v = Eigen::ArrayXf::Zero(3);
+  Eigen::ArrayXf r(3);
+#include "manual/eigen/expressions_as_arguments.inc"
+  CHECK(r(2) == Approx(1 / (1 + std::exp(-1.0))));
+}
+
 TEST_CASE("functions that the manual defines") {
   CHECK(huber(Floats{0.5f, 3}, 0.f) == ff::Array<float>{0.125f, 2.5f});
   Floats values{3, 4};

@@ -205,6 +205,23 @@ TEST_CASE_FIXTURE(TwoVectors, "threads may share a session and a callable") {
   CHECK(flat(session.run(pair)) == Floats{4 * rounds, 8 * rounds});
 }
 
+TEST_CASE_FIXTURE(NewGraph, "a session can borrow a pool") {
+  struct CountingPool {
+    static int threads() { return 2; }
+    void parallel_for(std::int64_t count, ff::Task task) {
+      for (std::int64_t i = 0; i < count; ++i, ++tasks) task(i);
+    }
+
+    int tasks = 0;
+  } pool;
+  const Matrix x = ff::placeholder<float, Shape<dyn, dyn>>();
+  CHECK(ff::Session({.pool = pool}).run(ff::exp(x), {{x, ff::Array<float>(Dims{1501, 203})}})(1500, 202) ==
+        1);
+  CHECK(pool.tasks > 1);
+  CHECK_THROWS_WITH(ff::Session({.threads = 2, .pool = pool}),
+                    "a session takes either threads or a pool, but got both");
+}
+
 TEST_CASE_FIXTURE(NewGraph, "the bits do not depend on the number of threads") {
   const Matrix x = ff::placeholder<float, Shape<dyn, dyn>>();
   const std::vector<ff::AnyTensor> fetches{ff::softmax(x), ff::reduce_sum(x * x),
