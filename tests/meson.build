@@ -88,8 +88,10 @@ if get_option('b_sanitize').contains('address')
   endforeach
 endif
 
+program = executable('mdspan_tests', 'interop/mdspan_test.cpp', cpp_args: '-std=c++23', dependencies: test_deps,
+  build_by_default: false)
 if cpp.compiles('#include <mdspan>', args: '-std=c++23', name: 'std::mdspan')
-  test('mdspan', executable('mdspan_tests', 'interop/mdspan_test.cpp', cpp_args: '-std=c++23', dependencies: test_deps))
+  test('mdspan', program)
 endif
 
 # `./dev conformance` runs this, as its files are not part of the project.

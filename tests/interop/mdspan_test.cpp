@@ -1,4 +1,4 @@
-// Built only with a standard library that has std::mdspan.
+// It runs only with a standard library that has std::mdspan.
 #include "fuseflow/interop/mdspan.hpp"
 
 #include <doctest/doctest.h>
@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "fuseflow/fuse.hpp"
+
+#if defined(__cpp_lib_mdspan)
 
 namespace ff = fuseflow;
 
@@ -28,3 +30,5 @@ TEST_CASE("a view is an mdspan if its strides are positive") {
   CHECK(ff::as_mdspan(array(ff::Slice{.stop = 0})).empty());
   CHECK_THROWS_AS(ff::as_mdspan(array(ff::Slice{.step = -1})), ff::Error);
 }
+
+#endif

@@ -102,8 +102,8 @@ void check_fixed() {
   const LaidOut<T> a(M, K, Order::Rows);
   const LaidOut<T> b(K, N, Order::Rows);
   std::vector<T> out(std::size_t{M} * N, T{99});
-  ff::detail::MatMulOp::run_fixed<ff::Shape<M, K>, ff::Shape<K, N>>(out.data(), a.values.data(),
-                                                                    b.values.data());
+  ff::detail::MatMulOp::run_fixed<ff::Shape<M, K>, ff::Shape<K, N>>(ff::detail::ThisSet{}, out.data(),
+                                                                    a.values.data(), b.values.data());
   CHECK(out == by_plain_loops({M, K, N}, a.view, b.view));
 }
 

@@ -183,7 +183,7 @@ TEST_CASE("the gradients of atan2 and reciprocal square nothing out of range") {
 
 TEST_CASE("the mean of more than 2^32 32-bit integers is exact") {
   // Merging a row's total with itself stands for a row that would take minutes to read.
-  using Mean = fuseflow::detail::MeanOp::Reducer<std::int32_t>;
+  using Mean = fuseflow::detail::WideMean<std::int32_t>;
   constexpr int lanes = fuseflow::detail::full_lanes<std::int64_t>;
   for (const std::int32_t value : {-2147483647 - 1, -5, 2147483647}) {
     Mean::Lanes<lanes> row;

@@ -28,7 +28,7 @@ inline constexpr double typical_lanes = 8;
 
 /// For `explain`.
 inline constexpr const char* who_loops =
-    "loops: Eigen::Tensor assigns the bulk of each elementwise row; row ends, tiles, reductions and products "
+    "loops: Eigen::Tensor assigns the bulk of each elementwise row; row ends, reductions and products "
     "are fuseflow's\n";
 
 /// One operand of a tile: rows of adjacent elements.
