@@ -100,9 +100,26 @@ TEST_CASE("an elementwise call stores nothing, and any other is stored once or g
   CHECK(are_equal(c, (a * 6.F + bias.reshape(Pair{1, 200}).broadcast(Pair{300, 1})) * 2.F));
   CHECK(are_equal(total, a.square().sum()));
 
-  const std::int64_t before = support::bytes_allocated();
-  c = ff::lazy(centred, a) * 2.F;
-  CHECK((support::bytes_allocated() - before) / (a.size() * 4) == 1);
+  const auto large = numbered<Matrix<>>(700, 600);
+  Matrix<> twice(700, 600);
+  for (const int new_arrays : {1, 0}) {
+    const std::int64_t before = support::bytes_allocated();
+    twice = ff::lazy(centred, large) * 2.F;
+    CHECK((support::bytes_allocated() - before) / (large.size() * 4) == new_arrays);
+  }
+}
+
+TEST_CASE_TEMPLATE("arguments broadcast along rows of any length", M, Matrix<>, Matrix<Eigen::RowMajor>) {
+  for (const Index length : {1, 3, 16, 129, 300}) {
+    CAPTURE(length);
+    const M a = numbered<M>(41, length);
+    const M row = numbered<M>(1, length);
+    const M column = numbered<M>(41, 1);
+    const M expected = -(a * row.broadcast(Pair{41, 1}) + column.broadcast(Pair{1, length}));
+    const auto lazy = ff::lazy(affine, a, column, ff::view<ff::dyn>(row.data(), length));
+    CHECK(are_equal(-lazy, expected));
+    CHECK(are_equal((-lazy).broadcast(Pair{1, 2}), expected.broadcast(Pair{1, 2})));
+  }
 }
 
 TEST_CASE("Eigen's evaluator asks an elementwise call for only the coefficients that it needs") {

@@ -97,7 +97,7 @@ struct TensorCall : Call {
     /// It keeps a copy of the call, as an asynchronous evaluation outlives its expression.
     Reader(const TensorCall& call, const Device& device) : call_(call), device_(device) {
       if constexpr (rank > 0) {
-        for (int axis = 0; const std::int64_t extent : call.shape()) dimensions_[axis++] = extent;
+        for (int axis = 0; const std::int64_t extent : call.extents()) dimensions_[axis++] = extent;
       }
     }
 
@@ -159,7 +159,7 @@ struct TensorCall : Call {
   };
 
   /// The result, if it had to be computed before its destination was resized.
-  mutable std::shared_ptr<const Buffer> early;
+  mutable std::shared_ptr<const Scratch> early;
 };
 
 template <bool RowMajor>
@@ -219,9 +219,10 @@ struct Eigen::TensorEvaluator<const Eigen::TensorAssignOp<Left, const fuseflow::
   TensorEvaluator(const XprType& assignment, const Device& device)
       : left_(assignment.lhsExpression(), device),
         right_(assignment.rhsExpression(), device),
+        source_(&assignment.rhsExpression().source()),
         device_(device) {
-    const Source& call = assignment.rhsExpression().source();
-    if (left_shape() == call.shape()) {
+    const Source& call = *source_;
+    if (shapes_agree()) {
       stored_ = std::exchange(call.early, nullptr);
       overlaps_ = !fuseflow::Viewable<Left> && overlaps(assignment.lhsExpression());
     } else if constexpr (requires { assignment.lhsExpression().resize(dimensions()); }) {
@@ -232,8 +233,10 @@ struct Eigen::TensorEvaluator<const Eigen::TensorAssignOp<Left, const fuseflow::
   const Dimensions& dimensions() const { return right_.dimensions(); }
 
   bool evalSubExprsIfNeeded(Scalar* /*destination*/) {
-    if (left_shape() != right_.call().shape()) right_.call().early = nullptr;
-    right_.call().check_destination(left_shape());
+    if (!shapes_agree()) {
+      source_->early = nullptr;
+      right_.call().refuse(fuseflow::detail::dims_of_tensor<Source::rank>(left_.dimensions()));
+    }
     left_.evalSubExprsIfNeeded(nullptr);
     if (stored_ == nullptr && overlaps_)
       stored_ = right_.call().stored(fuseflow::detail::workers_of(device_));
@@ -262,9 +265,14 @@ struct Eigen::TensorEvaluator<const Eigen::TensorAssignOp<Left, const fuseflow::
   }
 
  private:
-  fuseflow::Dims left_shape() const {
-    return fuseflow::detail::dims_of_tensor<Source::rank>(left_.dimensions());
+  bool shapes_agree() const {
+    bool agree = true;
+    if constexpr (Source::rank > 0) {
+      for (int axis = 0; axis < Source::rank; ++axis) agree &= left_.dimensions()[axis] == dimensions()[axis];
+    }
+    return agree;
   }
+
   const Scalar* stored() const { return reinterpret_cast<const Scalar*>(stored_->data()); }
 
   /// Whether any tensor under a destination, such as a slice, is read.
@@ -280,7 +288,8 @@ struct Eigen::TensorEvaluator<const Eigen::TensorAssignOp<Left, const fuseflow::
 
   TensorEvaluator<Left, Device> left_;
   TensorEvaluator<const Right, Device> right_;
+  const Source* source_;  ///< Evaluation starts before the expression ends, even if it is asynchronous.
   const Device& device_;
   bool overlaps_ = false;
-  std::shared_ptr<const fuseflow::detail::Buffer> stored_;
+  std::shared_ptr<const fuseflow::detail::Scratch> stored_;
 };

@@ -4,127 +4,14 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
 #include "fuseflow/fuse/fused.hpp"
-#include "fuseflow/interop/expression.hpp"
+#include "fuseflow/interop/broadcast.hpp"
 
 namespace fuseflow::detail {
-
-/// Where each element of a result is in an argument that broadcasts to it.
-class Addressing {
- public:
-  /// The result's elements are numbered by rows if it is `row_major`.
-  FUSEFLOW_NOINLINE Addressing(const Dims& result, bool row_major, const Dims& shape, const Dims& strides) {
-    for (int step = 0; step < result.rank(); ++step) {
-      const int axis = row_major ? result.rank() - 1 - step : step;
-      const int own = axis + shape.rank() - result.rank();
-      const std::int64_t stride = own < 0 || shape[own] == 1 ? 0 : strides[own];
-      if (result[axis] == 1) continue;
-      if (rank_ > 0 && stride == axes_[rank_ - 1].stride * axes_[rank_ - 1].extent) {
-        axes_[rank_ - 1].extent *= result[axis];
-      } else {
-        axes_[rank_++] = {result[axis], stride};
-      }
-    }
-    if (rank_ == 0) axes_[rank_++] = {1, 1};
-    is_dense_ = rank_ == 1 && axes_[0].stride == 1;
-  }
-
-  /// Whether each element is at its own number.
-  bool is_dense() const { return is_dense_; }
-
-  /// `elements` has `read(offset, count, to)`, for adjacent ones.
-  template <class T>
-  FUSEFLOW_NOINLINE void gather(const auto& elements, std::int64_t first, std::int64_t count, T* to) const {
-    const std::int64_t step = axes_[0].stride;
-    for (std::int64_t run = 0; count > 0; first += run, count -= run, to += run) {
-      std::int64_t offset = 0;
-      std::int64_t rest = first;
-      run = count;
-      for (int axis = 0; axis + 1 < rank_; rest /= axes_[axis++].extent) {
-        offset += rest % axes_[axis].extent * axes_[axis].stride;
-        if (axis == 0) run = lesser(run, axes_[0].extent - rest % axes_[0].extent);
-      }
-      offset += rest * axes_[rank_ - 1].stride;
-      elements.read(offset, step == 1 ? run : 1, to);
-      for (std::int64_t i = 1; i < run && step == 0; ++i) to[i] = to[0];
-      for (std::int64_t i = 1; i < run && step != 0 && step != 1; ++i)
-        elements.read(offset + i * step, 1, to + i);
-    }
-  }
-
- private:
-  struct Axis {
-    std::int64_t extent;
-    std::int64_t stride;
-  };
-
-  bool is_dense_;
-  int rank_ = 0;
-  Axis axes_[max_rank];  ///< Innermost first.
-};
-
-/// As the Reader of an ExpressionAdapter, for elements in memory.
-template <class T>
-struct MemoryReader {
-  FUSEFLOW_INLINE void read(std::int64_t first, std::int64_t count, T* to) const {
-    std::memcpy(to, data + first, static_cast<std::size_t>(count) * sizeof(T));
-  }
-
-  static Eigen::TensorOpCost cost() { return {sizeof(T), 0, 0}; }
-  static void cleanup() {}
-
-  const T* data;
-};
-
-/// An argument that has one element.
-template <class T>
-struct SingleArgument {
-  using Element = T;
-
-  Strip strip(std::int64_t /*first*/ = 0, std::int64_t /*count*/ = 0, T* /*spare*/ = nullptr) const {
-    return {reinterpret_cast<std::byte*>(const_cast<T*>(&value)), 0, 1};
-  }
-
-  static Eigen::TensorOpCost cost() { return {}; }
-  static void cleanup() {}
-
-  T value;
-};
-
-/// Any other argument, broadcast to the result.
-template <class T, class Reader>
-struct BroadcastArgument {
-  using Element = T;
-
-  /// Its elements from `first` on, where they are or else in `spare`.
-  FUSEFLOW_INLINE Strip strip(std::int64_t first, std::int64_t count, T* spare) const {
-    if constexpr (std::is_same_v<Reader, MemoryReader<T>>) {
-      if (addressing.is_dense()) [[likely]]
-        return {reinterpret_cast<std::byte*>(const_cast<T*>(reader.data + first)), 0, 1};
-    }
-    read(first, count, spare);
-    return {reinterpret_cast<std::byte*>(spare), 0, 1};
-  }
-
-  FUSEFLOW_INLINE void read(std::int64_t first, std::int64_t count, T* to) const {
-    if (addressing.is_dense()) [[likely]] {
-      reader.read(first, count, to);
-    } else {
-      addressing.gather(reader, first, count, to);
-    }
-  }
-
-  Eigen::TensorOpCost cost() const { return reader.cost(); }
-  void cleanup() { reader.cleanup(); }
-
-  Reader reader;
-  Addressing addressing;
-};
 
 template <std::size_t Number, class Argument>
 struct NumberedArgument {
@@ -151,6 +38,9 @@ inline namespace FUSEFLOW_ISA {
 template <class Function, class... Arguments>
 using TraceOfCall = TraceFor<Function, std::tuple<>, typename TracedAs<Arguments>::type...>;
 
+template <class Source>
+using ResultShape = shape_t<std::tuple_element_t<0, typename Source::Results>>;
+
 /// Whether a trace is one elementwise kernel that has one result and cannot fail.
 template <class Source>
 inline constexpr bool is_elementwise = [] {
@@ -160,6 +50,19 @@ inline constexpr bool is_elementwise = [] {
     return last.kind == OpKind::Map && !last.fallible && Source::recording.results[0] == All::heads[0];
   }
   return false;
+}();
+
+/// For an elementwise trace: whether its kernel takes every argument that has an axis.
+template <class Source>
+inline constexpr bool uses_every_array = [] {
+  using All = typename RoutineOf<Source>::All;
+  constexpr const auto& body = PieceAt<All, All::heads[0]>::body;
+  int unused = 0;
+  for (const TapeStep& step : Source::recording.steps)
+    unused += step.kind == OpKind::Input && step.shape->rank() != 0;
+  for (const int input : Span(body.inputs, body.input_count))
+    unused -= Source::recording.steps[input].shape->rank() != 0;
+  return unused == 0;
 }();
 
 /// The shape of a function's only result. The views are its arguments, and then those of its Prologue.
@@ -181,12 +84,14 @@ class ElementwiseResult {
   using P = PieceProgram<Piece>;
   using Numbers = std::make_index_sequence<P::arguments>;
   static constexpr int lanes = register_bytes / P::widest;
+  static constexpr int rank = ResultShape<Source>::rank;
 
   template <class X>
   using HeldAs = Held<X, typename TracedAs<Arguments>::type...>;
 
  public:
   using T = typename P::Last::type;
+  using Extents = AxisValues<ResultShape<Source>>;
 
   /// Whether each scalar suits the dtype that it takes.
   static bool takes(const Arguments&... arguments) {
@@ -194,7 +99,7 @@ class ElementwiseResult {
   }
 
   /// `shape` is that of the result. Throws unless it `takes` the arguments.
-  ElementwiseResult(const Dims& shape, bool row_major, const Device& device, const Arguments&... arguments)
+  ElementwiseResult(const Extents& shape, bool row_major, const Device& device, const Arguments&... arguments)
       : inputs_(make_inputs(shape, row_major, device, typename Prologue<Source>::Numbers{}, arguments...)),
         evaluator_(make_evaluator(Numbers{})) {}
 
@@ -241,10 +146,7 @@ class ElementwiseResult {
 
     template <int Number, class U, int N>
     FUSEFLOW_INLINE Pack<U, N> argument() const {
-      U spare[N];
-      const std::byte* const elements = self->template input<Number>().strip(this->column, Count, spare).data;
-      if constexpr (Count == 1) return *reinterpret_cast<const U*>(elements);
-      return Count == N ? Pack<U, N>::load(elements) : load_padded<U, N>(elements, Count);
+      return self->template input<Number>().template pack<N, Count>(this->column);
     }
 
     const ElementwiseResult* self;
@@ -257,18 +159,20 @@ class ElementwiseResult {
   }
 
   template <class U, class S>
-  static auto from_view(const Dims& shape, bool row_major, const View<U, S>& view) {
+  static auto from_view(const Extents& shape, bool row_major, const View<U, S>& view) {
     using Element = std::remove_const_t<U>;
     if constexpr (S::rank == 0) {
       return SingleArgument<Element>{*view.data()};
     } else {
-      return BroadcastArgument<Element, MemoryReader<Element>>{
-          {view.data()}, {shape, row_major, view.shape(), view.strides()}};
+      const auto reader = [&] { return MemoryReader<Element>{view.data()}; };
+      return BroadcastArgument < Element, MemoryReader<Element>,
+             S::rank != rank > (reader, shape, row_major, AxisValues<S>(view.shape()),
+                                AxisValues<S>(view.strides()));
     }
   }
 
   template <class X>
-  static auto make_input(const Dims& shape, bool row_major, const Device& device, const X& argument) {
+  static auto make_input(const Extents& shape, bool row_major, const Device& device, const X& argument) {
     if constexpr (Unevaluated<X>) {
       using Adapter = ExpressionAdapter<X>;
       using Element = typename Adapter::Element;
@@ -281,8 +185,9 @@ class ElementwiseResult {
         return single;
       } else {
         const Dims own = Adapter::shape(argument);
-        return BroadcastArgument<Element, Reader>{
-            Reader(argument, device), {shape, row_major, own, dense_strides(own, Adapter::row_major)}};
+        return BroadcastArgument < Element, Reader,
+               Adapter::StaticShape::rank != rank > ([&] { return Reader(argument, device); }, shape,
+                                                     row_major, own, dense_strides(own, Adapter::row_major));
       }
     } else {
       return from_view(shape, row_major, HeldAs<X>(argument).view());
@@ -300,7 +205,7 @@ class ElementwiseResult {
   }
 
   template <std::size_t... Passed>
-  static auto make_inputs(const Dims& shape, bool row_major, const Device& device,
+  static auto make_inputs(const Extents& shape, bool row_major, const Device& device,
                           std::index_sequence<Passed...> /*numbers*/, const Arguments&... arguments) {
     const Prologue<Source> prologue(if_scalar(arguments)...);
     if (prologue.failed()) prologue.result().check();
@@ -332,8 +237,7 @@ class ElementwiseResult {
     const auto strip = [&]<class Input>(const Input& input, std::byte* memory) {
       return input.strip(first, count, reinterpret_cast<typename Input::Element*>(memory));
     };
-    const Strip strips[] = {strip(input<Number>(), spare[Number])...,
-                            {reinterpret_cast<std::byte*>(to), 0, 1}};
+    const Strip strips[] = {strip(input<Number>(), spare[Number])..., strip_at(to)};
     program_kernel<P>.map({strips, 1, count});
   }
 

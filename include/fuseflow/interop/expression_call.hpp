@@ -136,22 +136,45 @@ FUSEFLOW_INLINE auto with_stand_ins(const auto& use, auto& outputs, const auto&.
   return use(Opened<std::remove_cvref_t<decltype(arguments)>>(arguments, views).stand_in()...);
 }
 
-/// The shape of the only result of a call.
-template <class Function, class... Arguments>
-Result result_shape(Dims& shape, const Arguments&... arguments) {
-  using Source = TraceOfCall<Function, Arguments...>;
-  const Dims shapes[] = {shape_of_argument(arguments)...};
-  if constexpr (is_elementwise<Source>) {
-    using Piece = PieceAt<typename RoutineOf<Source>::All, RoutineOf<Source>::All::heads[0]>;
-    bool fits = true;
-    shape = {};
-    for (const int input : Span(Piece::body.inputs, Piece::body.input_count))
-      fits = fits && (input >= int{sizeof...(Arguments)} || broadcast_into(shape, shapes[input]));
-    if (fits && shape.num_elements() >= 0) return {};
+/// Whether an argument is one value, or has these extents.
+template <class X>
+FUSEFLOW_INLINE bool is_single_or_like([[maybe_unused]] const X& argument, [[maybe_unused]] auto& extents,
+                                       [[maybe_unused]] bool& are_known) {
+  if constexpr (Viewable<const X>) {
+    const auto elements = fuseflow::view(argument);
+    if (elements.rank() != extents.rank()) return elements.rank() == 0;
+    bool is_like = true;
+    for (int axis = 0; axis < extents.rank(); ++axis) {
+      if (!are_known) extents[axis] = elements.extent(axis);
+      is_like &= extents[axis] == elements.extent(axis) && extents[axis] >= 0;
+    }
+    are_known = true;
+    return is_like;
   }
-  RawView views[sizeof...(Arguments) + Prologue<Source>::Numbers::size()];
-  for (std::size_t number = 0; number < sizeof...(Arguments); ++number) views[number].shape = shapes[number];
-  return infer_result<Source>(views, shape);
+  return !Unevaluated<X>;
+}
+
+/// The shape of the only result of a call. Working it out in general takes longer than a small call does.
+template <class Function, class... Arguments>
+FUSEFLOW_INLINE Result result_shape(auto& extents, const Arguments&... arguments) {
+  using Source = TraceOfCall<Function, Arguments...>;
+  using S = ResultShape<Source>;
+  if constexpr (Fixed<Source>::applies_if_dense) {
+    extents = AxisValues<S>(Fixed<Source>::result_shape(0));
+    return {};
+  } else {
+    if constexpr (is_elementwise<Source> && S::rank > 0) {
+      bool are_known = false;
+      if (uses_every_array<Source> && (is_single_or_like(arguments, extents, are_known) && ...)) return {};
+    }
+    RawView views[sizeof...(Arguments) + Prologue<Source>::Numbers::size()];
+    std::size_t next = 0;
+    ((views[next++].shape = shape_of_argument(arguments)), ...);
+    Dims shape;
+    Result inferred = infer_result<Source>(views, shape);
+    if (inferred) extents = AxisValues<S>(shape);
+    return inferred;
+  }
 }
 
 /// What `bind` returns for such a call.
@@ -196,9 +219,9 @@ class ExpressionCall {
       return RefusedResult();
     } else if constexpr (is_elementwise<Source> && !TupleLike<typename Source::Returned>) {
       using Returned = typename Source::Returned;
-      Dims shape;
+      AxisValues<shape_t<Returned>> shape;
       result_shape<Function>(shape, arguments...).check();
-      Array<dtype_t<Returned>, shape_t<Returned>> result(Uninitialized{}, shape);
+      Array<dtype_t<Returned>, shape_t<Returned>> result(Uninitialized{}, Dims(shape));
       into(workers, result, arguments...).check();
       return result;
     } else {
@@ -241,8 +264,9 @@ class ExpressionCall {
   static bool try_tiles(Workers workers, const auto& output, const Arguments&... arguments) {
     using Elements = ElementwiseResult<Function, Eigen::DefaultDevice, Arguments...>;
     const RawView written = output;
-    Dims shape;
-    if (!result_shape<Function>(shape, arguments...) || shape != written.shape ||
+    const Dims& shape = written.shape;
+    typename Elements::Extents extents;
+    if (!result_shape<Function>(extents, arguments...) || Dims(extents) != shape ||
         !Addressing(shape, row_major, shape, written.strides).is_dense() || !Elements::takes(arguments...))
       return false;
     const auto is_safe = [&](const auto& argument) {
@@ -252,7 +276,7 @@ class ExpressionCall {
     };
     if (!(is_safe(arguments) && ...)) return false;
 
-    Elements elements(shape, row_major, calling_thread, arguments...);
+    Elements elements(extents, row_major, calling_thread, arguments...);
     const std::int64_t count = shape.num_elements();
     const std::int64_t tasks =
         workers.threads() > 1

@@ -1,6 +1,7 @@
 // `lazy`: a fused call as an expression of Eigen's or of xtensor's.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -10,6 +11,7 @@
 #include <utility>
 
 #include "fuseflow/interop/expression_call.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -71,6 +73,7 @@ class LazyCall {
  public:
   using T = dtype_t<Returned>;
   using StaticShape = shape_t<Returned>;
+  using Extents = AxisValues<StaticShape>;
   static constexpr bool row_major = RowMajor;
   static constexpr bool stores = !is_elementwise<Source>;
 
@@ -79,9 +82,10 @@ class LazyCall {
 
   /// Throws if the shapes do not suit the function.
   explicit LazyCall(Workers workers, Kepts... kept)
-      : workers_(workers), kept_(std::move(kept)...), shape_(shape_now()) {}
+      : workers_(workers), kept_(std::move(kept)...), extents_(extents_now()) {}
 
-  Dims shape() const { return Dims(shape_); }
+  const Extents& extents() const { return extents_; }
+  Dims shape() const { return Dims(extents_); }
 
   auto arguments() const {
     return std::apply([](const auto&... each) { return std::tie(each.get()...); }, kept_);
@@ -91,11 +95,10 @@ class LazyCall {
     return aliasing_of(*this, destination) != Aliasing::None;
   }
 
-  /// Throws unless a destination that cannot be resized has the result's shape.
-  void check_destination(const Dims& destination) const {
-    if (destination != shape())
-      fail(Code::InvalidArgument, "lazy: the result has shape ", shape(), ", but its destination has ",
-           destination);
+  /// For a destination that has another shape, and cannot be resized.
+  [[noreturn]] FUSEFLOW_COLD void refuse(const Dims& destination) const {
+    fail(Code::InvalidArgument, "lazy: the result has shape ", shape(), ", but its destination has ",
+         destination);
   }
 
   /// Makes the call, on the function's own pool unless `workers` are several.
@@ -108,12 +111,21 @@ class LazyCall {
 
   /// The same, to dense memory in the result's order.
   void write(T* output, Workers workers = {}) const {
-    write({Unchecked{}, output, shape_, AxisValues<StaticShape>(dense_strides(shape(), RowMajor))}, workers);
+    Extents strides = extents_;
+    std::int64_t stride = 1;
+    for (int step = 0; step < strides.rank(); ++step) {
+      const int axis = RowMajor ? strides.rank() - 1 - step : step;
+      strides[axis] = std::exchange(stride, stride * extents_[axis]);
+    }
+    write({Unchecked{}, output, extents_, strides}, workers);
   }
 
-  /// The same, to new memory.
-  std::shared_ptr<const Buffer> stored(Workers workers = {}) const {
-    auto buffer = std::make_shared<const Buffer>(dtype_of<T>, shape());
+  /// The same, to memory that the thread keeps for the next time, as fresh pages would cost more than most
+  /// calls.
+  std::shared_ptr<const Scratch> stored(Workers workers = {}) const {
+    const std::int64_t bytes = dense_bytes(dtype_of<T>, shape());
+    if (bytes < 0) fail(Code::ResourceExhausted, "lazy: a result of shape ", shape(), " is too large");
+    auto buffer = std::make_shared<const Scratch>(bytes);
     write(reinterpret_cast<T*>(buffer->data()), workers);
     return buffer;
   }
@@ -121,24 +133,25 @@ class LazyCall {
   /// For a call that `stores` nothing.
   template <class Device>
   Elements<Device> elements(const Device& device) const {
-    if (const Dims now = shape_now(); now != shape())
+    if (const Extents now = extents_now();
+        !std::equal(now.begin(), now.end(), extents_.begin(), extents_.end()))
       fail(Code::InvalidArgument, "lazy: an argument was resized, so the result's shape went from ", shape(),
-           " to ", now);
+           " to ", Dims(now));
     return std::apply(
-        [&](const auto&... each) { return Elements<Device>(shape(), RowMajor, device, each.get()...); },
+        [&](const auto&... each) { return Elements<Device>(extents_, RowMajor, device, each.get()...); },
         kept_);
   }
 
  private:
-  Dims shape_now() const {
-    Dims shape;
-    std::apply([&](const auto&... each) { result_shape<Function>(shape, each.get()...).check(); }, kept_);
-    return shape;
+  Extents extents_now() const {
+    Extents now;
+    std::apply([&](const auto&... each) { result_shape<Function>(now, each.get()...).check(); }, kept_);
+    return now;
   }
 
   Workers workers_;
   std::tuple<Kepts...> kept_;
-  AxisValues<StaticShape> shape_;
+  Extents extents_;
 };
 
 /// The result of a LazyCall, for one evaluation of an expression that it is part of.
@@ -170,8 +183,14 @@ class LazyResult<Call, Device> {
   using T = typename Call::T;
 
  public:
-  LazyResult(const Call& call, const Device& /*device*/, Workers workers = {})
-      : buffer_(call.stored(workers)), data_(reinterpret_cast<T*>(buffer_->data())) {}
+  LazyResult(const Call& call, const Device& /*device*/, Workers workers = {}) {
+    if constexpr (is_small) {
+      call.write(own_, workers);
+    } else {
+      buffer_ = call.stored(workers);
+      stored_ = reinterpret_cast<T*>(buffer_->data());
+    }
+  }
 
   template <int Count>
   FUSEFLOW_INLINE void read_few(std::int64_t first, T* to) const {
@@ -179,16 +198,20 @@ class LazyResult<Call, Device> {
   }
 
   FUSEFLOW_INLINE void read(std::int64_t first, std::int64_t count, T* to) const {
-    MemoryReader<T>{data_}.read(first, count, to);
+    MemoryReader<T>{data()}.read(first, count, to);
   }
 
   static Eigen::TensorOpCost cost(bool /*vectorized*/) { return MemoryReader<T>::cost(); }
-  T* data() const { return data_; }
+  T* data() const { return is_small ? const_cast<T*>(own_) : stored_; }
   void cleanup() { buffer_ = nullptr; }
 
  private:
-  std::shared_ptr<const Buffer> buffer_;
-  T* data_;
+  static constexpr std::int64_t static_size = Call::StaticShape::dims.num_elements();
+  static constexpr bool is_small = static_size > 0 && static_size <= 256;
+
+  std::shared_ptr<const Scratch> buffer_;
+  T* stored_ = nullptr;
+  alignas(register_bytes) T own_[is_small ? static_size : 1];
 };
 
 /// One coefficient, or one of Eigen's packets.

@@ -234,7 +234,7 @@ class XtensorCall : public xt::xsharable_expression<XtensorCall<Call>>,
     const auto elements = [&] { return RawView(fuseflow::view(container)); };
     if (elements().shape != call_.shape()) {
       constexpr Dims fixed = shape_t<ViewOf<Container>>::dims;
-      if (!call_.shape().is_compatible_with(fixed)) call_.check_destination(elements().shape);
+      if (!call_.shape().is_compatible_with(fixed)) call_.refuse(elements().shape);
       if (call_.overlaps(elements())) {
         container = Container(*this);
         return;
