@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 ENTRY_POINTS = {"MapKernel::run", "ReduceKernel::along", "ReduceKernel::across"}
-KERNEL_CODE = re.compile(r"\b(MapKernel|ReduceKernel|Evaluator|Pack)\b")
+KERNEL_CODE = re.compile(r"\b(MapKernel|ReduceKernel|Evaluator|Pack|TensorEvaluator|TensorExecutor)\b")
 
 
 def short_name(symbol: str) -> str:

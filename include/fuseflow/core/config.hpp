@@ -17,11 +17,14 @@
 #define FUSEFLOW_NOINLINE [[gnu::noinline]]
 #define FUSEFLOW_COLD [[gnu::cold, gnu::noinline]]
 
-// A function with everything inlined into it. g++ leaves calls behind in a copy that it inlines elsewhere.
+// A function with everything inlined into it. g++ leaves calls behind in a copy that it inlines elsewhere. It
+// may also leave those that a function which is forced inline makes, so a kernel's way to Eigen is not forced.
 #if defined(__clang__) || defined(__NVCC__)
 #define FUSEFLOW_KERNEL [[gnu::flatten]]
+#define FUSEFLOW_TOWARD_EIGEN FUSEFLOW_INLINE
 #else
 #define FUSEFLOW_KERNEL [[gnu::flatten, gnu::noinline]]
+#define FUSEFLOW_TOWARD_EIGEN inline
 #endif
 
 #define FUSEFLOW_PRAGMA(...) _Pragma(#__VA_ARGS__)

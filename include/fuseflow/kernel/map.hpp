@@ -198,7 +198,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   /// A long row starts with a head, which aligns the stores after it. If the kernel `may_repeat` elements,
   /// the head and the tail are whole Packs that overlap their neighbours, and otherwise they are
   /// masked. The loop has this shape so that the code for each kind of step appears once.
-  FUSEFLOW_INLINE void map_row(std::int64_t columns, bool may_repeat) {
+  FUSEFLOW_TOWARD_EIGEN void map_row(std::int64_t columns, bool may_repeat) {
     const int long_row = (may_repeat ? 16 : 64) * lanes;
     const int least_for_whole = may_repeat ? 1 : lanes;
     std::int64_t column = 0;
@@ -364,7 +364,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   };
 
   /// Maps as many whole bundles as fit, and returns the column after them.
-  FUSEFLOW_INLINE std::int64_t map_bundles(std::int64_t column, std::int64_t columns) {
+  FUSEFLOW_TOWARD_EIGEN std::int64_t map_bundles(std::int64_t column, std::int64_t columns) {
     using Scalar = typename Bundles::Scalar;
     const auto bundles =
         static_cast<std::int64_t>(static_cast<std::uint64_t>(columns - column) / (packs * lanes));
