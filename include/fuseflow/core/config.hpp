@@ -18,7 +18,7 @@
 #define FUSEFLOW_COLD [[gnu::cold, gnu::noinline]]
 
 // A function with everything inlined into it. g++ leaves calls behind in a copy that it inlines elsewhere. It
-// may also leave those that a function which is forced inline makes, so a kernel's way to Eigen is not forced.
+// may also leave the calls of a function that is forced inline, so a kernel's way to Eigen is not forced.
 #if defined(__clang__) || defined(__NVCC__)
 #define FUSEFLOW_KERNEL [[gnu::flatten]]
 #define FUSEFLOW_TOWARD_EIGEN FUSEFLOW_INLINE

@@ -86,10 +86,10 @@ struct ExpressionAdapter<X> {
 };
 
 /// A result of rank 1 is a column, unless it `IsRow`. One of rank 0 has one row and one column.
-template <class Call, bool IsRow>
+template <class Lazy, bool IsRow>
 class ArrayCall;
 
-template <class Call, bool IsRow>
+template <class Lazy, bool IsRow>
 struct ArrayShape {
   static constexpr Dims of(const Dims& shape) {
     return shape.rank() == 2   ? shape
@@ -98,29 +98,29 @@ struct ArrayShape {
                                : Dims{shape[0], 1};
   }
 
-  static constexpr Dims dims = of(Call::StaticShape::dims);
+  static constexpr Dims dims = of(Lazy::StaticShape::dims);
   static constexpr int rows = dims[0] == dyn ? Eigen::Dynamic : static_cast<int>(dims[0]);
   static constexpr int columns = dims[1] == dyn ? Eigen::Dynamic : static_cast<int>(dims[1]);
-  static constexpr bool row_major = (rows == 1) != (columns == 1) ? rows == 1 : Call::row_major && rows != 1;
-  using Plain = Eigen::Array<typename Call::T, rows, columns, row_major ? Eigen::RowMajor : Eigen::ColMajor>;
+  static constexpr bool row_major = (rows == 1) != (columns == 1) ? rows == 1 : Lazy::row_major && rows != 1;
+  using Plain = Eigen::Array<typename Lazy::T, rows, columns, row_major ? Eigen::RowMajor : Eigen::ColMajor>;
 };
 
 }  // namespace fuseflow::detail
 
-template <class Call, bool IsRow>
-struct Eigen::internal::traits<fuseflow::detail::ArrayCall<Call, IsRow>>
-    : traits<typename fuseflow::detail::ArrayShape<Call, IsRow>::Plain> {
-  static constexpr int Flags = fuseflow::detail::ArrayShape<Call, IsRow>::row_major ? RowMajorBit : 0;
+template <class Lazy, bool IsRow>
+struct Eigen::internal::traits<fuseflow::detail::ArrayCall<Lazy, IsRow>>
+    : traits<typename fuseflow::detail::ArrayShape<Lazy, IsRow>::Plain> {
+  static constexpr int Flags = fuseflow::detail::ArrayShape<Lazy, IsRow>::row_major ? RowMajorBit : 0;
 };
 
-template <class Call, bool IsRow>
-class fuseflow::detail::ArrayCall : public Eigen::ArrayBase<ArrayCall<Call, IsRow>> {
+template <class Lazy, bool IsRow>
+class fuseflow::detail::ArrayCall : public Eigen::ArrayBase<ArrayCall<Lazy, IsRow>> {
  public:
   using Base = Eigen::ArrayBase<ArrayCall>;
   EIGEN_DENSE_PUBLIC_INTERFACE(ArrayCall)
 
-  explicit ArrayCall(Call call) : call_(std::move(call)) {
-    const Dims shape = ArrayShape<Call, IsRow>::of(call_.shape());
+  explicit ArrayCall(Lazy call) : call_(std::move(call)) {
+    const Dims shape = ArrayShape<Lazy, IsRow>::of(call_.shape());
     rows_ = shape[0];
     columns_ = shape[1];
   }
@@ -131,24 +131,24 @@ class fuseflow::detail::ArrayCall : public Eigen::ArrayBase<ArrayCall<Call, IsRo
 
   Eigen::Index rows() const { return rows_; }
   Eigen::Index cols() const { return columns_; }
-  const Call& source() const { return call_; }
+  const Lazy& source() const { return call_; }
 
  private:
-  Call call_;
+  Lazy call_;
   Eigen::Index rows_;
   Eigen::Index columns_;
 };
 
-template <class Call, bool IsRow>
-struct Eigen::internal::evaluator<fuseflow::detail::ArrayCall<Call, IsRow>>
-    : evaluator_base<fuseflow::detail::ArrayCall<Call, IsRow>> {
-  using XprType = fuseflow::detail::ArrayCall<Call, IsRow>;
-  using Scalar = typename Call::T;
+template <class Lazy, bool IsRow>
+struct Eigen::internal::evaluator<fuseflow::detail::ArrayCall<Lazy, IsRow>>
+    : evaluator_base<fuseflow::detail::ArrayCall<Lazy, IsRow>> {
+  using XprType = fuseflow::detail::ArrayCall<Lazy, IsRow>;
+  using Scalar = typename Lazy::T;
   using CoeffReturnType = Scalar;
 
   /// An expression that would read each coefficient several times stores them first, if they cost more than a
   /// load.
-  static constexpr int CoeffReadCost = Call::stores ? int{NumTraits<Scalar>::ReadCost} : 16;
+  static constexpr int CoeffReadCost = Lazy::stores ? int{NumTraits<Scalar>::ReadCost} : 16;
   static constexpr int Flags = traits<XprType>::Flags | LinearAccessBit |
                                (bool{packet_traits<Scalar>::Vectorizable} ? PacketAccessBit : 0);
   static constexpr int Alignment = AlignedMax;  // It suits any alignment.
@@ -177,7 +177,7 @@ struct Eigen::internal::evaluator<fuseflow::detail::ArrayCall<Call, IsRow>>
   }
 
  private:
-  fuseflow::detail::LazyResult<Call, DefaultDevice> result_;
+  fuseflow::detail::LazyResult<Lazy, DefaultDevice> result_;
   Index pitch_;
 };
 
@@ -197,11 +197,12 @@ template <EigenDenseExpression X>
 struct LibraryOf<X> {
   static constexpr bool row_major = X::IsRowMajor;
 
-  template <class Call>
-  static auto expression(Call call) {
-    static_assert(Call::StaticShape::rank >= 0 && Call::StaticShape::rank <= 2,
+  template <class Lazy>
+  static auto expression(Lazy call) {
+    static_assert(Lazy::StaticShape::rank >= 0 && Lazy::StaticShape::rank <= 2,
                   "fuseflow: an Eigen array has at most two axes; pass an Eigen::Tensor first for more");
-    return ArrayCall < Call, X::RowsAtCompileTime == 1 && X::ColsAtCompileTime != 1 > (std::move(call));
+    constexpr bool is_row = X::RowsAtCompileTime == 1 && X::ColsAtCompileTime != 1;
+    return ArrayCall<Lazy, is_row>(std::move(call));
   }
 };
 
@@ -209,14 +210,14 @@ struct LibraryOf<X> {
 
 /// The assignment of a lazy call alone, to elements in memory. Unlike Eigen's own, it checks the shapes in
 /// every build, and allows for a destination that overlaps an argument.
-template <fuseflow::detail::EigenDense Left, class Call, bool IsRow, class T>
-struct Eigen::internal::Assignment<Left, fuseflow::detail::ArrayCall<Call, IsRow>,
+template <fuseflow::detail::EigenDense Left, class Lazy, bool IsRow, class T>
+struct Eigen::internal::Assignment<Left, fuseflow::detail::ArrayCall<Lazy, IsRow>,
                                    Eigen::internal::assign_op<T, T>, Eigen::internal::Dense2Dense> {
-  using Right = fuseflow::detail::ArrayCall<Call, IsRow>;
+  using Right = fuseflow::detail::ArrayCall<Lazy, IsRow>;
 
   static void run(Left& left, const Right& right, const assign_op<T, T>& /*assign*/) {
     const fuseflow::Dims wanted{right.rows(), right.cols()};
-    const Call& call = right.source();
+    const Lazy& call = right.source();
     if (wanted != fuseflow::Dims{left.rows(), left.cols()}) {
       if (!fuseflow::detail::is_resizable<Left> || !wanted.is_compatible_with(fixed_extents)) {
         fuseflow::detail::fail(fuseflow::Code::InvalidArgument, "lazy: the result has shape ", wanted,
@@ -224,13 +225,13 @@ struct Eigen::internal::Assignment<Left, fuseflow::detail::ArrayCall<Call, IsRow
       }
       if (call.overlaps(fuseflow::view(left))) {
         const auto stored = call.stored();
-        left = Map<const typename fuseflow::detail::ArrayShape<Call, IsRow>::Plain>(
+        left = Map<const typename fuseflow::detail::ArrayShape<Lazy, IsRow>::Plain>(
             reinterpret_cast<T*>(stored->data()), wanted[0], wanted[1]);
         return;
       }
       left.resize(right.rows(), right.cols());
     }
-    constexpr int rank = Call::StaticShape::rank;
+    constexpr int rank = Lazy::StaticShape::rank;
     const fuseflow::Dims strides = rank == 2   ? fuseflow::Dims{left.rowStride(), left.colStride()}
                                    : rank == 1 ? fuseflow::Dims{IsRow ? left.colStride() : left.rowStride()}
                                                : fuseflow::Dims{};

@@ -78,11 +78,11 @@ Workers workers_of([[maybe_unused]] const Device& device) {
 inline namespace FUSEFLOW_ISA {
 
 /// The Source of a TensorExpression for a LazyCall.
-template <class Call>
-struct TensorCall : Call {
-  using Scalar = typename Call::T;
-  static constexpr int rank = greater_of(Call::StaticShape::rank, 0);
-  static constexpr int layout = Call::row_major ? Eigen::RowMajor : Eigen::ColMajor;
+template <class Lazy>
+struct TensorCall : Lazy {
+  using Scalar = typename Lazy::T;
+  static constexpr int rank = greater_of(Lazy::StaticShape::rank, 0);
+  static constexpr int layout = Lazy::row_major ? Eigen::RowMajor : Eigen::ColMajor;
 
   template <class Device>
   class Reader {
@@ -139,9 +139,9 @@ struct TensorCall : Call {
     Block block(auto& place, auto& scratch, bool /*is_root*/ = false) const {
       auto storage = Block::prepareStorage(place, scratch);
       const Dims extents = dims_of_tensor<rank>(place.dimensions());
-      const Dims strides = dense_strides(call_.shape(), Call::row_major);
-      Dims outer = Call::row_major ? extents : reversed_dims(extents);
-      const Dims steps = Call::row_major ? strides : reversed_dims(strides);
+      const Dims strides = dense_strides(call_.shape(), Lazy::row_major);
+      Dims outer = Lazy::row_major ? extents : reversed_dims(extents);
+      const Dims steps = Lazy::row_major ? strides : reversed_dims(strides);
       std::int64_t run = 1;
       for (int axis = rank - 1; axis >= 0 && steps[axis] == run; --axis) run *= std::exchange(outer[axis], 1);
       Scalar* next = storage.data();
@@ -155,7 +155,7 @@ struct TensorCall : Call {
     TensorCall call_;
     const Device& device_;
     Dimensions dimensions_;
-    std::optional<LazyResult<Call, Device>> result_;
+    std::optional<LazyResult<Lazy, Device>> result_;
   };
 
   /// The result, if it had to be computed before its destination was resized.
@@ -166,12 +166,12 @@ template <bool RowMajor>
 struct TensorLibrary {
   static constexpr bool row_major = RowMajor;
 
-  template <class Call>
-  static auto expression(Call call) {
+  template <class Lazy>
+  static auto expression(Lazy call) {
     static_assert(
-        Call::StaticShape::rank >= 0,
+        Lazy::StaticShape::rank >= 0,
         "fuseflow: an Eigen::Tensor expression needs its rank in its type; pass views of known rank");
-    return TensorExpression<TensorCall<Call>>({std::move(call), {}});
+    return TensorExpression<TensorCall<Lazy>>({std::move(call), {}});
   }
 };
 
@@ -187,11 +187,11 @@ struct DefaultLibrary<> : TensorLibrary<true> {};
 
 /// The assignment of a lazy call alone. Unlike Eigen's own, it checks the shapes in every build, and allows
 /// for a destination that overlaps an argument.
-template <class Left, class Call, class Device>
+template <class Left, class Lazy, class Device>
 struct Eigen::TensorEvaluator<const Eigen::TensorAssignOp<Left, const fuseflow::detail::TensorExpression<
-                                                                    fuseflow::detail::TensorCall<Call>>>,
+                                                                    fuseflow::detail::TensorCall<Lazy>>>,
                               Device> {
-  using Source = fuseflow::detail::TensorCall<Call>;
+  using Source = fuseflow::detail::TensorCall<Lazy>;
   using Right = fuseflow::detail::TensorExpression<Source>;
   using XprType = TensorAssignOp<Left, const Right>;
   using Index = typename XprType::Index;

@@ -155,12 +155,12 @@ class LazyCall {
 };
 
 /// The result of a LazyCall, for one evaluation of an expression that it is part of.
-template <class Call, class Device>
+template <class Lazy, class Device>
 class LazyResult {
-  using T = typename Call::T;
+  using T = typename Lazy::T;
 
  public:
-  LazyResult(const Call& call, const Device& device, Workers /*workers*/ = {})
+  LazyResult(const Lazy& call, const Device& device, Workers /*workers*/ = {})
       : elements_(call.elements(device)) {}
 
   template <int Count>
@@ -174,16 +174,16 @@ class LazyResult {
   void cleanup() { elements_.cleanup(); }
 
  private:
-  typename Call::template Elements<Device> elements_;
+  typename Lazy::template Elements<Device> elements_;
 };
 
-template <class Call, class Device>
-  requires(Call::stores)
-class LazyResult<Call, Device> {
-  using T = typename Call::T;
+template <class Lazy, class Device>
+  requires(Lazy::stores)
+class LazyResult<Lazy, Device> {
+  using T = typename Lazy::T;
 
  public:
-  LazyResult(const Call& call, const Device& /*device*/, Workers workers = {}) {
+  LazyResult(const Lazy& call, const Device& /*device*/, Workers workers = {}) {
     if constexpr (is_small) {
       call.write(own_, workers);
     } else {
@@ -206,7 +206,7 @@ class LazyResult<Call, Device> {
   void cleanup() { buffer_ = nullptr; }
 
  private:
-  static constexpr std::int64_t static_size = Call::StaticShape::dims.num_elements();
+  static constexpr std::int64_t static_size = Lazy::StaticShape::dims.num_elements();
   static constexpr bool is_small = static_size > 0 && static_size <= 256;
 
   std::shared_ptr<const Scratch> buffer_;

@@ -64,26 +64,26 @@ struct ExpressionAdapter<X> {
   };
 };
 
-template <class Call>
+template <class Lazy>
 class XtensorCall;
 
 /// A position in a lazy call's result. One that starts at the end is seldom read, so it evaluates only if it
 /// is.
-template <class Call>
+template <class Lazy>
 class CallStepper {
  public:
-  using value_type = typename Call::T;
+  using value_type = typename Lazy::T;
   using reference = value_type;
   using pointer = const value_type*;
   using size_type = std::size_t;
   using difference_type = std::ptrdiff_t;
-  using shape_type = typename XtensorCall<Call>::shape_type;
+  using shape_type = typename XtensorCall<Lazy>::shape_type;
 
   CallStepper() = default;
 
   /// It is broadcast to `rank` axes.
-  CallStepper(const Call& call, size_type rank) : call_(&call), extents_(call.shape()) {
-    strides_ = dense_strides(extents_, Call::row_major);
+  CallStepper(const Lazy& call, size_type rank) : call_(&call), extents_(call.shape()) {
+    strides_ = dense_strides(extents_, Lazy::row_major);
     for (int axis = 0; axis < extents_.rank(); ++axis)
       strides_[axis] = extents_[axis] == 1 ? 0 : strides_[axis];
     missing_ = static_cast<int>(rank) - extents_.rank();
@@ -113,8 +113,8 @@ class CallStepper {
   }
 
  private:
-  struct Result : LazyResult<Call, Eigen::DefaultDevice> {
-    using LazyResult<Call, Eigen::DefaultDevice>::LazyResult;
+  struct Result : LazyResult<Lazy, Eigen::DefaultDevice> {
+    using LazyResult<Lazy, Eigen::DefaultDevice>::LazyResult;
     Result(const Result&) = delete;
     Result& operator=(const Result&) = delete;
     ~Result() { this->cleanup(); }
@@ -130,7 +130,7 @@ class CallStepper {
     if (own >= 0) offset_ += steps * strides_[own];
   }
 
-  const Call* call_ = nullptr;
+  const Lazy* call_ = nullptr;
   mutable std::shared_ptr<const Result> result_;
   Dims extents_;
   Dims strides_;
@@ -138,54 +138,54 @@ class CallStepper {
   std::int64_t offset_ = 0;
 };
 
-template <class Call>
-using XtensorExtents = decltype(xtensor_list<std::size_t, typename Call::StaticShape>({}));
+template <class Lazy>
+using XtensorExtents = decltype(xtensor_list<std::size_t, typename Lazy::StaticShape>({}));
 
 }  // namespace fuseflow::detail
 
-template <class Call>
-struct xt::xiterable_inner_types<fuseflow::detail::XtensorCall<Call>> {
-  using inner_shape_type = fuseflow::detail::XtensorExtents<Call>;
-  using const_stepper = fuseflow::detail::CallStepper<Call>;
+template <class Lazy>
+struct xt::xiterable_inner_types<fuseflow::detail::XtensorCall<Lazy>> {
+  using inner_shape_type = fuseflow::detail::XtensorExtents<Lazy>;
+  using const_stepper = fuseflow::detail::CallStepper<Lazy>;
   using stepper = const_stepper;
 };
 
-template <class Call>
-struct xt::xcontainer_inner_types<fuseflow::detail::XtensorCall<Call>> {
-  using reference = typename Call::T;
+template <class Lazy>
+struct xt::xcontainer_inner_types<fuseflow::detail::XtensorCall<Lazy>> {
+  using reference = typename Lazy::T;
   using const_reference = reference;
   using size_type = std::size_t;
 };
 
 namespace fuseflow::detail {
 
-template <class Call>
-class XtensorCall : public xt::xsharable_expression<XtensorCall<Call>>,
-                    public xt::xconst_iterable<XtensorCall<Call>>,
-                    public xt::xconst_accessible<XtensorCall<Call>> {
+template <class Lazy>
+class XtensorCall : public xt::xsharable_expression<XtensorCall<Lazy>>,
+                    public xt::xconst_iterable<XtensorCall<Lazy>>,
+                    public xt::xconst_accessible<XtensorCall<Lazy>> {
  public:
   using expression_tag = xt::xtensor_expression_tag;
-  using value_type = typename Call::T;
+  using value_type = typename Lazy::T;
   using reference = value_type;
   using const_reference = value_type;
   using pointer = value_type*;
   using const_pointer = const value_type*;
   using size_type = std::size_t;
   using difference_type = std::ptrdiff_t;
-  using inner_shape_type = XtensorExtents<Call>;
+  using inner_shape_type = XtensorExtents<Lazy>;
   using shape_type = inner_shape_type;
-  using const_stepper = CallStepper<Call>;
+  using const_stepper = CallStepper<Lazy>;
   using stepper = const_stepper;
   using bool_load_type = xt::bool_load_type<value_type>;
 
   static constexpr xt::layout_type static_layout = xt::layout_type::dynamic;
   static constexpr bool contiguous_layout = false;
 
-  explicit XtensorCall(Call call)
+  explicit XtensorCall(Lazy call)
       : call_(std::move(call)),
-        shape_(xtensor_list<std::size_t, typename Call::StaticShape>(call_.shape())) {}
+        shape_(xtensor_list<std::size_t, typename Lazy::StaticShape>(call_.shape())) {}
 
-  const Call& source() const { return call_; }
+  const Lazy& source() const { return call_; }
 
   using xt::xconst_accessible<XtensorCall>::shape;
   const shape_type& shape() const noexcept { return shape_; }
@@ -245,7 +245,7 @@ class XtensorCall : public xt::xsharable_expression<XtensorCall<Call>>,
   }
 
  private:
-  Call call_;
+  Lazy call_;
   shape_type shape_;
 };
 
@@ -253,9 +253,9 @@ template <Xexpression X>
 struct LibraryOf<X> {
   static constexpr bool row_major = X::static_layout != xt::layout_type::column_major;
 
-  template <class Call>
-  static auto expression(Call call) {
-    return XtensorCall<Call>(std::move(call));
+  template <class Lazy>
+  static auto expression(Lazy call) {
+    return XtensorCall<Lazy>(std::move(call));
   }
 };
 
