@@ -39,7 +39,7 @@ template <class Function, class... Arguments>
 using TraceOfCall = TraceFor<Function, std::tuple<>, typename TracedAs<Arguments>::type...>;
 
 template <class Source>
-using ResultShape = shape_t<std::tuple_element_t<0, typename Source::Results>>;
+using ShapeOfCall = shape_t<std::tuple_element_t<0, typename Source::Results>>;
 
 /// Whether a trace is one elementwise kernel that has one result and cannot fail.
 template <class Source>
@@ -84,14 +84,14 @@ class ElementwiseResult {
   using P = PieceProgram<Piece>;
   using Numbers = std::make_index_sequence<P::arguments>;
   static constexpr int lanes = register_bytes / P::widest;
-  static constexpr int rank = ResultShape<Source>::rank;
+  static constexpr int rank = ShapeOfCall<Source>::rank;
 
   template <class X>
   using HeldAs = Held<X, typename TracedAs<Arguments>::type...>;
 
  public:
   using T = typename P::Last::type;
-  using Extents = AxisValues<ResultShape<Source>>;
+  using Extents = AxisValues<ShapeOfCall<Source>>;
 
   /// Whether each scalar suits the dtype that it takes.
   static bool takes(const Arguments&... arguments) {
@@ -165,9 +165,8 @@ class ElementwiseResult {
       return SingleArgument<Element>{*view.data()};
     } else {
       const auto reader = [&] { return MemoryReader<Element>{view.data()}; };
-      return BroadcastArgument < Element, MemoryReader<Element>,
-             S::rank != rank > (reader, shape, row_major, AxisValues<S>(view.shape()),
-                                AxisValues<S>(view.strides()));
+      return BroadcastArgument<Element, MemoryReader<Element>, (S::rank != rank)>(
+          reader, shape, row_major, AxisValues<S>(view.shape()), AxisValues<S>(view.strides()));
     }
   }
 
@@ -185,9 +184,9 @@ class ElementwiseResult {
         return single;
       } else {
         const Dims own = Adapter::shape(argument);
-        return BroadcastArgument < Element, Reader,
-               Adapter::StaticShape::rank != rank > ([&] { return Reader(argument, device); }, shape,
-                                                     row_major, own, dense_strides(own, Adapter::row_major));
+        return BroadcastArgument<Element, Reader, (Adapter::StaticShape::rank != rank)>(
+            [&] { return Reader(argument, device); }, shape, row_major, own,
+            dense_strides(own, Adapter::row_major));
       }
     } else {
       return from_view(shape, row_major, HeldAs<X>(argument).view());

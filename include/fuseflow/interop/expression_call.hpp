@@ -158,7 +158,7 @@ FUSEFLOW_INLINE bool is_single_or_like([[maybe_unused]] const X& argument, [[may
 template <class Function, class... Arguments>
 FUSEFLOW_INLINE Result result_shape(auto& extents, const Arguments&... arguments) {
   using Source = TraceOfCall<Function, Arguments...>;
-  using S = ResultShape<Source>;
+  using S = ShapeOfCall<Source>;
   if constexpr (Fixed<Source>::applies_if_dense) {
     extents = AxisValues<S>(Fixed<Source>::result_shape(0));
     return {};
