@@ -162,9 +162,7 @@ struct Eigen::internal::evaluator<fuseflow::detail::ArrayCall<Lazy, IsRow>>
   ~evaluator() { result_.cleanup(); }
 
   FUSEFLOW_INLINE Scalar coeff(Index index) const { return packet<Unaligned, Scalar>(index); }
-  FUSEFLOW_INLINE Scalar coeff(Index row, Index column) const {
-    return packet<Unaligned, Scalar>(row, column);
-  }
+  FUSEFLOW_INLINE Scalar coeff(Index row, Index column) const { return coeff(index_of(row, column)); }
 
   template <int Mode, class Packet>
   FUSEFLOW_INLINE Packet packet(Index index) const {
@@ -173,10 +171,27 @@ struct Eigen::internal::evaluator<fuseflow::detail::ArrayCall<Lazy, IsRow>>
 
   template <int Mode, class Packet>
   FUSEFLOW_INLINE Packet packet(Index row, Index column) const {
-    return packet<Mode, Packet>(XprType::IsRowMajor ? row * pitch_ + column : column * pitch_ + row);
+    return packet<Mode, Packet>(index_of(row, column));
+  }
+
+  /// Eigen 5 ends a row with part of a packet. The other lanes may be outside the arguments.
+  template <int Mode, class Packet>
+  Packet packetSegment(Index index, Index begin, Index count) const {
+    Scalar elements[unpacket_traits<Packet>::size]{};
+    result_.read(index + begin, count, elements + begin);
+    return ploadu<Packet>(elements);
+  }
+
+  template <int Mode, class Packet>
+  Packet packetSegment(Index row, Index column, Index begin, Index count) const {
+    return packetSegment<Mode, Packet>(index_of(row, column), begin, count);
   }
 
  private:
+  FUSEFLOW_INLINE Index index_of(Index row, Index column) const {
+    return XprType::IsRowMajor ? row * pitch_ + column : column * pitch_ + row;
+  }
+
   fuseflow::detail::LazyResult<Lazy, DefaultDevice> result_;
   Index pitch_;
 };
