@@ -42,8 +42,8 @@ template <class Left, class Right>
 bool are_equal(const Left& left, const Right& right) {
   using Traits = Eigen::internal::traits<Left>;
   using Plain = Eigen::Tensor<float, Traits::NumDimensions, Traits::Layout>;
-  const Plain a = left;
-  const Plain b = right;
+  const Plain& a = left;
+  const Plain& b = right;
   return ff::view(a).shape() == ff::view(b).shape() && std::equal(a.data(), a.data() + a.size(), b.data());
 }
 

@@ -50,7 +50,7 @@ Dims shape_of_argument(const X& argument) {
 
 /// How writing an output could change what an argument reads.
 enum class Aliasing : std::uint8_t {
-  None,
+  Apart,
   InStep,  ///< Each element reads only the place that it is written to.
   Any,
 };
@@ -88,16 +88,16 @@ auto operands_of_node(const auto& node) {
 template <class X>
 Aliasing aliasing_of(const X& node, const RawView& output) {
   if constexpr (Scalar<X> || ComplexNumber<X>) {
-    return Aliasing::None;
+    return Aliasing::Apart;
   } else if constexpr (Viewable<const X>) {
     const RawView leaf = fuseflow::view(node);
     const Value read{leaf.dtype, Role::Input, leaf.shape, leaf.data, leaf.strides};
     const Value written{output.dtype, Role::Output, output.shape, output.data, output.strides};
-    return !shares_elements(read, written) ? Aliasing::None
+    return !shares_elements(read, written) ? Aliasing::Apart
            : coincide(read, written)       ? Aliasing::InStep
                                            : Aliasing::Any;
   } else {
-    Aliasing worst = Aliasing::None;
+    Aliasing worst = Aliasing::Apart;
     std::apply([&](const auto&... each) { ((worst = greater_of(worst, aliasing_of(each, output))), ...); },
                operands_of_node(node));
     constexpr bool is_elementwise = requires { node.functor(); } || requires { node.ifExpression(); } ||

@@ -81,7 +81,7 @@ class Opened<X> {
     const ElementSource* const source = &source_;
     std::memcpy(&address_, static_cast<const void*>(&source), sizeof(void*));
     bool overlaps = false;
-    for (const RawView& output : outputs) overlaps |= aliasing_of(expression, output) != Aliasing::None;
+    for (const RawView& output : outputs) overlaps |= aliasing_of(expression, output) != Aliasing::Apart;
     if (!overlaps) return;
     stored_ = Buffer(dtype_of<T>, shape_);
     reader_.read(0, shape_.num_elements(), reinterpret_cast<T*>(stored_.data()));
@@ -271,7 +271,7 @@ class ExpressionCall {
       return false;
     const auto is_safe = [&](const auto& argument) {
       const Aliasing aliasing = aliasing_of(argument, written);
-      return aliasing == Aliasing::None ||
+      return aliasing == Aliasing::Apart ||
              (aliasing == Aliasing::InStep && shape_of_argument(argument) == shape);
     };
     if (!(is_safe(arguments) && ...)) return false;

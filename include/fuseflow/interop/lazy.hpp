@@ -92,7 +92,7 @@ class LazyCall {
   }
 
   bool overlaps(const RawView& destination) const {
-    return aliasing_of(*this, destination) != Aliasing::None;
+    return aliasing_of(*this, destination) != Aliasing::Apart;
   }
 
   /// For a destination that has another shape, and cannot be resized.
