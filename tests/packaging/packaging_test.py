@@ -19,6 +19,11 @@ OUTPUT = "[0.25 0.75][25. 75.]\n"
 NEEDS_PREBUILT = "#ifndef FUSEFLOW_SEPARATE_COMPILATION\n#error The build is header-only\n#endif\n"
 JOBS = f"-j{os.cpu_count()}"
 
+# A dispatched runner takes long to build. So unless all is wanted, one with the ops that the other tests
+# compiled is installed first, and then everything else as it is by default.
+WITH_PLAIN_RUNNER = [["-Ddispatch=disabled"], ["-Ddispatch=auto", "-Drunner=disabled"]]
+INSTALLATIONS = [[]] if os.environ.get("FUSEFLOW_INSTALL") == "all" else WITH_PLAIN_RUNNER
+
 
 def recipes(language: str, heading: str) -> list[str]:
     found = snippets(ROOT / "docs/embedding.md", language)
@@ -63,9 +68,10 @@ class Packaging(unittest.TestCase):
         source = cls.top / f"fuseflow-{cls.version}"
         run(source, "meson", "setup", "build", "-Dtests=false", f"--prefix={cls.top / 'first'}")
         cls.default_commands = (source / "build/compile_commands.json").read_text()
-        run(source, "meson", "configure", "build", "-Dwerror=true")
-        run(source, "ninja", JOBS, "-C", "build")
-        run(source, "meson", "install", "-C", "build")
+        for options in INSTALLATIONS:
+            run(source, "meson", "configure", "build", "-Dwerror=true", *options)
+            run(source, "ninja", JOBS, "-C", "build")
+            run(source, "meson", "install", "-C", "build")
         shutil.rmtree(source)
         cls.prefix = (cls.top / "first").rename(cls.top / "moved")
         cls.pkg_config = {"PKG_CONFIG_PATH": str(cls.prefix / "share/pkgconfig")}
@@ -73,6 +79,10 @@ class Packaging(unittest.TestCase):
     def test_a_warning_does_not_stop_an_installation(self) -> None:
         self.assertIn("fuseflow.cpp", self.default_commands)
         self.assertNotIn("-Werror", self.default_commands)
+
+    def test_all_that_is_installed_is_dispatched(self) -> None:
+        for step in json.loads(self.default_commands):
+            self.assertIn("-DFUSEFLOW_DISPATCH", step["command"], step["file"])
 
     def project(self, files: dict[str, str]) -> Path:
         folder = Path(tempfile.mkdtemp(dir=self.top))

@@ -30,7 +30,7 @@ run_test() {
 
 run_test_install() {
   need_toolchain git cmake
-  CMAKE_CXX_COMPILER_LAUNCHER=ccache python3 tests/packaging/packaging_test.py
+  FUSEFLOW_INSTALL=${1:-} CMAKE_CXX_COMPILER_LAUNCHER=ccache python3 tests/packaging/packaging_test.py
 }
 
 run_accuracy() {
