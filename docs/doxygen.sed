@@ -3,6 +3,9 @@
 # Doxygen would look for these friends among the members.
 /^ *friend detail::\w+;/d
 
+# It has not seen the namespaces of these specialisations, and leaves out a name that starts like a macro's.
+/^struct (Eigen|xt)::/,/^\};/c struct FUSEFLOW_SPECIALISATION;
+
 # Users never name the inline namespaces. Doxygen puts what a linkage block holds in the enclosing namespace.
 s/^inline namespace FUSEFLOW_[A-Z]+ \{/extern "C++" {/
 
