@@ -4,7 +4,13 @@ import re
 import subprocess
 import sys
 
-ENTRY_POINTS = {"MapKernel::run", "ReduceKernel::along", "ReduceKernel::across"}
+ENTRY_POINTS = {
+    "MapKernel::run",
+    "MapKernel::map_parts",
+    "MapKernel::stream_tile",
+    "ReduceKernel::along",
+    "ReduceKernel::across",
+}
 KERNEL_CODE = re.compile(r"\b(MapKernel|ReduceKernel|Evaluator|Pack|TensorEvaluator|TensorExecutor)\b")
 
 
