@@ -47,8 +47,8 @@ class PipelinePlanner : StageFinder {
       for (int member = 0; member < member_count; ++member) {
         for (const Sweep& read : members[member].reads) {
           if (out.lives.root(read.value) != old) continue;
-          if (members[member].folds && is_single(read.value))
-            return false;  // It may be read at the very end.
+          // A member that folds may read a single value at the very end.
+          if (members[member].folds && is_single(read.value)) return false;
           const std::int64_t gap = distance(written.data, *read.base) + read.offset;
           const std::int64_t first = gap + read.first * (read.stride - own.stride);
           const std::int64_t last = gap + read.last * (read.stride - own.stride);

@@ -79,8 +79,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     const std::int64_t missing = tile.missing;
     const bool may_repeat = maps_whole_packs && kernel.takes_packs() && columns - missing >= lanes &&
                             !kernel.is_in_place(tile.operands);
-    if constexpr (packs_share_index) {  // Setting up bundles of so many arguments takes as long as several
-                                        // Packs.
+    // Setting up bundles of so many arguments takes as long as several Packs.
+    if constexpr (packs_share_index) {
       if (may_repeat && columns < 16 * lanes && missing == 0) return kernel.map_by_packs(tile.rows, columns);
     }
     for (std::int64_t rows = tile.rows; rows > 0; --rows) {
