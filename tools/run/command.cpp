@@ -14,12 +14,13 @@ namespace {
 constexpr const char* introduction =
     R"(Runs a TensorFlow model: a GraphDef, binary or text, a MetaGraph named *.meta, or a SavedModel's folder.
 Each --run is a step of its own, in order. All the fetches are one more, and all the gradients another.
-Every step gets all the feeds.
+Every step gets all the feeds. If nothing else is asked of a SavedModel, its signature's outputs are fetched.
 )";
 
 constexpr const char* conclusion = R"(
-A TENSOR is a node's name, with :N for any output but the first. The exit status is 0 on success, 1 if the
-graph, a file or a run is at fault, and 2 if the command line is.
+A TENSOR is a key of the signature, or a node's name, with :N for any output but the first. For a node in a
+function the end of its name is enough, such as dense/Relu. The exit status is 0 on success, 1 if the graph, a
+file or a run is at fault, and 2 if the command line is.
 )";
 
 cxxopts::Options all_options() {
@@ -37,6 +38,9 @@ cxxopts::Options all_options() {
           {"restore", "first load the variables (default for NAME.meta: NAME)", word(), "CHECKPOINT"},
           {"tag", "choose a SavedModel's graph; it may repeat (default: its only one, or serve)", word(),
            "TAG"},
+          {"signature", "choose its signature (default: its only one, or serving_default)", word(), "NAME"},
+          {"freeze", "write what the fetches need as a GraphDef, with constants for variables", word(),
+           "FILE"},
           {"threads", "share large kernels among N threads (default 1)", word(), "N"},
           {"device", "for nodes that name none: cpu:0 (default), or gpu:0 in a CUDA build", word(), "DEVICE"},
           {"allow-tf32", "let a GPU round the factors of float32 products and convolutions"},
@@ -47,11 +51,12 @@ cxxopts::Options all_options() {
   options.add_options(
       "Viewing",
       {
-          {"list", "show the signatures, inputs and outputs, and the ops that have no kernel"},
+          {"list", "show the signatures, or else the inputs and outputs, and the ops that they lack"},
+          {"list-all", "show the whole graph's too, and every tensor"},
           {"explain", "show the kernels of the fetches, the nodes in each, and the buffers"},
           {"log-placement", "in a CUDA build, show on standard error where each node runs"},
           {"bench", "time the fetches"},
-          {"profile", "show the time of each kernel of the fetches"},
+          {"profile", "show the time of each kernel of the fetches, and the totals by op type"},
           {"trace", "write those times as a Chrome trace", word(), "FILE"},
           {"check-numerics", "stop at the first op that makes a NaN or an infinity"},
           {"dot", "write the graph for Graphviz; with fetches, fused nodes share a colour", word(), "FILE"},
@@ -86,7 +91,6 @@ Binding binding(const std::string& flag, const std::string& word, bool needs_fil
   if (split.tensor.empty() || (split.file.empty() && (needs_file || equals != std::string::npos))) {
     throw UsageError(flag + " takes TENSOR=FILE, not '" + word + "'");
   }
-  if (split.tensor.find(':') == std::string::npos) split.tensor += ":0";
   return split;
 }
 
@@ -103,6 +107,8 @@ void set_option(Command& command, const std::string& flag, const std::string& va
   if (flag == "--gradient") command.gradients.push_back(derivative(value));
   if (flag == "--run") command.steps.push_back(value);
   if (flag == "--tag") command.tags.push_back(value);
+  if (flag == "--signature") command.signature = value;
+  if (flag == "--freeze") command.freeze = value;
   if (flag == "--restore") command.checkpoint = value;
   if (flag == "--trace") command.trace = value;
   if (flag == "--dot") command.dot = value;
@@ -123,7 +129,8 @@ Command parse_command(int count, const char* const* words) {
   Command command{.optimize = !is_on("no-optimize"),
                   .allow_tf32 = is_on("allow-tf32"),
                   .log_placement = is_on("log-placement"),
-                  .list = is_on("list"),
+                  .list = is_on("list") || is_on("list-all"),
+                  .list_all = is_on("list-all"),
                   .list_ops = is_on("ops"),
                   .explain = is_on("explain"),
                   .bench = is_on("bench"),
@@ -140,11 +147,6 @@ Command parse_command(int count, const char* const* words) {
   if (!graphs.empty()) command.graph = graphs[0];
   if (command.help || command.list_ops) return command;
   if (command.graph.empty()) throw UsageError("expected a graph");
-  if (command.fetches.empty() && (command.explain || command.bench || command.profile || command.trace))
-    throw UsageError("--explain, --bench, --profile and --trace need a --fetch");
-  if (command.fetches.empty() && command.steps.empty() && command.gradients.empty() && !command.list &&
-      !command.dot)
-    throw UsageError("expected --fetch, --gradient, --run, --list or --dot");
   return command;
 }
 

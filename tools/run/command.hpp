@@ -23,12 +23,17 @@ struct Derivative {
 };
 
 struct Command {
+  /// Whether it is about how the fetches are computed, and not their values.
+  bool measures() const { return explain || bench || profile || trace; }
+
   std::string graph = {};
   std::vector<Binding> feeds = {};
   std::vector<std::string> steps = {};
   std::vector<Binding> fetches = {};
   std::vector<Derivative> gradients = {};
   std::vector<std::string> tags = {};
+  std::string signature = {};
+  std::optional<std::string> freeze = {};
   std::optional<std::string> checkpoint = {};
   std::optional<std::string> trace = {};
   std::string device = {};
@@ -40,6 +45,7 @@ struct Command {
   bool allow_tf32 = false;
   bool log_placement = false;
   bool list = false;
+  bool list_all = false;
   bool list_ops = false;
   bool explain = false;
   bool bench = false;

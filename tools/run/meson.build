@@ -12,6 +12,7 @@ hot_ops = static_library('hot_ops', 'ops/real_math.cpp', 'ops/real_networks.cpp'
 other_ops = static_library('other_ops',
   'ops/narrow_integers.cpp', 'ops/complex_and_strings.cpp', 'ops/linalg.cpp',
   'ops/real_arrays.cpp', 'ops/wide_integers.cpp', 'ops/casts.cpp',
+  'ops/text_and_tables.cpp', 'ops/images_and_boxes.cpp',
   cpp_args: dispatch,
   dependencies: fuseflow_prebuilt_dep,
   override_options: is_quick ? quick : [],

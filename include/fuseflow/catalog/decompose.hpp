@@ -2,4 +2,4 @@
 #pragma once
 
 #include "fuseflow/catalog/diagonal.hpp"
-#include "fuseflow/ops/decompose.hpp"
+#include "fuseflow/tf/lu.hpp"

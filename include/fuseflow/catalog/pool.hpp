@@ -2,4 +2,4 @@
 #pragma once
 
 #include "fuseflow/catalog/pad.hpp"
-#include "fuseflow/ops/pool.hpp"
+#include "fuseflow/tf/windows.hpp"

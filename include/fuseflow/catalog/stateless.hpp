@@ -1,4 +1,4 @@
-// Random numbers for fused functions: `stateless_uniform_like` and `stateless_normal_like`.
+// Random numbers that depend only on a seed, such as `stateless_uniform` and `stateless_normal_like`.
 #pragma once
 
 #include "fuseflow/fuse/stateless.hpp"

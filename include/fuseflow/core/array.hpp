@@ -273,6 +273,8 @@ class AnyArray {
     if (dtype_ == DType::String) buffer_ = detail::with_own_text(data(), size());
   }
 
+  detail::Buffer release() && noexcept { return std::move(buffer_); }
+
   /// A view of the elements, or an Array if this is a temporary. Throws unless they are T's that fit S.
   template <Element T, ShapeType S = AnyShape>
   View<T, S> as() & {

@@ -31,7 +31,8 @@ enum class DType : std::uint8_t {
   UInt16 = 17,
   Complex128 = 18,
   Float16 = 19,
-  Resource = 20,  ///< The handle of a variable, a TensorArray or a stack. It has no C++ type.
+  Resource = 20,  ///< The handle of a variable, a table, a TensorArray or a stack. It has no C++ type.
+  Variant = 21,   ///< A list of tensors, as TensorFlow 2 has them. No array holds one.
   UInt32 = 22,
   UInt64 = 23,
 };
@@ -69,6 +70,13 @@ inline constexpr DTypeInfo dtype_infos[] = {{"invalid", "DT_INVALID"},
                                             {"variant", "DT_VARIANT"},
                                             {"uint32", "DT_UINT32", 4},
                                             {"uint64", "DT_UINT64", 8},
+                                            {"float8_e5m2", "DT_FLOAT8_E5M2"},
+                                            {"float8_e4m3fn", "DT_FLOAT8_E4M3FN"},
+                                            {"float8_e4m3fnuz", "DT_FLOAT8_E4M3FNUZ"},
+                                            {"float8_e4m3b11fnuz", "DT_FLOAT8_E4M3B11FNUZ"},
+                                            {"float8_e5m2fnuz", "DT_FLOAT8_E5M2FNUZ"},
+                                            {"int4", "DT_INT4"},
+                                            {"uint4", "DT_UINT4"},
                                             {}};
 
 inline constexpr std::size_t dtype_count = sizeof dtype_infos / sizeof(DTypeInfo) - 1;
@@ -78,7 +86,8 @@ constexpr const DTypeInfo& info(DType dtype) {
 }
 
 constexpr bool is_integer(DType dtype) {
-  return info(dtype).name.starts_with("int") || info(dtype).name.starts_with("uint");
+  return info(dtype).bytes > 0 &&
+         (info(dtype).name.starts_with("int") || info(dtype).name.starts_with("uint"));
 }
 
 template <class T>

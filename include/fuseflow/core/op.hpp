@@ -76,6 +76,8 @@ using AxisSet = std::uint32_t;
 
 constexpr bool contains(AxisSet axes, int axis) { return ((axes >> axis) & 1U) != 0; }
 
+template <class Lazy>
+class FlowCall;
 struct FlowOp;
 class ScheduleBuilder;
 struct VariableCode;
@@ -144,6 +146,7 @@ struct OpDef {
   ForwardTraits forward = {};
   ExpandedTraits expanded = {};
   const FlowOp* flow = nullptr;
+  void (*act)(FlowCall<void>&) = nullptr;  ///< For a Flow op that does work of its own.
   const VariableCode* variable = nullptr;
 };
 
@@ -218,6 +221,7 @@ constexpr OpDef describe() {
   if constexpr (requires { &Op::importer; }) def.expanded.calls = true;
   if constexpr (requires { Op::forward_traits; }) def.forward = Op::forward_traits;
   if constexpr (Op::kind == OpKind::Flow) def.flow = &Op::flow;
+  if constexpr (requires { &Op::act; }) def.act = [](FlowCall<void>& call) { Op::act(call); };
   if constexpr (Op::kind == OpKind::Variable) def.variable = &Op::code;
   return def;
 }

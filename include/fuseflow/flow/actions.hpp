@@ -5,23 +5,21 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "fuseflow/flow/call.hpp"
-#include "fuseflow/kernel/one_by_one.hpp"
-#include "fuseflow/ops/axes.hpp"
+#include "fuseflow/flow/roles.hpp"
 
 namespace fuseflow::detail {
 
 template <class Lazy>
 class Actions {
-  using ActionCall = FlowCall<Lazy>;
+  using ListCall = FlowCall<Lazy>;
   using List = ValueList<Lazy>;
 
  public:
-  static void run(FlowAction action, ActionCall& call) {
+  static void run(FlowAction action, ListCall& call) {
     switch (action) {
       case FlowAction::CreateArray:
         return create(call);
@@ -66,13 +64,13 @@ class Actions {
     return value != nullptr && value->as_bool();
   }
 
-  static void check_item(const ActionCall& call, const List& list, DType dtype, const Dims& shape) {
+  static void check_item(const ListCall& call, const List& list, DType dtype, const Dims& shape) {
     if (dtype == list.dtype && shape.is_compatible_with(list.element_shape)) return;
     call.refuse("the items are ", list.dtype, " of shape ", list.element_shape, ", not ", dtype, " of shape ",
                 shape);
   }
 
-  static void count_bytes(const ActionCall& call, List& list, const FlowValue& item, int sign) {
+  static void count_bytes(const ListCall& call, List& list, const FlowValue& item, int sign) {
     list.bytes += sign * (dense_bytes(item.view.dtype, item.view.shape) + std::int64_t{sizeof item});
     if (list.bytes > call.memory.session.options().memory_limit) {
       fail(Code::ResourceExhausted, call.node, ": the items pass the memory limit of ",
@@ -80,24 +78,7 @@ class Actions {
     }
   }
 
-  static FlowValue sum_of(const ActionCall& call, const RawView& a, const RawView& b) {
-    if (a.shape != b.shape) call.refuse("cannot add gradients of shapes ", a.shape, " and ", b.shape);
-    FlowValue sum = call.memory.copy(call.node, a);
-    visit_dtype(a.dtype, [&]<class T>(std::type_identity<T>) {
-      if constexpr (Real<Widened<T>> || ComplexNumber<T>) {
-        T* next = sum.view.as<T>();
-        for_each_offset(b.shape, b.strides, [&](std::int64_t at) {
-          *next = static_cast<T>(*next + b.as<T>()[at]);
-          ++next;
-        });
-      } else {
-        call.refuse("gradients cannot be ", a.dtype);
-      }
-    });
-    return sum;
-  }
-
-  static void store_item(const ActionCall& call, List& list, std::int64_t index, const FlowValue& item) {
+  static void store_item(const ListCall& call, List& list, std::int64_t index, const FlowValue& item) {
     check_item(call, list, item.view.dtype, item.view.shape);
     if (index < 0 || (index >= list.size && !list.grows))
       call.refuse("index ", index, " is out of range for size ", list.size);
@@ -106,11 +87,11 @@ class Actions {
     const auto [place, is_new] = list.items.try_emplace(index, item);
     if (is_new) return count_bytes(call, list, item, 1);
     if (list.differentiates == nullptr) call.refuse("index ", index, " has been written already");
-    place->second = sum_of(call, place->second.view, item.view);
+    place->second = call.memory.sum(call.node, place->second.view, item.view);
   }
 
   /// An item that was never written is zeros, if its shape is known.
-  static FlowValue load_item(const ActionCall& call, const List& list, std::int64_t index) {
+  static FlowValue load_item(const ListCall& call, const List& list, std::int64_t index) {
     check_item(call, list, call.node.outputs[0].dtype, Dims::unknown());
     if (index < 0 || index >= list.size)
       call.refuse("index ", index, " is out of range for size ", list.size);
@@ -122,26 +103,15 @@ class Actions {
     }
     if (shape.num_elements() < 0)
       call.refuse("index ", index, " has not been written, and the items' shape is not known");
-    alignas(16) static constexpr std::byte zeros[16] = {};
-    return {{list.dtype, zeros, shape, Dims::filled(shape.rank(), 0)}, nullptr};
+    return zeros_value(list.dtype, shape);
   }
 
-  /// `count` rows from `first` on, or with no count one row without its axis.
-  static FlowValue rows_of(FlowValue whole, std::int64_t first, std::int64_t count = dyn) {
-    RawView& view = whole.view;
-    view.data += first * view.strides[0] * dtype_size(view.dtype);
-    view.shape[0] = count;
-    if (count == dyn)
-      view = {view.dtype, view.data, without_axes(view.shape, 1), without_axes(view.strides, 1)};
-    return whole;
-  }
-
-  static void yield_flow(const ActionCall& call, std::size_t output) {
+  static void yield_flow(const ListCall& call, std::size_t output) {
     static constexpr float flow = 0;
     call.output(output) = {{DType::Float32, &flow, {}, {}}, nullptr};
   }
 
-  static void create(ActionCall& call) {
+  static void create(ListCall& call) {
     const std::int64_t size = call.integer(0);
     if (size < 0) call.refuse("the size must be at least 0, but is ", size);
     call.output(0) =
@@ -153,7 +123,7 @@ class Actions {
     yield_flow(call, 1);
   }
 
-  static void differentiate(ActionCall& call) {
+  static void differentiate(ListCall& call) {
     List& list = call.list(false);
     const std::string& source = required_attr(call.node, "source", AttrValue::Kind::String).as_string();
     auto known = list.gradients.begin();
@@ -170,46 +140,38 @@ class Actions {
     yield_flow(call, 1);
   }
 
-  static void write(ActionCall& call) {
+  static void write(ListCall& call) {
     List& list = call.list(false);
     const std::int64_t index = call.integer(1);
     store_item(call, list, index, call.input(2));
     yield_flow(call, 0);
   }
 
-  static void scatter(ActionCall& call) {
+  static void scatter(ListCall& call) {
     List& list = call.list(false);
     const std::vector<std::int64_t> indices = call.integers(1);
-    const FlowValue& rows = call.input(2);
-    if (rows.view.shape.rank() == 0 || rows.view.shape[0] != std::ssize(indices)) {
-      call.refuse("expected a row for each of ", indices.size(), " indices, but got shape ", rows.view.shape);
-    }
-    for (std::int64_t row = 0; const std::int64_t index : indices)
-      store_item(call, list, index, rows_of(rows, row++));
+    call.for_each_row(call.input(2), indices,
+                      [&](std::int64_t index, const FlowValue& row) { store_item(call, list, index, row); });
     yield_flow(call, 0);
   }
 
-  static void split(ActionCall& call) {
+  static void split(ListCall& call) {
     List& list = call.list(false);
     const std::vector<std::int64_t> lengths = call.integers(2);
-    const FlowValue& rows = call.input(1);
     if (!list.grows && std::ssize(lengths) != list.size)
       call.refuse("expected ", list.size, " lengths, but got ", lengths.size());
-    std::int64_t left = rows.view.shape.rank() > 0 ? rows.view.shape[0] : -1;
-    for (const std::int64_t length : lengths) left = length < 0 || length > left ? -1 : left - length;
-    if (left != 0) call.refuse("the lengths do not add up to the rows of shape ", rows.view.shape);
-    for (std::int64_t index = 0, first = 0; const std::int64_t length : lengths) {
-      store_item(call, list, index++, rows_of(rows, std::exchange(first, first + length), length));
-    }
+    call.for_each_part(call.input(1), lengths, [&](std::int64_t index, const FlowValue& rows) {
+      store_item(call, list, index, rows);
+    });
     yield_flow(call, 0);
   }
 
-  static void read(ActionCall& call) {
+  static void read(ListCall& call) {
     const List& list = call.list(false);
     call.output(0) = load_item(call, list, call.integer(1));
   }
 
-  static void gather(ActionCall& call) {
+  static void gather(ListCall& call) {
     const List& list = call.list(false);
     const std::vector<std::int64_t> indices = call.integers(1);
     const Dims declared = shape_attr(call.node, "element_shape");
@@ -218,49 +180,23 @@ class Actions {
         indices.empty() ? merged(declared, list.element_shape) : load_item(call, list, indices[0]).view.shape;
     if (!shape.is_fully_defined())
       call.refuse("to gather nothing, the items' shape must be known, but it is ", shape);
-    const FlowValue all =
-        call.memory.allocate(call.node, list.dtype, with_inserted(shape, 0, std::ssize(indices)));
-    for (std::int64_t row = 0; const std::int64_t index : indices) {
-      const RawView item = load_item(call, list, index).view;
-      if (item.shape != shape) call.refuse("the items have different shapes: ", shape, " and ", item.shape);
-      if (shape.num_elements() > 0) copy_elements(item, rows_of(all, row++).view);
-    }
-    call.output(0) = all;
+    call.output(0) = call.memory.stack(call.node, list.dtype, std::ssize(indices), shape,
+                                       [&](std::int64_t row) { return load_item(call, list, indices[row]); });
   }
 
-  static void concat(ActionCall& call) {
+  static void concat(ListCall& call) {
     const List& list = call.list(false);
     check_item(call, list, call.node.outputs[0].dtype, Dims::unknown());
-    const FlowValue lengths = call.memory.allocate(call.node, DType::Int64, {list.size});
-    Dims rest = shape_attr(call.node, "element_shape_except0");
-    std::int64_t rows = 0;
-    for (std::int64_t index = 0; index < list.size; ++index) {
-      const Dims shape = load_item(call, list, index).view.shape;
-      if (shape.rank() == 0 || !rest.is_compatible_with(without_axes(shape, 1)) ||
-          sum_overflows(rows, shape[0], &rows)) {
-        call.refuse("an item of shape ", shape, " cannot be joined to rows of shape ", rest);
-      }
-      rest = without_axes(shape, 1);
-      lengths.view.as<std::int64_t>()[index] = shape[0];
-    }
-    if (!rest.is_fully_defined())
-      call.refuse("to join nothing, the shape of a row must be known, but it is ", rest);
-    const FlowValue all = call.memory.allocate(call.node, list.dtype, with_inserted(rest, 0, rows));
-    for (std::int64_t index = 0, first = 0; index < list.size; ++index) {
-      const RawView item = load_item(call, list, index).view;
-      if (item.shape.num_elements() > 0) copy_elements(item, rows_of(all, first, item.shape[0]).view);
-      first += item.shape[0];
-    }
-    call.output(0) = all;
-    call.output(1) = lengths;
+    call.yield_joined(list.size, shape_attr(call.node, "element_shape_except0"),
+                      [&](std::int64_t index) { return load_item(call, list, index); });
   }
 
-  static void create_stack(ActionCall& call) {
+  static void create_stack(ListCall& call) {
     const DType dtype = required_attr(call.node, "elem_type", AttrValue::Kind::Type).as_dtype();
     call.output(0) = call.add_list({.is_stack = true, .dtype = dtype, .size = call.integer(0)});
   }
 
-  static void push(ActionCall& call) {
+  static void push(ListCall& call) {
     List& stack = call.list(true);
     const FlowValue& item = call.output(0) = call.input(1);
     check_item(call, stack, item.view.dtype, item.view.shape);
@@ -269,7 +205,7 @@ class Actions {
     stack.items.try_emplace(std::ssize(stack.items), item);
   }
 
-  static void pop(ActionCall& call) {
+  static void pop(ListCall& call) {
     List& stack = call.list(true);
     check_item(call, stack, call.node.outputs[0].dtype, Dims::unknown());
     if (stack.items.empty()) call.refuse("the stack is empty");
@@ -277,7 +213,7 @@ class Actions {
                 call.output(0) = std::move(stack.items.extract(std::ssize(stack.items) - 1).mapped()), -1);
   }
 
-  static void report_initialized(ActionCall& call) {
+  static void report_initialized(ListCall& call) {
     const NodeState* state = call.source(0).state;
     if (state != nullptr && call.memory.session.home_of(*call.source(0).variable) != every_rank)
       fail(Code::Unimplemented, call.node, " cannot ask about a variable that is placed on one rank");

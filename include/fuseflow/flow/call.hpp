@@ -12,6 +12,7 @@
 
 #include "fuseflow/flow/versions.hpp"
 #include "fuseflow/kernel/copy.hpp"
+#include "fuseflow/ops/axes.hpp"
 #include "fuseflow/session/flow_program.hpp"
 
 namespace fuseflow::detail {
@@ -19,8 +20,34 @@ namespace fuseflow::detail {
 /// A value between plans. It never changes while anything else shares its memory.
 struct FlowValue {
   RawView view;
-  std::shared_ptr<Buffer> memory;  ///< Null if the value outlives the run.
+  std::shared_ptr<const void> memory;  ///< Null if the value outlives the run.
 };
+
+/// Zeros that take no memory.
+inline FlowValue zeros_value(DType dtype, const Dims& shape) {
+  alignas(16) static constexpr std::byte zeros[16] = {};
+  return {{dtype, zeros, shape, Dims::filled(shape.rank(), 0)}, nullptr};
+}
+
+/// `count` rows from `first` on, or with no count one row without its axis.
+template <class = void>
+FlowValue rows_of(FlowValue whole, std::int64_t first, std::int64_t count = dyn) {
+  RawView& view = whole.view;
+  view.data += first * view.strides[0] * dtype_size(view.dtype);
+  view.shape[0] = count;
+  if (count == dyn)
+    view = {view.dtype, view.data, without_axes(view.shape, 1), without_axes(view.strides, 1)};
+  return whole;
+}
+
+/// Gives a dense value of strings a copy of their text, which may belong to something that ends sooner.
+template <class = void>
+void keep_text(FlowValue& value) {
+  if (value.view.dtype != DType::String) return;
+  auto memory = std::make_shared<Buffer>(with_own_text(value.view.data, value.view.shape.num_elements()));
+  value.view.data = memory->data();
+  value.memory = std::move(memory);
+}
 
 /// Where a step finds a value: in a slot of the run, or else in a variable.
 struct FlowInput {
@@ -60,7 +87,40 @@ struct FlowMemory {
   FlowValue copy(const Node& node, const RawView& view) const {
     FlowValue value = allocate(node, view.dtype, view.shape);
     if (view.shape.num_elements() > 0) copy_elements(view, value.view);
+    keep_text(value);
     return value;
+  }
+
+  FlowValue sum(const Node& node, const RawView& a, const RawView& b) const {
+    if (a.shape != b.shape)
+      fail(Code::InvalidArgument, node, ": cannot add gradients of shapes ", a.shape, " and ", b.shape);
+    FlowValue total = copy(node, a);
+    visit_dtype(a.dtype, [&]<class T>(std::type_identity<T>) {
+      if constexpr (Real<Widened<T>> || ComplexNumber<T>) {
+        T* next = total.view.as<T>();
+        for_each_offset(b.shape, b.strides, [&](std::int64_t at) {
+          *next = static_cast<T>(*next + b.as<T>()[at]);
+          ++next;
+        });
+      } else {
+        fail(Code::InvalidArgument, node, ": gradients cannot be ", a.dtype);
+      }
+    });
+    return total;
+  }
+
+  /// `item(i)` for each `i` below `count`, along a new first axis. Each must have `shape`.
+  FlowValue stack(const Node& node, DType dtype, std::int64_t count, const Dims& shape,
+                  const auto& item) const {
+    FlowValue all = allocate(node, dtype, with_inserted(shape, 0, count));
+    for (std::int64_t row = 0; row < count; ++row) {
+      const RawView view = item(row).view;
+      if (view.shape != shape)
+        fail(Code::InvalidArgument, node, ": the items have different shapes: ", shape, " and ", view.shape);
+      if (shape.num_elements() > 0) copy_elements(view, rows_of(all, row).view);
+    }
+    keep_text(all);
+    return all;
   }
 
   /// With the state that has the value now, if it is a variable's.
@@ -84,6 +144,7 @@ struct FlowMemory {
   std::vector<FlowValue> slot_values;
   std::deque<ValueList<Lazy>> lists = {};
   FlowValue variable_value = {};
+  Deadline deadline = {};
 };
 
 template <class Lazy>
@@ -121,6 +182,48 @@ class FlowCall {
   template <class T>
   void yield_scalar(std::size_t number, T value) const {
     *(output(number) = memory.allocate(node, dtype_of<T>, {})).view.template as<T>() = value;
+  }
+
+  /// Gives `item(i)` for each `i` below `count`, joined along their first axis, and then the length of each.
+  /// The shape of a row must fit `row`.
+  void yield_joined(std::int64_t count, Dims row, const auto& item) const {
+    const FlowValue lengths = memory.allocate(node, DType::Int64, {count});
+    std::int64_t rows = 0;
+    for (std::int64_t index = 0; index < count; ++index) {
+      const Dims shape = item(index).view.shape;
+      if (shape.rank() == 0 || !row.is_compatible_with(without_axes(shape, 1)) ||
+          sum_overflows(rows, shape[0], &rows)) {
+        refuse("an item of shape ", shape, " cannot be joined to rows of shape ", row);
+      }
+      row = without_axes(shape, 1);
+      lengths.view.as<std::int64_t>()[index] = shape[0];
+    }
+    if (!row.is_fully_defined()) refuse("to join nothing, the shape of a row must be known, but it is ", row);
+    FlowValue all = memory.allocate(node, node.outputs[0].dtype, with_inserted(row, 0, rows));
+    for (std::int64_t index = 0, first = 0; index < count; ++index) {
+      const RawView view = item(index).view;
+      if (view.shape.num_elements() > 0) copy_elements(view, rows_of(all, first, view.shape[0]).view);
+      first += view.shape[0];
+    }
+    keep_text(all);
+    output(0) = all;
+    output(1) = lengths;
+  }
+
+  /// Calls `take(index, rows)` with the next `lengths[index]` rows of `whole`.
+  void for_each_part(const FlowValue& whole, Span<const std::int64_t> lengths, const auto& take) const {
+    std::int64_t left = whole.view.shape.rank() > 0 ? whole.view.shape[0] : -1;
+    for (const std::int64_t length : lengths) left = length < 0 || length > left ? -1 : left - length;
+    if (left != 0) refuse("the lengths do not add up to the rows of shape ", whole.view.shape);
+    for (std::int64_t index = 0, first = 0; const std::int64_t length : lengths)
+      take(index++, rows_of(whole, std::exchange(first, first + length), length));
+  }
+
+  /// Calls `take(index, row)` with each of `indices` and the row of `whole` in the same place.
+  void for_each_row(const FlowValue& whole, Span<const std::int64_t> indices, const auto& take) const {
+    if (whole.view.shape.rank() == 0 || whole.view.shape[0] != std::ssize(indices))
+      refuse("expected a row for each of ", indices.size(), " indices, but got shape ", whole.view.shape);
+    for (std::int64_t row = 0; const std::int64_t index : indices) take(index, rows_of(whole, row++));
   }
 
   /// Adds a list to the run, and returns its handle: its place, counted from 1.

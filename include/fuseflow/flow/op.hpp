@@ -30,7 +30,7 @@ struct FlowOpBase : OpBase {
 /// An op that does some work of its own.
 template <FlowAction Action>
 struct ActionOp : FlowOpBase<FlowRole::Action> {
-  static constexpr FlowOp flow{FlowRole::Action, &plan_flow, Action, &run_action};
+  static void act(FlowCall<void>& call) { run_action(Action, call); }
 };
 
 #if FUSEFLOW_DEFINITIONS

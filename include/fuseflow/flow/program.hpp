@@ -40,7 +40,7 @@ class SteppedRun final : public FlowRun {
   }
 
   Span<const RawView> run(Deadline deadline) override {
-    deadline_ = deadline;
+    memory_.deadline = deadline;
     memory_.lists.clear();
     is_committed_ = false;
     run_steps(steps_.frames[0]);
@@ -62,6 +62,9 @@ class SteppedRun final : public FlowRun {
 
   void end() noexcept override {
     last_block_.reset();
+    for (FlowValue& value : memory_.slot_values) {
+      if (value.view.dtype == DType::Variant) value.memory = nullptr;
+    }
     if (!is_committed_) memory_.versions.undo();
     memory_.versions.end_run();
   }
@@ -87,7 +90,7 @@ class SteppedRun final : public FlowRun {
     for (const int flag : loop.nexts) flags_[flag] = false;
     for (const int flag : loop.exits) flags_[flag] = false;
     for (bool goes_on = true; goes_on;) {
-      if (deadline_.has_passed())
+      if (memory_.deadline.has_passed())
         fail(Code::DeadlineExceeded, Deadline::fault, " in the loop '", loop.name, "'");
       const std::int64_t start = memory_.versions.now();
       run_steps(loop);
@@ -117,9 +120,16 @@ class SteppedRun final : public FlowRun {
       flags_[step.flag + 2] = taken;
     } else if (live && (op.role == FlowRole::Exit || op.role == FlowRole::NextIteration)) {
       call.output(0) = call.input(0);
-    } else if (live && op.run != nullptr) {
-      op.run(op.action, call);
+    } else if (live && op.role == FlowRole::Action) {
+      act(call);
     }
+  }
+
+  void act(FlowCall<Lazy>& call) const {
+    Stopwatch* const stopwatch = memory_.deadline.stopwatch;
+    const Stopwatch::Time start = stopwatch != nullptr ? Deadline::Clock::now() : Stopwatch::Time();
+    call.node.implementation.def->act(call);
+    if (stopwatch != nullptr) stopwatch->acted(call.node, start, Deadline::Clock::now());
   }
 
   static bool predicate(const FlowCall<Lazy>& call) {
@@ -146,7 +156,7 @@ class SteppedRun final : public FlowRun {
     if (&step != &steps_.frames[0].steps.back() || step.writes.empty()) return false;
     const auto is_text = [](Port output) { return type_of(output).dtype == DType::String; };
     const auto is_old_value = [](const auto& result) { return result.input.version != absent; };
-    return !deadline_.is_set() && memory_.session.ranks() == nullptr &&
+    return !memory_.deadline.is_set() && memory_.session.ranks() == nullptr &&
            std::none_of(steps_.results.begin(), steps_.results.end(), is_old_value) &&
            std::none_of(step.outputs.begin(), step.outputs.end(), is_text);
   }
@@ -161,7 +171,7 @@ class SteppedRun final : public FlowRun {
   }
 
   void prepare(const Step& step, Execution& execution) {
-    execution.limit_time(deadline_);
+    execution.limit_time(memory_.deadline);
     old_values_.clear();
     for (const int version : step.versions) old_values_.push_back(memory_.versions.find(version));
     execution.read_from(old_values_);
@@ -176,14 +186,9 @@ class SteppedRun final : public FlowRun {
 
   void launch(const Step& step, Execution& execution, bool may_be_undone) {
     memory_.versions.write(step.writes, step.turn, may_be_undone, [&] { execution.launch(); });
-    for (std::size_t i = 0; i < step.outputs.size(); ++i) {
-      FlowValue& value = memory_.slot_values[static_cast<std::size_t>(step.first_output) + i];
-      if (value.view.dtype != DType::String) continue;
-      // Its text may be stored in the execution, which another run may take next.
-      value.memory =
-          std::make_shared<Buffer>(with_own_text(value.view.data, value.view.shape.num_elements()));
-      value.view.data = value.memory->data();
-    }
+    // Text may be stored in the execution, which another run may take next.
+    for (std::size_t i = 0; i < step.outputs.size(); ++i)
+      keep_text(memory_.slot_values[static_cast<std::size_t>(step.first_output) + i]);
   }
 
   /// Gives a slot dense memory that nothing else uses.
@@ -198,7 +203,8 @@ class SteppedRun final : public FlowRun {
     std::shared_ptr<Buffer>* spare = spares_[slot].data();
     while (spare != &spares_[slot].back() && spare->use_count() > 1) ++spare;
     if (spare->use_count() != 1) *spare = std::make_shared<Buffer>(dtype, shape);
-    value.view.data = (value.memory = *spare)->data();
+    value.memory = *spare;
+    value.view.data = (*spare)->data();
     return value.view;
   }
 
@@ -212,7 +218,6 @@ class SteppedRun final : public FlowRun {
   std::vector<const NodeState*> old_values_;  ///< For the block that is running.
   Postponed<Lazy, std::optional<Execution::Lease>>
       last_block_;  ///< If it is ready, but waits for `complete`.
-  Deadline deadline_;
   bool is_committed_ = false;
 };
 

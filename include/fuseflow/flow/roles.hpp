@@ -1,6 +1,7 @@
 // What part a node plays in control flow.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 #include "fuseflow/graph/signature.hpp"
@@ -9,6 +10,25 @@
 namespace fuseflow::detail {
 
 using FlowRole = FlowOp::Role;
+
+/// The work of the ops on TensorArrays and stacks, and of the one that asks about a variable.
+enum class FlowAction : std::uint8_t {
+  CreateArray,
+  Differentiate,
+  Write,
+  Scatter,
+  Split,
+  Size,
+  Read,
+  Gather,
+  Concat,
+  CloseArray,
+  CreateStack,
+  Push,
+  Pop,
+  CloseStack,
+  IsInitialized,
+};
 
 /// How deep loops, conditionals and function calls may nest.
 inline constexpr int max_nesting = 100;
@@ -21,6 +41,13 @@ inline bool has_role(const Node& node, FlowRole role) {
 inline bool routes(const Node& node) {
   return has_role(node, FlowRole::Switch) || has_role(node, FlowRole::Enter) ||
          has_role(node, FlowRole::Pass);
+}
+
+inline bool gives_tensor_list(const Node& node) {
+  for (const OutputType& output : node.outputs) {
+    if (output.dtype == DType::Variant) return true;
+  }
+  return false;
 }
 
 inline bool is_loop_invariant(const Node& enter) {

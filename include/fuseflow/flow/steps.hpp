@@ -167,6 +167,8 @@ class StepMaker {
       if (each.node->is(OpKind::Variable) && made_.access == VariableUse::Nothing)
         made_.access = VariableUse::Reads;
       if (each.node->is(OpKind::Assign)) made_.access = VariableUse::Writes;
+      if (each.node->is(OpKind::Flow))
+        made_.access = greater_of(made_.access, each.node->implementation.def->flow->access);
     }
   }
 
@@ -355,6 +357,13 @@ class StepMaker {
     GraphState& block = *copy.step.block;
     node.id = static_cast<int>(block.nodes.size());
     node.snapshot = nullptr;
+    // A block can only pass a list on, and its users take it from its home. So a handle stands in for it.
+    if (gives_tensor_list(node)) {
+      node.outputs = block.arena.copy(Span<const OutputType>(node.outputs));
+      for (OutputType& output : node.outputs) {
+        if (output.dtype == DType::Variant) output = {DType::Resource, {}};
+      }
+    }
     // The list comes first, as only it destroys nodes and it may fail to grow.
     block.nodes.push_back(static_cast<Node*>(block.arena.allocate(sizeof(Node), alignof(Node))));
     return new (block.nodes.back()) Node(std::move(node));
@@ -424,7 +433,9 @@ class StepMaker {
                       .outputs = home.node->outputs.subspan(static_cast<std::size_t>(home.index), 1),
                       .is_borrowed = structure_.feed_of(home) == absent});
     copy.feeds.push_back({input, 0});
-    copy.step.inputs.push_back(input_for(home, nullptr));
+    const bool is_list = type_of(home).dtype == DType::Variant;
+    copy.step.inputs.push_back(is_list ? FlowInput{new_slot(zeros_value(DType::Resource, {}))}
+                                       : input_for(home, nullptr));
     return {input, 0};
   }
 

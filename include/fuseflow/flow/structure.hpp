@@ -76,7 +76,8 @@ class ConditionSets {
   int atoms_ = 0;  ///< An even atom and the next are the two values of a predicate.
 };
 
-/// A unit is a node with its parts, unless some of those are control flow. It goes by its last node's id.
+/// A unit is a node with its parts, unless some of those are control flow or give lists. It goes by its last
+/// node's id.
 template <class Lazy>
 class FlowStructure {
   using Conditions = ConditionSets<Lazy>;
@@ -205,7 +206,7 @@ template <class Lazy>
 [[gnu::cold]] void FlowStructure<Lazy>::find_units(const GraphState& graph) {
   int newest_flow = absent;
   for (const Node* node : graph.nodes) {
-    if (node->is(OpKind::Flow)) newest_flow = node->id;
+    if (node->is(OpKind::Flow) || gives_tensor_list(*node)) newest_flow = node->id;
     const int first = node->id - node->part_count;
     facts[node->id].has_flow = node->expanded && newest_flow >= first;
     for (int id = newest_flow < first ? first : node->id; id <= node->id; ++id) {
@@ -276,7 +277,8 @@ template <class Lazy>
     // Reading a variable and checking a shape are work. So is all of a unit, since its parts stay together.
     // A variable's snapshot leaves the reading to its users.
     const bool reads = is_written_variable(home) && home.node->snapshot != &node;
-    const bool works = reads || !refines(type_of(home).shape, node.outputs[i].shape);
+    const bool is_list = node.outputs[i].dtype == DType::Variant;
+    const bool works = reads || (!is_list && !refines(type_of(home).shape, node.outputs[i].shape));
     if (!routes(node) && (works || facts[node.id].unit != node.id)) return;
     homes.push_back(home);
   }

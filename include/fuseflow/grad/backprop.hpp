@@ -262,13 +262,13 @@ class Backprop {
       if (!is_loop_switch(chooser) || entry_of(*chooser.inputs[0].node) == nullptr)
         fail(Code::Unimplemented, *node, " has no gradient, as it is not the end of a while loop");
       Port& sum = last[chooser.inputs[0].node->id];
-      sum = sum.node == nullptr ? dy : mirrors_.add("AddV2", {sum, dy});
+      sum = sum.node == nullptr ? dy : mirrors_.sum(sum, dy);
     }
     return last;
   }
 
   Port last_value(Context* loop, Node* merge) {
-    if (merge->outputs[0].shape.is_fully_defined()) return {merge, 0};
+    if (merge->outputs[0].shape.is_fully_defined() && !gives_tensor_list(*merge)) return {merge, 0};
     for (Node* chooser : loop->switches) {
       if (chooser->inputs[0].node == merge) return mirrors_.forward("Exit", {Port{chooser, 0}});
     }
@@ -355,7 +355,7 @@ class Backprop {
         const RowLog& log = logs.emplace(values.size(), start_log(port, loop, iterations)).first->second;
         flow = log.add(inside[0].port, gradient, flow);
       }
-      values.push_back(gradient.node == nullptr || is_logged ? sum : mirrors_.add("AddV2", {sum, gradient}));
+      values.push_back(gradient.node == nullptr || is_logged ? sum : mirrors_.sum(sum, gradient));
     }
     values.push_back(flow);
     mirrors_.close(loop);

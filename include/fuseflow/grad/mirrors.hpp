@@ -56,6 +56,11 @@ class Mirrors final : Branch {
         {.naming = {{}, type}, .type = type, .inputs = inputs, .attrs = std::move(attrs), .ops = &ops_});
   }
 
+  /// TensorFlow adds lists only with AddN.
+  Port sum(Port a, Port b) const {
+    return add(type_of(a).dtype == DType::Variant ? "AddN" : "AddV2", {a, b});
+  }
+
   /// Lets `add` choose from more kernels.
   void bring(void (*add_ops)(OpSet&)) {
     if (brought_.insert(add_ops).second) add_ops(ops_);

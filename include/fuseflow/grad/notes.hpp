@@ -43,6 +43,7 @@ Port forward_shape(auto& mirrors, Port like, DType dtype = DType::Int32) {
 /// A gradient of `like` that is `value` everywhere.
 Port filled_like(auto& mirrors, Port like, double value) {
   const OutputType type = gradient_type(like);
+  if (type.dtype == DType::Variant && value == 0) return mirrors.add("ZerosLike", {mirrors.saved(like)});
   const Port number = mirrors.constant(number_array(value, type.dtype));
   if (type.shape.rank() == 0) return number;
   const Port filled = mirrors.add("Fill", {forward_shape(mirrors, like), number});

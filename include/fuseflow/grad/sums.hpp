@@ -50,7 +50,7 @@ class Sums {
     for (const Port term : dense) {
       total = total.node == nullptr  ? term
               : dense.size() >= many ? accumulate(total, term)
-                                     : mirrors_.add("AddV2", {total, term});
+                                     : mirrors_.sum(total, term);
     }
     return total;
   }
@@ -134,7 +134,7 @@ class Sums {
     const Node& node = *term.node;
     const Span<const Port> in = node.inputs;
     if (is_op<ScatterNdOp>(node)) return mirrors_.add("TensorScatterAdd", {total, in[0], in[1]}, node.attrs);
-    if (!is_op<PlaceSliceOp<true>>(node)) return mirrors_.add("AddV2", {total, term});
+    if (!is_op<PlaceSliceOp<true>>(node)) return mirrors_.sum(total, term);
     const Port part = mirrors_.add("StridedSlice", {total, in[1], in[2], in[3]}, node.attrs);
     const Port sum = mirrors_.add("AddV2", {part, in[4]});
     return mirrors_.add("TensorStridedSliceUpdate", {total, in[1], in[2], in[3], sum}, node.attrs);

@@ -5,11 +5,15 @@
 //   bool, int32, ...  that dtype
 //   T                 the dtype in attribute T. The first such slot chooses the kernel.
 //   #Tidx             likewise for any integer dtype, which the kernel reads at run time
+//   ~Ta               likewise for any dtype, which does not choose the kernel
 //   &T                a variable of dtype T
 //   T*N               N of them; with no N, as many as the kernel has operands
+//   T*N?              likewise, but there may be none
 //   T[]               any number, whose dtypes are the list in attribute T
 //   out_type=int32    an output whose attribute may be left out
 //   values:T          one of several outputs, with the name that a function's nodes know it by
+//
+// Lists have one length, unless the node's attributes give each its own.
 #pragma once
 
 #include <cstddef>
@@ -38,8 +42,11 @@ struct DTypeSlot {
   constexpr explicit DTypeSlot(std::string_view word) {
     if (const std::size_t colon = word.find(':'); colon != word.npos)
       name = std::exchange(word, word.substr(colon + 1)).substr(0, colon);
+    may_be_empty = word.ends_with('?') || word.ends_with("[]");
+    if (word.ends_with('?')) word.remove_suffix(1);
     is_index = word[0] == '#';
-    if (is_index || word[0] == '&') word.remove_prefix(1);
+    is_free = word[0] == '~';
+    if (is_index || is_free || word[0] == '&') word.remove_prefix(1);
     attr = word.substr(0, word.find_first_of("*[="));
     word.remove_prefix(attr.size());
     is_mixed = word == "[]";
@@ -52,8 +59,10 @@ struct DTypeSlot {
 
   std::string_view name = {};
   bool is_index = false;
+  bool is_free = false;
   bool is_list = false;
   bool is_mixed = false;
+  bool may_be_empty = false;
   std::string_view attr = {};
   std::string_view count = {};
   DType fixed = {};
@@ -84,6 +93,9 @@ FUSEFLOW_API const AttrValue& required_attr(const Node& node, std::string_view n
 /// The items of a list attribute: none if the node lacks it.
 FUSEFLOW_API Span<const AttrValue> list_attr(const Node& node, std::string_view name, AttrValue::Kind kind);
 
+/// How many tensors a node's attributes give a slot, or -1 if they do not say.
+FUSEFLOW_API std::int64_t declared_length(const Node& node, const DTypeSlot& slot);
+
 #if FUSEFLOW_DEFINITIONS
 
 FUSEFLOW_API const AttrValue* find_attr(const Node& node, std::string_view name, AttrValue::Kind kind) {
@@ -107,16 +119,40 @@ FUSEFLOW_API Span<const AttrValue> list_attr(const Node& node, std::string_view 
        ", but got ", value->as_list()[0].kind());
 }
 
+[[gnu::cold]] FUSEFLOW_API std::int64_t declared_length(const Node& node, const DTypeSlot& slot) {
+  if (!slot.is_list) return 1;
+  if (node.attrs.find(slot.is_mixed ? slot.attr : slot.count) == nullptr) return -1;
+  if (slot.is_mixed) return std::ssize(list_attr(node, slot.attr, AttrValue::Kind::Type));
+  return required_attr(node, slot.count, AttrValue::Kind::Integer).as_int();
+}
+
+/// In place of the length of a node's lists: the attributes give each its own.
+inline constexpr std::size_t as_declared = ~std::size_t{0};
+
 /// How many of `total` tensors each list among `words` has. Throws if they do not add up.
 inline std::size_t list_length(const Node& node, std::string_view words, std::size_t total) {
   std::size_t singles = 0;
   std::size_t lists = 0;
-  while (!words.empty()) ++(DTypeSlot(take_word(words)).is_list ? lists : singles);
+  auto undeclared = static_cast<std::int64_t>(total);
+  while (!words.empty()) {
+    const DTypeSlot slot(take_word(words));
+    ++(slot.is_list ? lists : singles);
+    const std::int64_t length = declared_length(node, slot);
+    undeclared = length < 0 || length > undeclared ? -1 : undeclared - length;
+  }
+  if (lists > 1 && undeclared == 0) return as_declared;
   if (lists == 0 ? total == singles : total >= singles && (total - singles) % lists == 0) {
     return lists == 0 ? 0 : (total - singles) / lists;
   }
   fail(Code::InvalidArgument, node, ": expected ", singles, lists == 0 ? "" : " and a list of",
        " inputs, but got ", total);
+}
+
+/// How many tensors a slot has, given the `list_length`.
+inline std::size_t length_of_slot(const Node& node, const DTypeSlot& slot, std::size_t length) {
+  return !slot.is_list           ? 1
+         : length != as_declared ? length
+                                 : static_cast<std::size_t>(declared_length(node, slot));
 }
 
 FUSEFLOW_LAZY void add_slot_attrs(const Node& node, bool inputs, AttrMap& attrs) {
@@ -129,10 +165,10 @@ FUSEFLOW_LAZY void add_slot_attrs(const Node& node, bool inputs, AttrMap& attrs)
   for (std::size_t next = 0; !words.empty();) {
     const DTypeSlot slot(take_word(words));
     std::vector<AttrValue> dtypes;
-    for (std::size_t left = slot.is_list ? length : 1; left > 0; --left, ++next) {
+    for (std::size_t left = length_of_slot(node, slot, length); left > 0; --left, ++next) {
       dtypes.emplace_back((inputs ? type_of(node.inputs[next]) : node.outputs[next]).dtype);
     }
-    if (!slot.count.empty()) add(slot.count, length);
+    if (!slot.count.empty()) add(slot.count, dtypes.size());
     if (slot.fixed != DType{} || (dtypes.empty() && !slot.is_mixed)) continue;
     add(slot.attr, slot.is_mixed ? AttrValue::list(dtypes) : dtypes[0]);
   }
@@ -150,10 +186,13 @@ class SignatureBinder {
 
   DType run(Arena& arena) {
     const std::string_view signature = node_.implementation.def->signature;
-    length_ = list_length(node_, input_words(signature), node_.inputs.size());
+    const std::size_t length = list_length(node_, input_words(signature), node_.inputs.size());
     const Port* next = node_.inputs.data();
-    for (std::string_view words = input_words(signature); !words.empty();)
-      bind_inputs(DTypeSlot(take_word(words)), next);
+    for (std::string_view words = input_words(signature); !words.empty();) {
+      const DTypeSlot slot(take_word(words));
+      if (slot.is_list) length_ = length_of_slot(node_, slot, length);
+      bind_inputs(slot, next);
+    }
 
     std::size_t count = 0;
     for (std::string_view words = output_words(signature); !words.empty();)
@@ -182,7 +221,7 @@ class SignatureBinder {
   }
 
   void bind_inputs(const DTypeSlot& slot, const Port*& next) {
-    if (slot.is_list && !slot.is_mixed && length_ == 0)
+    if (slot.is_list && !slot.may_be_empty && length_ == 0)
       fail(Code::InvalidArgument, node_, " has too few inputs");
     if (slot.is_list && count_of(slot) != length_) {
       fail(Code::InvalidArgument, node_, ": expected a list of ", count_of(slot), " inputs, but got ",
@@ -218,6 +257,8 @@ class SignatureBinder {
 
   DType output_dtype(const DTypeSlot& slot, std::size_t item) {
     DType dtype = declared(slot, item);
+    if (dtype == DType{} && slot.is_mixed && item >= length_)
+      fail(Code::InvalidArgument, node_, ": '", slot.attr, "' lists an invalid dtype");
     if (dtype == DType{})
       dtype = slot.is_mixed ? type_of(node_.inputs.last(length_)[item]).dtype : slot.fallback;
     if (dtype == DType{}) fail(Code::InvalidArgument, node_, " lacks the attribute '", slot.attr, "'");
@@ -229,12 +270,13 @@ class SignatureBinder {
   }
 
   void choose_kernel(const DTypeSlot& slot, DType dtype) {
-    if (key_ == DType{} && slot.fixed == DType{} && !slot.is_index && !slot.is_mixed) key_ = dtype;
+    if (key_ == DType{} && slot.fixed == DType{} && !slot.is_index && !slot.is_free && !slot.is_mixed)
+      key_ = dtype;
   }
 
   Node& node_;
   AttrMap bound_;
-  std::size_t length_ = 0;  ///< Of each list among the inputs.
+  std::size_t length_ = 0;  ///< Of the last list among the inputs.
   DType key_ = {};
 };
 

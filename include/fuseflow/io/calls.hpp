@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "fuseflow/io/import.hpp"
+#include "fuseflow/ops/logic.hpp"
 #include "fuseflow/tf/shape.hpp"
 
 namespace fuseflow::detail {
@@ -36,6 +37,18 @@ struct CallingOp : ExpandedOp {
     }
   }
 
+  /// Makes the current side call a function on all the node's inputs but the first. Its last result stands
+  /// for the function's effects. Returns whether there are any.
+  static bool end_with_call(const Parts<void>& parts, Conditional& conditional,
+                            const proto::FunctionDef& function) {
+    Importer::Results results =
+        importer(parts).inline_call(parts.node(), function, parts.node().inputs.subspan(1));
+    check_results(parts, results.outputs);
+    results.outputs.push_back(conditional.done(results.effects));
+    conditional.end(results.outputs);
+    return !results.effects.empty();
+  }
+
   static AnyTensor passed_on(const Parts<void>& parts, Port port) {
     return wire<IdentityOp>({AnyTensor(Handle{parts.graph(), port})});
   }
@@ -60,9 +73,13 @@ struct FunctionCallOp : CallingOp {
       Kind == Callee::Direct ? "_Tin[] -> _Tout[]" : "Tin[] -> Tout[]";
 
   static void expand_any(Parts<void>& parts) {
-    // The gate makes all of the function dead on a branch that is not taken.
+    // The gate makes all of the function dead on a branch that is not taken. It leaves out placeholders,
+    // which a run that feeds a tensor inside the function may not need.
     std::vector<GraphElement> arguments;
-    for (const Port input : parts.node().inputs) arguments.emplace_back(passed_on(parts, input));
+    for (const Port input : parts.node().inputs) {
+      const bool is_always_live = input.node->is(OpKind::Input) && input.node->control_inputs.empty();
+      if (!is_always_live) arguments.emplace_back(passed_on(parts, input));
+    }
     const Importer::Results results =
         call(parts, Kind == Callee::Direct ? "" : "f", parts.node().inputs, node_of(group(arguments)));
     check_results(parts, results.outputs);
@@ -81,16 +98,52 @@ struct IfOp : CallingOp {
     bool has_effects = false;
     for (const bool side : {true, false}) {
       conditional.begin(side);
-      Importer::Results results =
-          call(parts, side ? "then_branch" : "else_branch", parts.node().inputs.subspan(1));
-      check_results(parts, results.outputs);
-      has_effects |= !results.effects.empty();
-      results.outputs.push_back(conditional.done(results.effects));
-      conditional.end(results.outputs);
+      has_effects |= end_with_call(
+          parts, conditional, importer(parts).function(parts.node(), side ? "then_branch" : "else_branch"));
     }
     const std::size_t count = parts.node().outputs.size();
     for (std::size_t i = 0; i < count; ++i) parts.yield_port(conditional.merge(i).port);
     if (has_effects) parts.require_node(conditional.merge(count).port.node);
+  }
+};
+
+/// An index that is out of range chooses the last branch.
+template <bool Stateless>
+struct CaseOp : CallingOp {
+  static constexpr std::string_view type = Stateless ? "StatelessCase" : "Case";
+  static constexpr std::string_view signature = "int32 Tin[] -> Tout[]";
+
+  static void expand_any(Parts<void>& parts) {
+    std::vector<std::string_view> names = FunctionLibrary::named_by(parts.attrs().find("branches"));
+    if (names.empty()) parts.refuse("it needs at least one branch");
+    if (names.size() == 1) names.resize(2, names[0]);
+    bool has_effects = false;
+    const std::vector<Port> results = choose(parts, names, 0, has_effects);
+    for (std::size_t i = 0; i + 1 < results.size(); ++i) parts.yield_port(results[i]);
+    if (has_effects) parts.require_node(results.back().node);
+  }
+
+  /// Chooses between the two halves of `names`, which start at branch number `first`, so that conditionals
+  /// nest only as deep as the logarithm of their number. The last result stands for the branch's effects.
+  // NOLINTNEXTLINE(misc-no-recursion)
+  static std::vector<Port> choose(Parts<void>& parts, Span<const std::string_view> names, int first,
+                                  bool& has_effects) {
+    const int half = static_cast<int>(names.size() / 2);
+    const auto index = typed<std::int32_t>(parts[0]);
+    Conditional conditional(handle_of(logical_and(index >= 0, index < first + half)), {type, {}});
+    for (const bool side : {true, false}) {
+      conditional.begin(side);
+      const auto own = side ? names.first(names.size() / 2) : names.subspan(names.size() / 2);
+      if (own.size() > 1) {
+        conditional.end(choose(parts, own, side ? first : first + half, has_effects));
+      } else {
+        has_effects |=
+            end_with_call(parts, conditional, importer(parts).function_named(parts.node(), own[0]));
+      }
+    }
+    std::vector<Port> results(parts.node().outputs.size() + 1);
+    for (std::size_t i = 0; i < results.size(); ++i) results[i] = conditional.merge(i).port;
+    return results;
   }
 };
 
@@ -148,8 +201,8 @@ struct WhileOp : CallingOp {
 
 namespace fuseflow {
 
-/// The ops that every import has besides its own: constants, placeholders, Identity, NoOp, If, While and
-/// calls.
+/// The ops that every import has besides its own: constants, placeholders, Identity, NoOp, If, Case, While
+/// and calls.
 inline OpSet basic_ops() {
   using namespace detail;
   OpSet ops;
@@ -157,8 +210,8 @@ inline OpSet basic_ops() {
   ops.add(plain_entry<placeholder_def>);
   ops.add(plain_entry<no_op_def>);
   EntriesOf<OpList<IdentityOp, PlaceholderWithDefaultOp, EnsureShapeOp, FunctionCallOp<Callee::Stateless>,
-                   FunctionCallOp<Callee::Stateful>, IfOp<false>, IfOp<true>, WhileOp<false>,
-                   WhileOp<true>>>::add(ops);
+                   FunctionCallOp<Callee::Stateful>, IfOp<false>, IfOp<true>, CaseOp<false>, CaseOp<true>,
+                   WhileOp<false>, WhileOp<true>>>::add(ops);
   return ops;
 }
 

@@ -61,12 +61,4 @@ auto naming_file(const std::filesystem::path& path, const auto& action) {
   }
 }
 
-/// Appends a code point as UTF-8.
-inline void append_utf8(std::string& to, char32_t code) {
-  if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
-    fail(Code::InvalidArgument, "no character has the number ", std::uint32_t{code});
-  const std::u8string encoded = std::filesystem::path(std::u32string(1, code)).u8string();
-  to.append(encoded.begin(), encoded.end());
-}
-
 }  // namespace fuseflow::detail

@@ -27,11 +27,18 @@ class FunctionLibrary {
 
   bool has(std::string_view name) const { return functions_.contains(name); }
 
-  /// The function that an attribute names, or nothing.
-  static std::string_view named_by(const AttrValue* attr) {
-    return attr != nullptr && attr->kind() == AttrValue::Kind::Opaque
-               ? proto::Decoder::name_in({proto::Type::Attr, attr->as_opaque()})
-               : "";
+  /// The function, or the list of them, that an attribute names.
+  static std::vector<std::string_view> named_by(const AttrValue* attr) {
+    std::vector<std::string_view> names;
+    if (attr == nullptr || attr->kind() != AttrValue::Kind::Opaque) return names;
+    const auto note = [&](proto::Reader& reader) {
+      if (reader.is("func")) names.push_back(proto::Decoder::name_in(reader.message()));
+    };
+    for (proto::Reader reader(proto::Type::Attr, attr->as_opaque()); reader.next(); note(reader)) {
+      if (!reader.is("list")) continue;
+      for (proto::Reader list = reader.message(); list.next();) note(list);
+    }
+    return names;
   }
 
   /// Once `check_calls` has passed, for a function that `has`.
@@ -42,8 +49,10 @@ class FunctionLibrary {
     std::int64_t count = 0;
     for (const NodeDef& node : nodes) {
       count += 1 + size_of(node.op, node, depth);
-      for (const char* attr : {"f", "then_branch", "else_branch", "cond", "body"})
-        count += size_of(named_by(node.attr.find(attr)), node, depth);
+      for (const char* attr : {"f", "then_branch", "else_branch", "branches", "cond", "body"}) {
+        for (const std::string_view name : named_by(node.attr.find(attr)))
+          count = lesser(count + size_of(name, node, depth), limit_ + 1);
+      }
       if (count > limit_)
         fail(Code::ResourceExhausted,
              "with its function calls written out, the graph has more nodes than the limit of ", limit_);

@@ -19,6 +19,7 @@
 #include "fuseflow/graph/proto_writer.hpp"
 #include "fuseflow/io/calls.hpp"
 #include "fuseflow/io/export.hpp"
+#include "fuseflow/io/inner_tensors.hpp"
 #include "fuseflow/io/text_format.hpp"
 #include "fuseflow/plan/prune.hpp"
 
@@ -29,17 +30,12 @@ namespace fuseflow {
 
 enum class GraphDefFormat : std::uint8_t { Binary, Text };
 
-/// From either format. A binary GraphDef always has control characters, and text never does.
+/// From either format.
 inline GraphDef parse_graph_def(std::string_view bytes, const GraphDefLimits& limits = {}) {
   namespace proto = detail::proto;
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"))
-    detail::fail(Code::InvalidArgument, "the text is UTF-16; save it as UTF-8");
-  const bool is_text = std::none_of(bytes.begin(), bytes.end(), [](unsigned char byte) {
-    return byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r';
+  return proto::with_wire_format(proto::Type::Graph, bytes, [&](std::string_view message) {
+    return proto::decode_graph(message, limits);
   });
-  const std::string converted =
-      is_text ? proto::TextParser(bytes).message(proto::Type::Graph) : std::string();
-  return proto::guarded([&] { return proto::decode_graph(is_text ? converted : bytes, limits); });
 }
 
 /// From a file of either format, whatever its name.
@@ -99,6 +95,14 @@ inline void import_on_this_stack(const Graph& graph, const GraphDef& def, const 
   additions.keep();
 }
 
+inline std::vector<std::string> missing_kernels_of(const std::vector<Node*>& nodes) {
+  std::set<std::string> missing;
+  for (const Node* node : nodes) {
+    if (!has_kernel(*node)) missing.insert(missing_kernel(*node));
+  }
+  return {missing.begin(), missing.end()};
+}
+
 /// Writing out calls of functions recurses.
 inline void with_stack_for(const GraphDef& def, const auto& import) {
   def.library.empty() ? import() : on_large_stack(import);
@@ -117,11 +121,12 @@ inline void import_graph_def(const Graph& graph, const GraphDef& def, const OpSe
 inline std::vector<std::string> missing_kernels(const Graph& graph) {
   const detail::GraphState& state = *detail::state_of(graph);
   const detail::Lock lock(state.mutex);
-  std::set<std::string> missing;
-  for (const detail::Node* node : state.nodes) {
-    if (!has_kernel(*node)) missing.insert(missing_kernel(*node));
-  }
-  return {missing.begin(), missing.end()};
+  return detail::missing_kernels_of(state.nodes);
+}
+
+/// Only those that a run of `ends` needs.
+inline std::vector<std::string> missing_kernels(const Graph& graph, const std::vector<GraphElement>& ends) {
+  return detail::missing_kernels_of(detail::nodes_needed_for(graph, ends));
 }
 
 }  // namespace fuseflow

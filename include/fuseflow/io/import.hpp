@@ -1,5 +1,5 @@
-// Adds the nodes of a GraphDef to a graph. A call, an If or a While gets its functions' nodes as hidden
-// parts.
+// Adds the nodes of a GraphDef to a graph. A call, an If, a Case or a While gets its functions' nodes as
+// hidden parts.
 #pragma once
 
 #include <algorithm>
@@ -56,9 +56,12 @@ class Importer {
   }
 
   const proto::FunctionDef& function(const Node& caller, std::string_view attr) const {
-    const std::string_view name =
-        attr.empty() ? caller.type
-                     : FunctionLibrary::named_by(&required_attr(caller, attr, AttrValue::Kind::Opaque));
+    if (attr.empty()) return function_named(caller, caller.type);
+    const auto names = FunctionLibrary::named_by(&required_attr(caller, attr, AttrValue::Kind::Opaque));
+    return function_named(caller, names.size() == 1 ? names[0] : "");
+  }
+
+  const proto::FunctionDef& function_named(const Node& caller, std::string_view name) const {
     if (!library_.has(name)) fail(Code::NotFound, caller, ": the library has no function named '", name, "'");
     return library_.at(name);
   }
@@ -159,8 +162,12 @@ class Importer {
         node.implementation.def != nullptr ? output_words(node.implementation.def->signature) : "";
     // A signature does not name an only output or list, so any one name may be its.
     if (words.find(' ') == words.npos) return share_one_name(used) ? std::optional(name.index) : std::nullopt;
-    for (int index = 0; name.index == 0 && !words.empty(); ++index) {
-      if (DTypeSlot(take_word(words)).name == name.output) return index;
+    for (int first = 0; !words.empty();) {
+      const DTypeSlot slot(take_word(words));
+      const auto length = static_cast<int>(declared_length(node, slot));
+      if (length < 0) break;
+      if (slot.name == name.output && name.index < length) return first + name.index;
+      first += length;
     }
     return std::nullopt;
   }

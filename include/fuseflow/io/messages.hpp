@@ -12,6 +12,7 @@
 
 #include "fuseflow/graph/add_node.hpp"
 #include "fuseflow/graph/node_def.hpp"
+#include "fuseflow/io/file.hpp"
 #include "fuseflow/io/schema.hpp"
 
 namespace fuseflow {
@@ -135,13 +136,12 @@ class Decoder {
     if (!extents.is_fully_defined()) fail(Code::InvalidArgument, "a tensor cannot have the shape ", extents);
     const std::int64_t wanted = dense_bytes(type, extents);
 
-    std::string listed;
-    for (Reader reader(Type::Tensor, bytes); content.empty() && reader.next();) {
-      if (reader.is(values_field(type))) add_values(reader, type, listed);
-    }
-    const std::string_view given = content.empty() ? listed : content;
+    const std::string listed = content.empty()         ? listed_values(bytes, type)
+                               : type == DType::String ? packed_strings(content, extents.num_elements())
+                                                       : "";
+    const std::string_view given = content.empty() || type == DType::String ? listed : content;
     if (content.empty() ? (std::ssize(given) > wanted && wanted > 0) || given.size() % size != 0
-                        : std::ssize(given) != wanted || type == DType::String) {
+                        : std::ssize(given) != wanted) {
       fail(Code::InvalidArgument, given.size(), " bytes of values do not fit ", type, " of shape ", extents);
     }
     if (given.empty() || wanted == 0) return {type, extents};
@@ -154,7 +154,33 @@ class Decoder {
     return array;
   }
 
+  /// The elements in a tensor's field for their dtype, as an array holds them. Strings point into the
+  /// message.
+  static std::string listed_values(std::string_view tensor, DType type) {
+    std::string listed;
+    for (Reader reader(Type::Tensor, tensor); reader.next();) {
+      if (reader.is(values_field(type))) add_values(reader, type, listed);
+    }
+    return listed;
+  }
+
  private:
+  /// The same for `count` strings that are stored as their lengths, and then their text.
+  static std::string packed_strings(std::string_view content, std::int64_t count) {
+    std::string_view letters = content;
+    for (std::int64_t i = 0; i < count; ++i) take_varint(letters);
+    std::string views;
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::uint64_t length = take_varint(content);
+      if (length > letters.size()) fail(Code::InvalidArgument, "a string runs past the end of its tensor");
+      append_fixed(views, letters.substr(0, length));
+      letters.remove_prefix(length);
+    }
+    if (!letters.empty())
+      fail(Code::InvalidArgument, "a tensor has ", letters.size(), " bytes after its strings");
+    return views;
+  }
+
   void count_one() {
     if (++nodes_ > max_nodes_)
       fail(Code::ResourceExhausted, "the graph has more nodes and attributes than the limit of ", max_nodes_);
@@ -245,7 +271,7 @@ class Decoder {
 
   /// Appends the bytes of each element in the current field.
   static void add_values(Reader& reader, DType type, std::string& to) {
-    const auto add = [&](auto value) { to.append(reinterpret_cast<const char*>(&value), sizeof value); };
+    const auto add = [&](auto value) { append_fixed(to, value); };
     if (type == DType::String) return add(reader.bytes());
     if (reader.field().type == Type::Float) return reader.numbers<float>(add);
     if (reader.field().type == Type::Double) return reader.numbers<double>(add);
@@ -292,6 +318,7 @@ class ConstantBudget {
     while (reader.next()) {
       if (reader.is("dtype")) type = Decoder::dtype(reader.integer());
       if (reader.is("tensor_shape")) extents = Decoder::shape(reader.message());
+      if (reader.is("tensor_content")) letters += std::ssize(reader.bytes());
       if (!reader.is("string_val")) continue;
       letters += last_length = std::ssize(reader.bytes());
       ++strings;

@@ -12,7 +12,8 @@
 
 namespace fuseflow {
 
-/// One way to call a model: the name of the tensor for each of its inputs and outputs.
+/// One way to call a model: the name of the tensor for each of its inputs and outputs. A sparse one has the
+/// keys `KEY.indices`, `KEY.values` and `KEY.dense_shape`, and any other composite one `KEY.0` and so on.
 struct SignatureDef {
   std::string method_name = {};
   std::map<std::string, std::string> inputs = {};
@@ -30,8 +31,14 @@ struct MetaGraph {
       if (reader.is("graph_def")) graph_def = reader.bytes();
       if (reader.is("collection_def")) collections.insert(reader.entry());
       if (reader.is("signature_def")) read_signature(reader.entry());
+      if (reader.is("asset_file_def")) read_asset(reader.bytes());
       if (!reader.is("meta_info_def")) continue;
       for (proto::Reader info = reader.message(); info.next();) tags.emplace(info.bytes());
+    }
+    if (const auto older = collections.find("saved_model_assets"); older != collections.end()) {
+      const std::string_view list = proto::field_in({proto::Type::Collection, older->second}, "any_list");
+      for (proto::Reader item(proto::Type::Anys, list); item.next();)
+        read_asset(proto::field_in(item.message(), "value"));
     }
   }
 
@@ -65,6 +72,8 @@ struct MetaGraph {
   std::set<std::string> tags;
   std::map<std::string_view, std::string_view> collections;
   std::map<std::string, SignatureDef> signatures;
+  std::map<std::string_view, std::string_view>
+      assets;  ///< For each tensor, the file whose path it is to be fed.
 
  private:
   /// The names in a collection of nodes or of variables. Other kinds have none.
@@ -72,15 +81,26 @@ struct MetaGraph {
     std::vector<std::string_view> names;
     for (proto::Reader kind(proto::Type::Collection, bytes); kind.next();) {
       const bool are_names = kind.is("node_list");
-      for (proto::Reader list = kind.message(); (are_names || holds_variables(collection)) && list.next();) {
-        const std::string_view item = list.bytes();
-        if (are_names) names.push_back(item);
-        for (proto::Reader variable(proto::Type::Variable, item); !are_names && variable.next();) {
-          if (variable.is("variable_name")) names.push_back(variable.bytes());
-        }
+      if (!are_names && !(kind.is("bytes_list") && holds_variables(collection))) continue;
+      for (proto::Reader list = kind.message(); list.next();) {
+        const std::string_view name = are_names ? list.bytes() : variable_in(list.bytes());
+        if (are_names || !name.empty()) names.push_back(name);
       }
     }
     return names;
+  }
+
+  /// The name in a VariableDef. It is empty for any other string, which a collection may hold whatever it is
+  /// called.
+  static std::string_view variable_in(std::string_view item) {
+    try {
+      const auto field = [&](const char* name) {
+        return proto::field_in({proto::Type::Variable, item}, name);
+      };
+      return proto::guarded([&] { return field("snapshot_name").empty() ? "" : field("variable_name"); });
+    } catch (const Error&) {
+      return {};
+    }
   }
 
   void read_signature(std::pair<std::string_view, std::string_view> entry) {
@@ -92,8 +112,33 @@ struct MetaGraph {
       }
       auto& tensors = reader.is("inputs") ? signature.inputs : signature.outputs;
       const auto [key, info] = reader.entry();
-      tensors[std::string(key)] = proto::Decoder::name_in({proto::Type::TensorInfo, info});
+      read_tensors(std::string(key), {proto::Type::TensorInfo, info}, tensors);
     }
+  }
+
+  static void read_tensors(const std::string& key, proto::Reader info,
+                           std::map<std::string, std::string>& tensors) {
+    while (info.next()) {
+      if (info.is("name")) {
+        tensors[key] = info.bytes();
+        continue;
+      }
+      proto::Reader part = info.message();
+      for (int number = 0; part.next(); ++number) {
+        const std::string_view field = part.field().name;
+        if (part.is("components")) {
+          tensors[text(key, ".", number)] = proto::field_in(part.message(), "name");
+        } else {
+          tensors[text(key, ".", field.substr(0, field.find("_tensor_name")))] = part.bytes();
+        }
+      }
+    }
+  }
+
+  void read_asset(std::string_view bytes) {
+    const std::string_view info = proto::field_in({proto::Type::Asset, bytes}, "tensor_info");
+    assets[proto::field_in({proto::Type::TensorInfo, info}, "name")] =
+        proto::field_in({proto::Type::Asset, bytes}, "filename");
   }
 };
 

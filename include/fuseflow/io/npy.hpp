@@ -18,6 +18,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fuseflow/core/utf8.hpp"
 #include "fuseflow/graph/add_node.hpp"
 #include "fuseflow/io/file.hpp"
 

@@ -6,8 +6,10 @@
 #include <protozero/pbf_writer.hpp>
 #include <protozero/varint.hpp>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -54,21 +56,32 @@ enum class Type : std::uint8_t {
   Arg,
   AttrDef,
   Deprecation,
-  BundleHeader,
-  BundleEntry,
-  Draws,
   CheckpointState,
+  BundleHeader,  ///< Of this and those that follow, the schema has only the fields that fuseflow uses.
+  BundleEntry,
+  Slice,
+  Extent,
+  Draws,
+  SavedSlices,
+  SavedTensors,
+  SavedTensor,
+  SavedSlice,
   SavedModel,
   MetaGraph,
   MetaInfo,
   CollectionEntry,
   Collection,
   Strings,
+  Anys,
+  Any,
+  Asset,
   Variable,
   SignatureEntry,
   SignatureDef,
   TensorEntry,
   TensorInfo,
+  SparseInfo,
+  CompositeInfo,
   Event,
   Summary,
   SummaryValue,
@@ -76,6 +89,12 @@ enum class Type : std::uint8_t {
   PluginData,
   Image,
   Histogram,
+  Example,
+  Features,
+  FeatureEntry,
+  Feature,
+  Floats,
+  Integers,
   Notes,  ///< Debugging information and inferred types, which are not kept.
 };
 
@@ -86,6 +105,7 @@ struct Field {
   Type type;
 };
 
+/// Those of one message are together.
 // clang-format off
 inline constexpr Field fields[] = {
     {Type::Graph, 1, "node", Type::Node}, {Type::Graph, 2, "library", Type::Library},
@@ -159,32 +179,49 @@ inline constexpr Field fields[] = {
     {Type::AttrDef, 5, "has_minimum", Type::Boolean}, {Type::AttrDef, 6, "minimum", Type::Signed},
     {Type::AttrDef, 7, "allowed_values", Type::Attr},
     {Type::Deprecation, 1, "version", Type::Signed}, {Type::Deprecation, 2, "explanation", Type::Bytes},
-
-    // Of these, only the fields that fuseflow uses.
-    {Type::BundleHeader, 1, "num_shards", Type::Signed}, {Type::BundleHeader, 2, "endianness", Type::Signed},
-    {Type::BundleHeader, 3, "version", Type::Versions},
-    {Type::BundleEntry, 1, "dtype", Type::DType}, {Type::BundleEntry, 2, "shape", Type::Shape},
-    {Type::BundleEntry, 3, "shard_id", Type::Signed}, {Type::BundleEntry, 4, "offset", Type::Signed},
-    {Type::BundleEntry, 5, "size", Type::Signed}, {Type::BundleEntry, 6, "crc32c", Type::Unsigned},
-    {Type::BundleEntry, 7, "slices", Type::Notes},
     {Type::CheckpointState, 1, "model_checkpoint_path", Type::Bytes},
     {Type::CheckpointState, 2, "all_model_checkpoint_paths", Type::Bytes},
     {Type::CheckpointState, 3, "all_model_checkpoint_timestamps", Type::Double},
     {Type::CheckpointState, 4, "last_preserved_timestamp", Type::Double},
+
+    {Type::BundleHeader, 1, "num_shards", Type::Signed}, {Type::BundleHeader, 2, "endianness", Type::Signed},
+    {Type::BundleHeader, 3, "version", Type::Versions},
+    {Type::BundleHeader, 26214, "draws", Type::Draws},  // fuseflow's own, which TensorFlow skips.
+    {Type::BundleEntry, 1, "dtype", Type::DType}, {Type::BundleEntry, 2, "shape", Type::Shape},
+    {Type::BundleEntry, 3, "shard_id", Type::Signed}, {Type::BundleEntry, 4, "offset", Type::Signed},
+    {Type::BundleEntry, 5, "size", Type::Signed}, {Type::BundleEntry, 6, "crc32c", Type::Unsigned},
+    {Type::BundleEntry, 7, "slices", Type::Slice},
+    {Type::Slice, 1, "extent", Type::Extent},
+    {Type::Extent, 1, "start", Type::Signed}, {Type::Extent, 2, "length", Type::Signed},
+    {Type::Draws, 1, "node", Type::Bytes}, {Type::Draws, 2, "count", Type::Signed},
+    {Type::SavedSlices, 1, "meta", Type::SavedTensors}, {Type::SavedSlices, 2, "data", Type::SavedSlice},
+    {Type::SavedTensors, 1, "tensor", Type::SavedTensor}, {Type::SavedTensors, 2, "versions", Type::Versions},
+    {Type::SavedTensor, 1, "name", Type::Bytes}, {Type::SavedTensor, 2, "shape", Type::Shape},
+    {Type::SavedTensor, 3, "type", Type::DType}, {Type::SavedTensor, 4, "slice", Type::Slice},
+    {Type::SavedSlice, 3, "data", Type::Tensor},
     {Type::SavedModel, 2, "meta_graphs", Type::MetaGraph},
     {Type::MetaGraph, 1, "meta_info_def", Type::MetaInfo}, {Type::MetaGraph, 2, "graph_def", Type::Graph},
     {Type::MetaGraph, 4, "collection_def", Type::CollectionEntry},
-    {Type::MetaGraph, 5, "signature_def", Type::SignatureEntry}, {Type::MetaInfo, 4, "tags", Type::Bytes},
+    {Type::MetaGraph, 5, "signature_def", Type::SignatureEntry},
+    {Type::MetaGraph, 6, "asset_file_def", Type::Asset}, {Type::MetaInfo, 4, "tags", Type::Bytes},
     {Type::CollectionEntry, 1, "key", Type::Bytes}, {Type::CollectionEntry, 2, "value", Type::Collection},
     {Type::Collection, 1, "node_list", Type::Strings}, {Type::Collection, 2, "bytes_list", Type::Strings},
+    {Type::Collection, 5, "any_list", Type::Anys},
     {Type::Strings, 1, "value", Type::Bytes},
+    {Type::Anys, 1, "value", Type::Any}, {Type::Any, 2, "value", Type::Bytes},
+    {Type::Asset, 1, "tensor_info", Type::TensorInfo}, {Type::Asset, 2, "filename", Type::Bytes},
     {Type::Variable, 1, "variable_name", Type::Bytes}, {Type::Variable, 2, "initializer_name", Type::Bytes},
     {Type::Variable, 3, "snapshot_name", Type::Bytes}, {Type::Variable, 7, "trainable", Type::Boolean},
     {Type::SignatureEntry, 1, "key", Type::Bytes}, {Type::SignatureEntry, 2, "value", Type::SignatureDef},
     {Type::SignatureDef, 1, "inputs", Type::TensorEntry}, {Type::SignatureDef, 2, "outputs", Type::TensorEntry},
     {Type::SignatureDef, 3, "method_name", Type::Bytes},
     {Type::TensorEntry, 1, "key", Type::Bytes}, {Type::TensorEntry, 2, "value", Type::TensorInfo},
-    {Type::TensorInfo, 1, "name", Type::Bytes},
+    {Type::TensorInfo, 1, "name", Type::Bytes}, {Type::TensorInfo, 4, "coo_sparse", Type::SparseInfo},
+    {Type::TensorInfo, 5, "composite_tensor", Type::CompositeInfo},
+    {Type::SparseInfo, 1, "values_tensor_name", Type::Bytes},
+    {Type::SparseInfo, 2, "indices_tensor_name", Type::Bytes},
+    {Type::SparseInfo, 3, "dense_shape_tensor_name", Type::Bytes},
+    {Type::CompositeInfo, 2, "components", Type::TensorInfo},
     {Type::Event, 1, "wall_time", Type::Double}, {Type::Event, 2, "step", Type::Signed},
     {Type::Event, 3, "file_version", Type::Bytes}, {Type::Event, 4, "graph_def", Type::Bytes},
     {Type::Event, 5, "summary", Type::Summary}, {Type::Event, 9, "meta_graph_def", Type::Bytes},
@@ -199,19 +236,42 @@ inline constexpr Field fields[] = {
     {Type::Histogram, 3, "num", Type::Double}, {Type::Histogram, 4, "sum", Type::Double},
     {Type::Histogram, 5, "sum_squares", Type::Double}, {Type::Histogram, 6, "bucket_limit", Type::Double},
     {Type::Histogram, 7, "bucket", Type::Double},
-
-    // These are fuseflow's own. TensorFlow skips a field that it does not know.
-    {Type::BundleHeader, 26214, "draws", Type::Draws},
-    {Type::Draws, 1, "node", Type::Bytes}, {Type::Draws, 2, "count", Type::Signed},
+    {Type::Example, 1, "features", Type::Features}, {Type::Features, 1, "feature", Type::FeatureEntry},
+    {Type::FeatureEntry, 1, "key", Type::Bytes}, {Type::FeatureEntry, 2, "value", Type::Feature},
+    {Type::Feature, 1, "bytes_list", Type::Strings}, {Type::Feature, 2, "float_list", Type::Floats},
+    {Type::Feature, 3, "int64_list", Type::Integers},
+    {Type::Floats, 1, "value", Type::Float}, {Type::Integers, 1, "value", Type::Signed},
 };
 // clang-format on
 
+/// Where the fields of each type start, and where they end.
+inline constexpr auto field_ranges = [] {
+  std::array<std::pair<const Field*, const Field*>, static_cast<std::size_t>(Type::Notes) + 1> ranges{};
+  for (const Field& field : fields) {
+    auto& [first, end] = ranges[static_cast<std::size_t>(field.owner)];
+    first = first != nullptr ? first : &field;
+    end = &field + 1;
+  }
+  return ranges;
+}();
+
 /// Finds a field by number or by name. Returns null if the message has none.
 inline const Field* find_field(Type owner, protozero::pbf_tag_type number, std::string_view name = {}) {
-  for (const Field& field : fields) {
-    if (field.owner == owner && (field.number == number || field.name == name)) return &field;
+  for (auto [field, end] = field_ranges[static_cast<std::size_t>(owner)]; field != end; ++field) {
+    if (field->number == number || field->name == name) return field;
   }
   return nullptr;
+}
+
+inline std::uint64_t take_varint(std::string_view& bytes) {
+  const char* next = std::to_address(bytes.begin());
+  const std::uint64_t number = protozero::decode_varint(&next, next + bytes.size());
+  bytes.remove_prefix(static_cast<std::size_t>(next - bytes.data()));
+  return number;
+}
+
+inline void append_varint(std::string& to, std::uint64_t number) {
+  protozero::add_varint_to_buffer(&to, number);
 }
 
 /// Goes through a message's fields, and leaves out those that the schema lacks.
@@ -292,6 +352,13 @@ class Reader {
   const Field* field_ = nullptr;
   bool is_unread_ = false;
 };
+
+/// The bytes of a field that does not repeat, which are empty if it is absent.
+inline std::string_view field_in(Reader reader, std::string_view name) {
+  std::string_view found;
+  while (reader.next()) found = reader.is(name) ? reader.bytes() : found;
+  return found;
+}
 
 /// Builds a message, by the names of its fields.
 class Writer {
@@ -375,8 +442,8 @@ class Writer {
   void open(std::string_view name, std::size_t length) {
     if (length >> 31 != 0) fail(Code::ResourceExhausted, "a protobuf message may have at most 2 GiB");
     constexpr auto wire_type = static_cast<std::uint32_t>(protozero::pbf_wire_type::length_delimited);
-    protozero::add_varint_to_buffer(&data, number(name) << 3U | wire_type);
-    protozero::add_varint_to_buffer(&data, length);
+    append_varint(data, number(name) << 3U | wire_type);
+    append_varint(data, length);
   }
 
   protozero::pbf_tag_type number(std::string_view name) const { return find_field(type_, 0, name)->number; }

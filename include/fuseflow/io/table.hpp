@@ -5,17 +5,20 @@
 // from the previous key.
 #pragma once
 
-#include <protozero/varint.hpp>
-
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "fuseflow/io/checksum.hpp"
+#include "fuseflow/io/snappy.hpp"
 
 namespace fuseflow::detail::table {
+
+using proto::append_varint;
+using proto::take_varint;
 
 using Entries = std::map<std::string, std::string, std::less<>>;
 
@@ -26,17 +29,6 @@ inline constexpr std::size_t longest_key = 1 << 12;
 
 inline void check(bool holds, const char* problem) {
   if (!holds) fail(Code::DataLoss, "the index is corrupt: ", problem);
-}
-
-inline std::uint64_t take_varint(std::string_view& bytes) {
-  const char* next = std::to_address(bytes.begin());
-  const std::uint64_t number = protozero::decode_varint(&next, next + bytes.size());
-  bytes.remove_prefix(static_cast<std::size_t>(next - bytes.data()));
-  return number;
-}
-
-inline void append_varint(std::string& to, std::uint64_t number) {
-  protozero::add_varint_to_buffer(&to, number);
 }
 
 /// Takes a block's place from `handle`, adds its entries, and returns where it ends. It must not start before
@@ -50,11 +42,15 @@ inline std::size_t read_block(std::string_view file, std::string_view& handle, s
         "a block is out of place");
   check(masked(crc32c(file.substr(offset, size + 1))) == fixed_at<std::uint32_t>(file, offset + size + 1),
         "a block has the wrong checksum");
-  if (file[offset + size] != 0) fail(Code::Unimplemented, "the index is compressed");
-  const std::uint64_t restarts = fixed_at<std::uint32_t>(file, offset + size - 4);
-  check(4 * (restarts + 1) <= size, "a block is too short");
+  const char compression = file[offset + size];
+  const std::optional<std::string> expanded =
+      compression == 1 ? expand_snappy(file.substr(offset, size)) : std::nullopt;
+  check(compression == 0 || (expanded && expanded->size() >= 4), "a block cannot be expanded");
+  const std::string_view block = expanded ? *expanded : file.substr(offset, size);
+  const std::uint64_t restarts = fixed_at<std::uint32_t>(block, block.size() - 4);
+  check(4 * (restarts + 1) <= block.size(), "a block is too short");
   std::string key;
-  for (std::string_view rest = file.substr(offset, size - 4 * (restarts + 1)); !rest.empty();) {
+  for (std::string_view rest = block.substr(0, block.size() - 4 * (restarts + 1)); !rest.empty();) {
     const std::uint64_t shared = take_varint(rest);
     const std::uint64_t added = take_varint(rest);
     const std::uint64_t length = take_varint(rest);
@@ -69,9 +65,12 @@ inline std::size_t read_block(std::string_view file, std::string_view& handle, s
   return offset + size;
 }
 
+inline bool has_footer(std::string_view file) {
+  return file.size() >= footer_bytes && fixed_at<std::uint64_t>(file, file.size() - 8) == magic;
+}
+
 inline Entries read(std::string_view file) {
-  check(file.size() >= footer_bytes && fixed_at<std::uint64_t>(file, file.size() - 8) == magic,
-        "it is truncated, or not that of a checkpoint");
+  check(has_footer(file), "it is truncated, or not that of a checkpoint");
   std::string_view footer = file.substr(file.size() - footer_bytes);
   Entries metadata, blocks, entries;
   read_block(file, footer, 0, metadata);

@@ -9,11 +9,13 @@
 #include <string>
 #include <string_view>
 
+#include "fuseflow/core/decimal.hpp"
+#include "fuseflow/core/utf8.hpp"
 #include "fuseflow/graph/node_def.hpp"
 #include "fuseflow/graph/proto_writer.hpp"
-#include "fuseflow/io/decimal.hpp"
 #include "fuseflow/io/file.hpp"
 #include "fuseflow/io/large_stack.hpp"
+#include "fuseflow/io/other_formats.hpp"
 #include "fuseflow/io/schema.hpp"
 
 namespace fuseflow::detail::proto {
@@ -30,9 +32,13 @@ class TextParser {
     if (depth > max_depth) refuse("messages may nest at most ", max_depth, " deep");
     Writer writer(type);
     for (; closer.empty() ? !at_end() : !skip(closer); skip(",") || skip(";")) {
+      if (type >= Type::BundleHeader && skip("[")) {
+        typed_contents(type, writer, depth);
+        continue;
+      }
       const std::string_view name = word("a field's name");
-      const Field* field = type == Type::Notes ? nullptr : find_field(type, 0, name);
-      if (field == nullptr && type != Type::Notes) refuse("there is no field '", name, "' here");
+      const Field* field = find_field(type, 0, name);
+      if (field == nullptr && type < Type::BundleHeader) refuse("there is no field '", name, "' here");
       if (!skip(":") && field != nullptr && field->type < Type::Graph)
         refuse("expected ':' after '", name, "'");
       if (!skip("[")) {
@@ -76,6 +82,15 @@ class TextParser {
     const std::size_t length = lesser(rest_.find_first_of(" \t\r\n#:;,{}<>[]\"'"), rest_.size());
     if (length == 0) refuse("expected ", wanted, ", but got '", rest_.substr(0, 1), "'");
     return std::exchange(rest_, rest_.substr(length)).substr(0, length);
+  }
+
+  /// What an Any holds, after the name of its type in brackets. Only an asset is kept.
+  void typed_contents(Type owner, Writer& writer, int depth) {
+    static constexpr Field asset{Type::Any, 2, "value", Type::Asset};
+    const bool is_asset = word("a type's name").ends_with(".AssetFileDef") && owner == Type::Any;
+    if (!skip("]")) refuse("expected ']'");
+    skip(":");
+    value(is_asset ? &asset : nullptr, writer, depth);
   }
 
   /// With no field, it only moves past the value.
@@ -182,6 +197,17 @@ class TextParser {
   std::string_view source_;
   std::string_view rest_;
 };
+
+/// Calls `use` with a message in the wire format, whichever it came in. That of a graph always has control
+/// characters, and text never does.
+auto with_wire_format(Type type, std::string_view bytes, const auto& use) {
+  refuse_other_formats(bytes);
+  const bool is_text = std::none_of(bytes.begin(), bytes.end(), [](unsigned char byte) {
+    return byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r';
+  });
+  const std::string converted = is_text ? TextParser(bytes).message(type) : std::string();
+  return guarded([&] { return use(is_text ? converted : bytes); });
+}
 
 inline std::string integer_text(Type type, std::int64_t value) {
   const auto number = static_cast<std::uint64_t>(value);

@@ -5,11 +5,16 @@
 
 namespace fuseflow::detail {
 
+struct Node;
+
 /// Is told how long each launch took, on the thread that ran it. A copy has no piece.
 class Stopwatch {
  public:
   using Time = std::chrono::steady_clock::time_point;
   virtual void timed(int piece, Time start, Time end) = 0;
+
+  /// The same for an op that runs between plans.
+  virtual void acted(const Node& /*node*/, Time /*start*/, Time /*end*/) {}
 
  protected:
   ~Stopwatch() = default;

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "fuseflow/kernel/matrix.hpp"
@@ -58,13 +59,30 @@ class LuFactors {
 
   /// Replaces `sides` with the solution. False if the matrix is singular.
   bool solve(Matrix<S>& sides) {
-    for (std::int64_t i = 0; const std::int64_t other : swaps_) {
-      if (factors_(i, i) == S(0)) return false;
-      swap_rows(sides, i++, other);
-    }
+    if (is_singular()) return false;
+    for (std::int64_t i = 0; const std::int64_t other : swaps_) swap_rows(sides, i++, other);
     solve_lower(factors_.block(), Diagonal::Ones, sides.block(), workers_);
     solve_triangular(factors_, false, sides, workers_);
     return true;
+  }
+
+  bool is_singular() const {
+    for (std::int64_t i = 0; i < std::ssize(swaps_); ++i) {
+      if (factors_(i, i) == S(0)) return true;
+    }
+    return false;
+  }
+
+  /// Both factors, without the ones on the diagonal of the lower.
+  const Matrix<S>& packed() const { return factors_; }
+
+  /// The row of the matrix that each row of their product is.
+  std::vector<std::int64_t> rows() const {
+    std::vector<std::int64_t> order(static_cast<std::size_t>(factors_.rows()));
+    std::iota(order.begin(), order.end(), 0);
+    for (std::size_t i = 0; i < swaps_.size(); ++i)
+      std::swap(order[i], order[static_cast<std::size_t>(swaps_[i])]);
+    return order;
   }
 
   /// Numbers whose product is the determinant.

@@ -7,7 +7,7 @@
 #include <limits>
 #include <numbers>
 
-#include "fuseflow/kernel/random.hpp"
+#include "fuseflow/kernel/philox_words.hpp"
 #include "fuseflow/simd/interleave.hpp"
 #include "fuseflow/simd/math_exp.hpp"
 #include "fuseflow/simd/math_trig.hpp"
@@ -15,7 +15,7 @@
 
 namespace FUSEFLOW_KERNELS {
 
-/// An endless sequence of T's for two seeds: standard normal, or else uniform in [0, 1).
+/// An endless sequence of T's: standard normal, or else uniform in [0, 1).
 template <class T, bool IsNormal>
 class StatelessSequence {
   static constexpr int lanes = full_lanes<T>;
@@ -28,19 +28,17 @@ class StatelessSequence {
   /// How many elements one register of blocks gives.
   static constexpr int batch = lanes * per_block;
 
-  /// One block under a fixed key scrambles the seeds. It gives the key, and the high half of the counter.
-  StatelessSequence(std::uint64_t seed, std::uint64_t seed2)
-      : mixed_(philox({low_word(seed), high_word(seed), low_word(seed2), high_word(seed2)},
-                      0x02461E293EC8F720)) {}
-
   /// Stores the elements from position `first` up to `end`.
-  FUSEFLOW_KERNEL void fill(T* out, std::int64_t first, std::int64_t end) const {
+  FUSEFLOW_KERNEL static void fill(const PhiloxPlace& start, T* out, std::int64_t first, std::int64_t end) {
     [[maybe_unused]] const RoundsToNearest<true> rounding;
     while (first < end) {
       const std::int64_t skipped = first % per_block;
-      const std::int64_t count = lesser(batch - skipped, end - first);
+      const PhiloxPlace place = start.after(static_cast<std::uint64_t>(first / per_block));
+      // A batch has one high half of the counter, so it ends where the low half does.
+      const auto blocks = static_cast<std::int64_t>(lesser<std::uint64_t>(~place.low, lanes - 1)) + 1;
+      const std::int64_t count = lesser(blocks * per_block - skipped, end - first);
       T part[batch];
-      store_batch(count == batch ? out : part, static_cast<std::uint64_t>(first / per_block));
+      store_batch(count == batch ? out : part, place);
       if (count < batch) std::memcpy(out, part + skipped, static_cast<std::size_t>(count) * sizeof(T));
       out += count;
       first += count;
@@ -60,14 +58,15 @@ class StatelessSequence {
   }
 
   /// As `philox`, for a block in each lane.
-  FUSEFLOW_INLINE std::array<Words, 4> blocks_at(Words positions) const {
-    std::array<Words, 4> counter{positions, positions >> 32, mixed_[2], mixed_[3]};
+  FUSEFLOW_INLINE static std::array<Words, 4> blocks_at(const PhiloxPlace& place, Words offsets) {
+    const Words positions = offsets + place.low;
+    std::array<Words, 4> counter{positions, positions >> 32, low_word(place.high), high_word(place.high)};
     FUSEFLOW_UNROLL(10)
     for (std::uint32_t round = 0; round < philox_rounds; ++round) {
       const Words first = wide_product(counter[0], philox_factors[0]);
       const Words second = wide_product(counter[2], philox_factors[1]);
-      counter = {(second >> 32) ^ counter[1] ^ (mixed_[0] + round * philox_key_steps[0]), second,
-                 (first >> 32) ^ counter[3] ^ (mixed_[1] + round * philox_key_steps[1]), first};
+      counter = {(second >> 32) ^ counter[1] ^ (low_word(place.key) + round * philox_key_steps[0]), second,
+                 (first >> 32) ^ counter[3] ^ (high_word(place.key) + round * philox_key_steps[1]), first};
     }
     return counter;
   }
@@ -80,16 +79,16 @@ class StatelessSequence {
     return reinterpret<T>((bits & significand) | bits_of(Register<T>(1))) - 1;
   }
 
-  FUSEFLOW_INLINE void store_batch(T* out, std::uint64_t first_block) const {
+  FUSEFLOW_INLINE static void store_batch(T* out, const PhiloxPlace& place) {
     const Words numbers = lane_numbers<std::uint64_t, Words::lanes>();
     Register<T> parts[per_block];
     if constexpr (per_block == 4) {
-      const auto even = blocks_at(numbers + numbers + first_block);
-      const auto odd = blocks_at(numbers + numbers + (first_block + 1));
+      const auto even = blocks_at(place, numbers + numbers);
+      const auto odd = blocks_at(place, numbers + numbers + 1);
       FUSEFLOW_UNROLL(4)
       for (std::size_t word = 0; word < 4; ++word) parts[word] = uniform(even[word], odd[word]);
     } else {
-      const auto words = blocks_at(numbers + first_block);
+      const auto words = blocks_at(place, numbers);
       parts[0] = uniform(words[1], words[0]);
       parts[1] = uniform(words[3], words[2]);
     }
@@ -102,8 +101,6 @@ class StatelessSequence {
     }
     Interleaved<T, lanes, per_block>::store(parts, reinterpret_cast<std::byte*>(out));
   }
-
-  RandomBlock mixed_;
 };
 
 }  // namespace FUSEFLOW_KERNELS

@@ -177,8 +177,8 @@ struct ConvInputGradOp : ConvBase<Spatial, Depthwise> {
                             ranked(args.inputs[0], Spatial + 2)[Spatial]);
     }
     if (image.ok()) image = ranked(image.shape, Spatial + 2);
-    return WindowRule::backward(Base::forward(args.parameters, image.shape, args.inputs[0]), args.inputs[1],
-                                image);
+    return shape_of_gradient(Base::forward(args.parameters, image.shape, args.inputs[0]), args.inputs[1],
+                             image);
   }
 
   template <class T, class...>
@@ -218,8 +218,8 @@ struct ConvFilterGradOp : ConvBase<Spatial, Depthwise> {
 
   static constexpr Inferred shape(const OpArguments& args) {
     const Inferred filter = requested_shape(args.parameters.back());
-    return WindowRule::backward(Base::forward(args.parameters, args.inputs[0], filter.shape), args.inputs[1],
-                                filter.ok() ? ranked(filter.shape, Spatial + 2) : filter);
+    return shape_of_gradient(Base::forward(args.parameters, args.inputs[0], filter.shape), args.inputs[1],
+                             filter.ok() ? ranked(filter.shape, Spatial + 2) : filter);
   }
 
   template <class T, class...>

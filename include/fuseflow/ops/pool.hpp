@@ -135,8 +135,8 @@ struct MaxPoolGradOp : PoolOp<Spatial, true> {
   static constexpr std::string_view signature = "T T T -> T";
 
   static constexpr Inferred shape(const OpArguments& args) {
-    if (!Twice) return WindowRule::backward(Forward::shape(args), args.inputs[2], args.inputs[0]);
-    return WindowRule::backward(args.inputs[0], args.inputs[2], Forward::shape(args));
+    if (!Twice) return shape_of_gradient(Forward::shape(args), args.inputs[2], args.inputs[0]);
+    return shape_of_gradient(args.inputs[0], args.inputs[2], Forward::shape(args));
   }
 
   static constexpr std::string_view device_code = Twice ? R"(
@@ -167,7 +167,7 @@ struct AvgPoolGradOp : PoolOp<Spatial, false> {
 
   static constexpr Inferred shape(const OpArguments& args) {
     const Inferred image = requested_shape(args.parameters.back());
-    return WindowRule::backward(Forward::shape({{&image.shape, 1}, args.parameters}), args.inputs[0], image);
+    return shape_of_gradient(Forward::shape({{&image.shape, 1}, args.parameters}), args.inputs[0], image);
   }
 
   static constexpr DeviceKind device_kind = DeviceKind::BackwardWindow;

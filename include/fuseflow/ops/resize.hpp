@@ -11,6 +11,7 @@
 #include "fuseflow/kernel/totals.hpp"
 #include "fuseflow/ops/join.hpp"
 #include "fuseflow/ops/pad.hpp"
+#include "fuseflow/ops/pixels.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -40,28 +41,27 @@ void remap(const Call& call, int depth, const Source& source) {
              : along(along, 0, input.data, call.output.data);
 }
 
+/// How many pixels of an axis one pixel of the result stands for.
+inline float resize_scale(std::int64_t from, std::int64_t to, bool aligns_corners) {
+  const std::int64_t ends = aligns_corners && to > 1 ? 1 : 0;
+  return static_cast<float>(from - ends) / static_cast<float>(to - ends);
+}
+
 /// Positions are worked out in float, as in TensorFlow, so that the same pixels are chosen.
 struct ResizeOp : DenseOp {
   static constexpr std::array parameters{list_input("size"), bool_attr("align_corners"),
                                          bool_attr("half_pixel_centers")};
+  static constexpr const char* aligned_and_centered = "corners cannot be aligned with half-pixel centers";
 
   static constexpr Inferred shape(const OpArguments& args) {
-    const Dims images = ranked(args.inputs[0], 4);
-    const Dims size = ranked(args.parameters[0], 2);
-    if (images.rank() != 4 || images[1] == 0 || images[2] == 0)
-      return "the images must have four axes, and some pixels";
-    if (size.rank() != 2 || (args.parameters[0].has_rank() && (size[0] < 1 || size[1] < 1)))
-      return "the size must be a positive height and width";
-    if (args.parameters[1] == Dims{1} && args.parameters[2] == Dims{1})
-      return "corners cannot be aligned with half-pixel centers";
-    return Dims{images[0], size[0], size[1], images[3]};
+    const bool is_both = args.parameters[1] == Dims{1} && args.parameters[2] == Dims{1};
+    return is_both ? aligned_and_centered : resized_shape(args.inputs[0], args.parameters[0]);
   }
 
   /// Where the output's pixel `index` falls on the input's axis, before any shift back from its center.
   static float position(const Call& call, int axis, std::int64_t index) {
-    const std::int64_t ends = call.parameters[1][0] != 0 && call.output.shape[axis] > 1 ? 1 : 0;
-    const float scale = static_cast<float>(call.inputs[0].shape[axis] - ends) /
-                        static_cast<float>(call.output.shape[axis] - ends);
+    const float scale =
+        resize_scale(call.inputs[0].shape[axis], call.output.shape[axis], call.parameters[1][0] != 0);
     return (static_cast<float>(index) + (call.parameters[2][0] != 0 ? 0.5F : 0.F)) * scale;
   }
 
@@ -169,14 +169,9 @@ struct ResizeBilinearGradOp : OnReals<DenseOp> {
   using Output = Last<Ts...>;
 
   static constexpr Inferred shape(const OpArguments& args) {
-    const Dims gradient = ranked(args.inputs[0], 4);
-    const Dims size = part_of(gradient, 1, 3);
-    const Dims forward[] = {size.is_fully_defined() ? size : Dims::unknown(), args.parameters[0],
-                            args.parameters[1]};
-    const Inferred resized = ResizeOp::shape({args.inputs.last(1), forward});
-    if (!resized.ok()) return resized;
-    return resized.shape.is_compatible_with(gradient) ? Inferred(ranked(args.inputs[1], 4))
-                                                      : "the gradient does not have the output's shape";
+    const Dims forward[] = {size_of_images(args.inputs[0]), args.parameters[0], args.parameters[1]};
+    return shape_of_gradient(ResizeOp::shape({args.inputs.last(1), forward}), args.inputs[0],
+                             ranked(args.inputs[1], 4));
   }
 
   template <class T, class...>

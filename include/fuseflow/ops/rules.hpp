@@ -93,6 +93,13 @@ constexpr Inferred joined_shape(const Dims& front, const Dims& back) {
   return all;
 }
 
+/// The shape rule of a gradient's op: `result`, if `gradient` has the shape of the forward op's output.
+constexpr Inferred shape_of_gradient(const Inferred& forward, const Dims& gradient, const Inferred& result) {
+  if (!forward.ok() || !result.ok()) return result.ok() ? forward : result;
+  return forward.shape.is_compatible_with(gradient) ? result
+                                                    : "the gradient does not have the output's shape";
+}
+
 constexpr std::int64_t count_of(const Dims& shape, int first = 0, int last = max_rank) {
   return part_of(shape, first, last).num_elements();
 }

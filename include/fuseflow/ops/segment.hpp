@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "fuseflow/core/memory.hpp"
 #include "fuseflow/ops/combine.hpp"
 #include "fuseflow/ops/gather.hpp"
 #include "fuseflow/ops/join.hpp"

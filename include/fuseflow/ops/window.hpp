@@ -86,13 +86,6 @@ struct WindowRule : Window {
     return with_inserted(shape, channel_axis(), output_channels);
   }
 
-  /// `result`, if the gradient has the shape of the forward op's output.
-  static constexpr Inferred backward(const Inferred& forward, const Dims& gradient, const Inferred& result) {
-    if (!forward.ok() || !result.ok()) return result.ok() ? forward : result;
-    return forward.shape.is_compatible_with(gradient) ? result
-                                                      : "the gradient does not have the output's shape";
-  }
-
   int spatial;
   bool channels_first = false;
   const char* problem = nullptr;

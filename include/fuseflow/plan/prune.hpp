@@ -40,10 +40,13 @@ inline bool has_kernel(const Node& node) {
   const Implementation& implementation = node.implementation;
   if (node.expanded) return true;
   if (implementation.def == nullptr || node.is(OpKind::Composite) || node.is(OpKind::Expanded)) return false;
+  const bool takes_lists = node.is(OpKind::Flow) || node.is(OpKind::Forward);
   for (const OutputType& output : node.outputs) {
-    if (dtype_size(output.dtype) == 0) return false;
+    if (output.dtype == DType::Variant ? !takes_lists : dtype_size(output.dtype) == 0) return false;
   }
-  if (node.is(OpKind::Variable)) return node.outputs[0].dtype != DType::String;
+  for (const Port input : node.inputs) {
+    if (type_of(input).dtype == DType::Variant && !takes_lists) return false;
+  }
   const bool needs_one = node.is(OpKind::Map) || node.is(OpKind::Reduce) || node.is(OpKind::Call);
   return !needs_one || implementation.kernel != nullptr;
 }

@@ -49,28 +49,6 @@ class FlowProgram {
   VariableUse access = VariableUse::Nothing;
 };
 
-template <class Lazy>
-class FlowCall;
-
-/// The work that ops do between plans.
-enum class FlowAction : std::uint8_t {
-  CreateArray,
-  Differentiate,
-  Write,
-  Scatter,
-  Split,
-  Size,
-  Read,
-  Gather,
-  Concat,
-  CloseArray,
-  CreateStack,
-  Push,
-  Pop,
-  CloseStack,
-  IsInitialized,
-};
-
 struct FlowOp {
   enum class Role : std::uint8_t {
     Switch,
@@ -80,14 +58,14 @@ struct FlowOp {
     NextIteration,
     Pass,     ///< Passes its input on.
     Trigger,  ///< Is live even if its control inputs are dead.
-    Action,   ///< Has `run`.
+    Action,   ///< Has `act`.
   };
 
   Role role;
   UniquePtr<FlowProgram> (*plan)(const std::shared_ptr<SessionState>&, const Request&);
-  FlowAction action = {};
-  void (*run)(FlowAction, FlowCall<void>&) = nullptr;
   bool keeps_reference = false;  ///< Whether TensorFlow lets the variable that it routes be written.
+  VariableUse access = VariableUse::Nothing;  ///< To the session's tables, which share its variables' lock.
+  bool is_table = false;
 };
 
 }  // namespace fuseflow::detail

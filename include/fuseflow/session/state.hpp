@@ -82,6 +82,15 @@ class SessionState {
   /// placed on one rank, all must ask. The caller holds the variables.
   FUSEFLOW_API RawView read(const Node& variable, Buffer& copy, const NodeState* old_value = nullptr);
 
+  /// Calls `use` with the session's one set of tables, which only it may change meanwhile. It is a template
+  /// so that a program without tables compiles none.
+  template <class Tables>
+  auto with_tables(const auto& use) {
+    const std::lock_guard lock(nodes_mutex_);
+    if (tables_ == nullptr) tables_ = std::make_shared<Tables>();
+    return use(*static_cast<Tables*>(tables_.get()));
+  }
+
   /// Waits for the runs that use variables, and frees the variables.
   FUSEFLOW_API void close();
 
@@ -118,6 +127,7 @@ class SessionState {
   FairSharedMutex variables_mutex_;
   std::mutex nodes_mutex_;
   LeanVector<UniquePtr<NodeState>> nodes_;  ///< By id.
+  std::shared_ptr<void> tables_;
 
   bool fork_holds_variables_ = false;
   ForkHook fork_hook_{*this};
@@ -182,6 +192,7 @@ FUSEFLOW_API RawView SessionState::read(const Node& variable, Buffer& copy, cons
   const std::lock_guard runs(variables_mutex_);
   const std::lock_guard plans(nodes_mutex_);
   closed_ = true;
+  tables_ = nullptr;
   for (const UniquePtr<NodeState>& node : nodes_) {
     if (node == nullptr) continue;
     node->value = {};

@@ -1,6 +1,9 @@
 // The family of ops that make, move and pick elements.
 #pragma once
 
+#include <cstdint>
+#include <string_view>
+
 #include "fuseflow/ops/blocks.hpp"
 #include "fuseflow/ops/diagonal.hpp"
 #include "fuseflow/ops/pad.hpp"
@@ -10,9 +13,28 @@
 #include "fuseflow/tf/search.hpp"
 
 namespace fuseflow {
+namespace detail {
+inline namespace FUSEFLOW_ISA {
+
+/// SpaceToBatchND or its inverse, for images and square blocks.
+template <bool ToBatch>
+struct SquareBatchOp : ExpandedOp {
+  static constexpr std::string_view type = ToBatch ? "SpaceToBatch" : "BatchToSpace";
+  static constexpr std::string_view signature = ToBatch ? "T #Tpaddings -> T" : "T #Tidx -> T";
+  static constexpr bool has_gradient_of_parts = true;
+
+  static void expand_any(Parts<void>& parts) {
+    const std::int64_t side = parts.parameter(int_attr("block_size"));
+    parts.yield(wire<BatchOp<ToBatch>>({parts[0], constant({side, side}), parts[1]}));
+  }
+};
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace detail
 
 using ArrayOps = OpList<detail::RearrangingOps, detail::JoiningOps, detail::ShapeOps, detail::LayoutOps,
-                        detail::PaddingOps, detail::BlockOps, detail::GatheringOps, detail::ScatteringOps,
+                        detail::PaddingOps, detail::BlockOps, detail::SquareBatchOp<true>,
+                        detail::SquareBatchOp<false>, detail::GatheringOps, detail::ScatteringOps,
                         detail::SearchingOps, detail::DiagonalOps, detail::RangeOp, detail::LinSpaceOp>;
 
 }  // namespace fuseflow

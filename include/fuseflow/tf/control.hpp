@@ -11,6 +11,7 @@
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/flow/cond.hpp"
 #include "fuseflow/graph/proto_writer.hpp"
+#include "fuseflow/tf/lists.hpp"
 #include "fuseflow/tf/range.hpp"
 
 namespace fuseflow {
@@ -109,8 +110,9 @@ struct AssertOptions {
 
 inline namespace FUSEFLOW_ISA {
 
-/// Switch, Merge and their like, TensorArrays and checks. If, While and function calls need no op set.
-using ControlOps = OpList<detail::RoutingOps, detail::TensorArrayOps, detail::AssertOp,
+/// Switch, Merge and their like, TensorArrays, TensorLists and checks. If, Case, While and function calls
+/// need no op set.
+using ControlOps = OpList<detail::RoutingOps, detail::TensorArrayOps, detail::TensorListOps, detail::AssertOp,
                           detail::CheckNumericsOp, detail::ToBoolOp>;
 
 /// TensorFlow's `Assert`: an op that fails, showing `data`, unless the scalar `condition` holds.

@@ -20,6 +20,10 @@ struct SnapshotOp : IdentityOp {
   static constexpr std::string_view type = "Snapshot";
 };
 
+struct DeepCopyOp : IdentityOp {
+  static constexpr std::string_view type = "DeepCopy";
+};
+
 struct PreventGradientOp : IdentityOp {
   static constexpr std::string_view type = "PreventGradient";
   static constexpr auto gradient(auto& /*op*/, auto /*dy*/, auto /*y*/, auto /*x*/) {
@@ -84,6 +88,23 @@ struct ConcatOp : ConcatV2Op {
   static constexpr std::string_view type = "Concat";
   static constexpr std::string_view signature = "int32 T*N -> T";
   static constexpr std::array parameters{scalar_input("concat_dim", 0)};
+};
+
+/// Joins tensors of one row each, whose shape together is an attribute.
+struct ParallelConcatOp : ExpandedOp {
+  static constexpr std::string_view type = "ParallelConcat";
+  static constexpr std::string_view signature = "T*N -> T";
+  static constexpr bool has_gradient_of_parts = true;
+
+  static void expand_any(Parts<void>& parts) {
+    Dims row = required_attr(parts.node(), "shape", AttrValue::Kind::Shape).as_shape();
+    if (row.rank() < 1 || std::exchange(row[0], 1) != static_cast<std::int64_t>(parts.size()))
+      parts.refuse("its shape must have a row for each input");
+    std::vector<AnyTensor> inputs = parts.inputs();
+    for (AnyTensor& input : inputs) input = wire<EnsureShapeOp>({input}, {{"shape", row}});
+    inputs.push_back(constant(0));
+    parts.yield(wire<ConcatV2Op>(inputs));
+  }
 };
 
 /// With a flag for each axis.
@@ -158,8 +179,9 @@ struct AnyBitcastOp : ExpandedOp {
   static constexpr bool differentiable = false;
 };
 
-using LayoutOps = OpList<SnapshotOp, PreventGradientOp, IdentityNOp, SliceOp, StridedSliceOp, SplitVOp,
-                         ConcatOp, ReverseV2Op, ReverseOp, ConjugateTransposeOp, AnyBitcastOp>;
+using LayoutOps =
+    OpList<SnapshotOp, DeepCopyOp, ParallelConcatOp, PreventGradientOp, IdentityNOp, SliceOp, StridedSliceOp,
+           SplitVOp, ConcatOp, ReverseV2Op, ReverseOp, ConjugateTransposeOp, AnyBitcastOp>;
 
 template <class T, class S>
 std::vector<Tensor<T, S>> all_outputs(const AnyTensor& first) {

@@ -1,6 +1,7 @@
 // TensorFlow's forms of the matrix product, and the families of linear algebra.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <type_traits>
 
@@ -9,6 +10,7 @@
 #include "fuseflow/ops/einsum.hpp"
 #include "fuseflow/ops/fft.hpp"
 #include "fuseflow/ops/linalg.hpp"
+#include "fuseflow/tf/lu.hpp"
 #include "fuseflow/tf/math.hpp"
 
 namespace fuseflow {
@@ -39,6 +41,30 @@ struct AnyBatchMatMulOp : SynonymOf<BatchMatMulV2Op> {
   using Same = std::conditional_t<ComplexNumber<T>, AdjointMatMulOp, BatchMatMulV2Op>;
 };
 
+/// Its operands may be narrower than its result: 8-bit integers, and bfloat16 for float32.
+struct BatchMatMulV3Op : AlsoComplex<OnNumbers<ExpandedOp>> {
+  static constexpr std::string_view type = "BatchMatMulV3";
+  static constexpr std::string_view signature = "~Ta ~Tb -> Tout";
+  static constexpr bool has_gradient_of_parts = true;
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    const auto widened = [&](const AnyTensor& x) -> AnyTensor {
+      if constexpr (std::is_same_v<T, float> || std::is_same_v<T, std::int32_t>) {
+        if (x.dtype() == DType::Int8) return cast<T>(typed<std::int8_t>(x));
+        if (x.dtype() == DType::UInt8) return cast<T>(typed<std::uint8_t>(x));
+      }
+      if constexpr (std::is_same_v<T, float>) {
+        if (x.dtype() == DType::BFloat16) return cast<T>(typed<BFloat16>(x));
+      }
+      if (x.dtype() != dtype_of<T>) parts.refuse("a product of ", dtype_of<T>, " cannot take ", x.dtype());
+      return x;
+    };
+    parts.yield(wire<AnyBatchMatMulOp<true>::Same<T>, T>({widened(parts.any(0)), widened(parts.any(1))},
+                                                         parts.attrs()));
+  }
+};
+
 }  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
@@ -46,10 +72,10 @@ inline namespace FUSEFLOW_ISA {
 
 /// Matrix products, which are quick to compile.
 using MatMulOps = OpList<detail::MatMulOp, detail::AnyBatchMatMulOp<true>, detail::AnyBatchMatMulOp<false>,
-                         detail::EinsumOp>;
+                         detail::BatchMatMulV3Op, detail::EinsumOp>;
 
-using LinalgOps = OpList<MatMulOps, detail::CrossOp, detail::DecomposingOps, detail::TransformsOver<1>,
-                         detail::TransformsOver<2>, detail::TransformsOver<3>>;
+using LinalgOps = OpList<MatMulOps, detail::CrossOp, detail::DecomposingOps, detail::LuOp,
+                         detail::TransformsOver<1>, detail::TransformsOver<2>, detail::TransformsOver<3>>;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -14,6 +14,7 @@
 #include "fuseflow/ops/resize.hpp"
 #include "fuseflow/ops/softmax.hpp"
 #include "fuseflow/tf/math.hpp"
+#include "fuseflow/tf/windows.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -175,8 +176,8 @@ using NnOps = OpList<detail::ActivationOps, detail::SoftmaxOp, detail::LogSoftma
                      detail::Relu6GradOp, detail::EluGradOp, detail::SeluGradOp, detail::SoftplusGradOp,
                      detail::SoftsignGradOp, detail::LeakyReluOp<false>, detail::LeakyReluOp<true>,
                      detail::L2LossOp, detail::CrossEntropyOp<false>, detail::CrossEntropyOp<true>,
-                     detail::NormalizingOps, detail::ConvOps, detail::PoolOps, detail::ResizeBilinearOp,
-                     detail::ResizeBilinearGradOp, detail::ResizeNearestNeighborOp>;
+                     detail::NormalizingOps, detail::ConvOps, detail::PoolOps, detail::WindowOps,
+                     detail::ResizeBilinearOp, detail::ResizeBilinearGradOp, detail::ResizeNearestNeighborOp>;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

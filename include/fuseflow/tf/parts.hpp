@@ -80,12 +80,12 @@ AnyTensor scalar_in(const AnyTensor& like, const A& argument) {
   }
 }
 
-/// The variable that a reference or a handle stands for, or null if the graph does not say.
-inline Node* variable_behind(Port port) {
+/// The variable or the table that a reference or a handle stands for. If the graph does not say, it is the
+/// node that the trail ends at.
+inline Node* origin_of_handle(Port port) {
   for (Node* node = port.node;; node = port.node) {
-    if (node->is(OpKind::Variable)) return node;
     const OpDef* def = node->implementation.def;
-    if (def == nullptr) return nullptr;
+    if (node->is(OpKind::Variable) || def == nullptr) return node;
     const bool is_handle = type_of(port).dtype == DType::Resource;
     // A handle's own node has no inputs, and its variable as its last part.
     if (is_handle && node->expanded && node->inputs.empty() && !def->expanded.calls)
@@ -100,9 +100,15 @@ inline Node* variable_behind(Port port) {
                (is_handle && (loops || node->is(OpKind::Forward) || has_role(*node, FlowRole::Exit)))) {
       port = node->inputs[0];
     } else {
-      return nullptr;
+      return node;
     }
   }
+}
+
+/// The variable that a reference or a handle stands for, or null if the graph does not say.
+inline Node* variable_behind(Port port) {
+  Node* const origin = origin_of_handle(port);
+  return origin->is(OpKind::Variable) ? origin : nullptr;
 }
 
 /// What `expand` works with. It is for the ops that no tape could hold: those on variables, control flow,

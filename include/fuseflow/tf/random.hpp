@@ -1,5 +1,5 @@
-// Random choices, and the family of random ops. The numbers are not those that TensorFlow draws from the same
-// seeds.
+// Random choices, and the family of random ops. Only the stateless ones draw the numbers that TensorFlow
+// does.
 #pragma once
 
 #include <algorithm>
@@ -14,6 +14,7 @@
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/graph/random.hpp"
 #include "fuseflow/tf/shape.hpp"
+#include "fuseflow/tf/stateless.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -63,9 +64,15 @@ struct MultinomialOp : OnReals<ChoosingOp> {
     return Dims{logits[0], value_or_dyn(args.parameters[2])};
   }
 
-  /// A class whose logit is not finite is never drawn.
   template <class T, class...>
   static Fault run(const Call& call) {
+    return choose_classes<T>(call, [&](std::int64_t position) { return uniform(call, position); });
+  }
+
+  /// `draw(position)` gives the numbers from [0, 1) in turn. A class whose logit is not finite is never
+  /// drawn.
+  template <class T>
+  static Fault choose_classes(const Call& call, const auto& draw) {
     std::vector<double> totals(static_cast<std::size_t>(call.inputs[0].shape[1]));
     for (std::int64_t row = 0, next = 0; row < call.output.shape[0]; ++row) {
       const Span<const T> logits(call.inputs[0].as<T>() + row * std::ssize(totals), totals.size());
@@ -78,12 +85,33 @@ struct MultinomialOp : OnReals<ChoosingOp> {
             is_finite_number(logits[i]) ? std::exp(static_cast<double>(logits[i]) - largest) : 0;
       if (total == 0) return "a row has no finite logit";
       for (std::int64_t i = 0; i < call.output.shape[1]; ++i, ++next) {
-        set_integer(
-            call.output, next,
-            std::upper_bound(totals.begin(), totals.end() - 1, uniform(call, next) * total) - totals.begin());
+        set_integer(call.output, next,
+                    std::upper_bound(totals.begin(), totals.end() - 1, draw(next) * total) - totals.begin());
       }
     }
     return nullptr;
+  }
+};
+
+struct StatelessMultinomialOp : OnReals<PlacedOp<false>> {
+  static constexpr std::string_view type = "StatelessMultinomial";
+  static constexpr std::string_view signature = "T int32 #Tseed -> #output_dtype=int64";
+  static constexpr std::array parameters{scalar_input("num_samples", 1)};
+  static constexpr bool widens = true;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (const char* problem = check_place(args.inputs.last(1))) return problem;
+    const Dims seeded[] = {{}, {}, args.parameters[0]};
+    return MultinomialOp::shape({args.inputs, seeded});
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    PhiloxPlace place{};
+    find_place(call.inputs.last(1), place);
+    PhiloxWords words(place);
+    return MultinomialOp::choose_classes<T>(
+        call, [&](std::int64_t /*position*/) { return words.uniform<double>(); });
   }
 };
 
@@ -103,7 +131,8 @@ struct DropoutOptions {
 
 inline namespace FUSEFLOW_ISA {
 
-using RandomOps = OpList<detail::DrawingOps, detail::RandomShuffleOp, detail::MultinomialOp>;
+using RandomOps = OpList<detail::DrawingOps, detail::RandomShuffleOp, detail::MultinomialOp,
+                         detail::StatelessOps, detail::StatelessMultinomialOp>;
 
 /// Sets each element to 0 with probability `rate`, and scales the rest to keep the mean. `rate` is a number
 /// or a scalar tensor, from 0 to below 1.

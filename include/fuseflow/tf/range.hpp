@@ -27,20 +27,24 @@ struct RangeLengthOp : OnNumbers<DenseOp> {
     const T delta = *call.inputs[2].as<T>();
     if (delta == 0) return "delta must not be 0";
     if (delta > 0 ? start > limit : start < limit) return "delta leads away from the limit";
-    std::uint64_t length = too_large;
+    *call.output.as<std::int64_t>() = length(start, limit, delta);
+    return *call.output.as<std::int64_t>() < too_large ? nullptr : "the range is too long, or not finite";
+  }
+
+  /// For a delta that leads toward the limit. It is `too_large` if it passes 2^62, or there is none.
+  template <class T>
+  static std::int64_t length(T start, T limit, T delta) {
     if constexpr (Real<T>) {
       const T divisor = span_divisor(start, limit);
       const T steps = std::ceil(std::abs((limit / divisor - start / divisor) / delta * divisor));
-      if (steps < T(0x1p62)) length = static_cast<std::uint64_t>(steps);
+      return steps < T(0x1p62) ? static_cast<std::int64_t>(steps) : too_large;
     } else {
-      const auto wide = [](T value) {
-        return static_cast<std::uint64_t>(value);
-      };  // NOLINT(bugprone-signed-char-misuse)
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse)
+      const auto wide = [](T value) { return static_cast<std::uint64_t>(value); };
       const std::uint64_t span = delta > 0 ? wide(limit) - wide(start) : wide(start) - wide(limit);
-      length = span == 0 ? 0 : (span - 1) / (delta > 0 ? wide(delta) : -wide(delta)) + 1;
+      const std::uint64_t steps = span == 0 ? 0 : (span - 1) / (delta > 0 ? wide(delta) : -wide(delta)) + 1;
+      return steps >> 62 == 0 ? static_cast<std::int64_t>(steps) : too_large;
     }
-    *call.output.as<std::int64_t>() = static_cast<std::int64_t>(length);
-    return length >> 62 == 0 ? nullptr : "the range is too long, or not finite";
   }
 };
 

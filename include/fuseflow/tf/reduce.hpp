@@ -59,7 +59,8 @@ inline namespace FUSEFLOW_ISA {
 using ReduceOps =
     OpList<detail::FoldingOps, detail::AnySearchOp<detail::ArgMaxOp>, detail::AnySearchOp<detail::ArgMinOp>,
            detail::EuclideanNormOp, detail::ScanOp<false>, detail::ScanOp<true>, detail::TopKV2Op,
-           detail::InTopKV2Op, detail::BincountOp, detail::UnsortedSegmentOp<detail::Segments::Sum>,
+           detail::InTopKV2Op, detail::InTopKOp, detail::NthElementOp, detail::BincountOp,
+           detail::UnsortedSegmentOp<detail::Segments::Sum>,
            detail::UnsortedSegmentOp<detail::Segments::Prod>,
            detail::UnsortedSegmentOp<detail::Segments::Min>, detail::UnsortedSegmentOp<detail::Segments::Max>,
            detail::SegmentOp<detail::Segments::Sum>, detail::SegmentOp<detail::Segments::Mean>,

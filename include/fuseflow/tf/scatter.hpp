@@ -138,10 +138,53 @@ struct DynamicStitchOp : ExpandedOp {
   }
 };
 
+struct ParallelDynamicStitchOp : DynamicStitchOp {
+  static constexpr std::string_view type = "ParallelDynamicStitch";
+};
+
+/// XLA's op, which Hugging Face's generation uses for its caches. The update goes at the nearest place to the
+/// one given where it fits whole.
+struct DynamicUpdateSliceOp : DenseOp {
+  static constexpr std::string_view type = "XlaDynamicUpdateSlice";
+  static constexpr std::string_view signature = "T T #Tindices -> T";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims& whole = args.inputs[0];
+    const Dims update = ranked(args.inputs[1], whole.rank());
+    bool fits = !whole.has_rank() ||
+                (update.rank() == whole.rank() && args.inputs[2].is_compatible_with({whole.rank()}));
+    for (int axis = 0; fits && axis < whole.rank(); ++axis)
+      fits = whole[axis] == dyn || update[axis] <= whole[axis];
+    return fits ? Inferred(whole) : "the update must fit in the tensor, and each axis needs a start";
+  }
+
+  static Fault run_any(const Call& call) {
+    copy_first_operand(call);
+    const RawView& update = call.inputs[1];
+    RawView part = call.output;
+    for (int axis = 0; axis < part.shape.rank(); ++axis) {
+      const std::int64_t start = lesser(greater_of<std::int64_t>(integer_at(call.inputs[2], axis), 0),
+                                        part.shape[axis] - update.shape[axis]);
+      part.data += start * part.strides[axis] * dtype_size(part.dtype);
+    }
+    part.shape = update.shape;
+    if (update.shape.num_elements() > 0) copy_elements(update, part);
+    return nullptr;
+  }
+
+  static auto gradient(auto& op, auto dy, auto /*y*/, auto x, auto update, auto starts) {
+    const auto place = op.template with<DynamicUpdateSliceOp>();
+    const auto positions = place(zeros_like(op.positions(x)), op.positions(update), starts);
+    return std::tuple{place(dy, zeros_like(update), starts), op.added_at(dy, positions, update),
+                      NoGradient{}};
+  }
+};
+
 using ScatteringOps =
     OpList<TensorScatterOp<Combine::Update>, TensorScatterOp<Combine::Add>, TensorScatterOp<Combine::Sub>,
            TensorScatterOp<Combine::Min>, TensorScatterOp<Combine::Max>, ScatterNdOp, SparseToDenseOp,
-           PlaceSliceOp<true>, PlaceSliceOp<false>, DynamicStitchOp>;
+           PlaceSliceOp<true>, PlaceSliceOp<false>, DynamicStitchOp, ParallelDynamicStitchOp,
+           DynamicUpdateSliceOp>;
 
 using GatheringOps = OpList<GatherV2Op, GatherOp, GatherNdOp, InvertPermutationOp>;
 

@@ -241,6 +241,45 @@ struct TopKV2Op : OnNumbers<ExpandedOp> {
   }
 };
 
+/// The entry of each row that would be at place `n` if it were sorted. Ties share its gradient.
+struct NthElementOp : OnNumbers<ExpandedOp> {
+  static constexpr std::string_view type = "NthElement";
+  static constexpr std::string_view signature = "T int32 -> T";
+
+  template <class T>
+  static void expand(Parts<T>& parts) {
+    pick(parts, catalogued<TopPlacesOp, T>);
+  }
+
+  FUSEFLOW_COLD static void pick(AnyParts& parts, const Implementation& top_places) {
+    const auto n = shaped(typed<std::int32_t>(parts.any(1)), {});
+    const auto length = sliced(typed<std::int32_t>(shape_of(parts.any(0), DType::Int32)), -1);
+    const AnyTensor count = parts.flag("reverse") ? AnyTensor(n + 1) : AnyTensor(length - n);
+    const auto places = typed<std::int64_t>(
+        AnyTensor(wire_op(top_places, {}, {parts.any(0), count}, {{"index_type", DType::Int64}})));
+    const AnyTensor last = wire<TakeAlongRowsOp>({parts.any(0), sliced(places, ellipsis, -1, newaxis)});
+    parts.yield(wire<SqueezeOp>({last}, {{"squeeze_dims", integer_list({-1})}}));
+  }
+
+  static auto gradient(auto& /*op*/, auto dy, auto y, auto x, auto /*n*/) {
+    const auto ties = where(equal(x, expand_dims(y, axes<-1>)), ones_like(x), 0);
+    return std::tuple{ties * expand_dims(dy / reduce_sum(ties, axes<-1>), axes<-1>), NoGradient{}};
+  }
+};
+
+/// With `k` as an attribute.
+struct InTopKOp : ExpandedOp {
+  static constexpr std::string_view type = "InTopK";
+  static constexpr std::string_view signature = "float32 #T -> bool";
+
+  static void expand_any(Parts<void>& parts) {
+    const Dims k{parts.parameter(int_attr("k"))};
+    parts.yield(wire<InTopKV2Op>(
+        {parts[0], parts[1],
+         constant(parameter_array(Parameter::Form::ScalarInput, &k, parts[1].dtype() == DType::Int64))}));
+  }
+};
+
 using SearchingOps = OpList<WhereOp, UniqueOp<false>, UniqueOp<true>, ListDiffOp, DynamicPartitionOp,
                             BoundOp<false>, BoundOp<true>, BucketizeOp>;
 
@@ -324,11 +363,20 @@ auto top_k(const X& x, const K& k, OpOptions options = {}) {
                     detail::typed<std::int32_t, S>(detail::sibling(values, 1))};
 }
 
+/// The entry along the last axis that would be at place `n` if that were sorted, from the least or the
+/// greatest.
+template <detail::GraphTensor X, detail::Integers N>
+auto nth_element(const X& x, const N& n, bool greatest_first = false, OpOptions options = {}) {
+  return detail::typed<dtype_t<X>>(detail::wire<detail::NthElementOp, dtype_t<X>>(
+      {x, detail::scalar_in<std::int32_t>(x, n)}, {{"reverse", greatest_first}}, {options.name, {}}));
+}
+
 }  // namespace FUSEFLOW_ISA
 
 namespace nn {
 
-using fuseflow::top_k;  // NOLINT(misc-unused-using-decls)
+using fuseflow::nth_element;  // NOLINT(misc-unused-using-decls)
+using fuseflow::top_k;        // NOLINT(misc-unused-using-decls)
 
 }  // namespace nn
 }  // namespace fuseflow

@@ -116,6 +116,21 @@ struct ResourceGatherOp : ExpandedOp {
   }
 };
 
+struct ResourceGatherNdOp : ExpandedOp {
+  static constexpr std::string_view type = "ResourceGatherNd";
+  static constexpr std::string_view signature = ResourceGatherOp::signature;
+  static void expand_any(Parts<void>& parts) {
+    parts.yield(wire<GatherNdOp>({parts.variable(0, parts.result()), parts[1]}));
+  }
+
+  using BackwardOps = OpList<ReadVariableOp, GatherNdOp>;
+
+  static void backward(auto& b) {
+    const auto whole = b.op("ReadVariableOp", {b.input()}, {{"dtype", b.dtype(b.output())}});
+    b.set(0, b.added_at(b.dy(), b.op("GatherNd", {b.positions(whole), b.input(1)}), whole, /*are_few=*/true));
+  }
+};
+
 struct IsVariableInitializedOp : ActionOp<FlowAction::IsInitialized> {
   static constexpr std::string_view type = "IsVariableInitialized";
   static constexpr std::string_view signature = "&dtype -> bool";
@@ -202,7 +217,7 @@ using WritesTo =
            ScatterOp<Kind, Combine::Add, true>, ScatterOp<Kind, Combine::Sub, true>>;
 
 using VariableOps = OpList<VariableOp<false>, VariableOp<true>, VarHandleOp, ReadVariableOp, VariableShapeOp,
-                           ResourceGatherOp, IsVariableInitializedOp, VarIsInitializedOp,
+                           ResourceGatherOp, ResourceGatherNdOp, IsVariableInitializedOp, VarIsInitializedOp,
                            WritesTo<VariableKind::Reference>, WritesTo<VariableKind::Resource>>;
 
 template <Combine How, bool Nd, class T, class S, class Updates>

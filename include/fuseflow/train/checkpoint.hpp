@@ -1,122 +1,22 @@
-// TensorFlow's V2 checkpoints: PREFIX.index says where each tensor is in PREFIX.data-00000-of-00001 and its
-// like.
+// Reads the tensors of TensorFlow's checkpoints.
 #pragma once
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/io/messages.hpp"
-#include "fuseflow/io/table.hpp"
+#include "fuseflow/train/checkpoint_index.hpp"
 #include "fuseflow/train/folder_lock.hpp"
 
-namespace fuseflow {
-namespace detail {
-
-inline std::filesystem::path index_path(const std::filesystem::path& prefix) {
-  return prefix.string() + ".index";
-}
-
-inline std::filesystem::path shard_path(const std::filesystem::path& prefix, std::int64_t shard,
-                                        std::int64_t shards) {
-  const auto padded = [](std::int64_t number) { return text(100000 + number).substr(1); };
-  return text(prefix.string(), ".data-", padded(shard), "-of-", padded(shards));
-}
-
-/// How often each random op has run, by its node's name. The parts of one node share that, and keep their
-/// order.
-using DrawCounts = std::multimap<std::string, std::int64_t, std::less<>>;
-
-/// What PREFIX.index says.
-struct CheckpointIndex {
-  struct Entry {
-    DType dtype = {};
-    Dims shape;
-    std::int64_t shard = 0;
-    std::int64_t offset = 0;
-    std::int64_t size = 0;
-    std::uint32_t checksum = 0;
-    bool is_sliced = false;
-  };
-
-  explicit CheckpointIndex(const std::filesystem::path& prefix) {
-    std::error_code error;
-    if (!exists(index_path(prefix), error) && exists(prefix, error)) {
-      fail(Code::NotFound, "'", prefix.string(),
-           "' is not a checkpoint's prefix, which is the path of its index without \".index\"");
-    }
-    const std::string bytes = read_file(index_path(prefix), GraphDefLimits().max_file_bytes);
-    naming_file(index_path(prefix), [&] {
-      proto::guarded([&] {
-        for (const auto& [name, value] : table::read(bytes))
-          name.empty() ? read_header(value) : read_entry(name, value);
-      });
-      table::check(shards > 0 && shards < 100000, "it has no valid header");
-    });
-  }
-
-  /// 0 if there is no index, and nothing if it cannot be read.
-  static std::optional<int> shards_at(const std::filesystem::path& prefix) {
-    if (std::error_code error; !exists(index_path(prefix), error) && !error) return 0;
-    try {
-      return static_cast<int>(CheckpointIndex(prefix).shards);
-    } catch (const Error&) {
-      return std::nullopt;
-    }
-  }
-
-  std::int64_t shards = 0;
-  std::map<std::string, Entry, std::less<>> entries;
-  DrawCounts draws;
-
- private:
-  void read_header(std::string_view bytes) {
-    constexpr int own_version = 1;
-    for (proto::Reader reader(proto::Type::BundleHeader, bytes); reader.next();) {
-      if (reader.is("num_shards")) shards = reader.integer();
-      if (reader.is("version")) proto::check_versions(reader.message(), own_version, "the checkpoint");
-      if (reader.is("draws")) read_draws(reader.message());
-      if (reader.is("endianness") && reader.integer() != 0)
-        fail(Code::Unimplemented, "the checkpoint is big-endian");
-    }
-  }
-
-  void read_draws(proto::Reader reader) {
-    std::string_view node;
-    std::int64_t count = 0;
-    while (reader.next()) {
-      if (reader.is("node")) node = reader.bytes();
-      if (reader.is("count")) count = reader.integer();
-    }
-    draws.emplace(node, count);
-  }
-
-  void read_entry(const std::string& name, std::string_view bytes) {
-    Entry& entry = entries[name];
-    for (proto::Reader reader(proto::Type::BundleEntry, bytes); reader.next();) {
-      if (reader.is("dtype")) entry.dtype = proto::Decoder::dtype(reader.integer());
-      if (reader.is("shape")) entry.shape = proto::Decoder::shape(reader.message());
-      if (reader.is("shard_id")) entry.shard = reader.integer();
-      if (reader.is("offset")) entry.offset = reader.integer();
-      if (reader.is("size")) entry.size = reader.integer();
-      if (reader.is("crc32c")) entry.checksum = reader.fixed32();
-      entry.is_sliced |= reader.is("slices");
-    }
-    table::check(entry.shard >= 0 && entry.shard < shards, "a tensor is in no shard");
-  }
-};
-
-}  // namespace detail
-
-namespace train {
+namespace fuseflow::train {
 
 class Saver;
 
@@ -124,7 +24,7 @@ class Saver;
 /// replace or delete the checkpoint: the reader keeps the one that it opened.
 class CheckpointReader {
  public:
-  /// `prefix` is what `Saver::save` returns: the path without ".index".
+  /// `prefix` is what `Saver::save` returns: the path without ".index", or that of a file in the V1 format.
   explicit CheckpointReader(const std::filesystem::path& prefix)
       : CheckpointReader(prefix, detail::FolderLock(prefix.parent_path(), detail::FolderLock::ToRead)) {}
 
@@ -141,66 +41,47 @@ class CheckpointReader {
   Dims shape(std::string_view name) const { return find(name).shape; }
   int shard_count() const { return static_cast<int>(index_.shards); }
 
-  /// Throws unless its checksum is right.
+  /// Throws unless its checksum is right. A partitioned variable comes whole.
   AnyArray get_tensor(std::string_view name) const {
-    using namespace detail;
-    const Stored stored = open(name);
-    AnyArray array(Uninitialized{}, stored.entry.dtype, stored.entry.shape);
-    if (array.dtype() != DType::String) {
-      stored.read_numbers(array.data());
-      return array;
-    }
-    std::string letters(static_cast<std::size_t>(stored.entry.size), '\0');
-    stored.read(letters.data());
-    stored.check_sum(proto::guarded([&] { return split_text(letters, array); }));
-    return array;
+    return get_slice(name, TensorSlice::all_of(shape(name)));
   }
 
  private:
   friend Saver;
 
   using Entry = detail::CheckpointIndex::Entry;
+  using Piece = detail::CheckpointIndex::Piece;
+  using TensorSlice = detail::TensorSlice;
   using Shard = std::shared_ptr<const detail::Descriptor>;
 
   /// Shards past these are opened for each tensor, as a process may have only so many open files.
   static constexpr std::int64_t most_open_shards = 16;
 
-  /// A tensor in an open shard.
-  struct Stored {
-    void check(bool holds, const char* problem) const {
-      if (!holds) detail::fail(Code::DataLoss, "'", name, "' in '", path.string(), "' is corrupt: ", problem);
-    }
-
-    void check_sum(std::uint32_t sum) const {
-      check(detail::masked(sum) == entry.checksum, "its checksum is wrong");
-    }
-
-    void read(char* to) const {
-      check(shard->read(to, static_cast<std::size_t>(entry.size), entry.offset), "it cannot be read");
-    }
-
-    void read_numbers(void* to) const {
-      char* const bytes = static_cast<char*>(to);
-      read(bytes);
-      check_sum(detail::crc32c({bytes, static_cast<std::size_t>(entry.size)}));
-      for (std::int64_t i = 0; entry.dtype == DType::Boolean && i < entry.size; ++i)
-        bytes[i] = bytes[i] != 0 ? 1 : 0;
-    }
-
-    std::string_view name;
-    const Entry& entry;
-    std::filesystem::path path;
-    Shard shard;
-  };
-
   CheckpointReader(const std::filesystem::path& prefix, const detail::FolderLock& /*held*/)
       : prefix_(prefix), index_(prefix) {
     for (std::int64_t shard = 0; shard < detail::lesser(index_.shards, most_open_shards); ++shard)
-      shards_.push_back(open_shard(detail::shard_path(prefix, shard, index_.shards)));
+      shards_.push_back(open_shard(shard));
   }
 
-  static Shard open_shard(const std::filesystem::path& path) {
-    return std::make_shared<detail::Descriptor>(path, O_RDONLY | O_NONBLOCK);
+  std::filesystem::path path_of(std::int64_t shard) const {
+    return index_.shards == 0 ? prefix_ : detail::shard_path(prefix_, shard, index_.shards);
+  }
+
+  Shard open_shard(std::int64_t shard) const {
+    return std::make_shared<detail::Descriptor>(path_of(shard), O_RDONLY | O_NONBLOCK);
+  }
+
+  /// A shard that is open, and its size.
+  std::pair<Shard, std::int64_t> shard_of(const Piece& piece) const {
+    Shard shard =
+        piece.shard < std::ssize(shards_) ? shards_[static_cast<std::size_t>(piece.shard)] : nullptr;
+    if (shard == nullptr || !shard->is_open()) shard = open_shard(piece.shard);
+    struct stat status = {};
+    if (!shard->is_open() || fstat(shard->number(), &status) != 0) {
+      const std::string reason = detail::last_error().message();
+      detail::fail(Code::NotFound, "cannot read '", path_of(piece.shard).string(), "': ", reason);
+    }
+    return {shard, status.st_size};
   }
 
   const Entry& find(std::string_view name) const {
@@ -210,31 +91,94 @@ class CheckpointReader {
     return found->second;
   }
 
-  /// Throws unless the shard has room for the tensor, so that a corrupt shape takes no memory.
-  Stored open(std::string_view name) const {
+  void check(bool holds, std::string_view name, std::int64_t shard, const char* problem) const {
+    if (!holds)
+      detail::fail(Code::DataLoss, "'", name, "' in '", path_of(shard).string(), "' is corrupt: ", problem);
+  }
+
+  /// Throws unless the files have room for all the pieces, so that a corrupt shape takes no memory.
+  void check_sizes(std::string_view name, const Entry& entry) const {
+    if (dtype_size(entry.dtype) == 0 || entry.dtype == DType::Resource)
+      detail::fail(Code::Unimplemented, "'", name, "' in '", prefix_.string(), "' is ", entry.dtype,
+                   ", which no array holds");
+    std::map<std::int64_t, std::int64_t> used;
+    for (const Piece& piece : entry.pieces) {
+      const std::int64_t bytes = detail::dense_bytes(entry.dtype, piece.slice.shape());
+      const std::int64_t count = bytes < 0 ? -1 : piece.slice.shape().num_elements();
+      if (!piece.message) {
+        const std::int64_t room = shard_of(piece).second;
+        check(piece.offset >= 0 && piece.size >= 0 && piece.size <= room - piece.offset &&
+                  (used[piece.shard] += piece.size) <= room,
+              name, piece.shard, "the file is too short");
+      }
+      const bool fits = piece.message                  ? count <= std::ssize(*piece.message)
+                        : entry.dtype == DType::String ? count + 4 <= piece.size
+                                                       : bytes == piece.size;
+      check(count >= 0 && fits, name, piece.shard, "its size does not fit its shape");
+    }
+  }
+
+  /// `wanted` is a slice of the tensor's shape.
+  AnyArray get_slice(std::string_view name, const TensorSlice& wanted) const {
     using namespace detail;
     const Entry& entry = find(name);
-    if (entry.is_sliced)
-      fail(Code::Unimplemented, "'", name, "' in '", prefix_.string(), "' is a partitioned variable");
-    if (dtype_size(entry.dtype) == 0 || entry.dtype == DType::Resource)
-      fail(Code::Unimplemented, "'", name, "' in '", prefix_.string(), "' is ", entry.dtype,
-           ", which no array holds");
-    Stored stored{name, entry, shard_path(prefix_, entry.shard, index_.shards), nullptr};
-    if (entry.shard < std::ssize(shards_)) stored.shard = shards_[static_cast<std::size_t>(entry.shard)];
-    if (stored.shard == nullptr || !stored.shard->is_open()) stored.shard = open_shard(stored.path);
-    struct stat status = {};
-    if (!stored.shard->is_open() || fstat(stored.shard->number(), &status) != 0) {
-      const std::string reason = last_error().message();
-      fail(Code::NotFound, "cannot read '", stored.path.string(), "': ", reason);
+    check_sizes(name, entry);
+    std::vector<const Piece*> sources;
+    std::int64_t covered = 0;
+    for (const Piece& piece : entry.pieces) {
+      if (piece.slice.starts == wanted.starts && piece.slice.shape() == wanted.shape())
+        return read(name, entry.dtype, piece);
+      const std::int64_t shared = piece.slice.overlap(wanted).shape().num_elements();
+      if (shared > 0) sources.push_back(&piece);
+      covered += shared;
     }
-    stored.check(entry.offset >= 0 && entry.size >= 0 && entry.size <= status.st_size - entry.offset,
-                 "the file is too short");
-    const std::int64_t count = entry.shape.num_elements();
-    stored.check(
-        count >= 0 && (entry.dtype == DType::String ? count <= entry.size - 4
-                                                    : dense_bytes(entry.dtype, entry.shape) == entry.size),
-        "its size does not fit its shape");
-    return stored;
+    check(covered == wanted.shape().num_elements(), name, 0, "its slices do not cover it");
+
+    AnyArray joined(Uninitialized{}, entry.dtype, wanted.shape()), is_set(DType::Boolean, wanted.shape());
+    std::vector<AnyArray> texts;
+    for (const Piece* piece : sources) {
+      AnyArray values = read(name, entry.dtype, *piece);
+      const TensorSlice part = piece->slice.overlap(wanted);
+      copy_elements(piece->slice.select(raw_view(values), part), wanted.select(raw_view(joined), part));
+      const RawView marks = wanted.select(raw_view(is_set), part);
+      for_each_offset(marks.shape, marks.strides, [&](std::int64_t at) {
+        check(!std::exchange(marks.as<bool>()[at], true), name, piece->shard, "its slices overlap");
+      });
+      if (entry.dtype == DType::String) texts.push_back(std::move(values));
+    }
+    joined.own_text();
+    return joined;
+  }
+
+  AnyArray read(std::string_view name, DType dtype, const Piece& piece) const {
+    using namespace detail;
+    if (piece.message)
+      return naming_file(prefix_,
+                         [&] { return proto::guarded([&] { return read_v1(name, dtype, piece); }); });
+    AnyArray array(Uninitialized{}, dtype, piece.slice.shape());
+    const auto size = static_cast<std::size_t>(piece.size);
+    std::string letters(dtype == DType::String ? size : 0, '\0');
+    char* const bytes = dtype == DType::String ? letters.data() : static_cast<char*>(array.data());
+    check(shard_of(piece).first->read(bytes, size, piece.offset), name, piece.shard, "it cannot be read");
+    const std::uint32_t sum = dtype == DType::String
+                                  ? proto::guarded([&] { return split_text(letters, array); })
+                                  : crc32c({bytes, size});
+    check(masked(sum) == piece.checksum, name, piece.shard, "its checksum is wrong");
+    for (std::size_t i = 0; dtype == DType::Boolean && i < size; ++i) bytes[i] = bytes[i] != 0 ? 1 : 0;
+    return array;
+  }
+
+  AnyArray read_v1(std::string_view name, DType dtype, const Piece& piece) const {
+    using namespace detail;
+    const std::string_view slice = proto::field_in({proto::Type::SavedSlices, *piece.message}, "data");
+    const std::string values =
+        proto::Decoder::listed_values(proto::field_in({proto::Type::SavedSlice, slice}, "data"), dtype);
+    AnyArray array(Uninitialized{}, dtype, piece.slice.shape());
+    check(std::ssize(values) == dense_bytes(dtype, array.shape()), name, 0,
+          "its size does not fit its shape");
+    values.copy(static_cast<char*>(array.data()), values.size());
+    array.own_text();
+    return array;
   }
 
   /// Strings are stored as their lengths, a checksum of those, and their text. Returns the checksum of it
@@ -243,7 +187,7 @@ class CheckpointReader {
     using namespace detail;
     std::string lengths;
     for (std::int64_t i = 0; i < array.size(); ++i)
-      append_fixed(lengths, static_cast<std::uint32_t>(table::take_varint(bytes)));
+      append_fixed(lengths, static_cast<std::uint32_t>(proto::take_varint(bytes)));
     std::size_t next = lesser<std::size_t>(4, bytes.size());
     for (std::size_t i = 0; i < lengths.size() / 4; ++i) {
       const std::string_view word = bytes.substr(next, fixed_at<std::uint32_t>(lengths, 4 * i));
@@ -259,5 +203,4 @@ class CheckpointReader {
   std::vector<Shard> shards_;
 };
 
-}  // namespace train
-}  // namespace fuseflow
+}  // namespace fuseflow::train

@@ -16,11 +16,6 @@
 namespace fuseflow {
 namespace detail {
 
-inline bool is_checkpoint(const std::filesystem::path& prefix) {
-  std::error_code error;
-  return exists(index_path(prefix), error);
-}
-
 /// Its entries are paths as some program wrote them, on any system. The caller holds the folder's lock.
 struct CheckpointList {
   explicit CheckpointList(const std::filesystem::path& place) : folder(place), file(place / "checkpoint") {

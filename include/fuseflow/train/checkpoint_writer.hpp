@@ -100,18 +100,28 @@ class CheckpointWriter {
   CheckpointWriter(const CheckpointFolder& folder, const std::filesystem::path& prefix)
       : folder_(folder), prefix_(prefix), data_(shard_path(prefix, 0, 1)) {}
 
-  /// For a dense tensor of numbers.
-  void add(const std::string& name, const RawView& tensor) {
-    const std::string_view bytes(tensor.as<char>(),
-                                 static_cast<std::size_t>(dense_bytes(tensor.dtype, tensor.shape)));
-    proto::Writer entry(proto::Type::BundleEntry);
-    entry.integer("dtype", static_cast<int>(tensor.dtype)).bytes("shape", proto::encode(tensor.shape));
-    entries_[name] = entry.integer("offset", size_)
-                         .integer("size", std::ssize(bytes))
-                         .fixed32("crc32c", masked(crc32c(bytes)))
-                         .data;
-    data_.append(bytes);
-    size_ += std::ssize(bytes);
+  /// For a dense tensor, which may be only a slice of the one with this name.
+  void add(const std::string& name, const RawView& tensor, const std::optional<TensorSlice>& slice = {}) {
+    const auto described = [&](const Dims& shape) {
+      proto::Writer entry(proto::Type::BundleEntry);
+      return entry.integer("dtype", static_cast<int>(tensor.dtype)).bytes("shape", proto::encode(shape));
+    };
+    if (slice) {
+      entries_.try_emplace(name, described(slice->whole).data).first->second +=
+          proto::Writer(proto::Type::BundleEntry).bytes("slices", slice->encode()).data;
+    }
+    const std::int64_t offset = size_;
+    const std::uint32_t sum =
+        tensor.dtype == DType::String
+            ? append_text({tensor.as<const std::string_view>(),
+                           static_cast<std::size_t>(tensor.shape.num_elements())})
+            : append({tensor.as<char>(), static_cast<std::size_t>(dense_bytes(tensor.dtype, tensor.shape))},
+                     0);
+    entries_[slice ? slice->key_in(name) : name] = described(tensor.shape)
+                                                       .integer("offset", offset)
+                                                       .integer("size", size_ - offset)
+                                                       .fixed32("crc32c", masked(sum))
+                                                       .data;
   }
 
   void add_draws(const DrawCounts& counts) { draws_ = counts; }
@@ -140,6 +150,28 @@ class CheckpointWriter {
   }
 
  private:
+  /// Returns the checksum that continues `sum`.
+  std::uint32_t append(std::string_view bytes, std::uint32_t sum) {
+    data_.append(bytes);
+    size_ += std::ssize(bytes);
+    return crc32c(bytes, sum);
+  }
+
+  /// In the form that `CheckpointReader::split_text` describes.
+  std::uint32_t append_text(Span<const std::string_view> strings) {
+    std::string lengths, fixed_lengths, rest;
+    for (const std::string_view string : strings) {
+      if (string.size() >> 32U != 0)
+        fail(Code::ResourceExhausted, "a string in a checkpoint may have at most 4 GiB");
+      proto::append_varint(lengths, string.size());
+      append_fixed(fixed_lengths, static_cast<std::uint32_t>(string.size()));
+    }
+    append(lengths, 0);
+    append_fixed(rest, masked(crc32c(fixed_lengths)));
+    for (const std::string_view string : strings) rest += string;
+    return append(rest, crc32c(fixed_lengths));
+  }
+
   void write_index(NewFile& file, int shards) {
     using proto::Type;
     using proto::Writer;

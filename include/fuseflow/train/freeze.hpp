@@ -16,13 +16,18 @@ class Freezer {
  public:
   explicit Freezer(SessionState& session) : session_(session), graph_(*session.graph()) {}
 
-  GraphDef run(const std::vector<std::string>& outputs) {
+  GraphDef run(const std::vector<GraphElement>& outputs) {
     const std::shared_lock between_writes(session_.variables_mutex());
     const Lock lock(graph_.mutex);
     std::vector<const Node*> nodes;
     nodes.reserve(outputs.size());
-    for (const std::string& name : outputs) nodes.push_back(graph_.find_element(name, Code::NotFound).node);
+    for (const GraphElement& output : outputs) nodes.push_back(handle_of(output).port.node);
     return exporter_.run_for(std::move(nodes), [this](Node& node, NodeDef& def) { freeze(node, def); });
+  }
+
+  /// Its name in the frozen graph.
+  std::string name_of(const AnyTensor& tensor) const {
+    return text(exporter_.name_of(*port_of(tensor).node), ":", port_of(tensor).index);
   }
 
  private:
@@ -30,6 +35,9 @@ class Freezer {
     described.attr.erase("_class");
     described.attr.erase("_output_shapes");
     if (described.op == "IdentityN") return pass_values_on(node, described);
+    if (Table::is_table(node)) return fill_in_each_run(node, described);
+    if (described.op.starts_with("LookupTableInsert") || described.op.starts_with("LookupTableRemove"))
+      refuse(node);
     if (node.is(OpKind::Variable) || described.op == "VarHandleOp") {
       Buffer copy;
       const AnyArray value = copy_of(stored_value(session_, *variable_behind({&node, 0}), copy));
@@ -44,6 +52,24 @@ class Freezer {
       if (const DType dtype = frozen_dtype(input); dtype != type_of(input).dtype)
         return use_value(node, described, dtype);
     }
+  }
+
+  /// A table's node becomes one that passes on its handle, once it has its entries.
+  void fill_in_each_run(const Node& node, NodeDef& described) {
+    const Table& table = Tables::of(session_, node);
+    if (!table.is_ready())
+      fail(Code::FailedPrecondition, "cannot freeze ", node, ": the table is not initialized");
+    const auto constant = [&](const AnyArray& value) {
+      return exporter_.add(node, "Const", {}, {{"dtype", value.dtype()}, {"value", value}});
+    };
+    const auto [keys, values] = table.contents();
+    const std::string handle = exporter_.add(node, described.op, described.input, described.attr);
+    const std::string filled = exporter_.add(
+        node, described.op.ends_with("V2") ? "LookupTableImportV2" : "LookupTableImport",
+        {handle, constant(keys), constant(values)}, {{"Tin", keys.dtype()}, {"Tout", values.dtype()}});
+    described.op = described.op.ends_with("V2") ? "Identity" : "RefIdentity";
+    described.input = {handle, "^" + filled};
+    described.attr = {{"T", node.outputs[0].dtype}};
   }
 
   /// A variable's handle becomes its value.
@@ -77,6 +103,9 @@ class Freezer {
                         {"Tindices", type_of(node.inputs[1]).dtype},
                         {"Taxis", DType::Int64},
                         {"batch_dims", axis}};
+    } else if (described.op == "ResourceGatherNd") {
+      described.op = "GatherNd";
+      described.attr = {{"Tparams", dtype}, {"Tindices", type_of(node.inputs[1]).dtype}};
     } else if ((node.is(OpKind::Flow) && !has_role(node, FlowRole::Action)) || node.is(OpKind::Forward) ||
                described.op == "VariableShape") {
       if (described.op == "VariableShape") described.op = "Shape";
@@ -99,9 +128,12 @@ class Freezer {
 }  // namespace detail
 
 /// Returns a GraphDef of the nodes that the named ops or tensors need, with a constant in place of each
-/// variable, and functions inlined.
+/// variable, with the entries of its tables, and with functions inlined.
 inline GraphDef freeze(Session& session, const std::vector<std::string>& outputs) {
-  return detail::Freezer(detail::session_state(session)).run(outputs);
+  std::vector<GraphElement> ends;
+  ends.reserve(outputs.size());
+  for (const std::string& name : outputs) ends.push_back(session.graph().as_graph_element(name));
+  return detail::Freezer(detail::session_state(session)).run(ends);
 }
 
 }  // namespace fuseflow

@@ -7,7 +7,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <shared_mutex>
 #include <string>
 #include <tuple>
@@ -16,45 +15,14 @@
 #include "fuseflow/io/meta_graph.hpp"
 #include "fuseflow/plan/prune.hpp"
 #include "fuseflow/session/session.hpp"
-#include "fuseflow/tf/parts.hpp"
 #include "fuseflow/train/checkpoint_history.hpp"
 #include "fuseflow/train/checkpoint_list.hpp"
 #include "fuseflow/train/checkpoint_writer.hpp"
 #include "fuseflow/train/draws.hpp"
+#include "fuseflow/train/saveables.hpp"
 
 namespace fuseflow {
 namespace detail {
-
-/// Each variable under its name in a checkpoint, by the graph's own RestoreV2 ops if it has any.
-inline std::map<std::string, AnyTensor> saved_variables(const Graph& graph) {
-  const auto& state = state_of(graph);
-  const Lock lock(state->mutex);
-  std::map<std::string, AnyTensor> restored;
-  std::map<std::string, AnyTensor> by_name;
-  for (Node* node : state->nodes) {
-    if (node->is(OpKind::Variable)) by_name.try_emplace(std::string(node->name), Handle{state, {node, 0}});
-    if (node->inputs.size() != 2 || (node->type != "Assign" && node->type != "AssignVariableOp")) continue;
-    Port source = node->inputs[1];
-    while (source.node->is(OpKind::Forward)) source = source.node->inputs[0];
-    Node* const variable = variable_behind(node->inputs[0]);
-    const AnyArray* names = source.node->type == "RestoreV2" && source.node->inputs.size() == 3
-                                ? constant_value(*source.node->inputs[1].node)
-                                : nullptr;
-    if (variable == nullptr || names == nullptr || source.index >= names->size()) continue;
-    restored.try_emplace(std::string(names->as<std::string_view>().data()[source.index]),
-                         Handle{state, {variable, 0}});
-  }
-  if (restored.empty()) return by_name;
-  std::set<const Node*> known;
-  for (const auto& [name, variable] : restored) known.insert(port_of(variable).node);
-  // Those that were added since keep their own names.
-  for (const GraphElement& item : graph.get_collection(GraphKeys::global_variables)) {
-    Node* const variable = item.is_tensor() ? variable_behind(handle_of(item).port) : nullptr;
-    if (variable != nullptr && !known.contains(variable))
-      restored.try_emplace(std::string(variable->name), Handle{state, {variable, 0}});
-  }
-  return restored;
-}
 
 /// The caller holds the session's variables. A value that is elsewhere comes to `copy`.
 inline RawView stored_value(SessionState& session, const Node& variable, Buffer& copy) {
@@ -69,7 +37,7 @@ inline RawView stored_value(SessionState& session, const Node& variable, Buffer&
 namespace train {
 
 struct SaverOptions {
-  /// By default all that the graph has so far, with the optimizers' own.
+  /// By default all that the graph has so far, with the optimizers' own, and its mutable tables.
   std::vector<AnyTensor> var_list = {};
 
   /// How many of its own checkpoints of one prefix to keep. 0 keeps all.
@@ -91,23 +59,15 @@ class Saver {
   Saver() : Saver(SaverOptions{}) {}
   explicit Saver(const SaverOptions& options) : Saver(Graph(detail::default_graph()), options) {}
 
-  explicit Saver(const Graph& graph, const SaverOptions& options = {})
-      : variables_(options.renamed), max_to_keep_(options.max_to_keep) {
+  explicit Saver(const Graph& graph, const SaverOptions& options = {}) : max_to_keep_(options.max_to_keep) {
     if (max_to_keep_ < 0)
       detail::fail(Code::InvalidArgument, "max_to_keep must be at least 0, but is ", max_to_keep_);
-    for (const AnyTensor& variable : options.var_list) {
-      const auto& [name, listed] = *variables_.try_emplace(variable.op().name(), variable).first;
-      if (detail::port_of(listed) != detail::port_of(variable))
-        detail::fail(Code::InvalidArgument, "'", listed.name(), "' and '", variable.name(),
-                     "' would both be saved as '", name, "'");
-    }
-    if (variables_.empty()) variables_ = detail::saved_variables(graph);
-    for (const auto& [name, variable] : variables_) {
-      if (name.empty() || detail::variable_behind(detail::port_of(variable)) == nullptr)
-        detail::fail(Code::InvalidArgument, "expected a variable with a name, but got '", variable.name(),
-                     "' as '", name, "'");
-    }
+    for (const auto& [name, variable] : options.renamed) add(name, variable);
+    for (const AnyTensor& variable : options.var_list) add(variable.op().name(), variable);
+    if (items_.empty()) items_ = detail::saveables_of(graph);
   }
+
+  explicit Saver(detail::Saveables items) : items_(std::move(items)) {}
 
   /// Returns the checkpoint's prefix. Whenever it fails or is killed, the latest checkpoint is a whole one.
   /// Saves to one folder take turns. With a communicator every rank calls it, and rank 0 writes.
@@ -139,12 +99,25 @@ class Saver {
   void recover_last_checkpoints(const std::vector<std::string>& prefixes) { history_->adopt(prefixes); }
 
  private:
+  void add(const std::string& name, const AnyTensor& variable) {
+    if (name.empty() || detail::variable_behind(detail::port_of(variable)) == nullptr)
+      detail::fail(Code::InvalidArgument, "expected a variable with a name, but got '", variable.name(),
+                   "' as '", name, "'");
+    const auto listed = items_.find(name);
+    if (listed == items_.end()) {
+      items_.emplace(name, detail::Saveable{variable});
+    } else if (detail::port_of(listed->second.handle) != detail::port_of(variable)) {
+      detail::fail(Code::InvalidArgument, "'", listed->second.handle.name(), "' and '", variable.name(),
+                   "' would both be saved as '", name, "'");
+    }
+  }
+
   static std::uint64_t hash_of(const std::string& action, const std::filesystem::path& path) {
     return detail::crc32c(action + path.filename().string());
   }
 
   void check_can_save(const std::filesystem::path& prefix, const SaveOptions& options) const {
-    if (variables_.empty()) detail::fail(Code::InvalidArgument, "there are no variables to save");
+    if (items_.empty()) detail::fail(Code::InvalidArgument, "there are no variables to save");
     if (!prefix.has_filename() || (prefix.filename() == "checkpoint" && !options.global_step))
       detail::fail(Code::InvalidArgument, "a checkpoint cannot have the prefix '", prefix.string(), "'");
   }
@@ -157,10 +130,17 @@ class Saver {
     const std::shared_lock between_writes(state.variables_mutex());
     const DrawCounts draws = counters.counts();
     if (writer != nullptr) writer->add_draws(draws);
-    for (const auto& [name, variable] : variables_) {
-      Buffer copy;
-      const RawView value = stored_value(state, node_in(session, variable), copy);
-      if (writer != nullptr) writer->add(name, value);
+    for (const auto& [name, item] : items_) {
+      const Node& node = node_in(session, item);
+      if (!Table::is_table(node)) {
+        Buffer copy;
+        const RawView value = stored_value(state, node, copy);
+        if (writer != nullptr) writer->add(name, value, item.slice);
+      } else if (writer != nullptr) {
+        const auto [keys, values] = Tables::of(state, node).contents();
+        writer->add(name, raw_view(keys));
+        writer->add(item.values_name, raw_view(values));
+      }
     }
   }
 
@@ -197,60 +177,71 @@ class Saver {
     SessionState& state = session_state(session);
     const CheckpointReader reader(prefix);
     std::vector<std::tuple<NodeState*, Buffer, Dims>> values;
-    for (const auto& [name, variable] : variables_) {
-      const Node& node = node_in(session, variable);
+    std::vector<std::pair<Table*, Table>> tables;
+    for (const auto& [name, item] : items_) {
+      const Node& node = node_in(session, item);
+      if (Table::is_table(node)) {
+        tables.emplace_back(&Tables::of(state, node), Table(node))
+            .second.fill(node, raw_view(reader.get_tensor(name)),
+                         raw_view(reader.get_tensor(item.values_name)));
+        continue;
+      }
+      const TensorSlice slice = item.slice.value_or(TensorSlice::all_of(reader.shape(name)));
       const auto& [dtype, shape] = node.outputs[0];
-      if (reader.dtype(name) != dtype || !reader.shape(name).is_compatible_with(shape)) {
-        fail(Code::InvalidArgument, node, " is ", dtype, " of shape ", shape, ", but '", name, "' in '",
-             prefix.string(), "' is ", reader.dtype(name), " of shape ", reader.shape(name));
+      if (reader.dtype(name) != dtype || reader.shape(name) != slice.whole ||
+          !slice.shape().is_compatible_with(shape)) {
+        fail(Code::InvalidArgument, node, " is ", item.slice ? "a part of " : "", dtype, " of shape ",
+             item.slice ? slice.whole : shape, ", but '", name, "' in '", prefix.string(), "' is ",
+             reader.dtype(name), " of shape ", reader.shape(name));
       }
       const int home = state.home_of(node);
       if (!has_kernel(node) || (home != every_rank && home != state.ranks()->rank())) continue;
-      state.check_size(node, dtype, reader.shape(name));
+      state.check_size(node, dtype, slice.shape());
       NodeState& stored = state.state_of(node);
-      values.emplace_back(&stored, load(reader, name, stored), reader.shape(name));
+      values.emplace_back(&stored, memory_for(stored, reader.get_slice(name, slice)), slice.shape());
     }
     const DrawCounters counters(state);
     if (Ranks* ranks = state.ranks())
       ranks->meet(hash_of("restore", prefix), {"the restore of '", prefix.string(), "'"});
     const std::lock_guard alone(state.variables_mutex());
     state.check_open();
-    counters.resume(reader.index_.draws, variables_.size());
+    counters.resume(reader.index_.draws, items_.size() - tables.size());
     for (auto& [stored, memory, shape] : values) {
       stored->value = std::move(memory);
       stored->shape = shape;
     }
+    for (auto& [stored, table] : tables) *stored = std::move(table);
   }
 
-  /// A tensor in memory that suits a variable.
-  static detail::Buffer load(const CheckpointReader& reader, const std::string& name,
-                             const detail::NodeState& variable) {
-    const CheckpointReader::Stored stored = reader.open(name);
-    detail::Buffer on_host(stored.entry.dtype, stored.entry.shape);
-    stored.read_numbers(on_host.data());
-    if (variable.heap == nullptr) return on_host;
-    detail::Buffer on_device = variable.allocate(stored.entry.dtype, stored.entry.shape);
-    variable.copy(on_device.data(), on_host.data(), on_host.size());
+  /// A value's elements, in memory that suits a variable.
+  static detail::Buffer memory_for(const detail::NodeState& variable, AnyArray value) {
+    if (variable.heap == nullptr) return std::move(value).release();
+    detail::Buffer on_device = variable.allocate(value.dtype(), value.shape());
+    variable.copy(on_device.data(), value.data(),
+                  static_cast<std::size_t>(detail::dense_bytes(value.dtype(), value.shape())));
     return on_device;
   }
 
-  static const detail::Node& node_in(const Session& session, const AnyTensor& variable) {
-    if (variable.graph() != session.graph())
-      detail::fail(Code::InvalidArgument, "'", variable.name(), "' is not in the session's graph");
-    return *detail::variable_behind(detail::port_of(variable));
+  static const detail::Node& node_in(const Session& session, const detail::Saveable& item) {
+    if (item.handle.graph() != session.graph())
+      detail::fail(Code::InvalidArgument, "'", item.handle.name(), "' is not in the session's graph");
+    return item.node();
   }
 
-  std::map<std::string, AnyTensor> variables_;
-  int max_to_keep_;
+  detail::Saveables items_;
+  int max_to_keep_ = 0;
   std::shared_ptr<detail::CheckpointHistory> history_ = std::make_shared<detail::CheckpointHistory>();
 };
 
-/// Adds the nodes and the collections of a `.meta` file to a graph. Returns a Saver of its variables.
+/// Adds the nodes and the collections of a `.meta` file, binary or text, to a graph. Returns a Saver of its
+/// variables.
 inline Saver import_meta_graph(const Graph& graph, const std::filesystem::path& path, const OpSet& ops,
                                const GraphDefLimits& limits = {}) {
   const std::string bytes = detail::read_file(path, limits.max_file_bytes);
   detail::naming_file(path, [&] {
-    detail::proto::guarded([&] { detail::MetaGraph(bytes).import_into(graph, ops, limits); });
+    detail::proto::with_wire_format(detail::proto::Type::MetaGraph, bytes, [&](std::string_view message) {
+      detail::MetaGraph(message).import_into(graph, ops, limits);
+    });
   });
   return Saver(graph);
 }

@@ -21,6 +21,7 @@ inline bool is_patched(const Plan& plan, Span<const int> uses, int version, cons
     if (!plan[version].def->call.overwrites || plan[version].late_parameters != 0 || uses[version] != 1)
       return false;
   }
+  if (plan[last].dtype == DType::String) return false;  // The variable must get a copy of the new text.
   return version != last && plan[version].kind == OpKind::Variable && plan[version].node == &variable;
 }
 

@@ -66,7 +66,7 @@ class VariableAccess final : public VariableRun {
       if (has_new_shapes) target = dense_layout(plan_[results_[i]].dtype, binding.shape(results_[i]));
 
       const bool in_place = is_safe_[i] && !has_deadline && state.value.data() != nullptr &&
-                            state.shape == target.shape && !state.is_kept;
+                            state.shape == target.shape && !state.is_kept && target.dtype != DType::String;
       const auto bytes = static_cast<std::size_t>(dense_bytes(target.dtype, target.shape));
       if (!in_place && (state.spare.data() == nullptr || state.spare.size() != bytes)) {
         session_.check_size(*plan_.written[i], target.dtype, target.shape);
@@ -90,6 +90,11 @@ class VariableAccess final : public VariableRun {
   void check_patches() override { run_patches(/*writes=*/false); }
 
   void commit() override {
+    for (std::size_t i = 0; i < replaced_; ++i) {
+      RawView& target = targets_[i];
+      if (target.dtype == DType::String)
+        target.data = (written_[i]->spare = with_own_text(target.data, target.shape.num_elements())).data();
+    }
     if (!plan_.patches.empty()) run_patches(/*writes=*/true);
     for (std::size_t i = 0; i < replaced_; ++i) {
       NodeState& state = *written_[i];

@@ -15,7 +15,8 @@ namespace ff = fuseflow;
 
 using Complex64 = std::complex<float>;
 using Complex128 = std::complex<double>;
-using AllButLinalg = ff::OpList<ff::MathOps, ff::ArrayOps, ff::ReduceOps, ff::NnOps, ff::StateOps>;
+using AllButLinalg =
+    ff::OpList<ff::MathOps, ff::ArrayOps, ff::ReduceOps, ff::NnOps, ff::StateOps, ff::SparseOps>;
 
 template <class Ops, class... More>
 ff::OpSet with_reals() {

@@ -1,7 +1,8 @@
-// Reads a real number from text, whatever the locale. Not every std::from_chars takes reals.
+// Reads a number from text, whatever the locale. Not every std::from_chars takes reals.
 #pragma once
 
 #include <algorithm>
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -61,6 +62,27 @@ std::optional<T> parse_real(std::string_view rest) {
     return std::strtof(plain.c_str(), nullptr);
   } else {
     return std::strtod(plain.c_str(), nullptr);
+  }
+}
+
+inline constexpr std::string_view ascii_spaces = " \t\n\v\f\r";
+
+inline std::string_view stripped(std::string_view words) {
+  words.remove_prefix(lesser(words.find_first_not_of(ascii_spaces), words.size()));
+  return words.substr(0, words.find_last_not_of(ascii_spaces) + 1);
+}
+
+/// A number as TensorFlow's ops read one: it may have spaces around it, and a plus sign.
+template <class T>
+std::optional<T> parse_number(std::string_view word) {
+  word = stripped(word);
+  if (take_any_of(word, "+") && word.starts_with('-')) return std::nullopt;
+  if constexpr (std::is_floating_point_v<T>) {
+    return parse_real<T>(word);
+  } else {
+    T value = 0;
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+    return error == std::errc() && end == word.data() + word.size() ? std::optional(value) : std::nullopt;
   }
 }
 

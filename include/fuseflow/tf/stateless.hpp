@@ -1,0 +1,257 @@
+// The stateless random ops that only graphs have, with TensorFlow's bits, and the list of them all.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <numeric>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "fuseflow/core/finite.hpp"
+#include "fuseflow/kernel/special.hpp"
+#include "fuseflow/ops/pixels.hpp"
+#include "fuseflow/ops/stateless.hpp"
+#include "fuseflow/tf/variables.hpp"
+
+namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
+
+/// The key and the counter that two seeds stand for, and perhaps the algorithm.
+template <bool WithAlgorithm>
+struct GetKeyCounterOp : PlacedOp<false> {
+  static constexpr std::string_view type =
+      WithAlgorithm ? "StatelessRandomGetKeyCounterAlg" : "StatelessRandomGetKeyCounter";
+  static constexpr std::string_view signature =
+      WithAlgorithm ? "#Tseed -> key:uint64 counter:uint64 alg:int32" : "#Tseed -> key:uint64 counter:uint64";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (!args.inputs[0].is_compatible_with({2})) return "the seed must be two integers";
+    return args.output < 2 ? Dims{args.output + 1} : Dims{};
+  }
+
+  static Fault run_any(const Call& call) {
+    PhiloxPlace place{};
+    find_place(call.inputs, place);
+    if (call.output_number == 2) *call.output.as<std::int32_t>() = 1;
+    if (call.output_number < 2)
+      call.output.as<std::uint64_t>()[0] = call.output_number == 0 ? place.key : place.low;
+    if (call.output_number == 1) call.output.as<std::uint64_t>()[1] = place.high;
+    return nullptr;
+  }
+};
+
+struct GetAlgorithmOp : ExpandedOp {
+  static constexpr std::string_view type = "StatelessRandomGetAlg";
+  static constexpr std::string_view signature = "-> int32";
+  static void expand_any(Parts<void>& parts) { parts.yield(constant(1)); }
+};
+
+/// A generator's state, which starts with its counter and its key, once it has made so many numbers.
+struct SkipAheadOp : DenseOp {
+  static constexpr std::string_view type = "SkipAhead";
+  static constexpr std::string_view signature = "int64 int32 uint64 -> int64";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const Dims state = ranked(args.inputs[0], 1);
+    const bool fits = state.rank() == 1 && (state[0] == dyn || state[0] >= 3) && args.inputs[1].rank() <= 0 &&
+                      args.inputs[2].rank() <= 0;
+    return fits ? Inferred(state)
+                : "the state needs three entries, and the algorithm and the count must be scalars";
+  }
+
+  static Fault run_any(const Call& call) {
+    if (*call.inputs[1].as<std::int32_t>() != 1) return "the algorithm must be Philox, which is 1";
+    copy_first_operand(call);
+    auto* const state = call.output.as<std::uint64_t>();
+    const PhiloxPlace next = PhiloxPlace{0, state[0], state[1]}.after(*call.inputs[2].as<std::uint64_t>() *
+                                                                      PhiloxWords::stream_spacing);
+    state[0] = next.low;
+    state[1] = next.high;
+    return nullptr;
+  }
+};
+
+/// Gives the state of a `tf.random.Generator`, and advances it.
+struct RngReadAndSkipOp : ExpandedOp {
+  static constexpr std::string_view type = "RngReadAndSkip";
+  static constexpr std::string_view signature = "resource int32 uint64 -> int64";
+  static constexpr bool differentiable = false;
+
+  static void expand_any(Parts<void>& parts) {
+    const AnyTensor variable = parts.variable(0, DType::Int64);
+    const AnyTensor state = latest_value(variable);
+    parts.yield(wire<SliceOp>({state, constant({0}), constant({3})}));
+    parts.require(AnyTensor(add_write(op_def<AssignOp>, nullptr, variable,
+                                      op_input(wire<SkipAheadOp>({state, parts[1], parts[2]})), {})));
+  }
+};
+
+/// Makes a block's numbers at once and gives them from the last, as TensorFlow's samplers by rejection do.
+template <class T, bool IsNormal>
+class BlockOfNumbers {
+ public:
+  T next(PhiloxWords& words) {
+    if (left_ == 0) {
+      if constexpr (IsNormal) numbers_ = words.normals<T>();
+      for (T& number : Span(numbers_.data(), IsNormal ? 0 : numbers_.size())) number = words.uniform<T>();
+      left_ = numbers_.size();
+    }
+    return numbers_[--left_];
+  }
+
+ private:
+  std::array<T, PhiloxWords::per_block<T>> numbers_ = {};
+  std::size_t left_ = 0;
+};
+
+/// An op that draws for each of the parameters in its last operand, whose shape ends that of the result.
+template <bool Keyed>
+struct ParametricOp : PlacedOp<Keyed> {
+  static constexpr std::array parameters{list_input("shape", 0)};
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (const char* problem = ParametricOp::check_place(args.inputs)) return problem;
+    const Dims& whole = args.parameters[0];
+    const Dims& given = args.inputs.back();
+    const bool fits = !whole.has_rank() || !given.has_rank() ||
+                      (given.rank() <= whole.rank() &&
+                       given.is_compatible_with(part_of(whole, whole.rank() - given.rank())));
+    return fits ? requested_shape(whole) : "the shape must end with that of the distribution's parameter";
+  }
+
+  /// `sample(parameter, words)` gives a double.
+  static Fault draw_each(const Call& call, const auto& sample) {
+    PhiloxPlace place{};
+    if (const Fault fault = ParametricOp::find_place(call.inputs, place)) return fault;
+    const RawView& given = call.inputs.back();
+    const std::int64_t kinds = given.shape.num_elements(), each = call.output.shape.num_elements() / kinds;
+    for (std::int64_t kind = 0; kind < kinds; ++kind) {
+      const RawView one(given.dtype, given.data + kind * dtype_size(given.dtype), {}, {});
+      const double parameter = is_integer(one.dtype)         ? static_cast<double>(integer_at(one, 0))
+                               : one.dtype == DType::Float64 ? *one.as<double>()
+                                                             : static_cast<double>(*Floats(one).data());
+      if (!(parameter >= 0 && parameter < 0x1p62))
+        return "the distribution's parameter must be finite and at least 0";
+      for (std::int64_t i = 0; i < each; ++i) {
+        PhiloxWords words(
+            place.after(static_cast<std::uint64_t>(kind * each + i) * PhiloxWords::stream_spacing));
+        store(sample(parameter, words), call.output, i * kinds + kind);
+      }
+    }
+    return nullptr;
+  }
+
+  static void store(double value, const RawView& result, std::int64_t index) {
+    if (result.dtype == DType::Float64) return void(result.as<double>()[index] = value);
+    if (result.dtype == DType::Int32 || result.dtype == DType::Int64)
+      return set_integer(
+          result, index,
+          static_cast<std::int64_t>(lesser(value, result.dtype == DType::Int32 ? 0x1p31 - 1 : 0x1.8p62)));
+    const auto single = static_cast<float>(value);
+    Floats::store({&single, 1}, result, index);
+  }
+};
+
+/// By the method of Marsaglia and Tsang, for a shape of at least 1, to which a smaller one is raised.
+inline double gamma_variate(double alpha, PhiloxWords& words) {
+  BlockOfNumbers<double, true> normal;
+  BlockOfNumbers<double, false> uniform;
+  if (std::abs(alpha - 1) <= std::numeric_limits<double>::epsilon())
+    return -std::log(1 - uniform.next(words));
+  const double d = alpha + (alpha < 1 ? 2. : -1.) / 3;
+  for (;;) {
+    const double x = normal.next(words);
+    const double root = 1 + 1. / 3 / std::sqrt(d) * x;
+    if (root <= 0) continue;
+    const double v = root * root * root, u = uniform.next(words);
+    if (u < 1 - 0.0331 * x * x * x * x || std::log(u) < x * x / 2 + d * (1 - v + std::log(v)))
+      return d * v * (alpha < 1 ? std::pow(uniform.next(words), 1 / alpha) : 1);
+  }
+}
+
+/// By Knuth's product for a small rate, and otherwise by Hoermann's transformed rejection.
+template <class T>
+double poisson_variate(double given, PhiloxWords& words) {
+  BlockOfNumbers<T, false> uniform;
+  const auto rate = static_cast<T>(given);
+  const auto number = [](double value) { return static_cast<T>(value); };
+  if (rate < 10) {
+    int count = 0;
+    for (T product = uniform.next(words); product > std::exp(-rate); product *= uniform.next(words)) ++count;
+    return count;
+  }
+  const T b = number(0.931) + number(2.53) * std::sqrt(rate), a = number(0.02483) * b - number(0.059);
+  const T scale = number(1.1239) + number(1.1328) / (b - number(3.4));
+  for (;;) {
+    const T u = uniform.next(words) - number(0.5), v = uniform.next(words),
+            margin = number(0.5) - std::abs(u);
+    const T k = std::floor((2 * a / margin + b) * u + rate + number(0.43));
+    if (margin >= number(0.07) && v <= number(0.9277) - number(3.6224) / (b - 2))
+      return static_cast<double>(k);
+    if (k < 0 || (margin < number(0.013) && v > margin)) continue;
+    if (std::log(v * scale / (a / (margin * margin) + b)) <=
+        k * std::log(rate) - rate - static_cast<T>(special::lgamma(static_cast<double>(k + 1))))
+      return static_cast<double>(k);
+  }
+}
+
+template <bool Keyed>
+struct StatelessGammaOp : ParametricOp<Keyed> {
+  static constexpr std::string_view type = Keyed ? "StatelessRandomGammaV3" : "StatelessRandomGammaV2";
+  static constexpr std::string_view signature =
+      Keyed ? "#shape_dtype uint64 uint64 int32 dtype -> dtype" : "#T #Tseed dtype -> dtype";
+  static Fault run_any(const Call& call) { return StatelessGammaOp::draw_each(call, gamma_variate); }
+};
+
+struct StatelessPoissonOp : ParametricOp<false> {
+  static constexpr std::string_view type = "StatelessRandomPoisson";
+  static constexpr std::string_view signature = "#T #Tseed Rtype -> dtype";
+
+  static Fault run_any(const Call& call) {
+    const DType rates = call.inputs.back().dtype;
+    return draw_each(call, rates == DType::Float64 || is_integer(rates) ? poisson_variate<double>
+                                                                        : poisson_variate<float>);
+  }
+};
+
+struct StatelessShuffleOp : PlacedOp<true> {
+  static constexpr std::string_view type = "StatelessShuffle";
+  static constexpr std::string_view signature = "T uint64 uint64 int32 -> T";
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const char* const problem = check_place(args.inputs.subspan(1));
+    return problem != nullptr ? problem : Inferred(args.inputs[0]);
+  }
+
+  static Fault run_any(const Call& call) {
+    PhiloxPlace place{};
+    if (const Fault fault = find_place(call.inputs.subspan(1), place)) return fault;
+    PhiloxWords words(place);
+    std::vector<std::int64_t> rows(static_cast<std::size_t>(count_of(call.output.shape, 0, 1)));
+    std::iota(rows.begin(), rows.end(), 0);
+    const std::int64_t bytes = bytes_from(call.output, 1);
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      std::swap(rows[row], rows[row + words.word() % (rows.size() - row)]);
+      move_bytes(call.output.data + static_cast<std::int64_t>(row) * bytes,
+                 call.inputs[0].data + rows[row] * bytes, bytes);
+    }
+    return nullptr;
+  }
+};
+
+template <Variate Kind>
+using BothForms = OpList<StatelessRandomOp<Kind, false>, StatelessRandomOp<Kind, true>>;
+
+using StatelessOps =
+    OpList<BothForms<Variate::Uniform>, BothForms<Variate::Normal>, BothForms<Variate::Truncated>,
+           BothForms<Variate::Bounded>, BothForms<Variate::AnyBits>, GetKeyCounterOp<false>,
+           GetKeyCounterOp<true>, GetAlgorithmOp, RngReadAndSkipOp, StatelessGammaOp<false>,
+           StatelessGammaOp<true>, StatelessPoissonOp, StatelessShuffleOp>;
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow::detail
