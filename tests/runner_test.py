@@ -101,6 +101,21 @@ class Runner(unittest.TestCase):
         )
         self.assertIn("absent.index", self.call("train/releases/0.1/model-3.meta --restore absent --list", 1))
 
+    def test_signatures(self) -> None:
+        shutil.copytree(ROOT / "tests/train/saved_models/v2", self.folder / "m")
+        (self.folder / "x.npy").write_bytes(npy("<f4", "f", 1, 1).replace(b"(2,), } ", b"(1, 2),}"))
+        self.assertEqual(len(self.call("m --list").splitlines()), 4)
+        self.assertIn("/Relu:0  float32", self.call("m --list-all"))
+        self.assertEqual(self.call("m --feed x=x.npy"), "y =\n[[4.5 5.5]]\n")
+        self.assertIn("[[4. 6.]]", self.call("m --signature serving_default --feed x=x.npy --fetch matmul"))
+        self.assertIn("[[1.5 0.5]]", self.call("m --feed matmul=x.npy"))
+        self.assertIn("must be fed for input 'x'", self.call("m", 1))
+        self.assertIn("the signature's inputs are 'x'", self.call("m --feed image=x.npy", 1))
+        self.assertIn("it has 'serving_default'", self.call("m --signature other", 1))
+        self.assertRegex(self.call("m --profile"), r"(?s)op types\n.* MatMul")
+        output = self.call("m --freeze frozen.pb").split()[-1]
+        self.assertIn("[[4.5 5.5]]", self.call(f"frozen.pb --feed serving_default_x=x.npy --fetch {output}"))
+
     def test_faults_name_their_kind(self) -> None:
         self.assertIn("Unimplemented: ", self.call("g.pb --feed x=x=.npy --fetch sound", 1))
         self.assertIn("InvalidArgument: a value must be fed", self.call("g.pb --fetch layer/y", 1))

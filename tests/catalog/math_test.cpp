@@ -105,6 +105,9 @@ TEST_CASE_FIXTURE(NewGraph, "linear algebra") {
   check_tensor(matrix_triangular_solve(a, column, {.lower = false}), {2, 1}, {0.8, 1.4});
   check_tensor(std::get<1>(slogdet(a)), {}, {std::log(16.)});
   check_tensor(reduce_prod(std::get<0>(self_adjoint_eig(a))), {}, {16});
+  const auto [factors, rows] = lu(ff::constant({{1.F, 3.F}, {2.F, 4.F}}));
+  check_tensor(factors, {2, 2}, {2, 4, 0.5, 1});
+  check_tensor(rows, {2}, {1, 0});
   const auto [q, r] = qr(tall, ff::full_matrices);
   CHECK_SHAPE(q, (3, 3));
   check_tensor(matmul(q, r), {3, 2}, {3, 0, 0, 4, 0, 0});

@@ -66,6 +66,9 @@ TEST_CASE_FIXTURE(Picture, "convolutions and pools") {
       {1, 2, 1, 1}, {3, 10});
   check_tensor(conv3d(expand_dims(x, 0), expand_dims(filter, 0)), {1, 1, 1, 1, 1}, {10});
   check_tensor(conv2d_transpose(x, filter, {1, 3, 3, 1}), {1, 3, 3, 1}, {1, 3, 2, 4, 10, 6, 3, 7, 4});
+  check_tensor(
+      conv3d_transpose(expand_dims(x, ff::axes<0>), expand_dims(filter, ff::axes<0>), {1, 1, 3, 3, 1}),
+      {1, 1, 3, 3, 1}, {1, 3, 2, 4, 10, 6, 3, 7, 4});
   check_tensor(extract_image_patches(x, {1, 2}), {1, 2, 1, 2}, {1, 2, 3, 4});
   check_tensor(max_pool(x, {2, 1}), {1, 1, 2, 1}, {3, 4});
   check_tensor(avg_pool(x, {2}, {.strides = {1}, .padding = Padding::Same}), {1, 2, 2, 1}, {2.5, 3, 3.5, 4});

@@ -34,6 +34,8 @@ TEST_CASE("the recorded cases have every op whose results are not random") {
   std::set<std::string> covered{"Placeholder",          "RandomUniform",   "RandomUniformInt",
                                 "RandomStandardNormal", "TruncatedNormal", "RandomShuffle",
                                 "Multinomial"};
+  // These read a file, which tables_test.cpp writes.
+  covered.insert({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"});
   // The messages that these make are compared field by field, in the tests of summaries.
   for (const ff::OpSummary& op : ff::op_set<ff::SummaryOps, float>().summary()) covered.emplace(op.type);
   for (const auto& [name, def] : read_cases()) {

@@ -11,7 +11,7 @@ namespace {
 namespace ff = fuseflow;
 namespace table = ff::detail::table;
 
-enum class Kind : char { Index, Entries, Block, List, MetaGraph, Event, Count };
+enum class Kind : char { Index, Entries, Block, List, MetaGraph, Event, Snappy, Table, Slice, Count };
 
 constexpr std::string_view separator = "<data>";
 
@@ -41,10 +41,7 @@ std::string record_of(std::string_view event) {
   return record;
 }
 
-void read_checkpoint(const support::Folder& folder, const std::string& index, std::string_view data) {
-  folder.file("model.index", index);
-  folder.file("model.data-00000-of-00001", std::string(data));
-  const ff::train::CheckpointReader reader(folder.path / "model");
+void read_tensors(const ff::train::CheckpointReader& reader) {
   for (const std::string& name : reader.names()) {
     fuzz::succeeds([&] {
       const ff::AnyArray value = reader.get_tensor(name);
@@ -54,24 +51,47 @@ void read_checkpoint(const support::Folder& folder, const std::string& index, st
   }
 }
 
+void read_checkpoint(const support::Folder& folder, const std::string& index, std::string_view data) {
+  folder.file("model.index", index);
+  for (const char* shard : {"00000-of-00001", "00000-of-00002", "00001-of-00002"})
+    folder.file(std::string("model.data-") + shard, std::string(data));
+  read_tensors(ff::train::CheckpointReader(folder.path / "model"));
+}
+
+std::string block_of(const std::string& table_file) {
+  std::string block;
+  table::write_block(block, table::read(support::contents(table_file)));
+  return block.substr(0, block.size() - table::trailer_bytes);
+}
+
 }  // namespace
 
 std::vector<std::string> fuzz::seeds() {
   const std::string release = FUSEFLOW_TESTS_DIR "/train/releases/0.1/";
+  const std::string models = FUSEFLOW_TESTS_DIR "/train/saved_models/";
   std::vector<std::string> inputs;
   const auto add = [&](Kind kind, const std::string& bytes) {
     inputs.push_back(static_cast<char>(kind) + bytes);
   };
   for (const std::string& prefix :
-       {release + "model-3", std::string(FUSEFLOW_TESTS_DIR "/train/saved_models/v2/variables/variables")}) {
+       {release + "model-3", models + "v2/variables/variables", models + "checkpoint_v2/model"}) {
     const std::string index = support::contents(prefix + ".index");
-    const std::string data = std::string(separator) + support::contents(prefix + ".data-00000-of-00001");
+    const std::string data =
+        std::string(separator) + support::contents(ff::detail::shard_path(
+                                     prefix, 0, ff::train::CheckpointReader(prefix).shard_count()));
     add(Kind::Index, index + data);
-    std::string block;
-    table::write_block(block, table::read(index));
-    add(Kind::Block, block.substr(0, block.size() - table::trailer_bytes) + data);
+    add(Kind::Block, block_of(prefix + ".index") + data);
     for (const auto& [name, entry] : table::read(index)) add(Kind::Entries, entry + data);
   }
+  for (const char* shard : {"00000", "00001"})
+    add(Kind::Table, block_of(models + "checkpoint_v1/model-" + shard + "-of-00002"));
+  add(Kind::Snappy,
+      "\x0b\x08"
+      "abc\x05\x03\x0a\x02\x01");
+  add(Kind::Slice, "7 300 -:64,200");
+  const std::string as_text = support::contents(models + "text/saved_model.pbtxt");
+  const std::size_t meta_graph = as_text.find('{') + 1;
+  add(Kind::MetaGraph, as_text.substr(meta_graph, as_text.rfind('}') - meta_graph));
   add(Kind::List, support::contents(release + "checkpoint"));
   add(Kind::MetaGraph, support::contents(release + "model-3.meta"));
   const std::string events = support::contents(release + "events.out.tfevents.0");
@@ -96,6 +116,12 @@ void fuzz::consume(std::string_view input) {
       return read_checkpoint(folder, table_of(head), data);
     case Kind::Block:
       return read_checkpoint(folder, table_around(head), data);
+    case Kind::Table:
+      return read_tensors(ff::train::CheckpointReader(folder.file("v1", table_around(rest))));
+    case Kind::Snappy:
+      return void(ff::detail::proto::guarded([&] { return ff::detail::expand_snappy(rest); }));
+    case Kind::Slice:
+      return void(ff::detail::TensorSlice::parse(rest).key_in(rest));
     case Kind::List:
       folder.file("checkpoint", rest);
       return void(ff::detail::CheckpointList(folder.path));

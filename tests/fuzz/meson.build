@@ -4,7 +4,8 @@ if get_option('fuzz')
   fuzzer_dep = declare_dependency(compile_args: '-DFUSEFLOW_LIBFUZZER', link_args: '-fsanitize=fuzzer')
 endif
 
-foreach name, needs : {'npy': [], 'checkpoint': [files_dep], 'graph_def': [files_dep, all_ops_dep]}
+foreach name, needs : {'npy': [], 'checkpoint': [files_dep], 'text': [files_dep, all_ops_dep],
+  'graph_def': [files_dep, all_ops_dep]}
   program = executable('fuzz_' + name, name + '.cpp', 'main.cpp', include_directories: '..',
     dependencies: needs + [fuzzer_dep, fuseflow_prebuilt_dep])
   if not get_option('fuzz')

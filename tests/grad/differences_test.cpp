@@ -7,7 +7,10 @@
 TEST_CASE("first and second derivatives are finite differences, and only the ops named here lack them") {
   // One is an error, and the rest lead to variables, which no case can move: see gradients_test.cpp. RefEnter
   // has the rule of Enter.
-  std::set<std::string> covered{"PreventGradient", "RefEnter", "RefIdentity", "RefSwitch", "ResourceGather"};
+  std::set<std::string> covered{"PreventGradient", "RefEnter",       "RefIdentity",
+                                "RefSwitch",       "ResourceGather", "ResourceGatherNd"};
+  // These pass straight through a staircase: see images_test.cpp.
+  covered.insert({"FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel"});
   std::set<std::string> lack_first, lack_second;
   for (const auto& [name, def] : support::read_cases()) {
     const support::Derivatives found = support::check_derivatives(name, def, 2);
@@ -22,6 +25,8 @@ TEST_CASE("first and second derivatives are finite differences, and only the ops
   // These have a gradient, but refuse it for some input, such as Zeta's x, or while a shape is not known.
   CHECK(support::in_one_line(lack_first) ==
         "Betainc Igamma Igammac MaxPoolV2 Polygamma PreventGradient Qr SparseToDense Zeta");
-  // This case is a while loop, whose gradient has none of its own.
-  CHECK(support::in_one_line(lack_second) == "powers");
+  // These are while loops, or resample images. Their gradients have none of their own.
+  CHECK(support::in_one_line(lack_second) ==
+        "BlockLSTM BlockLSTMV2 CropAndResize "
+        "ResizeArea ResizeBicubic ScaleAndTranslate mapping powers scanning");
 }

@@ -222,6 +222,7 @@ TEST_CASE_FIXTURE(NewGraph, "gradients reach a variable through its reference or
   const ff::AttrMap pair{{"dtype", ff::DType::Float32}, {"shape", ff::Dims{2}}};
   ff::constant({3.f, 4.f}, {.name = "start"});
   ff::constant({1, 1, 0}, {.name = "places"});
+  ff::constant({{0}, {0}}, {.name = "rows"});
   ff::constant(true, {.name = "yes"});
   ff::GraphDef def = ff::as_graph_def(graph);
   def.node.insert(def.node.end(),
@@ -237,6 +238,7 @@ TEST_CASE_FIXTURE(NewGraph, "gradients reach a variable through its reference or
                     {"r", "places"},
                     {},
                     {{"dtype", ff::DType::Float32}, {"Tindices", ff::DType::Int32}}},
+                   {"twice", "ResourceGatherNd", {"r", "rows"}, {}, {{"dtype", ff::DType::Float32}}},
                    {"guarded", "PreventGradient", {"start"}, {}, of_floats}});
   const ff::Graph imported;
   ff::import_graph_def(imported, def, support::all_ops());
@@ -248,5 +250,6 @@ TEST_CASE_FIXTURE(NewGraph, "gradients reach a variable through its reference or
   const std::vector steps{imported.get_operation_by_name("set_v"), imported.get_operation_by_name("set_r")};
   check_tensor(gradient("squares:0", "v:0"), {2}, {6, 8}, steps);
   check_tensor(gradient("picked:0", "r:0"), {2}, {1, 2}, steps);
+  check_tensor(gradient("twice:0", "r:0"), {2}, {2, 0}, steps);
   CHECK_FAILS(Unimplemented, "'guarded'", gradient("guarded:0", "start:0"));
 }

@@ -89,6 +89,9 @@ TEST_CASE("constants in each encoding") {
   CHECK(printed_constant("DT_UINT64", "uint64_val: 18446744073709551615") == "18446744073709551615");
   CHECK(printed_constant("DT_COMPLEX64", "scomplex_val: [1, 2]") == "1.0+2.0j");
   CHECK(printed_constant("DT_BOOL", three + "tensor_content: '\\0\\1\\7'") == "[False  True  True]");
+  CHECK(printed_constant("DT_STRING", three + R"(tensor_content: '\1\0\2abc')") == "[ 'a'   '' 'bc']");
+  CHECK_FAILS(InvalidArgument, "a string runs past",
+              printed_constant("DT_STRING", three + R"(tensor_content: '\1\0\3abc')"));
   CHECK(printed_constant("DT_STRING", three + "string_val: ['a', 'b']") == "['a' 'b' 'b']");
   CHECK_FAILS(InvalidArgument, "node 'c' (Const), attribute 'value': 2 bytes of values",
               printed_constant("DT_FLOAT", three + "tensor_content: 'ab'"));

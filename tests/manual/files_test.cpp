@@ -103,10 +103,18 @@ TEST_CASE_FIXTURE(Workspace, "a GraphDef and op sets") {
   CHECK(std::ranges::count(some.summary(), "BatchMatMulV2", &ff::OpSummary::type) == 1);
 }
 
+TEST_CASE_FIXTURE(Workspace, "a table") {
+  folder.file("words.txt", "cat\ndog\n");
+  const auto words = ff::constant(ff::Array<std::string_view, ff::Shape<2>>{"Dog", "bird"});
+  ff::Session session;
+#include "manual/catalogue/tables.inc"
+  CHECK(flat<std::int64_t>(session.run(ids)) == std::vector<std::int64_t>{1, -1});
+}
+
 TEST_CASE_FIXTURE(Workspace, "a SavedModel") {
   fs::copy(FUSEFLOW_TESTS_DIR "/train/saved_models/v2", "folder", fs::copy_options::recursive);
   const ff::Array<float, ff::Shape<1, 2>> images{{1, 1}};
   const ff::OpSet& ops = support::all_ops();
-#include "manual/training/metagraphs_savedmodels_and_freezing.inc"
+#include "manual/saved-models/from_c.inc"
   CHECK(flat<float>(y) == Floats{4.5f, 5.5f});
 }

@@ -45,12 +45,17 @@ ff::AttrValue widened(const ff::AttrValue& value) {
   return array_of(numbers_of(value.as_tensor()), ff::DType::Float64, value.as_tensor().shape());
 }
 
-/// In doubles if its ops have them, and with its inputs' shapes if `knows_shapes`.
+/// In doubles if its ops have them and its functions take no lists of floats, and with its inputs' shapes if
+/// `knows_shapes`.
 ff::Graph imported(ff::GraphDef def, bool knows_shapes) {
   for (std::size_t i = 0; knows_shapes && i < def.node.size(); ++i) {
     if (def.node[i].op != "PlaceholderWithDefault") continue;
     def.node[i].attr.set("shape", def.node[i - 1].attr.find("value")->as_tensor().shape());
   }
+  const auto has = [&](const char* op) {
+    return std::ranges::find(def.node, op, &ff::NodeDef::op) != def.node.end();
+  };
+  const bool has_lists_in_functions = has("TensorListFromTensor") && (has("While") || has("StatelessWhile"));
   ff::GraphDef wide = def;
   for (ff::NodeDef& node : wide.node) {
     for (const auto& [name, value] : ff::AttrMap(node.attr)) node.attr.set(name, widened(value));
@@ -58,7 +63,7 @@ ff::Graph imported(ff::GraphDef def, bool knows_shapes) {
   try {
     const ff::Graph graph;
     ff::import_graph_def(graph, wide, support::all_ops());
-    if (ff::missing_kernels(graph).empty()) return graph;
+    if (ff::missing_kernels(graph).empty() && !has_lists_in_functions) return graph;
   } catch (const ff::Error& error) {
     REQUIRE(error.code() == ff::Code::InvalidArgument);
   }
@@ -235,6 +240,8 @@ Derivatives check_derivatives(const std::string& name, const ff::GraphDef& def, 
   static const std::regex swept_dtype(R"(\.float\d+)");
   Derivatives found;
   if (by_convention.contains(std::regex_replace(name, swept_dtype, ""))) return found;
+  // The gradient of a staircase passes straight through it: images_test.cpp checks those.
+  if (name.find("FakeQuant") != name.npos) return found;
   for (const bool knows_shapes : {false, true}) {
     INFO(name, std::string(knows_shapes ? " with shapes" : ""));
     check_graph(def, knows_shapes, order, found);

@@ -1,4 +1,4 @@
-// Whole models: SavedModels that TensorFlow wrote, freezing, and the files that each release wrote.
+// Whole models: freezing, and the files that each release wrote.
 #include <fuseflow/io/npy.hpp>
 #include <fuseflow/summary.hpp>
 #include <fuseflow/train.hpp>
@@ -17,8 +17,6 @@ using support::all_ops;
 using support::NewGraph;
 
 namespace {
-
-fs::path saved_model(const char* name) { return fs::path(FUSEFLOW_TESTS_DIR) / "train/saved_models" / name; }
 
 /// Trains for three steps, and writes every kind of file. tools/tf_check reads the same in TensorFlow.
 void write_files(const fs::path& folder) {
@@ -92,26 +90,6 @@ TEST_CASE("the files of this version and of every release open whole") {
     check_files(release.path());
 }
 
-TEST_CASE("SavedModels of TensorFlow 1 and 2 run through their signatures, and freeze") {
-  const ff::Array<float, Shape<2, 2>> x{{1, 1}, {0, -1}}, y{{4.5, 5.5}, {0, 0}};
-  for (const char* name : {"v1", "v2"}) {
-    INFO(std::string(name));
-    ff::SavedModel model(saved_model(name), all_ops());
-    CHECK(model.tags() == std::vector<std::string>{"serve"});
-    CHECK(support::difference(model.run({{"x", x}}).at("y"), y) == "");
-    CHECK_FAILS(NotFound, "no input 'image'; it has 'x'", model.run({{"image", x}}));
-    CHECK_FAILS(NotFound, "'serving_default'", model.run({{"x", x}}, "other"));
-    CHECK_FAILS(NotFound, "theirs are serve",
-                ff::SavedModel(saved_model(name), all_ops(), {.tags = {"train"}}));
-
-    const ff::SignatureDef& signature = model.signatures().at("serving_default");
-    const ff::Graph frozen;
-    ff::import_graph_def(frozen, ff::freeze(model.session(), {signature.outputs.at("y")}), all_ops());
-    CHECK(support::difference(
-              ff::Session(frozen).run(signature.outputs.at("y"), {{signature.inputs.at("x"), x}}), y) == "");
-  }
-}
-
 TEST_CASE("freezing inlines imported functions, branches and loops") {
   const auto cases = support::read_cases();
   for (const char* name : {"control nested.2", "control powers.2", "control pure_call.1"}) {
@@ -130,16 +108,6 @@ TEST_CASE("freezing inlines imported functions, branches and loops") {
     ff::import_graph_def(other.graph(), frozen, all_ops());
     CHECK(support::difference(other.run(output), mark.attr.find("value")->as_tensor()) == "");
   }
-}
-
-TEST_CASE("a SavedModel with parts missing is an error that names them") {
-  const support::Folder folder;
-  CHECK_FAILS(NotFound, "saved_model.pb", ff::SavedModel(folder.path, all_ops()));
-  const std::string bytes = support::contents(saved_model("v2") / "saved_model.pb");
-  folder.file("saved_model.pb", bytes);
-  CHECK_FAILS(NotFound, "variables.index", ff::SavedModel(folder.path, all_ops()));
-  folder.file("saved_model.pb", bytes.substr(0, bytes.size() / 2));
-  CHECK_FAILS(InvalidArgument, "truncated", ff::SavedModel(folder.path, all_ops()));
 }
 
 TEST_CASE_FIXTURE(NewGraph, "freezing keeps only what the outputs need, and refuses a write") {

@@ -97,10 +97,10 @@ run_fuzz() {
   need_newest
   configure_sanitized build-fuzz address,undefined '-march=x86-64-v3 -fsanitize=fuzzer-no-link' "$newest" -Dfuzz=true \
     -Doptimization=g
-  build build-fuzz tests/fuzz/fuzz_{graph_def,checkpoint,npy}
+  build build-fuzz tests/fuzz/fuzz_{graph_def,checkpoint,npy,text}
   cd build-fuzz
   # shellcheck disable=SC2016
-  printf '%s\n' 'graph_def binary' 'graph_def text' 'checkpoint checkpoint' 'npy npy' |
+  printf '%s\n' 'graph_def binary' 'graph_def text' 'checkpoint checkpoint' 'npy npy' 'text strings' |
     xargs -L 1 -P "$(getconf _NPROCESSORS_ONLN)" bash -c '
       mkdir -p "corpus/$2"
       [[ $2 == text ]] && export FUSEFLOW_FUZZ_TEXT=yes

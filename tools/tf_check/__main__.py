@@ -1,7 +1,7 @@
 """Compare fuseflow with TensorFlow. `./dev tensorflow` installs it and calls this.
 
 record FOLDER [--all-dtypes]   write the cases that tests/catalog runs, with TensorFlow's results
-models FOLDER                  write the SavedModels that tests/train loads
+models FOLDER                  write the SavedModels and the checkpoints that tests/train loads
 replay FOLDER                  run and read in TensorFlow the graphs and files that the tests exported
 """
 
@@ -16,7 +16,19 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from google.protobuf import text_format
 
-from tools.tf_check import array_cases, math_cases, models, nn_cases, state_cases
+from tools.tf_check import (
+    array_cases,
+    image_cases,
+    math_cases,
+    models,
+    nn_cases,
+    random_cases,
+    saved_models,
+    sequence_cases,
+    sparse_cases,
+    state_cases,
+    text_cases,
+)
 from tools.tf_check.recorder import Recorder, evaluate
 
 FAMILIES = (
@@ -25,8 +37,15 @@ FAMILIES = (
     math_cases.linalg,
     array_cases.array,
     nn_cases.nn,
+    nn_cases.cells,
     state_cases.state,
     state_cases.control,
+    sequence_cases.sequence,
+    image_cases.image,
+    random_cases.stateless,
+    sparse_cases.sparse,
+    text_cases.text,
+    text_cases.tables,
 )
 
 
@@ -82,7 +101,7 @@ def main() -> int:
     parser.add_argument("--all-dtypes", action="store_true")
     arguments = parser.parse_args()
     if arguments.command == "models":
-        models.write_saved_models(arguments.folder)
+        saved_models.write(arguments.folder)
         return 0
     tf.disable_v2_behavior()
     return (

@@ -2,8 +2,9 @@
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+from tensorflow.compiler.tf2xla.python import xla
 
-from tools.tf_check.recorder import Attrs, Fixed, Recorder, data, f32, given, i32, i64, raw
+from tools.tf_check.recorder import Attrs, Recorder, data, f32, fixed, given, i32, i64, raw
 
 WORDS = np.array([[b"a", b"", b"b\n\xff"], [b"long " * 5, b"a", b"c"]], object)
 
@@ -68,8 +69,8 @@ def layouts(r: Recorder) -> None:
             lambda: raw(op, given(image.transpose(0, 3, 1, 2)), block_size=2, data_format="NCHW"),
             lambda: tf.transpose(raw(op, image, block_size=2), [0, 3, 1, 2]),
         )
-    r.op("SpaceToBatchND", r.real(2, 3, 2, 2), i32([2, 3]).view(Fixed), i32([[1, 0], [4, 0]]))
-    r.op("BatchToSpaceND", r.real(6, 2, 2), i64([3]).view(Fixed), i64([[4, 1]]))
+    r.op("SpaceToBatchND", r.real(2, 3, 2, 2), fixed(i32([2, 3])), i32([[1, 0], [4, 0]]))
+    r.op("BatchToSpaceND", r.real(6, 2, 2), fixed(i64([3])), i64([[4, 1]]))
     r.fails("Tile", r.real(2), i32([-1]))
     r.fails("MirrorPad", r.real(2), i32([[2, 0]]), mode="REFLECT")
     r.fails("SplitV", r.real(4), i32([1, 2]), 0, num_split=2)
@@ -146,3 +147,24 @@ def array(r: Recorder) -> None:
     r.op("ConjugateTranspose", r.real(2, 3), i32([1, 0]), sweep=False)
     r.op("DynamicStitch", [i32(2), i32([1, 0])], [r.real(2), r.real(2, 2)], sweep=False)
     r.op("TensorScatterUpdate", r.real(3, 2), i32([[2], [0]]), r.real(2, 2), sweep=False)
+    r.op("DeepCopy", r.real(2, 3))
+    r.script(
+        "ParallelConcat",
+        lambda: tf.parallel_stack([tf.ensure_shape(given(f32([k, 2])), [2]) for k in (0, 5)]),
+    )
+    r.op("ParallelDynamicStitch", [i32([2, 0]), i32(1)], [r.real(2, 2), r.real(2)])
+    r.op("SpaceToBatch", r.real(1, 3, 2, 2), i32([[1, 0], [0, 2]]), block_size=2)
+    r.op("BatchToSpace", r.real(4, 2, 1, 2), i32([[1, 0], [0, 1]]), block_size=2)
+    x, patch = f32(r.real(3, 4)), f32(r.real(2, 2))
+    for start, kept in (
+        ([1, 0], [1, 0]),
+        ([5, -1], [1, 0]),
+        ([0, 2], [0, 2]),
+    ):  # It moves a patch that is outside.
+        wanted = x.copy()
+        wanted[kept[0] : kept[0] + 2, kept[1] : kept[1] + 2] = patch
+        r.script(
+            "XlaDynamicUpdateSlice",
+            lambda: xla.dynamic_update_slice(given(x), given(patch), given(i32(start))),
+            lambda: tf.constant(wanted),
+        )

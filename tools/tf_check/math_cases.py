@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from tools.tf_check.recorder import Recorder, data, f32, given, i32, i64, raw
+from tools.tf_check.recorder import Recorder, data, f32, fixed, given, i32, i64, raw
 
 NAN, INF = float("nan"), float("inf")
 
@@ -112,6 +112,14 @@ def reduce(r: Recorder) -> None:
     r.fails("SparseSegmentSum", r.real(3), i32([3]), i32([0]))
     r.fails("Bincount", i32([-1]), 2, f32([]))
     r.fails("Cumsum", r.real(2), 1)
+    for reverse in (False, True):
+        r.op("NthElement", r.real(2, 5), 1, reverse=reverse)
+    r.op("NthElement", i32([3, 1, 3, 1]), 2)
+    r.op("NthElement", r.real(0, 2), 0)
+    r.fails("NthElement", r.real(3), 3)
+    r.op("InTopK", f32([[1, 3, 3], [2, 1, np.nan], [0, 1, 2]]), i32([2, 0, 1]), k=1)
+    r.op("ArgMax", np.array([[False, True, True], [False, False, False]]), 1)
+    r.op("ArgMin", np.array([True, False, False]), 0)
 
 
 def linalg(r: Recorder) -> None:
@@ -163,3 +171,12 @@ def linalg(r: Recorder) -> None:
         r.op(f"IRFFT{suffix}", spectrum, i32(lengths))
     r.op("FFT", z[:, :, :1])
     r.op("RFFT", np.arange(6.0), i32([4]), Tcomplex=tf.complex128)
+    r.op("Lu", r.real(2, 3, 3))
+    r.op("Lu", fixed(f32([[0, 1, 2], [1, 0, 3], [-1, 2, 0]])), output_idx_type=tf.int64)
+    r.op("Lu", r.real(0, 2, 2))
+    r.fails("Lu", f32([[1, 2], [2, 4]]))
+    r.fails("Lu", r.real(2, 3))
+    r.op("BatchMatMulV3", r.real(2, 2, 3), r.real(1, 2, 3), Tout=tf.float32, adj_y=True, sweep=False)
+    small = (40 * r.real(2, 3, 3)).astype(np.int8)
+    r.op("BatchMatMulV3", small, small[0], Tout=tf.int32, adj_x=True, sweep=False)
+    r.op("BatchMatMulV3", small.view(np.uint8), small, Tout=tf.int32, sweep=False)

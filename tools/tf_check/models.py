@@ -1,6 +1,5 @@
-"""Whole models: those that TensorFlow writes for the tests, and its reading of the files that they write."""
+"""TensorFlow's reading of the files that the tests write."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,24 +9,6 @@ from tensorflow.compat import v1
 
 WEIGHTS = np.array([[1, 2], [3, 4]], np.float32)
 BIAS = np.array([0.5, -0.5], np.float32)
-
-
-def write_saved_models(folder: Path) -> None:
-    """Each computes y = relu(x @ WEIGHTS + BIAS). This needs TensorFlow 2's behaviour."""
-    shutil.rmtree(folder, ignore_errors=True)
-    with tf.Graph().as_default(), v1.Session() as session:
-        x = v1.placeholder(tf.float32, [None, 2], "x")
-        y = tf.nn.relu(x @ v1.Variable(WEIGHTS, use_resource=False) + v1.Variable(BIAS, use_resource=True))
-        session.run(v1.global_variables_initializer())
-        v1.saved_model.simple_save(session, str(folder / "v1"), {"x": x}, {"y": y})
-
-    module = tf.Module()
-    module.w, module.b = tf.Variable(WEIGHTS), tf.Variable(BIAS)
-    layer = tf.function(lambda x: tf.nn.relu(x @ module.w + module.b))
-    serve = tf.function(lambda x: {"y": layer(x)}, input_signature=[tf.TensorSpec([None, 2], name="x")])
-    tf.saved_model.save(module, str(folder / "v2"), serve, tf.saved_model.SaveOptions(save_debug_info=False))
-    (folder / "v2/assets").rmdir()
-    (folder / "v2/fingerprint.pb").unlink()
 
 
 def check_files(folder: Path) -> None:
@@ -46,6 +27,10 @@ def check_files(folder: Path) -> None:
         with tf.Graph().as_default(), v1.Session() as session:
             tf.import_graph_def(frozen, name="")
             np.testing.assert_allclose(session.run("y:0", feeds), WEIGHTS - 0.75, 1e-4)
+
+    resaved = tf.train.load_checkpoint(str(folder / "../resaved/model"))
+    np.testing.assert_equal(resaved.get_tensor("w"), np.arange(200).reshape(2, 100))
+    np.testing.assert_equal(resaved.get_tensor("words").tolist(), [b"a", b""])
 
     events = list(v1.train.summary_iterator(str(folder / "events.out.tfevents.0")))
     kinds = ["file_version", "graph_def", "meta_graph_def", "summary", "summary", "summary"]

@@ -10,12 +10,12 @@ from tools.tf_check.recorder import (
     Attr,
     Attrs,
     Built,
-    Fixed,
     Recorder,
     built,
     data,
     evaluate,
     f32,
+    fixed,
     given,
     i32,
     i64,
@@ -196,5 +196,43 @@ def nn(r: Recorder) -> None:
     pools(r)
     normalizations(r)
     r.op("SoftmaxCrossEntropyWithLogits", r.real(2, 3), f32([[0.25, 0, 0.75]]), sweep=False)
-    window = i32([1, 2, 1, 1]).view(Fixed)
+    window = fixed(i32([1, 2, 1, 1]))
     r.op("MaxPoolV2", r.real(1, 4, 2, 1), window, window, padding="VALID", sweep=False)
+    for padding, has_batch in (("VALID", False), ("SAME", True)):
+        window = {"ksize": [1, 2, 3, 1], "strides": [1, 2, 1, 1], "padding": padding}
+        r.op(
+            "MaxPoolWithArgmax",
+            data(r.random.permutation(48).reshape(2, 3, 4, 2)),
+            include_batch_in_index=has_batch,
+            **window,
+        )
+        r.op("MaxPoolWithArgmax", i32(np.ones((1, 3, 4, 1))), **window)
+    margins = fixed(i32([[0, 0], [1, 1], [0, 1], [0, 0]]))
+    fused = {"strides": [1, 1, 2, 1], "padding": "VALID", "sweep": False}
+    r.op("FusedPadConv2D", fixed(r.real(1, 3, 3, 1)), margins, r.real(2, 2, 1, 2), mode="REFLECT", **fused)
+    r.op(
+        "FusedResizeAndPadConv2D",
+        fixed(r.real(1, 2, 2, 1)),
+        fixed(i32([3, 4])),
+        margins,
+        r.real(2, 2, 1, 2),
+        mode="SYMMETRIC",
+        **fused,
+    )
+
+
+def cells(r: Recorder) -> None:
+    real = partial(r.real, low=-1, high=1)
+    state = (real(2, 2), real(2, 2), real(3, 8), real(2), real(2), real(2), real(8))
+    for attrs in ({"cell_clip": -1}, {"cell_clip": 0.4, "use_peephole": True}):
+        r.op("LSTMBlockCell", real(2, 1), *state, forget_bias=0.5, **attrs)
+    r.op("BlockLSTM", i64(2), real(2, 2, 1), *state, use_peephole=True)
+    r.op("BlockLSTMV2", i64(2), real(2, 2, 1), *state)
+    # Past the last step, TensorFlow sets only these outputs.
+    r.script(
+        "BlockLSTM",
+        lambda: raw("BlockLSTM", *map(given, (i64(1), np.ones((2, 2, 1), np.float32), *state)))[1::5],
+    )
+    r.fails("LSTMBlockCell", real(2, 3), *state)
+    r.op("GRUBlockCell", real(2, 1), real(2, 2), real(3, 4), real(3, 2), real(4), real(2))
+    r.fails("GRUBlockCell", real(2, 1), real(2, 2), real(3, 4), real(3, 2), real(4), real(3))

@@ -33,11 +33,19 @@ class Data(np.ndarray):
 
 
 class Fixed(np.ndarray):
-    """An input that TensorFlow needs to know before a run."""
+    """An input that TensorFlow needs to know before a run, or that has no derivative."""
 
 
 def data(values: object, dtype: type = np.float32) -> Data:
     return np.asarray(values, dtype).view(Data)
+
+
+def fixed(values: Array) -> Fixed:
+    return values.view(Fixed)
+
+
+def words(values: object) -> Array:
+    return np.asarray(values, object)
 
 
 def i32(values: object) -> Array:
@@ -56,7 +64,7 @@ def given(value: object) -> Tensor:
     if isinstance(value, list):
         return [given(item) for item in value]
     array = i32(value) if type(value) is int else np.asarray(value)
-    default = tf.constant(array, name="c")
+    default = tf.constant(array, tf.string if array.dtype == object else None, name="c")
     return default if isinstance(value, Fixed) else tf.placeholder_with_default(default, None, name="x")
 
 
@@ -79,8 +87,13 @@ class Recorder:
     def positive(self, *shape: int) -> Data:
         return self.real(*shape, low=1, high=4)
 
-    def op(self, op: str, *inputs: object, sweep: bool = True, **attrs: object) -> None:
-        """With `all_dtypes`, also for each dtype that TensorFlow has the op for."""
+    def op(
+        self, op: str, *inputs: object, sweep: bool = True, in_float32: bool = False, **attrs: object
+    ) -> None:
+        """With `all_dtypes`, also for each dtype that TensorFlow has the op for.
+
+        `in_float32` is for an op that computes in that dtype, so that a float64 result has no more digits.
+        """
         self.script(op, lambda: raw(op, *map(given, inputs), **attrs))
         if not (self.all_dtypes and sweep and any(isinstance(x, Data) for x in tf.nest.flatten(inputs))):
             return
@@ -90,7 +103,10 @@ class Recorder:
             # TensorFlow rounds each step of a 16-bit convolution, so its float32 result is truer.
             is_rounded = "Conv" in op and tf.as_dtype(dtype).is_floating and tf.as_dtype(dtype).size == 2
             reference = partial(through_float32, op, converted, dtype, attrs) if is_rounded else None
-            self.script(name, lambda: raw(op, *map(given, converted), **attrs), reference, optional=True)
+            finish = partial(tf.cast, dtype=tf.float32) if in_float32 and dtype == np.float64 else lambda y: y
+            self.script(
+                name, lambda: finish(raw(op, *map(given, converted), **attrs)), reference, optional=True
+            )
 
     def fails(self, op: str, *inputs: object, **attrs: object) -> None:
         self.script(op, lambda: raw(op, *map(given, inputs), **attrs), must_fail=True)
@@ -124,7 +140,10 @@ class Recorder:
             raise RuntimeError(f"{scope} does not fail in TensorFlow")
         with graph.as_default():
             marks = [tf.no_op(f"{scope}/fails")] if values is None else []
-            marks += [tf.constant(value, name=f"{scope}/want_{k}").op for k, value in enumerate(values or [])]
+            marks += [
+                tf.constant(value, tensors[k].dtype.base_dtype, name=f"{scope}/want_{k}").op
+                for k, value in enumerate(values or [])
+            ]
         for mark, target in zip(marks, tensors or steps[-1:], strict=False):
             mark._set_attr("_of", tf.AttrValue(s=target.name.encode()))
         if steps and tensors:

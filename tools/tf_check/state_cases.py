@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.python.framework import function
 
-from tools.tf_check.recorder import Array, Built, Recorder, Tensor, f32, given, i32, i64, raw
+from tools.tf_check.recorder import Array, Built, Recorder, Tensor, f32, given, i32, i64, raw, words
 
 
 def variable(value: Array, resource: bool) -> Tensor:
@@ -52,6 +52,7 @@ def resource_queries() -> Built:
         raw("VariableShape", v.handle),
         gather(given(i32([1, 1]))),
         gather(i32([[2], [0]]), batch_dims=1),
+        raw("ResourceGatherNd", v.handle, given(i32([[1, 2], [0, 0]])), dtype=tf.float32),
     ]
 
 
@@ -75,6 +76,7 @@ def state(r: Recorder) -> None:
         update(r, op, [w], g)
     for kind in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max"):
         update(r, f"Scatter{kind}", [w], i32([2, 0, 2]), r.positive(3, 2))
+    update(r, "Assign", [words(["a", "b"])], words(["longer", ""]))
     update(r, "ScatterDiv", [i32([100, -100])], i64([[1]]), i32(3))
     for kind in ("Update", "Add", "Sub"):
         update(r, f"ScatterNd{kind}", [w], i32([[2, 1], [0, 0]]), r.real(2))

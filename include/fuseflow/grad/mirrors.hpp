@@ -90,6 +90,9 @@ class Mirrors final : Branch {
 
   /// What stands for a forward tensor in the mirror of its context.
   Port saved(Port port) {
+    // A constant among an op's parts has no edge that shows its loop, yet exists only where the op runs.
+    if (port.node->hidden && port.node->is(OpKind::Constant) && port.node->control_inputs.empty())
+      return constant(*constant_value(*port.node));
     Context* const context = contexts.of(port);
     if (loop_of(context) == nullptr) return port;
     Port source = port;

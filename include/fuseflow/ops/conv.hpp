@@ -338,6 +338,13 @@ constexpr auto conv2d_transpose(const Symbolic auto& x, const Symbolic auto& fil
   return detail::convolution<detail::ConvInputGradOp<2>, 2, Format>(filter, x, options, output_shape);
 }
 
+/// The same for `conv3d`.
+template <DataFormat Format = DataFormat::NHWC, detail::Integers Extents = Dims>
+constexpr auto conv3d_transpose(const Symbolic auto& x, const Symbolic auto& filter,
+                                const Extents& output_shape, const ConvOptions& options = {}) {
+  return detail::convolution<detail::ConvInputGradOp<3>, 3, Format>(filter, x, options, output_shape);
+}
+
 /// What a window of `sizes` sees at each place, along the channels.
 constexpr auto extract_image_patches(const Symbolic auto& images, const Dims& sizes,
                                      const ConvOptions& options = {}) {
@@ -357,6 +364,7 @@ namespace nn {
 using fuseflow::conv2d;
 using fuseflow::conv2d_transpose;
 using fuseflow::conv3d;
+using fuseflow::conv3d_transpose;
 using fuseflow::depthwise_conv2d;
 // NOLINTEND(misc-unused-using-decls)
 

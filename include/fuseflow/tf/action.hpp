@@ -195,5 +195,25 @@ class ActionCall {
   mutable std::vector<std::shared_ptr<const void>> held_;
 };
 
+/// The entry that makes `Op` serve one dtype of a type that another op has too. It is an expansion, as a node
+/// of another dtype gets this op if the set lacks its own, and must then have no kernel.
+template <class Op, DType Served>
+struct OverloadOp : ExpandedOp {
+  static constexpr std::string_view type = Op::type;
+  static constexpr std::string_view signature = Op::signature;
+  static void expand_any(Parts<void>& parts) { parts.yield(wire<Op>(parts.inputs())); }
+};
+
+template <class Op, DType Served, class... Ts>
+struct EntriesOf<OverloadOp<Op, Served>, Ts...> {
+  template <class Filter = EveryOp>
+  static void add([[maybe_unused]] OpSet& set) {
+    if constexpr (Filter::has(Op::type)) {
+      static const OpEntry entry{Op::type, catalogued<OverloadOp<Op, Served>>, Served};
+      set.add(entry);
+    }
+  }
+};
+
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

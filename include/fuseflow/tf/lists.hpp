@@ -373,33 +373,14 @@ struct ListArithmeticOp : TensorListOp {
   }
 };
 
-/// The entry that gives those nodes their op when their dtype is variant. It is an expansion, as a node of
-/// another dtype gets this op if the set lacks its own, and must then have no kernel.
-template <bool Adds>
-struct OnVariantsOp : ExpandedOp {
-  static constexpr std::string_view type = ListArithmeticOp<Adds>::type;
-  static constexpr std::string_view signature = ListArithmeticOp<Adds>::signature;
-  static void expand_any(Parts<void>& parts) { parts.yield(wire<ListArithmeticOp<Adds>>(parts.inputs())); }
-};
-
-template <bool Adds, class... Ts>
-struct EntriesOf<OnVariantsOp<Adds>, Ts...> {
-  template <class Filter = EveryOp>
-  static void add([[maybe_unused]] OpSet& set) {
-    if constexpr (Filter::has(OnVariantsOp<Adds>::type)) {
-      static const OpEntry entry{OnVariantsOp<Adds>::type, catalogued<OnVariantsOp<Adds>>, DType::Variant};
-      set.add(entry);
-    }
-  }
-};
-
 using TensorListOps =
     OpList<EmptyTensorListOp, TensorListReserveOp, TensorListLengthOp, TensorListElementShapeOp,
            TensorListResizeOp, TensorListGetItemOp, TensorListSetItemOp, TensorListPushBackOp,
            TensorListPopBackOp, TensorListFromTensorOp, TensorListStackOp, TensorListGatherOp,
            TensorListScatterOp<false>, TensorListScatterOp<true>, TensorListScatterIntoExistingListOp,
-           TensorListSplitOp, TensorListConcatOp<false>, TensorListConcatOp<true>, OnVariantsOp<false>,
-           OnVariantsOp<true>>;
+           TensorListSplitOp, TensorListConcatOp<false>, TensorListConcatOp<true>,
+           OverloadOp<ListArithmeticOp<false>, DType::Variant>,
+           OverloadOp<ListArithmeticOp<true>, DType::Variant>>;
 
 template <class... Ts>
 struct EntriesOf<EveryListOp, Ts...> : EntriesOf<TensorListOps, Ts...> {};

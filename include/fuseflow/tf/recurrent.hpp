@@ -39,7 +39,7 @@ struct BlockLstmOp : OnReals<ExpandedOp> {
   FUSEFLOW_COLD static void add_loop(AnyParts& parts, const Implementation& cell) {
     const AttrMap of_items{{"element_dtype", parts.result()}};
     const AnyTensor any_shape = constant(-1);
-    const AnyTensor inputs = wire<TensorListFromTensorOp>({parts.any(1), any_shape});
+    const AnyTensor inputs = wire<TensorListFromTensorOp>({parts.any(1), any_shape}, of_items);
     const AnyTensor blank =
         wire<TensorListReserveOp>({any_shape, wire<TensorListLengthOp>({inputs})}, of_items);
     const AnyTensor first_step = constant(0);
@@ -59,8 +59,8 @@ struct BlockLstmOp : OnReals<ExpandedOp> {
     const AnyTensor results(wire_op(cell, {}, operands, parts.attrs()));
     std::vector<Port> next{port_of(step + 1), port_of(sibling(results, 1)), port_of(sibling(results, 6))};
     for (int result = 0; result < Cell::outputs; ++result)
-      next.push_back(
-          port_of(wire<TensorListSetItemOp>({AnyTensor(now[next.size()]), step, sibling(results, result)})));
+      next.push_back(port_of(wire<TensorListSetItemOp>(
+          {AnyTensor(now[next.size()]), step, sibling(results, result)}, of_items)));
     const std::vector<Handle> last = loop.end(next);
 
     const AnyTensor state_shape = shape_of(parts.any(2), DType::Int32);

@@ -15,14 +15,20 @@ inline namespace FUSEFLOW_ISA {
 
 /// ArgMax or ArgMin with either dtype of result.
 template <class Op>
-struct AnySearchOp : OnNumbers<ExpandedOp> {
+struct AnySearchOp : ExpandedOp {
   using Plain = Op;
   static constexpr std::string_view type = Op::type;
   static constexpr std::string_view signature = Op::signature;
 
   template <class T>
+  static constexpr bool accepts = Number<T> || std::is_same_v<T, bool>;
+
+  template <class T>
   static void expand(Parts<T>& parts) {
-    const auto places = typed<std::int64_t>(wire<Op, T>(parts.inputs()));
+    using Ordered = std::conditional_t<Number<T>, T, std::int32_t>;
+    AnyTensor values = parts.any(0);
+    if constexpr (!Number<T>) values = cast<Ordered>(parts[0]);
+    const auto places = typed<std::int64_t>(wire<Op, Ordered>({values, parts.any(1)}));
     parts.result() == DType::Int64 ? parts.yield(places) : parts.yield(cast<std::int32_t>(places));
   }
 };

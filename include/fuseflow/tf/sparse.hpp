@@ -190,7 +190,7 @@ struct SparseTensorDenseAddOp : AlsoComplex<OnNumbers<ExpandedOp>> {
 };
 
 /// Each entry of the sparse matrix scales a row of the dense one, and those of one row are summed.
-struct SparseTensorDenseMatMulOp : OnReals<ExpandedOp> {
+struct SparseTensorDenseMatMulOp : OnNumbers<ExpandedOp> {
   static constexpr std::string_view type = "SparseTensorDenseMatMul";
   static constexpr std::string_view signature = "#Tindices T int64 T -> T";
   static constexpr bool has_gradient_of_parts = true;

@@ -175,28 +175,24 @@ inline double gamma_variate(double alpha, PhiloxWords& words) {
 }
 
 /// By Knuth's product for a small rate, and otherwise by Hoermann's transformed rejection.
-template <class T>
-double poisson_variate(double given, PhiloxWords& words) {
-  BlockOfNumbers<T, false> uniform;
-  const auto rate = static_cast<T>(given);
-  const auto number = [](double value) { return static_cast<T>(value); };
+inline double poisson_variate(double rate, PhiloxWords& words) {
+  BlockOfNumbers<double, false> uniform;
   if (rate < 10) {
     int count = 0;
-    for (T product = uniform.next(words); product > std::exp(-rate); product *= uniform.next(words)) ++count;
+    for (double product = uniform.next(words); product > std::exp(-rate); product *= uniform.next(words))
+      ++count;
     return count;
   }
-  const T b = number(0.931) + number(2.53) * std::sqrt(rate), a = number(0.02483) * b - number(0.059);
-  const T scale = number(1.1239) + number(1.1328) / (b - number(3.4));
+  const double b = 0.931 + 2.53 * std::sqrt(rate), a = 0.02483 * b - 0.059,
+               scale = 1.1239 + 1.1328 / (b - 3.4);
   for (;;) {
-    const T u = uniform.next(words) - number(0.5), v = uniform.next(words),
-            margin = number(0.5) - std::abs(u);
-    const T k = std::floor((2 * a / margin + b) * u + rate + number(0.43));
-    if (margin >= number(0.07) && v <= number(0.9277) - number(3.6224) / (b - 2))
-      return static_cast<double>(k);
-    if (k < 0 || (margin < number(0.013) && v > margin)) continue;
+    const double u = uniform.next(words) - 0.5, v = uniform.next(words), margin = 0.5 - std::abs(u);
+    const double k = std::floor((2 * a / margin + b) * u + rate + 0.43);
+    if (margin >= 0.07 && v <= 0.9277 - 3.6224 / (b - 2)) return k;
+    if (k < 0 || (margin < 0.013 && v > margin)) continue;
     if (std::log(v * scale / (a / (margin * margin) + b)) <=
-        k * std::log(rate) - rate - static_cast<T>(special::lgamma(static_cast<double>(k + 1))))
-      return static_cast<double>(k);
+        k * std::log(rate) - rate - special::lgamma(k + 1))
+      return k;
   }
 }
 
@@ -211,12 +207,7 @@ struct StatelessGammaOp : ParametricOp<Keyed> {
 struct StatelessPoissonOp : ParametricOp<false> {
   static constexpr std::string_view type = "StatelessRandomPoisson";
   static constexpr std::string_view signature = "#T #Tseed Rtype -> dtype";
-
-  static Fault run_any(const Call& call) {
-    const DType rates = call.inputs.back().dtype;
-    return draw_each(call, rates == DType::Float64 || is_integer(rates) ? poisson_variate<double>
-                                                                        : poisson_variate<float>);
-  }
+  static Fault run_any(const Call& call) { return draw_each(call, poisson_variate); }
 };
 
 struct StatelessShuffleOp : PlacedOp<true> {

@@ -171,6 +171,9 @@ struct InitializeTableFromTextFile {
     if (file != nullptr) std::fclose(file);
     if (!is_read) fail(Code::NotFound, action.node, ": cannot read the vocabulary file '", path, "'");
     std::erase(contents, '\r');
+    // An imported model was trained with a byte-order mark as part of its first line, as TensorFlow reads it.
+    if (contents.starts_with("\xef\xbb\xbf") && action.setting(bool_attr("_skips_mark")) != 0)
+      contents.erase(0, 3);
     return contents;
   }
 
@@ -291,8 +294,9 @@ class HashTable : public detail::TableHandle<Key, Value> {
     requires std::is_same_v<Value, std::int64_t>
   {
     using Op = detail::InitializeTableFromTextFile;
-    return this->template change<Op>({detail::tensor_in<std::string_view>(this->handle_, path)}, options,
-                                     {{"key_index", Op::whole_line}, {"value_index", Op::line_number}});
+    return this->template change<Op>(
+        {detail::tensor_in<std::string_view>(this->handle_, path)}, options,
+        {{"key_index", Op::whole_line}, {"value_index", Op::line_number}, {"_skips_mark", true}});
   }
 };
 

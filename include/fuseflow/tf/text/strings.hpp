@@ -219,8 +219,9 @@ struct SubstrOp : MeasuringOp {
       if (start < -size || start > size)
         action.refuse("position ", start, " is out of range for '", word, "'");
       word.remove_prefix(bytes_in(word, start < 0 ? start + size : start, by_character));
-      *next++ = word.substr(
-          0, bytes_in(word, greater_of<std::int64_t>(integer_at(lengths, at[2]), -1), by_character));
+      // In TensorFlow a negative length takes all the bytes, but no characters.
+      const std::int64_t length = greater_of<std::int64_t>(integer_at(lengths, at[2]), by_character ? 0 : -1);
+      *next++ = word.substr(0, bytes_in(word, length, by_character));
     });
     action.keep_text_of(0);
   }

@@ -121,6 +121,26 @@ struct StringJoinOp : ActingOp {
   }
 };
 
+/// Add on strings, which joins them.
+struct AddStringsOp : ActingOp {
+  static constexpr std::string_view type = "Add";
+  static constexpr std::string_view signature = "T T -> T";
+
+  static void act(const ActionCall& action) {
+    const RawView sides[] = {action.dense(0), action.dense(1)};
+    Dims shape = sides[0].shape;
+    if (!broadcast_into(shape, sides[1].shape))
+      action.refuse("shapes ", sides[0].shape, " and ", sides[1].shape, " do not broadcast");
+    const Dims strides[] = {broadcast_strides(sides[0], shape.rank()),
+                            broadcast_strides(sides[1], shape.rank())};
+    Joiner joiner(action, "");
+    for_each_offsets(shape, strides, [&](const std::int64_t* at) {
+      joiner.add(2, [&](std::int64_t side) { return sides[side].as<std::string_view>()[at[side]]; });
+    });
+    action.yield(0, shape, joiner.results);
+  }
+};
+
 /// Of the axes that it joins along, the first that is named moves fastest.
 struct ReduceJoinOp : ActingOp {
   static constexpr std::string_view type = "ReduceJoin";
@@ -346,8 +366,9 @@ struct SparseCrossOp : ActingOp {
   }
 };
 
-using TokenOps = OpList<StringSplitOp<false>, StringSplitOp<true>, StringJoinOp, ReduceJoinOp, StringNGramsOp,
-                        UnicodeDecodeOp, UnicodeEncodeOp, SparseCrossOp>;
+using TokenOps =
+    OpList<StringSplitOp<false>, StringSplitOp<true>, StringJoinOp, OverloadOp<AddStringsOp, DType::String>,
+           ReduceJoinOp, StringNGramsOp, UnicodeDecodeOp, UnicodeEncodeOp, SparseCrossOp>;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace detail
