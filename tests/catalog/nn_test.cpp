@@ -134,3 +134,23 @@ TEST_CASE_FIXTURE(Picture, "scatters into a variable all apply, even if nothing 
   check_tensor(ready, {}, {0});
   check_tensor(v.read_value(), {3}, {21, 2, 2}, {v.initializer(), both});
 }
+
+TEST_CASE_FIXTURE(support::NewGraph, "the ops of the first published graphs follow their definitions") {
+  const auto x = ff::constant({{{{3.F, 7.F}}}});
+  const std::vector<ff::AnyTensor> operands{x, ff::constant({1.F, 1.F}), ff::constant({3.F, 8.F}),
+                                            ff::constant({0.F, 10.F}), ff::constant({5.F, -1.F})};
+  const auto normalized = [&](bool scales) {
+    return graph
+        .create_op("BatchNormWithGlobalNormalization", operands, support::all_ops(),
+                   {.attrs = {{"variance_epsilon", 1.F}, {"scale_after_normalization", scales}}})
+        .outputs()[0];
+  };
+  const auto top = graph.create_op("TopK", {x}, support::all_ops(), {.attrs = {{"k", 1}}}).outputs();
+  ff::Session session;
+  CHECK(support::difference(session.run(normalized(false)), session.run(ff::constant({{{{1.F, 12.F}}}}))) ==
+        "");
+  CHECK(support::difference(session.run(normalized(true)), session.run(ff::constant({{{{5.F, 8.F}}}}))) ==
+        "");
+  CHECK(session.run(top[0]).as<float>().item() == 7);
+  CHECK(session.run(top[1]).as<int>().item() == 1);
+}

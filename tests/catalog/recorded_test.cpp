@@ -36,6 +36,8 @@ TEST_CASE("the recorded cases have every op whose results are not random") {
                                 "Multinomial"};
   // These read a file, which tables_test.cpp writes.
   covered.insert({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"});
+  // TensorFlow no longer runs these: see nn_test.cpp.
+  covered.insert({"TopK", "BatchNormWithGlobalNormalization"});
   // The messages that these make are compared field by field, in the tests of summaries.
   for (const ff::OpSummary& op : ff::op_set<ff::SummaryOps, float>().summary()) covered.emplace(op.type);
   for (const auto& [name, def] : read_cases()) {

@@ -45,8 +45,14 @@ inline void list_signatures(const Model& model, const ff::SavedModel& saved) {
          {std::pair{"input", &signature.inputs}, {"output", &signature.outputs}}) {
       for (const auto& [key, tensor] : *tensors) {
         const ff::GraphElement element = model.graph().as_graph_element(tensor);
-        std::cout << "  " << kind << ' ' << key;
-        element.is_tensor() ? show_tensor(element.tensor()) : void(std::cout << "  " << tensor << '\n');
+        std::cout << "  " << kind << ' ' << key << "  " << tensor;
+        if (element.is_tensor()) {
+          const ff::Dims inferred = element.tensor().shape();
+          const bool is_declared = !inferred.has_rank() && signature.shapes.contains(tensor);
+          std::cout << "  " << element.tensor().dtype() << "  "
+                    << (is_declared ? signature.shapes.at(tensor) : inferred);
+        }
+        std::cout << '\n';
       }
     }
     std::ranges::copy(model.outputs_of(signature), std::back_inserter(ends));

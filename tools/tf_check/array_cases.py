@@ -148,6 +148,10 @@ def array(r: Recorder) -> None:
     r.op("DynamicStitch", [i32(2), i32([1, 0])], [r.real(2), r.real(2, 2)], sweep=False)
     r.op("TensorScatterUpdate", r.real(3, 2), i32([[2], [0]]), r.real(2, 2), sweep=False)
     r.op("DeepCopy", r.real(2, 3))
+    r.op("GuaranteeConst", r.real(2))
+    r.op("MatrixDiagPartV2", r.real(3, 3), i32([-1, 1]), data(9))
+    r.op("MatrixSetDiagV2", r.real(3, 3), r.real(3, 3), i32([-1, 1]))
+    r.op("MatrixDiagV2", r.real(3, 3), i32([-1, 1]), 3, 3, data(9))
     r.script(
         "ParallelConcat",
         lambda: tf.parallel_stack([tf.ensure_shape(given(f32([k, 2])), [2]) for k in (0, 5)]),

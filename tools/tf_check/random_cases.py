@@ -45,4 +45,7 @@ def stateless(r: Recorder) -> None:
         r.op(
             "StatelessRandomPoisson", i32([6, 3]), seed, fixed(np.array([0.5, 9, 40], dtype)), dtype=tf.int32
         )
+    counts, chances = fixed(f32([[0], [7], [300]])), fixed(f32([0, 0.01, 0.4, 0.9, 1]))
+    r.op("StatelessRandomBinomial", i32([8, 3, 5]), seed, counts, chances, dtype=tf.int32)
+    r.fails("StatelessRandomBinomial", i32([5, 3]), seed, counts, chances, dtype=tf.int32)
     r.script("RngReadAndSkip", generator)

@@ -18,6 +18,7 @@ struct SignatureDef {
   std::string method_name = {};
   std::map<std::string, std::string> inputs = {};
   std::map<std::string, std::string> outputs = {};
+  std::map<std::string, Dims> shapes = {};  ///< Those that the model declares, by the tensors' names.
 };
 
 namespace detail {
@@ -113,16 +114,20 @@ struct MetaGraph {
       auto& tensors = reader.is("inputs") ? signature.inputs : signature.outputs;
       const auto [key, info] = reader.entry();
       read_tensors(std::string(key), {proto::Type::TensorInfo, info}, tensors);
+      if (const std::string_view name = proto::field_in({proto::Type::TensorInfo, info}, "name");
+          !name.empty()) {
+        const std::string_view shape = proto::field_in({proto::Type::TensorInfo, info}, "tensor_shape");
+        if (shape.data() != nullptr)
+          signature.shapes[std::string(name)] = proto::Decoder::shape({proto::Type::Shape, shape});
+      }
     }
   }
 
   static void read_tensors(const std::string& key, proto::Reader info,
                            std::map<std::string, std::string>& tensors) {
     while (info.next()) {
-      if (info.is("name")) {
-        tensors[key] = info.bytes();
-        continue;
-      }
+      if (info.is("name")) tensors[key] = info.bytes();
+      if (info.is("name") || info.is("tensor_shape")) continue;
       proto::Reader part = info.message();
       for (int number = 0; part.next(); ++number) {
         const std::string_view field = part.field().name;

@@ -9,6 +9,7 @@
 #include "fuseflow/ops/pad.hpp"
 #include "fuseflow/tf/layout.hpp"
 #include "fuseflow/tf/range.hpp"
+#include "fuseflow/tf/retired.hpp"
 #include "fuseflow/tf/scatter.hpp"
 #include "fuseflow/tf/search.hpp"
 
@@ -32,9 +33,10 @@ struct SquareBatchOp : ExpandedOp {
 }  // namespace FUSEFLOW_ISA
 }  // namespace detail
 
-using ArrayOps = OpList<detail::RearrangingOps, detail::JoiningOps, detail::ShapeOps, detail::LayoutOps,
-                        detail::PaddingOps, detail::BlockOps, detail::SquareBatchOp<true>,
-                        detail::SquareBatchOp<false>, detail::GatheringOps, detail::ScatteringOps,
-                        detail::SearchingOps, detail::DiagonalOps, detail::RangeOp, detail::LinSpaceOp>;
+using ArrayOps =
+    OpList<detail::RearrangingOps, detail::JoiningOps, detail::ShapeOps, detail::LayoutOps,
+           detail::PaddingOps, detail::BlockOps, detail::SquareBatchOp<true>, detail::SquareBatchOp<false>,
+           detail::GatheringOps, detail::ScatteringOps, detail::SearchingOps, detail::DiagonalOps,
+           detail::RetiredBandOps, detail::RangeOp, detail::LinSpaceOp>;
 
 }  // namespace fuseflow

@@ -24,6 +24,10 @@ struct DeepCopyOp : IdentityOp {
   static constexpr std::string_view type = "DeepCopy";
 };
 
+struct GuaranteeConstOp : IdentityOp {
+  static constexpr std::string_view type = "GuaranteeConst";
+};
+
 struct PreventGradientOp : IdentityOp {
   static constexpr std::string_view type = "PreventGradient";
   static constexpr auto gradient(auto& /*op*/, auto /*dy*/, auto /*y*/, auto /*x*/) {
@@ -179,9 +183,9 @@ struct AnyBitcastOp : ExpandedOp {
   static constexpr bool differentiable = false;
 };
 
-using LayoutOps =
-    OpList<SnapshotOp, DeepCopyOp, ParallelConcatOp, PreventGradientOp, IdentityNOp, SliceOp, StridedSliceOp,
-           SplitVOp, ConcatOp, ReverseV2Op, ReverseOp, ConjugateTransposeOp, AnyBitcastOp>;
+using LayoutOps = OpList<SnapshotOp, DeepCopyOp, GuaranteeConstOp, ParallelConcatOp, PreventGradientOp,
+                         IdentityNOp, SliceOp, StridedSliceOp, SplitVOp, ConcatOp, ReverseV2Op, ReverseOp,
+                         ConjugateTransposeOp, AnyBitcastOp>;
 
 template <class T, class S>
 std::vector<Tensor<T, S>> all_outputs(const AnyTensor& first) {

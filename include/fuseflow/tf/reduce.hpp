@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "fuseflow/ops/sequence.hpp"
+#include "fuseflow/tf/retired.hpp"
 #include "fuseflow/tf/search.hpp"
 #include "fuseflow/tf/segment.hpp"
 
@@ -65,7 +66,7 @@ inline namespace FUSEFLOW_ISA {
 using ReduceOps =
     OpList<detail::FoldingOps, detail::AnySearchOp<detail::ArgMaxOp>, detail::AnySearchOp<detail::ArgMinOp>,
            detail::EuclideanNormOp, detail::ScanOp<false>, detail::ScanOp<true>, detail::TopKV2Op,
-           detail::InTopKV2Op, detail::InTopKOp, detail::NthElementOp, detail::BincountOp,
+           detail::TopKOp, detail::InTopKV2Op, detail::InTopKOp, detail::NthElementOp, detail::BincountOp,
            detail::UnsortedSegmentOp<detail::Segments::Sum>,
            detail::UnsortedSegmentOp<detail::Segments::Prod>,
            detail::UnsortedSegmentOp<detail::Segments::Min>, detail::UnsortedSegmentOp<detail::Segments::Max>,

@@ -131,10 +131,7 @@ struct ParametricOp : PlacedOp<Keyed> {
     const RawView& given = call.inputs.back();
     const std::int64_t kinds = given.shape.num_elements(), each = call.output.shape.num_elements() / kinds;
     for (std::int64_t kind = 0; kind < kinds; ++kind) {
-      const RawView one(given.dtype, given.data + kind * dtype_size(given.dtype), {}, {});
-      const double parameter = is_integer(one.dtype)         ? static_cast<double>(integer_at(one, 0))
-                               : one.dtype == DType::Float64 ? *one.as<double>()
-                                                             : static_cast<double>(*Floats(one).data());
+      const double parameter = load(given, kind);
       if (!(parameter >= 0 && parameter < 0x1p62))
         return "the distribution's parameter must be finite and at least 0";
       for (std::int64_t i = 0; i < each; ++i) {
@@ -146,12 +143,19 @@ struct ParametricOp : PlacedOp<Keyed> {
     return nullptr;
   }
 
+  static double load(const RawView& numbers, std::int64_t index) {
+    const RawView one(numbers.dtype, numbers.data + index * dtype_size(numbers.dtype), {}, {});
+    return is_integer(one.dtype)         ? static_cast<double>(integer_at(one, 0))
+           : one.dtype == DType::Float64 ? *one.as<double>()
+                                         : static_cast<double>(*Floats(one).data());
+  }
+
   static void store(double value, const RawView& result, std::int64_t index) {
     if (result.dtype == DType::Float64) return void(result.as<double>()[index] = value);
     if (result.dtype == DType::Int32 || result.dtype == DType::Int64)
-      return set_integer(
-          result, index,
-          static_cast<std::int64_t>(lesser(value, result.dtype == DType::Int32 ? 0x1p31 - 1 : 0x1.8p62)));
+      return set_integer(result, index,
+                         static_cast<std::int64_t>(lesser(
+                             value >= 0 ? value : 0, result.dtype == DType::Int32 ? 0x1p31 - 1 : 0x1.8p62)));
     const auto single = static_cast<float>(value);
     Floats::store({&single, 1}, result, index);
   }
@@ -210,6 +214,78 @@ struct StatelessPoissonOp : ParametricOp<false> {
   static Fault run_any(const Call& call) { return draw_each(call, poisson_variate); }
 };
 
+/// Its last operands are the numbers of trials and their chances, which broadcast.
+struct StatelessBinomialOp : ParametricOp<false> {
+  static constexpr std::string_view type = "StatelessRandomBinomial";
+  static constexpr std::string_view signature = "#S #Tseed T T -> dtype";
+
+  static Fault run_any(const Call& call) {
+    PhiloxPlace place{};
+    if (const Fault fault = find_place(call.inputs, place)) return fault;
+    const RawView &counts = call.inputs[1], &chances = call.inputs[2];
+    const Dims& whole = call.output.shape;
+    Dims both = counts.shape;
+    if (!broadcast_into(both, chances.shape) || both.rank() > whole.rank() ||
+        both != part_of(whole, whole.rank() - both.rank()))
+      return "the shape must end with that of the counts and the probabilities together";
+    const std::int64_t kinds = both.num_elements(), each = whole.num_elements() / kinds;
+    const Dims strides[] = {broadcast_strides(counts, both.rank()), broadcast_strides(chances, both.rank())};
+    std::int64_t kind = 0;
+    for_each_offsets(both, strides, [&](const std::int64_t* at) {
+      for (std::int64_t i = 0; i < each; ++i) {
+        const auto stream = static_cast<std::uint64_t>(kind * each + i);
+        store(draw(load(counts, at[0]), load(chances, at[1]), place, stream), call.output, i * kinds + kind);
+      }
+      ++kind;
+    });
+    return nullptr;
+  }
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    const char* const problem = check_place(args.inputs);
+    return problem != nullptr ? problem : requested_shape(args.parameters[0]);
+  }
+
+  static double draw(double count, double chance, const PhiloxPlace& place, std::uint64_t stream) {
+    if (count <= 0 || chance <= 0) return 0;
+    if (chance >= 1) return count;
+    if (!is_finite_number(count) || !is_finite_number(chance))
+      return std::numeric_limits<double>::quiet_NaN();
+    const double rarer = lesser(chance, 1 - chance);
+    const double found =
+        count * rarer < 10
+            ? by_waiting(count, rarer, PhiloxWords(place.after(42 * stream)))
+            : by_rejection(count, rarer, PhiloxWords(place.after(PhiloxWords::stream_spacing * stream)));
+    return chance > 0.5 ? count - found : found;
+  }
+
+  /// Adds up the geometric waits between successes.
+  static double by_waiting(double count, double chance, PhiloxWords words) {
+    BlockOfNumbers<double, false> uniform;
+    int successes = 0;
+    for (double trials = 0;
+         (trials += std::ceil(std::log(uniform.next(words)) / std::log1p(-chance))) <= count;)
+      ++successes;
+    return successes;
+  }
+
+  /// Hoermann's transformed rejection.
+  static double by_rejection(double count, double chance, PhiloxWords words) {
+    const double spread = std::sqrt(count * chance * (1 - chance)), mode = std::floor((count + 1) * chance);
+    const double b = 1.15 + 2.53 * spread, a = 0.0248 * b + 0.01 * chance - 0.0873;
+    const auto log_mass = [&](double k) {
+      return k * std::log(chance / (1 - chance)) - special::lgamma(k + 1) - special::lgamma(count - k + 1);
+    };
+    for (;;) {
+      const double u = words.uniform<double>() - 0.5, v = words.uniform<double>(), margin = 0.5 - std::abs(u);
+      const double k = std::floor((2 * a / margin + b) * u + count * chance + 0.5);
+      if (margin >= 0.07 && v <= 0.92 - 4.2 / b) return k;
+      const double height = v * (2.83 + 5.1 / b) * spread / (a / (margin * margin) + b);
+      if (k >= 0 && k <= count && std::log(height) <= log_mass(k) - log_mass(mode)) return k;
+    }
+  }
+};
+
 struct StatelessShuffleOp : PlacedOp<true> {
   static constexpr std::string_view type = "StatelessShuffle";
   static constexpr std::string_view signature = "T uint64 uint64 int32 -> T";
@@ -242,7 +318,7 @@ using StatelessOps =
     OpList<BothForms<Variate::Uniform>, BothForms<Variate::Normal>, BothForms<Variate::Truncated>,
            BothForms<Variate::Bounded>, BothForms<Variate::AnyBits>, GetKeyCounterOp<false>,
            GetKeyCounterOp<true>, GetAlgorithmOp, RngReadAndSkipOp, StatelessGammaOp<false>,
-           StatelessGammaOp<true>, StatelessPoissonOp, StatelessShuffleOp>;
+           StatelessGammaOp<true>, StatelessPoissonOp, StatelessBinomialOp, StatelessShuffleOp>;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail
