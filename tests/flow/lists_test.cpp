@@ -27,3 +27,17 @@ TEST_CASE("a loop that fills a list takes memory in proportion to its length") {
     CHECK(bytes_for(2000) < 20 * for_few);
   }
 }
+
+TEST_CASE("the products of a loop's steps with weights that it leaves alone are made at once") {
+  const auto cases = support::read_cases();
+  for (const auto& [number, hoists] : {std::pair{"1", true}, {"2", true}, {"3", false}, {"4", false}}) {
+    CAPTURE(std::string(number));
+    const ff::GraphDef& def = cases.at(std::string("sequence projecting.") + number);
+    ff::Session session{ff::Graph()};
+    ff::import_graph_def(session.graph(), def, support::all_ops());
+    const std::string plan =
+        session.make_callable(std::vector{def.node.back().attr.find("_of")->as_string()}).explain();
+    CHECK(support::occurrences(plan, "(BatchMatMulV2)") == (hoists ? 1 : 0));
+    CHECK(support::occurrences(plan, "(MatMul)") == (hoists ? 0 : 1));
+  }
+}

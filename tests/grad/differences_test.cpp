@@ -28,5 +28,6 @@ TEST_CASE("first and second derivatives are finite differences, and only the ops
   // These are while loops, or resample images. Their gradients have none of their own.
   CHECK(support::in_one_line(lack_second) ==
         "BlockLSTM BlockLSTMV2 CropAndResize "
-        "ResizeArea ResizeBicubic ScaleAndTranslate mapping powers scanning");
+        "ResizeArea ResizeBicubic ScaleAndTranslate mapping powers "
+        "projecting scanning");
 }

@@ -3,7 +3,11 @@
 
 #include <fuseflow/engine/thread_pool.hpp>
 #include <fuseflow/kernel/convolution.hpp>
+#include <fuseflow/kernel/depthwise.hpp>
+#include <fuseflow/kernel/winograd.hpp>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <random>
 #include <vector>
@@ -29,6 +33,14 @@ struct Case {
       axis.output = std::max<std::int64_t>(room, 0) / axis.stride + 1;
     }
     window.batch = between(1, 3);
+    reshape(groups, width, outputs / groups);
+  }
+
+  /// Gives it other channels, and values for them.
+  void reshape(std::int64_t new_groups, std::int64_t new_width, std::int64_t outputs_of_each) {
+    groups = new_groups;
+    width = new_width;
+    outputs = groups * outputs_of_each;
     window.channels = groups * width;
     input = values(window.batch * window.pixels_in() * window.channels);
     filter = values(window.taps() * width * outputs);
@@ -100,13 +112,51 @@ TEST_CASE("convolutions and their gradients are right for any window, on any num
     const Convolution<float> convolution(c.window, c.width, c.outputs);
     for (const Workers workers : {Workers(), Workers(pool)}) {
       Floats y(output.size(), 1e9), dx(by_input.size()), dw(by_filter.size());
-      convolution.forward(c.input.data(), c.filter.data(), y.data(), workers, nullptr);
+      convolution.forward(c.input.data(), c.filter.data(), y.data(), workers, {});
       convolution.input_gradient(dx.data(), c.filter.data(), c.gradient.data(), workers);
       convolution.filter_gradient(c.input.data(), dw.data(), c.gradient.data(), workers);
       CHECK((y == output && dx == by_input && dw == by_filter));
-      CHECK(support::allocations_during([&] {
-              convolution.forward(c.input.data(), c.filter.data(), y.data(), workers, nullptr);
-            }) == 0);
+      CHECK(support::allocations_during(
+                [&] { convolution.forward(c.input.data(), c.filter.data(), y.data(), workers, {}); }) == 0);
     }
+  }
+}
+
+TEST_CASE("depthwise convolutions are right for any window, in any two parts") {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    CAPTURE(seed);
+    Case c(seed);
+    c.window.axes[0] = {};
+    c.reshape(/*new_groups=*/c.between(1, 90), 1, 1);
+    Floats wanted(c.gradient.size()), got(wanted.size(), 1e9);
+    c.for_each_product(
+        [&](std::int64_t x, std::int64_t w, std::int64_t y) { wanted[y] += c.input[x] * c.filter[w]; });
+    const fuseflow::detail::DepthwiseConvolution<float> kernel(c.window, c.input.data(), c.filter.data(),
+                                                               got.data(), {});
+    const std::int64_t pixels = c.window.batch * c.window.pixels_out(), middle = c.between(0, pixels);
+    kernel.run(middle, pixels);
+    kernel.run(0, middle);
+    CHECK(got == wanted);
+  }
+}
+
+TEST_CASE("Winograd's method rounds by a few millionths of the sums' size") {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    CAPTURE(seed);
+    Case c(seed);
+    c.window.axes[0] = {};
+    for (const int axis : {1, 2}) {
+      const std::int64_t extent = c.between(3, 11), margin = c.between(0, 2);
+      c.window.axes[axis] = {extent, extent + 2 * margin - 2, 3, 1, 1, margin};
+    }
+    c.reshape(1, 16 * c.between(1, 5), 16 * c.between(1, 5));
+    Floats wanted(c.gradient.size()), got(wanted.size(), 1e9);
+    c.for_each_product(
+        [&](std::int64_t x, std::int64_t w, std::int64_t y) { wanted[y] += c.input[x] * c.filter[w]; });
+    fuseflow::detail::Winograd<float>(c.window, c.outputs, c.input.data(), c.filter.data(), got.data(), {})
+        .run({});
+    const float typical = 2 * std::sqrt(static_cast<float>(9 * c.width));
+    CHECK(std::ranges::equal(got, wanted,
+                             [&](float a, float b) { return std::abs(a - b) <= 1e-5F * typical; }));
   }
 }

@@ -63,6 +63,16 @@ run_bench_loops() {
   python3 -m benchmarks.driver.loops "$folder" "${driver_options[@]}"
 }
 
+run_bench_networks() {
+  local folder
+  need_test_toolchain >&2
+  need_venv .cache/networks benchmarks/networks/requirements.txt >&2
+  folder=$(build_folder installed)
+  configure "$folder" -Dtests=false >&2
+  build "$folder" fuseflow-run >&2
+  .cache/networks/bin/python -m benchmarks.networks "$folder/fuseflow-run" .cache/networks/models "$@"
+}
+
 run_compile_time() {
   need_packages g++ pkg-config python3 libeigen3-dev
   python3 benchmarks/compile_time/measure.py

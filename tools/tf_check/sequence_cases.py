@@ -93,6 +93,31 @@ def scanning() -> Built:
     return tf.scan(lambda state, row: tf.tanh(0.3 * state + 0.1 * row), given(ROWS), reverse=True)
 
 
+def projecting(transposes: bool) -> Built:
+    """The product of each step with fixed weights can leave the loop, unless it transposes."""
+    steps, weights = (tf.ensure_shape(given(x), x.shape) for x in (ROWS[:, None], ROWS[:2] / 9))
+    return tf.scan(
+        lambda state, row: tf.tanh(tf.matmul(row, weights, transpose_b=transposes) - state), steps, steps[0]
+    )
+
+
+def projecting_by_variable(writes: bool) -> Built:
+    v = tf.Variable(ROWS[:2], use_resource=True)
+
+    def step(row: Tensor) -> Tensor:
+        product = row @ v
+        with (
+            tf.control_dependencies([product]),
+            tf.control_dependencies([v.assign_add(ROWS[1:])] if writes else []),
+        ):
+            return tf.identity(product)
+
+    return [
+        v.initializer,
+        tf.map_fn(step, tf.ensure_shape(given(ROWS[:, None]), [3, 1, 2]), parallel_iterations=1),
+    ]
+
+
 def choosing(index: int) -> Built:
     x = given(ROWS)
     return tf.switch_case(given(index), [lambda: x * x, lambda: -x, lambda: x + 1])
@@ -123,5 +148,8 @@ def sequence(r: Recorder) -> None:
         r.script("bad_list", fault, must_fail=True)
     for script in (mapping, scanning, choosing_effects, choosing_reads):
         r.script(script.__name__, partial(in_form, True, script))
+    for flag in (False, True):
+        for looping in (projecting, projecting_by_variable):
+            r.script("projecting", partial(in_form, True, partial(looping, flag)))
     for index in (0, 1, 2, -1):
         r.script("choosing", partial(in_form, True, partial(choosing, index)))

@@ -29,9 +29,24 @@ constexpr Reduction compile_reduction() {
 template <class P>
 inline constexpr Reduction program_reduction = compile_reduction<P>();
 
+/// For a program that is one op on its float arguments, in their order.
+template <class P>
+inline constexpr Finish finish_of = Finish::None;
+
+template <class Op>
+  requires requires { Op::finish; }
+inline constexpr Finish
+    finish_of<Program<Results<1>, Argument<float, 0>, Step<Signature<Op, float, float>, 0>>> = Op::finish;
+
+template <class Op>
+  requires requires { Op::finish; }
+inline constexpr Finish finish_of<Program<Results<2>, Argument<float, 0>, Argument<float, 1>,
+                                          Step<Signature<Op, float, float, float>, 0, 1>>> = Op::finish;
+
 template <class P>
 constexpr Kernel compile_program() {
-  Kernel kernel{.uniform = P::uniform, .cost = P::cost + P::arguments, .fallible = P::fallible};
+  Kernel kernel{
+      .uniform = P::uniform, .cost = P::cost + P::arguments, .fallible = P::fallible, .finish = finish_of<P>};
   if constexpr (P::shuffles) {
     kernel.later_parts = later_parts_of(P{});
     kernel.alternating = P::with_step(2);
@@ -81,6 +96,8 @@ inline constexpr Kernel call_kernel = [] {
       .call = Run, .add_call = &add_call, .cost = Op::stateful ? 32 : 4, .fallible = Op::may_fail};
   if constexpr (Op::call_traits.dense) compiled.call = &without_throwing<Run>;
   if constexpr (requires { &Op::depth; }) compiled.depth = &Op::depth;
+  if constexpr (requires { &Op::take_padding; }) compiled.take_padding = &Op::take_padding;
+  if constexpr (requires { Op::pads_with_zeros; }) compiled.pads_with_zeros = Op::pads_with_zeros;
   if constexpr (requires { &Op::boxes; }) compiled.boxes = &Op::boxes;
   if constexpr (requires { &Op::linewise; }) compiled.linewise = &Op::linewise;
   return compiled;
@@ -100,7 +117,8 @@ constexpr const Kernel* kernel_for(Signature<Op, Result, Operands...> signature)
     return &call_kernel<Op, &Op::template run<Result, Operands...>>;
   } else if constexpr (Op::kind != OpKind::Map && Op::kind != OpKind::Reduce) {
     return nullptr;
-  } else if constexpr (decltype(signature)::packs) {
+  } else if constexpr (decltype(signature)::packs ||
+                       requires { requires Op::template packs_narrow<Result, Operands...>; }) {
     return &program_kernel<ProgramOf<decltype(signature)>>;
   } else if constexpr (Op::kind == OpKind::Map) {
     return &call_kernel<Op, &map_one_by_one<Op, Result, Operands...>>;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "fuseflow/engine/locals.hpp"
 #include "fuseflow/engine/nest.hpp"
@@ -22,6 +23,7 @@ struct Launch {
   int piece;            ///< The number of `call`, or of a nest's last piece.
   Span<RawView> views;  ///< The last is the one that is written.
   std::byte* carried;
+  bool as_defined;
   Epilogue epilogue;
   Span<Place> places;  ///< Those of the views, then those of the epilogue's operands.
   double cycles;
@@ -89,13 +91,21 @@ inline Outcome run_launch(const Launch& launch, Workers workers, Deadline deadli
     return {};
   }
   for (const Epilogue::Step& step : launch.epilogue.steps) {
-    for (Grid& operand : step.operands) operand.data = place++->address();
+    for (Epilogue::Operand& operand : step.operands) {
+      const Place& own = *place++;
+      if (operand.local < 0 && operand.repeated_bytes == 0) operand.data = own.address();
+      if (operand.repeated_bytes == 0) continue;
+      const auto size = static_cast<std::size_t>(operand.repeated_bytes);
+      std::memcpy(operand.data, own.address(), size);
+      for (std::size_t done = size; done < max_bundle_bytes; done *= 2)
+        std::memcpy(operand.data + done, operand.data, done);
+    }
   }
   const Piece& piece = *launch.call;
   const Fault fault =
       piece.kernel->call({views.first(views.size() - 1), views.back(), piece.parameters, piece.draw,
                           workers.until(deadline), launch.epilogue.steps.empty() ? nullptr : &launch.epilogue,
-                          piece.remark, piece.output, launch.carried});
+                          piece.remark, piece.output, launch.as_defined, launch.carried});
   return deadline.has_passed() ? Outcome{Deadline::fault, Piece::unused} : Outcome{fault, launch.piece};
 }
 

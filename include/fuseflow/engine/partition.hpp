@@ -227,6 +227,10 @@ class Partitioner {
 
   bool join_map(int number, const Candidate& candidate) {
     const Group& group = *groups_[number];
+    // What has to be stored anyway is better made as its product's epilogue, which cannot reduce.
+    if (group.reductions > 0 && group.device == on_host && candidate.demand.stored &&
+        candidate.product != 0 && !candidate.follows_reduction)
+      return false;
     for (const Frame frame : {Frame::Full, Frame::Kept}) {
       if (candidate.demand.frames != 0 && (candidate.demand.frames & static_cast<unsigned>(frame)) == 0)
         continue;

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/io/import.hpp"
+#include "fuseflow/io/hoisting.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/tf/shape.hpp"
 
@@ -152,22 +152,12 @@ struct WhileOp : CallingOp {
   static constexpr std::string_view type = Stateless ? "StatelessWhile" : "While";
   static constexpr std::string_view signature = "T[] -> T[]";
 
-  /// Whether the body gives an argument back as it is, so that it need not be carried, and a constant stays
-  /// one.
-  static bool is_invariant(const proto::FunctionDef& body, std::size_t number) {
-    const auto found = number < lesser(body.inputs.size(), body.outputs.size())
-                           ? body.results.find(body.outputs[number])
-                           : body.results.end();
-    return found != body.results.end() && found->second == body.inputs[number];
-  }
-
   static void expand_any(Parts<void>& parts) {
     std::vector<Port> values(parts.node().inputs.begin(), parts.node().inputs.end());
+    const HoistedBody hoisted(importer(parts), parts.node());
     std::vector<std::size_t> carried;
     for (std::size_t i = 0; i < values.size(); ++i) {
-      if (parts.result(i) != DType::Resource &&
-          !is_invariant(importer(parts).function(parts.node(), "body"), i))
-        carried.push_back(i);
+      if (parts.result(i) != DType::Resource && !hoisted.is_invariant(i)) carried.push_back(i);
     }
     const auto take = [&](const std::vector<Handle>& handles) {
       for (std::size_t i = 0; i < carried.size(); ++i) values[carried[i]] = handles[i].port;
@@ -182,7 +172,8 @@ struct WhileOp : CallingOp {
       parts.refuse("its condition must give one result, but gives ", test.outputs.size());
     take(loop.begin_body(condition(parts, test.outputs[0]).port));
 
-    Importer::Results body = call(parts, "body", values);
+    Importer::Results body =
+        importer(parts).inline_call(parts.node(), hoisted.function(), hoisted.arguments(values));
     check_results(parts, body.outputs);
     body.effects.insert(body.effects.end(), test.effects.begin(), test.effects.end());
     std::vector<Port> next(carried.empty() ? 1 : 0, spare);

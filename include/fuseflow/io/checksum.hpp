@@ -36,8 +36,24 @@ std::uint32_t crc(std::string_view bytes, std::uint32_t earlier = 0) {
   return ~state;
 }
 
+#if defined(__x86_64__) && !defined(__NVCC__)
+/// The processor's instruction is five times as fast, which shows in the time that a model takes to load.
+[[gnu::target("sse4.2")]] inline std::uint32_t crc32c_by_instruction(std::string_view bytes,
+                                                                     std::uint32_t earlier) {
+  std::uint64_t wide = ~earlier;
+  for (; bytes.size() >= 8; bytes.remove_prefix(8))
+    wide = __builtin_ia32_crc32di(wide, fixed_at<std::uint64_t>(bytes, 0));
+  auto state = static_cast<std::uint32_t>(wide);
+  for (const char byte : bytes) state = __builtin_ia32_crc32qi(state, static_cast<unsigned char>(byte));
+  return ~state;
+}
+#endif
+
 inline std::uint32_t crc32(std::string_view bytes) { return crc<0xedb88320>(bytes); }
 inline std::uint32_t crc32c(std::string_view bytes, std::uint32_t earlier = 0) {
+#if defined(__x86_64__) && !defined(__NVCC__)
+  if (__builtin_cpu_supports("sse4.2")) return crc32c_by_instruction(bytes, earlier);
+#endif
   return crc<0x82f63b78>(bytes, earlier);
 }
 

@@ -55,6 +55,9 @@ class Importer {
     graph_->producer = greater_of(graph_->producer, def_.producer);
   }
 
+  const std::shared_ptr<GraphState>& graph() const { return graph_; }
+  bool offers(std::string_view type, DType dtype) const { return ops_.find(type, dtype) != nullptr; }
+
   const proto::FunctionDef& function(const Node& caller, std::string_view attr) const {
     if (attr.empty()) return function_named(caller, caller.type);
     const auto names = FunctionLibrary::named_by(&required_attr(caller, attr, AttrValue::Kind::Opaque));

@@ -1,10 +1,9 @@
-// The kernels of windows that treat each channel alone: pools and depthwise convolutions.
+// The kernels of pools, which treat each channel alone.
 
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
-#include "fuseflow/kernel/matmul_tile.hpp"
 #include "fuseflow/kernel/totals.hpp"
 #include "fuseflow/kernel/window.hpp"
 
@@ -25,8 +24,7 @@ class Channelwise {
     window_.for_each_pixel(first, last, [&](std::int64_t pixel, Runs runs) {
       fold(
           runs, input, output + pixel * window_.channels, lowest,
-          [](P best, P value, auto /*weight_at*/) { return pack_max(best, value); },
-          [](P best) { return best; });
+          [](P best, P value) { return pack_max(best, value); }, [](P best) { return best; });
     });
   }
 
@@ -35,23 +33,13 @@ class Channelwise {
       Register<SignedOfSize<sizeof(T)>> room = 0;
       T* const out = output + pixel * window_.channels;
       fold(
-          runs, input, out, T(0), [](P total, P value, auto /*weight_at*/) { return total + value; },
+          runs, input, out, T(0), [](P total, P value) { return total + value; },
           [&](P total) {
             room = room | headroom<T>(total);
             return total / Window::taps_in(runs);
           });
       if ((room < 0).any()) [[unlikely]]
         rescue_means(runs, input, out);
-    });
-  }
-
-  FUSEFLOW_KERNEL void convolve(std::int64_t first, std::int64_t last, const T* input, const T* filter,
-                                T* output) const {
-    window_.for_each_pixel(first, last, [&](std::int64_t pixel, Runs runs) {
-      fold(
-          runs, input, output + pixel * window_.channels, T(0),
-          [&](P sum, P value, auto weight_at) { return multiply_add(value, weight_at(filter), sum); },
-          [](P sum) { return sum; });
     });
   }
 
@@ -71,7 +59,7 @@ class Channelwise {
     return static_cast<int>(lesser<std::int64_t>(window_.channels - channel, P::lanes));
   }
 
-  /// Sets each channel of `out` to `finish` of a fold over the window, with `step(total, value, weight_at)`.
+  /// Sets each channel of `out` to `finish` of a fold over the window, with `step(total, value)`.
   FUSEFLOW_INLINE void fold(Runs runs, const T* input, T* out, T start, const auto& step,
                             const auto& finish) const {
     const std::int64_t channels = window_.channels;
@@ -81,11 +69,9 @@ class Channelwise {
       };
       P totals[packs()];
       unrolled<packs()>([&](int i) { totals[i] = start; });
-      window_.for_each_tap(runs, [&](std::int64_t pixel, std::int64_t tap) {
+      window_.for_each_tap(runs, [&](std::int64_t pixel, std::int64_t /*tap*/) {
         unrolled<packs()>([&](int i) {
-          const std::int64_t channel = first + i * P::lanes;
-          totals[i] = step(totals[i], load(input + pixel * channels + channel),
-                           [&](const T* weights) { return load(weights + tap * channels + channel); });
+          totals[i] = step(totals[i], load(input + pixel * channels + first + i * P::lanes));
         });
       });
       if constexpr (packs() == 1) {

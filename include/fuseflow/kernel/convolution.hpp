@@ -26,7 +26,7 @@ class Convolution {
         block_(lesser(pixels_,
                       greater_of<std::int64_t>(block_bytes / (depth_ * size) / tile_rows, 8) * tile_rows)) {}
 
-  void forward(const T* input, const T* filter, T* output, Workers workers, const Epilogue* epilogue) const {
+  void forward(const T* input, const T* filter, T* output, Workers workers, const Epilogue& epilogue) const {
     if (window_.taps() == 1 && groups_ == 1 && is_in_step()) {
       return MatMul<T>::run(
           {pixels_, depth_, outputs_, {input, depth_, 1}, {filter, outputs_, 1}, {output, outputs_, 1}},
@@ -34,7 +34,7 @@ class Convolution {
     }
     const PaddedImages padded(window_);
     const std::int64_t spare_pixels = padded.pixels_for_blocks(MatMul<T>::block_rows);
-    const Operands operands{input, filter, output, epilogue != nullptr ? *epilogue : Epilogue{}};
+    const Operands operands{input, filter, output, epilogue};
     spare_pixels < 0 ? through_patches(operands, workers) : in_place(operands, padded, spare_pixels, workers);
   }
 
@@ -111,8 +111,7 @@ class Convolution {
           padded.lines_for(first, first + count, reinterpret_cast<const std::byte*>(operands.input),
                            window_.channels * size, scratch.data() + task * spare_bytes));
       for_each_group(
-          operands, first, count,
-          [&](std::int64_t group, auto filter, auto output, const Epilogue* epilogue) {
+          operands, first, [&](std::int64_t group, auto filter, auto output, const Epilogue& epilogue) {
             MatMul<T>::run_indexed(
                 {count, depth_, outputs_ / groups_, {lines + group * width_, corners, terms}, filter, output},
                 tasks == 1 ? workers : workers.alone(), epilogue);
@@ -125,8 +124,8 @@ class Convolution {
     const Scratch patches = buffers(tasks);
     share_blocks(workers, tasks, block_, [&](std::int64_t task, std::int64_t first, std::int64_t count) {
       T* const rows = reinterpret_cast<T*>(patches.data()) + task * block_ * depth_;
-      for_each_group(operands, first, count,
-                     [&](std::int64_t group, auto filter, auto output, const Epilogue* epilogue) {
+      for_each_group(operands, first,
+                     [&](std::int64_t group, auto filter, auto output, const Epilogue& epilogue) {
                        gather(operands.input, group, first, count, rows);
                        MatMul<T>::run({count, depth_, outputs_ / groups_, {rows, depth_, 1}, filter, output},
                                       workers.alone(), epilogue);
@@ -145,16 +144,13 @@ class Convolution {
   }
 
   /// Calls `multiply(group, filter, output, epilogue)` with each group's columns of a block.
-  void for_each_group(const Operands& operands, std::int64_t first, std::int64_t count,
-                      const auto& multiply) const {
-    const Epilogue shifted{operands.epilogue.steps, first};
+  void for_each_group(const Operands& operands, std::int64_t first, const auto& multiply) const {
     for (std::int64_t group = 0; group < groups_; ++group) {
       const std::int64_t column = group * (outputs_ / groups_);
       multiply(group, Strided<const T>{operands.filter + column, outputs_, 1},
                Strided<T>{operands.output + first * outputs_ + column, outputs_, 1},
-               groups_ == 1 && !shifted.steps.empty() ? &shifted : nullptr);
+               operands.epilogue.from(first, column));
     }
-    if (groups_ > 1) shifted.apply(0, 0, count, outputs_);
   }
 
   /// Whether each pixel of the output sees just the same pixel of the input.

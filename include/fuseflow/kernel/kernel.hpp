@@ -142,6 +142,8 @@ struct Call {
   const Epilogue* epilogue = nullptr;  ///< To apply once to each element of a matrix, for a contraction.
   Remark* remark = nullptr;
   int output_number = 0;  ///< An op that has several results is called once for each.
+  bool as_defined =
+      false;  ///< Whether to use no shortcut that rounds differently, as a reference should not.
 
   // For a Linewise op.
   std::byte* carried = nullptr;  ///< The memory that it asked for, as the earlier lines left it.
@@ -158,6 +160,9 @@ struct Linewise {
 
   bool is_sequential() const { return accumulates || carried_bytes > 0; }
 };
+
+/// The elementwise ops on floats that a contraction can apply to its sums in registers.
+enum class Finish : std::uint8_t { None, Add, Subtract, Multiply, Relu, Relu6 };
 
 /// One of `map`, `reduction` and `call` is set. Those of kernel/one_by_one.hpp have `call`.
 struct Kernel {
@@ -177,6 +182,14 @@ struct Kernel {
 
   /// For a contraction: how many products it sums for each element of its result.
   std::int64_t (*depth)(const Call&) = nullptr;
+
+  Finish finish = Finish::None;  ///< If that is all that it does.
+
+  /// Whether it puts zeros around its operand: as many before and after each axis as its two parameters say.
+  bool pads_with_zeros = false;
+
+  /// Changes its parameters so that it pads its first operand so, if it can.
+  bool (*take_padding)(Span<Dims> parameters, const Dims& before, const Dims& after) = nullptr;
 
   // A Call that has one of these can be a stage of a pipeline.
   void (*boxes)(const Call&, const BoxSink&) = nullptr;  ///< See kernel/boxes.hpp.

@@ -18,18 +18,22 @@ namespace FUSEFLOW_KERNELS {
 template <class T>
 class MatMul {
  public:
-  static void run(const Product<T>& p, Workers workers, const Epilogue* epilogue = nullptr) {
+  static void run(const Product<T>& p, Workers workers, const Epilogue& epilogue = {}) {
     const bool turns = prefers_transpose(p);
     const Product<T> chosen = turns ? p.transposed() : p;
-    const bool in_blocks = p.depth > 0 && !turns && !suits_dots(p);
-    p.depth == 0 ? clear(p) : share(chosen, choose_method(chosen), workers, in_blocks ? epilogue : nullptr);
-    if (epilogue != nullptr && !in_blocks) epilogue->apply(0, 0, p.rows, p.columns);
+    const Method method = choose_method(chosen);
+    const bool in_blocks = p.depth > 0 && !turns && method != Method::Dots && method != Method::Swept;
+    p.depth == 0 ? clear(p) : share(chosen, method, workers, in_blocks ? epilogue : Epilogue{});
+    if (!in_blocks) epilogue.apply(0, 0, p.rows, p.columns);
   }
 
   /// The depth is not 0.
-  static void run_indexed(const Product<T, Indexed<T>>& p, Workers workers, const Epilogue* epilogue) {
+  static void run_indexed(const Product<T, Indexed<T>>& p, Workers workers, const Epilogue& epilogue) {
     share(p, is_small(p.b, p.depth, p.columns) ? Method::InPlace : Method::Packed, workers, epilogue);
   }
+
+  /// For factors that are in the cache, of which `b` has contiguous rows of whole registers.
+  static void run_in_cache(const Product<T>& p, bool accumulates) { run_block(p, accumulates, {}); }
 
   /// How many rows a panel of `b` is packed once for.
   static constexpr std::int64_t block_rows = 80 * MatMulTiles<T>::most_rows;
@@ -39,13 +43,14 @@ class MatMul {
     Packed,    ///< Copies `b` into panels.
     InPlace,   ///< `b` is small and its rows are contiguous.
     Streamed,  ///< Its rows are contiguous, and each is used too few times to repay a copy.
+    Swept,     ///< The same, for a result of one row.
     Dots,      ///< There are too few columns to fill a register, so the lanes run along k.
   };
 
   template <class A>
-  static void share(const Product<T, A>& p, Method method, Workers workers, const Epilogue* epilogue) {
+  static void share(const Product<T, A>& p, Method method, Workers workers, const Epilogue& epilogue) {
     const std::int64_t tasks = workers.threads() > 1 ? workers.tasks_for(p.cycles(lanes)) : 1;
-    if (tasks == 1) return run_part(p, method, {epilogue, 0, 0}, workers);
+    if (tasks == 1) return run_part(p, method, epilogue, workers);
 
     // Columns are shared first, since parts with the same columns each pack them.
     const std::int64_t width = round_up(ceil_div(p.columns, tasks), panel_columns);
@@ -53,8 +58,8 @@ class MatMul {
     const std::int64_t wanted = lesser(tasks, 2 * std::int64_t{workers.threads()});
     const std::int64_t height = round_up(ceil_div(p.rows, ceil_div(wanted, across)), 2 * tile_rows);
     workers.parallel_for(across * ceil_div(p.rows, height), [&](std::int64_t task) {
-      const Corner corner{epilogue, task / across * height, task % across * width};
-      run_part(p.part(corner.row, corner.column, height, width), method, corner, workers);
+      const std::int64_t row = task / across * height, column = task % across * width;
+      run_part(p.part(row, column, height, width), method, epilogue.from(row, column), workers);
     });
   }
 
@@ -63,22 +68,17 @@ class MatMul {
   static constexpr std::int64_t lanes = full_lanes<T>;
   static constexpr std::int64_t tile_rows = Tiles::most_rows;
 
-  // A panel of `b` is reused for a block of rows of `a`, and both stay in the second-level cache.
+  // A panel of `b` stays in the first-level cache, and is reused for a block of rows of `a` in the second.
   static constexpr std::int64_t panel_columns = 256 / sizeof(T);
-  static constexpr std::int64_t panel_depth = 256;
+  static constexpr std::int64_t panel_depth = 144;
 
-  static constexpr std::int64_t dots_depth =
-      panel_depth * panel_columns / greater_of<std::int64_t>(lanes / 4, 2);
+  static constexpr std::int64_t dots_depth = 256 * panel_columns / greater_of<std::int64_t>(lanes / 4, 2);
 
   /// How many rows of a large `b` are read side by side where it is not packed.
   static constexpr std::int64_t stream_depth = 16;
 
-  /// Where a part is in the whole result, for the epilogue if there is one.
-  struct Corner {
-    const Epilogue* epilogue;
-    std::int64_t row;
-    std::int64_t column;
-  };
+  /// A block of the result of this size is likely to stay in the second-level cache.
+  static constexpr std::int64_t near_elements = (768 << 10) / sizeof(T);
 
   static bool suits_dots(const Product<T>& p) {
     return p.a.column_stride == 1 && p.columns <= greater_of<std::int64_t>(lanes / 4, 1) &&
@@ -102,7 +102,8 @@ class MatMul {
     if (p.b.column_stride != 1) return Method::Packed;
     if (is_small(p.b, p.depth, p.columns)) return Method::InPlace;
     if (p.rows > 2 * tile_rows) return Method::Packed;
-    return p.columns > panel_columns && p.out.column_stride == 1 ? Method::Streamed : Method::InPlace;
+    if (p.columns <= panel_columns || p.out.column_stride != 1) return Method::InPlace;
+    return p.rows == 1 ? Method::Swept : Method::Streamed;
   }
 
   static void clear(const Product<T>& p) {
@@ -115,28 +116,34 @@ class MatMul {
   template <class A>
   static std::int64_t panel_elements(const Product<T, A>& p, Method method) {
     if (method == Method::Dots) return p.b.row_stride == 1 ? 0 : lesser(p.depth, dots_depth) * p.columns;
-    if (method != Method::Packed && p.columns % lanes == 0) return 0;
+    if (method == Method::Swept || (method != Method::Packed && p.columns % lanes == 0)) return 0;
     return lesser(p.depth, panel_depth) * lesser(round_up(p.columns, lanes), panel_columns);
   }
 
   template <class A>
-  FUSEFLOW_INLINE static void run_part(const Product<T, A>& p, Method method, Corner corner,
+  FUSEFLOW_INLINE static void run_part(const Product<T, A>& p, Method method, const Epilogue& epilogue,
                                        const Workers& workers) {
     const bool is_one_block = method == Method::InPlace && p.columns % lanes == 0 && p.rows <= block_rows &&
                               p.depth <= panel_depth && p.columns <= panel_columns;
-    is_one_block ? run_block(p, false, corner) : run_blocks(p, method, corner, workers);
+    is_one_block ? run_block(p, false, epilogue) : run_blocks(p, method, epilogue, workers);
   }
 
   template <class A>
-  FUSEFLOW_NOINLINE static void run_blocks(const Product<T, A>& p, Method method, Corner corner,
+  FUSEFLOW_NOINLINE static void run_blocks(const Product<T, A>& p, Method method, const Epilogue& epilogue,
                                            const Workers& workers) {
     const Workspace<8192> memory(static_cast<std::size_t>(panel_elements(p, method)) * sizeof(T));
     T* const panel = reinterpret_cast<T*>(memory.data());
     if constexpr (std::is_same_v<A, Strided<const T>>) {
       if (method == Method::Dots) return run_dots(p, panel, workers);
+      if (method == Method::Swept) return run_sweeps(p, workers);
     }
     const std::int64_t deepest = method == Method::Streamed ? stream_depth : panel_depth;
     const std::int64_t depth = p.depth <= deepest ? p.depth : ceil_div(p.depth, ceil_div(p.depth, deepest));
+    const bool prefetches = method == Method::Packed && p.b.column_stride == 1;
+    // The kernels of an epilogue are much faster on whole rows.
+    const bool takes_whole_rows =
+        p.columns > panel_columns && lesser(p.rows, block_rows) * p.columns <= near_elements;
+    const Epilogue for_panels = takes_whole_rows ? epilogue.before_storing() : epilogue;
     for (std::int64_t row = 0; row < p.rows; row += block_rows) {
       for (std::int64_t k = 0; k < p.depth; k += depth) {
         for (std::int64_t column = 0; column < p.columns; column += panel_columns) {
@@ -146,10 +153,16 @@ class MatMul {
             block.b = pack(block.b, block.depth, block.columns, panel);
           }
           const bool is_last = k + depth >= p.depth;
-          run_block(block, k > 0,
-                    {is_last ? corner.epilogue : nullptr, corner.row + row, corner.column + column});
+          const bool goes_across = column + panel_columns < p.columns;
+          const bool looks_ahead = prefetches && (goes_across || !is_last);
+          run_block(block, k > 0, is_last ? for_panels.from(row, column) : Epilogue{},
+                    !looks_ahead  ? Strided<const T>{}
+                    : goes_across ? p.b.from(k, column + panel_columns)
+                                  : p.b.from(k + depth, 0));
         }
       }
+      if (takes_whole_rows)
+        epilogue.after_storing().apply(row, 0, lesser(block_rows, p.rows - row), p.columns);
     }
   }
 
@@ -179,20 +192,41 @@ class MatMul {
     return {panel, packed.row_stride, 1};
   }
 
+  /// Meanwhile it prefetches the `next` panel of `b`, if there is one, so that packing never waits for
+  /// memory.
   template <class A>
-  static void run_block(const Product<T, A>& p, bool accumulates, Corner corner) {
-    constexpr std::int64_t epilogue_rows = 4 * tile_rows;
+  static void run_block(const Product<T, A>& p, bool accumulates, const Epilogue& epilogue,
+                        Strided<const T> next = {}) {
+    constexpr std::int64_t epilogue_rows = 4 * tile_rows, line = 64 / sizeof(T);
+    TileWork work{accumulates, epilogue.in_registers > 0 ? &epilogue : nullptr, nullptr,
+                  next.row_stride * std::int64_t{sizeof(T)}};
     for (std::int64_t row = 0, finished = 0; row < p.rows; row += tile_rows) {
-      for (std::int64_t column = 0; column < p.columns;) {
+      const std::int64_t half = row / tile_rows % 2, ahead = row / tile_rows / 2 * line;
+      if (next.data != nullptr && ahead < panel_columns) work.ahead = &next(half * (p.depth / 2), ahead);
+      std::int64_t edge =
+          p.out.column_stride == 1 ? p.columns : 0;  // Where the tiles that finish their sums end.
+      for (std::int64_t column = 0; column < p.columns; work.ahead = nullptr) {
         const auto [tile, width] = MatMulTiles<T, A>::for_size(p.rows - row, p.columns - column);
-        tile(p, row, column, accumulates);
+        tile(p, row, column, work);
+        if (column + width > p.columns) edge = lesser(edge, column);
         column += width;
       }
       const std::int64_t done = lesser(row + tile_rows, p.rows);
-      if (corner.epilogue == nullptr || (done < finished + epilogue_rows && done < p.rows)) continue;
-      corner.epilogue->apply(corner.row + finished, corner.column, done - finished, p.columns);
+      // The last rows may have tiles of another width.
+      if (epilogue.steps.empty() || (done < finished + epilogue_rows && done + tile_rows <= p.rows)) continue;
+      if (edge < p.columns)
+        epilogue.before_storing().apply(finished, edge, done - finished, p.columns - edge);
+      epilogue.after_storing().apply(finished, 0, done - finished, p.columns);
       finished = done;
     }
+  }
+
+  static void run_sweeps(const Product<T>& p, const Workers& workers) {
+    constexpr int terms = 8;
+    std::int64_t k = 0;
+    for (; k + terms <= p.depth && !workers.is_overdue(); k += terms)
+      Tiles::template sweep<terms>(p.terms(k, terms), k > 0);
+    for (k = p.depth / terms * terms; k < p.depth; ++k) Tiles::template sweep<1>(p.terms(k, 1), k > 0);
   }
 
   static void run_dots(const Product<T>& whole, T* panel, const Workers& workers) {
@@ -221,7 +255,7 @@ class MatMul {
 template <ComplexNumber T>
 class MatMul<T> {
  public:
-  static void run(const Product<T>& p, Workers workers, const Epilogue* epilogue = nullptr) {
+  static void run(const Product<T>& p, Workers workers, const Epilogue& epilogue = {}) {
     for (std::int64_t row = 0; row < p.rows && !workers.is_overdue(); ++row) {
       for (std::int64_t column = 0; column < p.columns; ++column) p.out(row, column) = 0;
       for (std::int64_t k = 0; k < p.depth; ++k) {
@@ -229,7 +263,7 @@ class MatMul<T> {
           p.out(row, column) += p.a(row, k) * p.b(k, column);
       }
     }
-    if (epilogue != nullptr) epilogue->apply(0, 0, p.rows, p.columns);
+    epilogue.apply(0, 0, p.rows, p.columns);
   }
 };
 

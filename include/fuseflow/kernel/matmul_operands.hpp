@@ -41,6 +41,20 @@ struct Indexed {
   const std::int64_t* columns;
 };
 
+struct Epilogue;
+
+/// What a register tile does besides multiplying.
+struct TileWork {
+  bool accumulates = false;
+
+  /// It applies the steps that go in registers, unless it reaches past the last column.
+  const Epilogue* epilogue = nullptr;
+
+  /// It may prefetch a line from each of half as many rows as it has terms.
+  const void* ahead = nullptr;
+  std::int64_t ahead_bytes = 0;  ///< Between those rows.
+};
+
 /// `out = a b`, where `a` is rows x depth and `b` is depth x columns. `out` overlaps neither.
 template <class T, class A = Strided<const T>>
 struct Product {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "fuseflow/kernel/finish.hpp"
 #include "fuseflow/kernel/matmul_operands.hpp"
 #include "fuseflow/simd/math.hpp"
 #include "fuseflow/simd/pack.hpp"
@@ -22,6 +23,14 @@ FUSEFLOW_INLINE Pack<T, N> multiply_add(Pack<T, N> a, Pack<T, N> b, Pack<T, N> c
   }
 }
 
+/// Asks for a line of memory in the second-level cache. It need not be within any array.
+FUSEFLOW_INLINE void prefetch_far(const void* base, std::int64_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) +
+                                                   static_cast<std::uintptr_t>(bytes)),
+                     0, 2);
+}
+
 /// Kernels that write a small Product to its `out`, or add it there if `accumulates`.
 template <class T, class A = Strided<const T>>
 struct MatMulTiles {
@@ -29,11 +38,14 @@ struct MatMulTiles {
 
   /// Computes the rectangle with this corner, as far as the result reaches. The rows of `b` are
   /// contiguous, and may be read up to a whole register.
-  using Tile = void (*)(const Product<T, A>&, std::int64_t top, std::int64_t left, bool accumulates);
+  using Tile = void (*)(const Product<T, A>&, std::int64_t top, std::int64_t left, const TileWork& work);
 
   static constexpr std::int64_t lanes = P::lanes;
   static constexpr int most_rows = 6;
   static constexpr int dot_rows = 4;
+
+  /// The width of a tile whose sums leave a few registers free. Emulated multiplications need more.
+  static constexpr int most_registers = register_bytes == 64 || FUSEFLOW_ARM64 ? (sizeof(T) > 1 ? 4 : 2) : 2;
 
   struct Choice {
     Tile kernel;
@@ -44,6 +56,32 @@ struct MatMulTiles {
   FUSEFLOW_INLINE static Choice for_size(std::int64_t rows, std::int64_t columns) {
     if (rows == 1) return widest<1, 256 / greater_of(register_bytes, 32)>(columns);
     return rows <= 3 ? widest<3, most_registers>(columns) : widest<most_rows, most_registers>(columns);
+  }
+
+  /// A result of one row. It reads `Terms` rows of `b` side by side, each from end to end.
+  template <int Terms>
+  static void sweep(const Product<T>& p, bool accumulates) {
+    P factors[Terms];
+    FUSEFLOW_UNROLL(64)
+    for (int k = 0; k < Terms; ++k) factors[k] = p.a(0, k);
+    const Strided<const T> b = p.b;
+    T* const out = p.out.data;
+    const auto sum_at = [&](std::int64_t column, auto load) __attribute__((always_inline)) {
+      P sum = 0;
+      FUSEFLOW_UNROLL(64)
+      for (int k = 0; k < Terms; ++k) sum = multiply_add(factors[k], load(b.row(k) + column), sum);
+      return accumulates ? sum + load(out + column) : sum;
+    };
+    const std::int64_t whole = p.columns / lanes * lanes;
+    for (std::int64_t column = 0; column < whole; column += lanes)
+      sum_at(column, [](const T* from) __attribute__((always_inline)) {
+        return P::load(from);
+      }).store(out + column);
+    const auto rest = static_cast<int>(p.columns - whole);
+    if (rest == 0) return;
+    store_first(sum_at(whole, [&](const T* from) __attribute__((
+                                  always_inline)) { return load_first<T, lanes>(from, rest); }),
+                out + whole, rest);
   }
 
   /// One column of `Rows` sums, each over at least a register of contiguous terms.
@@ -77,9 +115,6 @@ struct MatMulTiles {
   /// From this depth, a tile takes long enough to hide fetching its part of the result.
   static constexpr int prefetch_depth = 32;
 
-  /// The width of a tile whose sums leave a few registers free. Emulated multiplications need more.
-  static constexpr int most_registers = register_bytes == 64 || FUSEFLOW_ARM64 ? (sizeof(T) > 1 ? 4 : 2) : 2;
-
   template <int Rows, int Registers>
   FUSEFLOW_INLINE static Choice widest(std::int64_t columns) {
     if constexpr (Registers > 1) {
@@ -90,60 +125,73 @@ struct MatMulTiles {
   }
 
   template <int Rows, int Registers>
-  static void tile(const Product<T, A>& p, std::int64_t top, std::int64_t left, bool accumulates) {
+  static void tile(const Product<T, A>& p, std::int64_t top, std::int64_t left, const TileWork& work) {
     const std::int64_t rows = p.rows - top;
     const A factors = p.a;
     const T* a[Rows];  // Past the last row, it repeats.
     FUSEFLOW_UNROLL(64)
     for (int row = 0; row < Rows; ++row) a[row] = factors.row(top + lesser<std::int64_t>(row, rows - 1));
 
-    const std::int64_t out_step = p.out.row_stride;
-    T* const out = &p.out(top, left);
-    const bool is_whole = rows >= Rows && p.columns - left >= Registers * lanes && p.out.column_stride == 1;
-    if (is_whole && p.depth >= prefetch_depth) {
+    const bool is_whole = p.columns - left >= Registers * lanes && p.out.column_stride == 1;
+    const auto for_each_place = [&](auto visit) __attribute__((always_inline)) {
+      T* line = &p.out(top, left);
+      const std::int64_t step = p.out.row_stride;
+      FUSEFLOW_UNROLL(64)
       for (int row = 0; row < Rows; ++row) {
         FUSEFLOW_UNROLL(64)
-        for (int i = 0; i < Registers; ++i) __builtin_prefetch(out + row * out_step + i * lanes);
+        for (int i = 0; i < Registers; ++i) visit(row, i, line + i * lanes);
+        line += row + 1 < rows ? step : 0;
       }
-    }
+    };
+    if (is_whole && p.depth >= prefetch_depth)
+      for_each_place([](int /*row*/, int /*i*/, T* place)
+                         __attribute__((always_inline)) { __builtin_prefetch(place); });
 
     P sums[Rows][Registers];
     FUSEFLOW_UNROLL(64)
     for (int i = 0; i < Rows * Registers; ++i) sums[i / Registers][i % Registers] = P(0);
-    const T* b = p.b.data + left;
-    const std::int64_t b_step = p.b.row_stride;
-    for (std::int64_t term = 0;; b += b_step) {
-      const std::int64_t k = factors.column(term);
-      P terms[Registers];
-      FUSEFLOW_UNROLL(64)
-      for (int i = 0; i < Registers; ++i) terms[i] = P::load(b + i * lanes);
-      FUSEFLOW_UNROLL(64)
-      for (int row = 0; row < Rows; ++row) {
-        const P factor = a[row][k];
+    const auto add_terms = [&](auto each_term) __attribute__((always_inline)) {
+      const T* b = p.b.data + left;
+      const std::int64_t b_step = p.b.row_stride, depth = p.depth;
+      for (std::int64_t term = 0;; b += b_step) {
+        const std::int64_t k = factors.column(term);
+        each_term();
+        P terms[Registers];
         FUSEFLOW_UNROLL(64)
-        for (int i = 0; i < Registers; ++i) sums[row][i] = multiply_add(factor, terms[i], sums[row][i]);
+        for (int i = 0; i < Registers; ++i) terms[i] = P::load(b + i * lanes);
+        FUSEFLOW_UNROLL(64)
+        for (int row = 0; row < Rows; ++row) {
+          const P factor = a[row][k];
+          FUSEFLOW_UNROLL(64)
+          for (int i = 0; i < Registers; ++i) sums[row][i] = multiply_add(factor, terms[i], sums[row][i]);
+        }
+        if (++term == depth) break;
       }
-      if (++term == p.depth) break;
+    };
+    if (is_float<T> && Rows == most_rows && Registers == most_registers && work.ahead != nullptr) {
+      // A line for every second term is about what memory can deliver.
+      add_terms([ahead = work.ahead, stride = work.ahead_bytes, offset = std::int64_t{0},
+                 step = std::int64_t{0}]() mutable __attribute__((always_inline)) {
+        prefetch_far(ahead, offset += step);
+        step ^= stride;
+      });
+    } else {
+      add_terms([]() __attribute__((always_inline)) {});
     }
 
-    if (is_whole) {
-      accumulates ? write_tile<true>(sums, out, out_step) : write_tile<false>(sums, out, out_step);
-    } else {
+    if (!is_whole) {
       constexpr std::int64_t width = Registers * lanes;
       alignas(P) T spare[Rows * width];
-      write_tile<false>(sums, spare, width);
-      write_edge(p.part(top, left, Rows, width), {spare, width, 1}, accumulates);
-    }
-  }
-
-  template <bool Accumulates, int Rows, int Registers>
-  FUSEFLOW_INLINE static void write_tile(const P (&sums)[Rows][Registers], T* out, std::int64_t row_stride) {
-    FUSEFLOW_UNROLL(64)
-    for (int row = 0; row < Rows; ++row) {
-      T* const line = out + row * row_stride;
       FUSEFLOW_UNROLL(64)
-      for (int i = 0; i < Registers; ++i) write(sums[row][i], line + i * lanes, Accumulates);
+      for (int i = 0; i < Rows * Registers; ++i) sums[i / Registers][i % Registers].store(spare + i * lanes);
+      return write_edge(p.part(top, left, Rows, width), {spare, width, 1}, work.accumulates);
     }
+    if (work.accumulates)
+      for_each_place([&](int row, int i, T* place)
+                         __attribute__((always_inline)) { sums[row][i] = sums[row][i] + P::load(place); });
+    if (work.epilogue != nullptr) finish_sums(sums, *work.epilogue, top, left, rows);
+    for_each_place([&](int row, int i, T* place)
+                       __attribute__((always_inline)) { sums[row][i].store(place); });
   }
 
   FUSEFLOW_NOINLINE static void write_edge(const Product<T, A>& p, Strided<T> sums, bool accumulates) {

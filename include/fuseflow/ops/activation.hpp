@@ -16,6 +16,7 @@ inline namespace FUSEFLOW_ISA {
 
 struct ReluOp : NumberOp {
   static constexpr std::string_view type = "Relu";
+  static constexpr Finish finish = Finish::Relu;
   static constexpr std::string_view device_code = "x < 0 ? T(0) : x";
   FUSEFLOW_INLINE static auto apply(auto x) { return at_least(x, 0); }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return where(y > 0, dy, 0); }
@@ -23,6 +24,7 @@ struct ReluOp : NumberOp {
 
 struct Relu6Op : NumberOp {
   static constexpr std::string_view type = "Relu6";
+  static constexpr Finish finish = Finish::Relu6;
   static constexpr std::string_view device_code = "x < 0 ? T(0) : x > 6 ? T(6) : x";
   FUSEFLOW_INLINE static auto apply(auto x) { return at_most(at_least(x, 0), 6); }
   static constexpr auto gradient(auto dy, auto y, auto /*x*/) { return where(y > 0, where(y < 6, dy, 0), 0); }

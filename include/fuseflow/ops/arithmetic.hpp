@@ -24,6 +24,7 @@ struct SignOp;
 
 struct AddV2Op : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "AddV2";
+  static constexpr Finish finish = Finish::Add;
   static constexpr std::string_view device_code = "wrap(x) + wrap(y)";
   static constexpr bool ignores_sign = true;
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return x + y; }
@@ -32,6 +33,7 @@ struct AddV2Op : AlsoComplex<NumberOp> {
 
 struct SubOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Sub";
+  static constexpr Finish finish = Finish::Subtract;
   static constexpr std::string_view device_code = "wrap(x) - wrap(y)";
   static constexpr bool ignores_sign = true;
   static constexpr bool negates = true;
@@ -41,6 +43,7 @@ struct SubOp : AlsoComplex<NumberOp> {
 
 struct MulOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Mul";
+  static constexpr Finish finish = Finish::Multiply;
   static constexpr std::string_view device_code = "wrap(x) * wrap(y)";
   static constexpr bool ignores_sign = true;
   static constexpr bool squares = true;  // `d * d` is common enough to compile for.

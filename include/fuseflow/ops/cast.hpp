@@ -17,6 +17,10 @@ struct CastOp : MapOp {
   static constexpr std::string_view signature = "SrcT -> DstT";
   static constexpr bool widens = false;
 
+  /// A graph puts these casts around every op on 16-bit reals, so they have SIMD kernels.
+  template <class To, class From>
+  static constexpr bool packs_narrow = (Narrow<To> && is_float<From>) || (is_float<To> && Narrow<From>);
+
   template <class To>
   FUSEFLOW_INLINE static auto apply_as(auto x) {
     return convert<To>(x);

@@ -2,14 +2,17 @@
 // output's.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
-#include "fuseflow/kernel/channelwise.hpp"
 #include "fuseflow/kernel/convolution.hpp"
+#include "fuseflow/kernel/depthwise.hpp"
+#include "fuseflow/kernel/winograd.hpp"
 #include "fuseflow/ops/window.hpp"
 
 namespace fuseflow {
@@ -109,12 +112,28 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
     return count_of(call.inputs[1].shape, 0, Depthwise ? Spatial : Spatial + 1);
   }
 
+  static bool take_padding(Span<Dims> values, const Dims& before, const Dims& after) {
+    const int channels = values[2] == Dims{1} ? 1 : 3;
+    if (Spatial != 2 || values[1] != Dims{static_cast<int>(Padding::Valid)} || before.rank() != 4 ||
+        after.rank() != 4)
+      return false;
+    values[1] = {static_cast<int>(Padding::Explicit)};
+    values[4] = {};
+    for (int axis = 0; axis < 4; ++axis) {
+      const std::int64_t most = axis == 0 || axis == channels ? 0 : 1 << 16;
+      for (const std::int64_t margin : {before[axis], after[axis]}) {
+        if (margin < 0 || margin > most) return false;
+        values[4].push_back(margin);
+      }
+    }
+    return true;
+  }
+
   template <class T, class...>
   static Fault run(const Call& call) {
     const WindowRule window = Base::window(call.parameters, call.inputs[0].shape, call.inputs[1].shape);
-    const bool is_plain =
-        !window.channels_first && window.channels > 0 && (!Depthwise || last_of(call.inputs[1].shape) == 1);
-    convolve<T>(call, window, is_plain ? call.epilogue : nullptr);
+    const bool is_plain = !window.channels_first && window.channels > 0;
+    convolve<T>(call, window, is_plain ? Epilogue::of(call) : Epilogue{});
     const std::int64_t columns = last_of(call.output.shape);
     if (!is_plain && call.epilogue != nullptr)
       call.epilogue->apply(0, 0, call.output.shape.num_elements() / columns, columns);
@@ -127,34 +146,45 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
 
  private:
   template <class T>
-  static void convolve(const Call& call, const WindowRule& window, const Epilogue* epilogue) {
+  static void convolve(const Call& call, const WindowRule& window, const Epilogue& epilogue) {
     const Image<T> input(window, call.inputs[0]);
     const Image<T> output(window, call.output, Image<T>::Use::Write);
     const T* const filter = call.inputs[1].as<T>();
     const std::int64_t outputs = last_of(call.inputs[1].shape);
     if (window.channels == 0) {
       output.zeroed();
-    } else if constexpr (!Depthwise) {
-      FUSEFLOW_WIDEST(Convolution<T>(window, call.inputs[1].shape[Spatial], outputs)
-                          .forward(input.data(), filter, output.data(), call.workers, epilogue));
-    } else if (outputs != 1) {
-      T* const sums = output.zeroed();
-      Base::for_each_product(window, outputs, [&](std::int64_t x, std::int64_t w, std::int64_t y) {
-        sums[y] += input.data()[x] * filter[w];
-      });
+    } else if constexpr (Depthwise) {
+      convolve_each_channel(call, window, input.data(), output.data(), epilogue);
     } else {
-      share_work(call, window.batch * window.pixels_out(),
-                 static_cast<double>(window.taps() * window.channels) / typical_lanes,
-                 [&](std::int64_t first, std::int64_t last) {
-                   const std::int64_t block = ceil_div<std::int64_t>(4096, window.channels);
-                   for (; first < last; first += block) {
-                     FUSEFLOW_WIDEST(Channelwise<T>(window).convolve(first, lesser(first + block, last),
-                                                                     input.data(), filter, output.data()));
-                     if (epilogue != nullptr)
-                       epilogue->apply(first, 0, lesser(block, last - first), window.channels);
-                   }
-                 });
+      const std::int64_t width = call.inputs[1].shape[Spatial];
+      if constexpr (is_float<T> && Spatial == 2) {
+        if (!call.as_defined && width == window.channels &&
+            FUSEFLOW_WIDEST(Winograd<T>::repays(window, outputs)))
+          return FUSEFLOW_WIDEST(
+              Winograd<T>(window, outputs, input.data(), filter, output.data(), epilogue).run(call.workers));
+      }
+      FUSEFLOW_WIDEST(Convolution<T>(window, width, outputs)
+                          .forward(input.data(), filter, output.data(), call.workers, epilogue));
     }
+  }
+
+  /// A channel that has several outputs is first repeated for each.
+  template <class T>
+  static void convolve_each_channel(const Call& call, Window window, const T* input, T* output,
+                                    const Epilogue& epilogue) {
+    const std::int64_t multiplier = last_of(call.inputs[1].shape);
+    const std::int64_t count = multiplier > 1 ? window.batch * window.pixels_in() * window.channels : 0;
+    std::vector<T> repeated(static_cast<std::size_t>(count * multiplier));
+    for (std::int64_t i = 0; i < count; ++i)
+      std::fill_n(repeated.data() + i * multiplier, multiplier, input[i]);
+    window.channels *= multiplier;
+    share_work(call, window.batch * window.pixels_out(),
+               static_cast<double>(window.taps() * window.channels) / typical_lanes,
+               [&](std::int64_t first, std::int64_t last) {
+                 FUSEFLOW_WIDEST(DepthwiseConvolution<T>(window, count > 0 ? repeated.data() : input,
+                                                         call.inputs[1].as<T>(), output, epilogue)
+                                     .run(first, last));
+               });
   }
 };
 

@@ -86,10 +86,9 @@ struct BatchMatMulV2Op : OpBase {
       first.a.row_stride = first.depth;
     }
     if (count == 1) {
-      FUSEFLOW_WIDEST(MatMul<T>::run(first, call.workers, call.epilogue));
+      FUSEFLOW_WIDEST(MatMul<T>::run(first, call.workers, Epilogue::of(call)));
     } else {
       run_batch(call, first, count);
-      if (call.epilogue != nullptr) call.epilogue->apply(0, 0, count * first.rows, first.columns);
     }
     return nullptr;
   }
@@ -176,6 +175,7 @@ struct BatchMatMulV2Op : OpBase {
   template <class T>
   static std::int64_t run_some(const Call& call, const Product<T>& product, std::int64_t index,
                                std::int64_t end, Workers workers) {
+    const Epilogue epilogue = Epilogue::of(call).from(index * product.rows, 0);
     if constexpr (Real<T>) {
       if (is_small(product)) {
         const std::int64_t extent = call.output.shape[call.output.shape.rank() - 3];
@@ -185,10 +185,11 @@ struct BatchMatMulV2Op : OpBase {
           return axis < 0 || operand.shape[axis] == 1 ? 0 : operand.strides[axis];
         };
         FUSEFLOW_WIDEST(SmallProducts<T>::run(product, count, step(call.inputs[0]), step(call.inputs[1])));
+        epilogue.apply(0, 0, count * product.rows, product.columns);
         return count;
       }
     }
-    FUSEFLOW_WIDEST(MatMul<T>::run(product, workers));
+    FUSEFLOW_WIDEST(MatMul<T>::run(product, workers, epilogue));
     return 1;
   }
 };
@@ -212,7 +213,7 @@ struct MatMulOp : BatchMatMulV2Op {
   template <class T, class...>
   static Fault run(const Call& call) {
     const Product<T> product = first_product<T>(call);
-    FUSEFLOW_WIDEST(MatMul<T>::run(product, call.workers, call.epilogue));
+    FUSEFLOW_WIDEST(MatMul<T>::run(product, call.workers, Epilogue::of(call)));
     return nullptr;
   }
 

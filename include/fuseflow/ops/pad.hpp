@@ -117,6 +117,7 @@ struct PadOp : BoxOp {
   }
 
   static constexpr std::string_view device_code = "return x.has(at - p0) ? x(at - p0) : T();";
+  static constexpr bool pads_with_zeros = true;
 
   static void boxes(const Call& call, const BoxSink& sink) {
     boxes_by_axis(call, sink, [&](int axis, std::int64_t position) {
@@ -146,6 +147,7 @@ struct PadOp : BoxOp {
 
 struct PadV2Op : PadOp {
   static constexpr std::string_view type = "PadV2";
+  static constexpr bool pads_with_zeros = false;
   static constexpr std::string_view device_code = "return x.has(at - p0) ? x(at - p0) : y[0];";
   static constexpr std::string_view signature = "T #Tpaddings T -> T";
 

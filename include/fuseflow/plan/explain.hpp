@@ -70,6 +70,7 @@ class Explainer {
       add_buffer(i < fetched ? "result" : "write", index,
                  i < fetched ? *plan_[index].node : *plan_.written[i - fetched]);
     }
+    for (const int index : plan_.preparation.kept) add_buffer("prepared", index, *plan_[index].node);
     for (const Segment& segment : plan_.segments) {
       for (const int index : segment.kept) add_buffer("kept", index, *plan_[index].node);
     }

@@ -74,6 +74,7 @@ struct Instruction {
   DType dtype{};
   bool required = false;  ///< Whether it must run even if nothing uses it.
   bool settled = false;  ///< Whether it follows from shapes and constants, and is computed along with shapes.
+  bool is_prepared = false;  ///< Whether it is a step of the plan's `preparation`, and of no segment.
   std::uint32_t late_parameters = 0;  ///< A bit for each parameter that is one of `inputs`.
   int output = 0;                     ///< Which result of its op it is.
 
@@ -129,6 +130,9 @@ struct Plan {
   /// the patches' operands but the first, and `written` has the variable of each.
   Span<const Patch> patches;
   std::size_t whole_writes = 0;
+
+  /// Runs before the segments, and again only once a variable may have changed. Its shapes are all known.
+  Segment preparation;
 
   Span<const Segment> segments;
   bool fuses = true;

@@ -34,7 +34,7 @@ class Matcher {
     for (const int result : plan_.results) ++visits_[result].result_uses;
     for (int index = plan_.size() - 1; index >= 0; --index) {
       Instruction& instruction = plan_[index];
-      if (!visits_[index].stored && uses_[index] > 0) continue;
+      if (instruction.is_prepared || (!visits_[index].stored && uses_[index] > 0)) continue;
       for (const Candidate* next = *candidates_for(instruction.def); next != nullptr; next = next->smaller) {
         const bool may_carry = instruction.carrier == absent || next->pattern->by_products.empty();
         if (may_carry && bind(next->pattern->terms, index) && repays(*next->pattern)) {
@@ -110,7 +110,7 @@ class Matcher {
     if (instruction.dtype != term.dtype) return false;
     const bool scalar = instruction.shape->rank() == 0;
     if (term.kind == OpKind::Input) return scalar || !term.uniform;
-    if (instruction.kind != term.kind) return false;
+    if (instruction.kind != term.kind || instruction.is_prepared) return false;
     if (term.kind == OpKind::Constant) {
       return scalar && std::memcmp(instruction.elements, &term.bits,
                                    static_cast<std::size_t>(dtype_size(term.dtype))) == 0;

@@ -15,6 +15,7 @@
 #include "fuseflow/plan/segment.hpp"
 #include "fuseflow/plan/sweep.hpp"
 #include "fuseflow/plan/variables.hpp"
+#include "fuseflow/plan/weights.hpp"
 #endif
 
 namespace fuseflow::detail {
@@ -56,7 +57,14 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
     if (!plan.written.empty()) plan.variables->defer_patches(plan, request.placement, scratch);
   }
   if (Devices* devices = installed_devices()) devices->place(plan, request.placement);
-  if (plan.fuses && !plan.uses_gpu) match_patterns(plan, patterns, scratch);
+  if (plan.fuses && !plan.uses_gpu) {
+    if (absorb_pads(plan)) sweep(plan, scratch);
+    if (plan.variables != nullptr && plan.written.empty() && !plan.spans_ranks) {
+      settle(plan, scratch);
+      plan.variables->prepare_weights(plan, scratch);
+    }
+    match_patterns(plan, patterns, scratch);
+  }
   split_into_segments(plan, scratch);
   return nullptr;
 }

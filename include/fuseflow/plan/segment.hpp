@@ -60,7 +60,8 @@ FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch) {
   std::size_t count = 0;
   for (int index = 0; index < plan.size(); ++index) {
     for (const int input : plan[index].late_inputs()) {
-      if (plan[input].is_computed() && !plan[input].settled && (count == 0 || input >= ends[count - 1]))
+      if (plan[input].is_computed() && !plan[input].settled && !plan[input].is_prepared &&
+          (count == 0 || input >= ends[count - 1]))
         ends[count++] = index;
     }
   }
@@ -76,7 +77,9 @@ FUSEFLOW_API void split_into_segments(Plan& plan, Arena& scratch) {
     std::size_t kept_count = 0;
     const int first_later_reader = at + 1 < count ? ends[at] : plan.size() + 1;
     for (; index < ends[at]; ++index) {
-      if (readers[index] == absent || !plan[index].is_computed() || plan[index].settled) continue;
+      if (readers[index] == absent || !plan[index].is_computed() || plan[index].settled ||
+          plan[index].is_prepared)
+        continue;
       steps[step_count++] = index;
       if (readers[index] >= first_later_reader) kept[kept_count++] = index;
     }

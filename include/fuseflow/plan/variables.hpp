@@ -43,6 +43,7 @@ class VariableRun {
 struct VariableCode {
   void (*version)(Plan& plan, Arena& scratch);
   void (*defer_patches)(Plan& plan, const Placement& placement, Arena& scratch);
+  void (*prepare_weights)(Plan& plan, Arena& scratch);
 
   /// `targets` says where the plan puts its result for each of `plan.written`.
   UniquePtr<VariableRun> (*new_run)(const Plan& plan, SessionState& session, Span<RawView> targets);

@@ -111,6 +111,7 @@ class Execution {
   FUSEFLOW_API void check_reachable(const Node& node, const RawView& memory) const;
   FUSEFLOW_API void place_input(int index, RawView& memory);
   FUSEFLOW_API void infer_shapes();
+  FUSEFLOW_API void prepare();
   FUSEFLOW_API void check_outputs() const;
   FUSEFLOW_API Stage schedule(const Segment& segment, Span<const RawView> results, Arena& arena);
 
@@ -131,6 +132,9 @@ class Execution {
   Span<Stage> stages_;
   LeanVector<AnyArray> literals_;  ///< For each feed, the numbers that it gave in braces.
   StageRunner runner_;
+  UniquePtr<StageRunner> preparer_;  ///< If the plan has a preparation.
+  Stage preparation_;
+  std::uint64_t writes_seen_ = 0;
   UniquePtr<VariableRun> variables_;
   Span<const NodeState* const> old_values_;
   UniquePtr<FlowRun> flow_;
@@ -178,6 +182,8 @@ class Execution {
       runner_(plan_, *executable.session_),
       fetched_(plan_.results.size() - plan_.written.size()) {
   literals_.grow(feeds_.size());
+  if (!plan_.preparation.steps.empty())
+    preparer_ = UniquePtr<StageRunner>(new StageRunner(plan_, *executable.session_));
   if (executable.flow_ != nullptr) flow_ = executable.flow_->new_run();
   if (plan_.variables != nullptr)
     variables_ = plan_.variables->new_run(plan_, *executable.session_, results_.subspan(fetched_));
@@ -275,6 +281,15 @@ FUSEFLOW_API void Execution::measure() {
     const bool was_measured = std::exchange(measured_, false);
     measured_ = variables_->read(old_values_) && was_measured;
   }
+  if (preparer_ != nullptr && !executable_.session_->variables_mutex().is_unchanged(writes_seen_) &&
+      measured_ && !executable_.varies_) {
+    // It is not measured until the preparation has succeeded.
+    measured_ = false;
+    if (preparer_->relink(preparation_)) {
+      preparer_->run(preparation_, deadline_);
+      measured_ = true;
+    }
+  }
   if (!measured_ || executable_.varies_ || is_watched()) infer_shapes();
 }
 
@@ -309,6 +324,8 @@ FUSEFLOW_NOINLINE FUSEFLOW_API void Execution::run_flow() {
     for (VariableRun::Read& read : variables_->reads) place_input(read.index, read.value);
   }
 
+  if (preparer_ != nullptr) prepare();
+
   int index = 0;
   for (std::size_t segment = 0; segment < stages_.size(); ++segment) {
     for (; index < plan_.segments[segment].end; ++index) {
@@ -323,6 +340,15 @@ FUSEFLOW_NOINLINE FUSEFLOW_API void Execution::run_flow() {
     earlier_temporaries_ = temporaries();
   }
   measured_ = true;
+}
+
+[[gnu::cold]] FUSEFLOW_API void Execution::prepare() {
+  for (int index = 0; index < plan_.size(); ++index) {
+    if (plan_[index].is_prepared || !plan_[index].is_computed()) binding_.infer(index).check();
+  }
+  preparation_ = binding_.stage(plan_.preparation, {}, shapes_, shapes_);
+  preparer_->prepare(plan_.preparation, preparation_, shapes_);
+  preparer_->run(preparation_, deadline_);
 }
 
 /// Runs the last segment, and commits the writes.

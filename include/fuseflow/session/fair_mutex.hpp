@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <mutex>
 #include <new>
+#include <utility>
 
 #include "fuseflow/core/config.hpp"
 
@@ -24,9 +25,18 @@ class FairSharedMutex {
   void lock() {
     std::uint32_t free = 0;
     if (!state_.compare_exchange_strong(free, writer, std::memory_order_acquire)) wait(writer, nullptr);
+    ++turns_;
   }
 
-  void unlock() { leave(writer); }
+  void unlock() {
+    ++turns_;
+    leave(writer);
+  }
+
+  /// For a thread that holds it in any way: whether no writer has held it since `seen` was last passed.
+  bool is_unchanged(std::uint64_t& seen) const {
+    return std::exchange(seen, turns_) == turns_ && turns_ % 2 == 0;
+  }
 
   void lock_shared() {
     if (!try_enter(reader, obstacles_to_reading())) wait(reader, nullptr);
@@ -87,6 +97,7 @@ class FairSharedMutex {
   FUSEFLOW_API void admit();
 
   std::atomic<std::uint32_t> state_ = 0;
+  std::uint64_t turns_ = 0;  ///< How often a writer has come or gone.
   std::mutex queue_mutex_;
   Waiter* first_ = nullptr;
 };
@@ -135,6 +146,7 @@ struct FairSharedMutex::Waiter {
 }
 
 [[gnu::cold]] FUSEFLOW_API void FairSharedMutex::reset(bool this_thread_reads) {
+  turns_ += turns_ % 2;
   if (this_thread_reads) --reads_on_this_thread();
   new (this) FairSharedMutex();
 }

@@ -27,6 +27,7 @@ inline float overlap_of(const float* a, const float* b) {
     const float low = greater_of(lesser(a[axis], a[axis + 2]), lesser(b[axis], b[axis + 2]));
     return greater_of(lesser(greater_of(a[axis], a[axis + 2]), greater_of(b[axis], b[axis + 2])) - low, 0.F);
   };
+  if (shared(0) == 0) return 0;
   const float both = rounded_product(shared(0), shared(1));
   return both == 0 ? 0 : both / (area(a) + area(b) - both);
 }

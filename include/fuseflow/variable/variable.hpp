@@ -12,6 +12,7 @@
 #include "fuseflow/graph/constant.hpp"
 #include "fuseflow/graph/scopes.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
+#include "fuseflow/plan/weights.hpp"
 #include "fuseflow/variable/patches.hpp"
 #include "fuseflow/variable/run.hpp"
 #include "fuseflow/variable/versioning.hpp"
@@ -38,7 +39,8 @@ struct VariableOp : OpBase {
   static constexpr std::string_view type = Old ? "Variable" : "VariableV2";
   static constexpr OpKind kind = OpKind::Variable;
   static constexpr std::string_view signature = "-> dtype";
-  static constexpr Postponed<Lazy, VariableCode> code{&version_variables, &defer_patches, &new_variable_run};
+  static constexpr Postponed<Lazy, VariableCode> code{&version_variables, &defer_patches, &prepare_weights,
+                                                      &new_variable_run};
 };
 
 struct AssignOp : OpBase {

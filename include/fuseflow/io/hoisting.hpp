@@ -1,0 +1,151 @@
+// Takes the products of a recurrent layer's inputs out of its loop. One product of all the steps reads the
+// weights once, where the loop would read them in each step.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fuseflow/io/import.hpp"
+#include "fuseflow/plan/prune.hpp"
+
+namespace fuseflow::detail {
+
+/// A While's body, in which each `MatMul(TensorListGetItem(list, i), weights)` has become an item of a list
+/// of products. That is so where the list was cut from a tensor, and the loop changes neither it nor the
+/// weights.
+class HoistedBody {
+ public:
+  /// Adds the products to the current scope.
+  HoistedBody(Importer& importer, const Node& loop)
+      : importer_(importer), loop_(loop), body_(importer.function(loop, "body")) {
+    if (body_.inputs.size() != loop.inputs.size() || !importer.offers("BatchMatMulV2", DType::Float32))
+      return;
+    for (const NodeDef& node : body_.nodes) nodes_[node.name] = &node;
+    for (std::size_t i = 0; i < body_.inputs.size(); ++i) numbers_[body_.inputs[i]] = i;
+    if (!only_reads_variables(body_) || !only_reads_variables(importer.function(loop, "cond"))) return;
+    for (std::size_t place = 0; place < body_.nodes.size(); ++place) try_to_hoist(place);
+  }
+
+  const proto::FunctionDef& function() const { return changed_ ? *changed_ : body_; }
+
+  /// The loop's values, and then what the changed body takes besides.
+  std::vector<Port> arguments(std::vector<Port> values) const {
+    values.insert(values.end(), products_.begin(), products_.end());
+    return values;
+  }
+
+  /// Whether the body gives an argument back as it is, so that it need not be carried, and a constant stays
+  /// one.
+  bool is_invariant(std::size_t number) const {
+    const auto found = number < lesser(body_.inputs.size(), body_.outputs.size())
+                           ? body_.results.find(body_.outputs[number])
+                           : body_.results.end();
+    return found != body_.results.end() && found->second == body_.inputs[number];
+  }
+
+ private:
+  bool only_reads_variables(const proto::FunctionDef& function) const {
+    std::map<std::string_view, DType> dtypes;
+    for (std::size_t i = 0; i < lesser(function.inputs.size(), loop_.inputs.size()); ++i)
+      dtypes[function.inputs[i]] = type_of(loop_.inputs[i]).dtype;
+    return std::ranges::all_of(function.nodes, [&](const NodeDef& node) {
+      return node.op == "ReadVariableOp" || (node.op != "VarHandleOp" && node.attr.find("f") == nullptr &&
+                                             std::ranges::none_of(node.input, [&](const std::string& input) {
+                                               return dtypes[input] == DType::Resource;
+                                             }));
+    });
+  }
+
+  /// Null unless the input is the first result of a node of this type, with so many inputs.
+  const NodeDef* maker_of(const std::string& input, std::string_view type, std::size_t inputs) const {
+    const auto found = nodes_.find(InputName(input).node);
+    const bool fits = found != nodes_.end() && InputName(input).index == 0 && found->second->op == type &&
+                      found->second->input.size() == inputs;
+    return fits ? found->second : nullptr;
+  }
+
+  std::optional<Port> invariant(const std::string& input) const {
+    const auto found = numbers_.find(input);
+    return found != numbers_.end() && is_invariant(found->second) ? std::optional(loop_.inputs[found->second])
+                                                                  : std::nullopt;
+  }
+
+  static bool is_transposed(const NodeDef& product, const char* flag) {
+    const AttrValue* value = product.attr.find(flag);
+    return value != nullptr && (value->kind() != AttrValue::Kind::Boolean || value->as_bool());
+  }
+
+  static bool has_floats(const OutputType& type, int rank) {
+    return type.dtype == DType::Float32 && type.shape.rank() == rank;
+  }
+
+  void try_to_hoist(std::size_t place) {
+    const NodeDef& product = body_.nodes[place];
+    if (product.op != "MatMul" || product.input.size() != 2 || is_transposed(product, "transpose_a") ||
+        is_transposed(product, "transpose_b"))
+      return;
+    const NodeDef* const item = maker_of(product.input[0], "TensorListGetItem", 3);
+    const NodeDef* const read = maker_of(product.input[1], "ReadVariableOp", 1);
+    const std::optional<Port> list = item != nullptr ? invariant(item->input[0]) : std::nullopt;
+    const std::optional<Port> weights = invariant(read != nullptr ? read->input[0] : product.input[1]);
+    if (!list || !weights || list->node->type != "TensorListFromTensor" || !has_kernel(*list->node)) return;
+    const Node* const variable = read != nullptr ? variable_behind(*weights) : nullptr;
+    const Port steps = list->node->inputs[0];
+    if (!has_floats(type_of(steps), 3) ||
+        !has_floats(variable != nullptr ? variable->outputs[0] : type_of(*weights), 2))
+      return;
+
+    // As it would in the loop, the read follows all that the loop's inputs do.
+    std::vector<GraphElement> starts;
+    for (const Port input : loop_.inputs) starts.emplace_back(Handle{importer_.graph(), input});
+    const ScopeGuard after = control_dependencies(starts);
+    const std::vector<Port> made =
+        importer_.inline_call(loop_, all_products(read != nullptr), {steps, *weights}).outputs;
+
+    if (!changed_) changed_ = body_;
+    const std::string products = text(product.name, "/all"), any_shape = text(product.name, "/any_shape");
+    changed_->inputs.insert(changed_->inputs.end(), {products, any_shape});
+    changed_->nodes[place] = {product.name,
+                              item->op,
+                              {products, item->input[1], any_shape},
+                              {},
+                              {{"element_dtype", DType::Float32}}};
+    products_.insert(products_.end(), made.begin(), made.end());
+  }
+
+  /// From the steps and the weights, it gives the list of their products and a shape that says nothing.
+  static proto::FunctionDef all_products(bool reads) {
+    const AttrValue floats = DType::Float32;
+    return {
+        .name = "all_products",
+        .inputs = {"steps", "stored"},
+        .outputs = {"list", "shape"},
+        .output_dtypes = {DType::Variant, DType::Int32},
+        .nodes =
+            {{"weights",
+              reads ? "ReadVariableOp" : "Identity",
+              {"stored"},
+              {},
+              {{reads ? "dtype" : "T", floats}}},
+             {"products", "BatchMatMulV2", {"steps", "weights"}},
+             {"any_shape", "Const", {}, {}, {{"dtype", DType::Int32}, {"value", scalar_array(-1)}}},
+             {"by_step", "TensorListFromTensor", {"products", "any_shape"}, {}, {{"element_dtype", floats}}}},
+        .results = {{"list", "by_step"}, {"shape", "any_shape"}},
+        .effects = {}};
+  }
+
+  Importer& importer_;
+  const Node& loop_;
+  const proto::FunctionDef& body_;
+  std::map<std::string_view, const NodeDef*> nodes_;
+  std::map<std::string_view, std::size_t> numbers_;  ///< Of the body's arguments.
+  std::optional<proto::FunctionDef> changed_;
+  std::vector<Port> products_;
+};
+
+}  // namespace fuseflow::detail
