@@ -117,17 +117,24 @@ class Crew {
   static constexpr std::chrono::microseconds nap{50};
 
   struct Loop {
+    // The caller starts from one end and the helpers from the other, so that in loop after loop a thread
+    // tends to get the same part of the data, which is in its own cache.
     void work() noexcept {
-      for (std::int64_t index = claim(); index < count; index = claim()) task(index);
+      for (std::int64_t index = 0; claim(); ++index) task(index);
     }
 
-    std::int64_t claim() noexcept { return claimed.fetch_add(1, std::memory_order_relaxed); }
+    void work_backwards() noexcept {
+      while (claim()) task(count - 1 - helped.fetch_add(1, std::memory_order_relaxed));
+    }
+
+    bool claim() noexcept { return claimed.fetch_add(1, std::memory_order_relaxed) < count; }
     bool has_work() const noexcept { return claimed.load(std::memory_order_relaxed) < count; }
 
     Task task;
     std::int64_t count;
     Loop* next = nullptr;
     std::atomic<std::int64_t> claimed = 0;
+    std::atomic<std::int64_t> helped = 0;
     std::atomic<int> helpers = 0;
   };
 
@@ -180,7 +187,7 @@ class Crew {
     for (bool leaving = false;;) {
       const std::uint64_t seen = opened_.load(std::memory_order_relaxed);
       if (Loop* loop = join(leaving)) {
-        loop->work();
+        loop->work_backwards();
         loop->helpers.fetch_sub(1, std::memory_order_release);
         leaving = false;
       } else if (leaving) {

@@ -10,13 +10,16 @@
 namespace FUSEFLOW_KERNELS {
 
 /// The sums are the rectangle of the matrix with this corner, in which the last of `rows` rows repeats.
-/// Unless `Whole`, a row is one register of `lanes` sums.
+/// Unless `Whole`, the last register of a row has only `lanes` sums.
 template <bool Whole = true, class T, int Lanes, int Rows, int Registers>
 FUSEFLOW_INLINE void finish_sums(Pack<T, Lanes> (&sums)[Rows][Registers], const Epilogue& epilogue,
                                  std::int64_t row, std::int64_t column, std::int64_t rows,
                                  [[maybe_unused]] int lanes = Lanes) {
   if constexpr (is_float<T>) {
     using P = Pack<T, Lanes>;
+    const auto load_part = [&](const std::byte* from, int number) __attribute__((always_inline)) {
+      return Whole || number < Registers - 1 ? P::load(from) : load_first<T, Lanes>(from, lanes);
+    };
     for (const Epilogue::Step& step : epilogue.steps.first(epilogue.in_registers)) {
       const auto with_other = [&](auto combine) __attribute__((always_inline)) {
         const std::byte* line = step.other->at(epilogue.first_row + row, epilogue.first_column + column);
@@ -24,8 +27,7 @@ FUSEFLOW_INLINE void finish_sums(Pack<T, Lanes> (&sums)[Rows][Registers], const 
         for (int i = 0; i < Rows; ++i) {
           FUSEFLOW_UNROLL(64)
           for (int j = 0; j < Registers; ++j)
-            sums[i][j] = combine(sums[i][j], Whole ? P::load(line + j * sizeof(T) * Lanes)
-                                                   : load_first<T, Lanes>(line, lanes));
+            sums[i][j] = combine(sums[i][j], load_part(line + j * sizeof(T) * Lanes, j));
           line += i + 1 < rows ? step.other->row_bytes : 0;
         }
       };

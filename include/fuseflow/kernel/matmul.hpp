@@ -52,11 +52,15 @@ class MatMul {
     const std::int64_t tasks = workers.threads() > 1 ? workers.tasks_for(p.cycles(lanes)) : 1;
     if (tasks == 1) return run_part(p, method, epilogue, workers);
 
-    // Columns are shared first, since parts with the same columns each pack them.
-    const std::int64_t width = round_up(ceil_div(p.columns, tasks), panel_columns);
+    // Parts with the same columns each pack them. That costs little in a tall product, whose rows then stay
+    // with one thread from layer to layer.
+    const std::int64_t threads = workers.threads(),
+                       tall_parts = lesser(tasks, p.rows / (16 * tile_rows)) / threads * threads;
+    const bool is_tall = tall_parts > 0 && 4 * p.rows >= p.columns;
+    const std::int64_t width = round_up(ceil_div(p.columns, is_tall ? 1 : tasks), panel_columns);
     const std::int64_t across = ceil_div(p.columns, width);
-    const std::int64_t wanted = lesser(tasks, 2 * std::int64_t{workers.threads()});
-    const std::int64_t height = round_up(ceil_div(p.rows, ceil_div(wanted, across)), 2 * tile_rows);
+    const std::int64_t down = is_tall ? tall_parts : ceil_div(lesser(tasks, 2 * threads), across);
+    const std::int64_t height = round_up(ceil_div(p.rows, down), tile_rows);
     workers.parallel_for(across * ceil_div(p.rows, height), [&](std::int64_t task) {
       const std::int64_t row = task / across * height, column = task % across * width;
       run_part(p.part(row, column, height, width), method, epilogue.from(row, column), workers);
@@ -74,10 +78,13 @@ class MatMul {
 
   static constexpr std::int64_t dots_depth = 256 * panel_columns / greater_of<std::int64_t>(lanes / 4, 2);
 
-  /// How many rows of a large `b` are read side by side where it is not packed.
-  static constexpr std::int64_t stream_depth = 16;
+  /// How many rows of a large `b` are read side by side where it is not packed. From memory, the processor
+  /// foresees only a few.
+  static std::int64_t stream_depth(Strided<const T> b, std::int64_t depth) {
+    return depth * b.row_stride <= near_elements ? 48 : 16;
+  }
 
-  /// A block of the result of this size is likely to stay in the second-level cache.
+  /// A matrix of this size is likely to stay in the second-level cache.
   static constexpr std::int64_t near_elements = (768 << 10) / sizeof(T);
 
   static bool suits_dots(const Product<T>& p) {
@@ -137,7 +144,7 @@ class MatMul {
       if (method == Method::Dots) return run_dots(p, panel, workers);
       if (method == Method::Swept) return run_sweeps(p, workers);
     }
-    const std::int64_t deepest = method == Method::Streamed ? stream_depth : panel_depth;
+    const std::int64_t deepest = method == Method::Streamed ? stream_depth(p.b, p.depth) : panel_depth;
     const std::int64_t depth = p.depth <= deepest ? p.depth : ceil_div(p.depth, ceil_div(p.depth, deepest));
     const bool prefetches = method == Method::Packed && p.b.column_stride == 1;
     // The kernels of an epilogue are much faster on whole rows.
@@ -208,7 +215,7 @@ class MatMul {
       for (std::int64_t column = 0; column < p.columns; work.ahead = nullptr) {
         const auto [tile, width] = MatMulTiles<T, A>::for_size(p.rows - row, p.columns - column);
         tile(p, row, column, work);
-        if (column + width > p.columns) edge = lesser(edge, column);
+        if (!Tiles::masks_edges && column + width > p.columns) edge = lesser(edge, column);
         column += width;
       }
       const std::int64_t done = lesser(row + tile_rows, p.rows);

@@ -47,7 +47,7 @@ struct Epilogue;
 struct TileWork {
   bool accumulates = false;
 
-  /// It applies the steps that go in registers, unless it reaches past the last column.
+  /// It applies the steps that go in registers, unless it has to write its sums one by one.
   const Epilogue* epilogue = nullptr;
 
   /// It may prefetch a line from each of half as many rows as it has terms.

@@ -47,6 +47,10 @@ struct MatMulTiles {
   /// The width of a tile whose sums leave a few registers free. Emulated multiplications need more.
   static constexpr int most_registers = register_bytes == 64 || FUSEFLOW_ARM64 ? (sizeof(T) > 1 ? 4 : 2) : 2;
 
+  /// Whether masks are so cheap that a tile at the last column writes and finishes its sums as any other
+  /// does.
+  static constexpr bool masks_edges = register_bytes == 64;
+
   struct Choice {
     Tile kernel;
     std::int64_t columns;
@@ -132,7 +136,7 @@ struct MatMulTiles {
     FUSEFLOW_UNROLL(64)
     for (int row = 0; row < Rows; ++row) a[row] = factors.row(top + lesser<std::int64_t>(row, rows - 1));
 
-    const bool is_whole = p.columns - left >= Registers * lanes && p.out.column_stride == 1;
+    const bool is_whole = (masks_edges || p.columns - left >= Registers * lanes) && p.out.column_stride == 1;
     const auto for_each_place = [&](auto visit) __attribute__((always_inline)) {
       T* line = &p.out(top, left);
       const std::int64_t step = p.out.row_stride;
@@ -186,12 +190,20 @@ struct MatMulTiles {
       for (int i = 0; i < Rows * Registers; ++i) sums[i / Registers][i % Registers].store(spare + i * lanes);
       return write_edge(p.part(top, left, Rows, width), {spare, width, 1}, work.accumulates);
     }
-    if (work.accumulates)
-      for_each_place([&](int row, int i, T* place)
-                         __attribute__((always_inline)) { sums[row][i] = sums[row][i] + P::load(place); });
-    if (work.epilogue != nullptr) finish_sums(sums, *work.epilogue, top, left, rows);
-    for_each_place([&](int row, int i, T* place)
-                       __attribute__((always_inline)) { sums[row][i].store(place); });
+    const auto last_lanes = static_cast<int>(lesser(p.columns - left - (Registers - 1) * lanes, lanes));
+    if (work.accumulates) {
+      for_each_place([&](int row, int i, T* place) __attribute__((always_inline)) {
+        sums[row][i] =
+            sums[row][i] +
+            (masks_edges && i == Registers - 1 ? load_first<T, lanes>(place, last_lanes) : P::load(place));
+      });
+    }
+    if (work.epilogue != nullptr)
+      finish_sums<!masks_edges>(sums, *work.epilogue, top, left, rows, last_lanes);
+    for_each_place([&](int row, int i, T* place) __attribute__((always_inline)) {
+      masks_edges&& i == Registers - 1 ? store_first(sums[row][i], place, last_lanes)
+                                       : sums[row][i].store(place);
+    });
   }
 
   FUSEFLOW_NOINLINE static void write_edge(const Product<T, A>& p, Strided<T> sums, bool accumulates) {
