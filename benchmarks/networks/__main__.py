@@ -18,11 +18,12 @@ TOLERANCE = 1e-4  # Of the largest output.
 
 
 def race(runner: Path, folder: Path, threads: int, rounds: int) -> dict[str, float]:
-    """Each engine's best time. The rounds are interleaved, and a result that is not TensorFlow's stops them."""
+    """Each engine's best time in interleaved rounds. A result that is not TensorFlow's stops them."""
     wanted = np.load(folder / "wanted.npy")
     best: dict[str, float] = {}
+    field: dict[str, engines.Engine] = {"fuseflow": partial(engines.fuseflow, runner), **engines.PEERS}
     for _ in range(rounds):
-        for name, engine in {"fuseflow": partial(engines.fuseflow, runner), **engines.PEERS}.items():
+        for name, engine in field.items():
             if timing := engine(folder, threads):
                 if not np.abs(timing[1] - wanted).max() <= TOLERANCE * np.abs(wanted).max():
                     sys.exit(f"{name} disagrees with TensorFlow on {folder.name}")

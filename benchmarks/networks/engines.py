@@ -36,7 +36,7 @@ def export(name: str, batch: int, folder: Path) -> None:
         tf2onnx.convert.from_graph_def(
             frozen.graph.as_graph_def(), output_path=str(folder / "model.onnx"), opset=17, **names
         )
-    except Exception as error:  # noqa: BLE001 - a peer that cannot take a model is left out of its row
+    except Exception as error:  # A peer that cannot take a model is left out of its row.
         print(f"{name} does not convert to ONNX: {error}", file=sys.stderr)
     np.save(folder / "wanted.npy", traced(tf.constant(x)))
 
@@ -87,4 +87,5 @@ def litert(folder: Path, threads: int) -> Timing | None:
     return best_of(call)
 
 
-PEERS = {"ONNX Runtime": onnx_runtime, "LiteRT": litert}
+Engine = Callable[[Path, int], Timing | None]
+PEERS: dict[str, Engine] = {"ONNX Runtime": onnx_runtime, "LiteRT": litert}

@@ -3,10 +3,11 @@
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from tools.tf_check.recorder import Recorder, data, f32, fixed, i32
+from tools.tf_check.recorder import Attrs, Recorder, data, f32, fixed, i32
 
 
 def resampling(r: Recorder) -> None:
+    attrs: Attrs
     images = r.real(1, 3, 4, 2)
     for size in (i32([5, 3]), i32([1, 7])):
         grads = r.real(1, *size, 2)
@@ -52,7 +53,7 @@ def warping(r: Recorder) -> None:
     transforms = fixed(f32([[0.8, 0.6, -1.3, -0.6, 0.8, 1.1, 0.02, 0], [2.1, 0, -4.2, 0, 1.7, -2.9, 0, 0]]))
     for interpolation in ("NEAREST", "BILINEAR"):
         for mode in ("CONSTANT", "REFLECT", "WRAP", "NEAREST"):
-            attrs = {"interpolation": interpolation, "fill_mode": mode}
+            attrs: Attrs = {"interpolation": interpolation, "fill_mode": mode}
             r.op(
                 "ImageProjectiveTransformV3",
                 images,
@@ -130,7 +131,8 @@ def suppression(r: Recorder) -> None:
 def quantization(r: Recorder) -> None:
     x, grads = f32(r.real(4, 3)), f32(r.real(4, 3))
     lows, highs = f32([-2, 0.5, -2.5]), f32([1.7, 2, -0.3])
-    for attrs in ({}, {"num_bits": 3, "narrow_range": True}):
+    settings: list[Attrs] = [{}, {"num_bits": 3, "narrow_range": True}]
+    for attrs in settings:
         r.op("FakeQuantWithMinMaxArgs", x, min=-1.1, max=2, **attrs)
         r.op("FakeQuantWithMinMaxArgsGradient", grads, x, min=-1.1, max=2, **attrs)
         for op, limits in (("Vars", (lows[0], highs[0])), ("VarsPerChannel", (lows, highs))):

@@ -199,16 +199,16 @@ def nn(r: Recorder) -> None:
     window = fixed(i32([1, 2, 1, 1]))
     r.op("MaxPoolV2", r.real(1, 4, 2, 1), window, window, padding="VALID", sweep=False)
     for padding, has_batch in (("VALID", False), ("SAME", True)):
-        window = {"ksize": [1, 2, 3, 1], "strides": [1, 2, 1, 1], "padding": padding}
+        pool: Attrs = {"ksize": [1, 2, 3, 1], "strides": [1, 2, 1, 1], "padding": padding}
         r.op(
             "MaxPoolWithArgmax",
             data(r.random.permutation(48).reshape(2, 3, 4, 2)),
             include_batch_in_index=has_batch,
-            **window,
+            **pool,
         )
-        r.op("MaxPoolWithArgmax", i32(np.ones((1, 3, 4, 1))), **window)
+        r.op("MaxPoolWithArgmax", i32(np.ones((1, 3, 4, 1))), **pool)
     margins = fixed(i32([[0, 0], [1, 1], [0, 1], [0, 0]]))
-    fused = {"strides": [1, 1, 2, 1], "padding": "VALID", "sweep": False}
+    fused: Attrs = {"strides": [1, 1, 2, 1], "padding": "VALID", "sweep": False}
     r.op("FusedPadConv2D", fixed(r.real(1, 3, 3, 1)), margins, r.real(2, 2, 1, 2), mode="REFLECT", **fused)
     r.op(
         "FusedResizeAndPadConv2D",

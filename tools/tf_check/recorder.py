@@ -103,10 +103,8 @@ class Recorder:
             # TensorFlow rounds each step of a 16-bit convolution, so its float32 result is truer.
             is_rounded = "Conv" in op and tf.as_dtype(dtype).is_floating and tf.as_dtype(dtype).size == 2
             reference = partial(through_float32, op, converted, dtype, attrs) if is_rounded else None
-            finish = partial(tf.cast, dtype=tf.float32) if in_float32 and dtype == np.float64 else lambda y: y
-            self.script(
-                name, lambda: finish(raw(op, *map(given, converted), **attrs)), reference, optional=True
-            )
+            build = partial(applied, op, converted, attrs, in_float32 and dtype == np.float64)
+            self.script(name, build, reference, optional=True)
 
     def fails(self, op: str, *inputs: object, **attrs: object) -> None:
         self.script(op, lambda: raw(op, *map(given, inputs), **attrs), must_fail=True)
@@ -161,6 +159,11 @@ def convert(value: object, dtype: type) -> object:
     if not tf.as_dtype(dtype).is_floating:
         array = np.nan_to_num(array, posinf=5, neginf=-5)
     return (np.abs(array) if tf.as_dtype(dtype).is_unsigned else array).astype(dtype)
+
+
+def applied(op: str, inputs: list[Array], attrs: dict[str, object], narrows: bool) -> Built:
+    result = raw(op, *map(given, inputs), **attrs)
+    return tf.cast(result, tf.float32) if narrows else result
 
 
 def through_float32(op: str, inputs: list[Array], dtype: type, attrs: dict[str, object]) -> Tensor:

@@ -1,4 +1,4 @@
-"""The SavedModels and the checkpoints that TensorFlow writes for tests/train. It needs TensorFlow 2's behaviour."""
+"""The SavedModels and the checkpoints for tests/train. This needs TensorFlow 2's behaviour."""
 
 import contextlib
 import shutil
@@ -11,6 +11,7 @@ import tensorflow as tf
 from tensorflow.compat import v1
 
 from tools.tf_check.models import BIAS, WEIGHTS
+from tools.tf_check.recorder import i32, i64
 
 VOCABULARY = Path("vocabulary.txt")
 
@@ -55,7 +56,7 @@ def tables() -> None:
     lines = tf.lookup.TextFileInitializer(str(VOCABULARY), tf.string, -2, tf.int64, -1)
     module.ids = tf.lookup.StaticHashTable(lines, 3)
     module.prices = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0)
-    module.prices.insert(np.int64([0, 2]), [1.5, 4.0])
+    module.prices.insert(i64([0, 2]), [1.5, 4.0])
     module.rows = tf.Variable(np.arange(40, dtype=np.float32).reshape(4, 10))
     module.unit = tf.Variable(" each")
 
@@ -83,7 +84,7 @@ def recurrent() -> None:
         keras.layers.GRU(2, go_backwards=True),
     ]
     model = keras.Sequential(layers)
-    ids = np.int32([[1, 5, 2, 0], [3, 0, 0, 0]])
+    ids = i32([[1, 5, 2, 0], [3, 0, 0, 0]])
     serve = tf.function(
         lambda ids: {"state": model(ids)}, input_signature=[tf.TensorSpec([None, None], tf.int32, "ids")]
     )
@@ -95,7 +96,7 @@ def recurrent() -> None:
 
 
 def checkpoint(name: str, version: int) -> None:
-    """In two shards. `w` counts from 0 in three partitions, and there is a variable of each of a few dtypes."""
+    """In two shards. `w` counts from 0 in three partitions, and the other variables vary the dtype."""
     with tf.Graph().as_default(), v1.Session(config=v1.ConfigProto(device_count={"CPU": 2})) as session:
         w = v1.get_variable(
             "w",
@@ -110,7 +111,7 @@ def checkpoint(name: str, version: int) -> None:
                 "words": ["a", ""],
                 "flags": [True, False],
                 "small": np.int8(-3),
-                "half": np.float16([1.5]),
+                "half": np.array([1.5], np.float16),
             }
             for key, value in others.items():
                 v1.Variable(value, name=key, use_resource=False)

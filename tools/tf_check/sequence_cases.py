@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 import tensorflow.compat.v1 as tf
 
 from tools.tf_check.recorder import Built, Recorder, Tensor, f32, given, i32, i64, raw, words

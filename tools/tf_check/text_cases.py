@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from tools.tf_check.recorder import Array, Built, Recorder, data, f32, given, i32, i64, raw, words
+from tools.tf_check.recorder import Array, Attrs, Built, Recorder, data, f32, given, i32, i64, raw, words
 
 SENTENCES = words([["The  Cat, sat.", " naïve Éclair\t"], ["", "a,b,,c,"]])
 NOTHING = words([])
@@ -173,7 +173,7 @@ def examples(r: Recorder) -> None:
     ):
         r.script("ParseExampleV2", partial(parsed, batch, {"size": wanted}), must_fail=True)
     r.script("ParseExampleV2", partial(parsed, words([b"\x0a\x05ab"]), features), must_fail=True)
-    shapes = {"sparse_types": [tf.string], "dense_shapes": [[2]]}
+    shapes: Attrs = {"sparse_types": [tf.string], "dense_shapes": [[2]]}
     r.op("ParseExample", batch, NOTHING, [words("tags")], [words("size")], [f32([0, 0])], **shapes)
     r.op(
         "ParseSingleExample",

@@ -31,7 +31,7 @@ inline constexpr Reduction program_reduction = compile_reduction<P>();
 
 /// For a program that is one op on its float arguments, in their order.
 template <class P>
-inline constexpr Finish finish_of = Finish::None;
+inline constexpr Finish finish_of = Finish::Other;
 
 template <class Op>
   requires requires { Op::finish; }

@@ -172,7 +172,7 @@ class EpiloguePlanner {
       while (reads_of(sum, at + 1) == 1) ++at;
       const Piece& piece = *members_[at].piece;
       const int other = piece.inputs[0] == sum ? piece.inputs.back() : piece.inputs[0];
-      if (piece.kernel->finish == Finish::None || (other != sum && maker_of(other) != nullptr) ||
+      if (piece.kernel->finish == Finish::Other || (other != sum && maker_of(other) != nullptr) ||
           (piece.kernel->finish == Finish::Subtract && piece.inputs[0] != sum))
         return;
       sum = piece.outputs[0];

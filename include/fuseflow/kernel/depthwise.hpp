@@ -74,7 +74,8 @@ class DepthwiseConvolution {
 
   /// By no more than the rest of its row.
   FUSEFLOW_INLINE void advance(Position& at, std::int64_t count) const {
-    if ((at.column += count) < window_.axes[2].output) return;
+    at.column += count;
+    if (at.column < window_.axes[2].output) return;
     at = at.row + 1 < window_.axes[1].output ? Position{at.image, at.row + 1, 0}
                                              : Position{at.image + 1, 0, 0};
   }

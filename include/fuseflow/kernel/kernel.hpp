@@ -162,7 +162,7 @@ struct Linewise {
 };
 
 /// The elementwise ops on floats that a contraction can apply to its sums in registers.
-enum class Finish : std::uint8_t { None, Add, Subtract, Multiply, Relu, Relu6 };
+enum class Finish : std::uint8_t { Other, Add, Subtract, Multiply, Relu, Relu6 };
 
 /// One of `map`, `reduction` and `call` is set. Those of kernel/one_by_one.hpp have `call`.
 struct Kernel {
@@ -183,7 +183,7 @@ struct Kernel {
   /// For a contraction: how many products it sums for each element of its result.
   std::int64_t (*depth)(const Call&) = nullptr;
 
-  Finish finish = Finish::None;  ///< If that is all that it does.
+  Finish finish = Finish::Other;  ///< If that is all that it does.
 
   /// Whether it puts zeros around its operand: as many before and after each axis as its two parameters say.
   bool pads_with_zeros = false;

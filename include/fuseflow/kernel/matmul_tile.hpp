@@ -174,8 +174,10 @@ struct MatMulTiles {
     };
     if (is_float<T> && Rows == most_rows && Registers == most_registers && work.ahead != nullptr) {
       // A line for every second term is about what memory can deliver.
-      add_terms([ahead = work.ahead, stride = work.ahead_bytes, offset = std::int64_t{0},
-                 step = std::int64_t{0}]() mutable __attribute__((always_inline)) {
+      const void* const ahead = work.ahead;
+      const std::int64_t stride = work.ahead_bytes;
+      std::int64_t offset = 0, step = 0;
+      add_terms([&]() __attribute__((always_inline)) {
         prefetch_far(ahead, offset += step);
         step ^= stride;
       });

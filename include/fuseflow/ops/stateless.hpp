@@ -114,9 +114,9 @@ struct StatelessDraw {
 
 template <Variate Kind, bool Keyed = false>
 struct StatelessRandomOp : PlacedOp<Keyed> {
-  static constexpr std::string_view names[] = {"StatelessRandomUniformV2", "StatelessRandomNormalV2",
-                                               "StatelessTruncatedNormalV2", "StatelessRandomUniformIntV2",
-                                               "StatelessRandomUniformFullIntV2"};
+  static constexpr std::array<std::string_view, 5> names{
+      "StatelessRandomUniformV2", "StatelessRandomNormalV2", "StatelessTruncatedNormalV2",
+      "StatelessRandomUniformIntV2", "StatelessRandomUniformFullIntV2"};
   static constexpr std::string_view type =
       names[static_cast<int>(Kind)].substr(0, names[static_cast<int>(Kind)].size() - (Keyed ? 0 : 2));
   static constexpr std::string_view signature =

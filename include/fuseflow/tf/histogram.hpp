@@ -29,7 +29,9 @@ inline void add_weights(const ActionCall& action, const Int64s& places, const Ra
       for (std::size_t i = 0; i < places.size(); ++i) {
         if (places[i] >= 0)
           totals[places[i]] =
-              is_binary ? 1 : wrapping_sum<Running<T>>(totals[places[i]], count > 0 ? weights.as<T>()[i] : 1);
+              is_binary ? 1
+                        : wrapping_sum<Running<T>>(
+                              totals[places[i]], static_cast<Running<T>>(count > 0 ? weights.as<T>()[i] : 1));
       }
       for (std::size_t bin = 0; bin < totals.size(); ++bin) bins.as<T>()[bin] = static_cast<T>(totals[bin]);
     } else {

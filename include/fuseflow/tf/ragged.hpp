@@ -195,8 +195,8 @@ struct RaggedTensorToSparseOp : ActingOp {
     const Dims entry = without_axes(values.shape, 1);
     if (std::ssize(splits) + entry.rank() >= max_rank) action.refuse("the result would have too many axes");
     Int64s extents{std::ssize(splits[0]) - 1};
-    std::vector<Dims> coordinates;
-    for (std::int64_t row = 0; row < extents[0]; ++row) coordinates.push_back({row});
+    std::vector<Dims> coordinates(static_cast<std::size_t>(extents[0]));
+    for (std::int64_t row = 0; Dims & place : coordinates) place = {row++};
     const auto add_axis = [&](std::int64_t least, const auto& length_of_row) {
       std::vector<Dims> inner;
       extents.push_back(least);

@@ -64,8 +64,8 @@ struct SparseInput {
 
  private:
   static Int64s sorted_by(Int64s order, const Int64s& keys) {
-    std::stable_sort(order.begin(), order.end(),
-                     [&](std::int64_t a, std::int64_t b) { return keys[a] < keys[b]; });
+    std::sort(order.begin(), order.end(),
+              [&](std::int64_t a, std::int64_t b) { return keys[a] != keys[b] ? keys[a] < keys[b] : a < b; });
     return order;
   }
 };

@@ -182,10 +182,11 @@ inline double gamma_variate(double alpha, PhiloxWords& words) {
 inline double poisson_variate(double rate, PhiloxWords& words) {
   BlockOfNumbers<double, false> uniform;
   if (rate < 10) {
-    int count = 0;
-    for (double product = uniform.next(words); product > std::exp(-rate); product *= uniform.next(words))
-      ++count;
-    return count;
+    double product = 1;
+    for (int count = 0;; ++count) {
+      product *= uniform.next(words);
+      if (product <= std::exp(-rate)) return count;
+    }
   }
   const double b = 0.931 + 2.53 * std::sqrt(rate), a = 0.02483 * b - 0.059,
                scale = 1.1239 + 1.1328 / (b - 3.4);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -88,10 +89,10 @@ struct Suppression {
 /// Each version adds an input or an output: the overlap, the score, padding with a count, and softness.
 template <int Version>
 struct NonMaxSuppressionOp : ActingOp {
-  static constexpr std::string_view types[] = {"NonMaxSuppression", "NonMaxSuppressionV2",
-                                               "NonMaxSuppressionV3", "NonMaxSuppressionV4",
-                                               "NonMaxSuppressionV5"};
-  static constexpr std::string_view signatures[] = {
+  static constexpr std::array<std::string_view, 5> types{"NonMaxSuppression", "NonMaxSuppressionV2",
+                                                         "NonMaxSuppressionV3", "NonMaxSuppressionV4",
+                                                         "NonMaxSuppressionV5"};
+  static constexpr std::array<std::string_view, 5> signatures{
       "float32 float32 int32 -> int32", "T T int32 T_threshold -> int32",
       "T T int32 T_threshold T_threshold -> int32",
       "T T int32 T_threshold T_threshold -> selected_indices:int32 valid_outputs:int32",
@@ -158,8 +159,9 @@ struct CombinedNonMaxSuppressionOp : ActingOp {
                [&](std::int64_t a, std::int64_t b) { return overlap_of(box_at(a), box_at(b)); }))
         found.push_back({box_at(choice.box), choice.score, label});
     }
-    std::stable_sort(found.begin(), found.end(),
-                     [](const Detection& a, const Detection& b) { return a.score > b.score; });
+    std::sort(found.begin(), found.end(), [](const Detection& a, const Detection& b) {
+      return a.score != b.score ? a.score > b.score : std::tie(a.label, a.box) < std::tie(b.label, b.box);
+    });
     return found;
   }
 
@@ -172,19 +174,19 @@ struct CombinedNonMaxSuppressionOp : ActingOp {
     rule.check(action);
     if (rule.most < 1 || action.integer(3) < 1)
       action.refuse("the numbers of boxes to choose must be positive");
-    const std::int64_t slots = lesser(
+    const std::int64_t room = lesser(
         action.integer(3), action.flag("pad_per_class") ? extent_product(rule.most, size[2]) : too_large);
     const bool clips = action.flag("clip_boxes", true);
-    const RawView results[] = {action.make(0, {size[0], slots, 4}), action.make(1, {size[0], slots}),
-                               action.make(2, {size[0], slots}), action.make(3, {size[0]})};
+    const RawView results[] = {action.make(0, {size[0], room, 4}), action.make(1, {size[0], room}),
+                               action.make(2, {size[0], room}), action.make(3, {size[0]})};
     for (const RawView& result : results) clear(result);
     const Span<const float> boxes = action.elements<float>(0), scores = action.elements<float>(1);
     for (std::int64_t image = 0; image < size[0]; ++image) {
       const std::vector<Detection> found = detect(action, rule, boxes.data() + image * size[1] * kinds * 4,
                                                   scores.data() + image * size[1] * size[2]);
-      const std::int64_t kept = lesser(slots, std::ssize(found));
+      const std::int64_t kept = lesser(room, std::ssize(found));
       set_integer(results[3], image, kept);
-      for (std::int64_t slot = image * slots;
+      for (std::int64_t slot = image * room;
            const auto& [box, score, label] : Span(found.data(), static_cast<std::size_t>(kept))) {
         for (int edge = 0; edge < 4; ++edge)
           results[0].as<float>()[4 * slot + edge] = clips ? std::clamp(box[edge], 0.F, 1.F) : box[edge];

@@ -78,9 +78,10 @@ struct AsStringOp : ActingOnEachOp {
     visit_dtype(input.dtype, [&]<class T>(std::type_identity<T>) {
       for (const T* next = input.as<T>(); std::string & word : words) {
         if constexpr (ComplexNumber<T>) {
-          word = text("(", format.real(next->real()), ",", format.real(next->imag()), ")");
+          word = text("(", format.real(static_cast<double>(next->real())), ",",
+                      format.real(static_cast<double>(next->imag())), ")");
         } else if constexpr (Real<Widened<T>>) {
-          word = format.real(static_cast<Widened<T>>(*next));
+          word = format.real(static_cast<double>(static_cast<Widened<T>>(*next)));
         } else {
           word = format.padded(text(ElementText{input.dtype, next}), Integer<T>);
         }
@@ -155,10 +156,11 @@ struct StringFormatOp : ActingOp {
   /// With as many digits as the dtype is sure of, or if those lose something with as many as tell it apart.
   template <class T>
   static std::string shortest(T value) {
-    const std::string brief = real_text(value, std::chars_format::general, std::numeric_limits<T>::digits10);
-    return parse_real<T>(brief) == value
-               ? brief
-               : real_text(value, std::chars_format::general, std::numeric_limits<T>::max_digits10);
+    const std::string brief =
+        real_text(static_cast<double>(value), std::chars_format::general, std::numeric_limits<T>::digits10);
+    return parse_real<T>(brief) == value ? brief
+                                         : real_text(static_cast<double>(value), std::chars_format::general,
+                                                     std::numeric_limits<T>::max_digits10);
   }
 };
 

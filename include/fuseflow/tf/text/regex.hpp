@@ -158,11 +158,13 @@ class RegexReplacer {
  private:
   void append_rewrite(std::string& to, std::string_view subject, const Regex::Marks& marks) const {
     for (std::size_t at = 0; at < rewrite_.size(); ++at) {
-      if (rewrite_[at] != '\\' || rewrite_[++at] == '\\') {
+      const bool is_escaped = rewrite_[at] == '\\';
+      at += is_escaped ? 1 : 0;
+      if (!is_escaped || rewrite_[at] == '\\') {
         to += rewrite_[at];
         continue;
       }
-      const auto start = static_cast<std::size_t>(2 * (rewrite_[at] - '0'));
+      const auto start = 2 * static_cast<std::size_t>(rewrite_[at] - '0');
       to += subject.substr(marks[start], marks[start + 1] - marks[start]);
       action_.allow(bytes_ + std::ssize(to));
     }

@@ -320,9 +320,10 @@ class RegexParser {
 
   std::int32_t number(std::size_t digits, int base) {
     std::uint32_t code = 0;
-    const char* const end = rest_.data() + lesser(digits, rest_.size());
-    const auto [stop, error] = std::from_chars(rest_.data(), end, code, base);
-    if (digits > rest_.size() || error != std::errc() || stop != end || code > last_code_point)
+    const std::string_view given = rest_.substr(0, digits);
+    const auto [stop, error] = std::from_chars(given.data(), given.data() + given.size(), code, base);
+    if (digits > rest_.size() || error != std::errc() || stop != given.data() + given.size() ||
+        code > last_code_point)
       refuse("a character's number is malformed");
     rest_.remove_prefix(digits);
     return static_cast<std::int32_t>(code);
