@@ -118,6 +118,9 @@ TEST_CASE("a file of another format is told what it is, by every reader") {
                                                        {"\x1c\0\0\0TFL3"s, "TensorFlow Lite"},
                                                        {"\x08\x08\x12\x07tf2onnx", "ONNX"},
                                                        {"version https://git-lfs", "git lfs pull"}};
+  CHECK_FAILS(InvalidArgument, "part of a SavedModel", ff::read_graph_def(saved_model("v2/saved_model.pb")));
+  CHECK_FAILS(InvalidArgument, "has no graph",
+              ff::read_graph_def(saved_model("v2/variables/variables.index")));
   for (const auto& [start, advice] : files) {
     const fs::path file = folder.file("model", start);
     CHECK_FAILS(InvalidArgument, advice, ff::read_graph_def(file));

@@ -53,6 +53,8 @@ def histograms(r: Recorder) -> None:
 def sparse(r: Recorder) -> None:
     places, values, shape = i64([[2, 1], [0, 1], [0, 0]]), r.real(3), i64([4, 2])
     r.op("SparseReorder", places, values, shape)
+    for start, size in (([0, 1], [9, 1]), ([5, 0], [1, 2])):
+        r.op("SparseSlice", places, values, shape, i64(start), i64(size))
     r.op("SparseReshape", places, shape, i64([2, -1, 2]))
     r.fails("SparseReshape", places, shape, i64([3, 3]))
     r.op("SparseFillEmptyRows", places, values, shape, data(7))

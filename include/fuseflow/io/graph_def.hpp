@@ -33,6 +33,12 @@ enum class GraphDefFormat : std::uint8_t { Binary, Text };
 /// From either format.
 inline GraphDef parse_graph_def(std::string_view bytes, const GraphDefLimits& limits = {}) {
   namespace proto = detail::proto;
+  if (bytes.starts_with("\x08\x01\x12"))
+    detail::fail(Code::InvalidArgument,
+                 "it is part of a SavedModel; give a folder that has it as saved_model.pb");
+  if (bytes.ends_with("\x57\xfb\x80\x8b\x24\x75\x47\xdb"))
+    detail::fail(Code::InvalidArgument,
+                 "it is a checkpoint, which has no graph; give the .meta file or the SavedModel beside it");
   return proto::with_wire_format(proto::Type::Graph, bytes, [&](std::string_view message) {
     return proto::decode_graph(message, limits);
   });

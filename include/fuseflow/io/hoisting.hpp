@@ -69,10 +69,10 @@ class HoistedBody {
     return fits ? found->second : nullptr;
   }
 
-  std::optional<Port> invariant(const std::string& input) const {
+  /// Null unless the input is an argument that never changes.
+  const Port* invariant(const std::string& input) const {
     const auto found = numbers_.find(input);
-    return found != numbers_.end() && is_invariant(found->second) ? std::optional(loop_.inputs[found->second])
-                                                                  : std::nullopt;
+    return found != numbers_.end() && is_invariant(found->second) ? &loop_.inputs[found->second] : nullptr;
   }
 
   static bool is_transposed(const NodeDef& product, const char* flag) {
@@ -91,9 +91,11 @@ class HoistedBody {
       return;
     const NodeDef* const item = maker_of(product.input[0], "TensorListGetItem", 3);
     const NodeDef* const read = maker_of(product.input[1], "ReadVariableOp", 1);
-    const std::optional<Port> list = item != nullptr ? invariant(item->input[0]) : std::nullopt;
-    const std::optional<Port> weights = invariant(read != nullptr ? read->input[0] : product.input[1]);
-    if (!list || !weights || list->node->type != "TensorListFromTensor" || !has_kernel(*list->node)) return;
+    const Port* const list = item != nullptr ? invariant(item->input[0]) : nullptr;
+    const Port* const weights = invariant(read != nullptr ? read->input[0] : product.input[1]);
+    if (list == nullptr || weights == nullptr || list->node->type != "TensorListFromTensor" ||
+        !has_kernel(*list->node))
+      return;
     const Node* const variable = read != nullptr ? variable_behind(*weights) : nullptr;
     const Port steps = list->node->inputs[0];
     if (!has_floats(type_of(steps), 3) ||

@@ -126,6 +126,38 @@ struct SparseReshapeOp : ActingOp {
 };
 
 /// Sorts the entries into row-major order.
+/// Its last inputs are the start and the size of a box, which may reach past the end.
+struct SparseSliceOp : ActingOp {
+  static constexpr std::string_view type = "SparseSlice";
+  static constexpr std::string_view signature =
+      "int64 T int64 int64 int64 -> output_indices:int64 output_values:T output_shape:int64";
+  static constexpr Inferred shape(const OpArguments& args) {
+    return Dims::filled(args.output == 0 ? 2 : 1, dyn);
+  }
+
+  static void act(const ActionCall& action) {
+    const SparseInput input(action, 0, 1, 2);
+    const int rank = input.shape.rank();
+    const Int64s start = action.integers(3, {rank});
+    Int64s size = action.integers(4, {rank}), picks, coordinates;
+    for (int axis = 0; axis < rank; ++axis) {
+      if (start[axis] < 0 || size[axis] < 0) action.refuse("the start and the size must not be negative");
+      size[axis] = lesser(size[axis], greater_of<std::int64_t>(input.shape[axis] - start[axis], 0));
+    }
+    for (std::int64_t entry = 0; entry < input.count; ++entry) {
+      bool is_inside = true;
+      for (int axis = 0; axis < rank; ++axis)
+        is_inside &= input.at(entry, axis) >= start[axis] && input.at(entry, axis) - start[axis] < size[axis];
+      if (!is_inside) continue;
+      picks.push_back(entry);
+      for (int axis = 0; axis < rank; ++axis) coordinates.push_back(input.at(entry, axis) - start[axis]);
+    }
+    action.yield(0, {std::ssize(picks), rank}, coordinates);
+    action.yield_rows(1, 1, picks);
+    action.yield(2, size);
+  }
+};
+
 struct SparseReorderOp : ActingOp {
   static constexpr std::string_view type = "SparseReorder";
   static constexpr std::string_view signature = "int64 T int64 -> output_indices:int64 output_values:T";
@@ -215,7 +247,7 @@ struct SparseTensorDenseMatMulOp : OnNumbers<ExpandedOp> {
   }
 };
 
-using SparseTensorOps = OpList<SparseReshapeOp, SparseReorderOp, SparseFillEmptyRowsOp,
+using SparseTensorOps = OpList<SparseReshapeOp, SparseSliceOp, SparseReorderOp, SparseFillEmptyRowsOp,
                                SparseTensorDenseAddOp, SparseTensorDenseMatMulOp>;
 
 }  // namespace FUSEFLOW_ISA
