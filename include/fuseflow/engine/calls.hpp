@@ -56,7 +56,6 @@ class CallPlanner {
     if (is_idle || out_.too_large != nullptr) return;
 
     launch.call = &piece_;
-    launch.as_defined = !job_.fuses;
     launch.views = out_.arena.make<RawView>(count + piece_.outputs.size());
     for (std::size_t i = 0; i < count; ++i) out_.set_view(i, piece_.inputs[i], operands[i]);
     for (std::size_t next = count; const int each : piece_.outputs)

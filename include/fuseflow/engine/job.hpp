@@ -50,6 +50,10 @@ struct Piece {
   std::uint64_t draw = 0;       ///< Passed on to a Call, and read anew on each run.
   Remark* remark = nullptr;
   int device = on_host;
+
+  /// Whether its second operand is a network's weights, in an optimised plan. A Call may then take a shortcut
+  /// that rounds differently.
+  bool has_weights = false;
 };
 
 /// Each piece comes after those that make its inputs, and leads to some Output.

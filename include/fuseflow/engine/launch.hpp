@@ -23,7 +23,6 @@ struct Launch {
   int piece;            ///< The number of `call`, or of a nest's last piece.
   Span<RawView> views;  ///< The last is the one that is written.
   std::byte* carried;
-  bool as_defined;
   Epilogue epilogue;
   Span<Place> places;  ///< Those of the views, then those of the epilogue's operands.
   double cycles;
@@ -105,7 +104,7 @@ inline Outcome run_launch(const Launch& launch, Workers workers, Deadline deadli
   const Fault fault =
       piece.kernel->call({views.first(views.size() - 1), views.back(), piece.parameters, piece.draw,
                           workers.until(deadline), launch.epilogue.steps.empty() ? nullptr : &launch.epilogue,
-                          piece.remark, piece.output, launch.as_defined, launch.carried});
+                          piece.remark, piece.output, piece.has_weights, launch.carried});
   return deadline.has_passed() ? Outcome{Deadline::fault, Piece::unused} : Outcome{fault, launch.piece};
 }
 

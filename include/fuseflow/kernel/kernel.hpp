@@ -142,8 +142,7 @@ struct Call {
   const Epilogue* epilogue = nullptr;  ///< To apply once to each element of a matrix, for a contraction.
   Remark* remark = nullptr;
   int output_number = 0;  ///< An op that has several results is called once for each.
-  bool as_defined =
-      false;  ///< Whether to use no shortcut that rounds differently, as a reference should not.
+  bool has_weights = false;  ///< See Piece.
 
   // For a Linewise op.
   std::byte* carried = nullptr;  ///< The memory that it asked for, as the earlier lines left it.

@@ -158,7 +158,7 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
     } else {
       const std::int64_t width = call.inputs[1].shape[Spatial];
       if constexpr (is_float<T> && Spatial == 2) {
-        if (!call.as_defined && width == window.channels &&
+        if (call.has_weights && width == window.channels &&
             FUSEFLOW_WIDEST(Winograd<T>::repays(window, outputs)))
           return FUSEFLOW_WIDEST(
               Winograd<T>(window, outputs, input.data(), filter, output.data(), epilogue).run(call.workers));

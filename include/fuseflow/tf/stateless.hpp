@@ -277,8 +277,8 @@ struct StatelessBinomialOp : ParametricOp<false> {
     const auto log_mass = [&](double k) {
       return k * std::log(chance / (1 - chance)) - special::lgamma(k + 1) - special::lgamma(count - k + 1);
     };
-    for (;;) {
-      const double u = words.uniform<double>() - 0.5, v = words.uniform<double>(), margin = 0.5 - std::abs(u);
+    for (BlockOfNumbers<double, false> uniform;;) {
+      const double u = uniform.next(words) - 0.5, v = uniform.next(words), margin = 0.5 - std::abs(u);
       const double k = std::floor((2 * a / margin + b) * u + count * chance + 0.5);
       if (margin >= 0.07 && v <= 0.92 - 4.2 / b) return k;
       const double height = v * (2.83 + 5.1 / b) * spread / (a / (margin * margin) + b);
