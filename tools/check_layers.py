@@ -4,7 +4,7 @@
 - An entry header is a public name for other headers, and holds no code. It may include any header, and no
   header of a layer may include it.
 - Only kernel/ and interop/ include Eigen.
-- fuse.hpp reaches nothing of graph/ or later, however indirectly.
+- fuse.hpp and compiled.hpp reach nothing of graph/ or later, however indirectly.
 """
 
 import posixpath
@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = (  # noqa: SIM905
-    "core simd kernel engine ops trace fuse graph plan session variable flow tf grad "
+    "core simd kernel engine ops trace fuse compiled graph plan session variable flow tf grad "
     "io debug train summary interop cuda dist"
 ).split()
 EIGEN_USERS = ("kernel", "interop")
@@ -71,8 +71,10 @@ def check(root: Path) -> list[str]:
     ]
     if "fuse.hpp" not in headers:
         faults.append(f"fuse.hpp: not found in {root}")
-    too_late = (name for name in reachable("fuse.hpp", headers) if layer_of(name) > LAYERS.index("fuse"))
-    return faults + [f"fuse.hpp: reaches {name}, but must work without a Graph" for name in sorted(too_late)]
+    for entry in ("fuse.hpp", "compiled.hpp"):
+        too_late = (name for name in reachable(entry, headers) if layer_of(name) >= LAYERS.index("graph"))
+        faults += [f"{entry}: reaches {name}, but must work without a Graph" for name in sorted(too_late)]
+    return faults
 
 
 def main() -> int:

@@ -49,6 +49,13 @@ cxxopts::Options all_options() {
           {"memory-limit", "for any one tensor, and a step's temporaries (default 64 GiB)", word(), "BYTES"},
       });
   options.add_options(
+      "Compiling",
+      {
+          {"compile", "write a C++ header that computes the fetches; a --feed then needs no file", word(), "FILE"},
+          {"namespace", "that of the header's class Model (default: the file's name)", word(), "NAME"},
+          {"shape", "fix an input's extents; -1 leaves one free", word(), "TENSOR=1,49,10"},
+      });
+  options.add_options(
       "Viewing",
       {
           {"list", "show the signatures, or else the inputs and outputs, and the ops that they lack"},
@@ -101,14 +108,29 @@ Derivative derivative(const std::string& word) {
           binding("--gradient", word.substr(comma + 1), false)};
 }
 
+FixedShape fixed_shape(const std::string& word) {
+  const std::size_t equals = word.rfind('=');
+  FixedShape shape{word.substr(0, equals), {}};
+  bool is_valid = equals != 0 && equals != std::string::npos;
+  for (const char *next = word.data() + equals + 1, *last = word.data() + word.size(); is_valid && next < last; ++next) {
+    const auto [end, error] = std::from_chars(next, last, shape.extents.emplace_back());
+    is_valid = error == std::errc() && shape.extents.back() >= -1 && (end == last || *end == ',');
+    next = end;
+  }
+  if (!is_valid) throw UsageError("--shape takes TENSOR=EXTENT,EXTENT..., not '" + word + "'");
+  return shape;
+}
+
 void set_option(Command& command, const std::string& flag, const std::string& value) {
-  if (flag == "--feed") command.feeds.push_back(binding(flag, value, true));
+  if (flag == "--feed") command.feeds.push_back(binding(flag, value, !command.compile));
   if (flag == "--fetch") command.fetches.push_back(binding(flag, value, false));
   if (flag == "--gradient") command.gradients.push_back(derivative(value));
   if (flag == "--run") command.steps.push_back(value);
   if (flag == "--tag") command.tags.push_back(value);
   if (flag == "--signature") command.signature = value;
   if (flag == "--freeze") command.freeze = value;
+  if (flag == "--namespace") command.name_space = value;
+  if (flag == "--shape") command.shapes.push_back(fixed_shape(value));
   if (flag == "--restore") command.checkpoint = value;
   if (flag == "--trace") command.trace = value;
   if (flag == "--dot") command.dot = value;
@@ -137,6 +159,7 @@ Command parse_command(int count, const char* const* words) {
                   .profile = is_on("profile"),
                   .check_numerics = is_on("check-numerics"),
                   .help = is_on("help")};
+  if (given.count("compile") > 0) command.compile = given["compile"].as<std::string>();
   // Each value is read as it was given, since the library's lists would split it at commas.
   for (const cxxopts::KeyValue& option : given.arguments())
     set_option(command, "--" + option.key(), option.value());
@@ -147,6 +170,10 @@ Command parse_command(int count, const char* const* words) {
   if (!graphs.empty()) command.graph = graphs[0];
   if (command.help || command.list_ops) return command;
   if (command.graph.empty()) throw UsageError("expected a graph");
+  if (!command.compile && (!command.name_space.empty() || !command.shapes.empty()))
+    throw UsageError("--namespace and --shape need --compile");
+  if (command.compile && (command.measures() || command.freeze || command.dot || !command.gradients.empty() || !command.device.empty()))
+    throw UsageError("--compile goes only with the options that choose a model and its feeds and fetches");
   return command;
 }
 

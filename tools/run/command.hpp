@@ -16,6 +16,12 @@ struct Binding {
   std::string file;
 };
 
+/// An input of a compiled model, and extents for it, of which -1 stays free.
+struct FixedShape {
+  std::string input;
+  std::vector<std::int64_t> extents;
+};
+
 /// The derivative of one tensor by another, and the file that it goes to.
 struct Derivative {
   std::string of;
@@ -34,6 +40,9 @@ struct Command {
   std::vector<std::string> tags = {};
   std::string signature = {};
   std::optional<std::string> freeze = {};
+  std::optional<std::string> compile = {};
+  std::string name_space = {};
+  std::vector<FixedShape> shapes = {};
   std::optional<std::string> checkpoint = {};
   std::optional<std::string> trace = {};
   std::string device = {};

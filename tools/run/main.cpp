@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "all_ops.hpp"
+#include "compile/compile.hpp"
 #include "feeds.hpp"
 #include "listing.hpp"
 
@@ -59,6 +60,7 @@ struct Inputs {
 Inputs read_inputs(const Command& command, const Model& model, const ff::OpSet& ops) {
   Inputs inputs;
   for (const Binding& feed : command.feeds) {
+    if (feed.file.empty()) continue;
     inputs.tensors.push_back(model.tensor(feed.tensor, /*is_fed=*/true));
     inputs.values.push_back(read_feed(feed, inputs.tensors.back().dtype(), ops));
   }
@@ -157,7 +159,9 @@ void execute(const Command& command) {
   if (command.list_ops) return list_ops(ops);
   Model model(command, ops);
   try {
-    run(command, model, ops);
+    if (!command.compile) return run(command, model, ops);
+    for (const std::string& step : command.steps) model.session().run(step, read_inputs(command, model, ops).feeds());
+    compile(command, model);
   } catch (const ff::Error& error) {
     throw model.explained(error);
   }

@@ -26,4 +26,12 @@ all_ops_dep = declare_dependency(
   link_args: get_option('quick') ? cpp.get_supported_link_arguments('-fuse-ld=lld') : [],
   dependencies: fuseflow_prebuilt_dep,
 )
-run_sources = files('command.cpp', 'main.cpp')
+
+# Which header defines each op, so that a compiled model includes only its own.
+op_headers = custom_target('op_headers',
+  command: [import('python').find_installation(), files('compile/op_headers.py'), meson.project_source_root() / 'include', '@OUTPUT@'],
+  output: 'op_headers.inc',
+  build_always_stale: true,
+  build_by_default: false,
+)
+run_sources = files('command.cpp', 'main.cpp', 'compile/compile.cpp') + [op_headers]

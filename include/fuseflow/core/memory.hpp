@@ -178,6 +178,14 @@ class Arena {
     return {static_cast<T*>(memory), items.size()};
   }
 
+  std::size_t left() const noexcept { return left_; }  ///< In the current block.
+
+  std::size_t heap_bytes() const noexcept {
+    std::size_t bytes = 0;
+    for (const Block* block = newest_; block != nullptr; block = block->older) bytes += block->memory.size();
+    return bytes;
+  }
+
   /// Frees everything, keeping the current heap block for what comes next.
   void reset() noexcept {
     release(current_);

@@ -82,6 +82,9 @@ struct FlowOp;
 class ScheduleBuilder;
 struct VariableCode;
 
+/// The elementwise ops on floats that a contraction can apply to its sums in registers.
+enum class Finish : std::uint8_t { Other, Add, Subtract, Multiply, Relu, Relu6 };
+
 struct MapTraits {
   bool may_throw = false;  ///< Whether its arithmetic is a user's.
 };
@@ -137,6 +140,7 @@ struct OpDef {
   bool differentiable = true;
   bool may_idle = false;  ///< Whether it gives its input wherever it keeps that one's shape.
   DeviceForm device = {};
+  const char* source = "";  ///< The compiler's name for `describe<Op>`, from which generated code spells Op.
 
   // One payload for each kind. Those of the other kinds keep their defaults.
   MapTraits map = {};
@@ -206,6 +210,7 @@ constexpr Inferred same_shape(const OpArguments& args) {
 template <class Op>
 constexpr OpDef describe() {
   OpDef def{Op::type, Op::kind, Op::signature, Op::parameters};
+  def.source = __PRETTY_FUNCTION__;
   if constexpr (requires { &Op::shape; }) def.shape = &Op::shape;
   def.costly = Op::costly;
   def.stateful = Op::stateful;

@@ -90,10 +90,14 @@ Fault without_throwing(const Call& call) {
   return exception_as_fault(Run, call);
 }
 
-template <class Op, Fault (*Run)(const Call&)>
+template <class... Ts>
+inline constexpr DType dtype_list[] = {dtype_of<Ts>...};
+
+template <class Op, Fault (*Run)(const Call&), class... Ts>
 inline constexpr Kernel call_kernel = [] {
   Kernel compiled{
       .call = Run, .add_call = &add_call, .cost = Op::stateful ? 32 : 4, .fallible = Op::may_fail};
+  if constexpr (sizeof...(Ts) > 0) compiled.dtypes = dtype_list<Ts...>;
   if constexpr (Op::call_traits.dense) compiled.call = &without_throwing<Run>;
   if constexpr (requires { &Op::depth; }) compiled.depth = &Op::depth;
   if constexpr (requires { &Op::take_padding; }) compiled.take_padding = &Op::take_padding;
@@ -114,7 +118,7 @@ constexpr const Kernel* kernel_for(Signature<Op, Result, Operands...> signature)
   } else if constexpr (Op::call_traits.is_custom) {
     return &call_kernel<Op, &Op::template run_custom<Op, Operands...>>;
   } else if constexpr (Op::kind == OpKind::Call) {
-    return &call_kernel<Op, &Op::template run<Result, Operands...>>;
+    return &call_kernel<Op, &Op::template run<Result, Operands...>, Result, Operands...>;
   } else if constexpr (Op::kind != OpKind::Map && Op::kind != OpKind::Reduce) {
     return nullptr;
   } else if constexpr (decltype(signature)::packs ||

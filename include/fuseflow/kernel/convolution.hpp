@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "fuseflow/kernel/matmul.hpp"
 #include "fuseflow/kernel/padded_images.hpp"
@@ -65,7 +64,7 @@ class Convolution {
     const std::int64_t columns = outputs_ / groups_;
     const Scratch patches = buffers(1);
     T* const rows = reinterpret_cast<T*>(patches.data());
-    std::vector<T> part(static_cast<std::size_t>(depth_ * columns));
+    ScratchVector<T> part(static_cast<std::size_t>(depth_ * columns));
     for_each_block(workers, [&](std::int64_t group, std::int64_t first, std::int64_t count) {
       gather(input, group, first, count, rows);
       MatMul<T>::run({depth_,

@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <limits>
 #include <utility>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/matrix.hpp"
 
 namespace fuseflow::detail {
@@ -17,7 +17,7 @@ inline namespace FUSEFLOW_ISA {
 
 /// The first `count` columns, as rows, of the inverse of `reflections` applied in turn to vectors of `size`.
 template <class S>
-Matrix<S> unreflected_basis(const std::vector<Reflection<S>>& reflections, std::int64_t count,
+Matrix<S> unreflected_basis(const ScratchVector<Reflection<S>>& reflections, std::int64_t count,
                             std::int64_t size, Workers workers) {
   Matrix<S> basis = Matrix<S>::identity(count, size);
   for (std::int64_t i = 0; i < count && !workers.is_overdue(); ++i) {
@@ -59,7 +59,7 @@ class QrFactors {
 
  private:
   Matrix<S> columns_;  ///< Each holds its part of R, and then the vector of its reflection.
-  std::vector<Reflection<S>> reflections_;
+  ScratchVector<Reflection<S>> reflections_;
   Workers workers_;
 };
 
@@ -94,7 +94,7 @@ struct Spectral {
     return Matrix<S>::of(1, std::ssize(values), [&](auto, auto j) { return values.data()[j] * scale; });
   }
 
-  std::vector<double> values;
+  ScratchVector<double> values;
   Matrix<S> vectors;  ///< It has no columns if they are not wanted.
 };
 
@@ -120,7 +120,7 @@ class EigenSolver {
  private:
   EigenSolver(Matrix<S>& columns, bool wants_vectors, Workers workers) : workers_(workers) {
     const std::int64_t side = columns.rows();
-    std::vector<Reflection<S>> reflections;
+    ScratchVector<Reflection<S>> reflections;
     for (std::int64_t k = 0; k < side; ++k) {
       found_.values.push_back(std::real(columns(k, k)));
       if (k + 1 == side) break;
@@ -134,7 +134,7 @@ class EigenSolver {
   /// `H A H^H` is `A - v w^H - w v^H`, for one vector `w`.
   static void reflect_both_ways(const Reflection<S>& reflection, Block<S> columns) {
     const auto [v, count, remains, weight] = reflection;
-    std::vector<S> memory(static_cast<std::size_t>(count));
+    ScratchVector<S> memory(static_cast<std::size_t>(count));
     S* const w = memory.data();
     for (std::int64_t i = 0; i < count; ++i)
       w[i] = conjugate(weight) * inner_product(columns.row(i), v, count);
@@ -195,7 +195,7 @@ class EigenSolver {
   }
 
   Spectral<S> found_;
-  std::vector<double> beside_;  ///< The elements next to the diagonal.
+  ScratchVector<double> beside_;  ///< The elements next to the diagonal.
   Workers workers_;
 };
 

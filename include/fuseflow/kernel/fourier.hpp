@@ -4,10 +4,9 @@
 
 #include <complex>
 #include <cstddef>
-#include <memory>
 #include <utility>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/workers.hpp"
 #include "fuseflow/simd/isa.hpp"
 
@@ -18,7 +17,7 @@ inline namespace FUSEFLOW_ISA {
 template <class R>
 class Fourier {
  public:
-  using Line = std::vector<std::complex<R>>;
+  using Line = ScratchVector<std::complex<R>>;
 
   explicit Fourier(std::size_t length) : length_(length) {  // NOLINT(misc-no-recursion)
     std::size_t rest = length;
@@ -36,7 +35,7 @@ class Fourier {
 
   /// In place, and without scaling.
   void transform(Line& line) {  // NOLINT(misc-no-recursion)
-    if (longer_ != nullptr) return convolve(line);
+    if (!longer_.empty()) return convolve(line);
     for (std::size_t stride = 1; const std::size_t radix : radices_) {
       split(line.data(), spare_.data(), radix, stride);
       line.swap(spare_);
@@ -97,39 +96,39 @@ class Fourier {
   void plan_convolution() {  // NOLINT(misc-no-recursion)
     std::size_t padded = 1;
     while (padded < 2 * length_) padded *= 2;
-    longer_ = std::make_unique<Fourier>(padded);
+    longer_.emplace_back(padded);
     filter_.resize(padded);
     for (std::size_t k = 0, square = 0; k < length_; square = (square + 2 * k++ + 1) % (2 * length_)) {
       roots_.push_back(root(square, 2 * length_));
       filter_[k] = filter_[(padded - k) % padded] = std::conj(roots_[k]) / static_cast<R>(padded);
     }
-    longer_->transform(filter_);
+    longer_[0].transform(filter_);
   }
 
   void convolve(Line& line) {  // NOLINT(misc-no-recursion)
     spare_.assign(filter_.size(), C());
     for (std::size_t k = 0; k < length_; ++k) spare_[k] = times(line[k], roots_[k]);
-    longer_->transform(spare_);
+    longer_[0].transform(spare_);
     for (std::size_t k = 0; k < spare_.size(); ++k) spare_[k] = std::conj(times(spare_[k], filter_[k]));
-    longer_->transform(spare_);
+    longer_[0].transform(spare_);
     for (std::size_t k = 0; k < length_; ++k) line[k] = times(std::conj(spare_[k]), roots_[k]);
   }
 
   std::size_t length_;
-  std::vector<std::size_t> radices_;
+  ScratchVector<std::size_t> radices_;
   Line roots_;  ///< The roots of unity, or the chirp.
   Line spare_;
   Line filter_;  ///< The transform of the chirp's conjugate.
-  std::unique_ptr<Fourier> longer_;
+  ScratchVector<Fourier> longer_;  ///< One, for Bluestein's algorithm.
 };
 
 /// Transforms `values` in place along an axis of `length` whose entries are `stride` apart.
 template <class R>
-void transform_axis(std::vector<std::complex<R>>& values, std::size_t length, std::size_t stride,
+void transform_axis(ScratchVector<std::complex<R>>& values, std::size_t length, std::size_t stride,
                     bool inverse, Workers workers) {
   if (length < 2 || values.empty()) return;
   Fourier<R> fourier(length);
-  std::vector<std::complex<R>> line(length);
+  ScratchVector<std::complex<R>> line(length);
   for (std::size_t number = 0; number < values.size() / length && !workers.is_overdue(); ++number) {
     std::complex<R>* const first = &values[number / stride * stride * length + number % stride];
     for (std::size_t i = 0; i < length; ++i) line[i] = first[i * stride];

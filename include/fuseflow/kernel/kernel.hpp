@@ -160,9 +160,6 @@ struct Linewise {
   bool is_sequential() const { return accumulates || carried_bytes > 0; }
 };
 
-/// The elementwise ops on floats that a contraction can apply to its sums in registers.
-enum class Finish : std::uint8_t { Other, Add, Subtract, Multiply, Relu, Relu6 };
-
 /// One of `map`, `reduction` and `call` is set. Those of kernel/one_by_one.hpp have `call`.
 struct Kernel {
   Fault (*map)(const Tile&) = nullptr;
@@ -181,6 +178,8 @@ struct Kernel {
 
   /// For a contraction: how many products it sums for each element of its result.
   std::int64_t (*depth)(const Call&) = nullptr;
+
+  Span<const DType> dtypes = {};  ///< For a Call's `run`, its template arguments.
 
   Finish finish = Finish::Other;  ///< If that is all that it does.
 

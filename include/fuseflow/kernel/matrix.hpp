@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/core/dtype.hpp"
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/kernel/matmul.hpp"
@@ -96,7 +96,7 @@ class Matrix {
  private:
   std::int64_t rows_ = 0;
   std::int64_t columns_ = 0;
-  std::vector<S> elements_;
+  ScratchVector<S> elements_;
 };
 
 /// `to += factor * from`

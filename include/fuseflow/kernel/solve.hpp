@@ -9,8 +9,8 @@
 #include <cstdint>
 #include <limits>
 #include <numeric>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/matrix.hpp"
 
 namespace fuseflow::detail {
@@ -77,8 +77,8 @@ class LuFactors {
   const Matrix<S>& packed() const { return factors_; }
 
   /// The row of the matrix that each row of their product is.
-  std::vector<std::int64_t> rows() const {
-    std::vector<std::int64_t> order(static_cast<std::size_t>(factors_.rows()));
+  ScratchVector<std::int64_t> rows() const {
+    ScratchVector<std::int64_t> order(static_cast<std::size_t>(factors_.rows()));
     std::iota(order.begin(), order.end(), 0);
     for (std::size_t i = 0; i < swaps_.size(); ++i)
       std::swap(order[i], order[static_cast<std::size_t>(swaps_[i])]);
@@ -86,8 +86,8 @@ class LuFactors {
   }
 
   /// Numbers whose product is the determinant.
-  std::vector<S> pivots() const {
-    std::vector<S> all;
+  ScratchVector<S> pivots() const {
+    ScratchVector<S> all;
     for (std::int64_t i = 0; const std::int64_t other : swaps_) {
       all.push_back(other == i ? factors_(i, i) : -factors_(i, i));
       ++i;
@@ -132,7 +132,7 @@ class LuFactors {
   }
 
   Matrix<S> factors_;
-  std::vector<std::int64_t> swaps_;  ///< The row that each changed places with, in turn.
+  ScratchVector<std::int64_t> swaps_;  ///< The row that each changed places with, in turn.
   Workers workers_;
 };
 

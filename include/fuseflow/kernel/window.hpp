@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/core/memory.hpp"
 
 namespace fuseflow::detail {
@@ -49,7 +49,7 @@ struct Window {
     Run few[32];
     const auto most =
         static_cast<std::size_t>(lesser(depth.size, depth.input) * lesser(height.size, height.input));
-    std::vector<Run> many(most > std::size(few) ? most : 0);
+    ScratchVector<Run> many(most > std::size(few) ? most : 0);
     Run* const runs = many.empty() ? few : many.data();
     for (std::int64_t row = first / width.output, pixel = first; pixel < last; ++row) {
       const std::int64_t image = row / (height.output * depth.output);

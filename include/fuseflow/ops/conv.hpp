@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <string_view>
 #include <tuple>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/convolution.hpp"
 #include "fuseflow/kernel/depthwise.hpp"
 #include "fuseflow/kernel/winograd.hpp"
@@ -174,7 +174,7 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
                                     const Epilogue& epilogue) {
     const std::int64_t multiplier = last_of(call.inputs[1].shape);
     const std::int64_t count = multiplier > 1 ? window.batch * window.pixels_in() * window.channels : 0;
-    std::vector<T> repeated(static_cast<std::size_t>(count * multiplier));
+    ScratchVector<T> repeated(static_cast<std::size_t>(count * multiplier));
     for (std::int64_t i = 0; i < count; ++i)
       std::fill_n(repeated.data() + i * multiplier, multiplier, input[i]);
     window.channels *= multiplier;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/array.hpp"
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/record.hpp"
@@ -215,9 +216,11 @@ struct EinsumOp : DenseOp {
     const RawView views[] = {stacked(0, rows, summed, first), stacked(1, summed, columns, second),
                              stacked(2, rows, columns, call.output)};
     RawView dense[3];
-    Buffer copies[3];
+    const auto copy_for = [](const RawView& view) {
+      return Scratch(is_row_major(view.shape, view.strides) ? 0 : bytes_of({&view, 1}));
+    };
+    const Scratch copies[] = {copy_for(views[0]), copy_for(views[1]), copy_for(views[2])};
     for (std::size_t i = 0; i < 3; ++i) {
-      if (!is_row_major(views[i].shape, views[i].strides)) copies[i] = Buffer(views[i].dtype, views[i].shape);
       dense[i] = {views[i].dtype, copies[i].data() != nullptr ? copies[i].data() : views[i].data,
                   views[i].shape, row_major_strides(views[i].shape)};
       if (i < 2 && copies[i].data() != nullptr) copy_elements(views[i], dense[i]);

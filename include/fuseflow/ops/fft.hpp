@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/fourier.hpp"
 #include "fuseflow/kernel/one_by_one.hpp"
 #include "fuseflow/ops/cast.hpp"
@@ -41,7 +41,7 @@ struct Spectrum {
   }
 
   Dims shape;
-  std::vector<std::complex<double>> values;
+  ScratchVector<std::complex<double>> values;
 };
 
 constexpr std::string_view transform_type(int axes, bool inverse, bool real) {

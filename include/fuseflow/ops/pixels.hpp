@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/record.hpp"
 
 namespace fuseflow::detail {
@@ -58,7 +58,7 @@ class Floats {
   }
 
   float* data_;
-  std::vector<float> copy_;
+  ScratchVector<float> copy_;
 };
 
 /// A product that is rounded before anything is added to it, as TensorFlow's are. Whether a position is

@@ -11,8 +11,8 @@
 #include <numbers>
 #include <string_view>
 #include <tuple>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/ops/data_format.hpp"
 #include "fuseflow/ops/pixels.hpp"
@@ -55,8 +55,8 @@ struct AxisWeights {
     return true;
   }
 
-  std::vector<Term> terms;
-  std::vector<std::size_t> ends = {0};
+  ScratchVector<Term> terms;
+  ScratchVector<std::size_t> ends = {0};
 };
 
 /// One axis of a resize. `settings` are the method's parameters, and `operands` those besides the images.
@@ -194,7 +194,7 @@ class Resampler {
   /// Fills these rows of the result, which count through the batch.
   void resize(const float* images, float* result, std::int64_t first, std::int64_t last) const {
     const std::int64_t channels = from_[3], length = from_[2] * channels;
-    std::vector<float> line;
+    ScratchVector<float> line;
     for (std::int64_t row = first; row < last; ++row) {
       line.assign(static_cast<std::size_t>(length), 0);
       for (const auto [source, weight] : axes_[0].of(row % to_[1]))
@@ -209,9 +209,9 @@ class Resampler {
   }
 
   /// The transpose of `resize`.
-  std::vector<float> spread_back(const float* gradient) const {
+  ScratchVector<float> spread_back(const float* gradient) const {
     const std::int64_t channels = from_[3], length = from_[2] * channels;
-    std::vector<float> sums(static_cast<std::size_t>(from_.num_elements())), line;
+    ScratchVector<float> sums(static_cast<std::size_t>(from_.num_elements())), line;
     for (std::int64_t row = 0; row < to_[0] * to_[1]; ++row) {
       line.assign(static_cast<std::size_t>(length), 0);
       for (std::int64_t column = 0; column < to_[2]; ++column, gradient += channels) {

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <string_view>
 #include <tuple>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/totals.hpp"
 #include "fuseflow/ops/join.hpp"
 #include "fuseflow/ops/pad.hpp"
@@ -130,7 +130,7 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
   template <class, class T>
   static Fault run(const Call& call) {
     const Dims& extents = call.output.shape;
-    std::vector<Between> columns;
+    ScratchVector<Between> columns;
     columns.reserve(static_cast<std::size_t>(extents[2]));
     for (std::int64_t x = 0; x < extents[2]; ++x) columns.emplace_back(call, 2, x);
     auto* next = call.output.as<float>();

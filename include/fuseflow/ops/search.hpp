@@ -12,6 +12,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/gather.hpp"
 #include "fuseflow/ops/join.hpp"
@@ -90,7 +91,7 @@ struct TopPlacesOp : OnNumbers<DenseOp> {
   template <class, class T, class...>
   static Fault run(const Call& call) {
     const std::int64_t k = last_of(call.output.shape);
-    std::vector<std::int64_t> places(static_cast<std::size_t>(last_of(call.inputs[0].shape)));
+    ScratchVector<std::int64_t> places(static_cast<std::size_t>(last_of(call.inputs[0].shape)));
     for (std::int64_t row = 0, end = call.output.shape.num_elements() / k; row < end; ++row) {
       const T* values = call.inputs[0].as<T>() + row * std::ssize(places);
       std::iota(places.begin(), places.end(), 0);

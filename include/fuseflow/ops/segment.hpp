@@ -11,8 +11,8 @@
 #include <string_view>
 #include <tuple>
 #include <utility>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/core/memory.hpp"
 #include "fuseflow/ops/combine.hpp"
 #include "fuseflow/ops/gather.hpp"
@@ -94,10 +94,10 @@ struct UnsortedSegmentOp : DenseOp {
     const std::int64_t width = count_of(call.output.shape, 1);
     const std::int64_t ids = call.inputs[1].shape.num_elements();
     // Only the segments that have rows get a total, in the order that they are met.
-    std::vector<Running<T>> totals(static_cast<std::size_t>(lesser(segments, ids) * width));
-    std::vector<Running<T>> row(static_cast<std::size_t>(width));
-    std::vector<std::int64_t> counts(static_cast<std::size_t>(segments));
-    std::vector<Running<T>*> total_of(counts.size());
+    ScratchVector<Running<T>> totals(static_cast<std::size_t>(lesser(segments, ids) * width));
+    ScratchVector<Running<T>> row(static_cast<std::size_t>(width));
+    ScratchVector<std::int64_t> counts(static_cast<std::size_t>(segments));
+    ScratchVector<Running<T>*> total_of(counts.size());
     Running<T>* unused = totals.data();
     for (std::int64_t i = 0; i < ids; ++i) {
       const std::int64_t id = integer_at(call.inputs[1], i);

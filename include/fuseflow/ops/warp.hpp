@@ -10,8 +10,8 @@
 #include <cstdint>
 #include <string_view>
 #include <tuple>
-#include <vector>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/ops/data_format.hpp"
 #include "fuseflow/ops/gather.hpp"
@@ -87,7 +87,7 @@ void for_each_point(const auto& warp, const Dims& result, std::int64_t first, st
 void spread_back(const auto& warp, const RawView& gradient, const RawView& images) {
   const Floats dy(gradient);
   const std::int64_t channels = images.shape[3];
-  std::vector<float> sums(static_cast<std::size_t>(images.shape.num_elements()));
+  ScratchVector<float> sums(static_cast<std::size_t>(images.shape.num_elements()));
   for_each_point(warp, gradient.shape, 0, count_of(gradient.shape, 0, 2),
                  [&](const WarpPoint& point, std::int64_t pixel) {
                    for (int number = 0; number < 4; ++number) {
@@ -345,7 +345,7 @@ struct ProjectionOp : OnNumbers<DenseOp> {
     const RawView& given = call.inputs[0];
     const Dims& size = call.output.shape;
     const Projections warp{given.shape, call.inputs[1], call.parameters};
-    std::vector<float> values(static_cast<std::size_t>(size[3]),
+    ScratchVector<float> values(static_cast<std::size_t>(size[3]),
                               Version == 3 ? *call.inputs.back().as<float>() : 0);
     std::int64_t in_dtype = 0;  // TensorFlow first converts the fill value to the images' dtype.
     const RawView filler(given.dtype, &in_dtype, {}, {});

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/window.hpp"
 #include "fuseflow/ops/data_format.hpp"
 #include "fuseflow/ops/pad.hpp"
@@ -124,12 +125,11 @@ class Image {
   enum class Use : std::uint8_t { Read, Write };
 
   Image(const WindowRule& window, const RawView& view, Use use = Use::Read)
-      : original_(view), last_(view), use_(use) {
-    if (!window.channels_first || view.shape.num_elements() == 0) return;
+      : original_(view), last_(view), use_(use), copy_(window.channels_first ? bytes_of({&view, 1}) : 0) {
+    if (copy_.data() == nullptr) return;
     const int last = view.shape.rank() - 1;
     original_.shape = with_inserted(without_axes(view.shape, 2), last, view.shape[1]);
     original_.strides = with_inserted(without_axes(view.strides, 2), last, view.strides[1]);
-    copy_ = Buffer(view.dtype, view.shape);
     last_ = {view.dtype, copy_.data(), original_.shape, row_major_strides(original_.shape)};
     if (use == Use::Read) copy_elements(original_, last_);
   }
@@ -152,7 +152,7 @@ class Image {
   RawView original_;
   RawView last_;
   Use use_;
-  Buffer copy_;
+  Scratch copy_;
 };
 
 /// A list with an entry for each axis, from one for each spatial axis or one for them all.

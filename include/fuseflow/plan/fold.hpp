@@ -13,10 +13,10 @@ namespace fuseflow::detail {
 /// the deadline throws.
 FUSEFLOW_API void fold_constants(Plan& plan, Deadline deadline, Arena& scratch);
 
-#if FUSEFLOW_DEFINITIONS
-
 /// A result this small is always worth keeping.
 inline constexpr std::int64_t small_fold_elements = 256;
+
+#if FUSEFLOW_DEFINITIONS
 
 class Folding {
  public:

@@ -30,6 +30,8 @@ class Executable {
 
   Ranks* ranks() const noexcept { return session_->ranks(); }
 
+  const Plan& plan() const noexcept { return plan_; }
+
   /// The same feeds and fetches, with each op run alone.
   FUSEFLOW_API std::shared_ptr<Executable> unoptimized() const;
 

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "fuseflow/ops/layout_forms.hpp"
 #include "fuseflow/ops/complex.hpp"
 #include "fuseflow/ops/layout.hpp"
 #include "fuseflow/tf/shape.hpp"
@@ -50,26 +51,6 @@ struct IdentityNOp : ExpandedOp {
   }
 };
 
-/// The bounds of one of SplitV's parts, of which there may be any number.
-struct SplitBoundsOp : DenseOp {
-  static constexpr std::string_view type = "SplitBounds";
-  static constexpr std::string_view signature = "#Tlen -> int64";
-  static constexpr std::array parameters{int_attr("num_split"), int_attr("part")};
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    return args.inputs[0].is_compatible_with(args.parameters[0]) ? Inferred(Dims{4})
-                                                                 : "there must be one size for each part";
-  }
-
-  static Fault run_any(const Call& call) {
-    const auto size = [&](std::int64_t part) { return integer_at(call.inputs[0], part); };
-    const Inferred bounds = SplitPartOp::bounds_of(call.parameters[1][0], call.inputs[0].shape[0], size);
-    if (!bounds.ok()) return bounds.problem.data();
-    write_integers(bounds.shape, DType::Int64, call.output.data);
-    return nullptr;
-  }
-};
-
 struct SplitVOp : ExpandedOp {
   using Plain = SplitBySizesOp;
   static constexpr std::string_view type = "SplitV";
@@ -86,12 +67,6 @@ struct SplitVOp : ExpandedOp {
   static auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/, auto /*sizes*/, auto axis) {
     return std::tuple{emit_op<ConcatV2Op>(op, std::tuple(axis), dy), NoGradient{}, NoGradient{}};
   }
-};
-
-struct ConcatOp : ConcatV2Op {
-  static constexpr std::string_view type = "Concat";
-  static constexpr std::string_view signature = "int32 T*N -> T";
-  static constexpr std::array parameters{scalar_input("concat_dim", 0)};
 };
 
 /// Joins tensors of one row each, whose shape together is an attribute.
@@ -111,30 +86,6 @@ struct ParallelConcatOp : ExpandedOp {
   }
 };
 
-/// With a flag for each axis.
-struct ReverseOp : ViewOp {
-  static constexpr std::string_view type = "Reverse";
-  static constexpr std::string_view signature = "T bool -> T";
-  static constexpr std::array parameters{list_input("dims")};
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    const bool fits =
-        !args.parameters[0].has_rank() || may_have_rank(args.inputs[0], args.parameters[0].rank());
-    return fits ? Inferred(args.inputs[0]) : "there must be one flag for each axis";
-  }
-
-  static constexpr bool restride(const OpArguments& args, Layout& layout) {
-    for (int axis = 0; axis < layout.strides.rank(); ++axis) {
-      if (args.parameters[0][axis] != 0) ReverseV2Op::turn(axis, args.inputs[0], layout);
-    }
-    return true;
-  }
-
-  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto /*x*/) {
-    return with_parameters<ReverseOp>(op, dy);
-  }
-};
-
 template <class T>
 Tensor<T> move_axis(const Tensor<T>& x, int from, int to) {
   return typed<T>(wire<MoveAxisOp>({x}, {{"from", from}, {"to", to}}));
@@ -151,16 +102,6 @@ struct ConjugateTransposeOp : ExpandedOp {
   }
 
   static auto gradient(auto& op, auto dy, auto y, auto x) { return TransposeOp::gradient(op, dy, y, x); }
-};
-
-/// Bitcast, with the sizes of its two dtypes as attributes.
-struct ReinterpretOp : BytesOp {
-  static constexpr std::string_view type = "Reinterpret";
-  static constexpr std::array parameters{int_attr("from_bytes"), int_attr("to_bytes")};
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    return resized(args.inputs[0], args.parameters[0][0], args.parameters[1][0]);
-  }
 };
 
 /// As a node may ask for it: between any dtypes.

@@ -8,6 +8,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "fuseflow/ops/elementwise_forms.hpp"
+#include "fuseflow/ops/derivatives.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/bits.hpp"
 #include "fuseflow/ops/complex.hpp"
@@ -52,87 +54,6 @@ struct DivOp : SynonymOf<RealDivOp> {
   using Same = std::conditional_t<Integer<T>, TruncateDivOp, RealDivOp>;
 };
 
-struct ClipByValueOp : NumberOp {
-  static constexpr std::string_view type = "ClipByValue";
-  static constexpr std::string_view device_code = "maximum(minimum(x, z), y)";
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    for (const Dims& bound : args.inputs.subspan(1)) {
-      if (bound.rank() > 0 && !bound.is_compatible_with(args.inputs[0]))
-        return "a bound must be a scalar or have the tensor's shape";
-    }
-    return args.inputs[0];
-  }
-
-  FUSEFLOW_INLINE static auto apply(auto x, auto low, auto high) { return pack_max(pack_min(x, high), low); }
-
-  static constexpr auto gradient(auto dy, auto /*y*/, auto x, auto low, auto high) {
-    return std::tuple{where(x < low, 0, where(x > high, 0, dy)), where(x < low, dy, 0),
-                      where(x > high, dy, 0)};
-  }
-};
-
-/// A derivative, from an op's result `y` or its operand, and the gradient of that result.
-struct GradOp : RealOp {
-  static constexpr Inferred shape(const OpArguments& args) { return same_shape(args); }
-};
-
-/// On complex numbers it takes the derivative's conjugate, which TanhGrad and SigmoidGrad leave to the
-/// caller.
-template <class Op>
-struct ConjugatingGradOp : AlsoComplex<GradOp> {
-  static auto apply_one(auto y, auto dy) { return Op::apply(std::conj(y), dy); }
-};
-
-struct TanhGradOp : AlsoComplex<GradOp> {
-  static constexpr std::string_view type = "TanhGrad";
-  static constexpr std::string_view device_code = "y * (1 - x * x)";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * (decltype(y)(1) - y * y); }
-  static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
-    return std::tuple{dz * -2 * y * dy, dz * (1 - square(y))};
-  }
-};
-
-struct SigmoidGradOp : AlsoComplex<GradOp> {
-  static constexpr std::string_view type = "SigmoidGrad";
-  static constexpr std::string_view device_code = "y * x * (1 - x)";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return dy * y * (decltype(y)(1) - y); }
-  static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
-    return std::tuple{dz * dy * (1 - 2 * y), dz * y * (1 - y)};
-  }
-};
-
-struct SqrtGradOp : ConjugatingGradOp<SqrtGradOp> {
-  static constexpr std::string_view type = "SqrtGrad";
-  static constexpr std::string_view device_code = "y == 0 ? y : T(0.5) * y / x";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) {
-    return choose(dy == decltype(y)(0), dy, decltype(y)(0.5) * dy / y);
-  }
-  static constexpr auto gradient(auto dz, auto z, auto y, auto /*dy*/) {
-    return std::tuple{-dz * z / y, 0.5 * dz / y};
-  }
-};
-
-struct RsqrtGradOp : ConjugatingGradOp<RsqrtGradOp> {
-  static constexpr std::string_view type = "RsqrtGrad";
-  static constexpr std::string_view device_code = "y == 0 ? y : T(-0.5) * (y * x) * (x * x)";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) {
-    return choose(dy == decltype(y)(0), dy, decltype(y)(-0.5) * (dy * y) * (y * y));
-  }
-  static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
-    return std::tuple{-1.5 * dz * dy * square(y), -0.5 * dz * y * square(y)};
-  }
-};
-
-struct ReciprocalGradOp : ConjugatingGradOp<ReciprocalGradOp> {
-  static constexpr std::string_view type = "ReciprocalGrad";
-  static constexpr std::string_view device_code = "y == 0 ? y : -y * x * x";
-  FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return choose(dy == decltype(y)(0), dy, -dy * y * y); }
-  static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
-    return std::tuple{-2 * dz * dy * y, -dz * square(y)};
-  }
-};
-
 struct InvGradOp : SynonymOf<ReciprocalGradOp> {
   static constexpr std::string_view type = "InvGrad";
 };
@@ -172,27 +93,6 @@ struct AccumulateNV2Op : AddAllOp {
   static constexpr std::string_view type = "AccumulateNV2";
 };
 
-/// A comparison that gives one bool if the shapes do not broadcast.
-template <class Op>
-struct LenientOp : Predicate<OpBase> {
-  static constexpr std::string_view type = Op::type;
-  static constexpr OpKind kind = OpKind::Call;
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    if (!args.inputs[0].is_fully_defined() || !args.inputs[1].is_fully_defined()) return Dims::unknown();
-    const Inferred both = broadcast_shape(args);
-    return both.ok() ? both.shape : Dims{};
-  }
-
-  template <class, class T>
-  static Fault run(const Call& call) {
-    if (Dims both = call.inputs[0].shape; broadcast_into(both, call.inputs[1].shape))
-      return map_one_by_one<Op, bool, T, T>(call);
-    *call.output.as<bool>() = Op::apply(0, 1);
-    return nullptr;
-  }
-};
-
 template <class Op>
 struct EqualityOp : Predicate<GraphComposedOp> {
   using Plain = Op;
@@ -220,35 +120,6 @@ struct EqualityOp : Predicate<GraphComposedOp> {
                                           const Implementation& strict, const Implementation& lenient) {
     const Dims shapes[] = {x.shape(), y.shape()};
     return AnyTensor(wire_op(is_strict({shapes, op.all()}) ? strict : lenient, {}, {x, y}, {}));
-  }
-};
-
-/// Repeats a condition of one entry for each row along the other axes of a shape.
-struct RowConditionOp : ViewOp {
-  static constexpr std::string_view type = "RowCondition";
-  static constexpr std::string_view signature = "bool #Tidx -> bool";
-  static constexpr std::array parameters{list_input("shape")};
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    const Dims& condition = args.inputs[0];
-    const Dims& target = args.parameters[0];
-    const bool is_by_row = condition.rank() == 1 && target.rank() >= 1 && may_equal(condition[0], target[0]);
-    if (condition.rank() == 0 || is_by_row || condition.is_compatible_with(target)) return target;
-    return "the condition must be a scalar, have an entry for each row, or have the operands' shape";
-  }
-
-  static constexpr bool restride(const OpArguments& args, Layout& layout) {
-    while (layout.strides.rank() < args.parameters[0].rank()) layout.strides.push_back(0);
-    return true;
-  }
-};
-
-struct SameShapeSelectOp : SelectOp {
-  template <class T>
-  using SignatureFor = Signature<SameShapeSelectOp, T, bool, T, T>;
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    return same_shape({args.inputs.subspan(args.inputs[0].rank() <= 0 ? 1 : 0), {}});
   }
 };
 
@@ -283,47 +154,21 @@ struct SelectV1Op : GraphComposedOp {
   }
 };
 
-/// Clears the digits of a real that a narrower one lacks, so that converting it truncates.
-struct TruncateDigitsOp : DenseOp {
-  static constexpr std::string_view type = "TruncateDigits";
-  static constexpr std::array parameters{int_attr("bits")};
-  static constexpr Inferred shape(const OpArguments& args) { return args.inputs[0]; }
-
-  static Fault run_any(const Call& call) {
-    const auto truncate = [&]<class T>(const T* from) {
-      const auto mask = static_cast<BitsOf<T>>(~std::uint64_t{0} << call.parameters[0][0]);
-      for (std::int64_t i = 0; i < bytes_from(call.output, 0) / std::int64_t{sizeof(T)}; ++i) {
-        call.output.as<T>()[i] = from[i] == from[i] ? from_bits<T>(to_bits(from[i]) & mask) : from[i];
-      }
-    };
-    digits_of(call.output.dtype) == 52 ? truncate(call.inputs[0].as<double>())
-                                       : truncate(call.inputs[0].as<float>());
-    return nullptr;
-  }
-
-  /// The bits of its fraction, or 0 unless it is a real or complex dtype.
-  static constexpr int digits_of(DType dtype) {
-    if (dtype == DType::Float64 || dtype == DType::Complex128) return 52;
-    if (dtype == DType::Float32 || dtype == DType::Complex64) return 23;
-    return dtype == DType::Float16 ? 10 : dtype == DType::BFloat16 ? 7 : 0;
-  }
-
-  /// For a Cast: leaves it as it is unless it has to truncate.
-  static void expand_cast(Parts<void>& parts) {
-    const int from = digits_of(parts[0].dtype());
-    const int to = digits_of(parts.result());
-    if (!parts.flag("Truncate") || from < 23 || to == 0 || to >= from) return;
-    const Implementation cast{parts.node().implementation.def, parts.node().implementation.kernel};
-    parts.yield(AnyTensor(wire_op(cast, {}, {wire<TruncateDigitsOp>({parts[0]}, {{"bits", from - to}})},
-                                  {{"DstT", parts.result()}})));
-  }
-};
+/// Leaves a Cast as it is unless it has to truncate.
+inline void expand_cast(Parts<void>& parts) {
+  const int from = TruncateDigitsOp::digits_of(parts[0].dtype());
+  const int to = TruncateDigitsOp::digits_of(parts.result());
+  if (!parts.flag("Truncate") || from < 23 || to == 0 || to >= from) return;
+  const Implementation cast{parts.node().implementation.def, parts.node().implementation.kernel};
+  parts.yield(AnyTensor(wire_op(cast, {}, {wire<TruncateDigitsOp>({parts[0]}, {{"bits", from - to}})},
+                                {{"DstT", parts.result()}})));
+}
 
 template <class From, class To>
 inline constexpr OpEntry cast_entry = [] {
   OpEntry entry = signature_entry<Signature<CastOp, To, From>>;
   entry.has_gradient = Real<Widened<From>> && Real<Widened<To>>;
-  entry.implementation.expand = &expand_with<void, &TruncateDigitsOp::expand_cast>;
+  entry.implementation.expand = &expand_with<void, &expand_cast>;
   return entry;
 }();
 

@@ -6,6 +6,8 @@
 #include <tuple>
 #include <type_traits>
 
+#include "fuseflow/ops/elementwise_forms.hpp"
+#include "fuseflow/ops/derivatives.hpp"
 #include "fuseflow/ops/activation.hpp"
 #include "fuseflow/ops/conv.hpp"
 #include "fuseflow/ops/loss.hpp"
@@ -20,79 +22,6 @@
 namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
-
-// These take the gradient first, and then the activation's operand `x` or its result `y`.
-struct ReluGradOp : OnNumbers<GradOp> {
-  static constexpr std::string_view type = "ReluGrad";
-  static constexpr std::string_view device_code = "x * T(y > 0)";
-  FUSEFLOW_INLINE static auto apply(auto dy, auto x) { return dy * choose(x > 0, decltype(x)(1), 0); }
-  static constexpr auto gradient(auto dz, auto /*z*/, auto /*dy*/, auto x) {
-    return std::tuple{where(x > 0, dz, 0), zeros_like(dz)};
-  }
-};
-
-struct Relu6GradOp : OnNumbers<GradOp> {
-  static constexpr std::string_view type = "Relu6Grad";
-  static constexpr std::string_view device_code = "x * T(y > 0 && y < 6)";
-  FUSEFLOW_INLINE static auto apply(auto dy, auto x) {
-    return dy * choose((x > 0) & (x < 6), decltype(x)(1), 0);
-  }
-  static constexpr auto gradient(auto dz, auto /*z*/, auto /*dy*/, auto x) {
-    return std::tuple{where(x > 0, where(x < 6, dz, 0), 0), zeros_like(dz)};
-  }
-};
-
-struct EluGradOp : GradOp {
-  static constexpr std::string_view type = "EluGrad";
-  static constexpr std::string_view device_code = "y < 0 ? (y + 1) * x : x";
-  FUSEFLOW_INLINE static auto apply(auto dy, auto y) { return choose(y < 0, (y + 1) * dy, dy); }
-  static constexpr auto gradient(auto dz, auto /*z*/, auto dy, auto y) {
-    return std::tuple{where(y < 0, dz * (y + 1), dz), where(y < 0, dz * dy, 0)};
-  }
-};
-
-struct SeluGradOp : GradOp {
-  static constexpr std::string_view type = "SeluGrad";
-  static constexpr std::string_view device_code =
-      "x * (y < 0 ? y + T(1.7580993408473768) : T(1.0507009873554805))";
-  FUSEFLOW_INLINE static auto apply(auto dy, auto y) {
-    return dy * choose(y < 0, y + 1.7580993408473768, 1.0507009873554805);
-  }
-  static constexpr auto gradient(auto dz, auto /*z*/, auto dy, auto y) {
-    return std::tuple{dz * where(y < 0, y + 1.7580993408473768, 1.0507009873554805),
-                      where(y < 0, dz * dy, 0)};
-  }
-};
-
-struct SoftplusGradOp : GradOp {
-  static constexpr std::string_view type = "SoftplusGrad";
-  static constexpr std::string_view device_code = "x * sigmoid(y)";
-  static constexpr bool costly = true;
-  FUSEFLOW_INLINE static auto apply(auto dy, auto x) { return dy * pack_sigmoid(x); }
-  static constexpr auto gradient(auto dz, auto z, auto /*dy*/, auto x) {
-    return std::tuple{dz / (1 + exp(-x)), dz * z / (1 + exp(x))};
-  }
-};
-
-struct SoftsignGradOp : GradOp {
-  static constexpr std::string_view type = "SoftsignGrad";
-  static constexpr std::string_view device_code = "x / ((fabs(y) + 1) * (fabs(y) + 1))";
-  FUSEFLOW_INLINE static auto apply(auto dy, auto x) { return dy / ((pack_abs(x) + 1) * (pack_abs(x) + 1)); }
-
-  static constexpr auto gradient(auto dz, auto z, auto /*dy*/, auto x) {
-    return std::tuple{dz / square(1 + abs(x)), -2 * dz * z * sign(x) / (1 + abs(x))};
-  }
-};
-
-/// `value` where `x` is positive, and else `value * slope`.
-struct LeakOp : RealOp {
-  static constexpr std::string_view type = "Leak";
-  static constexpr std::string_view device_code = "y > 0 ? x : x * z";
-  static constexpr Inferred shape(const OpArguments& args) { return same_shape({args.inputs.first(2), {}}); }
-  FUSEFLOW_INLINE static auto apply(auto value, auto x, auto slope) {
-    return choose(x > 0, value, value * slope);
-  }
-};
 
 template <bool Gradient>
 struct LeakyReluOp : OnReals<GraphComposedOp> {

@@ -10,78 +10,13 @@
 #include <type_traits>
 #include <vector>
 
+#include "fuseflow/ops/rows.hpp"
 #include "fuseflow/ops/segment.hpp"
 #include "fuseflow/tf/scatter.hpp"
 
 namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
-
-template <Segments How>
-struct SortedRowsOp : UnsortedSegmentOp<How> {
-  static constexpr Inferred shape(const OpArguments& args) {
-    return may_have_rank(args.inputs[1], 1) ? UnsortedSegmentOp<How>::shape(args)
-                                            : "the segment ids must be a vector";
-  }
-
-  static constexpr std::string_view device_code = {};
-
-  static Linewise linewise(const Call& /*call*/) { return {}; }
-
-  template <class T, class...>
-  static Fault run(const Call& call) {
-    if constexpr (How == Segments::Mean && Integer<T>) {
-      return integer_means<T>(call);
-    } else {
-      const Fault fault = UnsortedSegmentOp<How>::fold(call, T(How == Segments::Prod ? 1 : 0));
-      if constexpr ((How == Segments::Mean || How == Segments::SqrtN) && std::is_same_v<T, double>) {
-        if (fault == nullptr) redo_overflows(call);
-      }
-      return fault;
-    }
-  }
-
- private:
-  /// Calls `visit(rows, count, results)` for each segment that has rows.
-  template <class T>
-  static Fault for_each_segment(const Call& call, const auto& visit) {
-    const std::int64_t width = count_of(call.output.shape, 1);
-    const RawView& ids = call.inputs[1];
-    for (std::int64_t first = 0, last = 0; first < ids.shape[0]; first = last) {
-      const std::int64_t id = integer_at(ids, first);
-      if (id < 0 || id >= call.output.shape[0]) return out_of_range(call, id, call.output.shape[0]);
-      while (last < ids.shape[0] && integer_at(ids, last) == id) ++last;
-      visit(call.inputs[0].as<T>() + first * width, last - first,
-            Span<T>(call.output.as<T>() + id * width, static_cast<std::size_t>(width)));
-    }
-    return nullptr;
-  }
-
-  template <class T>
-  static Fault integer_means(const Call& call) {
-    std::vector<std::conditional_t<sizeof(T) == 8, __int128_t, std::int64_t>> totals;
-    clear(call.output);
-    return for_each_segment<T>(call, [&](const T* next, std::int64_t count, Span<T> means) {
-      totals.assign(means.size(), 0);
-      for (std::int64_t row = 0; row < count; ++row) {
-        for (auto& total : totals) total += *next++;
-      }
-      for (std::size_t i = 0; i < means.size(); ++i) means[i] = static_cast<T>(totals[i] / count);
-    });
-  }
-
-  static void redo_overflows(const Call& call) {
-    for_each_segment<double>(call, [](const double* rows, std::int64_t count, Span<double> results) {
-      const auto size = static_cast<double>(count);
-      for (std::size_t i = 0; i < results.size(); ++i) {
-        if (headroom<double>(results[i]) >= 0) continue;
-        ScaledSum sum;
-        for (std::int64_t row = 0; row < count; ++row) sum.add(rows[row * results.size() + i]);
-        results[i] = sum.over(How == Segments::Mean ? size : std::sqrt(size));
-      }
-    });
-  }
-};
 
 template <Segments How, bool Sparse = false>
 struct SegmentOp : ExpandedOp {
