@@ -20,7 +20,7 @@ inline namespace FUSEFLOW_ENGINE {
 class BlockRun {
  public:
   /// If `memory` turns out too small, it takes one piece of the heap instead.
-  BlockRun(const Block& block, const std::byte* weights, Span<std::byte> memory)
+  BlockRun(const ModelBlock& block, const std::byte* weights, Span<std::byte> memory)
       : block_(block), weights_(weights), memory_(memory) {}
 
   /// Works out the shapes for the inputs in these slots.
@@ -289,7 +289,7 @@ class BlockRun {
     return {};
   }
 
-  const Block& block_;
+  const ModelBlock& block_;
   const std::byte* weights_;
   Span<std::byte> memory_;
   Buffer grown_;

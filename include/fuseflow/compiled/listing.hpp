@@ -44,7 +44,7 @@ struct BlockStep {
 };
 
 /// Steps that run as one Job.
-struct Block {
+struct ModelBlock {
   Span<const BlockStep> steps;
   Span<const int> results;
   Span<const int> targets;  ///< The slot of each result.
@@ -89,6 +89,8 @@ enum class Does : std::uint8_t {
   Stack,
   Gather,
   Scatter,
+  Split,   ///< As Scatter, with the length of each item in place of its index.
+  Concat,  ///< A `number` of 1 gives the items' lengths instead.
 };
 
 /// It runs, and sets its flag, if the flags that it needs are all set. Flag 0 always is.
@@ -117,7 +119,7 @@ struct Listing {
   Span<const Terminal> constants = {};
 
   /// The last runs after all the controls, and its first results are the outputs.
-  Span<const Block> blocks = {};
+  Span<const ModelBlock> blocks = {};
 
   Span<const ControlLoop> loops = {};  ///< The first is the top level, which runs once.
   Span<const int> needs = {};          ///< The flags that say that the outputs have values.

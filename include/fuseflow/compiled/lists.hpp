@@ -74,6 +74,10 @@ class ListAction {
         return stacked(list, &input(1).view, 2);
       case Does::Scatter:
         return with_rows(&list, input(1), &input(2).view);
+      case Does::Split:
+        return with_parts(&list, input(1), input(2).view);
+      case Does::Concat:
+        return joined_items(list);
       default:
         SlotValue* const length = checked(slots_.make(DType::Int32, {}));
         if (length != nullptr) *length->view.as<std::int32_t>() = static_cast<std::int32_t>(list.size);
@@ -135,19 +139,63 @@ class ListAction {
       return refuse("expected a row for each index, but got shapes ", rows.shape, " and ", indices->shape);
     RawView row(rows.dtype, rows.data, without_axes(rows.shape, 1), without_axes(rows.strides, 1));
     for (std::int64_t i = 0; i < rows.shape[0] && list != nullptr; ++i) {
-      SlotValue* const item = checked(slots_.make(0));
-      if (item == nullptr) return nullptr;
       row.data = rows.data + i * rows.strides[0] * dtype_size(rows.dtype);
-      item->view = row;
-      item->is_dense = whole.is_dense;
-      item->base = SlotTable::shared(&whole);
-      SlotValue* const before = SlotTable::shared(list);
-      const std::int64_t index = indices != nullptr ? integer_at(*indices, i * indices->strides[0]) : i;
-      list = with_item(before, index, SlotTable::shared(item), control_.number != 0);
-      slots_.release(item);
-      slots_.release(before);
+      list = with_view(list, indices != nullptr ? integer_at(*indices, i * indices->strides[0]) : i, whole, row);
     }
     return list;
+  }
+
+  SlotValue* with_parts(SlotValue* list, SlotValue& whole, const RawView& lengths) const {
+    std::int64_t left = whole.view.shape.rank() > 0 && lengths.shape.rank() == 1 ? whole.view.shape[0] : -1;
+    for (std::int64_t i = 0; left >= 0 && i < lengths.shape[0]; ++i) {
+      const std::int64_t length = integer_at(lengths, i * lengths.strides[0]);
+      left = length < 0 ? -1 : left - length;
+    }
+    if (left != 0) return refuse("the lengths do not add up to the rows of shape ", whole.view.shape);
+    RawView part = whole.view;
+    for (std::int64_t i = 0; i < lengths.shape[0] && list != nullptr; ++i) {
+      part.shape[0] = integer_at(lengths, i * lengths.strides[0]);
+      list = with_view(list, i, whole, part);
+      part.data += part.shape[0] * part.strides[0] * dtype_size(part.dtype);
+    }
+    return list;
+  }
+
+  /// With some rows of `whole` as an item. It frees `list` if nothing else uses that.
+  SlotValue* with_view(SlotValue* list, std::int64_t index, SlotValue& whole, const RawView& rows) const {
+    SlotValue* const item = SlotTable::shared(checked(slots_.make(0)));
+    if (item == nullptr) return nullptr;
+    item->view = rows;
+    item->is_dense = whole.is_dense;
+    item->base = SlotTable::shared(&whole);
+    SlotValue* const next = with_item(SlotTable::shared(list), index, item, control_.number != 0);
+    slots_.release(item);
+    slots_.release(list);
+    return next;
+  }
+
+  SlotValue* joined_items(const SlotValue& list) const {
+    Dims shape = list.view.shape;
+    std::int64_t rows = 0;
+    for (std::int64_t index = 0; index < list.size; ++index) {
+      const SlotValue* const item = find(list, index);
+      if (shape.rank() > 0) shape[0] = dyn;
+      if (item == nullptr || item->view.shape.rank() == 0 || !shape.is_compatible_with(item->view.shape))
+        return refuse("item ", index, " is not set, or is not rows of shape ", shape);
+      rows += (shape = item->view.shape)[0];
+    }
+    if (shape.rank() > 0) shape[0] = rows;
+    SlotValue* const all = control_.number != 0 ? checked(slots_.make(DType::Int64, {list.size})) : zeros(list, shape);
+    if (all == nullptr) return nullptr;
+    RawView part = all->view;
+    for (std::int64_t index = 0; index < list.size; ++index) {
+      const RawView& item = find(list, index)->view;
+      part.shape = item.shape;
+      if (control_.number != 0) all->view.as<std::int64_t>()[index] = item.shape[0];
+      if (control_.number == 0 && item.shape.num_elements() > 0) copy_elements(item, part);
+      if (control_.number == 0) part.data += bytes_of({&item, 1});
+    }
+    return all;
   }
 
   /// What the list, an input and the items that are set say of an item's shape.

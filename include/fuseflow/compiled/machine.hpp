@@ -46,7 +46,7 @@ class Machine {
         blocks_(static_cast<BlockRun*>(arena_.allocate(listing.blocks.size() * sizeof(BlockRun), alignof(BlockRun))),
                 listing.blocks.size()) {
     std::size_t most_results = 0;
-    for (BlockRun* run = blocks_.data(); const Block& block : listing.blocks) {
+    for (BlockRun* run = blocks_.data(); const ModelBlock& block : listing.blocks) {
       std::byte* const own = block.bytes > 0 ? arena_.try_allocate(block.bytes) : nullptr;
       new (run++) BlockRun(block, weights, {own, own != nullptr ? block.bytes : 0});
       most_results = greater_of(most_results, block.results.size());
@@ -98,7 +98,7 @@ class Machine {
   }
 
   bool run_block(int number) {
-    const Block& block = listing_.blocks[number];
+    const ModelBlock& block = listing_.blocks[number];
     if (block.straight != nullptr && suits(*block.straight)) return run_straight(block);
     return succeeded(blocks_[number].measure(slots_)) && launch(number, 0);
   }
@@ -159,7 +159,7 @@ class Machine {
   }
 
   /// Makes room for the results from number `first` on, calls `compute`, and puts them in their slots.
-  bool produce(const Block& block, std::size_t first, const auto& layout_of, const auto& compute) {
+  bool produce(const ModelBlock& block, std::size_t first, const auto& layout_of, const auto& compute) {
     bool succeeds = true;
     for (std::size_t i = first; i < block.results.size(); ++i) {
       made_[i] = slots_.make_like(layout_of(i));
@@ -172,7 +172,7 @@ class Machine {
   }
 
   FUSEFLOW_NOINLINE bool launch(int number, std::size_t first) {
-    const Block& block = listing_.blocks[number];
+    const ModelBlock& block = listing_.blocks[number];
     BlockRun& run = blocks_[number];
     return produce(
         block, first, [&](std::size_t i) -> const RawView& { return run.layout(i); },
@@ -188,7 +188,7 @@ class Machine {
     return all;
   }
 
-  bool run_straight(const Block& block) {
+  bool run_straight(const ModelBlock& block) {
     const StraightBlock& straight = *block.straight;
     return produce(
         block, 0, [&](std::size_t i) -> const RawView& { return straight.results[i]; },

@@ -28,7 +28,7 @@ inline constexpr Operator literal{.kind = OpKind::Constant, .dtype = dtype_of<T>
 }  // namespace listed
 
 /// The inputs are the block's first steps, each with its shape, and the weights come next.
-template <const Block& Listed>
+template <const ModelBlock& Listed>
 class Straight {
   static constexpr std::size_t count_steps(const auto& measure) {
     std::size_t total = 0;
@@ -131,7 +131,7 @@ class Straight {
 
 namespace listed {
 
-template <const Block& Listed>
+template <const ModelBlock& Listed>
 inline constexpr StraightBlock straight{Straight<Listed>::inputs, Straight<Listed>::layouts, &Straight<Listed>::run};
 
 }  // namespace listed

@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
+#include "fuseflow/ops/bincount.hpp"
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/tf/sparse.hpp"
 
@@ -15,52 +15,15 @@ namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
 
-/// Sums the weights in an action's last input at their places, but for negative ones. With no weights each
-/// counts 1, and in a binary output so do all together.
-inline void add_weights(const ActionCall& action, const Int64s& places, const RawView& bins) {
-  const RawView weights = action.dense(action.size() - 1);
-  const std::int64_t count = weights.shape.num_elements();
-  const bool is_binary = action.flag("binary_output");
-  if (count != 0 && count != std::ssize(places))
-    action.refuse("expected no weights or ", places.size(), ", but got ", count);
-  visit_dtype(bins.dtype, [&]<class T>(std::type_identity<T>) {
-    if constexpr (Number<T> && sizeof(T) >= 4) {
-      std::vector<Running<T>> totals(static_cast<std::size_t>(bins.shape.num_elements()));
-      for (std::size_t i = 0; i < places.size(); ++i) {
-        if (places[i] >= 0)
-          totals[places[i]] =
-              is_binary ? 1
-                        : wrapping_sum<Running<T>>(
-                              totals[places[i]], static_cast<Running<T>>(count > 0 ? weights.as<T>()[i] : 1));
-      }
-      for (std::size_t bin = 0; bin < totals.size(); ++bin) bins.as<T>()[bin] = static_cast<T>(totals[bin]);
-    } else {
-      action.refuse("weights cannot be ", bins.dtype);
-    }
-  });
-}
-
-enum class RowForm : std::uint8_t { Dense, Ragged, Sparse };
-
-/// A histogram of each row, or one of a vector. Values past the last bin are left out.
-template <RowForm Form>
+/// As DenseBincountOp, for the rows of a ragged or a sparse tensor.
+template <bool IsRagged>
 struct RowBincountOp : ActingOp {
-  static constexpr std::string_view type = Form == RowForm::Dense    ? "DenseBincount"
-                                           : Form == RowForm::Ragged ? "RaggedBincount"
-                                                                     : "SparseBincount";
-  static constexpr std::string_view signature = Form == RowForm::Dense    ? "#Tidx #Tidx T -> T"
-                                                : Form == RowForm::Ragged ? "int64 #Tidx #Tidx T -> T"
-                                                                          : "int64 #Tidx int64 #Tidx T -> T";
-  static constexpr std::size_t values_input = Form == RowForm::Dense ? 0 : 1;
+  static constexpr std::string_view type = IsRagged ? "RaggedBincount" : "SparseBincount";
+  static constexpr std::string_view signature = IsRagged ? "int64 #Tidx #Tidx T -> T" : "int64 #Tidx int64 #Tidx T -> T";
 
   /// Fills in the row of each value, and returns the extents of the result but the last.
   static Dims find_rows(const ActionCall& action, Int64s& rows) {
-    const Dims given = action.shape(values_input);
-    if constexpr (Form == RowForm::Dense) {
-      if (given.rank() > 2) action.refuse("the values may have at most two axes, but have shape ", given);
-      for (std::int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = given.rank() == 2 ? i / given[1] : 0;
-      return part_of(given, 0, given.rank() - 1);
-    } else if constexpr (Form == RowForm::Ragged) {
+    if constexpr (IsRagged) {
       const Int64s splits = row_splits(action, 0, std::ssize(rows));
       for (std::size_t row = 1; row < splits.size(); ++row)
         std::fill(rows.begin() + splits[row - 1], rows.begin() + splits[row], row - 1);
@@ -73,17 +36,14 @@ struct RowBincountOp : ActingOp {
   }
 
   static void act(const ActionCall& action) {
-    Int64s places = action.integers(values_input), rows(places.size());
+    Int64s rows(static_cast<std::size_t>(action.shape(1).num_elements()));
     Dims shape = find_rows(action, rows);
     const std::int64_t size = action.integer(action.size() - 2);
     if (size < 0) action.refuse("the size must be at least 0, but is ", size);
     shape.push_back(size);
-    const RawView& bins = action.make(0, shape);
-    for (std::size_t i = 0; i < places.size(); ++i) {
-      if (places[i] < 0) action.refuse("a value is negative: ", places[i]);
-      places[i] = places[i] < size ? rows[i] * size + places[i] : -1;
-    }
-    add_weights(action, places, bins);
+    const Fault fault = count_in_rows(action.dense(1), action.dense(action.size() - 1), action.flag("binary_output"),
+                                      action.make(0, shape), [&](std::int64_t position) { return rows[position]; });
+    if (fault != nullptr) action.refuse(fault);
   }
 };
 
@@ -128,15 +88,15 @@ inline namespace FUSEFLOW_ISA {
 
 /// Ops on sparse and ragged tensors, and histograms of rows.
 using SparseOps =
-    OpList<detail::SparseTensorOps, detail::RaggedOps, detail::RowBincountOp<detail::RowForm::Dense>,
-           detail::RowBincountOp<detail::RowForm::Ragged>, detail::RowBincountOp<detail::RowForm::Sparse>,
+    OpList<detail::SparseTensorOps, detail::RaggedOps, detail::DenseBincountOp,
+           detail::RowBincountOp<true>, detail::RowBincountOp<false>,
            detail::HistogramFixedWidthOp>;
 
 /// How often each value from 0 to before `size` appears in a vector, or in each row of a matrix, as T's.
 template <class T = std::int32_t, detail::IndexTensor X, detail::Integers Size>
 auto dense_bincount(const X& values, const Size& size, BincountOptions options = {}) {
   using namespace detail;
-  return typed<T, SameRank<X>>(wire<RowBincountOp<RowForm::Dense>>(
+  return typed<T, SameRank<X>>(wire<DenseBincountOp>(
       {values, scalar_in<dtype_t<X>>(values, size), tensor_in<T>(values, std::vector<T>())},
       {{"binary_output", options.binary_output}}, {options.name, {}}));
 }

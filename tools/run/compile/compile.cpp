@@ -84,6 +84,16 @@ std::vector<Port> add_terminals(const Tensors& tensors, std::vector<DraftTermina
   return ports;
 }
 
+/// A signature often says more of an output's shape than its graph lets one infer.
+void add_declared_shapes(const Model& model, const Tensors& outputs, DraftModel& draft) {
+  for (DraftTerminal* next = draft.outputs.data(); const auto& [name, tensor] : outputs) {
+    Dims& shape = next++->value.shape;
+    if (!model.has_signature() || !model.signature().shapes.contains(tensor.name())) continue;
+    const Dims& declared = model.signature().shapes.at(tensor.name());
+    if (shape.is_compatible_with(declared)) shape = merged(shape, declared);
+  }
+}
+
 void fix_shapes(const Command& command, const Model& model, const std::vector<Port>& feeds, DraftModel& draft) {
   for (const auto& [input, extents] : command.shapes) {
     const auto feed = std::find(feeds.begin(), feeds.end(), port_of(model.tensor(input, /*is_fed=*/true)));
@@ -233,6 +243,7 @@ void run(const Command& command, Model& model, const std::filesystem::path& file
   const Transcriber plans(session_state(model.session()), request, store, draft);
   for (const Sketch& block : draft.blocks) check_steps(block.pruned(/*keeps_views=*/true), /*must_run=*/false);
   specialize(draft);
+  add_declared_shapes(model, outputs, draft);
   const std::optional<Sketch> shortcut = shortcut_for(draft);
   const auto is_static = [](const DraftTerminal& each) { return each.value.shape.is_fully_defined(); };
   if (shortcut && std::all_of(draft.inputs.begin(), draft.inputs.end(), is_static)) {

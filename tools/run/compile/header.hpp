@@ -89,7 +89,7 @@ class HeaderWriter {
     return words + "\n};\n\n";
   }
 
-  std::string operator_of(const BlockStep& step, const Block& block, bool is_straight) {
+  std::string operator_of(const BlockStep& step, const ModelBlock& block, bool is_straight) {
     const Operator& op = *step.op;
     const std::string result = type_name(op.dtype);
     if (op.def == nullptr)
@@ -105,7 +105,7 @@ class HeaderWriter {
     return text(is_straight ? "inlined<" : types[0] == op.dtype ? "op<" : text("op_giving<", result, ", "), name.type, ", ", listed_with(types, type_name), ">");
   }
 
-  std::string steps(const std::string& name, const Block& block, bool is_straight) {
+  std::string steps(const std::string& name, const ModelBlock& block, bool is_straight) {
     std::string lines = text("inline constexpr BlockStep ", name, "_steps[] = {\n");
     for (int number = 0; const BlockStep& step : block.steps) {
       // No message names a weight, so the program need not hold its name.
@@ -118,25 +118,25 @@ class HeaderWriter {
     return lines + "};\n\n";
   }
 
-  std::string straight(const std::string& name, const Block& block) {
+  std::string straight(const std::string& name, const ModelBlock& block) {
     headers_.insert("fuseflow/compiled/straight.hpp");
-    return text(steps(name, block, true), "inline constexpr Block ", name, "{", name, "_steps, ", numbers(block.results), ", {}};\n\n");
+    return text(steps(name, block, true), "inline constexpr ModelBlock ", name, "{", name, "_steps, ", numbers(block.results), ", {}};\n\n");
   }
 
   std::string blocks() const {
     std::string lines;
-    for (std::size_t number = 0; const Block& block : listing_.blocks) {
+    for (std::size_t number = 0; const ModelBlock& block : listing_.blocks) {
       lines += text("    {block_", number, "_steps, ", numbers(block.results), ", ", numbers(block.targets), ", ", block.bytes,
                     tables_.straight_blocks.contains(number) ? text(", &straight<short_", number, ">") : "", "},\n");
       ++number;
     }
-    return lines.empty() ? "" : text("// Each block's steps, its results, their slots, and the bytes that it needs.\ninline constexpr Block blocks[] = {\n", lines, "};\n\n");
+    return lines.empty() ? "" : text("// Each block's steps, its results, their slots, and the bytes that it needs.\ninline constexpr ModelBlock blocks[] = {\n", lines, "};\n\n");
   }
 
   std::string loops() const {
     static constexpr const char* verbs[] = {"Nothing", "RunBlock", "Loop", "Switch", "Merge", "Copy", "Exit", "Reserve",
-                                            "FromTensor", "Length", "GetItem", "SetItem", "PushBack", "Stack", "Gather", "Scatter"};
-    static_assert(std::size(verbs) == static_cast<std::size_t>(Does::Scatter) + 1);
+                                            "FromTensor", "Length", "GetItem", "SetItem", "PushBack", "Stack", "Gather", "Scatter", "Split", "Concat"};
+    static_assert(std::size(verbs) == static_cast<std::size_t>(Does::Concat) + 1);
     std::string controls, lines;
     for (int number = 0; const ControlLoop& loop : listing_.loops) {
       if (!loop.controls.empty()) controls += text("inline constexpr Control loop_", number, "[] = {\n");

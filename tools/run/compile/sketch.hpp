@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -119,9 +120,11 @@ class Sketch {
       for (const int operand : (*this)[index].operands) numbers[operand] = 0;
     }
     const auto number_of = [&](int index) { return numbers[index]; };
+    std::map<const std::byte*, int> constants;
     for (int index = 0; index < size(); ++index) {
       const DraftStep& step = (*this)[index];
-      if (numbers[index] == 0) numbers[index] = lean.push(is_constant(step) ? constant_step(step.name, *step.value) : step.renamed(number_of));
+      if (numbers[index] < 0) continue;
+      numbers[index] = is_constant(step) ? lean.constant_for(step, constants) : lean.push(step.renamed(number_of));
     }
     for (auto* ends : {&lean.results, &lean.checks}) std::transform(ends->begin(), ends->end(), ends->begin(), number_of);
     return lean;
@@ -142,6 +145,15 @@ class Sketch {
   std::vector<int> checks;   ///< Steps that run only because they may fail.
 
  private:
+  /// The iterations of an unrolled loop so share their weights. `earlier` has a step for each address.
+  int constant_for(const DraftStep& step, std::map<const std::byte*, int>& earlier) {
+    const RawView value = step.value.value_or(RawView());
+    const int first = earlier.try_emplace(value.data, size()).first->second;
+    const RawView other = first < size() ? (*this)[first].value.value_or(RawView()) : RawView();
+    const bool is_same = other.dtype == value.dtype && other.shape == value.shape && other.strides == value.strides;
+    return is_same ? first : push(constant_step(step.name, value));
+  }
+
   static bool may_fail(const DraftStep& step) {
     return !step.value && (step.is(OpKind::Forward) || (step.op.kernel != nullptr && step.op.kernel->fallible));
   }
@@ -207,7 +219,7 @@ class Sketch {
       listed[i] = {"", &(arena.make<Operator>(1)[0] = {OpKind::Input, operand.view.dtype}), {}, {}, i};
     }
     listed.back() = {"", &step.op, numbers.first(step.operands.size()), step.parameters, step.number};
-    const Block block{listed, {&count, 1}, {}};
+    const ModelBlock block{listed, {&count, 1}, {}};
     BlockRun run(block, nullptr, {});
     if (!run.measure(slots) || run.layout(0).shape != step.shape) return std::nullopt;
     const RawView value = new_zeros(step.op.dtype, step.shape, *store_);

@@ -23,13 +23,20 @@ inline const char* c_string(std::string_view words, Arena& arena) {
   return letters.data();
 }
 
+/// Without the calls of functions that TensorFlow 2 wraps around every model.
+inline const char* node_name(std::string_view name, Arena& arena) {
+  while (name.find('/') != std::string_view::npos && (name.starts_with("StatefulPartitionedCall") || name.starts_with("PartitionedCall")))
+    name.remove_prefix(name.find('/') + 1);
+  return c_string(name, arena);
+}
+
 inline Span<const ControlLoop> listed_loops(const std::vector<DraftLoop>& loops, Arena& arena) {
   const Span<ControlLoop> listed = arena.make<ControlLoop>(loops.size());
   const auto kept = [&](const std::vector<int>& numbers) { return arena.copy<int>(numbers); };
   for (ControlLoop* next = listed.data(); const DraftLoop& loop : loops) {
     const Span<Control> controls = arena.make<Control>(loop.controls.size());
     for (Control* own = controls.data(); const auto& [name, does, flag, needs, inputs, output, number] : loop.controls)
-      *own++ = {c_string(name, arena), does, flag, kept(needs), kept(inputs), output, number};
+      *own++ = {node_name(name, arena), does, flag, kept(needs), kept(inputs), output, number};
     *next++ = {controls, kept(loop.entries), kept(loop.nexts), kept(loop.exits)};
   }
   return listed;
@@ -67,7 +74,7 @@ class Tables {
     listing.inputs = terminals(model.inputs);
     listing.outputs = terminals(model.outputs);
     listing.constants = terminals(model.constants, /*has_values=*/true);
-    listing.blocks = blocks = arena.make<Block>(model.blocks.size());
+    listing.blocks = blocks = arena.make<ModelBlock>(model.blocks.size());
     for (std::size_t i = 0; i < blocks.size(); ++i) blocks[i] = listed(model.blocks[i], /*is_straight=*/false);
     listing.loops = listed_loops(model.loops, arena);
     listing.needs = arena.copy<int>(model.needs);
@@ -75,21 +82,21 @@ class Tables {
     listing.flag_count = model.flag_count;
   }
 
-  Block listed(const Sketch& block, bool is_straight) {
+  ModelBlock listed(const Sketch& block, bool is_straight) {
     const Span<BlockStep> steps = arena_.make<BlockStep>(block.steps.size());
     for (BlockStep* next = steps.data(); DraftStep step : block.steps) {
       if (step.is(OpKind::Constant) || (step.is(OpKind::Input) && is_straight)) step.parameters = {step.shape};
       if (step.is(OpKind::Constant) && step.value) store(step, *step.value, is_straight);
-      *next++ = {c_string(step.name, arena_), &(arena_.make<Operator>(1)[0] = step.op), arena_.copy<int>(step.operands),
+      *next++ = {step.op.dtype == DType::String ? c_string(step.name, arena_) : node_name(step.name, arena_), &(arena_.make<Operator>(1)[0] = step.op), arena_.copy<int>(step.operands),
                  arena_.copy<Dims>(step.parameters), step.number};
     }
     return {steps, arena_.copy<int>(block.results), arena_.copy<int>(block.targets)};
   }
 
   Listing listing;
-  Span<Block> blocks;
-  std::map<std::size_t, Block> straight_blocks;  ///< By the number of the block that each is a form of.
-  std::optional<Block> shortcut;                 ///< The whole model as straight-line code.
+  Span<ModelBlock> blocks;
+  std::map<std::size_t, ModelBlock> straight_blocks;  ///< By the number of the block that each is a form of.
+  std::optional<ModelBlock> shortcut;                 ///< The whole model as straight-line code.
   Weights weights;
   std::size_t state_bytes = 0;
   std::size_t work_bytes = 0;

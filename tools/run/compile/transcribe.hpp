@@ -181,6 +181,11 @@ class Transcriber {
 
     const Node& node = *step.node;
     control.name = node.name;
+    if (node.type == "IsVariableInitialized" || node.type == "VarIsInitializedOp") {
+      const RawView answer = new_zeros(DType::Boolean, {}, store_);
+      *answer.as<bool>() = step.inputs[0].state == nullptr || step.inputs[0].state->value.data() != nullptr;
+      return controls.push_back({node.name, Does::Copy, step.flag, step.needs, {constant_slot(node.name, answer)}, step.first_output});
+    }
     for (const FlowInput& input : step.inputs) control.inputs.push_back(slot_of(input, node.name));
     const FlowRole role = node.implementation.def->flow->role;
     if (role == FlowRole::Switch) control.does = Does::Switch;
@@ -202,11 +207,14 @@ class Transcriber {
         {"TensorListReserve", Does::Reserve}, {"EmptyTensorList", Does::Reserve},   {"TensorListFromTensor", Does::FromTensor},
         {"TensorListLength", Does::Length},   {"TensorListGetItem", Does::GetItem}, {"TensorListSetItem", Does::SetItem},
         {"TensorListPushBack", Does::PushBack}, {"TensorListStack", Does::Stack},   {"TensorListGather", Does::Gather},
-        {"TensorListScatterIntoExistingList", Does::Scatter}};
+        {"TensorListScatterIntoExistingList", Does::Scatter}, {"TensorListConcatV2", Does::Concat}};
     if (node.implementation.def->flow->access != VariableUse::Nothing || node.implementation.def->flow->is_table)
       refuse(node, "it uses a table");
     const auto action = actions.find(node.type);
-    if (action == actions.end()) refuse(node, "only a Session can run this op");
+    bool has_text = false;
+    for (const Port input : node.inputs) has_text |= type_of(input).dtype == DType::String;
+    for (const OutputType& output : node.outputs) has_text |= output.dtype == DType::String;
+    if (has_text || action == actions.end()) refuse(node, has_text ? "it works on strings" : "only a Session can run this op");
     control.does = action->second;
     if (node.type == "EmptyTensorList") control.inputs[1] = integers_slot({0}, true);
     if (control.does == Does::Reserve)
@@ -214,6 +222,7 @@ class Transcriber {
     if (control.does == Does::SetItem) control.number = flag_of(node, "resize_if_index_out_of_bounds");
     if (control.does == Does::Scatter) control.number = 1;
     controls.push_back(control);
+    if (control.does == Does::Concat) controls.push_back({node.name, Does::Concat, control.flag, control.needs, control.inputs, control.output + 1, 1});
   }
 
   static int flag_of(const Node& node, std::string_view name) { return static_cast<int>(parameter_attr(node, bool_attr(name))[0]); }
@@ -238,12 +247,18 @@ class Transcriber {
     if (node.type == "TensorArrayCloseV3") return act(Does::Nothing, {}, 0);
     if (node.type == "TensorArrayReadV3") return act(Does::GetItem, {handle, given[1], element_shape_slot(node)}, control.output);
     if (node.type == "TensorArrayGatherV3") return act(Does::Gather, {handle, given[1], element_shape_slot(node)}, control.output);
+    if (node.type == "TensorArrayConcatV3") {
+      act(Does::Concat, {handle}, control.output);
+      return act(Does::Concat, {handle}, control.output + 1, 1);
+    }
     if (is_new) {
       act(Does::Reserve, {element_shape_slot(node), given[0]}, handle, static_cast<int>(required_attr(node, "dtype", AttrValue::Kind::Type).as_dtype()));
     } else if (node.type == "TensorArrayWriteV3") {
       act(Does::SetItem, {handle, given[1], given[2]}, handle, grows);
     } else if (node.type == "TensorArrayScatterV3") {
       act(Does::Scatter, {handle, given[2], given[1]}, handle, grows);
+    } else if (node.type == "TensorArraySplitV3") {
+      act(Does::Split, {handle, given[1], given[2]}, handle, grows);
     } else {
       refuse(node, "only a Session can run this op");
     }
