@@ -173,7 +173,8 @@ TEST_CASE("Winograd's method is close to the sums as they are defined, and exact
     if (seed % 2 == 0) images(0, 5, 6, 1) = images(0, 0, 11, 2) = std::numeric_limits<float>::infinity();
     if (seed % 4 == 0) images(0, 9, 0, 3) = std::numeric_limits<float>::quiet_NaN();
     const ff::ConvOptions options{.padding = seed % 3 == 0 ? ff::Padding::Valid : ff::Padding::Same};
-    const Layer sums = ff::conv2d(net.fed(images), ff::constant(net.numbers({3, 3, channels, outputs})), options);
+    const Layer sums =
+        ff::conv2d(net.fed(images), ff::constant(net.numbers({3, 3, channels, outputs})), options);
     const Layer y = -support::erased(support::erased(sums * 0.125) + net.input({outputs}));
     const ff::Array<float> got = net.run({y})[0], wanted = net.run({y}, {.optimize = false})[0];
     CHECK(!have_same_bits(got, wanted));

@@ -39,7 +39,9 @@ def read_cases(corpus: Path) -> Iterator[Case]:
         if "error" in spec or not spec["fetches"]:
             continue
         arrays = np.load(folder / "data.npz")
-        feeds, fetches = ({key: arrays[name] for key, name in spec[part].items()} for part in ("feeds", "fetches"))
+        feeds, fetches = (
+            {key: arrays[name] for key, name in spec[part].items()} for part in ("feeds", "fetches")
+        )
         model, name = folder / spec.get("model", "graph.pb"), f"{folder.parent.name}/{folder.name}"
         yield Case(name, model, feeds, fetches, spec["setup"], spec["rtol"], spec["atol"], number % 2 == 1)
 
@@ -59,7 +61,9 @@ def write_header(runner: Path, case: Case, folder: Path) -> str:
             command.append(f"--feed={name}={folder}/{number}.npy")
             if case.is_static:
                 command.append(f"--shape={name}={','.join(map(str, array.shape))}")
-    done = subprocess.run([*command, *(f"--run={step}" for step in case.setup)], capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, *(f"--run={step}" for step in case.setup)], capture_output=True, text=True
+    )
     return f"status {done.returncode}: {done.stderr.strip()}" if done.returncode else ""
 
 
@@ -70,7 +74,11 @@ def judge(case: Case, folder: Path) -> str:
     for number, (name, wanted) in enumerate(sorted(case.fetches.items())):
         got = np.fromfile(folder / f"result_{number}", wanted.dtype).reshape(wanted.shape)
         is_real = wanted.dtype.kind in "fc"
-        if not (np.allclose(got, wanted, case.rtol, case.atol, equal_nan=True) if is_real else np.array_equal(got, wanted)):
+        if not (
+            np.allclose(got, wanted, case.rtol, case.atol, equal_nan=True)
+            if is_real
+            else np.array_equal(got, wanted)
+        ):
             return f"{name} differs"
     return ""
 
@@ -85,13 +93,24 @@ def check_together(runner: Path, cases: Sequence[Case], compiler: Sequence[str],
         '#include "compiled/driver.hpp"\n'
         + "".join(f'#include "{name}/model.hpp"\n' for name in names)
         + "int main(int, char** words) {\n"
-        + "".join(f'  if (words[1] == std::string("{n}")) driver::drive(driver::subject<{n}::Model>, words[1]);\n' for n in names)
+        + "".join(
+            f'  if (words[1] == std::string("{n}")) driver::drive(driver::subject<{n}::Model>, words[1]);\n'
+            for n in names
+        )
         + "}\n"
     )
     includes = [f"-I{TESTS}", f"-I{TESTS.parent}/include"]
-    eigen = subprocess.check_output(["pkg-config", "--cflags", "eigen3"], text=True).replace("-I", "-isystem").split()
+    eigen = (
+        subprocess.check_output(["pkg-config", "--cflags", "eigen3"], text=True)
+        .replace("-I", "-isystem")
+        .split()
+    )
     sources = ["main.cpp", TESTS / "support/allocations.cpp"]
-    subprocess.run([*compiler, "-std=c++20", "-pthread", *includes, *eigen, *sources, "-o", "program"], cwd=top, check=True)
+    subprocess.run(
+        [*compiler, "-std=c++20", "-pthread", *includes, *eigen, *sources, "-o", "program"],
+        cwd=top,
+        check=True,
+    )
     for number, folder in enumerate(folders):
         if not faults[number]:
             status = subprocess.run(["./program", folder.name], cwd=top).returncode
@@ -105,8 +124,15 @@ def check(runner: Path, cases: Sequence[Case], compiler: Sequence[str], top: Pat
     size = -(-len(cases) // programs)
     groups = [cases[first : first + size] for first in range(0, len(cases), size)]
     with ThreadPoolExecutor(jobs) as pool:
-        found = pool.map(lambda n: check_together(runner, groups[n], compiler, top / str(n)), range(len(groups)))
-        faults = [f"{case.name}: {fault}" for group, each in zip(groups, found, strict=True) for case, fault in zip(group, each, strict=True) if fault]
+        found = pool.map(
+            lambda n: check_together(runner, groups[n], compiler, top / str(n)), range(len(groups))
+        )
+        faults = [
+            f"{case.name}: {fault}"
+            for group, each in zip(groups, found, strict=True)
+            for case, fault in zip(group, each, strict=True)
+            if fault
+        ]
     print(*faults, f"{len(cases) - len(faults)} passed, {len(faults)} failed", sep="\n")
     return not faults
 

@@ -26,7 +26,8 @@ struct Data {
     std::ifstream file(path, std::ios::binary);
     std::int64_t rank = 0, extent = 0;
     file.read(reinterpret_cast<char*>(&rank), sizeof rank);
-    while (shape.rank() < rank && file.read(reinterpret_cast<char*>(&extent), sizeof extent)) shape.push_back(extent);
+    while (shape.rank() < rank && file.read(reinterpret_cast<char*>(&extent), sizeof extent))
+      shape.push_back(extent);
     bytes.assign(std::istreambuf_iterator<char>(file), {});
   }
 
@@ -53,29 +54,33 @@ struct Subject {
 };
 
 template <class Model>
-constexpr Subject subject{
-    std::tuple_size_v<typename Model::Inputs>,
-    std::tuple_size_v<typename Model::Outputs>,
-    Model::workspace_bytes,
-    [](ff::detail::Span<std::byte> workspace) -> void* { return new Model(workspace); },
-    [](void* erased, Data* outputs, [[maybe_unused]] Data* inputs) {
-      using Outputs = typename Model::Outputs;
-      using Inputs = typename Model::Inputs;
-      Model& model = *static_cast<Model*>(erased);
-      model.reset();
-      return [&]<std::size_t... Output, std::size_t... Input>(std::index_sequence<Output...>, std::index_sequence<Input...>) {
-        return model.into(outputs[Output].view<std::tuple_element_t<Output, Outputs>>()...,
-                          inputs[Input].view<std::tuple_element_t<Input, Inputs>>()...);
-      }(std::make_index_sequence<std::tuple_size_v<Outputs>>{}, std::make_index_sequence<std::tuple_size_v<Inputs>>{});
-    },
-    [](void* model) { delete static_cast<Model*>(model); }};
+constexpr Subject subject{std::tuple_size_v<typename Model::Inputs>,
+                          std::tuple_size_v<typename Model::Outputs>,
+                          Model::workspace_bytes,
+                          [](ff::detail::Span<std::byte> workspace) -> void* { return new Model(workspace); },
+                          [](void* erased, Data* outputs, [[maybe_unused]] Data* inputs) {
+                            using Outputs = typename Model::Outputs;
+                            using Inputs = typename Model::Inputs;
+                            Model& model = *static_cast<Model*>(erased);
+                            model.reset();
+                            return [&]<std::size_t... Output, std::size_t... Input>(
+                                       std::index_sequence<Output...>, std::index_sequence<Input...>) {
+                              return model.into(
+                                  outputs[Output].view<std::tuple_element_t<Output, Outputs>>()...,
+                                  inputs[Input].view<std::tuple_element_t<Input, Inputs>>()...);
+                            }(std::make_index_sequence<std::tuple_size_v<Outputs>>{},
+                                   std::make_index_sequence<std::tuple_size_v<Inputs>>{});
+                          },
+                          [](void* model) { delete static_cast<Model*>(model); }};
 
 inline void on_small_stack(auto action) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, 64 << 10);
   pthread_t thread{};
-  const auto start = [](void* erased) -> void* { return (*static_cast<decltype(action)*>(erased))(), nullptr; };
+  const auto start = [](void* erased) -> void* {
+    return (*static_cast<decltype(action)*>(erased))(), nullptr;
+  };
   if (pthread_create(&thread, &attributes, start, &action) != 0) std::abort();
   pthread_join(thread, nullptr);
 }
@@ -85,7 +90,8 @@ inline void on_small_stack(auto action) {
 inline void drive(const Subject& model, const std::string& folder) {
   std::vector<Data> inputs, outputs;
   for (std::size_t i = 0; i < model.inputs; ++i) inputs.emplace_back(folder + "/input_" + std::to_string(i));
-  for (std::size_t i = 0; i < model.outputs; ++i) outputs.emplace_back(folder + "/output_" + std::to_string(i));
+  for (std::size_t i = 0; i < model.outputs; ++i)
+    outputs.emplace_back(folder + "/output_" + std::to_string(i));
   std::vector<std::byte> workspace(model.workspace_bytes);
   void* const object = model.make(workspace);
   std::ofstream report(folder + "/report");
@@ -93,7 +99,9 @@ inline void drive(const Subject& model, const std::string& folder) {
   for (int call = 0; call < 2; ++call) {
     for (Data& output : outputs) output.bytes.assign(output.bytes.size(), '\1');
     on_small_stack([&] {
-      report << support::allocations_during([&] { result = model.call(object, outputs.data(), inputs.data()); }) << ' ';
+      report << support::allocations_during([&] {
+        result = model.call(object, outputs.data(), inputs.data());
+      }) << ' ';
     });
   }
   report << result.message();

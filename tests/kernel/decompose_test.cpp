@@ -153,7 +153,7 @@ TEST_CASE("Fourier transforms of any length are the sums that define them") {
     CAPTURE(length);
     std::vector<Complex> given(2 * length);
     for (Complex& value : given) value = {bits.uniform(), bits.uniform()};
-    std::vector<Complex> values = given;
+    fuseflow::detail::ScratchVector<Complex> values(given.begin(), given.end());
     fuseflow::detail::transform_axis(values, length, 2, false, {});
     double worst = 0;
     for (std::size_t k = 0; k < values.size(); ++k) {

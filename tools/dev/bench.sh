@@ -63,14 +63,25 @@ run_bench_loops() {
   python3 -m benchmarks.driver.loops "$folder" "${driver_options[@]}"
 }
 
-run_bench_networks() {
-  local folder
+# Leaves in $folder a build of fuseflow-run as it is installed.
+need_networks() {
   need_test_toolchain >&2
   need_venv .cache/networks benchmarks/networks/requirements.txt >&2
   folder=$(build_folder installed)
   configure "$folder" -Dtests=false >&2
   build "$folder" fuseflow-run >&2
+}
+
+run_bench_networks() {
+  local folder
+  need_networks
   .cache/networks/bin/python -m benchmarks.networks "$folder/fuseflow-run" .cache/networks/models "$@"
+}
+
+run_bench_compiled() {
+  local folder
+  need_networks
+  .cache/networks/bin/python -m benchmarks.compiled "$folder" .cache/networks/compiled "$@"
 }
 
 run_compile_time() {

@@ -51,7 +51,8 @@ cxxopts::Options all_options() {
   options.add_options(
       "Compiling",
       {
-          {"compile", "write a C++ header that computes the fetches; a --feed then needs no file", word(), "FILE"},
+          {"compile", "write a C++ header that computes the fetches; a --feed then needs no file", word(),
+           "FILE"},
           {"namespace", "that of the header's class Model (default: the file's name)", word(), "NAME"},
           {"shape", "fix an input's extents; -1 leaves one free", word(), "TENSOR=1,49,10"},
       });
@@ -112,7 +113,8 @@ FixedShape fixed_shape(const std::string& word) {
   const std::size_t equals = word.rfind('=');
   FixedShape shape{word.substr(0, equals), {}};
   bool is_valid = equals != 0 && equals != std::string::npos;
-  for (const char *next = word.data() + equals + 1, *last = word.data() + word.size(); is_valid && next < last; ++next) {
+  for (const char *next = word.data() + equals + 1, *last = word.data() + word.size();
+       is_valid && next < last; ++next) {
     const auto [end, error] = std::from_chars(next, last, shape.extents.emplace_back());
     is_valid = error == std::errc() && shape.extents.back() >= -1 && (end == last || *end == ',');
     next = end;
@@ -172,7 +174,8 @@ Command parse_command(int count, const char* const* words) {
   if (command.graph.empty()) throw UsageError("expected a graph");
   if (!command.compile && (!command.name_space.empty() || !command.shapes.empty()))
     throw UsageError("--namespace and --shape need --compile");
-  if (command.compile && (command.measures() || command.freeze || command.dot || !command.gradients.empty() || !command.device.empty()))
+  if (command.compile && (command.measures() || command.freeze || command.dot || !command.gradients.empty() ||
+                          !command.device.empty()))
     throw UsageError("--compile goes only with the options that choose a model and its feeds and fetches");
   return command;
 }

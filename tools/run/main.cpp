@@ -160,7 +160,8 @@ void execute(const Command& command) {
   Model model(command, ops);
   try {
     if (!command.compile) return run(command, model, ops);
-    for (const std::string& step : command.steps) model.session().run(step, read_inputs(command, model, ops).feeds());
+    for (const std::string& step : command.steps)
+      model.session().run(step, read_inputs(command, model, ops).feeds());
     compile(command, model);
   } catch (const ff::Error& error) {
     throw model.explained(error);

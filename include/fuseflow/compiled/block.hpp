@@ -61,19 +61,24 @@ class BlockRun {
   Value& value_of(int step) const { return values_[facts_[step].value]; }
   NodeName name_of(int step) const { return {block_.steps[step].name, block_.steps[step].op->def}; }
 
-  FUSEFLOW_COLD Result faulted(int step, Fault fault) const { return Result(code_of(fault), name_of(step), ": ", fault); }
+  FUSEFLOW_COLD Result faulted(int step, Fault fault) const {
+    return Result(code_of(fault), name_of(step), ": ", fault);
+  }
 
   /// False if the inputs need other shapes or another schedule.
   bool relink(const SlotTable& slots) {
     for (const int input : inputs_) {
       const SlotValue& given = slots[static_cast<int>(block_.steps[input].number)];
       Value& value = values_[input];
-      if (given.is_list || given.view.shape != value.shape || given.view.strides != value.strides) return false;
+      if (given.is_list || given.view.shape != value.shape || given.view.strides != value.strides)
+        return false;
       value.data = given.view.data;
     }
     for (const int step : watched_) {
       bool is_same = true;
-      const auto compare = [&](std::size_t number, const Dims& now) { is_same &= now == facts_[step].parameters[number]; };
+      const auto compare = [&](std::size_t number, const Dims& now) {
+        is_same &= now == facts_[step].parameters[number];
+      };
       if (!read_late(step, compare) || !is_same) return false;
     }
     return true;
@@ -96,7 +101,8 @@ class BlockRun {
       const Value& source = value_of(*operand++);
       Dims values;
       const RawView elements(source.dtype, source.data, source.shape, source.strides);
-      if (Result read = read_parameter(name_of(index), step.op->def->parameters[number], elements, values); !read)
+      if (Result read = read_parameter(name_of(index), step.op->def->parameters[number], elements, values);
+          !read)
         return read;
       take(number, values);
     }
@@ -113,7 +119,7 @@ class BlockRun {
     return found;
   }
 
-  void find_needs() {
+  FUSEFLOW_COLD void find_needs() {
     for (const int result : block_.results) facts_[result].is_needed = true;
     for (int index = size() - 1; index >= 0; --index) {
       const BlockStep& step = block_.steps[index];
@@ -152,12 +158,13 @@ class BlockRun {
     return {};
   }
 
-  void place(int index, const void* data, const Dims& shape, const Dims& strides) {
-    values_[index] = {block_.steps[index].op->dtype, Role::Input, shape, static_cast<std::byte*>(const_cast<void*>(data)), strides};
+  FUSEFLOW_COLD void place(int index, const void* data, const Dims& shape, const Dims& strides) {
+    values_[index] = {block_.steps[index].op->dtype, Role::Input, shape,
+                      static_cast<std::byte*>(const_cast<void*>(data)), strides};
   }
 
   /// For a step that computes nothing.
-  Result locate(int index, const SlotTable& slots) {
+  FUSEFLOW_COLD Result locate(int index, const SlotTable& slots) {
     const BlockStep& step = block_.steps[index];
     if (step.op->kind == OpKind::Input) {
       const SlotValue& given = slots[static_cast<int>(step.number)];
@@ -167,7 +174,8 @@ class BlockRun {
     } else if (step.op->kind == OpKind::Forward) {
       const Dims& shape = values_[facts_[index].value = facts_[step.operands[0]].value].shape;
       if (!shape.is_compatible_with(step.parameters[0]))
-        return Result(Code::InvalidArgument, name_of(index), ": expected shape ", step.parameters[0], ", but got ", shape);
+        return Result(Code::InvalidArgument, name_of(index), ": expected shape ", step.parameters[0],
+                      ", but got ", shape);
     } else if (step.op->dtype == DType::String) {
       place(index, &(arena_->make<std::string_view>(1)[0] = step.name), {}, {});
     } else {
@@ -176,7 +184,7 @@ class BlockRun {
     return {};
   }
 
-  Result infer_op(int index) {
+  FUSEFLOW_COLD Result infer_op(int index) {
     const BlockStep& step = block_.steps[index];
     facts_[index].parameters = step.parameters;
     if (step.late_count() > 0) {
@@ -188,24 +196,30 @@ class BlockRun {
     const Span<const int> operands = step.arguments();
     if (operands.size() > shapes_.size()) shapes_ = arena_->make<Dims>(2 * operands.size());
     for (std::size_t i = 0; i < operands.size(); ++i) shapes_[i] = value_of(operands[i]).shape;
-    const OpArguments arguments{shapes_.first(operands.size()), facts_[index].parameters, static_cast<int>(step.number)};
+    const OpArguments arguments{shapes_.first(operands.size()), facts_[index].parameters,
+                                static_cast<int>(step.number)};
     Inferred inferred = step.op->def->shape(arguments);
-    if (inferred.ok() && dense_bytes(step.op->dtype, inferred.shape) < 0) inferred = "no array can hold the result";
+    if (inferred.ok() && dense_bytes(step.op->dtype, inferred.shape) < 0)
+      inferred = "no array can hold the result";
     if (!inferred.ok())
-      return Result(Code::InvalidArgument, name_of(index), ": ", ShapeProblem{step.op->def, inferred.problem, arguments});
+      return Result(Code::InvalidArgument, name_of(index), ": ",
+                    ShapeProblem{step.op->def, inferred.problem, arguments});
     values_[index] = {step.op->dtype, Role::Temporary, inferred.shape, nullptr, {}};
     return facts_[index].is_early || step.op->kind == OpKind::Shape ? run_early(index) : Result();
   }
 
   /// Computes a step alone, after which it is like a constant.
-  Result run_early(int index) {
+  FUSEFLOW_COLD Result run_early(int index) {
     const BlockStep& step = block_.steps[index];
     const Dims shape = values_[index].shape;
-    std::byte* const data = arena_->try_allocate(static_cast<std::size_t>(dense_bytes(step.op->dtype, shape)));
+    std::byte* const data =
+        arena_->try_allocate(static_cast<std::size_t>(dense_bytes(step.op->dtype, shape)));
     if (data == nullptr) return faulted(index, out_of_memory);
     place(index, data, shape, row_major_strides(shape));
     if (step.op->kind == OpKind::Shape)
-      return write_integers(shapes_[0], step.op->dtype, data) ? Result() : faulted(index, "the shape does not fit int32");
+      return write_integers(shapes_[0], step.op->dtype, data)
+                 ? Result()
+                 : faulted(index, "the shape does not fit int32");
 
     const std::size_t count = step.arguments().size();
     const Span<Value> values = arena_->make<Value>(count + 1);
@@ -221,10 +235,10 @@ class BlockRun {
   }
 
   /// `values` are its inputs and then its output.
-  Piece piece_for(int index, Span<const int> values) {
+  FUSEFLOW_COLD Piece piece_for(int index, Span<const int> values) {
     const BlockStep& step = block_.steps[index];
-    Piece piece{step.op->kind, step.op->kernel, values.first(values.size() - 1), values.last(1), step.op->def,
-                facts_[index].parameters, static_cast<int>(step.number)};
+    Piece piece{step.op->kind, step.op->kernel,          values.first(values.size() - 1), values.last(1),
+                step.op->def,  facts_[index].parameters, static_cast<int>(step.number)};
     if (piece.kernel == nullptr || piece.kernel->call == nullptr) return piece;
     piece.kind = OpKind::Call;
     if (piece.kernel->fallible) piece.remark = arena_->make<Remark>(1).data();
@@ -234,15 +248,18 @@ class BlockRun {
     return piece;
   }
 
-  Result make_job(Span<const RawView* const> results, Job& job) {
-    const Span<const int> steps =
-        steps_where([&](int index) { return facts_[index].is_needed && facts_[index].value == index && values_[index].role == Role::Temporary; });
+  FUSEFLOW_COLD Result make_job(Span<const RawView* const> results, Job& job) {
+    const Span<const int> steps = steps_where([&](int index) {
+      return facts_[index].is_needed && facts_[index].value == index &&
+             values_[index].role == Role::Temporary;
+    });
     const Span<Piece> pieces = arena_->make<Piece>(steps.size() + results.size());
     std::size_t count = 0, draws = 0;
     for (const int index : steps) {
       const Span<const int> operands = block_.steps[index].arguments();
       const Span<int> values = arena_->make<int>(operands.size() + 1);
-      for (std::size_t i = 0; i < values.size(); ++i) values[i] = i < operands.size() ? facts_[operands[i]].value : index;
+      for (std::size_t i = 0; i < values.size(); ++i)
+        values[i] = i < operands.size() ? facts_[operands[i]].value : index;
       const OpDef& def = *(pieces[count++] = piece_for(index, values)).def;
       if (def.view.add_pipeline != nullptr) job.add_pipeline = def.view.add_pipeline;
       draws += def.stateful ? 1 : 0;
@@ -261,7 +278,8 @@ class BlockRun {
         pieces[count++].outputs = copy.last(1);
       }
       const RawView& result = *results[i];
-      outputs_[i] = &(values_[value] = {result.dtype, Role::Output, result.shape, result.data, result.strides});
+      outputs_[i] =
+          &(values_[value] = {result.dtype, Role::Output, result.shape, result.data, result.strides});
     }
     origins_ = steps;
     job.values = values_;

@@ -23,6 +23,16 @@ struct Operator {
   bool fallible = false;
 };
 
+/// An op without the pipelines that a slice brings along, which few models need.
+template <class Op>
+inline constexpr OpDef lean_def = [] {
+  OpDef def = describe<Op>();
+  def.view.add_pipeline = nullptr;
+  def.source = "";
+  def.device = {};
+  return def;
+}();
+
 /// One value of a block. A step without a `def` has its shape, if that matters, as its only parameter.
 struct BlockStep {
   /// How many of the last operands are parameters, which have an unknown rank until those are computed.
@@ -141,7 +151,8 @@ struct NodeName {
 /// Runs a loop's controls on a machine, which has `holds(control)`, `copy(to, from)`, `act(control)`,
 /// `run_block(number)` and `goes_on()`. It stops, and returns false, once one of the last three does.
 template <class Machine>
-bool run_controls(Machine& machine, const Listing& listing, int loop, Span<bool> flags) {  // NOLINT(misc-no-recursion)
+bool run_controls(Machine& machine, const Listing& listing, int loop,
+                  Span<bool> flags) {  // NOLINT(misc-no-recursion)
   const auto& [controls, entries, nexts, exits] = listing.loops[loop];
   for (const int flag : nexts) flags[flag] = false;
   for (const int flag : exits) flags[flag] = false;

@@ -18,7 +18,8 @@ inline namespace FUSEFLOW_ENGINE {
 inline Dims shape_held_by(const RawView& extents) {
   if (extents.shape.rank() != 1 || extents.shape[0] > max_rank) return Dims::unknown();
   Dims shape;
-  for (std::int64_t i = 0; i < extents.shape[0]; ++i) shape.push_back(integer_at(extents, i * extents.strides[0]));
+  for (std::int64_t i = 0; i < extents.shape[0]; ++i)
+    shape.push_back(integer_at(extents, i * extents.strides[0]));
   return shape;
 }
 
@@ -47,7 +48,8 @@ class ListAction {
   }
 
   SlotValue* checked(SlotValue* made) const {
-    if (made == nullptr) failure_ = Result(Code::ResourceExhausted, NodeName{control_.name}, ": out of memory");
+    if (made == nullptr)
+      failure_ = Result(Code::ResourceExhausted, NodeName{control_.name}, ": out of memory");
     return made;
   }
 
@@ -58,7 +60,8 @@ class ListAction {
     if (control_.does == Does::FromTensor) {
       const RawView& rows = list.view;
       if (rows.shape.rank() == 0) return refuse("a scalar has no rows");
-      return with_rows(new_list(rows.dtype, without_axes(rows.shape, 1), rows.shape[0], rows.shape[0]), list, nullptr);
+      return with_rows(new_list(rows.dtype, without_axes(rows.shape, 1), rows.shape[0], rows.shape[0]), list,
+                       nullptr);
     }
     if (!list.is_list) return refuse("expected a list");
     switch (control_.does) {
@@ -117,13 +120,15 @@ class ListAction {
     if (index < 0 || (index >= list->size && !grows))
       return refuse("index ", index, " is out of range for a list of ", list->size);
     if (item->is_list || item->view.dtype != items.dtype || !item->view.shape.is_compatible_with(items.shape))
-      return refuse("the items are ", items.dtype, " of shape ", items.shape, ", not of shape ", item->view.shape);
+      return refuse("the items are ", items.dtype, " of shape ", items.shape, ", not of shape ",
+                    item->view.shape);
     const std::int64_t size = greater_of(list->size, index + 1);
     SlotValue* const store = list->base;
-    const bool is_in_place =
-        list->version == store->version && index < std::ssize(store->items) && store->items[index].value == nullptr;
-    SlotValue* const next = is_in_place ? version_of(store, items.dtype, items.shape, size)
-                                        : new_list(items.dtype, items.shape, size, size > list->size ? 2 * size : size);
+    const bool is_in_place = list->version == store->version && index < std::ssize(store->items) &&
+                             store->items[index].value == nullptr;
+    SlotValue* const next =
+        is_in_place ? version_of(store, items.dtype, items.shape, size)
+                    : new_list(items.dtype, items.shape, size, size > list->size ? 2 * size : size);
     if (next == nullptr) return nullptr;
     for (std::int64_t i = 0; !is_in_place && i < list->size; ++i) {
       if (i != index) next->base->items[i] = {SlotTable::shared(find(*list, i)), 0};
@@ -140,7 +145,8 @@ class ListAction {
     RawView row(rows.dtype, rows.data, without_axes(rows.shape, 1), without_axes(rows.strides, 1));
     for (std::int64_t i = 0; i < rows.shape[0] && list != nullptr; ++i) {
       row.data = rows.data + i * rows.strides[0] * dtype_size(rows.dtype);
-      list = with_view(list, indices != nullptr ? integer_at(*indices, i * indices->strides[0]) : i, whole, row);
+      list =
+          with_view(list, indices != nullptr ? integer_at(*indices, i * indices->strides[0]) : i, whole, row);
     }
     return list;
   }
@@ -185,7 +191,8 @@ class ListAction {
       rows += (shape = item->view.shape)[0];
     }
     if (shape.rank() > 0) shape[0] = rows;
-    SlotValue* const all = control_.number != 0 ? checked(slots_.make(DType::Int64, {list.size})) : zeros(list, shape);
+    SlotValue* const all =
+        control_.number != 0 ? checked(slots_.make(DType::Int64, {list.size})) : zeros(list, shape);
     if (all == nullptr) return nullptr;
     RawView part = all->view;
     for (std::int64_t index = 0; index < list.size; ++index) {
@@ -209,14 +216,16 @@ class ListAction {
   }
 
   SlotValue* zeros(const SlotValue& list, const Dims& shape) const {
-    if (!shape.is_fully_defined()) return refuse("no item is set, and their shape is only known to be ", shape);
+    if (!shape.is_fully_defined())
+      return refuse("no item is set, and their shape is only known to be ", shape);
     SlotValue* const value = checked(slots_.make(list.view.dtype, shape));
     if (value != nullptr) std::memset(value->view.data, 0, value->bytes - sizeof *value);
     return value;
   }
 
   SlotValue* item_at(const SlotValue& list, std::int64_t index, std::size_t wanted) const {
-    if (index < 0 || index >= list.size) return refuse("index ", index, " is out of range for a list of ", list.size);
+    if (index < 0 || index >= list.size)
+      return refuse("index ", index, " is out of range for a list of ", list.size);
     SlotValue* const item = find(list, index);
     return item != nullptr ? item : zeros(list, item_shape(list, wanted));
   }

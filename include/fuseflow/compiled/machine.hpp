@@ -16,8 +16,10 @@ namespace fuseflow::detail {
 /// The most inputs, and the most results, of straight-line code within a loop.
 inline constexpr std::size_t most_straight_operands = 32;
 
-FUSEFLOW_COLD inline Result misshapen(const char* role, const Terminal& terminal, const Dims& expected, const Dims& actual) {
-  return Result(Code::InvalidArgument, role, " '", terminal.name, "' should have shape ", expected, ", but has ", actual);
+FUSEFLOW_COLD inline Result misshapen(const char* role, const Terminal& terminal, const Dims& expected,
+                                      const Dims& actual) {
+  return Result(Code::InvalidArgument, role, " '", terminal.name, "' should have shape ", expected,
+                ", but has ", actual);
 }
 
 inline Result check_shapes(const char* role, Span<const Terminal> terminals, Span<const RawView> views) {
@@ -35,7 +37,8 @@ template <bool HasLists>
 class Machine {
  public:
   /// `state` has the values of the variables, at their offsets.
-  FUSEFLOW_COLD Machine(const Listing& listing, const std::byte* weights, std::byte* state, Span<std::byte> memory)
+  FUSEFLOW_COLD Machine(const Listing& listing, const std::byte* weights, std::byte* state,
+                        Span<std::byte> memory)
       : listing_(listing),
         weights_(weights),
         arena_(memory),
@@ -43,7 +46,8 @@ class Machine {
         slots_(listing.slot_count, arena_, recycler_),
         flags_(arena_.make<bool>(static_cast<std::size_t>(listing.flag_count))),
         inputs_(arena_.make<SlotValue>(listing.inputs.size())),
-        blocks_(static_cast<BlockRun*>(arena_.allocate(listing.blocks.size() * sizeof(BlockRun), alignof(BlockRun))),
+        blocks_(static_cast<BlockRun*>(
+                    arena_.allocate(listing.blocks.size() * sizeof(BlockRun), alignof(BlockRun))),
                 listing.blocks.size()) {
     std::size_t most_results = 0;
     for (BlockRun* run = blocks_.data(); const ModelBlock& block : listing.blocks) {
@@ -89,7 +93,8 @@ class Machine {
   bool holds(const Control& control) {
     const RawView& predicate = slots_[control.inputs[0]].view;
     if (predicate.shape.rank() == 0) return *predicate.as<bool>();
-    return succeeded(Result(Code::InvalidArgument, NodeName{control.name}, ": the predicate must be a scalar, but has shape ", predicate.shape));
+    return succeeded(Result(Code::InvalidArgument, NodeName{control.name},
+                            ": the predicate must be a scalar, but has shape ", predicate.shape));
   }
 
   bool act([[maybe_unused]] const Control& control) {
@@ -104,7 +109,8 @@ class Machine {
   }
 
   bool goes_on() {
-    return failure_ && (--iterations_left > 0 || succeeded(Result(Code::DeadlineExceeded, "too many iterations")));
+    return failure_ &&
+           (--iterations_left > 0 || succeeded(Result(Code::DeadlineExceeded, "too many iterations")));
   }
 
   // For the compiler, which measures a run.
@@ -115,13 +121,17 @@ class Machine {
  private:
   void preset(const Terminal& terminal, const std::byte* memory) {
     SlotValue& value = arena_.make<SlotValue>(1)[0];
-    value.view = {terminal.dtype, memory + terminal.offset, *terminal.shape, row_major_strides(*terminal.shape)};
+    value.view = {terminal.dtype, memory + terminal.offset, *terminal.shape,
+                  row_major_strides(*terminal.shape)};
     slots_.set(terminal.slot, &value);
   }
 
-  bool succeeded(const Result& result) {
-    if (!result && failure_) failure_ = result;
-    return static_cast<bool>(result);
+  bool succeeded(const Result& result) { return result || fail_with(result); }
+
+  /// It keeps the first failure.
+  FUSEFLOW_COLD bool fail_with(const Result& result) {
+    if (failure_) failure_ = result;
+    return false;
   }
 
   /// Runs all but the last block, and measures that.
@@ -136,7 +146,8 @@ class Machine {
     flags_[0] = true;
     if (!listing_.loops.empty() && !run_controls(*this, listing_, 0, flags_)) return false;
     for (const int flag : listing_.needs) {
-      if (!flags_[flag]) return succeeded(Result(Code::InvalidArgument, "an output is on a branch that was not taken"));
+      if (!flags_[flag])
+        return succeeded(Result(Code::InvalidArgument, "an output is on a branch that was not taken"));
     }
     return succeeded(blocks_.back().measure(slots_));
   }
@@ -144,7 +155,8 @@ class Machine {
   bool finish() {
     for (std::size_t i = 0; i < listing_.outputs.size(); ++i) {
       const Dims& shape = blocks_.back().layout(i).shape;
-      if (results_[i]->shape != shape) return succeeded(misshapen("output", listing_.outputs[i], shape, results_[i]->shape));
+      if (results_[i]->shape != shape)
+        return succeeded(misshapen("output", listing_.outputs[i], shape, results_[i]->shape));
     }
     if (!launch(static_cast<int>(blocks_.size()) - 1, listing_.outputs.size())) return false;
     for (const Terminal& variable : listing_.variables) {
@@ -183,7 +195,8 @@ class Machine {
     bool all = true;
     for (const BlockStep& input : straight.inputs) {
       const SlotValue& given = slots_[static_cast<int>(input.number)];
-      all &= given.is_dense && !given.is_list && given.view.dtype == input.op->dtype && given.view.shape == input.parameters[0];
+      all &= given.is_dense && !given.is_list && given.view.dtype == input.op->dtype &&
+             given.view.shape == input.parameters[0];
     }
     return all;
   }

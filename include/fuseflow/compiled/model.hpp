@@ -24,8 +24,10 @@ constexpr bool check_model_input() {
   if constexpr (!check_data<X>()) {
     return false;
   } else {
-    using Given = std::conditional_t<Scalar<X>, View<const dtype_t<Wanted>, Shape<>>, typename Described<X>::type>;
-    constexpr bool has_dtype = Scalar<X> ? Adopts<X, dtype_t<Wanted>> : std::is_same_v<dtype_t<Given>, dtype_t<Wanted>>;
+    using Given =
+        std::conditional_t<Scalar<X>, View<const dtype_t<Wanted>, Shape<>>, typename Described<X>::type>;
+    constexpr bool has_dtype =
+        Scalar<X> ? Adopts<X, dtype_t<Wanted>> : std::is_same_v<dtype_t<Given>, dtype_t<Wanted>>;
     constexpr bool has_shape = CompatibleShapes<shape_t<Given>, shape_t<Wanted>>;
     static_assert(has_dtype, "fuseflow: an input does not have the dtype that the model takes");
     static_assert(!has_dtype || has_shape, "fuseflow: an input does not have the shape that the model takes");
@@ -35,7 +37,8 @@ constexpr bool check_model_input() {
 
 template <class... Wanted, class... Xs>
 constexpr bool check_model_inputs(std::tuple<Wanted...>* /*wanted*/, std::tuple<Xs...>* /*given*/) {
-  static_assert(sizeof...(Wanted) == sizeof...(Xs), "fuseflow: give each of the model's inputs, after any outputs");
+  static_assert(sizeof...(Wanted) == sizeof...(Xs),
+                "fuseflow: give each of the model's inputs, after any outputs");
   if constexpr (sizeof...(Wanted) == sizeof...(Xs)) return (check_model_input<Wanted, Xs>() && ...);
   return false;
 }
@@ -52,8 +55,8 @@ FUSEFLOW_INLINE bool is_dense_with(const View<T, Own>& view) {
 
 inline namespace FUSEFLOW_ISA {
 
-/// A model that `fuseflow-run --compile` wrote. An object has a workspace, and the values of the variables that
-/// the model writes. All objects share the weights. One thread at a time may use each.
+/// A model that `fuseflow-run --compile` wrote. An object has a workspace, and the values of the variables
+/// that the model writes. All objects share the weights. One thread at a time may use each.
 template <class Source>
 class CompiledModel {
   using Machine = detail::Machine<Source::has_lists>;
@@ -63,7 +66,8 @@ class CompiledModel {
   static constexpr std::size_t output_count = listing.outputs.size();
 
   static constexpr std::size_t state_room = detail::round_up(Source::state_bytes, detail::buffer_alignment);
-  static constexpr std::size_t own_bytes = state_room + (has_blocks ? detail::round_up(sizeof(Machine), detail::buffer_alignment) : 0);
+  static constexpr std::size_t own_bytes =
+      state_room + (has_blocks ? detail::round_up(sizeof(Machine), detail::buffer_alignment) : 0);
 
  public:
   /// Tuples with a View for each, in the order of their names.
@@ -71,7 +75,8 @@ class CompiledModel {
   using Outputs = typename Source::Outputs;
 
   /// What one thread needs, with 1 for each free extent. Anything more comes from the heap, and is kept.
-  static constexpr std::size_t workspace_bytes = own_bytes == 0 ? 0 : detail::buffer_alignment + own_bytes + Source::work_bytes;
+  static constexpr std::size_t workspace_bytes =
+      own_bytes == 0 ? 0 : detail::buffer_alignment + own_bytes + Source::work_bytes;
 
   CompiledModel() {
     if constexpr (workspace_bytes > 0) {
@@ -83,7 +88,8 @@ class CompiledModel {
   /// With at least `workspace_bytes` of the caller's, such as an array of std::byte, which must outlive it.
   explicit CompiledModel(detail::Span<std::byte> workspace) {
     if (workspace.size() < workspace_bytes)
-      detail::fail(Code::InvalidArgument, "the workspace needs ", workspace_bytes, " bytes, but has ", workspace.size());
+      detail::fail(Code::InvalidArgument, "the workspace needs ", workspace_bytes, " bytes, but has ",
+                   workspace.size());
     if constexpr (workspace_bytes > 0) start(workspace);
   }
 
@@ -116,18 +122,20 @@ class CompiledModel {
     if constexpr (has_blocks) machine_->reset_draws();
   }
 
-  /// Takes the outputs, each alone or all in a `std::tie`, and then the inputs. They may have any strides, and
-  /// an output may overlap the inputs. A failure leaves the variables as they were.
+  /// Takes the outputs, each alone or all in a `std::tie`, and then the inputs. They may have any strides,
+  /// and an output may overlap the inputs. A failure leaves the variables as they were.
   template <class First, class... Rest>
   FUSEFLOW_INLINE Result into(First&& first, Rest&&... rest) {
     if constexpr (detail::OutputList<std::remove_cvref_t<First>>) {
       return write(std::forward<First>(first), rest...);
     } else if constexpr (sizeof...(Rest) + 1 != output_count + listing.inputs.size()) {
-      static_assert(detail::never<First>, "fuseflow: into takes each of the model's outputs, and then each of its inputs");
+      static_assert(detail::never<First>,
+                    "fuseflow: into takes each of the model's outputs, and then each of its inputs");
       return {};
     } else {
       return split(std::forward_as_tuple(first, rest...), std::type_identity<std::tuple<First, Rest...>>{},
-                   std::make_index_sequence<output_count>{}, std::make_index_sequence<listing.inputs.size()>{});
+                   std::make_index_sequence<output_count>{},
+                   std::make_index_sequence<listing.inputs.size()>{});
     }
   }
 
@@ -135,9 +143,13 @@ class CompiledModel {
   /// Throws Error on a mismatch.
   template <class... Arguments>
   [[nodiscard]] auto operator()(const Arguments&... arguments) {
-    if constexpr (detail::check_model_inputs(static_cast<Inputs*>(nullptr), static_cast<std::tuple<Arguments...>*>(nullptr))) {
-      auto arrays = with_views([&](const auto&... inputs) { return allocate(std::make_index_sequence<output_count>{}, inputs...); },
-                               std::index_sequence_for<Arguments...>{}, arguments...);
+    if constexpr (detail::check_model_inputs(static_cast<Inputs*>(nullptr),
+                                             static_cast<std::tuple<Arguments...>*>(nullptr))) {
+      auto arrays = with_views(
+          [&](const auto&... inputs) {
+            return allocate(std::make_index_sequence<output_count>{}, inputs...);
+          },
+          std::index_sequence_for<Arguments...>{}, arguments...);
       if constexpr (output_count == 1) {
         return std::get<0>(std::move(arrays));
       } else {
@@ -157,7 +169,8 @@ class CompiledModel {
   void start(detail::Span<std::byte> memory) {
     memory = memory.subspan(-reinterpret_cast<std::uintptr_t>(memory.data()) % detail::buffer_alignment);
     state_ = memory.data();
-    if constexpr (has_blocks) machine_ = new (state_ + state_room) Machine(listing, weights(), state_, memory.subspan(own_bytes));
+    if constexpr (has_blocks)
+      machine_ = new (state_ + state_room) Machine(listing, weights(), state_, memory.subspan(own_bytes));
     reset();
   }
 
@@ -169,7 +182,8 @@ class CompiledModel {
   }
 
   template <class Types, std::size_t... Output, std::size_t... Input>
-  FUSEFLOW_INLINE Result split(const auto& all, std::type_identity<Types> /*types*/, std::index_sequence<Output...> /*outputs*/,
+  FUSEFLOW_INLINE Result split(const auto& all, std::type_identity<Types> /*types*/,
+                               std::index_sequence<Output...> /*outputs*/,
                                std::index_sequence<Input...> /*inputs*/) {
     (detail::check_outputs_last<std::tuple_element_t<Output, Types>>(), ...);
     return write(std::tie(std::get<Output>(all)...), std::get<output_count + Input>(all)...);
@@ -177,8 +191,10 @@ class CompiledModel {
 
   /// Calls `use` with a View of each input.
   template <std::size_t... Number>
-  FUSEFLOW_INLINE static auto with_views(const auto& use, std::index_sequence<Number...> /*numbers*/, const auto&... arguments) {
-    [[maybe_unused]] const auto held = []<class T, class X>(T* /*dtype*/, const X& argument) -> decltype(auto) {
+  FUSEFLOW_INLINE static auto with_views(const auto& use, std::index_sequence<Number...> /*numbers*/,
+                                         const auto&... arguments) {
+    [[maybe_unused]] const auto held = []<class T, class X>(T* /*dtype*/,
+                                                            const X& argument) -> decltype(auto) {
       if constexpr (detail::Scalar<X>) {
         return detail::adopted<T>(argument);
       } else {
@@ -194,8 +210,11 @@ class CompiledModel {
   FUSEFLOW_INLINE Result write(List&& outputs, const Arguments&... arguments) {
     if constexpr (!detail::check_output_data<std::remove_cvref_t<List>>()) {
       return {};
-    } else if constexpr (!detail::check_outputs(static_cast<decltype(detail::output_views(outputs))*>(nullptr), static_cast<Outputs*>(nullptr)) ||
-                         !detail::check_model_inputs(static_cast<Inputs*>(nullptr), static_cast<std::tuple<Arguments...>*>(nullptr))) {
+    } else if constexpr (!detail::check_outputs(
+                             static_cast<decltype(detail::output_views(outputs))*>(nullptr),
+                             static_cast<Outputs*>(nullptr)) ||
+                         !detail::check_model_inputs(static_cast<Inputs*>(nullptr),
+                                                     static_cast<std::tuple<Arguments...>*>(nullptr))) {
       return {};
     } else {
       detail::check_outputs_last<List>();
@@ -213,11 +232,15 @@ class CompiledModel {
                              std::index_sequence<Input...> /*inputs*/, const auto&... inputs) {
     if constexpr (!std::is_void_v<Straight>) {
       bool suits = (detail::is_dense_with<typename Straight::template InputShape<Input>>(inputs) && ...) &&
-                   (detail::is_dense_with<typename Straight::template ResultShape<Output>>(std::get<Output>(outputs)) && ...);
+                   (detail::is_dense_with<typename Straight::template ResultShape<Output>>(
+                        std::get<Output>(outputs)) &&
+                    ...);
       const detail::Dense written[] = {{std::get<Output>(outputs), std::get<Output>(outputs).size()}...};
-      for (std::size_t i = 1; i < output_count; ++i) suits &= ((Output >= i || written[i].is_apart_from(written[Output])) && ...);
+      for (std::size_t i = 1; i < output_count; ++i)
+        suits &= ((Output >= i || written[i].is_apart_from(written[Output])) && ...);
       if (suits) [[likely]]
-        return run_straight({written[Output].data...}, {reinterpret_cast<const std::byte*>(inputs.data())...});
+        return run_straight({written[Output].data...},
+                            {reinterpret_cast<const std::byte*>(inputs.data())...});
     }
     return run_on_views({std::get<Output>(outputs)...}, {inputs...});
   }
@@ -238,14 +261,16 @@ class CompiledModel {
   FUSEFLOW_NOINLINE Result run_on_views(const std::array<detail::RawView, output_count>& outputs,
                                         const std::array<detail::RawView, listing.inputs.size()>& inputs) {
     if constexpr (has_blocks) {
-      return machine_->run(inputs, [&](std::size_t number, const Dims& /*shape*/) -> const auto& { return outputs[number]; });
+      return machine_->run(
+          inputs, [&](std::size_t number, const Dims& /*shape*/) -> const auto& { return outputs[number]; });
     } else {
       return through_copies(outputs, inputs);
     }
   }
 
   /// For a model that is only straight-line code, whose tensors are small.
-  Result through_copies(detail::Span<const detail::RawView> outputs, detail::Span<const detail::RawView> inputs) {
+  Result through_copies(detail::Span<const detail::RawView> outputs,
+                        detail::Span<const detail::RawView> inputs) {
     using namespace detail;
     if (Result fit = check_shapes("input", listing.inputs, inputs); !fit) return fit;
     if (Result fit = check_shapes("output", listing.outputs, outputs); !fit) return fit;
@@ -254,11 +279,14 @@ class CompiledModel {
     const auto dense = [](const RawView& like, const std::byte* data) {
       return RawView(like.dtype, data, like.shape, row_major_strides(like.shape));
     };
-    const auto room_for = [&](const RawView& like) { return arena.try_allocate(static_cast<std::size_t>(bytes_of({&like, 1}))); };
+    const auto room_for = [&](const RawView& like) {
+      return arena.try_allocate(static_cast<std::size_t>(bytes_of({&like, 1})));
+    };
     std::array<std::byte*, output_count> results;
     std::array<const std::byte*, listing.inputs.size()> arguments;
     std::array<Value, output_count> values;
-    for (std::size_t i = 0; i < inputs.size(); ++i) copy_elements(inputs[i], dense(inputs[i], arguments[i] = room_for(inputs[i])));
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      copy_elements(inputs[i], dense(inputs[i], arguments[i] = room_for(inputs[i])));
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       results[i] = room_for(outputs[i]);
       values[i] = {outputs[i].dtype, Role::Output, outputs[i].shape, outputs[i].data, outputs[i].strides};
@@ -276,7 +304,10 @@ class CompiledModel {
     std::tuple<std::optional<Array<dtype_t<OutputAt<Number>>, shape_t<OutputAt<Number>>>>...> arrays;
     std::array<detail::RawView, output_count> views;
     const auto place = [&](std::size_t number, const Dims& shape) -> const auto& {
-      ((number == Number ? void(views[Number] = std::get<Number>(arrays).emplace(detail::Uninitialized{}, shape).view()) : void()), ...);
+      ((number == Number
+            ? void(views[Number] = std::get<Number>(arrays).emplace(detail::Uninitialized{}, shape).view())
+            : void()),
+       ...);
       return views[number];
     };
     const std::array<detail::RawView, listing.inputs.size()> given{inputs...};

@@ -68,7 +68,8 @@ class SlotTable {
   }
 
   SlotValue* make(DType dtype, const Dims& shape) {
-    return dense_bytes(dtype, shape) < 0 ? nullptr : make_like({dtype, nullptr, shape, row_major_strides(shape)});
+    return dense_bytes(dtype, shape) < 0 ? nullptr
+                                         : make_like({dtype, nullptr, shape, row_major_strides(shape)});
   }
 
   static SlotValue* shared(SlotValue* value) {

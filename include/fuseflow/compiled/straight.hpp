@@ -16,7 +16,7 @@ namespace listed {
 template <class Op, class Result, class... Operands>
 inline constexpr Operator inlined{Op::kind,
                                   dtype_of<Result>,
-                                  &op_def<Op>,
+                                  &lean_def<Op>,
                                   nullptr,
                                   key_of<Signature<Op, Result, Operands...>>,
                                   is_fallible<Signature<Op, Result, Operands...>>};
@@ -36,9 +36,12 @@ class Straight {
     return total;
   }
 
-  static constexpr bool is_weight(const BlockStep& step) { return step.op->kind == OpKind::Constant && step.op->key == 0; }
+  static constexpr bool is_weight(const BlockStep& step) {
+    return step.op->kind == OpKind::Constant && step.op->key == 0;
+  }
 
-  static constexpr std::size_t input_count = count_steps([](const BlockStep& step) { return step.op->kind == OpKind::Input; });
+  static constexpr std::size_t input_count =
+      count_steps([](const BlockStep& step) { return step.op->kind == OpKind::Input; });
   static constexpr std::size_t weight_count = count_steps(is_weight);
 
   static constexpr auto shapes = [] {
@@ -46,7 +49,8 @@ class Straight {
     for (Dims* next = all.data(); const BlockStep& step : Listed.steps) {
       TapeList<Dims> operands;
       for (const int operand : step.operands) operands.push_back(all[operand]);
-      const OpArguments arguments{{&operands[0], step.operands.size()}, step.parameters, static_cast<int>(step.number)};
+      const OpArguments arguments{
+          {&operands[0], step.operands.size()}, step.parameters, static_cast<int>(step.number)};
       *next++ = step.op->def != nullptr ? step.op->def->shape(arguments).shape : step.parameters[0];
     }
     return all;
@@ -55,7 +59,10 @@ class Straight {
   struct Frozen {
     TapeStep steps[Listed.steps.size()];
     int operands[count_steps([](const BlockStep& step) { return step.operands.size(); }) + 1];
-    Dims parameters[count_steps([](const BlockStep& step) { return step.op->def != nullptr ? step.parameters.size() : 0; }) + 1];
+    Dims parameters[count_steps([](const BlockStep& step) {
+                      return step.op->def != nullptr ? step.parameters.size() : 0;
+                    }) +
+                    1];
   };
 
   static constexpr Frozen frozen = [] {
@@ -70,8 +77,16 @@ class Straight {
                              is_argument ? index : static_cast<std::uint64_t>(step.number), &shapes[index]};
         continue;
       }
-      tape.steps[index] = {op.kind, op.dtype, op.key, &shapes[index], op.def, op.fallible, static_cast<int>(step.number), -1,
-                           {operands, static_cast<int>(step.operands.size())}, {parameters, static_cast<int>(step.parameters.size())}};
+      tape.steps[index] = {op.kind,
+                           op.dtype,
+                           op.key,
+                           &shapes[index],
+                           op.def,
+                           op.fallible,
+                           static_cast<int>(step.number),
+                           -1,
+                           {operands, static_cast<int>(step.operands.size())},
+                           {parameters, static_cast<int>(step.parameters.size())}};
       for (const int operand : step.operands) tape.operands[operands++] = operand;
       for (const Dims& parameter : step.parameters) tape.parameters[parameters++] = parameter;
     }
@@ -91,11 +106,13 @@ class Straight {
   using ResultShape = ShapeFrom<StepShape<Straight, Listed.results[Number]>>;
 
   /// All are dense. The results are apart from each other, and are written last.
-  FUSEFLOW_INLINE static Result run(std::byte* const* results, const std::byte* const* inputs, const std::byte* weights) {
+  FUSEFLOW_INLINE static Result run(std::byte* const* results, const std::byte* const* inputs,
+                                    const std::byte* weights) {
     // If the compiler saw the weights, it would copy them among its own constants.
     asm("" : "+r"(weights));
-    const FixedOutcome outcome = launch(results, inputs, weights, std::make_index_sequence<result_count>{},
-                                        std::make_index_sequence<input_count>{}, std::make_index_sequence<weight_count>{});
+    const FixedOutcome outcome =
+        launch(results, inputs, weights, std::make_index_sequence<result_count>{},
+               std::make_index_sequence<input_count>{}, std::make_index_sequence<weight_count>{});
     return outcome.fault == nullptr ? Result() : faulted(outcome);
   }
 
@@ -113,12 +130,16 @@ class Straight {
 
  private:
   template <std::size_t... Number, std::size_t... Input, std::size_t... Weight>
-  FUSEFLOW_INLINE static FixedOutcome launch(std::byte* const* results, [[maybe_unused]] const std::byte* const* given,
-                                             [[maybe_unused]] const std::byte* weights, std::index_sequence<Number...> /*results*/,
-                                             std::index_sequence<Input...> /*inputs*/, std::index_sequence<Weight...> /*weights*/) {
+  FUSEFLOW_INLINE static FixedOutcome launch(std::byte* const* results,
+                                             [[maybe_unused]] const std::byte* const* given,
+                                             [[maybe_unused]] const std::byte* weights,
+                                             std::index_sequence<Number...> /*results*/,
+                                             std::index_sequence<Input...> /*inputs*/,
+                                             std::index_sequence<Weight...> /*weights*/) {
     return FUSEFLOW_WIDEST(FixedKernel<Straight>::run(
         {results[Number]...}, static_cast<const void*>(given[Input])...,
-        static_cast<const void*>(weights + std::integral_constant<std::int64_t, Listed.steps[input_count + Weight].number>())...));
+        static_cast<const void*>(
+            weights + std::integral_constant<std::int64_t, Listed.steps[input_count + Weight].number>())...));
   }
 
   /// It names the first step of the op that failed.
@@ -132,7 +153,8 @@ class Straight {
 namespace listed {
 
 template <const ModelBlock& Listed>
-inline constexpr StraightBlock straight{Straight<Listed>::inputs, Straight<Listed>::layouts, &Straight<Listed>::run};
+inline constexpr StraightBlock straight{Straight<Listed>::inputs, Straight<Listed>::layouts,
+                                        &Straight<Listed>::run};
 
 }  // namespace listed
 }  // namespace FUSEFLOW_ISA

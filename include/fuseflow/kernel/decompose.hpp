@@ -9,8 +9,8 @@
 #include <limits>
 #include <utility>
 
-#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/matrix.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

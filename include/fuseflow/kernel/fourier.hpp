@@ -118,7 +118,7 @@ class Fourier {
   ScratchVector<std::size_t> radices_;
   Line roots_;  ///< The roots of unity, or the chirp.
   Line spare_;
-  Line filter_;  ///< The transform of the chirp's conjugate.
+  Line filter_;                    ///< The transform of the chirp's conjugate.
   ScratchVector<Fourier> longer_;  ///< One, for Bluestein's algorithm.
 };
 

@@ -141,7 +141,7 @@ struct Call {
   Workers workers;
   const Epilogue* epilogue = nullptr;  ///< To apply once to each element of a matrix, for a contraction.
   Remark* remark = nullptr;
-  int output_number = 0;  ///< An op that has several results is called once for each.
+  int output_number = 0;     ///< An op that has several results is called once for each.
   bool has_weights = false;  ///< See Piece.
 
   // For a Linewise op.

@@ -50,10 +50,30 @@ FUSEFLOW_INLINE void fixed_row(const T* a, const T* b, T* out) {
   }
 }
 
+/// The sum of K products, of which the first fill some registers.
+template <class T, int K>
+FUSEFLOW_INLINE T fixed_dot(const T* a, const T* b) {
+  using P = Register<T>;
+  P sums[2] = {P::load(a) * P::load(b), P(0)};
+  FUSEFLOW_UNROLL(16)
+  for (std::ptrdiff_t i = 1; i < K / P::lanes; ++i)
+    sums[i % 2] = multiply_add(P::load(a + i * P::lanes), P::load(b + i * P::lanes), sums[i % 2]);
+  if constexpr (constexpr int rest = K % P::lanes; rest > 0)
+    sums[1] = multiply_add(load_first<T, P::lanes>(a + (K - rest), rest),
+                           load_first<T, P::lanes>(b + (K - rest), rest), sums[1]);
+  return sum_lanes(sums[0] + sums[1])[0];
+}
+
 /// The product of dense row-major matrices, M x K by K x N, unrolled in place. For tiny ones, not empty.
 template <class T, int M, int K, int N>
 FUSEFLOW_INLINE void matmul_fixed(ThisSet /*set*/, const T* a, const T* b, T* out) {
-  for (std::ptrdiff_t row = 0; row < M; ++row) fixed_row<T, K, N, N>(a + row * K, b, out + row * N);
+  for (std::ptrdiff_t row = 0; row < M; ++row) {
+    if constexpr (Real<T> && N == 1 && K >= 2 * full_lanes<T>) {
+      out[row] = fixed_dot<T, K>(a + row * K, b);
+    } else {
+      fixed_row<T, K, N, N>(a + row * K, b, out + row * N);
+    }
+  }
 }
 
 /// Many products of one size, which is at most 8 in each direction.

@@ -23,6 +23,19 @@ FUSEFLOW_INLINE Pack<T, N> multiply_add(Pack<T, N> a, Pack<T, N> b, Pack<T, N> c
   }
 }
 
+template <class T, int N>
+FUSEFLOW_INLINE Pack<T, 1> sum_lanes(Pack<T, N> x) {
+  if constexpr (N == 1) {
+    return x;
+  } else {
+    return [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
+      using Half = Pack<T, N / 2>;
+      return sum_lanes(Half(typename Half::Vector{x.v[Lane]...}) +
+                       Half(typename Half::Vector{x.v[N / 2 + Lane]...}));
+    }(std::make_integer_sequence<int, N / 2>{});
+  }
+}
+
 /// Asks for a line of memory in the second-level cache. It need not be within any array.
 FUSEFLOW_INLINE void prefetch_far(const void* base, std::int64_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -233,19 +246,6 @@ struct MatMulTiles {
   template <int N>
   FUSEFLOW_INLINE static void write(Pack<T, N> values, T* to, bool accumulates) {
     (accumulates ? values + Pack<T, N>::load(to) : values).store(to);
-  }
-
-  template <int N>
-  FUSEFLOW_INLINE static Pack<T, 1> sum_lanes(Pack<T, N> x) {
-    if constexpr (N == 1) {
-      return x;
-    } else {
-      return [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
-        using Half = Pack<T, N / 2>;
-        return sum_lanes(Half(typename Half::Vector{x.v[Lane]...}) +
-                         Half(typename Half::Vector{x.v[N / 2 + Lane]...}));
-      }(std::make_integer_sequence<int, N / 2>{});
-    }
   }
 };
 

@@ -7,10 +7,10 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/core/dtype.hpp"
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/kernel/matmul.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

@@ -10,8 +10,8 @@
 #include <limits>
 #include <numeric>
 
-#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/matrix.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

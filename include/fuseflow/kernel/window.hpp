@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/core/memory.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 
 namespace fuseflow::detail {
 

@@ -9,9 +9,9 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/convolution.hpp"
 #include "fuseflow/kernel/depthwise.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/winograd.hpp"
 #include "fuseflow/ops/window.hpp"
 

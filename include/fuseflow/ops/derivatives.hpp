@@ -4,8 +4,8 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/ops/guarded.hpp"
 #include "fuseflow/ops/activation.hpp"
+#include "fuseflow/ops/guarded.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"
 #include "fuseflow/ops/rules.hpp"

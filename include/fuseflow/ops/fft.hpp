@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <string_view>
 
-#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/fourier.hpp"
 #include "fuseflow/kernel/one_by_one.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/cast.hpp"
 #include "fuseflow/ops/record.hpp"
 

@@ -44,7 +44,8 @@ struct CoordinateListOp : ListingOp<NonzeroFinder> {
 };
 
 template <class T>
-using PlacesOf = std::unordered_map<T, std::int64_t, std::hash<T>, std::equal_to<>, ScratchAllocator<std::pair<const T, std::int64_t>>>;
+using PlacesOf = std::unordered_map<T, std::int64_t, std::hash<T>, std::equal_to<>,
+                                    ScratchAllocator<std::pair<const T, std::int64_t>>>;
 
 struct VectorFinder : DenseOp {
   static constexpr Inferred check(const OpArguments& args) {

@@ -93,6 +93,20 @@ struct BatchMatMulV2Op : OpBase {
     return nullptr;
   }
 
+  /// Whether it is one small product. Register tiles are faster once a large `b` serves several rows.
+  static constexpr bool unrolls(Span<const Dims> transposes, const Dims& a, const Dims& b) {
+    constexpr std::int64_t few = 1024;
+    return transposes[0][0] == 0 && transposes[1][0] == 0 && b.rank() == 2 &&
+           (a.num_elements() == b[0] || b.num_elements() <= few);
+  }
+
+  /// For small operands that are dense and row-major, if it `unrolls`.
+  template <class ShapeA, class ShapeB, Scalar T>
+  FUSEFLOW_INLINE static void run_fixed(auto set, T* out, const T* a, const T* b) {
+    constexpr std::int64_t depth = ShapeB::dims[0];
+    matmul_fixed<T, ShapeA::dims.num_elements() / depth, depth, ShapeB::dims[1]>(set, a, b, out);
+  }
+
   /// S is what the types are to know of each gradient, whichever the flags.
   template <class S, class Helper>
   static constexpr auto products(const Helper& op, auto dy, auto a, auto b) {
@@ -215,18 +229,6 @@ struct MatMulOp : BatchMatMulV2Op {
     const Product<T> product = first_product<T>(call);
     FUSEFLOW_WIDEST(MatMul<T>::run(product, call.workers, Epilogue::of(call)));
     return nullptr;
-  }
-
-  /// Register tiles are faster once a large `b` serves several rows.
-  static constexpr bool unrolls(Span<const Dims> transposes, const Dims& a, const Dims& b) {
-    constexpr std::int64_t few = 1024;
-    return transposes[0][0] == 0 && transposes[1][0] == 0 && (a[0] == 1 || b.num_elements() <= few);
-  }
-
-  /// For small operands that are dense and row-major, if it `unrolls`.
-  template <class ShapeA, class ShapeB, class T>
-  FUSEFLOW_INLINE static void run_fixed(auto set, T* out, const T* a, const T* b) {
-    matmul_fixed<T, ShapeA::dims[0], ShapeA::dims[1], ShapeB::dims[1]>(set, a, b, out);
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto a, auto b) {

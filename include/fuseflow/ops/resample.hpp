@@ -12,8 +12,8 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/core/finite.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/data_format.hpp"
 #include "fuseflow/ops/pixels.hpp"
 #include "fuseflow/ops/resize.hpp"

@@ -11,8 +11,8 @@
 #include <string_view>
 #include <utility>
 
-#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/core/finite.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/special.hpp"
 #include "fuseflow/ops/pixels.hpp"
 #include "fuseflow/ops/random.hpp"

@@ -12,8 +12,8 @@
 #include <tuple>
 #include <utility>
 
-#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/core/memory.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/combine.hpp"
 #include "fuseflow/ops/gather.hpp"
 #include "fuseflow/ops/join.hpp"

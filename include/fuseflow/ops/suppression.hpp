@@ -1,5 +1,6 @@
 // The kernels of non-maximum suppression, which keeps the best of the boxes that overlap. A box is two
-// opposite corners, each a row and a column. One op finds all the results at once, and another takes them apart.
+// opposite corners, each a row and a column. One op finds all the results at once, and another takes them
+// apart.
 #pragma once
 
 #include <algorithm>
@@ -10,9 +11,9 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/ops/sequence.hpp"
 #include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/pixels.hpp"
+#include "fuseflow/ops/sequence.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
@@ -41,7 +42,7 @@ struct Suppression {
   /// Chooses the best box in turn, and of equal ones the first. `overlap(a, b)` compares two by their
   /// numbers.
   ScratchVector<Choice> choose(Workers workers, std::int64_t count, const auto& score_of,
-                             const auto& overlap) const {
+                               const auto& overlap) const {
     const auto is_worse = [](const Choice& a, const Choice& b) {
       return a.score < b.score || (a.score == b.score && a.box > b.box);
     };
@@ -87,7 +88,8 @@ struct Suppression {
 /// and then the number of each with the bits of its score.
 struct SuppressOp : DenseOp {
   static constexpr std::string_view type = "Suppress";
-  static constexpr std::string_view signature = "~Tboxes ~Tscores int32 ~Toverlap ~Tleast ~Tsoftness -> int32";
+  static constexpr std::string_view signature =
+      "~Tboxes ~Tscores int32 ~Toverlap ~Tleast ~Tsoftness -> int32";
   static constexpr bool differentiable = false;
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -104,7 +106,9 @@ struct SuppressOp : DenseOp {
     const Floats boxes(call.inputs[0]), scores(call.inputs[1]);
     const auto chosen = rule.choose(
         call.workers, call.inputs[0].shape[0], [&](std::int64_t box) { return scores.data()[box]; },
-        [&](std::int64_t a, std::int64_t b) { return overlap_of(boxes.data() + 4 * a, boxes.data() + 4 * b); });
+        [&](std::int64_t a, std::int64_t b) {
+          return overlap_of(boxes.data() + 4 * a, boxes.data() + 4 * b);
+        });
     clear(call.output);
     auto* next = call.output.as<std::int32_t>();
     *next++ = static_cast<std::int32_t>(chosen.size());
@@ -122,7 +126,9 @@ struct ChosenOp : DenseOp {
   static constexpr std::string_view signature = "int32 int32 -> dtype";
   static constexpr std::array parameters{scalar_input("length")};
   static constexpr bool differentiable = false;
-  static constexpr Inferred shape(const OpArguments& args) { return args.parameters[0].has_rank() ? requested_shape(args.parameters[0]) : Dims{dyn}; }
+  static constexpr Inferred shape(const OpArguments& args) {
+    return args.parameters[0].has_rank() ? requested_shape(args.parameters[0]) : Dims{dyn};
+  }
 
   static Fault run_any(const Call& call) {
     clear(call.output);
@@ -141,8 +147,9 @@ struct ChosenOp : DenseOp {
 struct DetectOp : DenseOp {
   static constexpr std::string_view type = "Detect";
   static constexpr std::string_view signature = "float32 float32 int32 int32 float32 float32 -> float32";
-  static constexpr std::array parameters{scalar_input("max_output_size_per_class", 2), scalar_input("max_total_size", 3),
-                                         bool_attr("pad_per_class"), bool_attr("clip_boxes", true)};
+  static constexpr std::array parameters{scalar_input("max_output_size_per_class", 2),
+                                         scalar_input("max_total_size", 3), bool_attr("pad_per_class"),
+                                         bool_attr("clip_boxes", true)};
   static constexpr bool differentiable = false;
   static constexpr std::int64_t columns = 7;
 
@@ -169,7 +176,8 @@ struct DetectOp : DenseOp {
       const ScratchVector<Detection> found = detect(call, rule, image);
       for (float* row = call.output.as<float>() + image * room * columns;
            const auto& [box, score, label] : Span(found.data(), lesser<std::size_t>(room, found.size()))) {
-        for (const float edge : Span(box, 4)) *row++ = call.parameters[3][0] != 0 ? std::clamp(edge, 0.F, 1.F) : edge;
+        for (const float edge : Span(box, 4))
+          *row++ = call.parameters[3][0] != 0 ? std::clamp(edge, 0.F, 1.F) : edge;
         for (const float value : {score, static_cast<float>(label), 1.F}) *row++ = value;
       }
     }
@@ -185,12 +193,15 @@ struct DetectOp : DenseOp {
 
   /// The best first. The classes share their boxes, or each has its own.
   static ScratchVector<Detection> detect(const Call& call, const Suppression& rule, std::int64_t image) {
-    const std::int64_t count = call.inputs[1].shape[1], classes = call.inputs[1].shape[2], kinds = call.inputs[0].shape[2];
+    const std::int64_t count = call.inputs[1].shape[1], classes = call.inputs[1].shape[2],
+                       kinds = call.inputs[0].shape[2];
     const float* const boxes = call.inputs[0].as<float>() + image * count * kinds * 4;
     const float* const scores = call.inputs[1].as<float>() + image * count * classes;
     ScratchVector<Detection> found;
     for (std::int64_t label = 0; label < classes && count > 0; ++label) {
-      const auto box_at = [&](std::int64_t box) { return boxes + 4 * (box * kinds + (kinds > 1 ? label : 0)); };
+      const auto box_at = [&](std::int64_t box) {
+        return boxes + 4 * (box * kinds + (kinds > 1 ? label : 0));
+      };
       for (const auto& choice : rule.choose(
                call.workers, count, [&](std::int64_t box) { return scores[box * classes + label]; },
                [&](std::int64_t a, std::int64_t b) { return overlap_of(box_at(a), box_at(b)); }))
@@ -214,7 +225,8 @@ struct DetectionCountOp : DenseOp {
     clear(call.output);
     const std::int64_t room = call.inputs[0].shape[1];
     for (std::int64_t row = 0; row < call.output.shape[0] * room; ++row)
-      call.output.as<std::int32_t>()[row / room] += call.inputs[0].as<float>()[(row + 1) * DetectOp::columns - 1] != 0 ? 1 : 0;
+      call.output.as<std::int32_t>()[row / room] +=
+          call.inputs[0].as<float>()[(row + 1) * DetectOp::columns - 1] != 0 ? 1 : 0;
     return nullptr;
   }
 };

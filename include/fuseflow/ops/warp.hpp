@@ -11,8 +11,8 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/core/finite.hpp"
+#include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/data_format.hpp"
 #include "fuseflow/ops/gather.hpp"
 #include "fuseflow/ops/pixels.hpp"
@@ -346,7 +346,7 @@ struct ProjectionOp : OnNumbers<DenseOp> {
     const Dims& size = call.output.shape;
     const Projections warp{given.shape, call.inputs[1], call.parameters};
     ScratchVector<float> values(static_cast<std::size_t>(size[3]),
-                              Version == 3 ? *call.inputs.back().as<float>() : 0);
+                                Version == 3 ? *call.inputs.back().as<float>() : 0);
     std::int64_t in_dtype = 0;  // TensorFlow first converts the fill value to the images' dtype.
     const RawView filler(given.dtype, &in_dtype, {}, {});
     Floats::store({values.data(), 1}, filler);

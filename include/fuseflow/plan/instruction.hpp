@@ -150,8 +150,10 @@ inline OpKind kind_with(OpKind kind, const Kernel* kernel) {
 
 /// Whether a value comes from constants and variables alone.
 inline bool is_weight(const Plan& plan, int index) {
-  while (plan[index].kind == OpKind::View || plan[index].kind == OpKind::Forward) index = plan[index].inputs[0];
-  return plan[index].is_prepared || plan[index].kind == OpKind::Constant || plan[index].kind == OpKind::Variable;
+  while (plan[index].kind == OpKind::View || plan[index].kind == OpKind::Forward)
+    index = plan[index].inputs[0];
+  return plan[index].is_prepared || plan[index].kind == OpKind::Constant ||
+         plan[index].kind == OpKind::Variable;
 }
 
 /// Replaces each index with its entry in `renamed`.

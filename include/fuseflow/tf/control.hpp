@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/ops/checks.hpp"
 #include "fuseflow/flow/cond.hpp"
 #include "fuseflow/graph/proto_writer.hpp"
+#include "fuseflow/ops/checks.hpp"
 #include "fuseflow/tf/lists.hpp"
 #include "fuseflow/tf/range.hpp"
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/ops/bincount.hpp"
 #include "fuseflow/core/finite.hpp"
+#include "fuseflow/ops/bincount.hpp"
 #include "fuseflow/tf/sparse.hpp"
 
 namespace fuseflow {
@@ -19,7 +19,8 @@ inline namespace FUSEFLOW_ISA {
 template <bool IsRagged>
 struct RowBincountOp : ActingOp {
   static constexpr std::string_view type = IsRagged ? "RaggedBincount" : "SparseBincount";
-  static constexpr std::string_view signature = IsRagged ? "int64 #Tidx #Tidx T -> T" : "int64 #Tidx int64 #Tidx T -> T";
+  static constexpr std::string_view signature =
+      IsRagged ? "int64 #Tidx #Tidx T -> T" : "int64 #Tidx int64 #Tidx T -> T";
 
   /// Fills in the row of each value, and returns the extents of the result but the last.
   static Dims find_rows(const ActionCall& action, Int64s& rows) {
@@ -41,8 +42,9 @@ struct RowBincountOp : ActingOp {
     const std::int64_t size = action.integer(action.size() - 2);
     if (size < 0) action.refuse("the size must be at least 0, but is ", size);
     shape.push_back(size);
-    const Fault fault = count_in_rows(action.dense(1), action.dense(action.size() - 1), action.flag("binary_output"),
-                                      action.make(0, shape), [&](std::int64_t position) { return rows[position]; });
+    const Fault fault =
+        count_in_rows(action.dense(1), action.dense(action.size() - 1), action.flag("binary_output"),
+                      action.make(0, shape), [&](std::int64_t position) { return rows[position]; });
     if (fault != nullptr) action.refuse(fault);
   }
 };
@@ -88,9 +90,8 @@ inline namespace FUSEFLOW_ISA {
 
 /// Ops on sparse and ragged tensors, and histograms of rows.
 using SparseOps =
-    OpList<detail::SparseTensorOps, detail::RaggedOps, detail::DenseBincountOp,
-           detail::RowBincountOp<true>, detail::RowBincountOp<false>,
-           detail::HistogramFixedWidthOp>;
+    OpList<detail::SparseTensorOps, detail::RaggedOps, detail::DenseBincountOp, detail::RowBincountOp<true>,
+           detail::RowBincountOp<false>, detail::HistogramFixedWidthOp>;
 
 /// How often each value from 0 to before `size` appears in a vector, or in each row of a matrix, as T's.
 template <class T = std::int32_t, detail::IndexTensor X, detail::Integers Size>

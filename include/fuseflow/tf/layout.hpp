@@ -8,9 +8,9 @@
 #include <tuple>
 #include <vector>
 
-#include "fuseflow/ops/layout_forms.hpp"
 #include "fuseflow/ops/complex.hpp"
 #include "fuseflow/ops/layout.hpp"
+#include "fuseflow/ops/layout_forms.hpp"
 #include "fuseflow/tf/shape.hpp"
 
 namespace fuseflow {

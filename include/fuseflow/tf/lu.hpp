@@ -5,9 +5,9 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/ops/lu.hpp"
 #include "fuseflow/ops/decompose.hpp"
 #include "fuseflow/ops/gather.hpp"
+#include "fuseflow/ops/lu.hpp"
 #include "fuseflow/tf/parts.hpp"
 
 namespace fuseflow {

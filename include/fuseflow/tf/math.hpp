@@ -8,11 +8,11 @@
 #include <type_traits>
 #include <vector>
 
-#include "fuseflow/ops/elementwise_forms.hpp"
-#include "fuseflow/ops/derivatives.hpp"
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/bits.hpp"
 #include "fuseflow/ops/complex.hpp"
+#include "fuseflow/ops/derivatives.hpp"
+#include "fuseflow/ops/elementwise_forms.hpp"
 #include "fuseflow/ops/guarded.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"

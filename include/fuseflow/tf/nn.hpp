@@ -6,10 +6,10 @@
 #include <tuple>
 #include <type_traits>
 
-#include "fuseflow/ops/elementwise_forms.hpp"
-#include "fuseflow/ops/derivatives.hpp"
 #include "fuseflow/ops/activation.hpp"
 #include "fuseflow/ops/conv.hpp"
+#include "fuseflow/ops/derivatives.hpp"
+#include "fuseflow/ops/elementwise_forms.hpp"
 #include "fuseflow/ops/loss.hpp"
 #include "fuseflow/ops/normalize.hpp"
 #include "fuseflow/ops/pool.hpp"

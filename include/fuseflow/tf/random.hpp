@@ -11,9 +11,9 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/ops/sampling.hpp"
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/graph/random.hpp"
+#include "fuseflow/ops/sampling.hpp"
 #include "fuseflow/tf/shape.hpp"
 #include "fuseflow/tf/stateless.hpp"
 

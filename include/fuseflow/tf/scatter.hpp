@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/ops/rows.hpp"
 #include "fuseflow/ops/join.hpp"
+#include "fuseflow/ops/rows.hpp"
 #include "fuseflow/ops/scatter.hpp"
 #include "fuseflow/ops/slice.hpp"
 #include "fuseflow/tf/shape.hpp"

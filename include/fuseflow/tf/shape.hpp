@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/ops/finding.hpp"
 #include "fuseflow/graph/placeholder.hpp"
 #include "fuseflow/ops/coordinates.hpp"
+#include "fuseflow/ops/finding.hpp"
 #include "fuseflow/ops/shape.hpp"
 #include "fuseflow/tf/parts.hpp"
 

@@ -12,10 +12,10 @@
 #include <utility>
 #include <vector>
 
-#include "fuseflow/ops/sampling.hpp"
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/kernel/special.hpp"
 #include "fuseflow/ops/pixels.hpp"
+#include "fuseflow/ops/sampling.hpp"
 #include "fuseflow/ops/stateless.hpp"
 #include "fuseflow/tf/variables.hpp"
 

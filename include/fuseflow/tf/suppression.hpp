@@ -35,8 +35,9 @@ struct NonMaxSuppressionOp : ExpandedOp {
     const auto input_or = [&](std::size_t input, float fallback) {
       return input < parts.size() ? parts[input] : AnyTensor(constant(fallback));
     };
-    const AnyTensor found = wire<SuppressOp>({parts[0], parts[1], parts[2], input_or(3, parts.real("iou_threshold", 0.5F)),
-                                              input_or(4, std::numeric_limits<float>::lowest()), input_or(5, 0)});
+    const AnyTensor found =
+        wire<SuppressOp>({parts[0], parts[1], parts[2], input_or(3, parts.real("iou_threshold", 0.5F)),
+                          input_or(4, std::numeric_limits<float>::lowest()), input_or(5, 0)});
     const AnyTensor count = sliced(typed<std::int32_t>(found), 0);
     const AnyTensor length = parts.flag("pad_to_max_output_size") ? parts[2] : count;
     for (std::size_t output = 0; output < (Version == 5 ? 2 : 1); ++output)
@@ -54,8 +55,8 @@ struct CombinedNonMaxSuppressionOp : ExpandedOp {
 
   static void expand_any(Parts<void>& parts) {
     const auto rows = typed<float>(wire<DetectOp>(parts.inputs(), parts.attrs()));
-    parts.yield(sliced(rows, ellipsis, Slice{.stop = 4}), sliced(rows, ellipsis, 4), sliced(rows, ellipsis, 5),
-                wire<DetectionCountOp>({rows}));
+    parts.yield(sliced(rows, ellipsis, Slice{.stop = 4}), sliced(rows, ellipsis, 4),
+                sliced(rows, ellipsis, 5), wire<DetectionCountOp>({rows}));
   }
 };
 

@@ -6,10 +6,10 @@
 #include <string_view>
 #include <tuple>
 
-#include "fuseflow/ops/pool_places.hpp"
 #include "fuseflow/ops/conv.hpp"
 #include "fuseflow/ops/gather.hpp"
 #include "fuseflow/ops/pool.hpp"
+#include "fuseflow/ops/pool_places.hpp"
 #include "fuseflow/ops/resize.hpp"
 #include "fuseflow/tf/parts.hpp"
 

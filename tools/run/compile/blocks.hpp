@@ -17,7 +17,9 @@ inline std::vector<int> find_parts(const Sketch& whole) {
   std::vector<int> parts;
   std::vector<bool> is_settled;  // Whether it follows from shapes and constants alone.
   for (int part = 0; const DraftStep& step : whole.steps) {
-    const auto is_early = [&](int operand) { return whole[operand].value || (parts[operand] == part && is_settled[operand]); };
+    const auto is_early = [&](int operand) {
+      return whole[operand].value || (parts[operand] == part && is_settled[operand]);
+    };
     for (const int late : Span<const int>(step.operands).last(step.listed().late_count())) {
       if (!is_early(late) && parts[late] == part && !whole[late].is(OpKind::Input)) ++part;
     }
@@ -39,12 +41,14 @@ inline std::vector<Sketch> split(const Sketch& whole, DraftModel& model) {
     if (const auto found = copies.find({part, index}); found != copies.end()) return found->second;
     const DraftStep& step = whole[index];
     if (step.value || step.is(OpKind::Input) || parts[index] == part)
-      return copies[{part, index}] = made[part].push(step.renamed([&](int operand) { return self(part, operand, self); }));
+      return copies[{part, index}] =
+                 made[part].push(step.renamed([&](int operand) { return self(part, operand, self); }));
     if (!slots.contains(index)) {
       made[parts[index]].results.push_back(copies.at({parts[index], index}));
       made[parts[index]].targets.push_back(slots[index] = model.new_slot());
     }
-    return copies[{part, index}] = made[part].push(input_step(step.name, step.op.dtype, step.shape, slots[index]));
+    return copies[{part, index}] =
+               made[part].push(input_step(step.name, step.op.dtype, step.shape, slots[index]));
   };
   for (int index = 0; index < whole.size(); ++index) {
     if (!whole[index].value && !whole[index].is(OpKind::Input)) copy_in(parts[index], index, copy_in);
@@ -64,7 +68,8 @@ inline void remove_unread(DraftModel& model) {
   const auto read_slots = [&] {
     std::set<std::int64_t> read;
     for (const DraftLoop& loop : model.loops) {
-      for (const DraftControl& control : loop.controls) read.insert(control.inputs.begin(), control.inputs.end());
+      for (const DraftControl& control : loop.controls)
+        read.insert(control.inputs.begin(), control.inputs.end());
     }
     for (const Sketch& block : model.blocks) {
       for (const DraftStep& step : block.steps) read.insert(step.is(OpKind::Input) ? step.number : 0);
@@ -75,14 +80,16 @@ inline void remove_unread(DraftModel& model) {
   for (DraftLoop& loop : model.loops) {
     std::vector<DraftControl> kept;
     for (const DraftControl& control : loop.controls) {
-      const bool follows_side = control.does == Does::Merge && !kept.empty() && kept.back().does == Does::Merge && kept.back().flag == control.flag;
+      const bool follows_side = control.does == Does::Merge && !kept.empty() &&
+                                kept.back().does == Does::Merge && kept.back().flag == control.flag;
       if (follows_side && !read.contains(kept.back().output)) kept.pop_back();
       kept.push_back(control);
     }
     loop.controls = kept;
   }
   read = read_slots();
-  std::erase_if(model.constants, [&](const DraftTerminal& constant) { return !read.contains(constant.slot); });
+  std::erase_if(model.constants,
+                [&](const DraftTerminal& constant) { return !read.contains(constant.slot); });
 }
 
 /// Prunes and splits every block, and has the controls run the parts.
@@ -99,12 +106,14 @@ inline void finish_blocks(DraftModel& model) {
   };
   for (DraftLoop& loop : model.loops) {
     for (const DraftControl& control : std::exchange(loop.controls, {}))
-      control.does == Does::RunBlock ? add_parts(model.blocks[control.number], control, loop.controls) : loop.controls.push_back(control);
+      control.does == Does::RunBlock ? add_parts(model.blocks[control.number], control, loop.controls)
+                                     : loop.controls.push_back(control);
   }
   std::vector<DraftControl> last;
   add_parts(model.blocks.back(), {"", Does::RunBlock}, last);
   if (last.size() > 1 && model.loops.empty()) model.loops.emplace_back();
-  if (last.size() > 1) model.loops[0].controls.insert(model.loops[0].controls.end(), last.begin(), last.end() - 1);
+  if (last.size() > 1)
+    model.loops[0].controls.insert(model.loops[0].controls.end(), last.begin(), last.end() - 1);
   model.blocks = blocks;
   remove_unread(model);
 }
@@ -113,20 +122,24 @@ inline void finish_blocks(DraftModel& model) {
 inline bool suits_straight_code(const Sketch& block) {
   constexpr int most_steps = 160;
   constexpr std::int64_t most_computed = 1024, most_weights = 65536, most_stack_bytes = 16 << 10;
-  constexpr DType dtypes[] = {DType::Float32, DType::Float64, DType::Int32, DType::Int64, DType::Boolean, DType::UInt8, DType::Int8};
+  constexpr DType dtypes[] = {DType::Float32, DType::Float64, DType::Int32, DType::Int64,
+                              DType::Boolean, DType::UInt8,   DType::Int8};
   bool suits = block.size() <= most_steps && block.checks.empty();
   std::int64_t stack_bytes = 0;
   for (const DraftStep& step : block.steps) {
     const std::int64_t count = step.shape.num_elements();
     suits &= count >= 1 && count <= (step.is(OpKind::Constant) ? most_weights : most_computed) &&
-             std::count(std::begin(dtypes), std::end(dtypes), step.op.dtype) > 0 && !step.is(OpKind::Forward) && !step.is(OpKind::Shape);
+             std::count(std::begin(dtypes), std::end(dtypes), step.op.dtype) > 0 &&
+             !step.is(OpKind::Forward) && !step.is(OpKind::Shape);
     if (!suits || step.op.def == nullptr) continue;
     const OpDef& def = *step.op.def;
     const Span<const DType> types = step.op.kernel != nullptr ? step.op.kernel->dtypes : Span<const DType>();
     // A dense op may want working memory, unless it only picks from its operand.
-    suits = !def.stateful && (!def.call.dense || def.call.picks) && step.listed().late_count() == 0 && step.operands.size() <= 16 &&
-            (types.empty() || types[0] == step.op.dtype) && (step.op.kernel == nullptr || (step.op.kernel->call != nullptr) == step.is(OpKind::Call));
-    for (const int operand : step.is(OpKind::Reduce) ? step.operands : std::vector<int>()) suits &= block[operand].shape.num_elements() <= most_computed;
+    suits = !def.stateful && (!def.call.dense || def.call.picks) && step.listed().late_count() == 0 &&
+            step.operands.size() <= 16 && (types.empty() || types[0] == step.op.dtype) &&
+            (step.op.kernel == nullptr || (step.op.kernel->call != nullptr) == step.is(OpKind::Call));
+    for (const int operand : step.is(OpKind::Reduce) ? step.operands : std::vector<int>())
+      suits &= block[operand].shape.num_elements() <= most_computed;
     stack_bytes += count * dtype_size(step.op.dtype);
   }
   for (const int result : block.results) suits &= block[result].shape.num_elements() <= most_computed;

@@ -33,7 +33,8 @@ std::string namespace_for(const Command& command, const std::filesystem::path& f
   }
   for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + 2) {
     end = name.find("::", start);
-    if (!is_free_identifier(name.substr(start, end - start))) throw UsageError("'" + name + "' cannot be a namespace in C++");
+    if (!is_free_identifier(name.substr(start, end - start)))
+      throw UsageError("'" + name + "' cannot be a namespace in C++");
   }
   return name;
 }
@@ -57,7 +58,8 @@ Tensors choose_inputs(const Command& command, const Model& model, const Tensors&
     keys[port_of(tensor).node] = key;
     if (command.feeds.empty() && command.fetches.empty()) inputs.emplace(key, tensor);
   }
-  for (const Binding& feed : command.feeds) inputs.emplace(feed.tensor, model.tensor(feed.tensor, /*is_fed=*/true));
+  for (const Binding& feed : command.feeds)
+    inputs.emplace(feed.tensor, model.tensor(feed.tensor, /*is_fed=*/true));
 
   std::set<std::pair<const Node*, int>> seen;
   for (const auto& [name, tensor] : inputs) seen.emplace(port_of(tensor).node, port_of(tensor).index);
@@ -68,7 +70,8 @@ Tensors choose_inputs(const Command& command, const Model& model, const Tensors&
     pending.pop_back();
     if (!seen.emplace(node, node->is(OpKind::Input) ? 0 : index).second) continue;
     if (node->is(OpKind::Input))
-      inputs.emplace(keys.contains(node) ? keys[node] : std::string(node->name), AnyTensor(Handle{state_of(outputs.begin()->second), {node, 0}}));
+      inputs.emplace(keys.contains(node) ? keys[node] : std::string(node->name),
+                     AnyTensor(Handle{state_of(outputs.begin()->second), {node, 0}}));
     pending.insert(pending.end(), node->sources().begin(), node->sources().end());
     for (Node* control : node->control_inputs) pending.push_back({control, Port::no_output});
   }
@@ -78,7 +81,8 @@ Tensors choose_inputs(const Command& command, const Model& model, const Tensors&
 std::vector<Port> add_terminals(const Tensors& tensors, std::vector<DraftTerminal>& terminals) {
   std::vector<Port> ports;
   for (const auto& [name, tensor] : tensors) {
-    terminals.push_back({name, {tensor.dtype(), nullptr, tensor.shape(), {}}, static_cast<int>(ports.size())});
+    terminals.push_back(
+        {name, {tensor.dtype(), nullptr, tensor.shape(), {}}, static_cast<int>(ports.size())});
     ports.push_back(port_of(tensor));
   }
   return ports;
@@ -94,12 +98,16 @@ void add_declared_shapes(const Model& model, const Tensors& outputs, DraftModel&
   }
 }
 
-void fix_shapes(const Command& command, const Model& model, const std::vector<Port>& feeds, DraftModel& draft) {
+void fix_shapes(const Command& command, const Model& model, const std::vector<Port>& feeds,
+                DraftModel& draft) {
   for (const auto& [input, extents] : command.shapes) {
     const auto feed = std::find(feeds.begin(), feeds.end(), port_of(model.tensor(input, /*is_fed=*/true)));
-    if (feed == feeds.end()) fail(Code::InvalidArgument, "--shape names '", input, "', which is not an input");
+    if (feed == feeds.end())
+      fail(Code::InvalidArgument, "--shape names '", input, "', which is not an input");
     Dims& shape = draft.inputs[static_cast<std::size_t>(feed - feeds.begin())].value.shape;
-    if (!shape.is_compatible_with(extents)) fail(Code::InvalidArgument, "input '", input, "' has shape ", shape, ", which cannot be ", Dims(extents));
+    if (!shape.is_compatible_with(extents))
+      fail(Code::InvalidArgument, "input '", input, "' has shape ", shape, ", which cannot be ",
+           Dims(extents));
     shape = merged(shape, extents);
   }
 }
@@ -112,11 +120,13 @@ void check_steps(const Sketch& block, bool must_run) {
     bool has_text = step.op.dtype == DType::String;
     std::vector<Dims> shapes;
     for (const int operand : step.listed().arguments()) {
-      has_text |= block[operand].op.dtype == DType::String && !(block[operand].is(OpKind::Constant) && block[operand].shape.rank() == 0);
+      has_text |= block[operand].op.dtype == DType::String &&
+                  !(block[operand].is(OpKind::Constant) && block[operand].shape.rank() == 0);
       shapes.push_back(block[operand].shape);
     }
     if (has_text || !name_of(*step.op.def))
-      fail(Code::Unimplemented, node, " cannot be compiled: ", has_text ? "it works on strings" : "only a Session can run this op");
+      fail(Code::Unimplemented, node,
+           " cannot be compiled: ", has_text ? "it works on strings" : "only a Session can run this op");
     const OpArguments arguments{shapes, step.parameters, static_cast<int>(step.number)};
     if (const Inferred inferred = step.op.def->shape(arguments); must_run && !inferred.ok())
       fail(Code::InvalidArgument, node, ": ", ShapeProblem{step.op.def, inferred.problem, arguments});
@@ -148,9 +158,13 @@ void specialize(DraftModel& draft) {
     Dims& shape = draft.outputs[i].value.shape;
     shape = merged(shape, flat[flat.results[i]].shape);
   }
-  const auto is_stateful = [](const DraftStep& step) { return step.op.def != nullptr && step.op.def->stateful; };
+  const auto is_stateful = [](const DraftStep& step) {
+    return step.op.def != nullptr && step.op.def->stateful;
+  };
   // The copies of a random op would all draw the same numbers.
-  if (!draft.loops.empty() && (flat.size() > most_unrolled_steps || std::any_of(flat.steps.begin(), flat.steps.end(), is_stateful))) return;
+  if (!draft.loops.empty() &&
+      (flat.size() > most_unrolled_steps || std::any_of(flat.steps.begin(), flat.steps.end(), is_stateful)))
+    return;
   draft.blocks = {flat};
   draft.loops.clear();
   draft.needs.clear();
@@ -160,7 +174,8 @@ void specialize(DraftModel& draft) {
 std::optional<Sketch> shortcut_for(const DraftModel& draft) {
   const std::optional<Sketch> unrolled = Unroller::unroll(draft, sample_shapes(draft));
   if (!unrolled) return std::nullopt;
-  const Sketch flat = unrolled->pruned(/*keeps_views=*/false, static_cast<int>(draft.inputs.size() + draft.variables.size()));
+  const Sketch flat =
+      unrolled->pruned(/*keeps_views=*/false, static_cast<int>(draft.inputs.size() + draft.variables.size()));
   bool suits = suits_straight_code(flat);
   for (std::size_t i = 0; i < draft.variables.size(); ++i)
     suits &= flat[flat.results[draft.outputs.size() + i]].shape == draft.variables[i].value.shape;
@@ -174,12 +189,15 @@ void add_straight_block(const Sketch& block, const BlockRun& run, std::size_t nu
   std::map<const DraftStep*, int> numbers;
   for (const DraftStep& step : block.steps) {
     if (!step.is(OpKind::Input)) continue;
-    numbers[&step] = fixed.add(input_step(step.name, step.op.dtype, run.shape_of(static_cast<int>(&step - block.steps.data())), static_cast<int>(step.number)));
+    numbers[&step] = fixed.add(input_step(step.name, step.op.dtype,
+                                          run.shape_of(static_cast<int>(&step - block.steps.data())),
+                                          static_cast<int>(step.number)));
     ++inputs;
   }
   fixed.results = fixed.include(block, [&](const DraftStep& input) { return numbers.at(&input); });
   fixed = fixed.pruned(/*keeps_views=*/false, inputs);
-  if (suits_straight_code(fixed) && greater_of(numbers.size(), fixed.results.size()) <= most_straight_operands)
+  if (suits_straight_code(fixed) &&
+      greater_of(numbers.size(), fixed.results.size()) <= most_straight_operands)
     tables.straight_blocks[number] = tables.listed(in_straight_order(fixed), /*is_straight=*/true);
 }
 
@@ -192,7 +210,8 @@ void rehearse(const DraftModel& draft, Tables& tables, Arena& store) {
   std::memcpy(state.data(), weights.data(), tables.state_bytes);
   std::vector<RawView> inputs, outputs(draft.outputs.size());
   for (const Dims& shape : sample_shapes(draft))
-    inputs.push_back(new_zeros(draft.inputs[inputs.size()].value.dtype, shape.has_rank() ? shape : Dims{}, store));
+    inputs.push_back(
+        new_zeros(draft.inputs[inputs.size()].value.dtype, shape.has_rank() ? shape : Dims{}, store));
   Machine<true> machine(tables.listing, weights.data(), state.data(), {});
   machine.iterations_left = 1 << 16;
   (void)machine.run(inputs, [&](std::size_t number, const Dims& shape) -> const RawView& {
@@ -202,8 +221,10 @@ void rehearse(const DraftModel& draft, Tables& tables, Arena& store) {
   // The margins are for other instruction sets, whose tiles differ.
   tables.work_bytes = 2 * machine.arena().heap_bytes();
   for (std::size_t number = 0; number < tables.blocks.size(); ++number) {
-    const std::size_t used = machine.block(number).bytes_used(), guess = 2048 * (tables.blocks[number].steps.size() + 1);
-    tables.work_bytes += tables.blocks[number].bytes = round_up(used > 0 ? used + used / 32 + guess / 8 : guess, buffer_alignment);
+    const std::size_t used = machine.block(number).bytes_used(),
+                      guess = 2048 * (tables.blocks[number].steps.size() + 1);
+    tables.work_bytes += tables.blocks[number].bytes =
+        round_up(used > 0 ? used + used / 32 + guess / 8 : guess, buffer_alignment);
   }
   for (std::size_t loop = 1; loop < draft.loops.size(); ++loop) {
     for (const DraftControl& control : draft.loops[loop].controls) {
@@ -234,14 +255,17 @@ void run(const Command& command, Model& model, const std::filesystem::path& file
   const std::string name_space = namespace_for(command, file), source = source_name(command.graph);
   const Tensors outputs = choose_outputs(command, model), inputs = choose_inputs(command, model, outputs);
   DraftModel draft;
-  const std::vector<Port> feeds = add_terminals(inputs, draft.inputs), fetches = add_terminals(outputs, draft.outputs);
+  const std::vector<Port> feeds = add_terminals(inputs, draft.inputs),
+                          fetches = add_terminals(outputs, draft.outputs);
   fix_shapes(command, model, feeds, draft);
 
   // The seed is for random ops that have none, and is fixed so that the same model gives the same header.
-  const Request request{feeds, fetches, {}, command.optimize ? Planning::Optimized : Planning::AsWritten, /*seed=*/1};
+  const Request request{
+      feeds, fetches, {}, command.optimize ? Planning::Optimized : Planning::AsWritten, /*seed=*/1};
   Arena store;
   const Transcriber plans(session_state(model.session()), request, store, draft);
-  for (const Sketch& block : draft.blocks) check_steps(block.pruned(/*keeps_views=*/true), /*must_run=*/false);
+  for (const Sketch& block : draft.blocks)
+    check_steps(block.pruned(/*keeps_views=*/true), /*must_run=*/false);
   specialize(draft);
   add_declared_shapes(model, outputs, draft);
   const std::optional<Sketch> shortcut = shortcut_for(draft);
@@ -262,6 +286,8 @@ void run(const Command& command, Model& model, const std::filesystem::path& file
 }  // namespace
 }  // namespace compiler
 
-void compile(const Command& command, Model& model) { compiler::run(command, model, command.compile.value_or("")); }
+void compile(const Command& command, Model& model) {
+  compiler::run(command, model, command.compile.value_or(""));
+}
 
 }  // namespace runner

@@ -18,7 +18,8 @@
 
 namespace runner::compiler {
 
-/// More than this go in a file beside the header, which the assembler copies much faster than numbers compile.
+/// More than this go in a file beside the header, which the assembler copies much faster than numbers
+/// compile.
 inline constexpr std::size_t most_bytes_in_header = 256 << 10;
 
 class HeaderWriter {
@@ -30,28 +31,42 @@ class HeaderWriter {
 
   std::string run() {
     std::string body;
-    if (tables_.shortcut) body += text("// The whole model as straight-line code, with 1 for each free extent.\n", straight("shortcut", *tables_.shortcut));
+    if (tables_.shortcut)
+      body += text("// The whole model as straight-line code, with 1 for each free extent.\n",
+                   straight("shortcut", *tables_.shortcut));
     for (std::size_t number = 0; number < listing_.blocks.size(); ++number) {
       body += steps(text("block_", number), listing_.blocks[number], false);
-      if (tables_.straight_blocks.contains(number)) body += straight(text("short_", number), tables_.straight_blocks.at(number));
+      if (tables_.straight_blocks.contains(number))
+        body += straight(text("short_", number), tables_.straight_blocks.at(number));
     }
     body += blocks() + loops() + terminals();
     std::string includes;
     for (const std::string_view header : headers_) includes += text("#include <", header, ">\n");
-    return text(comment(), "#pragma once\n\n#include <fuseflow/compiled.hpp>\n", includes, "\nstatic_assert(fuseflow::detail::listing_version == ",
-                listing_version, ", \"fuseflow: compile this model again with this version's fuseflow-run\");\n\n", embedding(), "namespace ", name_space_,
-                " {\nnamespace generated {\ninline namespace FUSEFLOW_ISA {\n\n",
-                "using namespace ::fuseflow;\nusing namespace ::fuseflow::detail;\nusing namespace ::fuseflow::detail::listed;\n\n",
-                "// A step is its node's name, its op, the steps that it takes and its parameters. A last number is an input's slot,\n",
-                "// where a weight starts, or which of an op's results it is.\n\n", body, "}  // namespace FUSEFLOW_ISA\n\n", weights(),
-                "inline namespace FUSEFLOW_ISA {\n\n", source_struct(), "}  // namespace FUSEFLOW_ISA\n}  // namespace generated\n\nusing Model = ::fuseflow::CompiledModel<generated::Source>;\n\n}  // namespace ", name_space_, "\n");
+    return text(
+        comment(), "#pragma once\n\n#include <fuseflow/compiled.hpp>\n", includes,
+        "\nstatic_assert(fuseflow::detail::listing_version == ", listing_version,
+        ", \"fuseflow: compile this model again with this version's fuseflow-run\");\n\n", embedding(),
+        "namespace ", name_space_, " {\nnamespace generated {\ninline namespace FUSEFLOW_ISA {\n\n",
+        "using namespace ::fuseflow;\nusing namespace ::fuseflow::detail;\nusing namespace "
+        "::fuseflow::detail::listed;\n\n",
+        "// A step is its node's name, its op, the steps that it takes and its parameters. A last number is "
+        "an input's slot,\n",
+        "// where a weight starts, or which of an op's results it is.\n\n", body,
+        "}  // namespace FUSEFLOW_ISA\n\n", weights(), "inline namespace FUSEFLOW_ISA {\n\n", source_struct(),
+        "}  // namespace FUSEFLOW_ISA\n}  // namespace generated\n\nusing Model = "
+        "::fuseflow::CompiledModel<generated::Source>;\n\n}  // namespace ",
+        name_space_, "\n");
   }
 
  private:
-  static std::string numbers(Span<const int> list) { return list.empty() ? "{}" : text("of<", listed_with(list, number_text), ">"); }
+  static std::string numbers(Span<const int> list) {
+    return list.empty() ? "{}" : text("of<", listed_with(list, number_text), ">");
+  }
 
   static std::string parameters(Span<const Dims> list) {
-    const auto one = [](const Dims& values) { return values.has_rank() ? text("Ints<", listed_with(values, number_text), ">") : "Late"; };
+    const auto one = [](const Dims& values) {
+      return values.has_rank() ? text("Ints<", listed_with(values, number_text), ">") : "Late";
+    };
     return list.empty() ? "{}" : text("with<", listed_with(list, one), ">");
   }
 
@@ -61,17 +76,27 @@ class HeaderWriter {
   }
 
   std::string comment() const {
-    std::string lines = text("// ", quoted(source_), ", compiled by fuseflow-run. Do not edit.\n//\n//   ", name_space_, "::Model model;\n//   model.into(outputs..., inputs...).check();\n");
-    for (const auto& [title, list] : {std::pair("Outputs", listing_.outputs), {"Inputs", listing_.inputs}, {"State", listing_.variables}}) {
+    std::string lines =
+        text("// ", quoted(source_), ", compiled by fuseflow-run. Do not edit.\n//\n//   ", name_space_,
+             "::Model model;\n//   model.into(outputs..., inputs...).check();\n");
+    for (const auto& [title, list] : {std::pair("Outputs", listing_.outputs),
+                                      {"Inputs", listing_.inputs},
+                                      {"State", listing_.variables}}) {
       if (!list.empty()) lines += text("//\n// ", title, ":\n");
-      for (const Terminal& each : list) lines += text("//   ", quoted(each.name), ": ", each.dtype, " ", *each.shape, "\n");
+      for (const Terminal& each : list)
+        lines += text("//   ", quoted(each.name), ": ", each.dtype, " ", *each.shape, "\n");
     }
-    return text(lines, "//\n// Memory:\n//   weights: ", tables_.weights.bytes().size(), " bytes, ", has_file() ? "in the file beside this one that ends in .weights" : "below",
-                "\n//   state: ", tables_.state_bytes, " bytes\n//   the rest of the workspace: ", tables_.work_bytes, " bytes, with 1 for each free extent\n");
+    return text(lines, "//\n// Memory:\n//   weights: ", tables_.weights.bytes().size(), " bytes, ",
+                has_file() ? "in the file beside this one that ends in .weights" : "below",
+                "\n//   state: ", tables_.state_bytes,
+                " bytes\n//   the rest of the workspace: ", tables_.work_bytes,
+                " bytes, with 1 for each free extent\n");
   }
 
   std::string embedding() const {
-    return has_file() ? text("FUSEFLOW_EMBED_WEIGHTS(", symbol(), ", __FILE__ \".weights\", ", tables_.weights.bytes().size(), ");\n\n") : "";
+    return has_file() ? text("FUSEFLOW_EMBED_WEIGHTS(", symbol(), ", __FILE__ \".weights\", ",
+                             tables_.weights.bytes().size(), ");\n\n")
+                      : "";
   }
 
   std::string weights() const {
@@ -93,7 +118,11 @@ class HeaderWriter {
     const Operator& op = *step.op;
     const std::string result = type_name(op.dtype);
     if (op.def == nullptr)
-      return text(op.kind == OpKind::Input ? "input<" : op.kind == OpKind::Forward ? "check<" : op.key != 0 ? "literal<" : "weight<", result, ">");
+      return text(op.kind == OpKind::Input     ? "input<"
+                  : op.kind == OpKind::Forward ? "check<"
+                  : op.key != 0                ? "literal<"
+                                               : "weight<",
+                  result, ">");
     const OpName name = name_of(*op.def).value_or(OpName());
     headers_.insert(name.headers.begin(), name.headers.end());
     std::vector<DType> types{op.dtype};
@@ -102,7 +131,11 @@ class HeaderWriter {
     } else if (op.kernel != nullptr && !op.kernel->dtypes.empty()) {
       types.assign(op.kernel->dtypes.begin(), op.kernel->dtypes.end());
     }
-    return text(is_straight ? "inlined<" : types[0] == op.dtype ? "op<" : text("op_giving<", result, ", "), name.type, ", ", listed_with(types, type_name), ">");
+    return text(is_straight                            ? "inlined<"
+                : op.def->view.add_pipeline != nullptr ? "sliding<"
+                : types[0] == op.dtype                 ? "op<"
+                                                       : text("op_giving<", result, ", "),
+                name.type, ", ", listed_with(types, type_name), ">");
   }
 
   std::string steps(const std::string& name, const ModelBlock& block, bool is_straight) {
@@ -110,7 +143,8 @@ class HeaderWriter {
     for (int number = 0; const BlockStep& step : block.steps) {
       // No message names a weight, so the program need not hold its name.
       const bool is_weight = step.op->kind == OpKind::Constant && step.op->dtype != DType::String;
-      lines += text("    /* ", number++, " */ {", quoted(is_weight ? "" : step.name), ", &", operator_of(step, block, is_straight), ", ", numbers(step.operands));
+      lines += text("    /* ", number++, " */ {", quoted(is_weight ? "" : step.name), ", &",
+                    operator_of(step, block, is_straight), ", ", numbers(step.operands));
       if (!step.parameters.empty() || step.number != 0) lines += ", " + parameters(step.parameters);
       if (step.number != 0) lines += ", " + number_text(step.number);
       lines += is_weight ? text("},  // ", quoted(step.name), "\n") : "},\n";
@@ -120,65 +154,89 @@ class HeaderWriter {
 
   std::string straight(const std::string& name, const ModelBlock& block) {
     headers_.insert("fuseflow/compiled/straight.hpp");
-    return text(steps(name, block, true), "inline constexpr ModelBlock ", name, "{", name, "_steps, ", numbers(block.results), ", {}};\n\n");
+    return text(steps(name, block, true), "inline constexpr ModelBlock ", name, "{", name, "_steps, ",
+                numbers(block.results), ", {}};\n\n");
   }
 
   std::string blocks() const {
     std::string lines;
     for (std::size_t number = 0; const ModelBlock& block : listing_.blocks) {
-      lines += text("    {block_", number, "_steps, ", numbers(block.results), ", ", numbers(block.targets), ", ", block.bytes,
-                    tables_.straight_blocks.contains(number) ? text(", &straight<short_", number, ">") : "", "},\n");
+      lines += text("    {block_", number, "_steps, ", numbers(block.results), ", ", numbers(block.targets),
+                    ", ", block.bytes,
+                    tables_.straight_blocks.contains(number) ? text(", &straight<short_", number, ">") : "",
+                    "},\n");
       ++number;
     }
-    return lines.empty() ? "" : text("// Each block's steps, its results, their slots, and the bytes that it needs.\ninline constexpr ModelBlock blocks[] = {\n", lines, "};\n\n");
+    return lines.empty() ? ""
+                         : text(
+                               "// Each block's steps, its results, their slots, and the bytes that it "
+                               "needs.\ninline constexpr ModelBlock blocks[] = {\n",
+                               lines, "};\n\n");
   }
 
   std::string loops() const {
-    static constexpr const char* verbs[] = {"Nothing", "RunBlock", "Loop", "Switch", "Merge", "Copy", "Exit", "Reserve",
-                                            "FromTensor", "Length", "GetItem", "SetItem", "PushBack", "Stack", "Gather", "Scatter", "Split", "Concat"};
+    static constexpr const char* verbs[] = {
+        "Nothing", "RunBlock", "Loop",    "Switch",   "Merge", "Copy",   "Exit",    "Reserve", "FromTensor",
+        "Length",  "GetItem",  "SetItem", "PushBack", "Stack", "Gather", "Scatter", "Split",   "Concat"};
     static_assert(std::size(verbs) == static_cast<std::size_t>(Does::Concat) + 1);
     std::string controls, lines;
     for (int number = 0; const ControlLoop& loop : listing_.loops) {
       if (!loop.controls.empty()) controls += text("inline constexpr Control loop_", number, "[] = {\n");
       for (const Control& each : loop.controls) {
-        controls += text("    {", quoted(each.name), ", Does::", verbs[static_cast<int>(each.does)], ", ", each.flag, ", ", numbers(each.needs), ", ",
-                         numbers(each.inputs), ", ", each.output, ", ", each.number, "},\n");
+        controls += text("    {", quoted(each.name), ", Does::", verbs[static_cast<int>(each.does)], ", ",
+                         each.flag, ", ", numbers(each.needs), ", ", numbers(each.inputs), ", ", each.output,
+                         ", ", each.number, "},\n");
       }
       if (!loop.controls.empty()) controls += "};\n\n";
-      lines += text("    {", loop.controls.empty() ? "{}" : text("loop_", number), ", ", numbers(loop.entries), ", ", numbers(loop.nexts), ", ", numbers(loop.exits), "},\n");
+      lines += text("    {", loop.controls.empty() ? "{}" : text("loop_", number), ", ",
+                    numbers(loop.entries), ", ", numbers(loop.nexts), ", ", numbers(loop.exits), "},\n");
       ++number;
     }
-    return lines.empty() ? "" : text("// A control is its name, what it does, its flag, the flags that it needs, and its slots in and out.\n", controls,
-                                     "inline constexpr ControlLoop loops[] = {\n", lines, "};\n\n");
+    return lines.empty() ? ""
+                         : text(
+                               "// A control is its name, what it does, its flag, the flags that it needs, "
+                               "and its slots in and out.\n",
+                               controls, "inline constexpr ControlLoop loops[] = {\n", lines, "};\n\n");
   }
 
   std::string terminals() const {
     std::string arrays, names;
-    for (const auto& [name, list] : {std::pair("inputs", listing_.inputs), {"outputs", listing_.outputs}, {"variables", listing_.variables}, {"constants", listing_.constants}}) {
+    for (const auto& [name, list] : {std::pair("inputs", listing_.inputs),
+                                     {"outputs", listing_.outputs},
+                                     {"variables", listing_.variables},
+                                     {"constants", listing_.constants}}) {
       names += list.empty() ? "{}, " : text("model_", name, ", ");
       if (list.empty()) continue;
       arrays += text("inline constexpr Terminal model_", name, "[] = {\n");
       for (const Terminal& each : list)
-        arrays += text("    {", quoted(each.name), ", dtype_of<", type_name(each.dtype), ">, &", shape_type(*each.shape), "::dims, ", each.slot, ", ", each.offset, "},\n");
+        arrays += text("    {", quoted(each.name), ", dtype_of<", type_name(each.dtype), ">, &",
+                       shape_type(*each.shape), "::dims, ", each.slot, ", ", each.offset, "},\n");
       arrays += "};\n\n";
     }
-    return text(arrays, "inline constexpr Listing whole{", names, listing_.blocks.empty() ? "{}, " : "blocks, ", listing_.loops.empty() ? "{}, " : "loops, ",
+    return text(arrays, "inline constexpr Listing whole{", names,
+                listing_.blocks.empty() ? "{}, " : "blocks, ", listing_.loops.empty() ? "{}, " : "loops, ",
                 numbers(listing_.needs), ", ", listing_.slot_count, ", ", listing_.flag_count, "};\n\n");
   }
 
   std::string source_struct() const {
     const auto views = [](Span<const Terminal> list, const char* qualifier) {
-      return listed_with(list, [&](const Terminal& each) { return text("View<", qualifier, type_name(each.dtype), ", ", shape_type(*each.shape), ">"); });
+      return listed_with(list, [&](const Terminal& each) {
+        return text("View<", qualifier, type_name(each.dtype), ", ", shape_type(*each.shape), ">");
+      });
     };
     bool has_lists = false;
     for (const ControlLoop& loop : listing_.loops) {
       for (const Control& control : loop.controls) has_lists |= control.does >= Does::Reserve;
     }
-    return text("struct Source {\n  using Outputs = std::tuple<", views(listing_.outputs, ""), ">;\n  using Inputs = std::tuple<", views(listing_.inputs, "const "),
-                ">;\n  using Short = ", tables_.shortcut ? "Straight<shortcut>" : "void", ";\n  static constexpr const Listing& listing = whole;\n",
-                "  static constexpr const void* weights = ", has_file() ? text("::", symbol()) : "generated::weights", ";\n  static constexpr std::size_t state_bytes = ",
-                tables_.state_bytes, ";\n  static constexpr std::size_t work_bytes = ", tables_.work_bytes, ";\n  static constexpr bool has_lists = ",
-                has_lists ? "true" : "false", ";\n};\n\n");
+    return text(
+        "struct Source {\n  using Outputs = std::tuple<", views(listing_.outputs, ""),
+        ">;\n  using Inputs = std::tuple<", views(listing_.inputs, "const "),
+        ">;\n  using Short = ", tables_.shortcut ? "Straight<shortcut>" : "void",
+        ";\n  static constexpr const Listing& listing = whole;\n",
+        "  static constexpr const void* weights = ", has_file() ? text("::", symbol()) : "generated::weights",
+        ";\n  static constexpr std::size_t state_bytes = ", tables_.state_bytes,
+        ";\n  static constexpr std::size_t work_bytes = ", tables_.work_bytes,
+        ";\n  static constexpr bool has_lists = ", has_lists ? "true" : "false", ";\n};\n\n");
   }
 
   const Tables& tables_;

@@ -49,8 +49,13 @@ inline DraftStep input_step(std::string_view name, DType dtype, const Dims& shap
 }
 
 template <class Op>
-DraftStep moving_step(std::string_view name, DType dtype, std::vector<int> operands, std::vector<Dims> parameters, int output = 0) {
-  return {name, {Op::kind, dtype, &op_def<Op>, kernel_of<Signature<Op, void>>()}, std::move(operands), std::move(parameters), output};
+DraftStep moving_step(std::string_view name, DType dtype, std::vector<int> operands,
+                      std::vector<Dims> parameters, int output = 0) {
+  return {name,
+          {Op::kind, dtype, &op_def<Op>, kernel_of<Signature<Op, void>>()},
+          std::move(operands),
+          std::move(parameters),
+          output};
 }
 
 /// Row-major zeros in an arena.
@@ -75,7 +80,8 @@ class Sketch {
     if (step.is(OpKind::Forward)) {
       const Dims& given = (*this)[step.operands[0]].shape;
       if (refines(given, step.parameters[0])) return step.operands[0];
-      step.shape = given.is_compatible_with(step.parameters[0]) ? merged(given, step.parameters[0]) : step.parameters[0];
+      step.shape = given.is_compatible_with(step.parameters[0]) ? merged(given, step.parameters[0])
+                                                                : step.parameters[0];
     } else if (step.op.def != nullptr && !step.value) {
       read_known_parameters(step);
       infer_shape(step);
@@ -95,7 +101,8 @@ class Sketch {
     std::vector<int> copies;
     copies.reserve(other.steps.size());
     const auto copy_of = [&](int index) { return copies[static_cast<std::size_t>(index)]; };
-    for (const DraftStep& step : other.steps) copies.push_back(step.is(OpKind::Input) ? input_for(step) : add(step.renamed(copy_of)));
+    for (const DraftStep& step : other.steps)
+      copies.push_back(step.is(OpKind::Input) ? input_for(step) : add(step.renamed(copy_of)));
     for (const int check : other.checks) checks.push_back(copy_of(check));
     std::vector<int> included = other.results;
     for (int& result : included) result = copy_of(result);
@@ -106,7 +113,8 @@ class Sketch {
   /// large view of a weight costs a run nothing, and so stays a view if `keeps_views`.
   Sketch pruned(bool keeps_views, int kept = 0) const {
     const auto is_constant = [&](const DraftStep& step) {
-      return step.value && !(keeps_views && step.is(OpKind::View) && step.shape.num_elements() > small_fold_elements);
+      return step.value &&
+             !(keeps_views && step.is(OpKind::View) && step.shape.num_elements() > small_fold_elements);
     };
     Sketch lean = without_steps();
     std::erase_if(lean.checks, [&](int check) { return !may_fail((*this)[check]); });
@@ -124,9 +132,11 @@ class Sketch {
     for (int index = 0; index < size(); ++index) {
       const DraftStep& step = (*this)[index];
       if (numbers[index] < 0) continue;
-      numbers[index] = is_constant(step) ? lean.constant_for(step, constants) : lean.push(step.renamed(number_of));
+      numbers[index] =
+          is_constant(step) ? lean.constant_for(step, constants) : lean.push(step.renamed(number_of));
     }
-    for (auto* ends : {&lean.results, &lean.checks}) std::transform(ends->begin(), ends->end(), ends->begin(), number_of);
+    for (auto* ends : {&lean.results, &lean.checks})
+      std::transform(ends->begin(), ends->end(), ends->begin(), number_of);
     return lean;
   }
 
@@ -150,12 +160,14 @@ class Sketch {
     const RawView value = step.value.value_or(RawView());
     const int first = earlier.try_emplace(value.data, size()).first->second;
     const RawView other = first < size() ? (*this)[first].value.value_or(RawView()) : RawView();
-    const bool is_same = other.dtype == value.dtype && other.shape == value.shape && other.strides == value.strides;
+    const bool is_same =
+        other.dtype == value.dtype && other.shape == value.shape && other.strides == value.strides;
     return is_same ? first : push(constant_step(step.name, value));
   }
 
   static bool may_fail(const DraftStep& step) {
-    return !step.value && (step.is(OpKind::Forward) || (step.op.kernel != nullptr && step.op.kernel->fallible));
+    return !step.value &&
+           (step.is(OpKind::Forward) || (step.op.kernel != nullptr && step.op.kernel->fallible));
   }
 
   void read_known_parameters(DraftStep& step) const {
@@ -163,7 +175,8 @@ class Sketch {
     for (std::size_t number = 0; number < step.parameters.size(); ++number) {
       if (step.parameters[number].has_rank()) continue;
       const std::optional<RawView>& given = (*this)[*operand].value;
-      const bool is_read = given && read_parameter("", step.op.def->parameters[number], *given, step.parameters[number]);
+      const bool is_read =
+          given && read_parameter("", step.op.def->parameters[number], *given, step.parameters[number]);
       operand = is_read ? step.operands.erase(operand) : operand + 1;
     }
   }
@@ -178,17 +191,22 @@ class Sketch {
   void infer_shape(DraftStep& step) const {
     const std::vector<Dims> shapes = shapes_of(step);
     const Inferred inferred = step.op.def->shape({shapes, step.parameters, static_cast<int>(step.number)});
-    step.shape = !inferred.ok() ? Dims::unknown() : inferred.shape.is_compatible_with(step.shape) ? merged(inferred.shape, step.shape) : inferred.shape;
+    step.shape = !inferred.ok()                                  ? Dims::unknown()
+                 : inferred.shape.is_compatible_with(step.shape) ? merged(inferred.shape, step.shape)
+                                                                 : inferred.shape;
   }
 
   /// Nothing for a step that would fail, or whose value is much larger than its operands.
   std::optional<RawView> evaluate(const DraftStep& step) const {
-    if (step.op.def->stateful || step.op.dtype == DType::String || step.shape.num_elements() < 0 || step.listed().late_count() > 0)
+    if (step.op.def->stateful || step.op.dtype == DType::String || step.shape.num_elements() < 0 ||
+        step.listed().late_count() > 0)
       return std::nullopt;
     if (step.is(OpKind::Shape)) {
       const Dims& extents = (*this)[step.operands[0]].shape;
       const RawView value = new_zeros(step.op.dtype, step.shape, *store_);
-      return extents.is_fully_defined() && write_integers(extents, value.dtype, value.data) ? std::optional(value) : std::nullopt;
+      return extents.is_fully_defined() && write_integers(extents, value.dtype, value.data)
+                 ? std::optional(value)
+                 : std::nullopt;
     }
     std::int64_t room = small_fold_elements;
     for (const int operand : step.operands) {
@@ -199,8 +217,10 @@ class Sketch {
     if (step.is(OpKind::View)) {
       const RawView& whole = *(*this)[step.operands[0]].value;  // NOLINT(bugprone-unchecked-optional-access)
       Layout layout{0, whole.strides};
-      if (step.op.def->view.restride({{&whole.shape, 1}, step.parameters, static_cast<int>(step.number)}, layout))
-        return RawView(whole.dtype, whole.data + layout.offset * dtype_size(whole.dtype), step.shape, layout.strides);
+      if (step.op.def->view.restride({{&whole.shape, 1}, step.parameters, static_cast<int>(step.number)},
+                                     layout))
+        return RawView(whole.dtype, whole.data + layout.offset * dtype_size(whole.dtype), step.shape,
+                       layout.strides);
     }
     return run_alone(step);
   }

@@ -86,7 +86,8 @@ class Transcriber {
   }
 
   std::optional<RawView> constant_in(int slot) const {
-    if (slot >= std::ssize(flow_.slot_values) || flow_.slot_values[slot].view.dtype == DType{}) return std::nullopt;
+    if (slot >= std::ssize(flow_.slot_values) || flow_.slot_values[slot].view.dtype == DType{})
+      return std::nullopt;
     return flow_.slot_values[slot].view;
   }
 
@@ -103,20 +104,27 @@ class Transcriber {
     const Node& node = *instruction.node;
     const DType dtype = stored_dtype(instruction.dtype);
     const Dims& shape = *instruction.shape;
-    if (instruction.kind == OpKind::Constant) return constant_step(node.name, {dtype, instruction.elements, shape, row_major_strides(shape)});
+    if (instruction.kind == OpKind::Constant)
+      return constant_step(node.name, {dtype, instruction.elements, shape, row_major_strides(shape)});
     if (instruction.kind == OpKind::Input) {
       const int slot = block.inputs[index].slot;
       const std::optional<RawView> constant = constant_in(slot);
-      return constant ? constant_step(node.name, {dtype, constant->data, constant->shape, constant->strides}) : input_step(node.name, dtype, shape, slot);
+      return constant ? constant_step(node.name, {dtype, constant->data, constant->shape, constant->strides})
+                      : input_step(node.name, dtype, shape, slot);
     }
     if (instruction.kind == OpKind::Variable) {
-      const std::optional<int> slot = slot_of(node, block.versions.empty() ? absent : block.versions[node.id]);
+      const std::optional<int> slot =
+          slot_of(node, block.versions.empty() ? absent : block.versions[node.id]);
       return slot ? input_step(node.name, dtype, shape, *slot) : constant_step(node.name, value_of(node));
     }
-    DraftStep step{node.name, {instruction.kind, dtype}, {instruction.inputs.begin(), instruction.inputs.end()}, {shape}};
+    DraftStep step{node.name,
+                   {instruction.kind, dtype},
+                   {instruction.inputs.begin(), instruction.inputs.end()},
+                   {shape}};
     if (instruction.kind == OpKind::Forward) return step;
     const OpDef* def = instruction.def;
-    if (node.is(OpKind::Assign)) def = node.implementation.def->type == "AssignAdd" ? &op_def<AddV2Op> : &op_def<SubOp>;
+    if (node.is(OpKind::Assign))
+      def = node.implementation.def->type == "AssignAdd" ? &op_def<AddV2Op> : &op_def<SubOp>;
     step.op = {def->kind, dtype, def, instruction.kernel};
     step.parameters.assign(instruction.parameters, instruction.parameters + instruction.parameter_count());
     step.number = instruction.output;
@@ -136,18 +144,21 @@ class Transcriber {
     const std::size_t whole = fetched + (plan.patches.empty() ? plan.written.size() : plan.whole_writes);
     for (std::size_t i = 0; i < whole; ++i) {
       sketch.results.push_back(number_of(plan.results[i]));
-      sketch.targets.push_back(i < fetched ? block.first_output + static_cast<int>(i) : variable_slots_.at(plan.written[i - fetched]->origin) + 1);
+      sketch.targets.push_back(i < fetched ? block.first_output + static_cast<int>(i)
+                                           : variable_slots_.at(plan.written[i - fetched]->origin) + 1);
     }
     // A scatter that a Session makes in place is an ordinary step here.
     const int* operand = plan.results.begin() + whole;
     for (const auto& [variable, scatter] : plan.patches) {
       const int slot = variable_slots_.at(variable->origin) + 1;
       if (sketch.targets.size() == whole || sketch.targets.back() != slot) {
-        sketch.results.push_back(sketch.add(input_step(variable->name, scatter->dtype, *scatter->shape, slot)));
+        sketch.results.push_back(
+            sketch.add(input_step(variable->name, scatter->dtype, *scatter->shape, slot)));
         sketch.targets.push_back(slot);
       }
       DraftStep step = step_for(*scatter, absent, block);
-      for (std::size_t i = 0; i < step.operands.size(); ++i) step.operands[i] = i == 0 ? sketch.results.back() : number_of(*operand++);
+      for (std::size_t i = 0; i < step.operands.size(); ++i)
+        step.operands[i] = i == 0 ? sketch.results.back() : number_of(*operand++);
       sketch.results.back() = sketch.add(step);
     }
     return sketch;
@@ -159,7 +170,8 @@ class Transcriber {
     for (const auto& frame : flow_.frames) {
       for (const Step& step : frame.steps) {
         if (step.plan != nullptr) add_variables(step.plan->plan());
-        if (step.node != nullptr && step.node->type == "TensorArrayV3") arrays_[step.first_output] = step.node;
+        if (step.node != nullptr && step.node->type == "TensorArrayV3")
+          arrays_[step.first_output] = step.node;
       }
     }
     for (const auto& frame : flow_.frames) {
@@ -184,7 +196,12 @@ class Transcriber {
     if (node.type == "IsVariableInitialized" || node.type == "VarIsInitializedOp") {
       const RawView answer = new_zeros(DType::Boolean, {}, store_);
       *answer.as<bool>() = step.inputs[0].state == nullptr || step.inputs[0].state->value.data() != nullptr;
-      return controls.push_back({node.name, Does::Copy, step.flag, step.needs, {constant_slot(node.name, answer)}, step.first_output});
+      return controls.push_back({node.name,
+                                 Does::Copy,
+                                 step.flag,
+                                 step.needs,
+                                 {constant_slot(node.name, answer)},
+                                 step.first_output});
     }
     for (const FlowInput& input : step.inputs) control.inputs.push_back(slot_of(input, node.name));
     const FlowRole role = node.implementation.def->flow->role;
@@ -199,33 +216,43 @@ class Transcriber {
       controls.push_back(side);
     }
     if (role != FlowRole::Action) return controls.push_back(control);
-    node.type.starts_with("TensorArray") ? add_array_action(node, control, controls) : add_list_action(node, control, controls);
+    node.type.starts_with("TensorArray") ? add_array_action(node, control, controls)
+                                         : add_list_action(node, control, controls);
   }
 
   void add_list_action(const Node& node, DraftControl control, std::vector<DraftControl>& controls) {
     static const std::map<std::string_view, Does> actions{
-        {"TensorListReserve", Does::Reserve}, {"EmptyTensorList", Does::Reserve},   {"TensorListFromTensor", Does::FromTensor},
-        {"TensorListLength", Does::Length},   {"TensorListGetItem", Does::GetItem}, {"TensorListSetItem", Does::SetItem},
-        {"TensorListPushBack", Does::PushBack}, {"TensorListStack", Does::Stack},   {"TensorListGather", Does::Gather},
-        {"TensorListScatterIntoExistingList", Does::Scatter}, {"TensorListConcatV2", Does::Concat}};
-    if (node.implementation.def->flow->access != VariableUse::Nothing || node.implementation.def->flow->is_table)
+        {"TensorListReserve", Does::Reserve},       {"EmptyTensorList", Does::Reserve},
+        {"TensorListFromTensor", Does::FromTensor}, {"TensorListLength", Does::Length},
+        {"TensorListGetItem", Does::GetItem},       {"TensorListSetItem", Does::SetItem},
+        {"TensorListPushBack", Does::PushBack},     {"TensorListStack", Does::Stack},
+        {"TensorListGather", Does::Gather},         {"TensorListScatterIntoExistingList", Does::Scatter},
+        {"TensorListConcatV2", Does::Concat}};
+    if (node.implementation.def->flow->access != VariableUse::Nothing ||
+        node.implementation.def->flow->is_table)
       refuse(node, "it uses a table");
     const auto action = actions.find(node.type);
     bool has_text = false;
     for (const Port input : node.inputs) has_text |= type_of(input).dtype == DType::String;
     for (const OutputType& output : node.outputs) has_text |= output.dtype == DType::String;
-    if (has_text || action == actions.end()) refuse(node, has_text ? "it works on strings" : "only a Session can run this op");
+    if (has_text || action == actions.end())
+      refuse(node, has_text ? "it works on strings" : "only a Session can run this op");
     control.does = action->second;
     if (node.type == "EmptyTensorList") control.inputs[1] = integers_slot({0}, true);
     if (control.does == Does::Reserve)
-      control.number = static_cast<int>(required_attr(node, "element_dtype", AttrValue::Kind::Type).as_dtype());
+      control.number =
+          static_cast<int>(required_attr(node, "element_dtype", AttrValue::Kind::Type).as_dtype());
     if (control.does == Does::SetItem) control.number = flag_of(node, "resize_if_index_out_of_bounds");
     if (control.does == Does::Scatter) control.number = 1;
     controls.push_back(control);
-    if (control.does == Does::Concat) controls.push_back({node.name, Does::Concat, control.flag, control.needs, control.inputs, control.output + 1, 1});
+    if (control.does == Does::Concat)
+      controls.push_back(
+          {node.name, Does::Concat, control.flag, control.needs, control.inputs, control.output + 1, 1});
   }
 
-  static int flag_of(const Node& node, std::string_view name) { return static_cast<int>(parameter_attr(node, bool_attr(name))[0]); }
+  static int flag_of(const Node& node, std::string_view name) {
+    return static_cast<int>(parameter_attr(node, bool_attr(name))[0]);
+  }
 
   int element_shape_slot(const Node& node) {
     const AttrValue* named = find_attr(node, "element_shape", AttrValue::Kind::Shape);
@@ -245,14 +272,17 @@ class Transcriber {
     const int grows = flag_of(*arrays_.at(handle), "dynamic_size");
     if (node.type == "TensorArraySizeV3") return act(Does::Length, {handle}, control.output);
     if (node.type == "TensorArrayCloseV3") return act(Does::Nothing, {}, 0);
-    if (node.type == "TensorArrayReadV3") return act(Does::GetItem, {handle, given[1], element_shape_slot(node)}, control.output);
-    if (node.type == "TensorArrayGatherV3") return act(Does::Gather, {handle, given[1], element_shape_slot(node)}, control.output);
+    if (node.type == "TensorArrayReadV3")
+      return act(Does::GetItem, {handle, given[1], element_shape_slot(node)}, control.output);
+    if (node.type == "TensorArrayGatherV3")
+      return act(Does::Gather, {handle, given[1], element_shape_slot(node)}, control.output);
     if (node.type == "TensorArrayConcatV3") {
       act(Does::Concat, {handle}, control.output);
       return act(Does::Concat, {handle}, control.output + 1, 1);
     }
     if (is_new) {
-      act(Does::Reserve, {element_shape_slot(node), given[0]}, handle, static_cast<int>(required_attr(node, "dtype", AttrValue::Kind::Type).as_dtype()));
+      act(Does::Reserve, {element_shape_slot(node), given[0]}, handle,
+          static_cast<int>(required_attr(node, "dtype", AttrValue::Kind::Type).as_dtype()));
     } else if (node.type == "TensorArrayWriteV3") {
       act(Does::SetItem, {handle, given[1], given[2]}, handle, grows);
     } else if (node.type == "TensorArrayScatterV3") {
@@ -262,20 +292,24 @@ class Transcriber {
     } else {
       refuse(node, "only a Session can run this op");
     }
-    act(Does::Copy, {constant_slot("", new_zeros(DType::Float32, {}, store_))}, control.output + (is_new ? 1 : 0));
+    act(Does::Copy, {constant_slot("", new_zeros(DType::Float32, {}, store_))},
+        control.output + (is_new ? 1 : 0));
   }
 
   /// It only copies the outputs from their slots.
   void add_last_block(const Request& request) {
     Sketch last(store_);
     for (const Port fetch : request.fetches) {
-      const auto result = std::find_if(flow_.results.begin(), flow_.results.end(), [&](const auto& each) { return each.port == fetch; });
-      auto slot = static_cast<int>(std::find(request.feeds.begin(), request.feeds.end(), fetch) - request.feeds.begin());
+      const auto result = std::find_if(flow_.results.begin(), flow_.results.end(),
+                                       [&](const auto& each) { return each.port == fetch; });
+      auto slot = static_cast<int>(std::find(request.feeds.begin(), request.feeds.end(), fetch) -
+                                   request.feeds.begin());
       if (result != flow_.results.end()) {
         slot = slot_of(result->input, fetch.node->name);
         model_.needs.push_back(result->flag);
       }
-      last.results.push_back(last.add(input_step(fetch.node->name, type_of(fetch).dtype, type_of(fetch).shape, slot)));
+      last.results.push_back(
+          last.add(input_step(fetch.node->name, type_of(fetch).dtype, type_of(fetch).shape, slot)));
       last.targets.push_back(0);
     }
     model_.blocks.push_back(last);
@@ -286,7 +320,7 @@ class Transcriber {
   DraftModel& model_;
   Plan plan_;
   FlowSteps<void> flow_;
-  std::map<int, int> variable_slots_;   ///< By the origin of each variable that is written.
+  std::map<int, int> variable_slots_;  ///< By the origin of each variable that is written.
   std::map<int, const Node*> arrays_;  ///< By the slot of each TensorArray's handle.
 };
 

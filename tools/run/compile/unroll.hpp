@@ -28,8 +28,10 @@ class Unroller {
       machine.slots_[slot].step = machine.flat_.add(input_step(name, value.dtype, input_shapes[i], slot));
     }
     for (const auto& [name, value, slot] : model.variables)
-      machine.slots_[slot].step = machine.slots_[slot + 1].step = machine.flat_.add(input_step(name, value.dtype, value.shape, slot));
-    for (const auto& [name, value, slot] : model.constants) machine.slots_[slot].step = machine.flat_.add(constant_step(name, value));
+      machine.slots_[slot].step = machine.slots_[slot + 1].step =
+          machine.flat_.add(input_step(name, value.dtype, value.shape, slot));
+    for (const auto& [name, value, slot] : model.constants)
+      machine.slots_[slot].step = machine.flat_.add(constant_step(name, value));
     return machine.finish() ? std::optional(std::move(machine.flat_)) : std::nullopt;
   }
 
@@ -49,7 +51,8 @@ class Unroller {
     if (control.does == Does::Reserve || control.does == Does::FromTensor) return make_list(control);
     Contents list = slots_[control.inputs[0]];
     const std::int64_t size = std::ssize(list.items);
-    const std::int64_t index = control.does == Does::GetItem || control.does == Does::SetItem ? integer(control, 1).value_or(-1) : 0;
+    const std::int64_t index =
+        control.does == Does::GetItem || control.does == Does::SetItem ? integer(control, 1).value_or(-1) : 0;
     if (list.step >= 0 || index < 0 || index >= size) return false;
     if (control.does == Does::SetItem) {
       list.items[index] = slots_[control.inputs[2]].step;
@@ -60,8 +63,10 @@ class Unroller {
     if (control.does != Does::Stack || std::count(list.items.begin(), list.items.end(), -1) > 0) return false;
     const DraftStep& first = flat_[list.items[0]];
     const bool is_a_view = size == 1 && first.shape.is_fully_defined() && first.shape.rank() < max_rank;
-    slots_[control.output] = {flat_.add(is_a_view ? moving_step<ReshapeOp>(control.name, first.op.dtype, list.items, {with_inserted(first.shape, 0, 1)})
-                                                  : moving_step<PackOp>(control.name, first.op.dtype, list.items, {Dims{0}}))};
+    slots_[control.output] = {
+        flat_.add(is_a_view ? moving_step<ReshapeOp>(control.name, first.op.dtype, list.items,
+                                                     {with_inserted(first.shape, 0, 1)})
+                            : moving_step<PackOp>(control.name, first.op.dtype, list.items, {Dims{0}}))};
     return true;
   }
 
@@ -76,7 +81,9 @@ class Unroller {
   };
 
   explicit Unroller(const DraftModel& model)
-      : model_(model), flat_(model.blocks.back().store()), slots_(static_cast<std::size_t>(model.slot_count)) {}
+      : model_(model),
+        flat_(model.blocks.back().store()),
+        slots_(static_cast<std::size_t>(model.slot_count)) {}
 
   std::optional<std::int64_t> integer(const Control& control, std::size_t input) const {
     const int step = slots_[control.inputs[input]].step;
@@ -87,11 +94,13 @@ class Unroller {
   bool make_list(const Control& control) {
     const int rows = slots_[control.inputs[0]].step;
     const std::int64_t size = control.does == Does::Reserve               ? integer(control, 1).value_or(-1)
-                              : rows >= 0 && flat_[rows].shape.rank() > 0 ? flat_[rows].shape[0] : -1;
+                              : rows >= 0 && flat_[rows].shape.rank() > 0 ? flat_[rows].shape[0]
+                                                                          : -1;
     if (size < 0 || size > most_iterations) return false;
     Contents& list = slots_[control.output] = {-1, std::vector<int>(static_cast<std::size_t>(size), -1)};
     for (int row = 0; row < size && control.does == Does::FromTensor; ++row)
-      list.items[row] = flat_.add(moving_step<UnpackOp>(control.name, flat_[rows].op.dtype, {rows}, {Dims{0}, Dims{size}}, row));
+      list.items[row] = flat_.add(
+          moving_step<UnpackOp>(control.name, flat_[rows].op.dtype, {rows}, {Dims{0}, Dims{size}}, row));
     return true;
   }
 
@@ -100,8 +109,10 @@ class Unroller {
     for (const DraftStep& step : block.steps) {
       if (step.is(OpKind::Input) && slots_[step.number].step < 0) return false;
     }
-    const std::vector<int> results = flat_.include(block, [&](const DraftStep& input) { return slots_[input.number].step; });
-    for (std::size_t i = 0; i < results.size(); ++i) i < first ? flat_.results.push_back(results[i]) : void(slots_[block.targets[i]] = {results[i]});
+    const std::vector<int> results =
+        flat_.include(block, [&](const DraftStep& input) { return slots_[input.number].step; });
+    for (std::size_t i = 0; i < results.size(); ++i)
+      i < first ? flat_.results.push_back(results[i]) : void(slots_[block.targets[i]] = {results[i]});
     return true;
   }
 
