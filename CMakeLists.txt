@@ -19,3 +19,5 @@ add_library(fuseflow::prebuilt ALIAS fuseflow_prebuilt)
 set_target_properties(fuseflow_prebuilt PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(fuseflow_prebuilt PUBLIC FUSEFLOW_SEPARATE_COMPILATION)
 target_link_libraries(fuseflow_prebuilt PUBLIC fuseflow)
+
+include(packaging/fuseflowCompileModel.cmake)

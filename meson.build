@@ -66,15 +66,9 @@ if has_mpi
   meson.override_dependency('fuseflow-mpi', declare_dependency(dependencies: [fuseflow_dep, mpi_dep]))
 endif
 
-if meson.is_subproject()
-  subdir_done()
-endif
-
-subdir('packaging')
-
 # What gives a program GPUs, if the build has them.
 devices_dep = declare_dependency()
-if has_cuda
+if has_cuda and not meson.is_subproject()
   devices_dep = declare_dependency(
     link_whole: static_library('devices', 'src/cuda.cpp', dependencies: [fuseflow_prebuilt_dep, cuda_libraries],
       override_options: fast),
@@ -93,6 +87,38 @@ if has_cuda
   )
 endif
 
+needs_runner = get_option('tests') or get_option('benchmarks')
+runner_wanted = meson.is_subproject() or not needs_runner ? get_option('runner') : true
+has_runner = false
+if not meson.is_subproject() or get_option('runner').enabled()
+  has_runner = cpp.has_header('protozero/pbf_reader.hpp', required: runner_wanted) and cpp.has_header('cxxopts.hpp', required: runner_wanted)
+endif
+if has_runner
+  subdir('tools/run')
+  # Here, so that `ninja fuseflow-run` builds it.
+  fuseflow_run = executable('fuseflow-run', run_sources, dependencies: [all_ops_dep, devices_dep],
+    build_by_default: not meson.is_subproject(), install: not meson.is_subproject())
+endif
+
+# `compile_model.process('name.pb', extra_args: '--fetch=y')` makes name.hpp. See docs/compiled-models.md.
+if get_option('model_compiler') != ''
+  model_compiler = find_program(get_option('model_compiler'), native: true)
+elif has_runner and not meson.is_cross_build()
+  model_compiler = fuseflow_run
+else
+  model_compiler = find_program('fuseflow-run', native: true, required: false)
+endif
+if model_compiler.found()
+  compile_model = generator(model_compiler, output: '@BASENAME@.hpp', depfile: '@BASENAME@.hpp.d',
+    arguments: ['@INPUT@', '--compile', '@OUTPUT@', '--depfile', '@DEPFILE@', '@EXTRA_ARGS@'])
+endif
+
+if meson.is_subproject()
+  subdir_done()
+endif
+
+subdir('packaging')
+
 if has_mpi
   mpirun = find_program('mpirun')
   # Open MPI on one machine, through shared memory and loopback alone, with any number of ranks and as any user.
@@ -101,14 +127,6 @@ if has_mpi
   program = executable('fuseflow-bench-mpi', 'benchmarks/mpi/main.cpp',
     dependencies: [fuseflow_prebuilt_dep, mpi_dep], build_by_default: false)
   run_target('bench-mpi', command: [mpirun, on_loopback, '-n', '2', program])
-endif
-
-runner_wanted = get_option('tests') or get_option('benchmarks') ? true : get_option('runner')
-if cpp.has_header('protozero/pbf_reader.hpp', required: runner_wanted) and cpp.has_header('cxxopts.hpp', required: runner_wanted)
-  subdir('tools/run')
-  # Here, so that `ninja fuseflow-run` builds it.
-  fuseflow_run = executable('fuseflow-run', run_sources, dependencies: [all_ops_dep, devices_dep],
-    install: true)
 endif
 
 if not (get_option('tests') or get_option('demo') or get_option('benchmarks'))

@@ -20,6 +20,12 @@ if get_option('tests')
       args: ['-c', 'import os, sys; assert (size := os.path.getsize(sys.argv[1])) < 2e6, size', dense_network])
   endif
 
+  if model_compiler.found()
+    test('compiled_network', executable('compiled_network', 'compiled_network.cpp',
+      compile_model.process('dense_network.pbtxt', extra_args: '--fetch=y'),
+      cpp_args: ['-fno-exceptions', '-fno-rtti', '-DFUSEFLOW_DISPATCH'], dependencies: fuseflow_dep), suite: 'examples')
+  endif
+
   # `./dev test-dispatch` builds and runs this.
   python_dep = dependency('python3', include_type: 'system', required: false)
   if python_dep.found() and cpp.has_header('pybind11/pybind11.h', dependencies: python_dep)

@@ -18,8 +18,11 @@ foreach name : ['fuseflow.pc.in'] + (installs_library ? ['fuseflow-prebuilt.pc.i
       'libraries': '${pcfiledir}/..' / libraries})
 endforeach
 
+install_data('fuseflowCompileModel.cmake', install_dir: datadir / 'cmake/fuseflow')
+
 foreach name : ['fuseflowConfig.cmake.in', 'fuseflowConfigVersion.cmake.in']
   configure_file(input: name, output: '@BASENAME@', format: 'cmake@', install_dir: datadir / 'cmake/fuseflow',
     configuration: {'version': meson.project_version(), 'headers': '../..' / headers,
-      'libraries': '../..' / libraries, 'has_library': installs_library ? '1' : '0'})
+      'libraries': '../..' / libraries, 'programs': '../..' / to_prefix / get_option('bindir'),
+      'has_library': installs_library ? '1' : '0'})
 endforeach

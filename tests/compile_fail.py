@@ -59,7 +59,7 @@ class Compiler:
 def compiler_of(build: Path) -> Compiler:
     """The compiler and flags with which this build folder compiles the prebuilt library."""
     command = commands_by_source(build)[TESTS.parent / "src/fuseflow.cpp"]
-    return Compiler([*command.compiler, *command.flags, f"-I{TESTS}"], build)
+    return Compiler([*command.compiler, *command.flags, f"-I{TESTS}", "-Itests"], build)
 
 
 def cases_of(file: Path) -> list[Case]:

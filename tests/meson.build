@@ -101,10 +101,6 @@ if cpp.has_header('nlohmann/json.hpp')
     dependencies: [catalog_dep] + test_deps, build_by_default: false)
 endif
 
-test('compile_fail', python,
-  args: [files('compile_fail.py'), meson.project_build_root(), meson.current_source_dir() / 'compile_fail'],
-  timeout: 900, priority: 1)
-
 # Only g++ flattens a kernel all the way down; clang keeps the last word on Eigen's own functions.
 if cpp.get_id() == 'gcc'
   long_formulas = static_library('long_formulas', 'kernel/long_formulas.cpp',
@@ -128,6 +124,17 @@ subdir('dispatch')
 subdir('embedding')
 subdir('fuzz')
 subdir('manual')
+
+model_headers = []
+if model_compiler.found()
+  subdir('compiled')
+  test('compiled', executable('compiled_tests', 'compiled/model_test.cpp', 'compiled/other_file.cpp', model_headers,
+    cpp_args: tests_dir, dependencies: [snippets_dep] + test_deps, link_whole: support_libraries), timeout: 300)
+endif
+
+test('compile_fail', python, depends: model_headers,
+  args: [files('compile_fail.py'), meson.project_build_root(), meson.current_source_dir() / 'compile_fail'],
+  timeout: 900, priority: 1)
 
 # For programs with a main of their own.
 doctest_headers_dep = doctest_dep.partial_dependency(includes: true, compile_args: true)

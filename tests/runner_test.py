@@ -116,6 +116,41 @@ class Runner(unittest.TestCase):
         output = self.call("m --freeze frozen.pb").split()[-1]
         self.assertIn("[[4.5 5.5]]", self.call(f"frozen.pb --feed serving_default_x=x.npy --fetch {output}"))
 
+    def test_the_same_model_compiles_to_the_same_bytes(self) -> None:
+        for folder in ("a", "b"):
+            shutil.copytree(ROOT / "tests/train/saved_models/recurrent", self.folder / folder / "m")
+        self.call("a/m --compile a/class.hpp --depfile rule")
+        self.call("b/m/saved_model.pb --compile b/class.hpp --threads 2")
+        header = (self.folder / "a/class.hpp").read_text()
+        self.assertEqual(header, (self.folder / "b/class.hpp").read_text())
+        for part in ('// "m"', '//   "ids": int32 (?, ?)', "namespace model_class {", "lstm"):
+            self.assertIn(part, header)
+        rule = "a/class.hpp: a/m/saved_model.pb a/m/variables/variables.index\n"
+        self.assertEqual((self.folder / "rule").read_text(), rule)
+
+    def test_names_in_a_header_stay_text(self) -> None:
+        graph = shutil.copytree(ROOT / "tests/train/saved_models/recurrent", self.folder / "m*\\") / "saved_model.pb"
+        graph.write_bytes(graph.read_bytes().replace(b"\n\5state", b'\n\5*/"\n\\'))
+        self.call("m*\\ --compile m.hpp")
+        header = (self.folder / "m.hpp").read_text()
+        self.assertEqual(header.count(r'"\052/\042\012\134"'), 2)
+        self.assertIn(r'// "m\052\134"', header)
+
+    def test_what_cannot_be_compiled_is_named_and_leaves_the_old_header(self) -> None:
+        shutil.copytree(ROOT / "tests/train/saved_models/tables", self.folder / "m")
+        (self.folder / "m.hpp").write_text("old")
+        before = set(self.folder.iterdir())
+        for words, status, message in (
+            ("m", 1, r"node '.*' \(\w+\) cannot be compiled"),
+            ("g.pb --fetch sound", 1, "Mystery"),
+            ("g.pb", 2, "needs a --fetch"),
+            ("g.pb --fetch layer/y --namespace a::int", 2, "cannot be a namespace"),
+            ("g.pb --fetch layer/y --shape i=3", 1, "'i', which is not an input"),
+            ("g.pb --fetch layer/y --shape x=3,a", 2, "--shape takes"),
+        ):
+            self.assertRegex(self.call(words + " --compile m.hpp", status), message)
+        self.assertEqual((set(self.folder.iterdir()), (self.folder / "m.hpp").read_text()), (before, "old"))
+
     def test_faults_name_their_kind(self) -> None:
         self.assertIn("Unimplemented: ", self.call("g.pb --feed x=x=.npy --fetch sound", 1))
         self.assertIn("InvalidArgument: a value must be fed", self.call("g.pb --fetch layer/y", 1))

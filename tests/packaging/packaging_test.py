@@ -24,9 +24,16 @@ JOBS = f"-j{os.cpu_count()}"
 WITH_PLAIN_RUNNER = [["-Ddispatch=disabled"], ["-Ddispatch=auto", "-Drunner=disabled"]]
 INSTALLATIONS = [[]] if os.environ.get("FUSEFLOW_INSTALL") == "all" else WITH_PLAIN_RUNNER
 
+MESON_START = "project('app', 'cpp', default_options: ['cpp_std=c++20', 'debug=false'])\n"
+CMAKE_START = "cmake_minimum_required(VERSION 3.16)\nproject(app CXX)\n"
+MODEL_PROGRAM = """#include <iostream>
+#include "HEADER"
+int main() { std::cout << keyword::Model()(fuseflow::Array<float, fuseflow::Shape<1, 2>>{{1, 1}}); }
+"""
 
-def recipes(language: str, heading: str) -> list[str]:
-    found = snippets(ROOT / "docs/embedding.md", language)
+
+def recipes(language: str, heading: str, page: str = "embedding") -> list[str]:
+    found = snippets(ROOT / f"docs/{page}.md", language)
     return [snippet.code for snippet in found if snippet.name.startswith(heading)]
 
 
@@ -92,8 +99,7 @@ class Packaging(unittest.TestCase):
         return folder
 
     def check_cmake(self, recipe: str, *options: str, program: str = PROGRAM) -> Path:
-        start = "cmake_minimum_required(VERSION 3.16)\nproject(app CXX)\n"
-        folder = self.project({"CMakeLists.txt": start + recipe, "app.cpp": program})
+        folder = self.project({"CMakeLists.txt": CMAKE_START + recipe, "app.cpp": program})
         run(folder, "cmake", "-B", "build", "-G", "Ninja", *options)
         run(folder, "cmake", "--build", "build")
         self.assertEqual(run(folder, "build/app"), OUTPUT)
@@ -125,9 +131,8 @@ class Packaging(unittest.TestCase):
                 self.check_cmake(finding + linking, prefix, program=NEEDS_PREBUILT + PROGRAM)
 
     def test_subproject_builds_nothing_and_needs_only_eigen(self) -> None:
-        start = "project('app', 'cpp', default_options: ['cpp_std=c++20', 'debug=false'])\n"
         wrap, build = recipes("ini", "with_meson")[0], recipes("meson", "with_meson")[0]
-        folder = self.project({"subprojects/fuseflow.wrap": wrap, "meson.build": start + build})
+        folder = self.project({"subprojects/fuseflow.wrap": wrap, "meson.build": MESON_START + build})
         log = run(folder, "meson", "setup", "build", "--force-fallback-for=fuseflow")
         self.assertNotRegex(log, "doctest|xtensor|protozero|python")
         info = json.loads(
@@ -144,6 +149,29 @@ class Packaging(unittest.TestCase):
         self.assertIn(
             "ops without a kernel: none", run(self.top, self.prefix / "bin/fuseflow-run", model, "--list")
         )
+
+    def check_model(self, header: str, files: dict[str, str], *configure: str) -> None:
+        folder = self.project(files | {"app.cpp": MODEL_PROGRAM.replace("HEADER", header)})
+        shutil.copytree(ROOT / "tests/train/saved_models/v2", folder / "saved_model")
+        run(folder, *configure)
+        run(folder, "ninja", "-C", "build")
+        self.assertEqual(run(folder, "build/app"), "[[4.5 5.5]]")
+        self.assertNotIn(header, run(folder, "ninja", "-C", "build", "-n"))
+        (folder / "saved_model/variables/variables.index").touch()
+        self.assertIn(header, run(folder, "ninja", "-C", "build", "-n"))
+
+    def test_a_model_is_compiled_by_cmake(self) -> None:
+        recipe = "find_package(fuseflow REQUIRED)\n" + recipes("cmake", "with_cmake", "compiled-models")[0]
+        configure = ["cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={self.prefix}"]
+        self.check_model("keyword.hpp", {"CMakeLists.txt": CMAKE_START + recipe}, *configure)
+
+    def test_a_model_is_compiled_by_meson(self) -> None:
+        files = {
+            "subprojects/fuseflow.wrap": recipes("ini", "with_meson")[0],
+            "meson.build": MESON_START + recipes("meson", "with_meson", "compiled-models")[0],
+        }
+        path = f"PATH={self.prefix / 'bin'}:{os.environ['PATH']}"
+        self.check_model("saved_model.hpp", files, "env", path, "meson", "setup", "build")
 
     def test_versions_agree(self) -> None:
         self.assertEqual(

@@ -36,6 +36,14 @@ configure_quick() {
   configure "$folder" -Dquick=true
 }
 
+# Leaves in $runner a fuseflow-run for this machine: the optimised one if that has a folder already.
+need_runner() {
+  local folder
+  if [[ -e $(build_folder)/build.ninja ]]; then configure_plain; else configure_quick; fi
+  build "$folder" fuseflow-run
+  runner=$PWD/$folder/fuseflow-run
+}
+
 # Leaves in $folder a build with Meson's defaults, as a user has it.
 configure_plain() {
   need_test_toolchain

@@ -27,7 +27,7 @@ sources() {
 run_lint() {
   need_linters
   [[ $* != --install ]] || return 0
-  local failed=() files=() file
+  local failed=() files=() file runner generated
   for file; do files+=("$(from_caller "$file")"); done
   python3 tools/check_layers.py || failed+=(layers)
   python3 tools/snippets.py || failed+=(snippets)
@@ -36,8 +36,12 @@ run_lint() {
   sources '*.py' | xargs .cache/lint/bin/ruff format --check || failed+=(ruff-format)
   sources '*.py' | xargs .cache/lint/bin/ruff check || failed+=(ruff)
   sources '*.py' ':!*_test.py' | xargs .cache/lint/bin/mypy || failed+=(mypy)
-  CXX=clang++-19 configure build-lint -Dcuda=enabled -Dmpi=enabled -Ddemo=true -Dbenchmarks=true "$newest"
+  need_runner
+  CXX=clang++-19 configure build-lint -Dcuda=enabled -Dmpi=enabled -Ddemo=true -Dbenchmarks=true "$newest" \
+    -Dmodel_compiler="$runner"
   build build-lint build.ninja
+  mapfile -t generated < <(ninja -C build-lint -t targets all | sed -nE 's/(.*\.(hpp|inc)): CUSTOM_COMMAND.*/\1/p')
+  build build-lint "${generated[@]}"
   python3 -m tools.tidy build-lint "${files[@]}" || failed+=(clang-tidy)
   ((${#failed[@]} == 0)) || die "failed: ${failed[*]}"
 }

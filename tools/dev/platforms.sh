@@ -45,10 +45,12 @@ configure_for() {
       configure_sanitized "$folder" thread -march=native -Doptimization=g
       ;;
     neon)
-      layers=(kernel accuracy)
+      local runner
+      layers=(kernel accuracy compiled)
+      need_runner
       need_packages g++-aarch64-linux-gnu qemu-user
       need_newest
-      configure "$folder" --cross-file tests/aarch64.ini "$newest"
+      configure "$folder" --cross-file tests/aarch64.ini "$newest" -Dmodel_compiler="$runner"
       ;;
     *) die "the platforms are native, gcc15, libcxx, asan, tsan and neon, not $1" ;;
   esac

@@ -20,6 +20,8 @@ run_conformance() {
     "${check[@]}" -- "$flags"
     "${check[@]}" --cases "$corpus/public" -- "$flags"
   done
+  echo "-- --compile"
+  /usr/bin/python3 tests/compiled/cases.py "$folder/fuseflow-run" "$corpus" --every "${FUSEFLOW_COMPILE_EVERY:-11}"
   FUSEFLOW_CONFORMANCE_DIR=$corpus "$folder/tests/formats_tests"
 }
 

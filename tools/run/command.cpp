@@ -55,6 +55,7 @@ cxxopts::Options all_options() {
            "FILE"},
           {"namespace", "that of the header's class Model (default: the file's name)", word(), "NAME"},
           {"shape", "fix an input's extents; -1 leaves one free", word(), "TENSOR=1,49,10"},
+          {"depfile", "list the model's files as a rule of Make, for a build system", word(), "FILE"},
       });
   options.add_options(
       "Viewing",
@@ -133,6 +134,7 @@ void set_option(Command& command, const std::string& flag, const std::string& va
   if (flag == "--freeze") command.freeze = value;
   if (flag == "--namespace") command.name_space = value;
   if (flag == "--shape") command.shapes.push_back(fixed_shape(value));
+  if (flag == "--depfile") command.depfile = value;
   if (flag == "--restore") command.checkpoint = value;
   if (flag == "--trace") command.trace = value;
   if (flag == "--dot") command.dot = value;
@@ -172,8 +174,8 @@ Command parse_command(int count, const char* const* words) {
   if (!graphs.empty()) command.graph = graphs[0];
   if (command.help || command.list_ops) return command;
   if (command.graph.empty()) throw UsageError("expected a graph");
-  if (!command.compile && (!command.name_space.empty() || !command.shapes.empty()))
-    throw UsageError("--namespace and --shape need --compile");
+  if (!command.compile && (!command.name_space.empty() || !command.shapes.empty() || command.depfile))
+    throw UsageError("--namespace, --shape and --depfile need --compile");
   if (command.compile && (command.measures() || command.freeze || command.dot || !command.gradients.empty() ||
                           !command.device.empty()))
     throw UsageError("--compile goes only with the options that choose a model and its feeds and fetches");

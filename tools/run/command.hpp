@@ -43,6 +43,7 @@ struct Command {
   std::optional<std::string> compile = {};
   std::string name_space = {};
   std::vector<FixedShape> shapes = {};
+  std::optional<std::string> depfile = {};
   std::optional<std::string> checkpoint = {};
   std::optional<std::string> trace = {};
   std::string device = {};

@@ -155,6 +155,10 @@ void run(const Command& command, Model& model, const ff::OpSet& ops) {
 
 void execute(const Command& command) {
   if (command.help) return void(std::cout << usage());
+#if defined(FUSEFLOW_DISPATCH)
+  // So that a header is the same whichever CPU wrote it.
+  if (command.compile) ff::limit_instruction_set("baseline").check();
+#endif
   const ff::OpSet ops = all_ops();
   if (command.list_ops) return list_ops(ops);
   Model model(command, ops);

@@ -24,7 +24,9 @@ class Model {
     const bool is_folder = is_directory(path, unreadable);
     if (is_folder || path.filename() == "saved_model.pb" || path.filename() == "saved_model.pbtxt") {
       if (command.checkpoint) throw UsageError("a SavedModel has its own variables, and takes no --restore");
-      saved_.emplace(is_folder ? path : path.parent_path(), ops,
+      const std::filesystem::path folder = is_folder ? path : absolute(path).parent_path();
+      sources_ = {folder / "saved_model.pb", folder / "saved_model.pbtxt", folder / "variables/variables.index"};
+      saved_.emplace(folder, ops,
                      ff::SavedModelOptions{.tags = command.tags, .session = session_options(command)});
       signature_name_ = command.signature;
       if (!signature_name_.empty()) signature();
@@ -33,20 +35,27 @@ class Model {
     if (!command.signature.empty()) throw UsageError("only a SavedModel takes --signature");
     const ff::Graph graph;
     session_.emplace(graph, session_options(command));
+    const std::string checkpoint = command.checkpoint.value_or(std::filesystem::path(path).replace_extension());
+    sources_ = {path, checkpoint, checkpoint + ".index"};
     if (path.extension() == ".meta") {
       const ff::train::Saver saver = ff::train::import_meta_graph(graph, path, ops);
-      const std::string beside = std::filesystem::path(path).replace_extension().string();
-      if (command.checkpoint || ff::detail::is_checkpoint(beside))
-        saver.restore(session(), command.checkpoint.value_or(beside));
+      if (command.checkpoint || ff::detail::is_checkpoint(checkpoint)) saver.restore(session(), checkpoint);
     } else {
       ff::import_graph_def(graph, ff::read_graph_def(path), ops);
-      if (command.checkpoint) ff::train::Saver(graph).restore(session(), *command.checkpoint);
+      if (command.checkpoint) ff::train::Saver(graph).restore(session(), checkpoint);
     }
   }
 
   ff::Session& session() { return saved_ ? saved_->session() : *session_; }
   ff::Graph graph() const { return saved_ ? saved_->graph() : session_->graph(); }
   const std::optional<ff::SavedModel>& saved() const { return saved_; }
+
+  /// Files of which one changes whenever the model does. A checkpoint's index has checksums of its values.
+  std::vector<std::filesystem::path> sources() const {
+    std::vector<std::filesystem::path> files = sources_;
+    std::erase_if(files, [](const std::filesystem::path& file) { return !is_regular_file(file); });
+    return files;
+  }
 
   /// The one that the command chose, or the default. Throws if there is none.
   const ff::SignatureDef& signature() const {
@@ -129,6 +138,7 @@ class Model {
   std::optional<ff::SavedModel> saved_;
   std::optional<ff::Session> session_;
   std::string signature_name_;
+  std::vector<std::filesystem::path> sources_;
 };
 
 }  // namespace runner

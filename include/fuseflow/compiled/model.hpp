@@ -249,8 +249,8 @@ class CompiledModel {
   FUSEFLOW_INLINE Result run_straight(const std::array<std::byte*, output_count>& outputs,
                                       const std::array<const std::byte*, listing.inputs.size()>& inputs) {
     constexpr std::size_t variables = listing.variables.size();
-    std::array<std::byte*, output_count + variables> results;
-    std::array<const std::byte*, listing.inputs.size() + variables> arguments;
+    std::array<std::byte*, output_count + variables> results{};
+    std::array<const std::byte*, listing.inputs.size() + variables> arguments{};
     for (std::size_t i = 0; i < results.size(); ++i)
       results[i] = i < output_count ? outputs[i] : state_ + listing.variables[i - output_count].offset;
     for (std::size_t i = 0; i < arguments.size(); ++i)
@@ -282,8 +282,8 @@ class CompiledModel {
     const auto room_for = [&](const RawView& like) {
       return arena.try_allocate(static_cast<std::size_t>(bytes_of({&like, 1})));
     };
-    std::array<std::byte*, output_count> results;
-    std::array<const std::byte*, listing.inputs.size()> arguments;
+    std::array<std::byte*, output_count> results{};
+    std::array<const std::byte*, listing.inputs.size()> arguments{};
     std::array<Value, output_count> values;
     for (std::size_t i = 0; i < inputs.size(); ++i)
       copy_elements(inputs[i], dense(inputs[i], arguments[i] = room_for(inputs[i])));

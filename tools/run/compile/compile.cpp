@@ -236,8 +236,8 @@ void rehearse(const DraftModel& draft, Tables& tables, Arena& store) {
 }
 
 std::string source_name(const std::string& graph) {
-  const std::filesystem::path path = std::filesystem::path(graph).lexically_normal();
-  return (path.has_filename() ? path : path.parent_path()).filename().string();
+  const std::filesystem::path path = std::filesystem::absolute(graph).lexically_normal();
+  return (path.has_filename() && !path.filename().string().starts_with("saved_model.pb") ? path : path.parent_path()).filename().string();
 }
 
 void write_files(const std::filesystem::path& file, HeaderWriter& writer, const Tables& tables) {
@@ -249,6 +249,20 @@ void write_files(const std::filesystem::path& file, HeaderWriter& writer, const 
     weights.commit();
   }
   header.commit();
+}
+
+void write_depfile(const std::filesystem::path& path, const std::filesystem::path& header, const Model& model) {
+  const auto escaped = [](const std::filesystem::path& file) {
+    std::string word;
+    for (const char letter : file.string())
+      word += letter == '$' ? "$$" : (letter == ' ' || letter == '#' ? "\\" : "") + std::string(1, letter);
+    return word;
+  };
+  NewFile rule(path);
+  rule.append(escaped(header) + ":");
+  for (const std::filesystem::path& source : model.sources()) rule.append(" " + escaped(source));
+  rule.append("\n");
+  rule.commit();
 }
 
 void run(const Command& command, Model& model, const std::filesystem::path& file) {
@@ -280,6 +294,7 @@ void run(const Command& command, Model& model, const std::filesystem::path& file
   if (shortcut) tables.shortcut = tables.listed(*shortcut, /*is_straight=*/true);
   if (!draft.blocks.empty()) rehearse(draft, tables, store);
   HeaderWriter writer(tables, name_space, source);
+  if (command.depfile) write_depfile(*command.depfile, file, model);
   write_files(file, writer, tables);
 }
 

@@ -22,6 +22,52 @@ namespace runner::compiler {
 /// compile.
 inline constexpr std::size_t most_bytes_in_header = 256 << 10;
 
+inline constexpr std::string_view header_form = R"($#pragma once
+// NOLINTBEGIN
+// clang-format off
+
+#include <fuseflow/compiled.hpp>
+$
+static_assert(fuseflow::detail::listing_version == $,
+              "fuseflow: compile this model again with this version's fuseflow-run");
+
+$namespace $ {
+namespace generated {
+inline namespace FUSEFLOW_ISA {
+
+using namespace ::fuseflow;
+using namespace ::fuseflow::detail;
+using namespace ::fuseflow::detail::listed;
+
+// A step is its node's name, its op, the steps that it takes and its parameters. A last number is an
+// input's slot, where a weight starts, or which of an op's results it is.
+
+$}  // namespace FUSEFLOW_ISA
+
+$inline namespace FUSEFLOW_ISA {
+
+$}  // namespace FUSEFLOW_ISA
+}  // namespace generated
+
+using Model = ::fuseflow::CompiledModel<generated::Source>;
+
+}  // namespace $
+// NOLINTEND
+)";
+
+inline constexpr std::string_view source_form = R"(struct Source {
+  using Outputs = std::tuple<$>;
+  using Inputs = std::tuple<$>;
+  using Short = $;
+  static constexpr const Listing& listing = whole;
+  static constexpr const void* weights = $;
+  static constexpr std::size_t state_bytes = $;
+  static constexpr std::size_t work_bytes = $;
+  static constexpr bool has_lists = $;
+};
+
+)";
+
 class HeaderWriter {
  public:
   HeaderWriter(const Tables& tables, std::string_view name_space, std::string_view source)
@@ -42,20 +88,8 @@ class HeaderWriter {
     body += blocks() + loops() + terminals();
     std::string includes;
     for (const std::string_view header : headers_) includes += text("#include <", header, ">\n");
-    return text(
-        comment(), "#pragma once\n\n#include <fuseflow/compiled.hpp>\n", includes,
-        "\nstatic_assert(fuseflow::detail::listing_version == ", listing_version,
-        ", \"fuseflow: compile this model again with this version's fuseflow-run\");\n\n", embedding(),
-        "namespace ", name_space_, " {\nnamespace generated {\ninline namespace FUSEFLOW_ISA {\n\n",
-        "using namespace ::fuseflow;\nusing namespace ::fuseflow::detail;\nusing namespace "
-        "::fuseflow::detail::listed;\n\n",
-        "// A step is its node's name, its op, the steps that it takes and its parameters. A last number is "
-        "an input's slot,\n",
-        "// where a weight starts, or which of an op's results it is.\n\n", body,
-        "}  // namespace FUSEFLOW_ISA\n\n", weights(), "inline namespace FUSEFLOW_ISA {\n\n", source_struct(),
-        "}  // namespace FUSEFLOW_ISA\n}  // namespace generated\n\nusing Model = "
-        "::fuseflow::CompiledModel<generated::Source>;\n\n}  // namespace ",
-        name_space_, "\n");
+    return filled(header_form, {comment(), includes, text(listing_version), embedding(), std::string(name_space_),
+                                body, weights(), source_struct(), std::string(name_space_)});
   }
 
  private:
@@ -228,15 +262,9 @@ class HeaderWriter {
     for (const ControlLoop& loop : listing_.loops) {
       for (const Control& control : loop.controls) has_lists |= control.does >= Does::Reserve;
     }
-    return text(
-        "struct Source {\n  using Outputs = std::tuple<", views(listing_.outputs, ""),
-        ">;\n  using Inputs = std::tuple<", views(listing_.inputs, "const "),
-        ">;\n  using Short = ", tables_.shortcut ? "Straight<shortcut>" : "void",
-        ";\n  static constexpr const Listing& listing = whole;\n",
-        "  static constexpr const void* weights = ", has_file() ? text("::", symbol()) : "generated::weights",
-        ";\n  static constexpr std::size_t state_bytes = ", tables_.state_bytes,
-        ";\n  static constexpr std::size_t work_bytes = ", tables_.work_bytes,
-        ";\n  static constexpr bool has_lists = ", has_lists ? "true" : "false", ";\n};\n\n");
+    return filled(source_form, {views(listing_.outputs, ""), views(listing_.inputs, "const "),
+                                tables_.shortcut ? "Straight<shortcut>" : "void", has_file() ? text("::", symbol()) : "generated::weights",
+                                text(tables_.state_bytes), text(tables_.work_bytes), has_lists ? "true" : "false"});
   }
 
   const Tables& tables_;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstddef>
+#include <initializer_list>
 #include <limits>
 #include <map>
 #include <optional>
@@ -53,6 +54,17 @@ inline std::string listed_with(const auto& items, const auto& spell) {
   std::string all;
   for (const auto& item : items) all += text(all.empty() ? "" : ", ", spell(item));
   return all;
+}
+
+/// The form with one part in place of each `$`.
+inline std::string filled(std::string_view form, std::initializer_list<std::string> parts) {
+  std::string whole;
+  for (const std::string& part : parts) {
+    const std::size_t hole = form.find('$');
+    whole.append(form.substr(0, hole)).append(part);
+    form.remove_prefix(hole + 1);
+  }
+  return whole.append(form);
 }
 
 inline std::string shape_type(const Dims& shape) {
