@@ -287,8 +287,10 @@ class Binding::Stager {
     piece.parameters = {slot.parameters, instruction.parameter_count()};
     piece.output = instruction.output;
     piece.device = instruction.device;
-    piece.has_weights = plan_.fuses && piece.inputs.size() > 1 && is_weight(plan_, instruction.inputs[1]);
-    if (piece.kind == OpKind::Call) (piece.remark = arena_.make<Remark>(1).data())->node = instruction.node;
+    if (piece.kind == OpKind::Call) {
+      piece.has_weights = plan_.fuses && piece.inputs.size() > 1 && is_weight(plan_, instruction.arguments()[1]);
+      (piece.remark = arena_.make<Remark>(1).data())->node = instruction.node;
+    }
     holders_[slot.value = piece.outputs[0]] = step;
   }
 
