@@ -72,9 +72,10 @@ class MatMul {
   static constexpr std::int64_t lanes = full_lanes<T>;
   static constexpr std::int64_t tile_rows = Tiles::most_rows;
 
-  // A panel of `b` stays in the first-level cache, and is reused for a block of rows of `a` in the second.
+  // A panel of `b` is reused for a block of rows of `a`. The widest registers need it in the first-level
+  // cache. The second keeps up with narrower ones, which gain from fewer passes over the result.
   static constexpr std::int64_t panel_columns = 256 / sizeof(T);
-  static constexpr std::int64_t panel_depth = 144;
+  static constexpr std::int64_t panel_depth = register_bytes == 64 ? 144 : 256;
 
   static constexpr std::int64_t dots_depth = 256 * panel_columns / greater_of<std::int64_t>(lanes / 4, 2);
 
