@@ -129,7 +129,10 @@ class Runner(unittest.TestCase):
         self.assertEqual((self.folder / "rule").read_text(), rule)
 
     def test_names_in_a_header_stay_text(self) -> None:
-        graph = shutil.copytree(ROOT / "tests/train/saved_models/recurrent", self.folder / "m*\\") / "saved_model.pb"
+        graph = (
+            shutil.copytree(ROOT / "tests/train/saved_models/recurrent", self.folder / "m*\\")
+            / "saved_model.pb"
+        )
         graph.write_bytes(graph.read_bytes().replace(b"\n\5state", b'\n\5*/"\n\\'))
         self.call("m*\\ --compile m.hpp")
         header = (self.folder / "m.hpp").read_text()

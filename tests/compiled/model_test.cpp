@@ -77,7 +77,8 @@ TEST_CASE("the manual's program") {
 
 TEST_CASE("a free batch axis takes any extent, in any order") {
   keyword::Model model;
-  for (const int batch : {1, 7, 0, 40, 1}) CHECK(scores_of(model, sounds(batch)) == scores_by_hand(sounds(batch)));
+  for (const int batch : {1, 7, 0, 40, 1})
+    CHECK(scores_of(model, sounds(batch)) == scores_by_hand(sounds(batch)));
 }
 
 TEST_CASE("a pool gives the same scores") {
@@ -109,7 +110,9 @@ TEST_CASE("in the caller's workspace even the first call takes no heap") {
   std::vector<std::byte> memory(keyword::Model::workspace_bytes + 1);
   const std::span<std::byte> misaligned = std::span(memory).subspan(1);
   const auto run = [&] {
-    keyword::Model(misaligned).into(ff::view<1, 12>(scores.data()), ff::view<1, 49, 10>(sound.data())).check();
+    keyword::Model(misaligned)
+        .into(ff::view<1, 12>(scores.data()), ff::view<1, 49, 10>(sound.data()))
+        .check();
   };
   CHECK(support::allocations_during(run) == 0);
   CHECK(scores == scores_by_hand(sound));
@@ -177,7 +180,8 @@ TEST_CASE("masked recurrent layers agree with Keras, and a warm call takes no he
   recurrent::Model model;
   model.into(state, ids).check();
   CHECK(support::allocations_during([&] { model.into(state, ids).check(); }) == 0);
-  CHECK(std::equal(state.begin(), state.end(), wanted.data(), [](float a, float b) { return std::abs(a - b) < 1e-6f; }));
+  CHECK(std::equal(state.begin(), state.end(), wanted.data(),
+                   [](float a, float b) { return std::abs(a - b) < 1e-6f; }));
 }
 
 }  // namespace

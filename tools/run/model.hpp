@@ -25,7 +25,8 @@ class Model {
     if (is_folder || path.filename() == "saved_model.pb" || path.filename() == "saved_model.pbtxt") {
       if (command.checkpoint) throw UsageError("a SavedModel has its own variables, and takes no --restore");
       const std::filesystem::path folder = is_folder ? path : absolute(path).parent_path();
-      sources_ = {folder / "saved_model.pb", folder / "saved_model.pbtxt", folder / "variables/variables.index"};
+      sources_ = {folder / "saved_model.pb", folder / "saved_model.pbtxt",
+                  folder / "variables/variables.index"};
       saved_.emplace(folder, ops,
                      ff::SavedModelOptions{.tags = command.tags, .session = session_options(command)});
       signature_name_ = command.signature;
@@ -35,7 +36,8 @@ class Model {
     if (!command.signature.empty()) throw UsageError("only a SavedModel takes --signature");
     const ff::Graph graph;
     session_.emplace(graph, session_options(command));
-    const std::string checkpoint = command.checkpoint.value_or(std::filesystem::path(path).replace_extension());
+    const std::string checkpoint =
+        command.checkpoint.value_or(std::filesystem::path(path).replace_extension());
     sources_ = {path, checkpoint, checkpoint + ".index"};
     if (path.extension() == ".meta") {
       const ff::train::Saver saver = ff::train::import_meta_graph(graph, path, ops);

@@ -32,8 +32,8 @@ inline Result check_shapes(const char* role, Span<const Terminal> terminals, Spa
 
 inline namespace FUSEFLOW_ENGINE {
 
-/// Only a model that `HasLists` compiles their code.
-template <bool HasLists>
+/// A model compiles the code for controls and for lists only if it has some.
+template <bool HasControls = true, bool HasLists = true>
 class Machine {
  public:
   /// `state` has the values of the variables, at their offsets.
@@ -144,7 +144,9 @@ class Machine {
     }
     for (const Terminal& variable : listing_.variables) copy(variable.slot + 1, variable.slot);
     flags_[0] = true;
-    if (!listing_.loops.empty() && !run_controls(*this, listing_, 0, flags_)) return false;
+    if constexpr (HasControls) {
+      if (!listing_.loops.empty() && !run_controls(*this, listing_, 0, flags_)) return false;
+    }
     for (const int flag : listing_.needs) {
       if (!flags_[flag])
         return succeeded(Result(Code::InvalidArgument, "an output is on a branch that was not taken"));

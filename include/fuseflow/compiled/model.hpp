@@ -59,7 +59,7 @@ inline namespace FUSEFLOW_ISA {
 /// that the model writes. All objects share the weights. One thread at a time may use each.
 template <class Source>
 class CompiledModel {
-  using Machine = detail::Machine<Source::has_lists>;
+  using Machine = detail::Machine<!Source::listing.loops.empty(), Source::has_lists>;
   using Straight = typename Source::Short;
   static constexpr const detail::Listing& listing = Source::listing;
   static constexpr bool has_blocks = !listing.blocks.empty();

@@ -142,7 +142,8 @@ struct MatMulTiles {
   }
 
   template <int Rows, int Registers>
-  FUSEFLOW_KERNEL static void tile(const Product<T, A>& p, std::int64_t top, std::int64_t left, const TileWork& work) {
+  FUSEFLOW_KERNEL static void tile(const Product<T, A>& p, std::int64_t top, std::int64_t left,
+                                   const TileWork& work) {
     const std::int64_t rows = p.rows - top;
     const A factors = p.a;
     const T* a[Rows];  // Past the last row, it repeats.

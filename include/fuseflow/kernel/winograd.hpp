@@ -17,9 +17,10 @@ namespace FUSEFLOW_KERNELS {
 template <class T>
 class Winograd {
  public:
+  static constexpr std::int64_t fewest_channels = 16;
+
   /// It depends only on shapes.
   static bool repays(const Window& window, std::int64_t outputs) {
-    constexpr std::int64_t fewest_channels = 16;
     bool suits = window.axes[0].size == 1 && window.axes[0].input == 1 && window.axes[0].output == 1 &&
                  window.axes[0].before == 0;
     for (const Window::Axis& axis : Span(window.axes).subspan(1))

@@ -131,21 +131,27 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
 
   template <class T, class...>
   static Fault run(const Call& call) {
-    const WindowRule window = Base::window(call.parameters, call.inputs[0].shape, call.inputs[1].shape);
-    const bool is_plain = !window.channels_first && window.channels > 0;
-    convolve<T>(call, window, is_plain ? Epilogue::of(call) : Epilogue{});
-    const std::int64_t columns = last_of(call.output.shape);
-    if (!is_plain && call.epilogue != nullptr)
-      call.epilogue->apply(0, 0, call.output.shape.num_elements() / columns, columns);
-    return nullptr;
+    return run_with < T, is_float<T> && Spatial == 2 > (call);
   }
 
   static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto image, auto filter) {
     return std::tuple{Base::by_image(op, image, filter, dy), Base::by_filter(op, image, filter, dy)};
   }
 
+ protected:
+  template <class T, bool HasWinograd>
+  static Fault run_with(const Call& call) {
+    const WindowRule window = Base::window(call.parameters, call.inputs[0].shape, call.inputs[1].shape);
+    const bool is_plain = !window.channels_first && window.channels > 0;
+    convolve<T, HasWinograd>(call, window, is_plain ? Epilogue::of(call) : Epilogue{});
+    const std::int64_t columns = last_of(call.output.shape);
+    if (!is_plain && call.epilogue != nullptr)
+      call.epilogue->apply(0, 0, call.output.shape.num_elements() / columns, columns);
+    return nullptr;
+  }
+
  private:
-  template <class T>
+  template <class T, bool HasWinograd>
   static void convolve(const Call& call, const WindowRule& window, const Epilogue& epilogue) {
     const Image<T> input(window, call.inputs[0]);
     const Image<T> output(window, call.output, Image<T>::Use::Write);
@@ -157,7 +163,7 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
       convolve_each_channel(call, window, input.data(), output.data(), epilogue);
     } else {
       const std::int64_t width = call.inputs[1].shape[Spatial];
-      if constexpr (is_float<T> && Spatial == 2) {
+      if constexpr (HasWinograd) {
         if (call.has_weights && width == window.channels &&
             FUSEFLOW_WIDEST(Winograd<T>::repays(window, outputs)))
           return FUSEFLOW_WIDEST(
@@ -185,6 +191,14 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
                                                          call.inputs[1].as<T>(), output, epilogue)
                                      .run(first, last));
                });
+  }
+};
+
+/// Conv2D in less code, for a compiled model's filters that do not suit Winograd's method.
+struct DirectConvOp : ConvOp<2> {
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    return run_with<T, false>(call);
   }
 };
 

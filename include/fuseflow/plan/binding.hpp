@@ -288,7 +288,8 @@ class Binding::Stager {
     piece.output = instruction.output;
     piece.device = instruction.device;
     if (piece.kind == OpKind::Call) {
-      piece.has_weights = plan_.fuses && piece.inputs.size() > 1 && is_weight(plan_, instruction.arguments()[1]);
+      piece.has_weights =
+          plan_.fuses && piece.inputs.size() > 1 && is_weight(plan_, instruction.arguments()[1]);
       (piece.remark = arena_.make<Remark>(1).data())->node = instruction.node;
     }
     holders_[slot.value = piece.outputs[0]] = step;

@@ -212,7 +212,7 @@ void rehearse(const DraftModel& draft, Tables& tables, Arena& store) {
   for (const Dims& shape : sample_shapes(draft))
     inputs.push_back(
         new_zeros(draft.inputs[inputs.size()].value.dtype, shape.has_rank() ? shape : Dims{}, store));
-  Machine<true> machine(tables.listing, weights.data(), state.data(), {});
+  Machine<> machine(tables.listing, weights.data(), state.data(), {});
   machine.iterations_left = 1 << 16;
   (void)machine.run(inputs, [&](std::size_t number, const Dims& shape) -> const RawView& {
     return outputs[number] = new_zeros(draft.outputs[number].value.dtype, shape, store);
@@ -237,7 +237,10 @@ void rehearse(const DraftModel& draft, Tables& tables, Arena& store) {
 
 std::string source_name(const std::string& graph) {
   const std::filesystem::path path = std::filesystem::absolute(graph).lexically_normal();
-  return (path.has_filename() && !path.filename().string().starts_with("saved_model.pb") ? path : path.parent_path()).filename().string();
+  return (path.has_filename() && !path.filename().string().starts_with("saved_model.pb") ? path
+                                                                                         : path.parent_path())
+      .filename()
+      .string();
 }
 
 void write_files(const std::filesystem::path& file, HeaderWriter& writer, const Tables& tables) {
@@ -251,7 +254,8 @@ void write_files(const std::filesystem::path& file, HeaderWriter& writer, const 
   header.commit();
 }
 
-void write_depfile(const std::filesystem::path& path, const std::filesystem::path& header, const Model& model) {
+void write_depfile(const std::filesystem::path& path, const std::filesystem::path& header,
+                   const Model& model) {
   const auto escaped = [](const std::filesystem::path& file) {
     std::string word;
     for (const char letter : file.string())

@@ -3,6 +3,7 @@
 
 #include <fuseflow/compiled/machine.hpp>
 #include <fuseflow/compiled/spelling.hpp>
+#include <fuseflow/kernel/winograd.hpp>
 
 #include <array>
 #include <cstddef>
@@ -88,8 +89,9 @@ class HeaderWriter {
     body += blocks() + loops() + terminals();
     std::string includes;
     for (const std::string_view header : headers_) includes += text("#include <", header, ">\n");
-    return filled(header_form, {comment(), includes, text(listing_version), embedding(), std::string(name_space_),
-                                body, weights(), source_struct(), std::string(name_space_)});
+    return filled(header_form,
+                  {comment(), includes, text(listing_version), embedding(), std::string(name_space_), body,
+                   weights(), source_struct(), std::string(name_space_)});
   }
 
  private:
@@ -102,6 +104,12 @@ class HeaderWriter {
       return values.has_rank() ? text("Ints<", listed_with(values, number_text), ">") : "Late";
     };
     return list.empty() ? "{}" : text("with<", listed_with(list, one), ">");
+  }
+
+  static bool may_suit_winograd(const BlockStep& filter) {
+    if (filter.op->kind != OpKind::Constant) return filter.op->kind == OpKind::View;
+    const Dims& shape = filter.parameters[0];
+    return shape[0] == 3 && shape[1] == 3 && shape[2] >= Winograd<float>::fewest_channels;
   }
 
   std::string symbol() const {
@@ -157,7 +165,9 @@ class HeaderWriter {
                   : op.key != 0                ? "literal<"
                                                : "weight<",
                   result, ">");
-    const OpName name = name_of(*op.def).value_or(OpName());
+    OpName name = name_of(*op.def).value_or(OpName());
+    if (op.def->type == "Conv2D" && !may_suit_winograd(block.steps[step.operands[1]]))
+      name.type = "DirectConvOp";
     headers_.insert(name.headers.begin(), name.headers.end());
     std::vector<DType> types{op.dtype};
     if (op.kind == OpKind::Map || op.kind == OpKind::Reduce) {
@@ -262,9 +272,11 @@ class HeaderWriter {
     for (const ControlLoop& loop : listing_.loops) {
       for (const Control& control : loop.controls) has_lists |= control.does >= Does::Reserve;
     }
-    return filled(source_form, {views(listing_.outputs, ""), views(listing_.inputs, "const "),
-                                tables_.shortcut ? "Straight<shortcut>" : "void", has_file() ? text("::", symbol()) : "generated::weights",
-                                text(tables_.state_bytes), text(tables_.work_bytes), has_lists ? "true" : "false"});
+    return filled(source_form,
+                  {views(listing_.outputs, ""), views(listing_.inputs, "const "),
+                   tables_.shortcut ? "Straight<shortcut>" : "void",
+                   has_file() ? text("::", symbol()) : "generated::weights", text(tables_.state_bytes),
+                   text(tables_.work_bytes), has_lists ? "true" : "false"});
   }
 
   const Tables& tables_;
