@@ -96,7 +96,7 @@ endif
 if has_runner
   subdir('tools/run')
   # Here, so that `ninja fuseflow-run` builds it.
-  fuseflow_run = executable('fuseflow-run', run_sources, dependencies: [all_ops_dep, devices_dep],
+  fuseflow_run = executable('fuseflow-run', dependencies: [runner_dep, devices_dep],
     build_by_default: not meson.is_subproject(), install: not meson.is_subproject())
 endif
 

@@ -50,6 +50,7 @@ def main(everything: bool) -> int:
     jobs = [
         ("strict g++", ["g++", *flags, *STRICT], strict),
         ("strict clang", ["clang++-19", "-march=native", *flags, *STRICT, *OLD_TEMPLATE_MATCHING], strict),
+        ("strict clang, libc++", ["clang++-19", "-stdlib=libc++", *flags, *STRICT], strict),
         ("strict g++, dispatched", ["g++", "-DFUSEFLOW_DISPATCH", *flags, *STRICT], strict),
     ]
     guarded = {header for pattern in GUARDED for header in LIBRARY.glob(pattern)}

@@ -18,8 +18,8 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 SMALLEST_PROGRAM = """#include "model.hpp"
 int main(int, char** words) {
-  namespace ff = fuseflow;
-  return !model::Model().into(ff::view<%s>(reinterpret_cast<float*>(words[1])), ff::view<%s>(reinterpret_cast<float*>(words[2])));
+  float** data = reinterpret_cast<float**>(words);
+  return !model::Model().into(fuseflow::view<%s>(data[1]), fuseflow::view<%s>(data[2]));
 }
 """
 
@@ -87,9 +87,7 @@ def main() -> None:
     eigen_seconds = min(
         build(ROOT / "benchmarks/compile_time/eigen.cpp", arguments.cache / "eigen")[0] for _ in range(3)
     )
-    print(
-        "| Model | Compiled, µs | Session, µs | Eigen, µs | Build, s | Over Eigen's | Build, GB | Beyond weights, KB |"
-    )
+    print("| Model | Compiled, µs | Session, µs | Eigen, µs | Build, s | Over Eigen's | GB | Code, KB |")
     print("|---" + "|--:" * 7 + "|")
     for name in arguments.names:
         folder = arguments.cache / name

@@ -49,7 +49,14 @@ def read_cases(corpus: Path) -> Iterator[Case]:
 def write_header(runner: Path, case: Case, folder: Path) -> str:
     """Also writes the files that driver.hpp reads. Returns any error."""
     folder.mkdir()
-    command = [runner, case.model, "--compile", folder / "model.hpp", "--namespace", folder.name]
+    command: list[str | Path] = [
+        runner,
+        case.model,
+        "--compile",
+        folder / "model.hpp",
+        "--namespace",
+        folder.name,
+    ]
     for role, arrays in (("input", case.feeds), ("output", case.fetches)):
         for number, (name, array) in enumerate(sorted(arrays.items())):
             extents = np.array([array.ndim, *array.shape], np.int64)
@@ -105,7 +112,7 @@ def check_together(runner: Path, cases: Sequence[Case], compiler: Sequence[str],
         .replace("-I", "-isystem")
         .split()
     )
-    sources = ["main.cpp", TESTS / "support/allocations.cpp"]
+    sources = ["main.cpp", f"{TESTS}/support/allocations.cpp"]
     subprocess.run(
         [*compiler, "-std=c++20", "-pthread", *includes, *eigen, *sources, "-o", "program"],
         cwd=top,

@@ -5,7 +5,7 @@ on_any_gpu = static_library('on_any_gpu',
   'fuse_test.cpp', 'range_test.cpp', 'recorded_test.cpp', 'session_test.cpp', '../session/property_test.cpp',
   include_directories: '../../examples', dependencies: cuda_test_deps, override_options: joined)
 
-executable('fuseflow-run-simulated', run_sources, dependencies: [all_ops_dep, simulator_dep])
+executable('fuseflow-run-simulated', dependencies: [runner_dep, simulator_dep])
 
 simulated = executable('simulated_tests', 'sparse_test.cpp', 'traffic_test.cpp', link_whole: on_any_gpu,
   dependencies: cuda_test_deps + [doctest_dep, simulator_dep])

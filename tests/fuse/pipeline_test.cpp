@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "fuseflow/fuse.hpp"
+#include "fuseflow/ops/bincount.hpp"
 #include "fuseflow/ops/pad.hpp"
 #include "fuseflow/ops/segment.hpp"
 #include "fuseflow/ops/sequence.hpp"

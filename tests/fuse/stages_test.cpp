@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fuseflow/fuse.hpp"
+#include "fuseflow/ops/bincount.hpp"
 #include "fuseflow/ops/coordinates.hpp"
 #include "fuseflow/ops/pad.hpp"
 #include "fuseflow/ops/segment.hpp"

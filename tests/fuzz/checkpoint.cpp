@@ -80,7 +80,7 @@ std::vector<std::string> fuzz::seeds() {
         std::string(separator) + support::contents(ff::detail::shard_path(
                                      prefix, 0, ff::train::CheckpointReader(prefix).shard_count()));
     add(Kind::Index, index + data);
-    add(Kind::Block, block_of(prefix + ".index") + data);
+    add(Kind::Block, block_of(prefix + ".index").append(data));
     for (const auto& [name, entry] : table::read(index)) add(Kind::Entries, entry + data);
   }
   for (const char* shard : {"00000", "00001"})

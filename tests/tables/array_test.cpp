@@ -1,4 +1,5 @@
 // The array ops in `fuse` and under `grad`, one to a line. support/op_table.hpp says what `x` and `at` are.
+#include <fuseflow/ops/bincount.hpp>
 #include <fuseflow/ops/blocks.hpp>
 #include <fuseflow/ops/diagonal.hpp>
 #include <fuseflow/ops/layout.hpp>

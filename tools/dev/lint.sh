@@ -7,7 +7,7 @@ need_formatters() {
 }
 
 need_linters() {
-  need_test_toolchain libbenchmark-dev clang-19 shellcheck pybind11-dev python3-dev
+  need_test_toolchain libbenchmark-dev clang-19 libc++-19-dev shellcheck pybind11-dev python3-dev
   need_formatters
   need_cuda
   need_mpi
@@ -47,7 +47,7 @@ run_lint() {
 }
 
 run_headers() {
-  need_toolchain clang-19 libdlpack-dev
+  need_toolchain clang-19 libc++-19-dev libdlpack-dev
   need_cuda
   need_mpi
   python3 tools/check_headers.py "$@"

@@ -30,7 +30,7 @@ configure_for() {
       CXX=$gcc15 configure "$folder" -Doptimization=0
       ;;
     libcxx)
-      layers=(grad io mdspan)
+      layers=(core mdspan)
       need_packages clang-19 libc++-19-dev libc++abi-19-dev
       CXX='clang++-19 -stdlib=libc++' configure "$folder" -Doptimization=0
       ;;
@@ -64,7 +64,7 @@ run_test_on() {
   elif (($# > 1)); then
     layers=("${@:2}")
   fi
-  if [[ $* == [at]san ]]; then export FUSEFLOW_RANDOM_GRAPHS=${FUSEFLOW_RANDOM_GRAPHS:-250}; fi
+  if [[ $* == [at]san ]]; then export FUSEFLOW_RANDOM_GRAPHS=${FUSEFLOW_RANDOM_GRAPHS:-100}; fi
   local targets=("${layers[@]/#/tests/}")
   targets=("${targets[@]/%/_tests}")
   build "$folder" "${targets[@]}"

@@ -34,4 +34,10 @@ op_headers = custom_target('op_headers',
   build_always_stale: true,
   build_by_default: false,
 )
-run_sources = files('command.cpp', 'main.cpp', 'compile/compile.cpp') + [op_headers]
+
+# All of the program but its devices.
+runner_dep = declare_dependency(
+  link_whole: static_library('runner', 'command.cpp', 'main.cpp', 'compile/compile.cpp', op_headers,
+    dependencies: all_ops_dep, build_by_default: false),
+  dependencies: all_ops_dep,
+)

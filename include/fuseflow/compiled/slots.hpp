@@ -6,8 +6,8 @@
 #include <new>
 #include <utility>
 
+#include "fuseflow/compiled/recycler.hpp"
 #include "fuseflow/core/view.hpp"
-#include "fuseflow/kernel/scratch.hpp"
 
 namespace fuseflow::detail {
 

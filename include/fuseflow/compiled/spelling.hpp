@@ -51,6 +51,7 @@ inline constexpr Dims with[] = {Lists::dims...};
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `symbol` is a name that is being declared.
 /// Defines `symbol` as the bytes of a file. The linker keeps one copy, however many files do so.
 #define FUSEFLOW_EMBED_WEIGHTS(symbol, path, bytes)                                                        \
   extern "C" [[gnu::visibility("hidden")]] const unsigned char symbol[];                                   \
@@ -72,3 +73,4 @@ inline constexpr Dims with[] = {Lists::dims...};
       ".endif\n"                                                                                           \
       ".popsection\n"                                                                                      \
       ".endif")
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,17 +1,64 @@
-// Histograms of the rows of a tensor.
+// Histograms of a tensor, or of its rows.
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 
 #include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/segment.hpp"
 
-namespace fuseflow::detail {
+namespace fuseflow {
+namespace detail {
 inline namespace FUSEFLOW_ISA {
+
+/// Values past the last bin are left out. With no weights, each counts 1.
+struct BincountOp : OnNumbers<DenseOp> {
+  static constexpr std::string_view type = "Bincount";
+  static constexpr std::string_view signature = "int32 int32 T -> T";
+  static constexpr std::array parameters{scalar_input("size", 1)};
+
+  template <class... Ts>
+  using Output = Last<Ts...>;
+
+  static constexpr Inferred shape(const OpArguments& args) {
+    if (args.parameters[0].has_rank() && args.parameters[0][0] < 0) return "the size is negative";
+    if (args.inputs[1].num_elements() > 0 && !args.inputs[0].is_compatible_with(args.inputs[1]))
+      return "the weights must be empty, or have the values' shape";
+    return Dims{value_or_dyn(args.parameters[0])};
+  }
+
+  static Linewise linewise(const Call& call) {
+    const bool has_weights = call.inputs[1].shape.num_elements() > 0;
+    return binning(call, call.inputs[0].shape.rank() > 0, has_weights ? 0b11U : 0b01U);
+  }
+
+  template <class Total, class T>
+  static Fault add_up(const Call& call, Total* bins, const T* weights) {
+    const std::int32_t* const values = call.inputs[0].as<std::int32_t>();
+    const auto size = static_cast<std::uint64_t>(call.output.shape[0]);
+    for (std::int64_t i = 0, end = call.inputs[0].shape.num_elements(); i < end; ++i) {
+      if (const auto bin = static_cast<std::uint64_t>(values[i]); bin < size) [[likely]] {
+        bins[bin] = wrapping_sum(bins[bin], static_cast<Total>(weights != nullptr ? weights[i] : T(1)));
+      } else if (values[i] < 0) {
+        return call.fault("a value is negative", ": ", values[i]);
+      }
+    }
+    return nullptr;
+  }
+
+  template <class T, class...>
+  static Fault run(const Call& call) {
+    const T* const weights = call.inputs[1].shape.num_elements() > 0 ? call.inputs[1].as<T>() : nullptr;
+    return add_to_bins<T>(call, [&](auto* bins) { return add_up(call, bins, weights); });
+  }
+
+  static constexpr bool differentiable = false;
+};
 
 /// Sums the weight of each of `values` in its bin of the row `row_of(position)`. Values past the last bin are
 /// left out. With no weights each counts 1, and if it `is_binary` so do all together.
@@ -66,4 +113,25 @@ struct DenseBincountOp : DenseOp {
 };
 
 }  // namespace FUSEFLOW_ISA
-}  // namespace fuseflow::detail
+}  // namespace detail
+
+inline namespace FUSEFLOW_ISA {
+
+/// The sum of the `weights` of each int32 value from 0 to before `size`.
+template <Symbolic X, detail::Integers Size, Symbolic Weights>
+  requires std::same_as<dtype_t<X>, std::int32_t>
+constexpr auto bincount(const X& values, const Size& size, const Weights& weights, OpOptions options = {}) {
+  return detail::record<detail::BincountOp>({options.name, {}}, std::tuple(detail::amount(size)), values,
+                                            weights);
+}
+
+/// How often each int32 value from 0 to before `size` appears.
+template <Symbolic X, detail::Integers Size>
+  requires std::same_as<dtype_t<X>, std::int32_t>
+constexpr auto bincount(const X& values, const Size& size, OpOptions options = {}) {
+  const auto no_weights = fuseflow::fill<Shape<0>>(X::builder_type::symbolic(std::int32_t{0}, values));
+  return fuseflow::bincount(values, size, no_weights, options);
+}
+
+}  // namespace FUSEFLOW_ISA
+}  // namespace fuseflow

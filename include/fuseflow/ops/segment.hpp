@@ -1,10 +1,9 @@
-// Reductions into a given number of segments or bins.
+// Reductions into a given number of segments.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -13,7 +12,7 @@
 #include <utility>
 
 #include "fuseflow/core/memory.hpp"
-#include "fuseflow/kernel/scratch.hpp"
+#include "fuseflow/kernel/lender.hpp"
 #include "fuseflow/ops/combine.hpp"
 #include "fuseflow/ops/gather.hpp"
 #include "fuseflow/ops/join.hpp"
@@ -206,50 +205,6 @@ struct UnsortedSegmentOp : DenseOp {
   }
 };
 
-/// Values past the last bin are left out. With no weights, each counts 1.
-struct BincountOp : OnNumbers<DenseOp> {
-  static constexpr std::string_view type = "Bincount";
-  static constexpr std::string_view signature = "int32 int32 T -> T";
-  static constexpr std::array parameters{scalar_input("size", 1)};
-
-  template <class... Ts>
-  using Output = Last<Ts...>;
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    if (args.parameters[0].has_rank() && args.parameters[0][0] < 0) return "the size is negative";
-    if (args.inputs[1].num_elements() > 0 && !args.inputs[0].is_compatible_with(args.inputs[1]))
-      return "the weights must be empty, or have the values' shape";
-    return Dims{value_or_dyn(args.parameters[0])};
-  }
-
-  static Linewise linewise(const Call& call) {
-    const bool has_weights = call.inputs[1].shape.num_elements() > 0;
-    return binning(call, call.inputs[0].shape.rank() > 0, has_weights ? 0b11U : 0b01U);
-  }
-
-  template <class Total, class T>
-  static Fault add_up(const Call& call, Total* bins, const T* weights) {
-    const std::int32_t* const values = call.inputs[0].as<std::int32_t>();
-    const auto size = static_cast<std::uint64_t>(call.output.shape[0]);
-    for (std::int64_t i = 0, end = call.inputs[0].shape.num_elements(); i < end; ++i) {
-      if (const auto bin = static_cast<std::uint64_t>(values[i]); bin < size) [[likely]] {
-        bins[bin] = wrapping_sum(bins[bin], static_cast<Total>(weights != nullptr ? weights[i] : T(1)));
-      } else if (values[i] < 0) {
-        return call.fault("a value is negative", ": ", values[i]);
-      }
-    }
-    return nullptr;
-  }
-
-  template <class T, class...>
-  static Fault run(const Call& call) {
-    const T* const weights = call.inputs[1].shape.num_elements() > 0 ? call.inputs[1].as<T>() : nullptr;
-    return add_to_bins<T>(call, [&](auto* bins) { return add_up(call, bins, weights); });
-  }
-
-  static constexpr bool differentiable = false;
-};
-
 template <Segments How, class X, class Ids, class Count>
 constexpr auto unsorted_segments(OpOptions options, const X& data, const Ids& ids, const Count& count) {
   check_indices<Ids>();
@@ -284,22 +239,6 @@ constexpr auto unsorted_segment_min(const Symbolic auto& data, const Symbolic au
 constexpr auto unsorted_segment_max(const Symbolic auto& data, const Symbolic auto& ids,
                                     const detail::Integers auto& count, OpOptions options = {}) {
   return detail::unsorted_segments<detail::Segments::Max>(options, data, ids, count);
-}
-
-/// The sum of the `weights` of each int32 value from 0 to before `size`.
-template <Symbolic X, detail::Integers Size, Symbolic Weights>
-  requires std::same_as<dtype_t<X>, std::int32_t>
-constexpr auto bincount(const X& values, const Size& size, const Weights& weights, OpOptions options = {}) {
-  return detail::record<detail::BincountOp>({options.name, {}}, std::tuple(detail::amount(size)), values,
-                                            weights);
-}
-
-/// How often each int32 value from 0 to before `size` appears.
-template <Symbolic X, detail::Integers Size>
-  requires std::same_as<dtype_t<X>, std::int32_t>
-constexpr auto bincount(const X& values, const Size& size, OpOptions options = {}) {
-  const auto no_weights = fuseflow::fill<Shape<0>>(X::builder_type::symbolic(std::int32_t{0}, values));
-  return fuseflow::bincount(values, size, no_weights, options);
 }
 
 }  // namespace FUSEFLOW_ISA

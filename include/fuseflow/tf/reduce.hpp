@@ -5,6 +5,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "fuseflow/ops/bincount.hpp"
 #include "fuseflow/ops/sequence.hpp"
 #include "fuseflow/tf/retired.hpp"
 #include "fuseflow/tf/search.hpp"

@@ -1,4 +1,7 @@
-"""List the types that each header of ops defines, as C++ initialisers: op_headers.py INCLUDE_FOLDER OUTPUT."""
+"""List the types that each header of ops defines, as C++ initialisers.
+
+op_headers.py INCLUDE_FOLDER OUTPUT
+"""
 
 import re
 import sys
