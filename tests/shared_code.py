@@ -28,10 +28,11 @@ HARMLESS = re.compile(
     r"NestBuilder|NestDraft|Planner::|LineMapper::run|tasks_for|pixels_for_blocks|ElementFormat"
     r"|ScheduleBuilder::(set_cycles|add_copy)|Product<.*>::cycles"
     # Single operations, which any flags leave exact.
-    r"|Half::|BFloat16::|greater_of|lesser|wrapping_|sum_of|adopted|number_array|parse_real|scalar_text|operator=="
-    # They choose only kernels that copy, cast or add.
+    r"|Half::|BFloat16::|greater_of|lesser|wrapping_|adopted|number_array|parse_real|scalar_text|operator=="
+    r"|FlowMemory<void>::sum|filled_like"
+    # They choose only kernels that copy, cast, add, or compare integers.
     r"|Variable<|TensorArray|ListOp|CallingOp|WhileLoop|Backward::|apply_op|filled<|basic_ops|SavedModel|import_"
-    r"|ensure_shape|placeholder_with_default|print<|OptimizerState|Hyperparameter|update_settings|detail::wire<"
+    r"|CaseOp|ensure_shape|placeholder_with_default|print<|OptimizerState|Hyperparameter|update_settings|detail::wire<"
 )
 
 

@@ -8,6 +8,7 @@
 
 #include "fuseflow/compiled/model.hpp"
 #include "fuseflow/compiled/spelling.hpp"
+#include "fuseflow/core/print.hpp"
 
 #pragma pop_macro("max")
 #pragma pop_macro("min")

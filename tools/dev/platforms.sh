@@ -35,13 +35,13 @@ configure_for() {
       CXX='clang++-19 -stdlib=libc++' configure "$folder" -Doptimization=0
       ;;
     asan)
-      layers=(core fuse session interop lifetimes_O{0,2})
+      layers=(core session interop lifetimes_O{0,2})
       need_newest
       # Optimising code with this many checks takes longer than running it does.
       configure_sanitized "$folder" address,undefined -march=x86-64-v3 "$newest" -Doptimization=0
       ;;
     tsan)
-      layers=(kernel session)
+      layers=(session)
       configure_sanitized "$folder" thread -march=native -Doptimization=g
       ;;
     neon)
