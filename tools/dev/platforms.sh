@@ -88,6 +88,7 @@ run_test_dispatch() {
       FUSEFLOW_EXPECTED_SET=SSE2 qemu-x86_64 -cpu Nehalem "${program[@]}"
       FUSEFLOW_EXPECTED_SET=AVX2 qemu-x86_64 -cpu max,-avx512f "${program[@]}"
     done
+    python3 tests/dispatch/prefetches.py "$folder/tests/dispatch/dispatch_O2"
   done
   build "$folder" examples/standardize.so
   PYTHONPATH=$folder/examples /usr/bin/python3 examples/python_module/module_test.py

@@ -23,6 +23,15 @@ FUSEFLOW_INLINE void finish_sums(Pack<T, Lanes> (&sums)[Rows][Registers], const 
     for (const Epilogue::Step& step : epilogue.steps.first(epilogue.in_registers)) {
       const auto with_other = [&](auto combine) __attribute__((always_inline)) {
         const std::byte* line = step.other->at(epilogue.first_row + row, epilogue.first_column + column);
+        if (step.other->row_bytes == 0) {
+          FUSEFLOW_UNROLL(64)
+          for (int j = 0; j < Registers; ++j) {
+            const P other = load_part(line + j * sizeof(T) * Lanes, j);
+            FUSEFLOW_UNROLL(64)
+            for (int i = 0; i < Rows; ++i) sums[i][j] = combine(sums[i][j], other);
+          }
+          return;
+        }
         FUSEFLOW_UNROLL(64)
         for (int i = 0; i < Rows; ++i) {
           FUSEFLOW_UNROLL(64)

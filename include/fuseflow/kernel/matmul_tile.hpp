@@ -36,14 +36,6 @@ FUSEFLOW_INLINE Pack<T, 1> sum_lanes(Pack<T, N> x) {
   }
 }
 
-/// Asks for a line of memory in the second-level cache. It need not be within any array.
-FUSEFLOW_INLINE void prefetch_far(const void* base, std::int64_t bytes) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) +
-                                                   static_cast<std::uintptr_t>(bytes)),
-                     0, 2);
-}
-
 /// Kernels that write a small Product to its `out`, or add it there if `accumulates`.
 template <class T, class A = Strided<const T>>
 struct MatMulTiles {
@@ -171,7 +163,8 @@ struct MatMulTiles {
     const auto add_terms = [&](auto each_term) __attribute__((always_inline)) {
       const T* b = p.b.data + left;
       const std::int64_t b_step = p.b.row_stride, depth = p.depth;
-      for (std::int64_t term = 0;; b += b_step) {
+      FUSEFLOW_UNROLL(2)
+      for (std::int64_t term = 0; term < depth; ++term, b += b_step) {
         const std::int64_t k = factors.column(term);
         each_term();
         P terms[Registers];
@@ -183,7 +176,6 @@ struct MatMulTiles {
           FUSEFLOW_UNROLL(64)
           for (int i = 0; i < Registers; ++i) sums[row][i] = multiply_add(factor, terms[i], sums[row][i]);
         }
-        if (++term == depth) break;
       }
     };
     if (is_float<T> && Rows == most_rows && Registers == most_registers && work.ahead != nullptr) {
