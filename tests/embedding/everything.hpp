@@ -1,6 +1,8 @@
 // Every public header that needs neither CUDA nor MPI.
 #pragma once
 
+#include <fuseflow/compiled.hpp>
+#include <fuseflow/compiled/straight.hpp>
 #include <fuseflow/debug.hpp>
 #include <fuseflow/fuse.hpp>
 #include <fuseflow/fuseflow.hpp>

@@ -23,16 +23,16 @@ class BlockRun {
   BlockRun(const ModelBlock& block, const std::byte* weights, Span<std::byte> memory)
       : block_(block), weights_(weights), memory_(memory) {}
 
-  /// Works out the shapes for the inputs in these slots.
-  Result measure(const SlotTable& slots) { return is_measured_ && relink(slots) ? Result() : infer(slots); }
+  /// Works out the shapes for the inputs in this table.
+  Result measure(const SlotTable& table) { return is_measured_ && relink(table) ? Result() : infer(table); }
 
   /// A result's dtype and shape, with row-major strides.
   const RawView& layout(std::size_t result) const { return layouts_[result]; }
 
-  /// After `measure`, with the same slots.
-  Result run(const SlotTable& slots, Span<const RawView* const> results, Workers workers) {
+  /// After `measure`, with the same table.
+  Result run(const SlotTable& table, Span<const RawView* const> results, Workers workers) {
     if (!is_scheduled_ || !aim(results)) {
-      if (Result made = schedule(slots, results, workers); !made) return made;
+      if (Result made = schedule(table, results, workers); !made) return made;
     }
     for (Piece* piece : drawing_) piece->draw = draws_;
     ++draws_;
@@ -66,9 +66,9 @@ class BlockRun {
   }
 
   /// False if the inputs need other shapes or another schedule.
-  bool relink(const SlotTable& slots) {
+  bool relink(const SlotTable& table) {
     for (const int input : inputs_) {
-      const SlotValue& given = slots[static_cast<int>(block_.steps[input].number)];
+      const SlotValue& given = table[static_cast<int>(block_.steps[input].number)];
       Value& value = values_[input];
       if (given.is_list || given.view.shape != value.shape || given.view.strides != value.strides)
         return false;
@@ -137,7 +137,7 @@ class BlockRun {
     watched_ = steps_where([&](int index) { return facts_[index].is_watched; });
   }
 
-  FUSEFLOW_COLD Result infer(const SlotTable& slots) {
+  FUSEFLOW_COLD Result infer(const SlotTable& table) {
     is_measured_ = is_scheduled_ = has_outputs_ = false;
     arena_.emplace(memory_);
     facts_ = arena_->make<Facts>(block_.steps.size());
@@ -146,7 +146,7 @@ class BlockRun {
     find_needs();
     for (int index = 0; index < size(); ++index) {
       facts_[index].value = index;
-      Result known = block_.steps[index].op->def != nullptr ? infer_op(index) : locate(index, slots);
+      Result known = block_.steps[index].op->def != nullptr ? infer_op(index) : locate(index, table);
       if (!known) return known;
     }
     layouts_ = arena_->make<RawView>(block_.results.size());
@@ -164,10 +164,10 @@ class BlockRun {
   }
 
   /// For a step that computes nothing.
-  FUSEFLOW_COLD Result locate(int index, const SlotTable& slots) {
+  FUSEFLOW_COLD Result locate(int index, const SlotTable& table) {
     const BlockStep& step = block_.steps[index];
     if (step.op->kind == OpKind::Input) {
-      const SlotValue& given = slots[static_cast<int>(step.number)];
+      const SlotValue& given = table[static_cast<int>(step.number)];
       if (given.is_list || given.view.dtype != step.op->dtype)
         return Result(Code::InvalidArgument, name_of(index), ": expected a tensor of ", step.op->dtype);
       place(index, given.view.data, given.view.shape, given.view.strides);
@@ -287,9 +287,9 @@ class BlockRun {
     return schedule_.prepare(job, *arena_);
   }
 
-  FUSEFLOW_COLD Result schedule(const SlotTable& slots, Span<const RawView* const> results, Workers workers) {
+  FUSEFLOW_COLD Result schedule(const SlotTable& table, Span<const RawView* const> results, Workers workers) {
     for (;;) {
-      if (Result measured = has_outputs_ ? infer(slots) : Result(); !measured) return measured;
+      if (Result measured = has_outputs_ ? infer(table) : Result(); !measured) return measured;
       has_outputs_ = true;
       Job job{.values = {}, .pieces = {}, .workers = workers};
       if (Result made = make_job(results, job); !made) return made;

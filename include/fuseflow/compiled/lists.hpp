@@ -26,8 +26,8 @@ inline Dims shape_held_by(const RawView& extents) {
 /// One run of a control on a list. Its functions return null once they have set `failure`.
 class ListAction {
  public:
-  ListAction(const Control& control, SlotTable& slots, Result& failure)
-      : control_(control), slots_(slots), failure_(failure) {}
+  ListAction(const Control& control, SlotTable& table, Result& failure)
+      : control_(control), slots_(table), failure_(failure) {}
 
   bool run() {
     SlotValue* const result = compute();

@@ -106,12 +106,12 @@ class Straight {
   using ResultShape = ShapeFrom<StepShape<Straight, Listed.results[Number]>>;
 
   /// All are dense. The results are apart from each other, and are written last.
-  FUSEFLOW_INLINE static Result run(std::byte* const* results, const std::byte* const* inputs,
+  FUSEFLOW_INLINE static Result run(std::byte* const* results, const std::byte* const* given,
                                     const std::byte* weights) {
     // If the compiler saw the weights, it would copy them among its own constants.
     asm("" : "+r"(weights));
     const FixedOutcome outcome =
-        launch(results, inputs, weights, std::make_index_sequence<result_count>{},
+        launch(results, given, weights, std::make_index_sequence<result_count>{},
                std::make_index_sequence<input_count>{}, std::make_index_sequence<weight_count>{});
     return outcome.fault == nullptr ? Result() : faulted(outcome);
   }
