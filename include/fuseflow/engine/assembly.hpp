@@ -63,8 +63,9 @@ class NestDraft {
       for (int number = 0; number < geometry_.count; ++number) {
         if (!contains(moving_, number) || geometry_.is_reduced(number) != reduced) continue;
         order[count++] = number;
-        if (reduced || nest.memos == 0 || count == 1) continue;
-        if (tile_cycles(1U << number) < 0.75 * tile_cycles(1U << order[0]))
+        if (reduced || count == 1) continue;
+        if (number == geometry_.passed_over ||
+            (nest.memos > 0 && tile_cycles(1U << number) < 0.75 * tile_cycles(1U << order[0])))
           std::swap(order[0], order[count - 1]);
       }
       if (!reduced) nest.kept_loops = count;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "fuseflow/engine/destination.hpp"
 #include "fuseflow/engine/launch.hpp"
 #include "fuseflow/engine/lifetimes.hpp"
 #include "fuseflow/engine/tiling.hpp"
@@ -120,10 +121,31 @@ class ScheduleBuilder {
     const bool calls = clusters[now].kind == OpKind::Call;
     const Value& made = job.values[value];
     if (is_output(value)) {
-      store(value, may_write_in_place(value, frame) && (!calls || is_row_major(made.shape, made.strides)));
-    } else if (calls || lives.last_use(value) > now) {
+      const bool needs_dense = calls && job.pieces[clusters[now].pieces[0]].kernel->boxes == nullptr;
+      store(value, may_write_in_place(value, value, made, frame) &&
+                       (!needs_dense || is_row_major(made.shape, made.strides)));
+    } else if (calls || (lives.last_use(value) > now && !store_in_output(value, &frame))) {
       store(value, false);
     }
+  }
+
+  /// Has the current launch write a temporary to its destination, if it has one and that is safe. Only a nest
+  /// that runs alone may overwrite inputs, and gives the `frame` of the value.
+  bool store_in_output(int value, const Frame* frame = nullptr) {
+    const Destination destination(job, clusters, lives, value);
+    if (destination.output < 0) return false;
+    if (!lives.overwritten_by(destination.output).empty()) {
+      const Piece& update = job.pieces[clusters[now + 1].pieces[0]];
+      if (frame == nullptr || lives.last_use(value) != now + 1 || update.kind != OpKind::Call ||
+          job.values[update.inputs[0]].role != Role::Input || !may_update_in_place(update, now + 1) ||
+          !may_write_in_place(value, destination.output, destination.part, *frame, now + 1))
+        return false;
+      launch->waits_for_all = true;
+    }
+    const Value& output = job.values[destination.output];
+    origins_[value].writer = launch;
+    places[value] = {&output.data, destination.offset, destination.part.strides, places[value].last_old_reader};
+    return true;
   }
 
   /// Turns the place of a View's or a Forward's input into that of its output, if strides can.
@@ -158,7 +180,7 @@ class ScheduleBuilder {
     if (is_threaded()) read(output);
     origins_[output].block = nullptr;
     place(output, Frame::Full);
-    add_copy(output, view, places[output]);
+    if (view.base != places[output].base) add_copy(output, view, places[output]);
   }
 
   /// Adds the current cluster, which is a loop nest.
@@ -275,17 +297,17 @@ class ScheduleBuilder {
     sources.back() = writer;
   }
 
-  /// Whether the current cluster may write an output to its own place. Notes whom it must wait for.
-  bool may_write_in_place(int output, Frame frame) {
+  /// Whether the current cluster may write a value to `part` of an output. Notes whom it must wait for.
+  bool may_write_in_place(int value, int output, const Value& part, Frame frame, int harmless = 0) {
     const Cluster& cluster = clusters[now];
-    return lives.may_write_in_place(output, now, [&](int input, std::size_t member) {
+    const auto is_safe = [&](int input, std::size_t member) {
       const Value read = located(input);
-      if (!shares_elements(read, job.values[output])) return true;
+      if (!shares_elements(read, part)) return true;
       const int piece = cluster.pieces[member];
-      places[output].last_old_reader = greater_of(places[output].last_old_reader, piece);
-      return Cluster::input_frame(job.pieces[piece], cluster.frames[member]) == frame &&
-             coincide(read, job.values[output]);
-    });
+      places[value].last_old_reader = greater_of(places[value].last_old_reader, piece);
+      return Cluster::input_frame(job.pieces[piece], cluster.frames[member]) == frame && coincide(read, part);
+    };
+    return lives.may_write_in_place(output, now, is_safe, harmless);
   }
 
   /// Whether the current launch is sure to start after every user of a block has ended.

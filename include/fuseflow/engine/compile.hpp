@@ -65,6 +65,40 @@ constexpr Kernel compile_program() {
 template <class P>
 inline constexpr Kernel program_kernel = compile_program<P>();
 
+/// P's reduction for known tiles, which go in one direction.
+template <class P, class Tiles, bool Across>
+inline constexpr Reduction tailored_reduction = [] {
+  Reduction reduction = program_reduction<P>;
+  if constexpr (Across) {
+    reduction.across = FUSEFLOW_WIDEST_FUNCTION(ReduceKernel<P, Tiles>::fold_across);
+  } else {
+    reduction.along = FUSEFLOW_WIDEST_FUNCTION(ReduceKernel<P, Tiles>::fold_along);
+  }
+  return reduction;
+}();
+
+template <class P, class Tiles, bool Across>
+inline constexpr Kernel tailored_kernel = [] {
+  Kernel kernel = program_kernel<P>;
+  kernel.per_row = Tiles::per_row;
+  kernel.width = Tiles::width;
+  if constexpr (P::reduces) {
+    kernel.reduction = &tailored_reduction<P, Tiles, Across>;
+  } else {
+    kernel.map = FUSEFLOW_WIDEST_FUNCTION(MapKernel<P, Tiles>::run);
+  }
+  return kernel;
+}();
+
+/// The kernel of a Program, with a tailored copy for each direction in which something is known.
+template <class P, class Along, class Across>
+inline constexpr Kernel kernel_with_tailored = [] {
+  Kernel kernel = program_kernel<P>;
+  if constexpr (Along::per_row != 0 || Along::width != 0) kernel.tailored[0] = &tailored_kernel<P, Along, false>;
+  if constexpr (Across::per_row != 0) kernel.tailored[1] = &tailored_kernel<P, Across, true>;
+  return kernel;
+}();
+
 FUSEFLOW_NOINLINE inline Fault exception_as_fault(Fault (*run)(const Call&), const Call& call) {
 #if defined(__cpp_exceptions)
   try {

@@ -27,13 +27,14 @@ class Geometry {
   /// A loop that is not there stands for no axis.
   static constexpr int no_axis = -1;
 
-  /// `cost` is that of all the kernels together.
-  Geometry(const Cluster& cluster, Span<const Footprint> footprints, int cost)
-      : footprints_(footprints), cost_(cost) {
+  static constexpr std::int64_t few_lanes = 5;  ///< Below this, an axis leaves most lanes idle.
+
+  /// `cost` is that of all the kernels together. With `cheap_rows`, they take next to no time to start a row.
+  Geometry(const Cluster& cluster, Span<const Footprint> footprints, int cost, bool cheap_rows)
+      : footprints_(footprints), cost_(cost), cheap_rows_(cheap_rows) {
     order_axes(cluster);
     merge_axes();
-    cluster.reductions > 0 ? choose_reducing_tile(cluster.pieces.size() > 2 ? 2 * short_row : short_row)
-                           : choose_mapping_tile();
+    cluster.reductions > 0 ? choose_reducing_tile(cluster.pieces.size()) : choose_mapping_tile();
   }
 
   /// Sizes the tile to hold about `elements`.
@@ -41,6 +42,8 @@ class Geometry {
     const std::int64_t width = greater_of<std::int64_t>(axes_[column_loop].extent, 1);
     const std::int64_t height = greater_of<std::int64_t>(axes_[row_loop].extent, 1);
     std::int64_t rows = 1;
+    // The tiles along a loop that was passed over lie between each other, and should share the cache.
+    if (passed_over != no_loop) elements = lesser(elements, greater_of(small_tile, 8192 / extent(passed_over)));
     if (reduced_loop == row_loop) {
       rows = height <= longest_fold || width < wide_row ? lesser(height, longest_fold)
                                                         : rows_in_flight / (writes_rows() ? 4 : 1);
@@ -77,18 +80,20 @@ class Geometry {
   Loop loops[max_loops];
   int count = 0;
   int reduced_loop = no_loop;
+  int passed_over = no_loop;  ///< One that lies inside the tile's in memory, but was too short for a tile.
   bool flat = false;        ///< Rows are so short that kernels take many as one.
   bool transposes = false;  ///< Some value is dense down the columns, and not along the rows.
 
  private:
   static constexpr std::int64_t short_row = 32;       ///< Below this, a row is not worth a kernel's loop.
-  static constexpr std::int64_t few_lanes = 5;        ///< Below this, an axis leaves most lanes idle.
+  static constexpr std::int64_t small_tile = 512;     ///< Below this, a tile takes longer to start than to run.
   static constexpr std::int64_t longest_fold = 64;    ///< Bounds the rounding error within a tile.
   static constexpr std::int64_t wide_row = 256;       ///< From here, each row is a stream of its own.
   static constexpr std::int64_t rows_in_flight = 16;  ///< As many streams as prefetchers follow.
   static constexpr std::int64_t long_fold = 1024;     ///< From here, one row is enough for a tile.
   static constexpr std::int64_t transposed_rows = 32;
   static constexpr std::int64_t bundle = 64;
+  static constexpr int typical_register = 32;  ///< In bytes.
 
   struct Axis {
     int number;  ///< The innermost of the domain's axes that it stands for.
@@ -177,10 +182,19 @@ class Geometry {
     for (; from > loop; --from) std::swap(axes_[from], axes_[from - 1]);
   }
 
+  /// Gives a loop of the tile a much longer axis of its kind, if the tile has at most `few` elements.
+  void lengthen(int loop, std::int64_t few) {
+    if (extent(column_loop) > few / greater_of<std::int64_t>(extent(row_loop), 1)) return;
+    for (int outer = row_loop + 1; outer < count; ++outer) {
+      if (is_reduced(outer) || extent(outer) / 4 < extent(loop)) continue;
+      std::swap(axes_[loop], axes_[passed_over = outer]);
+      return;
+    }
+  }
+
   /// Whether the gaps between some value's rows are not worth closing. That takes a copy, which pays only for
   /// rows that leave much of a register empty, and only if the kernels are expensive or need copies anyway.
   bool has_gaps() const {
-    constexpr std::int64_t typical_register = 32;
     bool is_cheap = cost_ <= copy_cost * static_cast<int>(footprints_.size());
     std::int64_t longest = 0;
     for (const Footprint& value : footprints_) {
@@ -188,10 +202,17 @@ class Geometry {
       const bool is_dense = value.strides[axis(column_loop)] == value.size;
       const std::int64_t pitch = value.strides[axis(row_loop)];
       const std::int64_t row = extent(column_loop) * value.size;
-      is_cheap &= is_dense;
+      is_cheap &= is_dense || (cheap_rows_ && value.strides[axis(column_loop)] == 0);
       if (is_dense && pitch != 0 && pitch != row) longest = greater_of(longest, row);
     }
     return longest >= (is_cheap ? 1 : typical_register);
+  }
+
+  /// The shortest row that fills a register.
+  std::int64_t fills_register() const {
+    int widest = 1;
+    for (const Footprint& value : footprints_) widest = greater_of(widest, value.size);
+    return typical_register / widest;
   }
 
   void choose_mapping_tile() {
@@ -205,7 +226,9 @@ class Geometry {
       }
     }
     move_to(row_loop, rows);
-    flat = extent(column_loop) < 2 * short_row && extent(row_loop) > 1 && !has_gaps() && !slides(column_loop);
+    if (!transposes) lengthen(row_loop, small_tile);
+    flat = extent(column_loop) < (cheap_rows_ ? fills_register() : 2 * short_row) && extent(row_loop) > 1 &&
+           !has_gaps() && !slides(column_loop);
   }
 
   /// Whether a long outer axis is as dense as the innermost one, as it is in overlapping windows.
@@ -223,7 +246,10 @@ class Geometry {
   /// Lanes run along the innermost axis, unless it is short and the other kind of axis is not.
   /// Turning a tile costs the same for any number of kernels, so many of them need longer rows.
   /// With hardly anything to keep, as in the sum of a cropped image, a tile spans two reduced axes.
-  void choose_reducing_tile(std::int64_t long_enough) {
+  void choose_reducing_tile(std::size_t kernels) {
+    const std::int64_t long_enough = cheap_rows_   ? fills_register()
+                                     : kernels > 2 ? 2 * short_row
+                                                   : kernels > 1 ? short_row : 2 * fills_register();
     const int folded = find(true);
     const int kept = find(false);
     if (const int outer = next_of_kind(true, folded + 1); outer < count && extent(outer) > extent(kept) &&
@@ -239,10 +265,12 @@ class Geometry {
     move_to(column_loop, along ? folded : kept);
     move_to(row_loop, find(!along, row_loop));
     reduced_loop = along ? column_loop : row_loop;
+    along ? lengthen(row_loop, small_tile) : lengthen(column_loop, small_tile / 4);
   }
 
   Span<const Footprint> footprints_;
   int cost_;
+  bool cheap_rows_;
   Axis axes_[max_loops];
 };
 

@@ -25,11 +25,12 @@ class Lifetimes {
 
   /// Whether cluster `now` may write an output to its own place. It may if no later cluster reads what that
   /// overwrites, and `is_safe(value, member)` holds for each value that a member of its own reads from there.
-  bool may_write_in_place(int output, int now, const auto& is_safe) const {
+  /// The clusters after it up to `harmless` do not count.
+  bool may_write_in_place(int output, int now, const auto& is_safe, int harmless = 0) const {
     const Cluster& cluster = clusters_[now];
     for (const int input : overwritten_by(output)) {
       if (last_use(input) < now) continue;
-      if (last_use(input) > now || cluster.kind != OpKind::Map) return false;
+      if (last_use(input) > greater_of(now, harmless) || cluster.kind != OpKind::Map) return false;
       for (std::size_t member = 0; member < cluster.pieces.size(); ++member) {
         for (const int read : pieces_[cluster.pieces[member]].inputs) {
           if (read != Piece::unused && root(read) == input && !is_safe(read, member)) return false;

@@ -86,8 +86,7 @@ class PipelinePlanner : StageFinder {
 
   /// Whether a member could write an output in place if it ran alone.
   bool writes_in_place(const Member& member, int output) const {
-    if (out.clusters[member.cluster].kind == OpKind::Call)
-      return out.may_update_in_place(piece_of(member), member.cluster);
+    if (!is_nest(member)) return out.may_update_in_place(piece_of(member), member.cluster);
     return out.lives.may_write_in_place(output, member.cluster, [&](int value, std::size_t /*member*/) {
       const Value read = out.located(value);
       return !shares_elements(read, job.values[output]) || coincide(read, job.values[output]);
@@ -147,7 +146,8 @@ class PipelinePlanner : StageFinder {
     for (const int old : out.lives.overwritten_by(content.value))
       in_place &= out.lives.last_use(old) < first_;
     const Place ring = std::exchange(out.places[content.value], {});
-    out.store(content.value, in_place || content.is_delayed);
+    if (out.is_output(content.value) || !is_nest(members[content.maker]) || !out.store_in_output(content.value))
+      out.store(content.value, in_place || content.is_delayed);
     return ring;
   }
 
@@ -180,7 +180,7 @@ class PipelinePlanner : StageFinder {
     const Span<const Content> made(contents + member.first_ring, member.end_ring - member.first_ring);
     const bool is_update = !member.boxes.empty() && made[0].is_delayed && made[0].last_reader < 0 &&
                            writes_in_place(member, made[0].value) &&
-                           !reads_overwritten(member.reads.subspan(1));
+                           !reads_overwritten(member.reads.subspan(member.old_boxes));
     bool fills_rings = false;
     for (const Content& content : made)
       fills_rings |= content.last_reader >= 0 || (content.is_delayed && !is_update);
@@ -220,11 +220,11 @@ class PipelinePlanner : StageFinder {
     }
   }
 
-  /// The result has its last place by now. An update in place leaves out the box of the old elements.
+  /// The result has its last place by now. An update in place leaves out the boxes of the old elements.
   void set_boxes(const Member& member, PipelineStage& stage, bool is_update) const {
     Transfer* next = member.boxes.data();
-    for_each_box(piece_of(member), [&](int /*operand*/, const Transfer& box) { next++->to = box.to; });
-    stage.transfers = member.boxes.subspan(is_update ? 1 : 0);
+    for_each_box(piece_of(member), [&](int /*operand*/, const Transfer& box, bool /*is_old*/) { next++->to = box.to; });
+    stage.transfers = member.boxes.subspan(is_update ? member.old_boxes : 0);
   }
 
   void set_call(const Member& member, PipelineStage& stage) const {

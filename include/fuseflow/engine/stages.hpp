@@ -59,6 +59,7 @@ class StageFinder {
     int end_ring = 0;
     Span<const Sweep> reads = {};
     Span<Transfer> boxes = {};
+    std::size_t old_boxes = 0;  ///< How many of those copy the first operand.
     Linewise linewise = {};
   };
 
@@ -102,6 +103,8 @@ class StageFinder {
 
   bool is_single(int value) const { return job.values[value].shape.num_elements() == 1; }
 
+  bool is_nest(const Member& member) const { return out.clusters[member.cluster].kind == OpKind::Map; }
+
   const Piece& piece_of(const Member& member) const {
     return job.pieces[out.clusters[member.cluster].pieces[0]];
   }
@@ -120,7 +123,7 @@ class StageFinder {
     return {views.first(piece.inputs.size()), views.back(), piece.parameters, 0, {}};
   }
 
-  /// Calls `visit(operand, transfer)` for each box of a call. Of its axes, only the first has extent 1. That
+  /// Calls `visit(operand, transfer, is_first_operand)` for each box of a call. Of its axes, only the first has extent 1. That
   /// one stands for the lines of a box that is within one line.
   void for_each_box(const Piece& piece, const auto& visit) const {
     const Value& result = job.values[piece.outputs[0]];
@@ -144,7 +147,7 @@ class StageFinder {
       for (const std::int64_t extent : box.shape) {
         if (extent > 1) transfer.shape.push_back(extent);
       }
-      visit(operand, transfer);
+      visit(operand, transfer, box.operand == 0);
     };
     piece.kernel->boxes(call_on(piece, views_of(piece)), BoxSink(&take));
   }
@@ -215,8 +218,7 @@ class StageFinder {
     const std::int64_t pitch = rings[ring].pitch;
     const std::int64_t within = (sweep.offset + sweep.first * sweep.stride) % pitch;
     const std::int64_t step = sweep.stride / pitch;
-    const bool is_nest = out.clusters[member.cluster].kind == OpKind::Map;
-    return sweep.stride % pitch == 0 && step >= (member.boxes.empty() ? 1 : -1) && (is_nest || step <= 1) &&
+    return sweep.stride % pitch == 0 && step >= (member.boxes.empty() ? 1 : -1) && (is_nest(member) || step <= 1) &&
            within + sweep.each.low >= 0 && within + sweep.each.high <= pitch;
   }
 
@@ -324,11 +326,25 @@ class StageFinder {
     return slides;
   }
 
+  /// Whether the operands of a call that copies boxes are written straight to its result, or can be.
+  bool is_better_alone(const Piece& piece) const {
+    const int result = piece.outputs[0];
+    bool can_be = out.is_output(result) && out.lives.last_use(result) < 0 && out.lives.overwritten_by(result).empty();
+    for (const int input : piece.inputs) {
+      if (out.places[input].base == &job.values[result].data) return true;
+      const int ring = ring_at(out.places[input].base);
+      can_be = can_be && (ring < 0 || (contents[ring].value == input && contents[ring].last_reader < 0 &&
+                                       is_nest(members[contents[ring].maker]) &&
+                                       Destination(job, out.clusters, out.lives, input).output == result));
+    }
+    return can_be;
+  }
+
   bool try_boxes(const Cluster& cluster, Member& member) {
     const Piece& piece = piece_of(member);
     const int result = piece.outputs[0];
     const Dims& domain = cluster.domain;
-    if (piece.inputs.size() > max_boxes || domain.rank() == max_rank) return false;
+    if (piece.inputs.size() > max_boxes || domain.rank() == max_rank || is_better_alone(piece)) return false;
     const Dims& like = out.places[piece.inputs[0]].strides;
     const Dims order = memory_order(domain, like.rank() == domain.rank() ? like : row_major_strides(domain));
     return find_axis(domain, order, [&](int axis) {
@@ -346,14 +362,18 @@ class StageFinder {
   /// Finds the lines of each box in the member's ring.
   bool place_boxes(Member& member) const {
     std::size_t count = 0;
-    for_each_box(piece_of(member), [&](int /*operand*/, const Transfer& /*box*/) { ++count; });
+    member.old_boxes = 0;
+    for_each_box(piece_of(member), [&](int /*operand*/, const Transfer& /*box*/, bool is_old) {
+      ++count;
+      member.old_boxes += is_old ? 1 : 0;
+    });
     if (count > max_boxes) return false;
     member.boxes = out.arena.make<Transfer>(count);
     const Span<Sweep> reads = out.arena.make<Sweep>(count);
     const std::int64_t pitch = rings[member.first_ring].pitch;
     std::size_t read_count = count = 0;
     bool fits = true;
-    for_each_box(piece_of(member), [&](int operand, Transfer box) {
+    for_each_box(piece_of(member), [&](int operand, Transfer box, bool /*is_old*/) {
       for (int axis = 1; axis < box.shape.rank(); ++axis) {
         if (box.to.strides[axis] * dtype_size(box.dtype) == pitch) box.axis = axis;
       }

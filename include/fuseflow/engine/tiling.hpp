@@ -25,7 +25,7 @@ class NestBuilder {
         places_(places),
         arena_(arena),
         locals_(job, cluster, places),
-        geometry_(cluster, locals_.footprints(), total_cost()) {}
+        geometry_(cluster, locals_.footprints(), total_cost(), has_cheap_rows()) {}
 
   Nest build() {
     for (int number = 0; number < geometry_.count; ++number) {
@@ -69,6 +69,26 @@ class NestBuilder {
     int cost = 0;
     for (int member = 0; member < members(); ++member) cost += piece_of(member).kernel->cost;
     return cost;
+  }
+
+  /// Whether the members all have kernels that are tailored to short rows, but for those that run once a row.
+  bool has_cheap_rows() const {
+    bool are_cheap = true;
+    for (int member = 0; member < members(); ++member) {
+      const Piece& piece = piece_of(member);
+      const Kernel* const tailored = piece.kernel->tailored[0];
+      are_cheap &= piece.kind == OpKind::Reduce
+                       ? tailored != nullptr && tailored->width != 0
+                       : tailored != nullptr || (cluster_.reductions > 0 && !spans_reduced(member));
+    }
+    return are_cheap;
+  }
+
+  bool spans_reduced(int member) const {
+    bool spans = false;
+    for (const int local : outputs_of(member))
+      spans |= local >= 0 && (footprint(local).varying & cluster_.reduced) != 0;
+    return spans;
   }
 
   std::int64_t bytes_of(int local) const {
@@ -315,6 +335,23 @@ class NestBuilder {
            loop(column_loop).block * (geometry_.flat ? loop(row_loop).block : 1) >= long_row;
   }
 
+  /// A member's tailored kernel if the tile is what that expects, and else its ordinary one.
+  const Kernel& kernel_for(int member, Form form) const {
+    const Piece& piece = piece_of(member);
+    const bool reduces = piece.kind == OpKind::Reduce;
+    const Kernel* const tailored = piece.kernel->tailored[reduces && geometry_.reduced_loop == row_loop];
+    if (tailored == nullptr || form != Form::Rows) return *piece.kernel;
+    const Loop& columns = loop(column_loop);
+    bool suits = (tailored->width == 0 || (columns.extent == tailored->width && columns.blocks == 1)) &&
+                 (reduces || (written_bytes_ < streaming_bytes && columns.block >= Geometry::few_lanes));
+    for (std::size_t i = 0; i < piece.inputs.size() && suits; ++i) {
+      const int local = locals_.operands(member)[i];
+      suits = local >= 0 && contains(holdings_[local].depends, column_loop) !=
+                                (((tailored->per_row | tailored->uniform) >> i & 1) != 0);
+    }
+    return suits ? *tailored : *piece.kernel;
+  }
+
   FUSEFLOW_NOINLINE void add_piece(int member) {
     const Piece& piece = piece_of(member);
     const bool reduces = piece.kind == OpKind::Reduce;
@@ -325,6 +362,7 @@ class NestBuilder {
     const Form form = !contains(spans, column_loop)           ? Form::Column
                       : spans == tile_loops && geometry_.flat ? Form::Flat
                                                               : Form::Rows;
+    const Kernel& kernel = kernel_for(member, form);
 
     Access operands[max_kernel_operands + 2];
     std::size_t count = 0;
@@ -336,18 +374,18 @@ class NestBuilder {
       } else if (local < 0) {
         if (spare < 0) spare = slots_.take(max_bundle_bytes, false);
         operands[count] = {nullptr, nullptr, slots_.offset(spare), 0, 0, 0};
-      } else if (const int step = piece.kernel->step_of(count); takes_spaced(local, step, form)) {
+      } else if (const int step = kernel.step_of(count); takes_spaced(local, step, form)) {
         operands[count] = holdings_[local].current;
         operands[count].advances = step;
-      } else if (spans == 0 || (piece.kernel->uniform >> count & 1) != 0) {
+      } else if (spans == 0 || ((kernel.uniform | kernel.per_row) >> count & 1) != 0) {
         operands[count] = holdings_[local].current;
       } else {
-        operands[count] = argument(local, form, passes, piece.kernel->wants_whole_rows);
+        operands[count] = argument(local, form, passes, kernel.wants_whole_rows);
       }
     }
 
     bool streams = !reduces && form != Form::Column;
-    if (reduces) operands[count++] = take_states(*piece.kernel->reduction);
+    if (reduces) operands[count++] = take_states(*kernel.reduction);
     for (std::size_t next = piece.inputs.size(); next < piece.inputs.size() + piece.outputs.size(); ++next) {
       if (const std::size_t parts = take_records(member, next, form, operands + count)) {
         next += parts - 1;
@@ -376,7 +414,7 @@ class NestBuilder {
 
     Action& action = draft_.add_action(reduces ? Action::Kind::Reduce : Action::Kind::Map, passes, depends,
                                        {operands, count});
-    action.kernel = piece.kernel;
+    action.kernel = &kernel;
     action.piece = cluster_.pieces[member];
     action.size = reduces ? footprint(outputs_of(member)[0]).size : 0;
     action.period = static_cast<int>(period);

@@ -112,7 +112,7 @@ class [[nodiscard]] Bound {
   }
 
   Result plan(detail::Span<const detail::RawView> views) {
-    call_ = detail::UniquePtr<detail::KeptCall>(new detail::KeptCall(detail::InParts<Source>::routine));
+    call_ = detail::UniquePtr<detail::KeptCall>(new detail::KeptCall(detail::Rewritten<Source>::routine));
     Result prepared = call_->prepare(views, workers_);
     if (!prepared) call_ = nullptr;
     return prepared;

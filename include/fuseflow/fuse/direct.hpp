@@ -113,8 +113,8 @@ inline namespace FUSEFLOW_ISA {
 
 template <class Source>
 class Direct {
-  using Steps = typename InParts<Source>::Steps;
-  static constexpr const auto& routine = InParts<Source>::routine;
+  using Steps = typename Rewritten<Source>::Steps;
+  static constexpr const auto& routine = Rewritten<Source>::routine;
 
   static constexpr std::size_t array_count = [] {
     std::size_t count = Source::result_count;

@@ -23,8 +23,7 @@ class CallExplainer {
   FUSEFLOW_COLD std::string run() {
     for (std::size_t number = 0; number < clusters_.size(); ++number) {
       const Cluster& cluster = clusters_[number];
-      const int last = job_.pieces[cluster.pieces.back()].outputs[0];
-      if (cluster.kind == OpKind::View && job_.values[last].role != Role::Output) continue;
+      if (cluster.kind == OpKind::View && !copies(job_.pieces[cluster.pieces[0]])) continue;
       add_heading(cluster);
       for (const int piece : cluster.pieces) add_ops(job_.pieces[piece]);
       for (const int piece : cluster.pieces) {
@@ -38,6 +37,12 @@ class CallExplainer {
   }
 
  private:
+  /// A view does only if it is an output, and its operand was not written there.
+  bool copies(const Piece& view) const {
+    const Value& result = job_.values[view.outputs[0]];
+    return result.role == Role::Output && schedule_.places()[view.inputs[0]].base != &result.data;
+  }
+
   void add_heading(const Cluster& cluster) {
     out_({"step ", ++steps_, ": "});
     if (cluster.kind != OpKind::Map)
@@ -78,6 +83,9 @@ class CallExplainer {
     out_({"  stores ", value.dtype, " ", value.shape});
     if (place.is_ring)
       return out_({" in a ring of ", reinterpret_cast<const Ring*>(place.base)->lines, " lines\n"});
+    for (const Value& output : job_.values) {
+      if (place.base == &output.data) return out_(" in its part of an output\n");
+    }
     if (value.role == Role::Output) return out_(" whole, as it cannot yet be written to its output\n");
     const Piece* reader = first_reader(index, made_by);
     out_({" whole, for ", reader != nullptr ? reader->def->type : "a result", "\n"});

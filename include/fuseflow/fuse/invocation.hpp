@@ -207,6 +207,8 @@ FUSEFLOW_API Span<const Piece> Invocation::job_pieces() {
     const Term& head = routine_.terms[piece.outputs.back()];
     Piece& added = *next++ = piece;
     added.parameters = parameters_of(head);
+    if (piece.kind == OpKind::Call && piece.kernel->fallible && piece.kernel->boxes == nullptr)
+      added.remark = arena_.make<Remark>(1).data();
     const Kernel* unfolded = routine_.unfolded.empty() ? nullptr : routine_.unfolded[number];
     if (unfolded != nullptr && values_[head.operands[0]].shape == shape) {
       added.kind = OpKind::Map;

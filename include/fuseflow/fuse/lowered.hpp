@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "fuseflow/fuse/abridged.hpp"
+#include "fuseflow/trace/staging.hpp"
 #include "fuseflow/trace/unroll.hpp"
 
 namespace fuseflow::detail {
@@ -52,8 +53,22 @@ struct InParts<Source> {
 };
 
 template <class Source>
+struct WithStages {
+  using type = Source;
+};
+
+template <FoldsBlocks Source>
+struct WithStages<Source> {
+  using type = typename Stager<Source>::Staged;
+};
+
+/// The steps that the CPU runs for Source, and their routine.
+template <class Source>
+using Rewritten = InParts<typename WithStages<Source>::type>;
+
+template <class Source>
 class Lowered {
-  using Detailed = InParts<Source>;
+  using Detailed = Rewritten<Source>;
 
   static constexpr const Routine& shortest() {
     constexpr int few_steps = 16;  // Abridging those would save less time than it takes to compile.

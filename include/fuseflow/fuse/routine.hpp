@@ -8,7 +8,7 @@
 
 #include "fuseflow/engine/sliding.hpp"
 #include "fuseflow/ops/elementwise.hpp"
-#include "fuseflow/trace/pieces.hpp"
+#include "fuseflow/trace/tailoring.hpp"
 
 namespace fuseflow::detail {
 
@@ -67,7 +67,7 @@ class RoutineOf {
                 .output = tape.steps[Head].output};
     if constexpr (One::has_program) {
       static_assert(One::body.input_count + One::body.output_count <= max_kernel_operands);
-      piece.kernel = &program_kernel<PieceProgram<One>>;
+      piece.kernel = kernel_of_piece<One, Head>();
       piece.inputs = {One::body.inputs, static_cast<std::size_t>(One::body.input_count)};
     } else if constexpr (tape.steps[Head].loop_result >= 0) {
       constexpr std::uint64_t wanted =

@@ -49,7 +49,7 @@ inline Fault copy_boxes(decltype(Kernel::boxes) boxes, const Call& call) {
     const std::byte* source = box.operand == Box::zeros ? zero_element : call.inputs[box.operand].data;
     const RawView from{output.dtype, source + box.from.offset * size, box.shape, box.from.strides};
     const RawView to{output.dtype, output.data + box.to.offset * size, box.shape, box.to.strides};
-    if (from.data != to.data) copy_elements(from, to);  // They are the same if the op overwrites its operand.
+    if (from.data != to.data) copy_elements(from, to);  // An operand may be in its place already.
   };
   boxes(call, BoxSink(&copy));
   return nullptr;

@@ -80,7 +80,8 @@ FUSEFLOW_API void copy_elements(const RawView& from, const RawView& to) {
   const Axis columns = axes[0];
   const Axis rows = axes[1];
   const bool transposes = rows.from_bytes == size || rows.to_bytes == size;
-  const std::int64_t block = transposes ? 128 : greater_of(rows.extent, columns.extent);
+  const std::int64_t narrower = lesser<std::int64_t>(lesser(rows.extent, columns.extent), 128);
+  const std::int64_t block = transposes ? 128 * 128 / narrower : greater_of(rows.extent, columns.extent);
   std::int64_t index[max_rank] = {};
   Grid source{from.data, rows.from_bytes, columns.from_bytes};
   Grid target{to.data, rows.to_bytes, columns.to_bytes};

@@ -132,45 +132,45 @@ class GridCopier {
   }
 
   /// Trades the lanes of `low` that have `Bit` set in their number for those of `high` that do not.
-  template <int Bit, int... Lane>
-  FUSEFLOW_INLINE static void exchange(Row& low, Row& high, std::integer_sequence<int, Lane...> /*lanes*/) {
+  template <int Bit, int N, int... Lane>
+  FUSEFLOW_INLINE static void exchange(Pack<T, N>& low, Pack<T, N>& high,
+                                       std::integer_sequence<int, Lane...> /*lanes*/) {
     const auto a = low;
-    low = shuffled<((Lane & Bit) != 0 ? lanes + Lane - Bit : Lane)...>(a, high);
-    high = shuffled<((Lane & Bit) != 0 ? lanes + Lane : Lane + Bit)...>(a, high);
+    low = shuffled<((Lane & Bit) != 0 ? N + Lane - Bit : Lane)...>(a, high);
+    high = shuffled<((Lane & Bit) != 0 ? N + Lane : Lane + Bit)...>(a, high);
   }
 
-  template <int Bit = 1>
-  FUSEFLOW_INLINE static void transpose_square(Row (&square)[lanes]) {
+  template <int Bit = 1, int N>
+  FUSEFLOW_INLINE static void transpose_square(Pack<T, N> (&square)[N]) {
     FUSEFLOW_UNROLL(16)
-    for (int i = 0; i < lanes; ++i) {
-      if ((i & Bit) == 0) exchange<Bit>(square[i], square[i | Bit], std::make_integer_sequence<int, lanes>{});
+    for (int i = 0; i < N; ++i) {
+      if ((i & Bit) == 0) exchange<Bit>(square[i], square[i | Bit], std::make_integer_sequence<int, N>{});
     }
-    if constexpr (2 * Bit < lanes) transpose_square<2 * Bit>(square);
+    if constexpr (2 * Bit < N) transpose_square<2 * Bit>(square);
   }
 
-  /// The columns of `from` and the rows of `to` are dense.
+  /// The columns of `from` and the rows of `to` are dense, and there are at least `N` of each. The last squares
+  /// overlap those before them, so none needs a mask.
+  template <int N = lanes>
   static void transpose(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
+    if constexpr (N > 4) {
+      if (lesser(rows, columns) < N) return transpose<N / 2>(from, to, rows, columns);
+    }
     const bool is_far = from.column_bytes >= 1024;  // Processors do not prefetch along such strides.
-    for (std::int64_t column = 0; column < columns; column += lanes) {
-      const auto width = static_cast<int>(lesser<std::int64_t>(columns - column, lanes));
-      for (std::int64_t row = 0; row < rows; row += lanes) {
-        const auto height = static_cast<int>(lesser<std::int64_t>(rows - row, lanes));
-        const std::byte* source = from.at(row, column);
-        Row square[lanes];
+    for (std::int64_t left = 0; left < columns; left += N) {
+      for (std::int64_t top = 0; top < rows; top += N) {
+        const std::int64_t row = lesser(top, rows - N), column = lesser(left, columns - N);
+        const std::byte* const source = from.at(row, column);
+        Pack<T, N> square[N];
         FUSEFLOW_UNROLL(16)
-        for (int i = 0; i < lanes; ++i) {
-          square[i] = load_first<T, lanes>(source + lesser(i, width - 1) * from.column_bytes, height);
-        }
+        for (int i = 0; i < N; ++i) square[i] = Pack<T, N>::load(source + i * from.column_bytes);
         if (is_far) {
           FUSEFLOW_UNROLL(16)
-          for (int i = 0; i < lanes; ++i) __builtin_prefetch(source + (lanes + i) * from.column_bytes, 0, 2);
+          for (int i = 0; i < N; ++i) prefetch_far(source, (N + i) * from.column_bytes);
         }
         transpose_square(square);
-        std::byte* target = to.at(row, column);
         FUSEFLOW_UNROLL(16)
-        for (int i = 0; i < lanes; ++i) {
-          if (i < height) store_first(square[i], target + i * to.row_bytes, width);
-        }
+        for (int i = 0; i < N; ++i) square[i].store(to.at(row + i, 0) + column * size);
       }
     }
   }

@@ -138,11 +138,11 @@ class WhileKernel;
 
 /// A position in a tile's rows. As a local with constant indices it lives in registers, and the compiler
 /// can see that no store to a result changes it.
-template <int N, class P, class Positions = std::make_integer_sequence<int, P::size>>
+template <int N, class P, class Tiles = AnyTiles, class Positions = std::make_integer_sequence<int, P::size>>
 class Evaluator;
 
-template <int N, class Results, class... Steps, int... Position>
-class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Position...>> {
+template <int N, class Results, class... Steps, class Tiles, int... Position>
+class Evaluator<N, Program<Results, Steps...>, Tiles, std::integer_sequence<int, Position...>> {
  public:
   struct Values : StepValue<Position, typename Steps::type, N>... {};
 
@@ -173,7 +173,7 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
     if (ahead_.column_bytes == 0) [[likely]]
       return;
     const std::byte* first = ahead_.data + column * ahead_.column_bytes;
-    for (int at = 0; at < Packs * register_bytes; at += line_bytes) __builtin_prefetch(first + at, 0, 2);
+    for (int at = 0; at < Packs * register_bytes; at += line_bytes) prefetch_far(first, at);
   }
 
   /// Computes every elementwise step. The loads come first, as a partial one has branches, and g++ fuses a
@@ -209,6 +209,9 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
  private:
   static constexpr int arguments = greater_of(Program<Results, Steps...>::arguments, 1);
 
+  template <int Index>
+  static constexpr bool is_per_row = (Tiles::per_row >> Index & 1) != 0;
+
   /// Which steps have one value for the whole tile, and so are computed before its loops.
   static constexpr auto invariant = [] {
     std::array<bool, sizeof...(Steps)> flags{};
@@ -224,7 +227,8 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
   template <int At, class T, int Index>
   FUSEFLOW_INLINE void bind(Argument<T, Index, false> /*step*/) {
     rows_[Index] = strips_[Index].data;
-    column_bytes_[Index] = strips_[Index].advances * static_cast<std::int64_t>(sizeof(T));
+    const std::int64_t advances = Tiles::are_known ? !is_per_row<Index> : strips_[Index].advances;
+    column_bytes_[Index] = advances * static_cast<std::int64_t>(sizeof(T));
   }
 
   template <int At, class T, int Index, int Step>
@@ -304,9 +308,9 @@ class Evaluator<N, Program<Results, Steps...>, std::integer_sequence<int, Positi
 
   template <int At, class T, int Index, bool Uniform>
   FUSEFLOW_INLINE void compute(Argument<T, Index, Uniform> /*step*/, Values& values, auto place) {
-    if constexpr (Uniform) {
+    if constexpr (Uniform || is_per_row<Index>) {
       T element;
-      std::memcpy(&element, strips_[Index].data, sizeof element);
+      std::memcpy(&element, Uniform ? strips_[Index].data : rows_[Index], sizeof element);
       at<At>(values) = element;
     } else if constexpr (requires { place.template argument<Index, T, N>(); }) {  // It has no strips.
       at<At>(values) = place.template argument<Index, T, N>();

@@ -55,6 +55,15 @@ struct Grid {
   std::int64_t column_bytes;
 };
 
+/// Asks for a line of memory in the second-level cache. It need not be within any array.
+/// It stands outside the dispatched code to be forced inline, as g++ drops a call that only prefetches.
+FUSEFLOW_INLINE void prefetch_far(const void* base, std::int64_t bytes) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) +
+                                                   static_cast<std::uintptr_t>(bytes)),
+                     0, 2);
+}
+
 /// A rectangle of work. A result may be stored exactly where an argument is.
 struct Tile {
   const Strip* operands;  ///< The arguments, then the results.
@@ -105,7 +114,7 @@ class Journal;
 class Ranks;
 class ScheduleBuilder;
 
-/// What a Session adds to a Call: its node, and room for the text of a Fault.
+/// Room for the text of a Call's Fault, and in a Session its node.
 struct Remark {
   /// Cuts a long message short.
   FUSEFLOW_COLD Fault say(std::initializer_list<Part> parts) {
@@ -135,7 +144,10 @@ struct Call {
   }
 
   Span<const RawView> inputs;  ///< With any strides, unless the op is `dense`.
-  RawView output;  ///< Dense, row-major, not empty, and apart from every input that it does not overwrite.
+
+  /// Not empty, row-major, and apart from every input that it does not overwrite. If the op copies boxes, it
+  /// may have any strides, and an input may be where its box goes.
+  RawView output;
   Span<const Dims> parameters;
   std::uint64_t draw = 0;  ///< How often a stateful op has run before.
   Workers workers;
@@ -199,6 +211,14 @@ struct Kernel {
   // A bit for each argument that it can also load with a step of 2, or of -1.
   std::uint64_t alternating = 0;
   std::uint64_t reversed = 0;
+
+  /// Faster copies for the tiles that a fused function's types suggest, or null: one whose lanes run along
+  /// the domain's last axis, and one that folds across rows.
+  const Kernel* tailored[2] = {};
+
+  // Such a copy needs the `per_row` arguments to be one element for each row, and the others dense rows.
+  std::uint64_t per_row = 0;
+  std::int64_t width = 0;  ///< If not 0, the only length of row that it takes.
 
   std::int64_t carried_bytes(const Call& whole) const {
     return linewise != nullptr ? linewise(whole).carried_bytes : 0;

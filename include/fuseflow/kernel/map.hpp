@@ -26,14 +26,14 @@ struct Bundle {
   typename VectorOf<Stored<T>, N>::unaligned packs[Count];
 };
 
-template <class P>
+template <class P, class Tiles = AnyTiles>
 class MapKernel;
 
-template <int First, int... Others, class... Steps>
-class MapKernel<Program<Results<First, Others...>, Steps...>> {
+template <int First, int... Others, class... Steps, class Tiles>
+class MapKernel<Program<Results<First, Others...>, Steps...>, Tiles> {
   using P = Program<Results<First, Others...>, Steps...>;
   static constexpr int lanes = register_bytes / P::widest;
-  using Values = typename Evaluator<lanes, P>::Values;
+  using Values = typename Evaluator<lanes, P, Tiles>::Values;
   static constexpr int packs = bundle_packs<P>;
 
   static constexpr int parts_at[P::size] = {Steps::parts...};
@@ -44,20 +44,21 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
   static constexpr bool stores_records = (is_record[First] || ... || is_record[Others]);
 
   /// An expensive program waits on its arithmetic, which hides the cost of ordinary stores.
-  static constexpr bool may_stream = P::cost <= 32 && !stores_records;
+  static constexpr bool may_stream = P::cost <= 32 && !stores_records && !Tiles::are_known;
 
   /// It also hides the cost of masks, so it is not worth compiling again for single whole Packs.
-  static constexpr bool maps_whole_packs = may_stream || stores_records || P::cost <= 8 * P::arguments;
+  static constexpr bool maps_whole_packs = P::cost <= greater_of(32, 8 * P::arguments) || stores_records;
 
-  static constexpr int strides = P::arguments - std::popcount(P::uniform);
+  static constexpr int strides = Tiles::are_known ? 0 : P::arguments - std::popcount(P::uniform);
 
   // With a stride for each of many arguments, a loop runs out of registers, so they share one index. A tile
   // in which some row stands for one value is then left to the other loops.
   static constexpr bool packs_share_index = maps_whole_packs && !P::shuffles && strides > 3;
   static constexpr bool bundles_share_index = packs_share_index && strides > 8;
 
-  /// Up to this length, setting up a row would take longer than mapping it.
-  static constexpr int short_row = !may_stream || P::shuffles ? 0 : (strides > 3 ? 1 : 3) * lanes;
+  // Setting up a row takes as long as mapping several Packs, or a few with masks.
+  static constexpr int short_row = !maps_whole_packs ? 0 : (strides > 3 ? 16 : 9) * lanes;
+  static constexpr int masked_row = !may_stream || P::shuffles ? 0 : (strides > 3 ? 1 : 3) * lanes;
 
   template <int Position>
   using TypeAt = typename std::remove_reference_t<decltype(at<Position>(std::declval<Values&>()))>::Element;
@@ -70,18 +71,17 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     if constexpr (may_stream && !bundles_share_index) {  // The loop that streams has a stride for each.
       if (tile.streams && are_aligned_alike(tile.operands + P::arguments)) return stream_tile(tile);
     }
-    if constexpr (short_row > 0) {
-      if (tile.columns <= short_row && tile.rows > 2 && tile.missing == 0)
-        return map_parts(tile.operands, 0, tile.rows, 0, tile.columns);
-    }
     MapKernel kernel(tile.operands, tile.ahead);
     const std::int64_t columns = tile.columns;
     const std::int64_t missing = tile.missing;
     const bool may_repeat = maps_whole_packs && kernel.takes_packs() && columns - missing >= lanes &&
                             !kernel.is_in_place(tile.operands);
-    // Setting up bundles of so many arguments takes as long as several Packs.
-    if constexpr (packs_share_index) {
-      if (may_repeat && columns < 16 * lanes && missing == 0) return kernel.map_by_packs(tile.rows, columns);
+    if constexpr (short_row > 0 && !stores_records) {
+      if (may_repeat && columns < short_row && missing == 0) return kernel.map_by_packs(tile.rows, columns);
+    }
+    if constexpr (masked_row > 0) {
+      if (columns <= masked_row && tile.rows > 2 && missing == 0)
+        return map_parts(tile.operands, 0, tile.rows, 0, columns);
     }
     for (std::int64_t rows = tile.rows; rows > 0; --rows) {
       kernel.map_row(rows > 1 ? columns : columns - missing, may_repeat);
@@ -172,6 +172,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
 
   /// The last Pack of each row overlaps the one before it.
   FUSEFLOW_INLINE Fault map_by_packs(std::int64_t rows, std::int64_t columns) {
+    if (columns < lanes) __builtin_unreachable();
     for (; rows > 0; --rows, move_down()) {
       FUSEFLOW_UNROLL(1)
       for (std::int64_t column = 0; column < columns; column += lanes)
@@ -382,7 +383,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>> {
     return column + bundles * packs * lanes;
   }
 
-  Evaluator<lanes, P> evaluator_;
+  Evaluator<lanes, P, Tiles> evaluator_;
   const Strip* result_strips_;
   bool all_advance_;
   std::byte* results_[1 + sizeof...(Others)];

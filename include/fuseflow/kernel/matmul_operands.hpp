@@ -41,15 +41,6 @@ struct Indexed {
   const std::int64_t* columns;
 };
 
-/// Asks for a line of memory in the second-level cache. It need not be within any array.
-/// It stands outside the dispatched code to be forced inline, as g++ drops a call that only prefetches.
-FUSEFLOW_INLINE void prefetch_far(const void* base, std::int64_t bytes) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) +
-                                                   static_cast<std::uintptr_t>(bytes)),
-                     0, 2);
-}
-
 struct Epilogue;
 
 /// What a register tile does besides multiplying.

@@ -193,6 +193,11 @@ struct MatMulTiles {
 
     if (!is_whole) {
       constexpr std::int64_t width = Registers * lanes;
+      // Narrow, dense rows are stored in whole registers, whose excess the next rows overwrite.
+      if (left == 0 && p.out.column_stride == 1 && p.out.row_stride == p.columns && !work.accumulates &&
+          (rows - Rows) * p.columns >= width)
+        return for_each_place([&](int row, int i, T* place)
+                                  __attribute__((always_inline)) { sums[row][i].store(place); });
       alignas(P) T spare[Rows * width];
       FUSEFLOW_UNROLL(64)
       for (int i = 0; i < Rows * Registers; ++i) sums[i / Registers][i % Registers].store(spare + i * lanes);

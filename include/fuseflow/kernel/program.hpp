@@ -181,6 +181,21 @@ constexpr std::uint64_t later_parts_of(Program<Results<Result...>, Steps...> /*p
   return bits;
 }
 
+/// What a kernel takes for granted about its tiles. An ordinary kernel takes nothing.
+struct AnyTiles {
+  static constexpr bool are_known = false;
+  static constexpr std::uint64_t per_row = 0;
+  static constexpr std::int64_t width = 0;
+};
+
+/// A tailored kernel does: see Kernel.
+template <std::uint64_t PerRow, std::int64_t Width = 0>
+struct KnownTiles {
+  static constexpr bool are_known = true;
+  static constexpr std::uint64_t per_row = PerRow;
+  static constexpr std::int64_t width = Width;
+};
+
 template <class Sig, class Positions = std::make_integer_sequence<int, Sig::arity>>
 struct SingleOp;
 

@@ -221,7 +221,7 @@ struct ReducerOf<Step<Signature<Op, Result, T>, Operand>> {
   static constexpr int operand = Operand;
 };
 
-template <class P>
+template <class P, class Tiles = AnyTiles>
 class ReduceKernel {
   using Last = ReducerOf<typename P::Last>;
 
@@ -234,7 +234,7 @@ class ReduceKernel {
   static constexpr int packs = greater_of(bundle_packs<P>, 2);
   static constexpr int bundle = packs * lanes;
   using Lanes = typename Reducer::template Lanes<lanes>;
-  using Rows = Evaluator<lanes, P>;
+  using Rows = Evaluator<lanes, P, Tiles>;
 
   /// The most columns that go into one set of accumulators, which bounds how far rounding errors build up.
   static constexpr int longest_run = 32 * bundle;
@@ -285,8 +285,8 @@ class ReduceKernel {
     }
   }
 
-  /// Folds `count` rows into the lanes of their totals, and moves `rows` past them. The loop over the rows is
-  /// inside those over runs and tails, so that short rows share the work of setting each of them up.
+  /// Folds `count` rows into the lanes of their totals, and moves `rows` past them. Bundles have a loop over
+  /// the rows of their own, so that short rows never set them up.
   FUSEFLOW_INLINE static void fold_rows(Rows& rows, std::int64_t columns, Lanes* totals, int count) {
     Rows top = rows;
     const auto for_each_row = [&](const auto& add) __attribute__((always_inline)) {
@@ -295,9 +295,8 @@ class ReduceKernel {
       FUSEFLOW_UNROLL(1)
       for (Lanes* total = totals; total != totals + count; ++total, rows.move_down()) add(*total);
     };
-    for (int row = 0; row < count; ++row) new (totals + row) Lanes;
-
-    const std::int64_t bundled = columns & -bundle;
+    const bool is_short = folds_whole_packs && (Tiles::width > 0 || columns < 2 * bundle);
+    const std::int64_t bundled = is_short ? 0 : columns & -bundle;
     for (std::int64_t first = 0; first < bundled; first += longest_run) {
       const std::int64_t last = lesser(first + longest_run, bundled);
       for_each_row([&](Lanes& total) __attribute__((always_inline)) {
@@ -305,25 +304,28 @@ class ReduceKernel {
         for (std::int64_t column = first; column < last; column += bundle)
           add_bundle(run.data(), rows, column, column, lanes);
         unrolled<packs / 2>([&](int i) { run[i].merge(run[i + packs / 2]); });
-        unrolled<packs / 2>([&](int i) { total.merge(run[i]); });
+        if constexpr (packs > 2) run[0].merge(run[1]);
+        if (first > 0) run[0].merge(total);
+        new (&total) Lanes(run[0]);
       });
     }
-    std::int64_t column = bundled;
-    if constexpr (folds_whole_packs) {
-      for (; column + lanes <= columns; column += lanes) {
-        for_each_row([&](Lanes& total) __attribute__((always_inline)) {
-          rows.template look_ahead<1>(column);
-          total.add(value(rows, WholePack{column}), column);
-        });
+    if (bundled > 0 && bundled == columns) return;
+    const std::int64_t whole = folds_whole_packs ? columns & -lanes : bundled;
+    for_each_row([&](Lanes& stored) __attribute__((always_inline)) {
+      Lanes total;
+      if (bundled > 0) total = stored;
+      for (std::int64_t column = bundled; column < whole; column += lanes) {
+        rows.template look_ahead<1>(column);
+        total.add(value(rows, WholePack{column}), column);
       }
-    }
-    for (; column < columns; column += lanes) {
-      const PartOfPack part = part_at(column, columns);
-      for_each_row([&](Lanes& total) __attribute__((always_inline)) {
+      for (std::int64_t column = whole; column < columns; column += lanes) {
+        const PartOfPack part = part_at(column, columns);
         rows.template look_ahead<1>(column);
         total.add_first(part.count, value(rows, part), column);
-      });
-    }
+        if constexpr (folds_whole_packs) break;
+      }
+      new (&stored) Lanes(total);
+    });
   }
 
   FUSEFLOW_INLINE static void fold_totals(const Lanes* totals, int count, State* states, std::int64_t start) {
@@ -341,13 +343,14 @@ class ReduceKernel {
   [[gnu::flatten]] static Fault along(const Tile& tile, std::byte* states) {
     if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&along, tile, states);
     // A long row is read to its end before the next, which is the order that prefetchers expect.
-    const int height = tile.columns <= longest_run ? rows_at_once : 1;
+    const std::int64_t columns = Tiles::width > 0 ? Tiles::width : tile.columns;
+    const int height = columns <= longest_run ? rows_at_once : 1;
     alignas(Lanes) std::byte memory[rows_at_once * sizeof(Lanes)];
     auto* const totals = reinterpret_cast<Lanes*>(memory);
     Rows rows(tile.operands, tile.ahead);
     for (std::int64_t row = 0; row < tile.rows; row += height) {
       const auto count = static_cast<int>(lesser<std::int64_t>(tile.rows - row, height));
-      fold_rows(rows, tile.columns, totals, count);
+      fold_rows(rows, columns, totals, count);
       fold_totals(totals, count, reinterpret_cast<State*>(states) + row, tile.position);
     }
     return rows.fault;

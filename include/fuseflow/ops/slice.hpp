@@ -72,31 +72,55 @@ struct PlaceSliceOp : BoxOp {
     return fits ? whole : "the value does not have the slice's shape";
   }
 
-  static Box slice_box(const Call& call) {
+  /// Where the slice is in a result that has these strides.
+  static Box slice_box(const Call& call, const Dims& strides) {
     const OpArguments args{{&call.output.shape, 1}, call.parameters};
     const Dims part = StridedSliceOp::shape(args).shape;
     Box box{OfZeros ? 0 : 1,
             part,
             {0, broadcast_strides(call.inputs.back(), part.rank())},
-            {0, call.output.strides}};
+            {0, strides}};
     StridedSliceOp::restride(args, box.to);
     return box;
   }
 
+  /// The least and the greatest position that a box is copied to.
+  static std::array<std::int64_t, 2> ends_of(const Box& box) {
+    std::array ends{box.to.offset, box.to.offset};
+    for (int axis = 0; axis < box.shape.rank(); ++axis)
+      ends[box.to.strides[axis] < 0 ? 0 : 1] += (box.shape[axis] - 1) * box.to.strides[axis];
+    return ends;
+  }
+
+  /// The old elements are those around the slice, and if it skips any, those under it too.
   static void boxes(const Call& call, const BoxSink& sink) {
     const Dims& whole = call.output.shape;
     const Dims old_strides = OfZeros ? Dims::filled(whole.rank(), 0) : call.inputs[0].strides;
-    sink({OfZeros ? Box::zeros : 0, whole, {0, old_strides}, {0, call.output.strides}});
-    sink(slice_box(call));
+    Box old{OfZeros ? Box::zeros : 0, whole, {0, old_strides}, {0, call.output.strides}};
+    const auto narrowed = [&](int axis, std::int64_t start, std::int64_t end) {
+      Box box = old;
+      box.shape[axis] = end - start;
+      for (Layout* layout : {&box.from, &box.to}) layout->offset += start * layout->strides[axis];
+      return box;
+    };
+    const Dims dense = row_major_strides(whole);
+    const Box slice = slice_box(call, dense);
+    const auto [first, last] = ends_of(slice);
+    for (int axis = 0; axis < whole.rank() && slice.shape.num_elements() > 0; ++axis) {
+      const std::int64_t start = first / dense[axis] % whole[axis], end = last / dense[axis] % whole[axis] + 1;
+      if (start > 0) sink(narrowed(axis, 0, start));
+      if (end < whole[axis]) sink(narrowed(axis, end, whole[axis]));
+      old = narrowed(axis, start, end);
+    }
+    if (old.shape.num_elements() != slice.shape.num_elements()) sink(old);
+    sink(call.output.strides == dense ? slice : slice_box(call, call.output.strides));
   }
 
   static Fault run_any(const Call& call) {
     if (call.output.data != nullptr) return copy_boxes(&boxes, call);
-    const Box box = slice_box(call);
+    const Box box = slice_box(call, call.output.strides);
     if (box.shape.num_elements() == 0) return nullptr;
-    std::int64_t first = box.to.offset, last = box.to.offset;
-    for (int axis = 0; axis < box.shape.rank(); ++axis)
-      (box.to.strides[axis] < 0 ? first : last) += (box.shape[axis] - 1) * box.to.strides[axis];
+    const auto [first, last] = ends_of(box);
     would_change(call, first, last - first + 1);
     return nullptr;
   }
