@@ -121,7 +121,7 @@ class ScheduleBuilder {
     const bool calls = clusters[now].kind == OpKind::Call;
     const Value& made = job.values[value];
     if (is_output(value)) {
-      const bool needs_dense = calls && job.pieces[clusters[now].pieces[0]].kernel->boxes == nullptr;
+      const bool needs_dense = calls && !job.pieces[clusters[now].pieces[0]].def->call.writes_any_strides;
       store(value, may_write_in_place(value, value, made, frame) &&
                        (!needs_dense || is_row_major(made.shape, made.strides)));
     } else if (calls || (lives.last_use(value) > now && !store_in_output(value, &frame))) {

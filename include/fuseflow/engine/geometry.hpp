@@ -27,7 +27,7 @@ class Geometry {
   /// A loop that is not there stands for no axis.
   static constexpr int no_axis = -1;
 
-  static constexpr std::int64_t few_lanes = 5;  ///< Below this, an axis leaves most lanes idle.
+  static constexpr int typical_register = 32;  ///< In bytes.
 
   /// `cost` is that of all the kernels together. With `cheap_rows`, they take next to no time to start a row.
   Geometry(const Cluster& cluster, Span<const Footprint> footprints, int cost, bool cheap_rows)
@@ -43,7 +43,7 @@ class Geometry {
     const std::int64_t height = greater_of<std::int64_t>(axes_[row_loop].extent, 1);
     std::int64_t rows = 1;
     // The tiles along a loop that was passed over lie between each other, and should share the cache.
-    if (passed_over != no_loop) elements = lesser(elements, greater_of(small_tile, 8192 / extent(passed_over)));
+    if (passed_over != no_loop) elements = lesser(elements, greater_of<std::int64_t>(8192 / extent(passed_over), 512));
     if (reduced_loop == row_loop) {
       rows = height <= longest_fold || width < wide_row ? lesser(height, longest_fold)
                                                         : rows_in_flight / (writes_rows() ? 4 : 1);
@@ -77,6 +77,13 @@ class Geometry {
   bool is_reduced(int loop) const { return axes_[loop].reduced; }
   bool slides(int loop) const { return axes_[loop].slides; }
 
+  /// The shortest row that fills a register.
+  std::int64_t fills_register() const {
+    int widest = 1;
+    for (const Footprint& value : footprints_) widest = greater_of(widest, value.size);
+    return typical_register / widest;
+  }
+
   Loop loops[max_loops];
   int count = 0;
   int reduced_loop = no_loop;
@@ -86,14 +93,14 @@ class Geometry {
 
  private:
   static constexpr std::int64_t short_row = 32;       ///< Below this, a row is not worth a kernel's loop.
-  static constexpr std::int64_t small_tile = 512;     ///< Below this, a tile takes longer to start than to run.
+  static constexpr std::int64_t few_lanes = 5;        ///< Below this, an axis leaves most lanes idle.
+  static constexpr std::int64_t small_tile = 160;     ///< Below this, a tile takes longer to start than to run.
   static constexpr std::int64_t longest_fold = 64;    ///< Bounds the rounding error within a tile.
   static constexpr std::int64_t wide_row = 256;       ///< From here, each row is a stream of its own.
   static constexpr std::int64_t rows_in_flight = 16;  ///< As many streams as prefetchers follow.
   static constexpr std::int64_t long_fold = 1024;     ///< From here, one row is enough for a tile.
   static constexpr std::int64_t transposed_rows = 32;
   static constexpr std::int64_t bundle = 64;
-  static constexpr int typical_register = 32;  ///< In bytes.
 
   struct Axis {
     int number;  ///< The innermost of the domain's axes that it stands for.
@@ -182,12 +189,25 @@ class Geometry {
     for (; from > loop; --from) std::swap(axes_[from], axes_[from - 1]);
   }
 
-  /// Gives a loop of the tile a much longer axis of its kind, if the tile has at most `few` elements.
-  void lengthen(int loop, std::int64_t few) {
-    if (extent(column_loop) > few / greater_of<std::int64_t>(extent(row_loop), 1)) return;
+  /// Whether some value varies along a loop and along both of the tile's.
+  bool any_spans(int loop) const {
+    bool any = false;
+    for (const Footprint& value : footprints_) {
+      any |= value.in_memory && contains(value.varying, axis(loop)) && contains(value.varying, axis(row_loop)) &&
+             contains(value.varying, axis(column_loop));
+    }
+    return any;
+  }
+
+  /// If the tile would be small, gives one of its loops a much longer axis. New columns have to be gathered,
+  /// which pays if each is used many times, or if the old ones left the lanes idle.
+  void lengthen(int loop) {
+    if (axis(row_loop) == no_axis || axis(column_loop) == no_axis) return;
+    if (extent(column_loop) > small_tile / greater_of<std::int64_t>(extent(row_loop), 1)) return;
     for (int outer = row_loop + 1; outer < count; ++outer) {
       if (is_reduced(outer) || extent(outer) / 4 < extent(loop)) continue;
-      std::swap(axes_[loop], axes_[passed_over = outer]);
+      if (loop == row_loop || extent(loop) < few_lanes || !any_spans(outer))
+        std::swap(axes_[loop], axes_[passed_over = outer]);
       return;
     }
   }
@@ -202,17 +222,10 @@ class Geometry {
       const bool is_dense = value.strides[axis(column_loop)] == value.size;
       const std::int64_t pitch = value.strides[axis(row_loop)];
       const std::int64_t row = extent(column_loop) * value.size;
-      is_cheap &= is_dense || (cheap_rows_ && value.strides[axis(column_loop)] == 0);
+      is_cheap &= is_dense || (value.strides[axis(column_loop)] == 0 && pitch == 0);
       if (is_dense && pitch != 0 && pitch != row) longest = greater_of(longest, row);
     }
     return longest >= (is_cheap ? 1 : typical_register);
-  }
-
-  /// The shortest row that fills a register.
-  std::int64_t fills_register() const {
-    int widest = 1;
-    for (const Footprint& value : footprints_) widest = greater_of(widest, value.size);
-    return typical_register / widest;
   }
 
   void choose_mapping_tile() {
@@ -226,7 +239,7 @@ class Geometry {
       }
     }
     move_to(row_loop, rows);
-    if (!transposes) lengthen(row_loop, small_tile);
+    if (!transposes) lengthen(row_loop);
     flat = extent(column_loop) < (cheap_rows_ ? fills_register() : 2 * short_row) && extent(row_loop) > 1 &&
            !has_gaps() && !slides(column_loop);
   }
@@ -265,7 +278,7 @@ class Geometry {
     move_to(column_loop, along ? folded : kept);
     move_to(row_loop, find(!along, row_loop));
     reduced_loop = along ? column_loop : row_loop;
-    along ? lengthen(row_loop, small_tile) : lengthen(column_loop, small_tile / 4);
+    lengthen(along ? row_loop : column_loop);
   }
 
   Span<const Footprint> footprints_;

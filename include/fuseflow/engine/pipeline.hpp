@@ -226,7 +226,7 @@ class PipelineStrip {
     return cursor.fold({tallies() + stage.first_tally, first < first_own(stage) ? 0U : stage.tallies});
   }
 
-  /// Cuts `count` to one line unless the lines of every view are adjacent.
+  /// Cuts `count` to one line if the op needs the lines of every view to be adjacent, and they are not.
   Outcome run_call(const PipelineStage& stage, std::int64_t first, std::int64_t& count) const {
     const LinewiseCall& call = stage.call;
     const std::size_t operands = call.views.size() - 1;
@@ -236,7 +236,8 @@ class PipelineStrip {
       RawView& view = views[i] = call.views[i];
       const std::int64_t stride = contains(with_lines, i) ? view.strides[0] * dtype_size(view.dtype) : 0;
       view.data = address(call.places[i].base, call.places[i].offset + first * stride);
-      if (contains(with_lines, i) && !is_row_major(view.shape, view.strides)) count = 1;
+      if (contains(with_lines, i) && !call.piece->def->call.writes_any_strides && !is_row_major(view.shape, view.strides))
+        count = 1;
     }
     for (int i = 0; i <= static_cast<int>(operands); ++i) {
       if (contains(with_lines, i)) views[i].shape[0] = count;

@@ -413,7 +413,8 @@ class StageFinder {
     for (Sweep& read : reads) read.last = member.lines - 1;
     member.reads = reads;
     const Dims axes = own_axes(cluster, result, Frame::Full);
-    const bool is_dense = !out.is_output(result) || is_row_major(cluster.domain, job.values[result].strides);
+    const bool is_dense = !out.is_output(result) || piece.def->call.writes_any_strides ||
+                          is_row_major(cluster.domain, job.values[result].strides);
     if (member.lines < 2 || !is_dense || !can_read(member) ||
         !add_ring(result, axes, memory_order(cluster.domain, row_major_strides(cluster.domain)), 0,
                   /*is_dense=*/true))

@@ -279,7 +279,7 @@ class NestBuilder {
   bool takes_spaced(int local, int step, Form form) const {
     const int size = footprint(local).size;
     return step != 1 && form != Form::Column && is_dense(holdings_[local].current, step * size, form) &&
-           loop(column_loop).block * lesser(size, 4) >= std::int64_t{buffer_alignment};
+           loop(column_loop).block * lesser(size, 4) >= Geometry::typical_register;
   }
 
   /// Whether a kernel may write a stored value straight to its place, if that suits it.
@@ -343,7 +343,7 @@ class NestBuilder {
     if (tailored == nullptr || form != Form::Rows) return *piece.kernel;
     const Loop& columns = loop(column_loop);
     bool suits = (tailored->width == 0 || (columns.extent == tailored->width && columns.blocks == 1)) &&
-                 (reduces || (written_bytes_ < streaming_bytes && columns.block >= Geometry::few_lanes));
+                 (reduces || (written_bytes_ < streaming_bytes && columns.block >= geometry_.fills_register()));
     for (std::size_t i = 0; i < piece.inputs.size() && suits; ++i) {
       const int local = locals_.operands(member)[i];
       suits = local >= 0 && contains(holdings_[local].depends, column_loop) !=

@@ -33,24 +33,33 @@ class KeptCall {
   }
 
   /// False if these need another schedule.
-  bool move_to(Span<const RawView> views) {
-    if (views_.empty()) return false;
-    for (std::size_t i = 0; i < views.size(); ++i) {
-      if (views[i].shape != views_[i].shape || views[i].strides != views_[i].strides) return false;
-    }
-    call_.move_to(views);
-    return schedule_.is_current();
+  FUSEFLOW_INLINE bool move_to(const auto&... views) {
+    RawView* kept = views_.data();
+    bool has_moved = false;
+    if (!(follow(*kept++, views, has_moved) && ...)) return false;
+    if (has_moved) call_.move_to(views_);
+    return !has_moved || schedule_.is_current();
   }
 
   Result run() const { return call_.result_of(schedule_.run()); }
   std::string explain() const { return explain_call(routine_, call_.job(), schedule_); }
 
  private:
+  /// Gives `kept` the address of a view, and says whether they have one layout.
+  FUSEFLOW_INLINE static bool follow(RawView& kept, const auto& view, bool& has_moved) {
+    auto* const data = static_cast<std::byte*>(const_cast<void*>(static_cast<const void*>(view.data())));
+    has_moved |= std::exchange(kept.data, data) != data;
+    bool same = view.rank() == kept.shape.rank();
+    for (int axis = 0; same && axis < view.rank(); ++axis)
+      same = view.extent(axis) == kept.shape[axis] && view.stride(axis) == kept.strides[axis];
+    return same;
+  }
+
   const Routine& routine_;
   Invocation call_;
   Schedule schedule_;
   Arena arena_;
-  Span<const RawView> views_;  ///< Empty until it is prepared.
+  Span<RawView> views_;
 };
 
 }  // namespace FUSEFLOW_ENGINE
@@ -126,9 +135,9 @@ class [[nodiscard]] Bound {
         if ((inputs.is_contiguous() && ...)) return Caller::into(workers_, outputs, inputs...);
       }
       if (Caller::try_direct(workers_, outputs, inputs...)) return {};
-      const auto views = raw(outputs, inputs...);
-      if (call_ == nullptr || !call_->move_to(views)) {
-        if (Result planned = plan(views); !planned) return planned;
+      const auto fits = [&](const auto&... views) { return call_->move_to(views..., inputs...); };
+      if (call_ == nullptr || !std::apply(fits, outputs)) [[unlikely]] {
+        if (Result planned = plan(raw(outputs, inputs...)); !planned) return planned;
       }
       return call_->run();
     }

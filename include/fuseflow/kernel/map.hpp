@@ -77,7 +77,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>, Tiles> {
     const bool may_repeat = maps_whole_packs && kernel.takes_packs() && columns - missing >= lanes &&
                             !kernel.is_in_place(tile.operands);
     if constexpr (short_row > 0 && !stores_records) {
-      if (may_repeat && columns < short_row && missing == 0) return kernel.map_by_packs(tile.rows, columns);
+      if (may_repeat && columns < short_row && missing == 0 && (Tiles::are_known || kernel.evaluator_.do_all_advance())) return kernel.map_by_packs(tile.rows, columns);
     }
     if constexpr (masked_row > 0) {
       if (columns <= masked_row && tile.rows > 2 && missing == 0)
@@ -172,11 +172,15 @@ class MapKernel<Program<Results<First, Others...>, Steps...>, Tiles> {
 
   /// The last Pack of each row overlaps the one before it.
   FUSEFLOW_INLINE Fault map_by_packs(std::int64_t rows, std::int64_t columns) {
-    if (columns < lanes) __builtin_unreachable();
+    const std::int64_t last = columns - lanes;
     for (; rows > 0; --rows, move_down()) {
-      FUSEFLOW_UNROLL(1)
-      for (std::int64_t column = 0; column < columns; column += lanes)
-        map_pack<false>(lesser(column, columns - lanes));
+      for (std::int64_t column = 0; column != columns;) {
+        column = lesser(column, last);
+        FUSEFLOW_UNROLL(1)
+        do {
+          map_pack<false, true>(column);
+        } while ((column += lanes) <= last);
+      }
     }
     return evaluator_.fault;
   }
@@ -288,11 +292,11 @@ class MapKernel<Program<Results<First, Others...>, Steps...>, Tiles> {
     });
   }
 
-  template <bool Streams>
+  template <bool Streams, bool AllAdvance = packs_share_index && !Streams>
   FUSEFLOW_INLINE void map_pack(std::int64_t column) {
     Values values;
     evaluator_.template look_ahead<1>(column);
-    evaluator_.evaluate(values, WholePack{column, 0, packs_share_index && !Streams});
+    evaluator_.evaluate(values, WholePack{column, 0, AllAdvance});
     for_results([&]<int Position>(int result) {
       if constexpr (Streams) {
         typename VectorOf<Stored<TypeAt<Position>>, lanes>::type stored;

@@ -35,8 +35,8 @@ class ScaledProduct : public Fold<Op, T, T> {
       merge({values, 0, mask_bits<T, N>(values.v == 0)});
     }
 
-    FUSEFLOW_INLINE void add_first(int count, Pack<T, N> values, std::int64_t position) {
-      add(choose(first_lanes<N>(count), values, 1), position);
+    FUSEFLOW_INLINE void add_where(Pack<bool, N> counts, Pack<T, N> values, std::int64_t position) {
+      add(choose(counts, values, 1), position);
     }
 
     FUSEFLOW_INLINE void merge(const Lanes& other) {

@@ -36,8 +36,8 @@ struct Fold {
       total = Op::combine(total, convert<State>(values));
     }
 
-    FUSEFLOW_INLINE void add_first(int count, Pack<T, N> values, std::int64_t /*position*/) {
-      total = choose(first_lanes<N>(count), Op::combine(total, convert<State>(values)), total);
+    FUSEFLOW_INLINE void add_where(Pack<bool, N> counts, Pack<T, N> values, std::int64_t /*position*/) {
+      total = choose(counts, Op::combine(total, convert<State>(values)), total);
     }
 
     FUSEFLOW_INLINE void merge(const Lanes& other) { total = Op::combine(total, other.total); }
@@ -134,8 +134,8 @@ struct Search {
       take(Op::beats(values, best), values, position);
     }
 
-    FUSEFLOW_INLINE void add_first(int count, Pack<T, N> values, std::int64_t position) {
-      take(Op::beats(values, best) & first_lanes<N>(count), values, position);
+    FUSEFLOW_INLINE void add_where(Pack<bool, N> counts, Pack<T, N> values, std::int64_t position) {
+      take(Op::beats(values, best) & counts, values, position);
     }
 
     FUSEFLOW_INLINE void merge(const Lanes& other) {
@@ -295,8 +295,7 @@ class ReduceKernel {
       FUSEFLOW_UNROLL(1)
       for (Lanes* total = totals; total != totals + count; ++total, rows.move_down()) add(*total);
     };
-    const bool is_short = folds_whole_packs && (Tiles::width > 0 || columns < 2 * bundle);
-    const std::int64_t bundled = is_short ? 0 : columns & -bundle;
+    const std::int64_t bundled = folds_whole_packs && Tiles::width > 0 ? 0 : columns & -bundle;
     for (std::int64_t first = 0; first < bundled; first += longest_run) {
       const std::int64_t last = lesser(first + longest_run, bundled);
       for_each_row([&](Lanes& total) __attribute__((always_inline)) {
@@ -310,21 +309,34 @@ class ReduceKernel {
       });
     }
     if (bundled > 0 && bundled == columns) return;
-    const std::int64_t whole = folds_whole_packs ? columns & -lanes : bundled;
-    for_each_row([&](Lanes& stored) __attribute__((always_inline)) {
-      Lanes total;
-      if (bundled > 0) total = stored;
-      for (std::int64_t column = bundled; column < whole; column += lanes) {
-        rows.template look_ahead<1>(column);
-        total.add(value(rows, WholePack{column}), column);
+    const auto finish_rows = [&](const auto& add) __attribute__((always_inline)) {
+      for_each_row([&](Lanes& stored) __attribute__((always_inline)) {
+        Lanes total;
+        if (bundled > 0) total = stored;
+        add(total);
+        new (&stored) Lanes(total);
+      });
+    };
+    if constexpr (folds_whole_packs) {
+      // The last Pack overlaps the one before it, and only its new lanes count.
+      const std::int64_t whole = columns & -lanes, last = columns - lanes;
+      const auto are_new = ~first_lanes<lanes>(static_cast<int>(whole - last));
+      if (last >= 0) {
+        return finish_rows([&](Lanes& total) __attribute__((always_inline)) {
+          for (std::int64_t column = bundled; column < whole; column += lanes) {
+            rows.template look_ahead<1>(column);
+            total.add(value(rows, WholePack{column}), column);
+          }
+          if (whole < columns) total.add_where(are_new, value(rows, WholePack{last}), last);
+        });
       }
-      for (std::int64_t column = whole; column < columns; column += lanes) {
+    }
+    finish_rows([&](Lanes& total) __attribute__((always_inline)) {
+      for (std::int64_t column = bundled; column < columns; column += lanes) {
         const PartOfPack part = part_at(column, columns);
         rows.template look_ahead<1>(column);
-        total.add_first(part.count, value(rows, part), column);
-        if constexpr (folds_whole_packs) break;
+        total.add_where(part.lanes<lanes>(), value(rows, part), column);
       }
-      new (&stored) Lanes(total);
     });
   }
 

@@ -75,8 +75,8 @@ class ScaledFold : public Fold<Op, T, T> {
       seen = seen | bits_of(values);
     }
 
-    FUSEFLOW_INLINE void add_first(int count, Pack<T, N> values, std::int64_t position) {
-      add(choose(first_lanes<N>(count), values, 0), position);
+    FUSEFLOW_INLINE void add_where(Pack<bool, N> counts, Pack<T, N> values, std::int64_t position) {
+      add(choose(counts, values, 0), position);
     }
 
     FUSEFLOW_INLINE void merge(const SquareLanes& other) {
@@ -310,8 +310,8 @@ struct WideMean {
       merge({words, words >> 32});
     }
 
-    FUSEFLOW_INLINE void add_first(int count, Pack<T, N> values, std::int64_t position) {
-      add(choose(first_lanes<N>(count), values, (std::numeric_limits<T>::min)()), position);
+    FUSEFLOW_INLINE void add_where(Pack<bool, N> counts, Pack<T, N> values, std::int64_t position) {
+      add(choose(counts, values, (std::numeric_limits<T>::min)()), position);
     }
 
     FUSEFLOW_INLINE void merge(const Lanes& other) {

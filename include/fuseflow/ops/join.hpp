@@ -19,11 +19,10 @@ namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
 
-struct ConcatV2Op : OpBase {
+struct ConcatV2Op : BoxOp {
   static constexpr std::string_view type = "ConcatV2";
   static constexpr DeviceKind device_kind = DeviceKind::Concat;
   static constexpr std::string_view signature = "T*N #Tidx -> T";
-  static constexpr OpKind kind = OpKind::Call;
   static constexpr std::array parameters{Parameter{"axis", Parameter::Form::ScalarInput}};
 
   static constexpr Inferred shape(const OpArguments& args) {
@@ -73,11 +72,10 @@ struct ConcatV2Op : OpBase {
 
 struct UnpackOp;
 
-struct PackOp : OpBase {
+struct PackOp : BoxOp {
   static constexpr std::string_view type = "Pack";
   static constexpr DeviceKind device_kind = DeviceKind::Stack;
   static constexpr std::string_view signature = "T*N -> T";
-  static constexpr OpKind kind = OpKind::Call;
   static constexpr std::array parameters{Parameter{"axis", Parameter::Form::IntAttr}};
 
   static constexpr Inferred shape(const OpArguments& args) {

@@ -21,6 +21,7 @@ struct DenseOp : OpBase {
 /// An op of kernel/boxes.hpp, whose operands may have any strides.
 struct BoxOp : OpBase {
   static constexpr OpKind kind = OpKind::Call;
+  static constexpr CallTraits call_traits{.writes_any_strides = true};
 };
 
 template <class Base>

@@ -10,6 +10,8 @@
 #include <string_view>
 #include <tuple>
 
+#include "fuseflow/kernel/one_by_one.hpp"
+#include "fuseflow/kernel/track.hpp"
 #include "fuseflow/ops/combine.hpp"
 #include "fuseflow/ops/record.hpp"
 #include "fuseflow/ops/reduce.hpp"
@@ -59,58 +61,78 @@ struct LinSpaceOp : OnReals<DenseOp> {
   static constexpr bool differentiable = false;
 };
 
-/// The running sums or products of `length` terms that are `step` elements apart. Each is taken in order, so
-/// no result depends on how the terms are divided among calls.
+/// The running sums or products of a grid of terms, down each of its columns. Each is taken in order, so no
+/// result depends on how the terms are divided among calls.
 template <class T, bool Multiplies>
 struct RunningTotals {
   using Total = Running<T>;
   static constexpr int identity = Multiplies ? 1 : 0;
 
-  /// For `Count` sequences that are `gap` elements apart. Several hide the latency of each other's additions.
+  /// For `Count` columns from `first` on. Several hide the latency of each other's additions.
   template <int Count>
-  FUSEFLOW_INLINE void along(Total* totals, std::int64_t first, std::int64_t gap) const {
+  FUSEFLOW_INLINE void along(Total* totals, std::int64_t first) const {
     const RunningTotals self = *this;  // No store to a result can change a local.
     Total running[Count];
     unrolled<Count>([&](int i) { running[i] = totals[i]; });
-    for (std::int64_t left = self.length, at = first; left > 0; --left, at += self.step)
-      unrolled<Count>([&](int i) __attribute__((always_inline)) { self.add(running[i], at + i * gap); });
+    for (std::int64_t row = 0; row < self.length; ++row)
+      unrolled<Count>([&](int i) __attribute__((always_inline)) { self.add(running[i], row, first + i); });
     unrolled<Count>([&](int i) { totals[i] = running[i]; });
   }
 
-  /// For adjacent sequences.
-  void across(Total* totals, std::int64_t first, std::int64_t columns) const {
+  /// For columns that are adjacent in memory.
+  void across(Total* totals, std::int64_t first, std::int64_t count) const {
     const RunningTotals self = *this;
-    for (std::int64_t left = self.length, at = first; left > 0; --left, at += self.step) {
-      std::int64_t column = 0;
+    for (std::int64_t row = 0; row < self.length; ++row) {
+      std::int64_t i = 0;
       if constexpr (Scalar<T>) {
         constexpr int lanes = full_lanes<Total>;
+        const T* const from = reinterpret_cast<T*>(self.terms.at(row, first));
+        T* const to = reinterpret_cast<T*>(self.results.at(row, first));
         FUSEFLOW_UNROLL(2)
-        for (; columns - column >= lanes; column += lanes) {
-          const auto before = Register<Total>::load(totals + column);
-          const auto term = convert<Total>(Pack<T, lanes>::load(self.terms + at + column));
+        for (; count - i >= lanes; i += lanes) {
+          const auto before = Register<Total>::load(totals + i);
+          const auto term = convert<Total>(Pack<T, lanes>::load(from + i));
           const auto total = Multiplies ? before * term : before + term;
-          total.store(totals + column);
-          convert<T>(total).store(self.results + at + column);
+          total.store(totals + i);
+          convert<T>(total).store(to + i);
         }
       }
-      for (; column < columns; ++column) self.add(totals[column], at + column);
+      for (; i < count; ++i) self.add(totals[i], row, first + i);
     }
   }
 
-  FUSEFLOW_INLINE void add(Total& total, std::int64_t at) const {
-    const auto term = static_cast<Total>(terms[at]);
+  FUSEFLOW_INLINE void add(Total& total, std::int64_t row, std::int64_t column) const {
+    const auto term = static_cast<Total>(*reinterpret_cast<T*>(terms.at(row, column)));
     total = Multiplies ? wrapping_product(total, term) : wrapping_sum(total, term);
-    results[at] = static_cast<T>(total);
+    *reinterpret_cast<T*>(results.at(row, column)) = static_cast<T>(total);
   }
 
-  const T* terms;
-  T* results;
+  /// Goes on from the totals in `carried`, if it `resumes`, and leaves its own there unless that is null.
+  void run(std::int64_t columns, Total* carried, bool resumes) const {
+    constexpr std::int64_t block = 4096 / sizeof(Total);
+    constexpr int together = 4;
+    alignas(register_bytes) Total own[block];
+    const bool are_adjacent = terms.column_bytes == sizeof(T) && results.column_bytes == sizeof(T);
+    for (std::int64_t first = 0, count = 0; first < columns; first += count) {
+      const std::int64_t left = columns - first;
+      count = are_adjacent && left >= 4 * together ? lesser(block, left) : left >= together ? together : 1;
+      Total* const totals = carried != nullptr ? carried + first : own;
+      if (!resumes) std::fill_n(totals, count, Total(identity));
+      count == 1          ? along<1>(totals, first)
+      : count == together ? along<together>(totals, first)
+                          : across(totals, first, count);
+    }
+  }
+
+  Grid terms;
+  Grid results;
   std::int64_t length;
-  std::int64_t step;
 };
 
 template <bool Multiplies>
-struct ScanOp : DenseOp {
+struct ScanOp : OpBase {
+  static constexpr OpKind kind = OpKind::Call;
+  static constexpr CallTraits call_traits{.writes_any_strides = true};
   static constexpr std::string_view type = Multiplies ? "Cumprod" : "Cumsum";
   static constexpr std::string_view signature = "T #Tidx -> T";
   static constexpr std::array parameters{scalar_input("axis"), bool_attr("exclusive"), bool_attr("reverse")};
@@ -137,44 +159,28 @@ struct ScanOp : DenseOp {
   template <class T, class...>
   static Fault run(const Call& call) {
     using Totals = RunningTotals<T, Multiplies>;
-    using Total = typename Totals::Total;
-    const Dims& extents = call.output.shape;
-    const int axis = normalized_axis(call.parameters[0][0], extents.rank());
-    const std::int64_t outer = count_of(extents, 0, axis);
-    const std::int64_t inner = count_of(extents, axis + 1);
-    const std::int64_t gap = extents[axis] * inner;
-    const bool exclusive = call.parameters[1][0] != 0;
-    const bool reverse = call.parameters[2][0] != 0;
-    const std::int64_t start = reverse ? gap - inner : 0;
-    Totals sequences{call.inputs[0].as<T>() + start, call.output.as<T>() + start, extents[axis],
-                     reverse ? -inner : inner};
-    if (exclusive) {  // Each total moves on by one place.
-      for (std::int64_t i = 0; i < outer; ++i)
-        std::fill_n(sequences.results + i * gap, inner, T(Totals::identity));
-      if (--sequences.length == 0) return nullptr;
-      sequences.results += sequences.step;
-    }
-
-    constexpr std::int64_t block = 4096 / sizeof(Total);
-    constexpr int together = 4;
-    alignas(register_bytes) Total own[block];
-    const auto totals = [&](std::int64_t first, std::int64_t count) {
-      Total* const all = call.carried != nullptr ? reinterpret_cast<Total*>(call.carried) + first : own;
-      if (call.carried == nullptr || call.first_line == 0) std::fill_n(all, count, Total(Totals::identity));
-      return all;
-    };
-    std::int64_t next = 0;
-    for (; inner == 1 && next + together <= outer; next += together)
-      sequences.template along<together>(totals(0, together), next * gap, gap);
-    for (; next < outer; ++next) {
-      for (std::int64_t first = 0, count = 0; first < inner; first += count) {
-        const std::int64_t left = inner - first;
-        count = left >= 4 * together ? lesser(block, left) : left >= together ? together : 1;
-        count == 1          ? sequences.template along<1>(totals(first, count), next * gap + first, 1)
-        : count == together ? sequences.template along<together>(totals(first, count), next * gap + first, 1)
-                            : sequences.across(totals(first, count), next * gap + first, count);
+    const Dims& shape = call.output.shape;
+    const int axis = normalized_axis(call.parameters[0][0], shape.rank());
+    Track tracks[] = {{call.inputs[0], axis, shape.rank() - 1}, {call.output, axis, shape.rank() - 1}};
+    for (Track& track : Span(tracks, call.parameters[2][0] != 0 ? 2 : 0)) track.reverse(shape[axis]);
+    Dims lines = join_axes(without_axes(shape, AxisSet{1} << axis), tracks);
+    const int last = lines.rank() - 1;
+    const std::int64_t columns = std::exchange(lines[last], 1);
+    auto* carried = reinterpret_cast<typename Totals::Total*>(call.carried);
+    const Dims strides[] = {tracks[0].strides, tracks[1].strides};
+    for_each_offsets(lines, strides, [&](const std::int64_t* offsets) {
+      const auto grid = [&](int i) {
+        return Grid{tracks[i].data + offsets[i], tracks[i].step_bytes, strides[i][last]};
+      };
+      Totals totals{grid(0), grid(1), shape[axis]};
+      if (call.parameters[1][0] != 0) {  // Each exclusive total moves on by one place.
+        for (std::int64_t i = 0; i < columns; ++i) *reinterpret_cast<T*>(totals.results.at(0, i)) = T(Totals::identity);
+        if (--totals.length == 0) return;
+        totals.results.data += totals.results.row_bytes;
       }
-    }
+      totals.run(columns, carried, carried != nullptr && call.first_line > 0);
+      if (carried != nullptr) carried += columns;
+    });
     return nullptr;
   }
 

@@ -48,7 +48,7 @@ template <bool OfZeros>
 struct PlaceSliceOp : BoxOp {
   static constexpr std::string_view type = OfZeros ? "StridedSliceGrad" : "TensorStridedSliceUpdate";
   static constexpr DeviceKind device_kind = DeviceKind::PlaceSlice;
-  static constexpr CallTraits call_traits{.overwrites = !OfZeros};
+  static constexpr CallTraits call_traits{.writes_any_strides = true, .overwrites = !OfZeros};
   static constexpr std::string_view signature =
       OfZeros ? "#Index #Index #Index #Index T -> T" : "T #Index #Index #Index T -> T";
 

@@ -9,18 +9,21 @@
 
 namespace fuseflow::detail {
 
-/// The last axes of a shape, up to this many, are short if they have at most `max_short_extent` elements.
+/// The last axes of a shape, up to this many, are short if each has at most `max_short_extent` elements, or 6
+/// or 8, which shuffles can sort too, and they have at most `max_parts` together.
 inline constexpr int max_short_rank = 2;
 inline constexpr int max_short_extent = 4;
+inline constexpr int max_parts = max_short_extent * max_short_extent;
 
 /// A kernel shuffles records of more parts too slowly, and has too few registers for them.
 inline constexpr int max_record_parts = 9;
 
 constexpr int short_rank(const Dims& shape) {
   int count = 0;
-  for (; count < lesser(shape.rank(), max_short_rank); ++count) {
+  for (std::int64_t parts = 1; count < lesser(shape.rank(), max_short_rank); ++count) {
     const std::int64_t extent = shape[shape.rank() - 1 - count];
-    if (extent < 1 || extent > max_short_extent) break;
+    if (extent < 1 || (extent > max_short_extent && extent != 6 && extent != 8) || (parts *= extent) > max_parts)
+      break;
   }
   return count;
 }

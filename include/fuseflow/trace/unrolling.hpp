@@ -13,8 +13,6 @@
 
 namespace fuseflow::detail {
 
-inline constexpr int max_parts = max_short_extent * max_short_extent;
-
 /// One step of the reduction Op.
 template <class Op>
 struct CombineOp : MapOp {
@@ -203,11 +201,18 @@ class Unrolling {
     return true;
   }
 
-  /// Whether each part of a step comes from other parts of an operand than the one of its own number.
+  /// Whether each part of a step comes from other parts of an operand than the one of its own number. It is not
+  /// worth unrolling a wide axis only to broadcast or reduce along it.
   constexpr bool crosses(int step, int form, int operand) const {
     const int own = parts(operand, form_of(operand, step, form));
     const OpKind kind = tape_.steps[step].kind;
-    if (kind == OpKind::Map || kind == OpKind::Reduce) return own != parts(step, form);
+    if (kind == OpKind::Map || kind == OpKind::Reduce) {
+      bool is_narrow = true;
+      for (const std::int64_t extent : kind == OpKind::Map ? short_shape(step, form)
+                                                           : short_shape(operand, form_of(operand, step, form)))
+        is_narrow &= extent <= max_short_extent;
+      return is_narrow && own != parts(step, form);
+    }
     return own > 1 || parts(step, form) > 1;
   }
 
