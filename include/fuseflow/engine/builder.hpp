@@ -39,6 +39,12 @@ class ScheduleBuilder {
   bool is_output(int value) const { return job.values[value].role == Role::Output; }
   Place own_place(int value) const { return {&job.values[value].data, 0, job.values[value].strides}; }
 
+  /// Whether a stored value is in the memory of some output.
+  bool is_in_output(int value) const {
+    const auto offset = reinterpret_cast<std::uintptr_t>(places[value].base) - reinterpret_cast<std::uintptr_t>(job.values.data());
+    return offset < job.values.size() * sizeof(Value) && is_output(static_cast<int>(offset / sizeof(Value)));
+  }
+
   /// A stored value, where it is now.
   Value located(int index) const {
     const Value& value = job.values[index];
@@ -120,26 +126,23 @@ class ScheduleBuilder {
   void place(int value, Frame frame) {
     const bool calls = clusters[now].kind == OpKind::Call;
     const Value& made = job.values[value];
+    const bool needs_dense = calls && !job.pieces[clusters[now].pieces[0]].def->call.writes_any_strides;
     if (is_output(value)) {
-      const bool needs_dense = calls && !job.pieces[clusters[now].pieces[0]].def->call.writes_any_strides;
       store(value, may_write_in_place(value, value, made, frame) &&
                        (!needs_dense || is_row_major(made.shape, made.strides)));
-    } else if (calls || (lives.last_use(value) > now && !store_in_output(value, &frame))) {
+    } else if ((calls || lives.last_use(value) > now) && (needs_dense || !store_in_output(value, &frame))) {
       store(value, false);
     }
   }
 
-  /// Has the current launch write a temporary to its destination, if it has one and that is safe. Only a nest
+  /// Has the current launch write a temporary to its destination, if it has one and that is safe. Only a cluster
   /// that runs alone may overwrite inputs, and gives the `frame` of the value.
   bool store_in_output(int value, const Frame* frame = nullptr) {
+    if (!job.fuses || lives.last_use(value) < 0) return false;
     const Destination destination(job, clusters, lives, value);
     if (destination.output < 0) return false;
     if (!lives.overwritten_by(destination.output).empty()) {
-      const Piece& update = job.pieces[clusters[now + 1].pieces[0]];
-      if (frame == nullptr || lives.last_use(value) != now + 1 || update.kind != OpKind::Call ||
-          job.values[update.inputs[0]].role != Role::Input || !may_update_in_place(update, now + 1) ||
-          !may_write_in_place(value, destination.output, destination.part, *frame, now + 1))
-        return false;
+      if (frame == nullptr || !may_overwrite_with(value, destination, *frame)) return false;
       launch->waits_for_all = true;
     }
     const Value& output = job.values[destination.output];
@@ -197,29 +200,27 @@ class ScheduleBuilder {
     set_cycles(launch->nest.cycles);
   }
 
-  /// Unless a value is row-major, points `place` at a copy that is, which lasts through cluster `until`.
-  bool make_dense(int value, Place& place, int until) {
-    if (is_row_major(job.values[value].shape, place.strides)) return false;
+  /// Points `place` at a row-major copy of a value, which lasts through cluster `until`.
+  void set_aside(int value, Place& place, int until) {
     open_launch(0).waits_for_all = true;
     Block* const own = origins_[value].block;
     place = temporary(value, value, until);
     // The call reads it unseen, so its next user must wait for all.
     std::exchange(origins_[value].block, own)->readers = 2;
     add_copy(value, places[value], place);
-    return true;
   }
 
-  /// Whether a call in cluster `number` may change the elements of its first operand in place: its result is
+  /// Whether a call in cluster `number` may change the elements of its first operand in place: its result goes to
   /// an output that holds that operand, and nothing else needs the old elements.
-  bool may_update_in_place(const Piece& piece, int number) const {
-    const int output = piece.outputs[0];
+  bool may_update_in_place(const Piece& piece, int number, int output) const {
     if (!piece.def->call.overwrites || !is_output(output) ||
         job.values[lives.root(piece.inputs[0])].role != Role::Input)
       return false;
     bool may = coincide(located(piece.inputs[0]), job.values[output]);
     for (const int old : lives.overwritten_by(output)) {
       may &= lives.last_use(old) <= number;
-      for (const int other : piece.inputs.subspan(1)) may &= lives.root(other) != old;
+      for (const int other : piece.inputs.subspan(1))
+        may &= lives.root(other) != old || (old == lives.root(piece.inputs[0]) && can_update_from(job, lives, piece, other));
     }
     return may;
   }
@@ -233,7 +234,7 @@ class ScheduleBuilder {
     if (block == nullptr || lives.root(input) != input || lives.last_use(input) != now) return false;
     if (is_output(input) || is_output(output)) return false;
     for (const int other : piece.inputs.subspan(1)) {
-      if (lives.root(other) == input) return false;
+      if (!can_update_from(job, lives, piece, other)) return false;
     }
     Block** link = &dying_[now];
     while (*link != block) link = &(*link)->next;
@@ -308,6 +309,18 @@ class ScheduleBuilder {
       return Cluster::input_frame(job.pieces[piece], cluster.frames[member]) == frame && coincide(read, part);
     };
     return lives.may_write_in_place(output, now, is_safe, harmless);
+  }
+
+  /// Whether the current cluster may write a temporary to a destination that holds inputs. It may if they are no
+  /// longer needed, or only for an update in place that this cluster or the next one makes.
+  bool may_overwrite_with(int value, const Destination& destination, Frame frame) {
+    const int number = clusters[now].kind == OpKind::Call ? now : now + 1;
+    const Piece& update = job.pieces[clusters[number].pieces[0]];
+    const bool updates = update.kind == OpKind::Call && (number == now || lives.last_use(value) == number) &&
+                         update.def->call.overwrites && job.values[update.inputs[0]].role == Role::Input &&
+                         may_update_in_place(update, number, destination.output);
+    if (updates && number == now) return coincide(destination.part, job.values[destination.output]);
+    return may_write_in_place(value, destination.output, destination.part, frame, updates ? number : 0);
   }
 
   /// Whether the current launch is sure to start after every user of a block has ended.

@@ -33,24 +33,33 @@ class CallPlanner {
     if (has_epilogue) epilogue.add_views();
     const Span<Place> operands = out_.arena.make<Place>(count);
     bool copies = false;
+    bool waits = piece_.def->stateful;
     for (std::size_t i = 0; i < count; ++i) {
       operands[i] = out_.places[piece_.inputs[i]];
       const bool reads_a_part =
           traits.picks && i == 0 && elements < job_.values[piece_.inputs[0]].shape.num_elements();
-      if (!traits.dense || is_idle || reads_a_part) continue;
-      copies |= out_.make_dense(piece_.inputs[i], operands[i], last);
+      const int input = piece_.inputs[i];
+      const bool is_spaced = traits.dense && !reads_a_part && !is_row_major(job_.values[input].shape, operands[i].strides);
+      const bool is_overwritten = traits.overwrites && i > 0 && out_.lives.root(input) == out_.lives.root(piece_.inputs[0]) &&
+                                  can_update_from(job_, out_.lives, piece_, input);
+      if (is_idle || !(is_spaced || is_overwritten)) continue;
+      out_.set_aside(input, operands[i], last);
+      copies |= is_spaced;
+      waits = true;
     }
     Launch& launch = out_.open_clusters(last - out_.now + 1);
-    launch.waits_for_all = piece_.def->stateful || copies;
+    launch.waits_for_all = waits;
     launch.piece = out_.clusters[out_.now].pieces[0];
     if (has_epilogue) {
       epilogue.add(launch);
     } else {
-      if (!copies && out_.may_update_in_place(piece_, out_.now)) {
+      if (!copies && out_.may_update_in_place(piece_, out_.now, output)) {
         out_.store(output, true);
       } else if (!traits.overwrites || !out_.take_over(piece_)) {
         for (const int each : piece_.outputs) out_.place(each, Frame::Full);
       }
+      // Others may still be reading an operand that is already in the output.
+      launch.waits_for_all |= traits.overwrites && operands[0].base == out_.places[output].base && out_.is_in_output(output);
       launch.places = out_.arena.make<Place>(count + piece_.outputs.size());
     }
     if (is_idle || out_.too_large != nullptr) return;

@@ -12,26 +12,38 @@ namespace fuseflow::detail {
 
 #if FUSEFLOW_DEFINITIONS
 
-/// The part of an output to which a temporary's last reader would copy all its elements.
+/// Whether a call that overwrites its first operand can first set aside any other that is a view of it, as in
+/// `u(0) = u(1)`. That is worth it only for a small one.
+inline bool can_update_from(const Job& job, const Lifetimes& lives, const Piece& call, int operand) {
+  const int whole = call.inputs[0];
+  return lives.root(operand) != lives.root(whole) ||
+         (call.kernel->boxes != nullptr &&
+          job.values[operand].shape.num_elements() <= job.values[whole].shape.num_elements() / 2);
+}
+
+/// The part of an output in which all of a temporary's elements would end up, by way of its last reader and of
+/// any slice assignments to that one's result.
 class Destination {
  public:
-  FUSEFLOW_NOINLINE Destination(const Job& job, Span<const Cluster> clusters, const Lifetimes& lives, int value) {
+  FUSEFLOW_NOINLINE Destination(const Job& job, Span<const Cluster> clusters, const Lifetimes& lives, int value)
+      : job_(job), clusters_(clusters), lives_(lives) {
     constexpr std::int64_t few_bytes = 1024;  // Finding a place for those takes longer than copying them.
-    const Piece& reader = job.pieces[clusters[lives.last_use(value)].pieces[0]];
-    const bool has_boxes = reader.kind == OpKind::Call && reader.kernel->boxes != nullptr;
-    if (!(has_boxes || reader.kind == OpKind::View) || reader.inputs.size() > max_operands) return;
-    const Value& result = job.values[reader.outputs[0]];
+    const Piece& reader = last_reader(value);
+    if (!has_boxes(reader) && reader.kind != OpKind::View) return;
     part = job.values[value];
-    if (result.role != Role::Output || dense_bytes(part.dtype, part.shape) < few_bytes) return;
-    int operand = -1;
-    for (int i = 0; i < std::ssize(reader.inputs); ++i) {
-      if (lives.root(reader.inputs[i]) != value) continue;
-      if (reader.inputs[i] != value || operand >= 0) return;
-      operand = i;
+    if (dense_bytes(part.dtype, part.shape) < few_bytes || reader.inputs.size() > max_operands) return;
+    int last = reader.outputs[0];
+    for (int updates = 0; job.values[last].role != Role::Output; ++updates) {
+      if (updates == max_updates || !has_boxes(reader) || !is_updated(last)) return;
+      last = last_reader(last).outputs[0];
     }
+    const Value& result = job.values[last];
     part.strides = row_major_strides(part.shape);
-    if (!(has_boxes ? find_box(job, reader, operand) : find_view(reader, result))) return;
-    output = reader.outputs[0];
+    const bool found = is_updated(value)   ? invert({0, part.shape, {0, part.strides}, {0, result.strides}})
+                       : has_boxes(reader) ? find_box(reader, value, result)
+                                           : find_view(reader, value, result);
+    if (!found) return;
+    output = last;
     part.data = result.data + offset;
   }
 
@@ -40,29 +52,43 @@ class Destination {
   Value part;
 
  private:
+  // These keep planning linear.
   static constexpr std::size_t max_operands = 8;
+  static constexpr int max_updates = 32;
 
-  bool find_view(const Piece& view, const Value& result) {
+  static bool has_boxes(const Piece& piece) { return piece.kind == OpKind::Call && piece.kernel->boxes != nullptr; }
+
+  const Piece& last_reader(int value) const { return job_.pieces[clusters_[lives_.last_use(value)].pieces[0]]; }
+
+  /// Whether the last thing that happens to a value is an assignment to a slice of it.
+  bool is_updated(int value) const {
+    const Piece& reader = last_reader(value);
+    return has_boxes(reader) && reader.def->call.overwrites && reader.inputs[0] == value &&
+           can_update_from(job_, lives_, reader, reader.inputs[1]);
+  }
+
+  bool find_view(const Piece& view, int value, const Value& result) {
     Layout from{0, part.strides};
-    return view.def->view.restride({{&part.shape, 1}, view.parameters, view.output}, from) &&
+    return view.inputs[0] == value &&
+           view.def->view.restride({{&part.shape, 1}, view.parameters, view.output}, from) &&
            invert({0, result.shape, from, {0, result.strides}});
   }
 
-  /// The boxes must be apart, or a later one would replace some of the elements.
-  bool find_box(const Job& job, const Piece& call, int operand) {
-    const Value& result = job.values[call.outputs[0]];
-    if (call.def->call.overwrites && operand == 0)
-      return invert({0, result.shape, {0, part.strides}, {0, result.strides}});
+  /// The boxes must be apart, or a later one would replace some of the elements. An array that is being updated
+  /// must be an input, as any other may be in the output itself.
+  bool find_box(const Piece& call, int value, const Value& result) {
+    if (call.def->call.overwrites && job_.values[lives_.root(call.inputs[0])].role != Role::Input) return false;
     RawView inputs[max_operands];
     for (std::size_t i = 0; i < call.inputs.size(); ++i) {
-      const Value& input = job.values[call.inputs[i]];
+      const Value& input = job_.values[call.inputs[i]];
+      if (call.inputs[i] != value && lives_.root(call.inputs[i]) == value) return false;
       inputs[i] = {input.dtype, nullptr, input.shape, row_major_strides(input.shape)};
     }
     bool found = false;
     std::int64_t covered = 0;
     const auto take = [&](const Box& box) {
       covered += box.shape.num_elements();
-      found = found || (box.operand == operand && invert(box));
+      found = found || (box.operand != Box::zeros && call.inputs[box.operand] == value && invert(box));
     };
     const RawView whole{result.dtype, nullptr, result.shape, result.strides};
     call.kernel->boxes({{inputs, call.inputs.size()}, whole, call.parameters, 0, {}}, BoxSink(&take));
@@ -87,6 +113,10 @@ class Destination {
     offset = box.to.offset * dtype_size(part.dtype);
     return true;
   }
+
+  const Job& job_;
+  Span<const Cluster> clusters_;
+  const Lifetimes& lives_;
 };
 
 #endif

@@ -46,7 +46,7 @@ class Geometry {
     if (passed_over != no_loop) elements = lesser(elements, greater_of<std::int64_t>(8192 / extent(passed_over), 512));
     if (reduced_loop == row_loop) {
       rows = height <= longest_fold || width < wide_row ? lesser(height, longest_fold)
-                                                        : rows_in_flight / (writes_rows() ? 4 : 1);
+                                                        : rows_in_flight / (writes_rows() ? 4 : rows_collide() ? 2 : 1);
     } else if (transposes && !flat) {
       rows = lesser(height, transposed_rows);
     }
@@ -185,6 +185,16 @@ class Geometry {
     return writes;
   }
 
+  /// Whether some value's rows are so near a multiple of a page apart that they compete for a set of the cache.
+  bool rows_collide() const {
+    bool collide = false;
+    for (const Footprint& value : footprints_) {
+      const std::int64_t pitch = value.in_memory ? __builtin_llabs(value.strides[axis(row_loop)]) : 0;
+      collide |= pitch > 16 && (pitch + 16) % 4096 <= 32;
+    }
+    return collide;
+  }
+
   void move_to(int loop, int from) {
     for (; from > loop; --from) std::swap(axes_[from], axes_[from - 1]);
   }
@@ -278,7 +288,7 @@ class Geometry {
     move_to(column_loop, along ? folded : kept);
     move_to(row_loop, find(!along, row_loop));
     reduced_loop = along ? column_loop : row_loop;
-    lengthen(along ? row_loop : column_loop);
+    if (!along || extent(row_loop) < 8) lengthen(along ? row_loop : column_loop);
   }
 
   Span<const Footprint> footprints_;

@@ -226,21 +226,32 @@ class PipelineStrip {
     return cursor.fold({tallies() + stage.first_tally, first < first_own(stage) ? 0U : stage.tallies});
   }
 
-  /// Cuts `count` to one line if the op needs the lines of every view to be adjacent, and they are not.
+  /// An op may need the lines of each view to be adjacent. If they are not, short lines of an operand are copied
+  /// together, and otherwise `count` is cut to one line.
   Outcome run_call(const PipelineStage& stage, std::int64_t first, std::int64_t& count) const {
     const LinewiseCall& call = stage.call;
     const std::size_t operands = call.views.size() - 1;
     const AxisSet with_lines = call.lines.operands | AxisSet{!call.lines.accumulates} << operands;
+    constexpr std::int64_t room = 2048;
+    alignas(buffer_alignment) std::byte joined[LinewiseCall::max_views - 1][room];
+    AxisSet has_gaps = 0;
     RawView views[LinewiseCall::max_views];
     for (int i = 0; i <= static_cast<int>(operands); ++i) {
       RawView& view = views[i] = call.views[i];
       const std::int64_t stride = contains(with_lines, i) ? view.strides[0] * dtype_size(view.dtype) : 0;
       view.data = address(call.places[i].base, call.places[i].offset + first * stride);
-      if (contains(with_lines, i) && !call.piece->def->call.writes_any_strides && !is_row_major(view.shape, view.strides))
-        count = 1;
+      if (!contains(with_lines, i) || call.piece->def->call.writes_any_strides || is_row_major(view.shape, view.strides))
+        continue;
+      has_gaps |= AxisSet{1} << i;
+      const std::int64_t line_bytes = dense_bytes(view.dtype, view.shape) / view.shape[0];
+      count = i == static_cast<int>(operands) || 4 * line_bytes > room ? 1 : lesser(count, room / line_bytes);
     }
     for (int i = 0; i <= static_cast<int>(operands); ++i) {
       if (contains(with_lines, i)) views[i].shape[0] = count;
+      if (count == 1 || !contains(has_gaps, i)) continue;
+      const RawView spaced = std::exchange(
+          views[i], {views[i].dtype, joined[i], views[i].shape, row_major_strides(views[i].shape)});
+      copy_elements(spaced, views[i]);
     }
     const Piece& piece = *call.piece;
     Call part{{views, operands}, views[operands], piece.parameters, 0, {},

@@ -86,7 +86,7 @@ class PipelinePlanner : StageFinder {
 
   /// Whether a member could write an output in place if it ran alone.
   bool writes_in_place(const Member& member, int output) const {
-    if (!is_nest(member)) return out.may_update_in_place(piece_of(member), member.cluster);
+    if (!is_nest(member)) return out.may_update_in_place(piece_of(member), member.cluster, output);
     return out.lives.may_write_in_place(output, member.cluster, [&](int value, std::size_t /*member*/) {
       const Value read = out.located(value);
       return !shares_elements(read, job.values[output]) || coincide(read, job.values[output]);

@@ -326,18 +326,22 @@ class StageFinder {
     return slides;
   }
 
-  /// Whether the operands of a call that copies boxes are written straight to its result, or can be.
+  /// Whether the operands of a call that copies boxes are written straight to an output, or can be. So is an
+  /// update of a computed value, which is cheaper in place than from ring to ring.
   bool is_better_alone(const Piece& piece) const {
     const int result = piece.outputs[0];
-    bool can_be = out.is_output(result) && out.lives.last_use(result) < 0 && out.lives.overwritten_by(result).empty();
+    const auto destination_of = [&](int value) { return Destination(job, out.clusters, out.lives, value).output; };
+    const int output = !out.is_output(result) ? destination_of(result) : out.lives.last_use(result) < 0 ? result : -1;
+    bool can_be = output >= 0 && out.lives.overwritten_by(output).empty();
     for (const int input : piece.inputs) {
-      if (out.places[input].base == &job.values[result].data) return true;
+      if (out.is_in_output(input) && !out.is_output(out.lives.root(input))) return true;
       const int ring = ring_at(out.places[input].base);
       can_be = can_be && (ring < 0 || (contents[ring].value == input && contents[ring].last_reader < 0 &&
-                                       is_nest(members[contents[ring].maker]) &&
-                                       Destination(job, out.clusters, out.lives, input).output == result));
+                                       is_nest(members[contents[ring].maker]) && destination_of(input) == output));
     }
-    return can_be;
+    const int first = piece.inputs[0];
+    return can_be || (output >= 0 && piece.def->call.overwrites && out.lives.root(first) == first &&
+                      job.values[first].role == Role::Temporary);
   }
 
   bool try_boxes(const Cluster& cluster, Member& member) {

@@ -19,7 +19,7 @@ class GridCopier {
 
  public:
   static void copy(const Grid& source, const Grid& target, std::int64_t rows, std::int64_t columns) {
-    if (target.column_bytes == size &&
+    if (target.column_bytes == size && columns > 1 &&
         (source.column_bytes == size || (source.column_bytes == 0 && columns > 4)))
       return copy_rows(source, target, rows, columns);
     Grid from = source;
@@ -29,7 +29,7 @@ class GridCopier {
       to = to.transposed();
       std::swap(rows, columns);
     };
-    if (to.column_bytes != size && to.row_bytes == size) turn();
+    if (columns == 1 || (to.column_bytes != size && to.row_bytes == size)) turn();
     const bool spreads = size >= 4 && from.column_bytes == 0 && from.row_bytes == size && columns <= 4 &&
                          to.row_bytes == columns * size;
     if (to.column_bytes == size && !spreads) {

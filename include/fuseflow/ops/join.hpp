@@ -13,7 +13,9 @@
 #include "fuseflow/kernel/boxes.hpp"
 #include "fuseflow/kernel/kernel.hpp"
 #include "fuseflow/ops/array.hpp"
-#include "fuseflow/ops/rules.hpp"
+#include "fuseflow/ops/cast.hpp"
+#include "fuseflow/ops/logic.hpp"
+#include "fuseflow/ops/positions.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -277,6 +279,25 @@ constexpr auto split_parts(const X& x, const Count& count, const Axis& axis, OpO
       static_cast<int>(parameters.values[1][0]), Naming{options.name, "split"}, parameters.values, x);
 }
 
+template <class S>
+struct LastAxisOf {
+  static constexpr Dims dims{S::dims[S::rank - 1]};
+};
+
+/// A one_hot of shape S along the last axis as a comparison, which runs in the loop of whatever reads it.
+template <class S, class X>
+constexpr auto compared_with_positions(const X& indices, std::int64_t depth, const auto& options) {
+  using Builder = typename X::builder_type;
+  using Wide = std::conditional_t<sizeof(dtype_t<X>) <= 4, std::int32_t, std::int64_t>;
+  const Dims parameters[] = {{0}, {depth}};
+  const auto positions = Builder::template apply_op<Signature<PositionsOp, std::int32_t, std::int32_t>,
+                                                    ShapeFrom<LastAxisOf<S>>>({}, parameters,
+                                                                              Builder::symbolic(0, indices));
+  const auto is_hot = fuseflow::equal(fuseflow::expand_dims(cast<Wide>(indices), axes<-1>), cast<Wide>(positions));
+  return assume<S>(fuseflow::where(is_hot, Builder::symbolic(options.on_value, indices),
+                                   Builder::symbolic(options.off_value, indices)));
+}
+
 template <class X, class Depth, class Axis, class Options>
 constexpr auto build_one_hot(const X& indices, const Depth& depth, const Axis& axis, const Options& options) {
   using T = decltype(options.on_value);
@@ -285,8 +306,14 @@ constexpr auto build_one_hot(const X& indices, const Depth& depth, const Axis& a
   } else {
     static_assert(may_fit<OneHotOp, Given<Depth, Axis>, X, T, T>,
                   "fuseflow: the depth is negative or the axis is out of range");
-    return build_given<OneHotOp>({options.name, "one_hot"}, Given<Depth, Axis>(depth, axis), indices,
-                                 options.on_value, options.off_value);
+    const Given<Depth, Axis> given(depth, axis);
+    auto result =
+        build_given<OneHotOp>({options.name, "one_hot"}, given, indices, options.on_value, options.off_value);
+    if constexpr (OnTape<X> && Scalar<T> && shape_t<X>::rank >= 0 && std::is_same_v<Axis, Ints<-1>>) {
+      if (given.values[0][0] > 0)
+        result = compared_with_positions<shape_t<decltype(result)>>(indices, given.values[0][0], options);
+    }
+    return result;
   }
 }
 

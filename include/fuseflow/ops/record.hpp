@@ -10,10 +10,6 @@
 
 namespace fuseflow::detail {
 
-/// A tensor of a fused function, whose shapes and parameters cannot depend on values.
-template <class X>
-concept OnTape = Symbolic<X> && !requires { X::builder_type::computes_parameters; };
-
 template <class X>
 concept IndexTensor =
     Symbolic<X> && (std::same_as<dtype_t<X>, std::int32_t> || std::same_as<dtype_t<X>, std::int64_t>);

@@ -12,6 +12,10 @@
 
 namespace fuseflow::detail {
 
+/// A tensor of a fused function, whose shapes and parameters cannot depend on values.
+template <class X>
+concept OnTape = Symbolic<X> && !requires { X::builder_type::computes_parameters; };
+
 /// An op with loops of its own over dense, row-major inputs.
 struct DenseOp : OpBase {
   static constexpr OpKind kind = OpKind::Call;

@@ -104,7 +104,7 @@ class PartRecorder {
     }
     if (op.kind == OpKind::Reduce)
       return plan_.folds_each_part(step, form) ? fold_part(step, form, part) : fold_parts(step, form, part);
-    return plan_.rule(step).kind == PartRule::Kind::Product ? multiply(step, part)
+    return plan_.rule(step).kind == PartRule::Kind::Product ? multiply(step, form, part)
                                                             : pick_joined(step, form, part);
   }
 
@@ -140,16 +140,20 @@ class PartRecorder {
     return terms[0];
   }
 
-  constexpr int multiply(int step, int column) {
+  /// In form 1, the left operand and the result have one row for each record.
+  constexpr int multiply(int step, int form, int part) {
     const Span<const int> operands = source_.operands_of(step);
-    const bool is_transposed = source_.parameters_of(step)[1][0] != 0;
-    const int depth = plan_.parts(operands[0], 1);
+    const bool flips_left = source_.parameters_of(step)[0][0] != 0;
+    const bool flips_right = source_.parameters_of(step)[1][0] != 0;
+    const int columns = plan_.parts(step, 1), rows = plan_.parts(step, form) / columns;
+    const int depth = plan_.parts(operands[0], form) / rows;
+    const int row = part / columns, column = part % columns;
     int total = -1;
     for (int k = 0; k < depth; ++k) {
-      const int factor =
-          at(operands[1], 2, is_transposed ? column * depth + k : k * plan_.parts(step, 1) + column);
-      const int term = record(plan_.rule(step).multiply, step, 1, at(operands[0], 1, k), factor);
-      total = total < 0 ? term : record(plan_.rule(step).combine, step, 1, total, term);
+      const int left = at(operands[0], form, flips_left ? k * rows + row : row * depth + k);
+      const int right = at(operands[1], 2, flips_right ? column * depth + k : k * columns + column);
+      const int term = record(plan_.rule(step).multiply, step, form, left, right);
+      total = total < 0 ? term : record(plan_.rule(step).combine, step, form, total, term);
     }
     return total;
   }
@@ -259,7 +263,9 @@ struct Unroller<Trace<Function, Arguments...>> {
 /// A quick test, which spares most functions the rest.
 constexpr bool may_have_short_axes(const Recording& tape) {
   for (const TapeStep& step : tape.steps) {
-    if (step.shape->rank() > 1 && short_rank(*step.shape) > 0) return true;
+    // The type of these may know less of the shape than their parameters do.
+    const bool is_shaped = step.def != nullptr && (step.def->type == PackOp::type || step.def->type == ReshapeOp::type);
+    if (step.shape->rank() > 1 && (is_shaped || short_rank(*step.shape) > 0)) return true;
   }
   return false;
 }

@@ -250,7 +250,10 @@ class Unrolling {
       case PartRule::Kind::Stack:
       case PartRule::Kind::Concat:
         return joined_axis(step) < form;
-      case PartRule::Kind::Product:  // Of many vectors by one small matrix.
+      case PartRule::Kind::Product:  // Of many pairs of records, or of many vectors by one small matrix.
+        if (form == 2)
+          return from == 2 && parts(step, 2) <= max_record_parts && parts(operands[0], 2) <= max_record_parts &&
+                 parts(operands[1], 2) <= max_record_parts;
         return form == 1 && from == 1 && operands[0] != operands[1] && tape_.parameters_of(step)[0][0] == 0 &&
                shape(operands[1]).rank() == 2 && short_rank(shape(operands[1])) == 2;
       default:
