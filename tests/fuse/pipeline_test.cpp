@@ -32,8 +32,8 @@ using ff::dyn;
 class RandomStencil {
  public:
   explicit RandomStencil(unsigned seed) : random_(seed) {
-    const Dims shapes[] = {{40'000},     {300, 90},    {60, 700},      {9000, 3},
-                           {3, 90, 100}, {40, 30, 35}, {1, 150, 40, 4}};
+    const Dims shapes[] = {{40'000},     {300, 90},       {60, 700}, {9000, 3}, {3, 90, 100},
+                           {40, 30, 35}, {1, 150, 40, 4}, {900},     {30, 41}};
     const Dims shape = shapes[below(std::size(shapes))];
     smallest_ = shape;
     const std::int64_t room = 4 * shape.num_elements();
@@ -53,8 +53,14 @@ class RandomStencil {
     drop_unused_pieces();
   }
 
-  /// All the memory after a run. Counts the rings that it had.
-  std::vector<std::int32_t> run(bool fuses, engine::Workers workers, int& rings) {
+  /// How many temporaries were not stored whole.
+  struct Spared {
+    int in_rings = 0;
+    int in_outputs = 0;
+  };
+
+  /// All the memory after a run.
+  std::vector<std::int32_t> run(bool fuses, engine::Workers workers, Spared& spared) {
     std::vector<std::int32_t> memory = initial_;
     for (const auto& [value, first] : firsts_)
       values_[value].data = reinterpret_cast<std::byte*>(&memory[first]);
@@ -65,7 +71,15 @@ class RandomStencil {
                  arena)
         .check();
     CHECK(schedule.run().fault == nullptr);
-    for (const engine::Place& place : schedule.places()) rings += place.is_ring ? 1 : 0;
+    for (std::size_t value = 0; value < values_.size(); ++value) {
+      const engine::Place& place = schedule.places()[value];
+      spared.in_rings += place.is_ring ? 1 : 0;
+      for (const engine::Value& output : values_) {
+        const bool is_spared =
+            values_[value].role == engine::Role::Temporary && output.role == engine::Role::Output;
+        spared.in_outputs += is_spared && place.base == &output.data ? 1 : 0;
+      }
+    }
     return memory;
   }
 
@@ -139,7 +153,19 @@ class RandomStencil {
     }
     if (below(6) == 0)
       total = add<engine::ScanOp<false>, Int>({total}, {Dims{below(shape.rank())}, Dims{0}, Dims{0}});
-    stages_.push_back(below(2) == 0 ? total : add_boxes(total));
+    if (below(2) == 0) total = add_boxes(total);
+    while (below(4) == 0) total = add_edit(total);
+    stages_.push_back(total);
+  }
+
+  /// Assigns to a slice of a value, thin or not, another slice of it or something computed from one.
+  int add_edit(int value) {
+    Dims part = values_[value].shape;
+    const int axis = below(part.rank());
+    part[axis] = below(2) == 0 ? 1 : part[axis] - below(part[axis] / 2 + 1);
+    int source = add_window(value, part);
+    if (below(2) == 0) source = add<engine::SubOp, Int, Int>({source, add_window(value, part)});
+    return add<engine::PlaceSliceOp<false>, Int, Int>({value, source}, random_box(value, part).values);
   }
 
   /// An output that is the sum of a window, less the total before it or else one element of an input.
@@ -164,19 +190,22 @@ class RandomStencil {
         inner[axis] -= side[axis] = below(shape[axis] > 8 ? 3 : 1);
     }
     const int axis = below(shape.rank());
+    const auto part_of = [&](int whole, const Dims& part) {
+      const int window = add_window(whole, part);
+      return below(2) == 0 ? window : add<engine::SubOp, Int, Int>({window, add_window(whole, part)});
+    };
     switch (below(5)) {
       case 0:
-        return add<engine::MirrorPadOp, Int>({add_window(value, inner)}, parameters);
+        return add<engine::MirrorPadOp, Int>({part_of(value, inner)}, parameters);
       case 1:
-        return add<engine::PadOp, Int>({add_window(value, inner)}, {parameters, 2});
+        return add<engine::PadOp, Int>({part_of(value, inner)}, {parameters, 2});
       case 2:
         return add<engine::RollOp, Int>({value}, {Dims{below(5) - 2}, Dims{axis}});
       case 3: {
         Dims front = shape;
         Dims back = shape;
         back[axis] -= front[axis] = below(shape[axis] + 1);
-        return add<engine::ConcatV2Op, Int>({add_window(value, front), add_window(stages_[0], back)},
-                                            {Dims{axis}});
+        return add<engine::ConcatV2Op, Int>({part_of(value, front), part_of(stages_[0], back)}, {Dims{axis}});
       }
       default: {
         const int whole = stages_[below(stages_.size())];
@@ -190,7 +219,8 @@ class RandomStencil {
     engine::Value& value = values_[stage];
     value.role = engine::Role::Output;
     if (number == 2 || below(2) == 0) {
-      value.strides = engine::row_major_strides(value.shape);
+      value.strides = below(4) == 0 ? values_[0].strides : engine::row_major_strides(value.shape);
+      if (value.strides[0] < 0) value.strides[0] = -value.strides[0];
       firsts_.emplace_back(stage, (2 + number) * room);
       return;
     }
@@ -245,16 +275,17 @@ constexpr auto blur_twice = ff::fuse([](auto x) {
 TEST_CASE("random stencils agree with the unfused schedule, in place and on threads too") {
   ff::ThreadPool pool(2);
   BackwardPool backward;
-  int rings = 0;
-  for (unsigned seed = 0; seed < 300; ++seed) {
+  RandomStencil::Spared spared;
+  for (unsigned seed = 0; seed < 400; ++seed) {
     CAPTURE(seed);
     RandomStencil stencil(seed);
-    const auto expected = stencil.run(false, {}, rings);
-    CHECK(stencil.run(true, {}, rings) == expected);
-    CHECK(stencil.run(true, seed % 2 == 0 ? engine::Workers(pool) : engine::Workers(backward), rings) ==
+    const auto expected = stencil.run(false, {}, spared);
+    CHECK(stencil.run(true, {}, spared) == expected);
+    CHECK(stencil.run(true, seed % 2 == 0 ? engine::Workers(pool) : engine::Workers(backward), spared) ==
           expected);
   }
-  CHECK(rings > 500);
+  CHECK(spared.in_rings > 500);
+  CHECK(spared.in_outputs > 100);
 }
 
 TEST_CASE("a stencil's workspace grows with the width alone, in place too") {

@@ -19,6 +19,7 @@ namespace {
 namespace ff = fuseflow;
 using ff::Dims;
 using ff::dyn;
+using support::shaped;
 
 /// Loads records into Packs of N lanes and stores them again.
 template <class T, int N, int Count>
@@ -34,11 +35,6 @@ void check_interleaving() {
   CHECK(wrong == 0);
   Records::store(parts, reinterpret_cast<std::byte*>(back));
   CHECK(std::ranges::equal(back, records));
-}
-
-template <std::int64_t... Extents>
-auto shaped(support::Scattered<float>& array) {
-  return ff::View<float, ff::Shape<Extents...>>(array.view().data(), array.shape(), array.view().strides());
 }
 
 /// Calls `check(count, array)` for awkward counts, where `array(shape)` is dense or has any layout.
@@ -63,6 +59,15 @@ double unit_at(const support::Scattered<float>& v, Dims at) {
   for (at[at.rank() - 1] = 0; at[at.rank() - 1] < 3; ++at[at.rank() - 1]) squares += v[at] * v[at];
   return own / std::sqrt(squares);
 }
+
+constexpr auto drift = ff::fuse([](auto state) {
+  const auto speed = state(ff::all, ff::Slice{.start = 3}) - state(ff::all, ff::Slice{.stop = 3});
+  return ff::concat(std::tuple{state(ff::all, ff::Slice{.stop = 3}) + speed / 2, speed}, 1);
+});
+
+constexpr auto downmix = ff::fuse([](auto frames, auto gains) { return matmul(frames, gains); });
+
+constexpr auto inner_products = ff::fuse([](auto a, auto b) { return matmul(a, b, ff::transpose_a) + 1; });
 
 }  // namespace
 
@@ -107,7 +112,7 @@ TEST_CASE("the rows of an image need not be a whole number of pixels apart") {
 }
 
 TEST_CASE("parts are sliced, joined and multiplied by a matrix") {
-  constexpr auto mix = ff::fuse([](auto xyzw, auto m, auto weight) {
+  constexpr auto downmix = ff::fuse([](auto xyzw, auto m, auto weight) {
     const auto turned = matmul(xyzw(ff::all, ff::Slice{.start = 2, .step = -1}), m, ff::transpose_b);
     const auto extra = ff::stack(std::tuple{xyzw(ff::all, 3) * weight, weight}, 1);
     return std::tuple{ff::concat(std::tuple{turned, extra}, -1), reduce_max(xyzw, ff::axes<1>)};
@@ -118,8 +123,9 @@ TEST_CASE("parts are sliced, joined and multiplied by a matrix") {
     auto weight = array({count});
     auto out = array({count, 4});
     auto largest = array({count});
-    mix.into(std::tuple{shaped<dyn, dyn>(out), shaped<dyn>(largest)}, shaped<dyn, 4>(in), shaped<2, 3>(m),
-             shaped<dyn>(weight))
+    downmix
+        .into(std::tuple{shaped<dyn, dyn>(out), shaped<dyn>(largest)}, shaped<dyn, 4>(in), shaped<2, 3>(m),
+              shaped<dyn>(weight))
         .check();
     out.check([&](const Dims& at) {
       if (at[1] >= 2) return weight[{at[0]}] * (at[1] == 2 ? in[{at[0], 3}] : 1);
@@ -180,4 +186,36 @@ TEST_CASE("errors give the shapes with their short axes") {
   const ff::Array<float, ff::Shape<dyn, 3>> in(Dims{5, 3});
   ff::Array<float, ff::Shape<dyn, dyn>> out(Dims{5, 4});
   CHECK(to_unit.into(out, in).message() == "output 0 should have shape (5, 3), but has (5, 4)");
+}
+
+TEST_CASE("records of six or eight parts, and batches of small products, are one loop") {
+  for_counts_and_layouts([](std::int64_t count, const auto& array) {
+    auto state = array({count, 6});
+    const auto old = state;
+    drift.into(shaped<dyn, 6>(state), shaped<dyn, 6>(state)).check();
+    state.check([&](const Dims& at) {
+      const double place = old[{at[0], at[1] % 3}], speed = old[{at[0], 3 + at[1] % 3}] - place;
+      return at[1] < 3 ? place + speed / 2 : speed;
+    });
+
+    auto frames = array({count, 8}), gains = array({8, 2}), stereo = array({count, 2});
+    downmix.into(shaped<dyn, 2>(stereo), shaped<dyn, 8>(frames), shaped<8, 2>(gains)).check();
+    stereo.check([&](const Dims& at) {
+      double sum = 0;
+      for (int k = 0; k < 8; ++k) sum += frames[{at[0], k}] * gains[{k, at[1]}];
+      return sum;
+    });
+
+    auto a = array({count, 3, 2}), b = array({count, 3, 3}), products = array({count, 2, 3});
+    inner_products.into(shaped<dyn, 2, 3>(products), shaped<dyn, 3, 2>(a), shaped<dyn, 3, 3>(b)).check();
+    products.check([&](const Dims& at) {
+      double sum = 1;
+      for (int k = 0; k < 3; ++k) sum += a[{at[0], k, at[1]}] * b[{at[0], k, at[2]}];
+      return sum;
+    });
+    const std::string plan =
+        inner_products.bind(shaped<dyn, 2, 3>(products), shaped<dyn, 3, 2>(a), shaped<dyn, 3, 3>(b))
+            .explain();
+    CHECK(plan.find("its own loops") == std::string::npos);
+  });
 }

@@ -90,6 +90,13 @@ class Scattered {
   std::vector<T> memory_;
 };
 
+/// A view whose type knows the rank, and some of the extents.
+template <std::int64_t... Extents, class T>
+auto shaped(Scattered<T>& array) {
+  return fuseflow::View<T, fuseflow::Shape<Extents...>>(array.view().data(), array.shape(),
+                                                        array.view().strides());
+}
+
 /// Extents around the sizes where kernels change their method.
 inline Dims random_shape(std::mt19937& random, int rank, std::int64_t most_elements = 40'000) {
   constexpr std::int64_t extents[] = {1,  2,  3,  5,  8,   10,  16,   17,   31,

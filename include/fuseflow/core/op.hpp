@@ -102,10 +102,10 @@ struct ViewTraits {
 };
 
 struct CallTraits {
-  bool dense = false;       ///< Whether its kernel needs dense, row-major inputs.
-  bool picks = false;       ///< If so: whether the first may have any strides, as it may read little of that.
+  bool dense = false;  ///< Whether its kernel needs dense, row-major inputs.
+  bool picks = false;  ///< If so: whether the first may have any strides, as it may read little of that.
   bool writes_any_strides = false;  ///< Whether its result need not be row-major.
-  bool is_custom = false;   ///< Whether its kernel is a user's, which may read any attribute.
+  bool is_custom = false;           ///< Whether its kernel is a user's, which may read any attribute.
   bool contracts = false;   ///< Whether its kernel applies an Epilogue. It does if the op has a `depth`.
   bool makes_text = false;  ///< Whether it needs a `Remark::text` for its result to point into.
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "fuseflow/engine/destination.hpp"
 #include "fuseflow/engine/launch.hpp"
@@ -41,7 +42,8 @@ class ScheduleBuilder {
 
   /// Whether a stored value is in the memory of some output.
   bool is_in_output(int value) const {
-    const auto offset = reinterpret_cast<std::uintptr_t>(places[value].base) - reinterpret_cast<std::uintptr_t>(job.values.data());
+    const auto offset = reinterpret_cast<std::uintptr_t>(places[value].base) -
+                        reinterpret_cast<std::uintptr_t>(job.values.data());
     return offset < job.values.size() * sizeof(Value) && is_output(static_cast<int>(offset / sizeof(Value)));
   }
 
@@ -97,14 +99,14 @@ class ScheduleBuilder {
 
   /// Memory that the current launch has to itself. If there is none, `too_large` is set to `value`.
   std::byte* scratch(std::int64_t bytes, int value) {
-    return bytes != 0 ? take(bytes, value, now)->data : nullptr;
+    return bytes != 0 ? take(bytes, value, now, /*may_wait=*/false)->data : nullptr;
   }
 
   /// Dense memory for a value like number `index`, which holds `holder` until the end of cluster `until`.
   Place temporary(int index, int holder, int until) {
     const Value& value = job.values[index];
     const std::int64_t bytes = dense_bytes(value.dtype, value.shape);
-    origins_[holder].block = take(bytes, index, until);
+    origins_[holder].block = take(bytes, index, until, /*may_wait=*/true);
     return {&origins_[holder].block->data, 0, bytes < 0 ? value.shape : row_major_strides(value.shape)};
   }
 
@@ -135,8 +137,8 @@ class ScheduleBuilder {
     }
   }
 
-  /// Has the current launch write a temporary to its destination, if it has one and that is safe. Only a cluster
-  /// that runs alone may overwrite inputs, and gives the `frame` of the value.
+  /// Has the current launch write a temporary to its destination, if it has one and that is safe. Only a
+  /// cluster that runs alone may overwrite inputs, and gives the `frame` of the value.
   bool store_in_output(int value, const Frame* frame = nullptr) {
     if (!job.fuses || lives.last_use(value) < 0) return false;
     const Destination destination(job, clusters, lives, value);
@@ -147,7 +149,8 @@ class ScheduleBuilder {
     }
     const Value& output = job.values[destination.output];
     origins_[value].writer = launch;
-    places[value] = {&output.data, destination.offset, destination.part.strides, places[value].last_old_reader};
+    places[value] = {&output.data, destination.offset, destination.part.strides,
+                     places[value].last_old_reader};
     return true;
   }
 
@@ -210,8 +213,8 @@ class ScheduleBuilder {
     add_copy(value, places[value], place);
   }
 
-  /// Whether a call in cluster `number` may change the elements of its first operand in place: its result goes to
-  /// an output that holds that operand, and nothing else needs the old elements.
+  /// Whether a call in cluster `number` may change the elements of its first operand in place: its result
+  /// goes to an output that holds that operand, and nothing else needs the old elements.
   bool may_update_in_place(const Piece& piece, int number, int output) const {
     if (!piece.def->call.overwrites || !is_output(output) ||
         job.values[lives.root(piece.inputs[0])].role != Role::Input)
@@ -220,7 +223,8 @@ class ScheduleBuilder {
     for (const int old : lives.overwritten_by(output)) {
       may &= lives.last_use(old) <= number;
       for (const int other : piece.inputs.subspan(1))
-        may &= lives.root(other) != old || (old == lives.root(piece.inputs[0]) && can_update_from(job, lives, piece, other));
+        may &= lives.root(other) != old ||
+               (old == lives.root(piece.inputs[0]) && can_update_from(job, lives, piece, other));
     }
     return may;
   }
@@ -256,6 +260,17 @@ class ScheduleBuilder {
     }
   }
 
+  /// Gives the large temporaries their memory, in one piece. An allocator keeps that for the next call,
+  /// whereas it would hand several back to the system, whose page faults then take longer than the loops.
+  void allocate_waiting() {
+    std::int64_t bytes = 0;
+    for (const Waiting* each = waiting_; each != nullptr; each = each->next) bytes += each->padded_bytes();
+    std::byte* memory = bytes > 0 ? arena.try_allocate(bytes) : nullptr;
+    if (bytes > 0 && memory == nullptr) too_large = &job.values[waiting_->value];
+    for (const Waiting* each = waiting_; each != nullptr && memory != nullptr; each = each->next)
+      each->block->data = std::exchange(memory, memory + each->padded_bytes());
+  }
+
   const Job& job;
   Arena& arena;
   const Span<const Cluster> clusters;
@@ -278,6 +293,15 @@ class ScheduleBuilder {
     Block* next = nullptr;
     const Launch* reader = nullptr;  ///< The last to use it.
     int readers = 0;
+  };
+
+  /// A block that has no memory yet.
+  struct Waiting {
+    std::int64_t padded_bytes() const { return round_up<std::int64_t>(block->bytes, buffer_alignment); }
+
+    Block* block;
+    int value;
+    const Waiting* next;
   };
 
   struct Origin {
@@ -311,8 +335,8 @@ class ScheduleBuilder {
     return lives.may_write_in_place(output, now, is_safe, harmless);
   }
 
-  /// Whether the current cluster may write a temporary to a destination that holds inputs. It may if they are no
-  /// longer needed, or only for an update in place that this cluster or the next one makes.
+  /// Whether the current cluster may write a temporary to a destination that holds inputs. It may if they are
+  /// no longer needed, or only for an update in place that this cluster or the next one makes.
   bool may_overwrite_with(int value, const Destination& destination, Frame frame) {
     const int number = clusters[now].kind == OpKind::Call ? now : now + 1;
     const Piece& update = job.pieces[clusters[number].pieces[0]];
@@ -336,7 +360,7 @@ class ScheduleBuilder {
   }
 
   /// A free block of about this size. Small branches keep their own, so that they can run side by side.
-  Block* reuse(std::int64_t bytes) {
+  Block* reuse(std::int64_t bytes, bool needs_memory) {
     constexpr int blocks_to_try = 16;  // Keeps planning linear.
     constexpr std::int64_t small_block = 1 << 20;
     constexpr std::int64_t spare_memory = 32 << 20;
@@ -345,8 +369,8 @@ class ScheduleBuilder {
       Block** link = &free_[size];
       for (int tried = 0; *link != nullptr && tried < blocks_to_try; ++tried, link = &(*link)->next) {
         const Block& block = **link;
-        if (block.bytes < bytes || block.bytes / 4 > greater_of<std::int64_t>(bytes, 64) ||
-            !(may_wait || follows_users(block)))
+        if ((needs_memory && block.data == nullptr) || block.bytes < bytes ||
+            block.bytes / 4 > greater_of<std::int64_t>(bytes, 64) || !(may_wait || follows_users(block)))
           continue;
         launch->waits_for_all |= !follows_users(block);
         return std::exchange(*link, block.next);
@@ -355,13 +379,16 @@ class ScheduleBuilder {
     return nullptr;
   }
 
-  /// A negative size stands for too much.
-  Block* take(std::int64_t bytes, int value, int until) {
-    Block* block = bytes < 0 ? nullptr : reuse(bytes);
+  /// A negative size stands for too much. If it `may_wait`, the block may get its memory only at the end.
+  Block* take(std::int64_t bytes, int value, int until, bool may_wait) {
+    constexpr std::size_t large = 64 << 10;
+    Block* block = bytes < 0 ? nullptr : reuse(bytes, !may_wait);
     if (block == nullptr) {
       const bool allowed = bytes >= 0 && bytes <= job.memory_limit - temporary_bytes;
-      block = &(arena.make<Block>(1)[0] = {allowed ? arena.try_allocate(bytes) : nullptr, bytes});
-      if (block->data == nullptr) too_large = &job.values[value];
+      const bool waits = allowed && may_wait && std::cmp_greater(bytes, greater_of(arena.left(), large));
+      block = &(arena.make<Block>(1)[0] = {allowed && !waits ? arena.try_allocate(bytes) : nullptr, bytes});
+      if (waits) waiting_ = &(arena.make<Waiting>(1)[0] = {block, value, waiting_});
+      if (block->data == nullptr && !waits) too_large = &job.values[value];
       temporary_bytes += bytes;
       ++temporary_count;
     }
@@ -377,6 +404,7 @@ class ScheduleBuilder {
   Span<Origin> origins_;
   Span<Block*> dying_;    ///< The blocks that each cluster is the last to use.
   Block* free_[33] = {};  ///< By size class, so that many small blocks hide no large one.
+  const Waiting* waiting_ = nullptr;
   Launch** link_ = &first_launch;
 };
 

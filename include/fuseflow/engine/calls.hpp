@@ -39,8 +39,10 @@ class CallPlanner {
       const bool reads_a_part =
           traits.picks && i == 0 && elements < job_.values[piece_.inputs[0]].shape.num_elements();
       const int input = piece_.inputs[i];
-      const bool is_spaced = traits.dense && !reads_a_part && !is_row_major(job_.values[input].shape, operands[i].strides);
-      const bool is_overwritten = traits.overwrites && i > 0 && out_.lives.root(input) == out_.lives.root(piece_.inputs[0]) &&
+      const bool is_spaced =
+          traits.dense && !reads_a_part && !is_row_major(job_.values[input].shape, operands[i].strides);
+      const bool is_overwritten = traits.overwrites && i > 0 &&
+                                  out_.lives.root(input) == out_.lives.root(piece_.inputs[0]) &&
                                   can_update_from(job_, out_.lives, piece_, input);
       if (is_idle || !(is_spaced || is_overwritten)) continue;
       out_.set_aside(input, operands[i], last);
@@ -59,7 +61,8 @@ class CallPlanner {
         for (const int each : piece_.outputs) out_.place(each, Frame::Full);
       }
       // Others may still be reading an operand that is already in the output.
-      launch.waits_for_all |= traits.overwrites && operands[0].base == out_.places[output].base && out_.is_in_output(output);
+      launch.waits_for_all |=
+          traits.overwrites && operands[0].base == out_.places[output].base && out_.is_in_output(output);
       launch.places = out_.arena.make<Place>(count + piece_.outputs.size());
     }
     if (is_idle || out_.too_large != nullptr) return;

@@ -94,7 +94,8 @@ inline constexpr Kernel tailored_kernel = [] {
 template <class P, class Along, class Across>
 inline constexpr Kernel kernel_with_tailored = [] {
   Kernel kernel = program_kernel<P>;
-  if constexpr (Along::per_row != 0 || Along::width != 0) kernel.tailored[0] = &tailored_kernel<P, Along, false>;
+  if constexpr (Along::per_row != 0 || Along::width != 0)
+    kernel.tailored[0] = &tailored_kernel<P, Along, false>;
   if constexpr (Across::per_row != 0) kernel.tailored[1] = &tailored_kernel<P, Across, true>;
   return kernel;
 }();

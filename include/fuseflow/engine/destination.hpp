@@ -1,5 +1,6 @@
-// Stores through views. In `concat(a + b, a - b)`, `u(inner) = f(v)` or `transpose(exp(x))`, the last op would only
-// copy a value into an output. The nest that makes the value writes it there, and the op then skips it.
+// Stores through views. In `concat(a + b, a - b)`, `u(inner) = f(v)` or `transpose(exp(x))`, the last op
+// would only copy a value into an output. The nest that makes the value writes it there, and the op then
+// skips it.
 #pragma once
 
 #include <cstddef>
@@ -21,11 +22,12 @@ inline bool can_update_from(const Job& job, const Lifetimes& lives, const Piece&
           job.values[operand].shape.num_elements() <= job.values[whole].shape.num_elements() / 2);
 }
 
-/// The part of an output in which all of a temporary's elements would end up, by way of its last reader and of
-/// any slice assignments to that one's result.
+/// The part of an output in which all of a temporary's elements would end up, by way of its last reader and
+/// of any slice assignments to that one's result.
 class Destination {
  public:
-  FUSEFLOW_NOINLINE Destination(const Job& job, Span<const Cluster> clusters, const Lifetimes& lives, int value)
+  FUSEFLOW_NOINLINE Destination(const Job& job, Span<const Cluster> clusters, const Lifetimes& lives,
+                                int value)
       : job_(job), clusters_(clusters), lives_(lives) {
     constexpr std::int64_t few_bytes = 1024;  // Finding a place for those takes longer than copying them.
     const Piece& reader = last_reader(value);
@@ -56,9 +58,13 @@ class Destination {
   static constexpr std::size_t max_operands = 8;
   static constexpr int max_updates = 32;
 
-  static bool has_boxes(const Piece& piece) { return piece.kind == OpKind::Call && piece.kernel->boxes != nullptr; }
+  static bool has_boxes(const Piece& piece) {
+    return piece.kind == OpKind::Call && piece.kernel->boxes != nullptr;
+  }
 
-  const Piece& last_reader(int value) const { return job_.pieces[clusters_[lives_.last_use(value)].pieces[0]]; }
+  const Piece& last_reader(int value) const {
+    return job_.pieces[clusters_[lives_.last_use(value)].pieces[0]];
+  }
 
   /// Whether the last thing that happens to a value is an assignment to a slice of it.
   bool is_updated(int value) const {
@@ -74,10 +80,11 @@ class Destination {
            invert({0, result.shape, from, {0, result.strides}});
   }
 
-  /// The boxes must be apart, or a later one would replace some of the elements. An array that is being updated
-  /// must be an input, as any other may be in the output itself.
+  /// The boxes must be apart, or a later one would replace some of the elements. An array that is being
+  /// updated must be an input, as any other may be in the output itself.
   bool find_box(const Piece& call, int value, const Value& result) {
-    if (call.def->call.overwrites && job_.values[lives_.root(call.inputs[0])].role != Role::Input) return false;
+    if (call.def->call.overwrites && job_.values[lives_.root(call.inputs[0])].role != Role::Input)
+      return false;
     RawView inputs[max_operands];
     for (std::size_t i = 0; i < call.inputs.size(); ++i) {
       const Value& input = job_.values[call.inputs[i]];
@@ -103,7 +110,8 @@ class Destination {
       for (int own = 0; own < part.shape.rank(); ++own) {
         if (part.shape[own] == 1) continue;
         int axis = box.shape.rank() - 1;
-        while (axis >= 0 && (box.shape[axis] != part.shape[own] || box.from.strides[axis] != part.strides[own]))
+        while (axis >= 0 &&
+               (box.shape[axis] != part.shape[own] || box.from.strides[axis] != part.strides[own]))
           --axis;
         if (axis < 0) return false;
         strides[own] = box.to.strides[axis];

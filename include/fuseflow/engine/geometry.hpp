@@ -43,10 +43,13 @@ class Geometry {
     const std::int64_t height = greater_of<std::int64_t>(axes_[row_loop].extent, 1);
     std::int64_t rows = 1;
     // The tiles along a loop that was passed over lie between each other, and should share the cache.
-    if (passed_over != no_loop) elements = lesser(elements, greater_of<std::int64_t>(8192 / extent(passed_over), 512));
+    if (passed_over != no_loop)
+      elements = lesser(elements, greater_of<std::int64_t>(8192 / extent(passed_over), 512));
     if (reduced_loop == row_loop) {
       rows = height <= longest_fold || width < wide_row ? lesser(height, longest_fold)
-                                                        : rows_in_flight / (writes_rows() ? 4 : rows_collide() ? 2 : 1);
+                                                        : rows_in_flight / (writes_rows()    ? 4
+                                                                            : rows_collide() ? 2
+                                                                                             : 1);
     } else if (transposes && !flat) {
       rows = lesser(height, transposed_rows);
     }
@@ -88,15 +91,15 @@ class Geometry {
   int count = 0;
   int reduced_loop = no_loop;
   int passed_over = no_loop;  ///< One that lies inside the tile's in memory, but was too short for a tile.
-  bool flat = false;        ///< Rows are so short that kernels take many as one.
-  bool transposes = false;  ///< Some value is dense down the columns, and not along the rows.
+  bool flat = false;          ///< Rows are so short that kernels take many as one.
+  bool transposes = false;    ///< Some value is dense down the columns, and not along the rows.
 
  private:
-  static constexpr std::int64_t short_row = 32;       ///< Below this, a row is not worth a kernel's loop.
-  static constexpr std::int64_t few_lanes = 5;        ///< Below this, an axis leaves most lanes idle.
-  static constexpr std::int64_t small_tile = 160;     ///< Below this, a tile takes longer to start than to run.
-  static constexpr std::int64_t longest_fold = 64;    ///< Bounds the rounding error within a tile.
-  static constexpr std::int64_t wide_row = 256;       ///< From here, each row is a stream of its own.
+  static constexpr std::int64_t short_row = 32;     ///< Below this, a row is not worth a kernel's loop.
+  static constexpr std::int64_t few_lanes = 5;      ///< Below this, an axis leaves most lanes idle.
+  static constexpr std::int64_t small_tile = 160;   ///< Below this, a tile takes longer to start than to run.
+  static constexpr std::int64_t longest_fold = 64;  ///< Bounds the rounding error within a tile.
+  static constexpr std::int64_t wide_row = 256;     ///< From here, each row is a stream of its own.
   static constexpr std::int64_t rows_in_flight = 16;  ///< As many streams as prefetchers follow.
   static constexpr std::int64_t long_fold = 1024;     ///< From here, one row is enough for a tile.
   static constexpr std::int64_t transposed_rows = 32;
@@ -185,7 +188,8 @@ class Geometry {
     return writes;
   }
 
-  /// Whether some value's rows are so near a multiple of a page apart that they compete for a set of the cache.
+  /// Whether some value's rows are so near a multiple of a page apart that they compete for a set of the
+  /// cache.
   bool rows_collide() const {
     bool collide = false;
     for (const Footprint& value : footprints_) {
@@ -203,8 +207,8 @@ class Geometry {
   bool any_spans(int loop) const {
     bool any = false;
     for (const Footprint& value : footprints_) {
-      any |= value.in_memory && contains(value.varying, axis(loop)) && contains(value.varying, axis(row_loop)) &&
-             contains(value.varying, axis(column_loop));
+      any |= value.in_memory && contains(value.varying, axis(loop)) &&
+             contains(value.varying, axis(row_loop)) && contains(value.varying, axis(column_loop));
     }
     return any;
   }
@@ -272,7 +276,8 @@ class Geometry {
   void choose_reducing_tile(std::size_t kernels) {
     const std::int64_t long_enough = cheap_rows_   ? fills_register()
                                      : kernels > 2 ? 2 * short_row
-                                                   : kernels > 1 ? short_row : 2 * fills_register();
+                                     : kernels > 1 ? short_row
+                                                   : 2 * fills_register();
     const int folded = find(true);
     const int kept = find(false);
     if (const int outer = next_of_kind(true, folded + 1); outer < count && extent(outer) > extent(kept) &&

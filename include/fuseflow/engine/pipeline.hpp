@@ -226,8 +226,8 @@ class PipelineStrip {
     return cursor.fold({tallies() + stage.first_tally, first < first_own(stage) ? 0U : stage.tallies});
   }
 
-  /// An op may need the lines of each view to be adjacent. If they are not, short lines of an operand are copied
-  /// together, and otherwise `count` is cut to one line.
+  /// An op may need the lines of each view to be adjacent. If they are not, short lines of an operand are
+  /// copied together, and otherwise `count` is cut to one line.
   Outcome run_call(const PipelineStage& stage, std::int64_t first, std::int64_t& count) const {
     const LinewiseCall& call = stage.call;
     const std::size_t operands = call.views.size() - 1;
@@ -240,7 +240,8 @@ class PipelineStrip {
       RawView& view = views[i] = call.views[i];
       const std::int64_t stride = contains(with_lines, i) ? view.strides[0] * dtype_size(view.dtype) : 0;
       view.data = address(call.places[i].base, call.places[i].offset + first * stride);
-      if (!contains(with_lines, i) || call.piece->def->call.writes_any_strides || is_row_major(view.shape, view.strides))
+      if (!contains(with_lines, i) || call.piece->def->call.writes_any_strides ||
+          is_row_major(view.shape, view.strides))
         continue;
       has_gaps |= AxisSet{1} << i;
       const std::int64_t line_bytes = dense_bytes(view.dtype, view.shape) / view.shape[0];

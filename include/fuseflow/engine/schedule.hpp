@@ -56,11 +56,13 @@ FUSEFLOW_API Result Schedule::prepare(const Job& job, Arena& arena) {
       cluster.kind == OpKind::Map ? out.add_nest() : job.pieces[cluster.pieces[0]].kernel->add_call(out);
     }
     communicates |= cluster.kind == OpKind::Call && job.pieces[cluster.pieces[0]].def->call.communicates;
-    if (out.too_large != nullptr) {
-      return Result(Code::ResourceExhausted, "out of memory for a ", out.too_large->dtype, " array of shape ",
-                    out.too_large->shape);
-    }
+    if (out.too_large != nullptr) break;
     out.release_from(first);
+  }
+  if (out.too_large == nullptr) out.allocate_waiting();
+  if (out.too_large != nullptr) {
+    return Result(Code::ResourceExhausted, "out of memory for a ", out.too_large->dtype, " array of shape ",
+                  out.too_large->shape);
   }
   for (int value = 0; value < static_cast<int>(job.values.size()); ++value) {
     if (out.is_output(value) && out.places[value].base != &job.values[value].data) {

@@ -146,7 +146,8 @@ class PipelinePlanner : StageFinder {
     for (const int old : out.lives.overwritten_by(content.value))
       in_place &= out.lives.last_use(old) < first_;
     const Place ring = std::exchange(out.places[content.value], {});
-    if (out.is_output(content.value) || !is_nest(members[content.maker]) || !out.store_in_output(content.value))
+    if (out.is_output(content.value) || !writes_any_strides(members[content.maker]) ||
+        !out.store_in_output(content.value))
       out.store(content.value, in_place || content.is_delayed);
     return ring;
   }
@@ -223,7 +224,8 @@ class PipelinePlanner : StageFinder {
   /// The result has its last place by now. An update in place leaves out the boxes of the old elements.
   void set_boxes(const Member& member, PipelineStage& stage, bool is_update) const {
     Transfer* next = member.boxes.data();
-    for_each_box(piece_of(member), [&](int /*operand*/, const Transfer& box, bool /*is_old*/) { next++->to = box.to; });
+    for_each_box(piece_of(member),
+                 [&](int /*operand*/, const Transfer& box, bool /*is_old*/) { next++->to = box.to; });
     stage.transfers = member.boxes.subspan(is_update ? member.old_boxes : 0);
   }
 

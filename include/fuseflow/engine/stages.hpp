@@ -105,6 +105,10 @@ class StageFinder {
 
   bool is_nest(const Member& member) const { return out.clusters[member.cluster].kind == OpKind::Map; }
 
+  bool writes_any_strides(const Member& member) const {
+    return is_nest(member) || piece_of(member).def->call.writes_any_strides;
+  }
+
   const Piece& piece_of(const Member& member) const {
     return job.pieces[out.clusters[member.cluster].pieces[0]];
   }
@@ -123,8 +127,8 @@ class StageFinder {
     return {views.first(piece.inputs.size()), views.back(), piece.parameters, 0, {}};
   }
 
-  /// Calls `visit(operand, transfer, is_first_operand)` for each box of a call. Of its axes, only the first has extent 1. That
-  /// one stands for the lines of a box that is within one line.
+  /// Calls `visit(operand, transfer, is_first_operand)` for each box of a call. Of its axes, only the first
+  /// has extent 1. That one stands for the lines of a box that is within one line.
   void for_each_box(const Piece& piece, const auto& visit) const {
     const Value& result = job.values[piece.outputs[0]];
     const auto moved = [&](const Place& whole, const Layout& layout, const Dims& shape) {
@@ -218,8 +222,9 @@ class StageFinder {
     const std::int64_t pitch = rings[ring].pitch;
     const std::int64_t within = (sweep.offset + sweep.first * sweep.stride) % pitch;
     const std::int64_t step = sweep.stride / pitch;
-    return sweep.stride % pitch == 0 && step >= (member.boxes.empty() ? 1 : -1) && (is_nest(member) || step <= 1) &&
-           within + sweep.each.low >= 0 && within + sweep.each.high <= pitch;
+    return sweep.stride % pitch == 0 && step >= (member.boxes.empty() ? 1 : -1) &&
+           (is_nest(member) || step <= 1) && within + sweep.each.low >= 0 &&
+           within + sweep.each.high <= pitch;
   }
 
   /// Also sets the member's period, on which all the rings that it reads must agree.
@@ -330,14 +335,19 @@ class StageFinder {
   /// update of a computed value, which is cheaper in place than from ring to ring.
   bool is_better_alone(const Piece& piece) const {
     const int result = piece.outputs[0];
-    const auto destination_of = [&](int value) { return Destination(job, out.clusters, out.lives, value).output; };
-    const int output = !out.is_output(result) ? destination_of(result) : out.lives.last_use(result) < 0 ? result : -1;
+    const auto destination_of = [&](int value) {
+      return Destination(job, out.clusters, out.lives, value).output;
+    };
+    const int output = !out.is_output(result)           ? destination_of(result)
+                       : out.lives.last_use(result) < 0 ? result
+                                                        : -1;
     bool can_be = output >= 0 && out.lives.overwritten_by(output).empty();
     for (const int input : piece.inputs) {
       if (out.is_in_output(input) && !out.is_output(out.lives.root(input))) return true;
       const int ring = ring_at(out.places[input].base);
       can_be = can_be && (ring < 0 || (contents[ring].value == input && contents[ring].last_reader < 0 &&
-                                       is_nest(members[contents[ring].maker]) && destination_of(input) == output));
+                                       writes_any_strides(members[contents[ring].maker]) &&
+                                       destination_of(input) == output));
     }
     const int first = piece.inputs[0];
     return can_be || (output >= 0 && piece.def->call.overwrites && out.lives.root(first) == first &&

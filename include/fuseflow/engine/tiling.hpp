@@ -308,8 +308,10 @@ class NestBuilder {
       const Place& place = places_[locals_[local].value];
       const Place& front = places_[locals_[locals[0]].value];
       const int size = footprint(local).size;
-      const std::int64_t gap =
-          place.base == front.base ? place.offset - front.offset : distance(front.address(), place.address());
+      const bool have_memory = *place.base != nullptr && *front.base != nullptr;
+      const std::int64_t gap = place.base == front.base ? place.offset - front.offset
+                               : have_memory            ? distance(front.address(), place.address())
+                                                        : -1;
       if (gap != part * size || !is_dense(memory, parts * size, form)) return 0;
       accesses[part] = form == Form::Column ? turned(memory) : memory;
       accesses[part].column_bytes = parts * size;
@@ -342,8 +344,9 @@ class NestBuilder {
     const Kernel* const tailored = piece.kernel->tailored[reduces && geometry_.reduced_loop == row_loop];
     if (tailored == nullptr || form != Form::Rows) return *piece.kernel;
     const Loop& columns = loop(column_loop);
-    bool suits = (tailored->width == 0 || (columns.extent == tailored->width && columns.blocks == 1)) &&
-                 (reduces || (written_bytes_ < streaming_bytes && columns.block >= geometry_.fills_register()));
+    bool suits =
+        (tailored->width == 0 || (columns.extent == tailored->width && columns.blocks == 1)) &&
+        (reduces || (written_bytes_ < streaming_bytes && columns.block >= geometry_.fills_register()));
     for (std::size_t i = 0; i < piece.inputs.size() && suits; ++i) {
       const int local = locals_.operands(member)[i];
       suits = local >= 0 && contains(holdings_[local].depends, column_loop) !=

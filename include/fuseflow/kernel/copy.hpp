@@ -37,7 +37,8 @@ inline void fill_elements(const RawView& to, const void* value) {
 FUSEFLOW_API void copy_grid(int size, const Grid& from, const Grid& to, std::int64_t rows,
                             std::int64_t columns) {
   const auto are_one_row = [&](const Grid& grid) {
-    return columns == 1 ? grid.row_bytes == size : grid.row_bytes == columns * size && grid.column_bytes == size;
+    return columns == 1 ? grid.row_bytes == size
+                        : grid.row_bytes == columns * size && grid.column_bytes == size;
   };
   if (rows > 1 && are_one_row(from) && are_one_row(to))
     return void(std::memcpy(to.data, from.data, static_cast<std::size_t>(rows * columns * size)));

@@ -149,8 +149,8 @@ class GridCopier {
     if constexpr (2 * Bit < N) transpose_square<2 * Bit>(square);
   }
 
-  /// The columns of `from` and the rows of `to` are dense, and there are at least `N` of each. The last squares
-  /// overlap those before them, so none needs a mask.
+  /// The columns of `from` and the rows of `to` are dense, and there are at least `N` of each. The last
+  /// squares overlap those before them, so none needs a mask.
   template <int N = lanes>
   static void transpose(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
     if constexpr (N > 4) {

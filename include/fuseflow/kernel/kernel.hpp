@@ -145,8 +145,8 @@ struct Call {
 
   Span<const RawView> inputs;  ///< With any strides, unless the op is `dense`.
 
-  /// Not empty, and row-major unless the op `writes_any_strides`. It is apart from every input that it does not
-  /// overwrite, except one that is already where its box goes.
+  /// Not empty, and row-major unless the op `writes_any_strides`. It is apart from every input that it does
+  /// not overwrite, except one that is already where its box goes.
   RawView output;
   Span<const Dims> parameters;
   std::uint64_t draw = 0;  ///< How often a stateful op has run before.

@@ -77,7 +77,9 @@ class MapKernel<Program<Results<First, Others...>, Steps...>, Tiles> {
     const bool may_repeat = maps_whole_packs && kernel.takes_packs() && columns - missing >= lanes &&
                             !kernel.is_in_place(tile.operands);
     if constexpr (short_row > 0 && !stores_records) {
-      if (may_repeat && columns < short_row && missing == 0 && (Tiles::are_known || kernel.evaluator_.do_all_advance())) return kernel.map_by_packs(tile.rows, columns);
+      if (may_repeat && columns < short_row && missing == 0 &&
+          (Tiles::are_known || kernel.evaluator_.do_all_advance()))
+        return kernel.map_by_packs(tile.rows, columns);
     }
     if constexpr (masked_row > 0) {
       if (columns <= masked_row && tile.rows > 2 && missing == 0)

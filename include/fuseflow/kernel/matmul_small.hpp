@@ -105,8 +105,8 @@ class SmallProducts {
 
     T b[room];
     if (b_step == 0) p.b = copied(p, 1, 0, b);
-    const bool is_dense =
-        b_step == 0 || ((p.b.column_stride == 1 || p.columns == 1) && p.b.row_stride == p.columns && b_step == b_size);
+    const bool is_dense = b_step == 0 || ((p.b.column_stride == 1 || p.columns == 1) &&
+                                          p.b.row_stride == p.columns && b_step == b_size);
     const std::int64_t overrun = (p.columns <= narrow ? narrow : wide) - p.columns;
     if (const std::int64_t direct = count - ceil_div(overrun, lesser(b_size, out_size));
         direct > 0 && is_dense) {

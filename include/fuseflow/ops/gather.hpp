@@ -62,7 +62,10 @@ struct GatherV2Op : DenseOp {
   /// Returns how many rows it copied before an index that is out of range. Unless `Bytes` is 0, the rows have
   /// that size and no gaps.
   template <std::size_t Bytes, class Index>
-  static std::int64_t copy_rows(Table table, const Index* indices, std::int64_t count, std::byte* out) {
+  static std::int64_t copy_rows(const Table& given, const std::byte* first, std::int64_t count,
+                                std::byte* out) {
+    const Table table = given;  // No store to a result can change a local.
+    const auto* const indices = reinterpret_cast<const Index*>(first);
     const std::size_t bytes = Bytes > 0 ? Bytes : table.row_bytes;
     const std::int64_t pitch = Bytes > 0 ? Bytes : table.pitch;
     FUSEFLOW_UNROLL(4)
@@ -75,7 +78,10 @@ struct GatherV2Op : DenseOp {
 
   /// The same for rows of `Bytes` to twice as many, as two pieces that may overlap.
   template <std::size_t Bytes, class Index>
-  static std::int64_t copy_short_rows(Table table, const Index* indices, std::int64_t count, std::byte* out) {
+  static std::int64_t copy_short_rows(const Table& given, const std::byte* first, std::int64_t count,
+                                      std::byte* out) {
+    const Table table = given;
+    const auto* const indices = reinterpret_cast<const Index*>(first);
     const std::int64_t last = table.row_bytes - std::int64_t{Bytes};
     for (std::int64_t i = 0; i < count; ++i, out += table.row_bytes) {
       if (static_cast<std::uint64_t>(indices[i]) >= static_cast<std::uint64_t>(table.rows)) return i;
@@ -86,28 +92,29 @@ struct GatherV2Op : DenseOp {
     return count;
   }
 
-  /// A loop of its own for each common size of row and dtype of index. It copies nothing for other dtypes.
-  static std::int64_t look_up(const Table& table, const RawView& indices, std::int64_t first,
-                              std::int64_t count, std::byte* out) {
-    const auto by = [&]<class Index>(const Index* all) {
+  using RowCopier = std::int64_t (*)(const Table&, const std::byte* indices, std::int64_t count,
+                                     std::byte* out);
+
+  /// A loop of its own for each common size of row and dtype of index, and null for other dtypes.
+  static RowCopier copier_for(const Table& table, DType indices) {
+    const auto by = [&]<class Index>(Index /*example*/) -> RowCopier {
       const std::int64_t row = table.row_bytes;
       const std::int64_t bytes = table.pitch == row ? row : 0;
-      const auto loop = bytes == 1            ? copy_rows<1, Index>
-                        : bytes == 2          ? copy_rows<2, Index>
-                        : bytes == 4          ? copy_rows<4, Index>
-                        : bytes == 8          ? copy_rows<8, Index>
-                        : row < 2 || row > 64 ? copy_rows<0, Index>
-                        : row <= 4            ? copy_short_rows<2, Index>
-                        : row <= 8            ? copy_short_rows<4, Index>
-                        : row <= 16           ? copy_short_rows<8, Index>
-                        : row <= 32           ? copy_short_rows<16, Index>
-                                              : copy_short_rows<32, Index>;
-      return loop(table, all + first, count, out);
+      return bytes == 1            ? copy_rows<1, Index>
+             : bytes == 2          ? copy_rows<2, Index>
+             : bytes == 4          ? copy_rows<4, Index>
+             : bytes == 8          ? copy_rows<8, Index>
+             : row < 2 || row > 64 ? copy_rows<0, Index>
+             : row <= 4            ? copy_short_rows<2, Index>
+             : row <= 8            ? copy_short_rows<4, Index>
+             : row <= 16           ? copy_short_rows<8, Index>
+             : row <= 32           ? copy_short_rows<16, Index>
+                                   : copy_short_rows<32, Index>;
     };
-    return indices.dtype == DType::UInt8   ? by(indices.as<std::uint8_t>())
-           : indices.dtype == DType::Int32 ? by(indices.as<std::int32_t>())
-           : indices.dtype == DType::Int64 ? by(indices.as<std::int64_t>())
-                                           : 0;
+    return indices == DType::UInt8   ? by(std::uint8_t{})
+           : indices == DType::Int32 ? by(std::int32_t{})
+           : indices == DType::Int64 ? by(std::int64_t{})
+                                     : nullptr;
   }
 
   static Linewise linewise(const Call& call) {
@@ -126,16 +133,21 @@ struct GatherV2Op : DenseOp {
     const int size = dtype_size(params.dtype);
     const std::int64_t extent = params.shape[axis];
     const std::int64_t pitch = params.strides[axis] * size;
+    Table rows{nullptr, extent, pitch, row};
+    const RawView& indices = call.inputs[1];
+    const RowCopier copy = has_dense_rows ? copier_for(rows, indices.dtype) : nullptr;
+    const int index_size = dtype_size(indices.dtype);
     std::int64_t outer = 0;
     Fault found = nullptr;
     for_each_offset(part_of(params.shape, 0, axis), params.strides, [&](std::int64_t offset) {
       std::byte* const table = params.data + offset * size;
-      const std::int64_t first = outer++ / per_batch * picks;
-      std::int64_t pick = has_dense_rows && found == nullptr
-                              ? look_up({table, extent, pitch, row}, call.inputs[1], first, picks, to.data)
+      const std::int64_t first = batch > 0 ? outer++ / per_batch * picks : 0;
+      rows.data = table;
+      std::int64_t pick = copy != nullptr && found == nullptr
+                              ? copy(rows, indices.data + first * index_size, picks, to.data)
                               : 0;
       for (to.data += pick * row; pick < picks && found == nullptr; ++pick, to.data += row) {
-        const std::int64_t index = integer_at(call.inputs[1], first + pick);
+        const std::int64_t index = integer_at(indices, first + pick);
         if (index < 0 || index >= extent) {
           found = out_of_range(call, index, extent);
         } else {

@@ -290,10 +290,11 @@ constexpr auto compared_with_positions(const X& indices, std::int64_t depth, con
   using Builder = typename X::builder_type;
   using Wide = std::conditional_t<sizeof(dtype_t<X>) <= 4, std::int32_t, std::int64_t>;
   const Dims parameters[] = {{0}, {depth}};
-  const auto positions = Builder::template apply_op<Signature<PositionsOp, std::int32_t, std::int32_t>,
-                                                    ShapeFrom<LastAxisOf<S>>>({}, parameters,
-                                                                              Builder::symbolic(0, indices));
-  const auto is_hot = fuseflow::equal(fuseflow::expand_dims(cast<Wide>(indices), axes<-1>), cast<Wide>(positions));
+  const auto positions =
+      Builder::template apply_op<Signature<PositionsOp, std::int32_t, std::int32_t>,
+                                 ShapeFrom<LastAxisOf<S>>>({}, parameters, Builder::symbolic(0, indices));
+  const auto is_hot =
+      fuseflow::equal(fuseflow::expand_dims(cast<Wide>(indices), axes<-1>), cast<Wide>(positions));
   return assume<S>(fuseflow::where(is_hot, Builder::symbolic(options.on_value, indices),
                                    Builder::symbolic(options.off_value, indices)));
 }

@@ -259,6 +259,28 @@ struct MatVecOp : ComposedOp {
   }
 };
 
+/// The same for the product of a vector with each column.
+struct VecMatOp : MatVecOp {
+  static constexpr Inferred shape(const OpArguments& args) {
+    Dims turned[] = {args.inputs[1], args.inputs[0]};
+    if (const int last = turned[0].rank() - 1; last > 0) std::swap(turned[0][last - 1], turned[0][last]);
+    return MatVecOp::shape({turned, {}});
+  }
+
+  static constexpr auto compose(const Settings& /*op*/, const auto& vector, const auto& columns) {
+    return fuseflow::reduce_sum(fuseflow::expand_dims(vector, axes<1>) * columns, axes<-2>);
+  }
+};
+
+/// Whether `matmul(a, b)` is better as a VecMatOp. With static shapes it is better unrolled.
+template <class A, class B>
+constexpr bool sums_columns() {
+  constexpr std::int64_t most_unrolled = 1 << 16;
+  constexpr std::int64_t count = shape_t<B>::dims.num_elements();
+  return std::is_same_v<BuilderOf<A, B>, TapeBuilder> && Number<dtype_t<B>> && shape_t<A>::rank == 1 &&
+         shape_t<B>::rank > 1 && (count == dyn || count > most_unrolled);
+}
+
 /// Whether `matmul(a, b)` is better as a MatVecOp. A few short rows are better unrolled.
 template <class A, class B>
 constexpr bool sums_rows() {
@@ -287,6 +309,9 @@ constexpr auto build_vector_product(const A& a, const B& b, FlipA flip_a, FlipB 
       static_assert(never<A>, "fuseflow: matmul needs a vector as long as the rows of the matrix");
       return a;
     }
+  } else if constexpr (sums_columns<A, B>() && std::is_same_v<FlipB, Ints<0>> &&
+                       shapes_fit<VecMatOp, Known<>, A, B>) {
+    return build<VecMatOp>({}, a, b);
   } else {
     const auto scope = BuilderOf<A, B>::scope(Naming{options.name, "MatMul"}, a, b);
     const auto product = [&](const auto& x, const auto& y) { return build_matmul(x, y, flip_a, flip_b, {}); };

@@ -174,7 +174,8 @@ struct ScanOp : OpBase {
       };
       Totals totals{grid(0), grid(1), shape[axis]};
       if (call.parameters[1][0] != 0) {  // Each exclusive total moves on by one place.
-        for (std::int64_t i = 0; i < columns; ++i) *reinterpret_cast<T*>(totals.results.at(0, i)) = T(Totals::identity);
+        for (std::int64_t i = 0; i < columns; ++i)
+          *reinterpret_cast<T*>(totals.results.at(0, i)) = T(Totals::identity);
         if (--totals.length == 0) return;
         totals.results.data += totals.results.row_bytes;
       }

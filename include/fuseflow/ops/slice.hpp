@@ -76,10 +76,7 @@ struct PlaceSliceOp : BoxOp {
   static Box slice_box(const Call& call, const Dims& strides) {
     const OpArguments args{{&call.output.shape, 1}, call.parameters};
     const Dims part = StridedSliceOp::shape(args).shape;
-    Box box{OfZeros ? 0 : 1,
-            part,
-            {0, broadcast_strides(call.inputs.back(), part.rank())},
-            {0, strides}};
+    Box box{OfZeros ? 0 : 1, part, {0, broadcast_strides(call.inputs.back(), part.rank())}, {0, strides}};
     StridedSliceOp::restride(args, box.to);
     return box;
   }
@@ -107,7 +104,8 @@ struct PlaceSliceOp : BoxOp {
     const Box slice = slice_box(call, dense);
     const auto [first, last] = ends_of(slice);
     for (int axis = 0; axis < whole.rank() && slice.shape.num_elements() > 0; ++axis) {
-      const std::int64_t start = first / dense[axis] % whole[axis], end = last / dense[axis] % whole[axis] + 1;
+      const std::int64_t start = first / dense[axis] % whole[axis],
+                         end = last / dense[axis] % whole[axis] + 1;
       if (start > 0) sink(narrowed(axis, 0, start));
       if (end < whole[axis]) sink(narrowed(axis, end, whole[axis]));
       old = narrowed(axis, start, end);

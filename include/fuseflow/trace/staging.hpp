@@ -1,5 +1,5 @@
-// Records a function again with its reductions of blocks in two stages. To pool an image of shape (h, 2, w, 2)
-// over axes 1 and 3, it first folds whole rows together, and then the few that are left of each block.
+// Records a function again with its reductions of blocks in two stages. To pool an image of shape (h, 2, w,
+// 2) over axes 1 and 3, it first folds whole rows together, and then the few that are left of each block.
 #pragma once
 
 #include <array>
@@ -29,7 +29,8 @@ constexpr Dims outer_folded_axes(const Recording& tape, int step) {
 template <class Source>
 concept FoldsBlocks = [] {
   bool found = false;
-  for (int step = 0; step < Source::size; ++step) found |= outer_folded_axes(Source::recording, step).rank() > 0;
+  for (int step = 0; step < Source::size; ++step)
+    found |= outer_folded_axes(Source::recording, step).rank() > 0;
   return found;
 }();
 
@@ -72,11 +73,13 @@ struct Stager<Trace<Function, Arguments...>> {
     if constexpr (outer_folded_axes(source, Step).rank() > 0 &&
                   (kind == PartRule::Kind::PlainFold || kind == PartRule::Kind::FoldsFew)) {
       op.shape = &FirstStage<Step>::shape;
-      const int rows = tape.record(op, {copies + source.operands_of(Step)[0], 1}, FirstStage<Step>::parameters);
+      const int rows =
+          tape.record(op, {copies + source.operands_of(Step)[0], 1}, FirstStage<Step>::parameters);
       const Dims parameters[] = {{-1}, FirstStage<Step>::parameters[1]};
       return tape.record(source.steps[Step], {&rows, 1}, parameters);
     }
-    return op.operands.count == 0 ? tape.record(op, {}, source.parameters_of(Step)) : source.replay(Step, tape, copies);
+    return op.operands.count == 0 ? tape.record(op, {}, source.parameters_of(Step))
+                                  : source.replay(Step, tape, copies);
   }
 };
 

@@ -1,5 +1,6 @@
-// What the types suggest of a piece's tiles if its arrays are row-major. In `x * s(all, newaxis)`, a kernel that
-// knows that `s` is one value for each row keeps it in a register. Any other has it repeated in scratch space.
+// What the types suggest of a piece's tiles if its arrays are row-major. In `x * s(all, newaxis)`, a kernel
+// that knows that `s` is one value for each row keeps it in a register. Any other has it repeated in scratch
+// space.
 #pragma once
 
 #include <cstdint>

@@ -264,7 +264,8 @@ struct Unroller<Trace<Function, Arguments...>> {
 constexpr bool may_have_short_axes(const Recording& tape) {
   for (const TapeStep& step : tape.steps) {
     // The type of these may know less of the shape than their parameters do.
-    const bool is_shaped = step.def != nullptr && (step.def->type == PackOp::type || step.def->type == ReshapeOp::type);
+    const bool is_shaped =
+        step.def != nullptr && (step.def->type == PackOp::type || step.def->type == ReshapeOp::type);
     if (step.shape->rank() > 1 && (is_shaped || short_rank(*step.shape) > 0)) return true;
   }
   return false;

@@ -201,15 +201,15 @@ class Unrolling {
     return true;
   }
 
-  /// Whether each part of a step comes from other parts of an operand than the one of its own number. It is not
-  /// worth unrolling a wide axis only to broadcast or reduce along it.
+  /// Whether each part of a step comes from other parts of an operand than the one of its own number. It is
+  /// not worth unrolling a wide axis only to broadcast or reduce along it.
   constexpr bool crosses(int step, int form, int operand) const {
     const int own = parts(operand, form_of(operand, step, form));
     const OpKind kind = tape_.steps[step].kind;
     if (kind == OpKind::Map || kind == OpKind::Reduce) {
       bool is_narrow = true;
-      for (const std::int64_t extent : kind == OpKind::Map ? short_shape(step, form)
-                                                           : short_shape(operand, form_of(operand, step, form)))
+      for (const std::int64_t extent :
+           kind == OpKind::Map ? short_shape(step, form) : short_shape(operand, form_of(operand, step, form)))
         is_narrow &= extent <= max_short_extent;
       return is_narrow && own != parts(step, form);
     }
@@ -252,8 +252,8 @@ class Unrolling {
         return joined_axis(step) < form;
       case PartRule::Kind::Product:  // Of many pairs of records, or of many vectors by one small matrix.
         if (form == 2)
-          return from == 2 && parts(step, 2) <= max_record_parts && parts(operands[0], 2) <= max_record_parts &&
-                 parts(operands[1], 2) <= max_record_parts;
+          return from == 2 && parts(step, 2) <= max_record_parts &&
+                 parts(operands[0], 2) <= max_record_parts && parts(operands[1], 2) <= max_record_parts;
         return form == 1 && from == 1 && operands[0] != operands[1] && tape_.parameters_of(step)[0][0] == 0 &&
                shape(operands[1]).rank() == 2 && short_rank(shape(operands[1])) == 2;
       default:
