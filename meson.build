@@ -69,11 +69,9 @@ endif
 # What gives a program GPUs, if the build has them.
 devices_dep = declare_dependency()
 if has_cuda and not meson.is_subproject()
-  devices_dep = declare_dependency(
-    link_whole: static_library('devices', 'src/cuda.cpp', dependencies: [fuseflow_prebuilt_dep, cuda_libraries],
-      override_options: fast),
-    dependencies: cuda_libraries,
-  )
+  cuda_headers = cuda_libraries.partial_dependency(compile_args: true, includes: true)
+  devices = static_library('devices', 'src/cuda.cpp', dependencies: [fuseflow_prebuilt_dep, cuda_headers], override_options: fast)
+  devices_dep = declare_dependency(link_whole: devices, dependencies: cuda_libraries)
 
   # Not Meson's CUDA language, which does not rebuild a file when a header changes. 20012 is about Eigen's code.
   eigen_folder = prefix == '' ? eigen_dep.get_variable(pkgconfig: 'prefix') / 'include/eigen3' : prefix / 'include/eigen3'

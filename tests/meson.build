@@ -139,13 +139,6 @@ test('compile_fail', python, depends: model_headers,
 # For programs with a main of their own.
 doctest_headers_dep = doctest_dep.partial_dependency(includes: true, compile_args: true)
 
-simulator_dep = declare_dependency(
-  link_whole: static_library('simulator', 'cuda/simulator.cpp',
-    cpp_args: [tests_dir, '-DFUSEFLOW_KERNELS_DIR="@0@"'.format(meson.project_build_root() / 'kernels')],
-    dependencies: fuseflow_prebuilt_dep, build_by_default: false),
-  dependencies: cpp.find_library('dl'),
-)
-
 if has_cuda
   subdir('cuda')
 endif

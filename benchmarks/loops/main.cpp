@@ -1,4 +1,5 @@
-// Runs the races whose rows match a regular expression: fuseflow-loops FILTER.
+// Runs the races whose rows match a regular expression: fuseflow-loops FILTER [--check]. With --check it
+// only compares their results.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -7,6 +8,7 @@
 #include <limits>
 #include <random>
 #include <regex>
+#include <string_view>
 
 #include "loops/race.hpp"
 
@@ -66,6 +68,7 @@ void Race::compare(const Step& loop, const Step& fused, double tolerance) {
 
 // The variants take turns, and the best batch of each counts.
 void Race::time(const std::vector<Variant>& variants) const {
+  if (!is_timed_) return static_cast<void>(std::printf("%s agrees\n", row_.c_str()));
   constexpr double batch_microseconds = 100;
   const int batches = pool_ != nullptr ? 15 : 3;
   std::vector<long> calls(variants.size(), 1);
@@ -86,10 +89,11 @@ void Race::time(const std::vector<Variant>& variants) const {
 
 int main(int count, char** arguments) {
   const std::regex filter(count > 1 ? arguments[1] : "");
+  const bool is_timed = count < 3 || std::string_view(arguments[2]) != "--check";
   fuseflow::ThreadPool pool(2);
   for (const bench::Entry& entry : bench::Entries::all()) {
     if (!std::regex_search(entry.row, filter)) continue;
-    bench::Race race(entry.row, entry.row.starts_with("sweep/") ? nullptr : &pool);
+    bench::Race race(entry.row, entry.row.starts_with("sweep/") ? nullptr : &pool, is_timed);
     entry.run(race);
   }
 }

@@ -1,6 +1,7 @@
 // Times a fused function against the plain loop that a user could write instead.
 //
-// Every file of races is compiled twice. The second time has -ffast-math, and holds only the loops.
+// Every file of races is compiled twice. The second time has -ffast-math, and holds only the loops. With
+// FUSEFLOW_RACES_ON_GPU, the fused functions run there.
 #pragma once
 
 #include <cstddef>
@@ -13,6 +14,10 @@
 #include <vector>
 
 #include "fuseflow/fuse.hpp"
+
+#ifdef FUSEFLOW_RACES_ON_GPU
+#include "loops/gpu_memory.hpp"
+#endif
 
 namespace bench {
 
@@ -61,7 +66,8 @@ struct Range {
 // Owns the arrays of one comparison, and prints a line for each variant: row, variant and microseconds.
 class Race {
  public:
-  Race(std::string row, ff::ThreadPool* pool) : row_(std::move(row)), pool_(pool) {}
+  Race(std::string row, ff::ThreadPool* pool, bool is_timed)
+      : row_(std::move(row)), pool_(pool), is_timed_(is_timed) {}
 
   // An array of seeded random numbers, given a value for each `dyn` extent.
   template <class T, Index... Extents>
@@ -93,6 +99,17 @@ class Race {
 #ifdef __FAST_MATH__
     (void)tolerance;
     time({{"fast_math", plain}});
+#elif defined(FUSEFLOW_RACES_ON_GPU)
+    GpuMemory gpu(memory_);
+    const auto function = fused.on(gpu.stream);
+    const auto results =
+        lone(std::apply([&](auto... each) { return std::tuple{gpu.copy_of(each)...}; }, outputs));
+    const Step into = [&] {
+      function.into(results, gpu.copy_of(arguments)...).check();
+      gpu.stream.synchronize();
+    };
+    compare(plain, [&] { into(), gpu.copy_back(); }, tolerance);
+    time({{"gpu", into}});
 #else
     auto results = lone(outputs);
     auto bound = fused.bind(results, arguments...);
@@ -159,6 +176,7 @@ class Race {
 
   std::string row_;
   ff::ThreadPool* pool_;
+  bool is_timed_;
   std::vector<ff::Array<u8, ff::Shape<dyn>>> memory_;
   std::vector<Buffer> buffers_;
 };

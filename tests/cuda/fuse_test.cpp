@@ -8,7 +8,7 @@
 #include <random>
 #include <vector>
 
-#include "cuda/gpu.hpp"
+#include "cuda/compare.hpp"
 #include "support/graphs.hpp"
 #include "support/scattered.hpp"
 
@@ -16,37 +16,9 @@ namespace {
 
 namespace ff = fuseflow;
 using ff::Dims;
-
-ff::Array<float> random_array(const Dims& shape, unsigned seed) {
-  std::mt19937 random(seed);
-  ff::Array<float> array(shape);
-  for (float& value : array) value = std::uniform_real_distribution<float>(-2, 2)(random);
-  return array;
-}
-
-template <class T, class S, class Other>
-void check_close(const ff::cuda::Array<T, S>& on_gpu, const ff::Array<T, Other>& wanted,
-                 double tolerance = 2e-5) {
-  const auto got = on_gpu.to_host();
-  REQUIRE(got.shape() == wanted.shape());
-  std::int64_t wrong = 0;
-  for (std::int64_t i = 0; i < got.size(); ++i) {
-    const double a = got.data()[i], b = wanted.data()[i];
-    const bool same =
-        a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= tolerance * (1 + std::abs(b));
-    if (!same && wrong++ == 0) FAIL_CHECK("at ", i, " of ", got.shape(), ": expected ", b, ", but got ", a);
-  }
-  CHECK(wrong == 0);
-}
-
-/// On each GPU, as the simulated ones differ in size.
-void compare(const auto& function, const auto&... arrays) {
-  const auto wanted = function(arrays...);
-  for (int gpu = 0; gpu < support::gpu_count(); ++gpu) {
-    const ff::cuda::Stream stream({.gpu = gpu});
-    check_close(function.on(stream)(ff::cuda::Array(stream, arrays)...), wanted);
-  }
-}
+using support::check_close;
+using support::compare;
+using support::random_array;
 
 /// A copy on the GPU of the memory around a view, and the same view of that.
 struct Mirror {
@@ -103,6 +75,12 @@ TEST_CASE("many reductions of columns fit in one kernel's shared memory") {
            place(-x) + place(x * x) + place(x + abs(x));
   });
   compare(many, random_array({128, 64}, 1));
+  constexpr auto of_all_sizes = ff::fuse([](auto x) {
+    const auto wide = ff::cast<double>(x);
+    return std::tuple{reduce_euclidean_norm(x, ff::axes<0>), reduce_euclidean_norm(wide, ff::axes<0>),
+                      reduce_sum(wide, ff::axes<0>), argmax(x, ff::axes<0>)};
+  });
+  compare(of_all_sizes, random_array({128, 64}, 1));
 }
 
 TEST_CASE("any axis of a reduction's operand may be empty") {

@@ -19,7 +19,7 @@ bool is_promised(const std::string& op, const std::string& dtype) {
     }
     return types;
   }();
-  if (dtype == "string" || dtype.starts_with("complex")) return false;
+  if (dtype == "string") return false;
   if (op.starts_with("Conv") || op.starts_with("DepthwiseConv")) {
     if (dtype.find("int") != std::string::npos) return false;
   }

@@ -1,6 +1,8 @@
 program = executable('mpi_tests',
-  'main.cpp', 'collectives_test.cpp', 'data_parallel_test.cpp', 'faults_test.cpp', 'gpu_test.cpp', 'placement_test.cpp',
-  dependencies: [snippets_dep, catalog_dep, doctest_headers_dep, fuseflow_prebuilt_dep, mpi_dep, simulator_dep], override_options: joined)
+  'main.cpp', 'collectives_test.cpp', 'data_parallel_test.cpp', 'faults_test.cpp', 'placement_test.cpp',
+  has_cuda ? 'gpu_test.cpp' : [],
+  dependencies: [snippets_dep, catalog_dep, doctest_headers_dep, fuseflow_prebuilt_dep, mpi_dep, has_cuda ? simulator_dep : []],
+  override_options: joined)
 
 foreach ranks : ['2', '3', '4']
   test('ranks_' + ranks, mpirun, args: on_loopback + ['-n', ranks, program], suite: 'mpi', timeout: 300, is_parallel: false)

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The CUDA backend.
 
-gpu_programs=(fuseflow-run tests/cuda/gpu_tests examples/fashion-mnist benchmarks/cuda/fuseflow-bench-cuda)
+gpu_programs=(fuseflow-run tests/cuda/gpu_tests examples/fashion-mnist benchmarks/cuda/fuseflow-{bench,loops}-cuda)
 
 # build_with_cuda TARGET...: in build-cuda.
 build_with_cuda() {
@@ -17,8 +17,12 @@ run_test_cuda() {
   build_with_cuda fuseflow-run tests/cuda/{{gpu,no_gpu,simulated}_tests,tour_by_nvcc,fuseflow-run-simulated,nvrtc_check}
   rm -rf build-cuda/kernels
   meson test -C build-cuda --no-rebuild --print-errorlogs --suite cuda
-  # NVRTC takes the conformance cases' kernels, and unless told otherwise a fifth of those of the tests.
-  [[ ${1:-} == all ]] || rm -f build-cuda/kernels/*[2-9].*
+  if [[ ${1:-} == all ]]; then
+    build build-cuda benchmarks/cuda/fuseflow-loops-simulated
+    build-cuda/benchmarks/cuda/fuseflow-loops-simulated . --check
+  else
+    rm -f build-cuda/kernels/*[2-9].* # NVRTC then takes a fifth of the kernels in that folder.
+  fi
   /usr/bin/python3 tools/gpu/check.py simulated --conformance "$corpus"
 }
 

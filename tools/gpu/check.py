@@ -21,7 +21,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PARTS = ("tests", "ops", "sanitizer", "conformance", "training", "benchmarks")
+PARTS = ("tests", "ops", "sanitizer", "conformance", "training", "kernels", "benchmarks")
 SKIPPED = 77
 TIMED_OUT = 124
 
@@ -149,7 +149,7 @@ def may_fall_back(op: str, dtype: str) -> bool:
         return True
     if op == "UnsortedSegmentSum":  # The part of SegmentSum that adds in order is logged by this name too.
         return True
-    return not re.fullmatch(r"b?float\d+|u?int\d+|bool", dtype)
+    return not re.fullmatch(r"b?float\d+|u?int\d+|complex\d+|bool", dtype)
 
 
 def judge_conformance(output: str, logs: Path) -> tuple[bool, str]:
@@ -190,7 +190,7 @@ def conformance(runner: Path, corpus: Path, results: Path) -> Part:
 def sanitizer(tool: str, tests: Path) -> Part:
     """On our own kernels, without the tests that fail a CUDA call on purpose."""
     sanitize = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--kernel-name", "kns=fuseflow_"]
-    chosen = ["--source-file=*/fuse_test*,*/session_test*", "--test-case-exclude=mistakes*,running out*"]
+    chosen = ["--source-file=*/fuse_test*,*/primitives_test*,*/session_test*", "--test-case-exclude=mistakes*,running out*"]
     return Part(tool, [Command([*sanitize, tests, *chosen])], showing("SUMMARY"))
 
 
@@ -206,8 +206,10 @@ def check_simulated(arguments: argparse.Namespace, checks: Checks) -> None:
         checks.run_parts([cases], arguments.jobs)
     else:
         checks.say("conformance", "skipped", f"There is no folder {arguments.conformance}.")
-    compile_all = Command([programs / "nvrtc_check", arguments.build / "kernels"])
-    checks.run_parts([Part("NVRTC", [compile_all], showing("compiled"))], jobs=1)
+    # Turing is the oldest architecture of CUDA 13.
+    targets = (("kernels/random", 80), ("kernels/random", 90), ("kernels/primitives", 75), ("kernels", 90))
+    commands = [Command([programs / "nvrtc_check", arguments.build / folder, sm]) for folder, sm in targets]
+    checks.run_parts([Part("NVRTC", commands, showing("compiled"))], jobs=1)
 
 
 def check_values(arguments: argparse.Namespace, checks: Checks) -> None:
@@ -215,7 +217,7 @@ def check_values(arguments: argparse.Namespace, checks: Checks) -> None:
     tests = arguments.build / "tests/cuda/gpu_tests"
     parts = []
     if "tests" in arguments.parts:
-        files = ["*/fuse_test*", "*/session_test*", "*/property_test*"]
+        files = ["*/fuse_test*", "*/primitives_test*", "*/session_test*", "*/property_test*", "*/stencils_test*"]
         filters = [f"--source-file={file}" for file in files]
         filters.append(f"--source-file-exclude={','.join(files)},*/recorded_test*")
         commands = [Command([tests, each], {"FUSEFLOW_RANDOM_GRAPHS": "150"}) for each in filters]
@@ -249,6 +251,9 @@ def check_speed(arguments: argparse.Namespace, checks: Checks) -> None:
                 parts.append(
                     Part(name, [Command([*train, "--log", Path(logs, name), *flags])], judge_training)
                 )
+        if "kernels" in arguments.parts:
+            loops = arguments.build / "benchmarks/cuda/fuseflow-loops-cuda"
+            parts.append(Part("kernels", [Command([loops, "."])], showing("gpu")))
         if "benchmarks" in arguments.parts:
             program = arguments.build / "benchmarks/cuda/fuseflow-bench-cuda"
             samples = ["--samples", checks.results / "samples.jsonl"]

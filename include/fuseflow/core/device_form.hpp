@@ -5,7 +5,8 @@
 // are the operands, and `fail()` reports the op's `fault`. An op with neither code nor a kind runs only on
 // the CPU.
 //
-//   Map     an expression on elements. An op on any number of operands gives the step of a left fold.
+//   Map     an expression on elements. An op on any number of operands gives the step of a left fold, which
+//           may have the kind of a reduction.
 //   Reduce  an expression that joins two partial results, which begin as `device_start`.
 //   Call    statements that return element number `i` of the result, whose coordinates are `at`. The operands
 //           and `out` are dense Tensors, and `p0` to `p3` are the parameters, or 0 for those that it lacks.
@@ -31,11 +32,16 @@ enum class DeviceKind : std::uint8_t {
   Draw,            ///< It also has the `key` of this run's random bits.
   Scatter,         ///< It runs for each element of `x`, and adds to an `out` of zeros.
 
-  // Calls without code, which cuda/calls.hpp turns into copies or hands to a library.
+  // Calls without code, which cuda/calls.hpp turns into kernels or hands to a library.
   Concat,
   Stack,
   PlaceSlice,
+  RunningSum,
+  RunningProduct,
+  Scan,       ///< Only in a fused function, which gives it a body.
+  WhileEach,  ///< The same.
   Product,
+  Einsum,
   Convolution,
   ConvolutionInputGrad,
   ConvolutionFilterGrad,

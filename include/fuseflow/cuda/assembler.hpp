@@ -12,8 +12,9 @@
 #include <vector>
 
 #include "fuseflow/cuda/loop_source.hpp"
-#include "fuseflow/cuda/program.hpp"
+#include "fuseflow/cuda/stencil_source.hpp"
 #include "fuseflow/kernel/copy.hpp"
+#include "fuseflow/ops/cast.hpp"
 
 namespace fuseflow::detail::gpu {
 
@@ -42,13 +43,6 @@ inline int alignment_of(const Stored& tensor) {
   return 1 << std::countr_zero(address | vector_bytes);
 }
 
-/// Loops, with the arguments of their kernels.
-struct BoundLoops : Loops {
-  std::vector<Argument> memory;
-  std::vector<Argument> scalars;
-  std::vector<Argument> flags;
-};
-
 class Assembler {
  public:
   Assembler(Program& program, Driver& gpus, Constants& constants, Settings chosen)
@@ -70,8 +64,8 @@ class Assembler {
   }
 
   /// Returns a flag that the current piece sets if it fails.
-  Argument alarm() {
-    program_.alarms.push_back({&program_.blocks.emplace_back(Block{on_host, sizeof(int)}), piece});
+  Argument alarm(Fault fault) {
+    program_.alarms.push_back({&program_.blocks.emplace_back(Block{on_host, sizeof(int)}), piece, fault});
     return {program_.alarms.back().flag};
   }
 
@@ -98,6 +92,7 @@ class Assembler {
     const Value* source = tensor.block->external;
     if (source == nullptr) return transferred(dense(tensor), device);
     if (source->lasts != Lasts::OneRun) return uploaded_now(tensor, *source, device);
+    if (is_immediate(tensor)) return copy(tensor, temporary(device, tensor.dtype, tensor.shape));
     const Stored staged = temporary(on_host, tensor.dtype, tensor.shape);
     add_first(host_copy(tensor, staged));
     return transferred(staged, device);
@@ -107,7 +102,8 @@ class Assembler {
     return tensor.is_dense() ? tensor : copy(tensor, temporary(tensor.device(), tensor.dtype, tensor.shape));
   }
 
-  /// Copies within one device, or from a scalar on the host. `from` is broadcast to the shape of `to`.
+  /// Copies within one device, or from a scalar on the host. `from` is broadcast to the shape of `to`, and on
+  /// a GPU is cast to its dtype.
   Stored copy(const Stored& from, const Stored& to) {
     if (to.bytes() == 0) return to;
     if (to.device() == on_host) {
@@ -119,7 +115,11 @@ class Assembler {
     } else {
       BoundLoops loops;
       loops.extents = to.shape;
-      write(loops, read(loops, from, spread_strides(from.shape, from.strides, to.shape.rank()), to.device()),
+      const int value = read(loops, from, to.device());
+      write(loops,
+            from.dtype == to.dtype
+                ? value
+                : loops.add({Loops::Step::Kind::Map, to.dtype, 0, &op_def<CastOp>, {value}}),
             to);
       add_loops(loops, to.device());
     }
@@ -136,7 +136,7 @@ class Assembler {
 
   /// Whether a kernel can have a tensor's value without a copy of it.
   bool is_immediate(const Stored& tensor) const {
-    return is_host_scalar(tensor) &&
+    return is_host_scalar(tensor) && std::cmp_less_equal(dtype_size(tensor.dtype), sizeof(Word)) &&
            (tensor.block->external->lasts == Lasts::AllRuns || settings.passes_scalars);
   }
 
@@ -154,6 +154,10 @@ class Assembler {
     loops.operands.push_back({local.dtype, strides, alignment_of(local)});
     loops.memory.push_back(local.argument());
     return loops.add({Load, local.dtype, loops.operands.size() - 1});
+  }
+
+  int read(BoundLoops& loops, const Stored& tensor, int device) {
+    return read(loops, tensor, spread_strides(tensor.shape, tensor.strides, loops.extents.rank()), device);
   }
 
   static void write(BoundLoops& loops, int step, const Stored& tensor, const Dims& strides) {
@@ -174,6 +178,7 @@ class Assembler {
     for (LoopKernel& kernel : writer.kernels()) {
       Step step{device, piece, shared, std::move(kernel.source), kernel.blocks, kernel.threads};
       for (const std::int64_t number : kernel.numbers) step.arguments.push_back({nullptr, number});
+      if (!loops.reduces() && loops.alarms == 0) step.map = std::make_shared<BoundLoops>(loops);
       add(std::move(step));
     }
   }
@@ -187,7 +192,8 @@ class Assembler {
     add(std::move(step));
   }
 
-  void finish() {
+  void finish(bool fuses) {
+    if (fuses) join_stencils(steps_);
     program_.steps = std::move(first_steps_);
     std::ranges::move(steps_, std::back_inserter(program_.steps));
   }

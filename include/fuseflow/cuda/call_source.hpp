@@ -6,6 +6,7 @@
 #include <string>
 
 #include "fuseflow/cuda/kernels.hpp"
+#include "fuseflow/cuda/loops.hpp"
 #include "fuseflow/ops/window.hpp"
 
 namespace fuseflow::detail::gpu {
@@ -43,7 +44,6 @@ inline std::string window_source(const Piece& piece, const Dims& image) {
 inline std::string call_source(const Piece& piece, Span<const RawView> tensors) {
   const DeviceForm& form = piece.def->device;
   const RawView& result = tensors.back();
-  constexpr std::int64_t limit = std::int64_t{1} << 30;
   bool is_wide = false;
   std::string parameters, body;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -53,8 +53,8 @@ inline std::string call_source(const Piece& piece, Span<const RawView> tensors) 
     body += text("const Tensor<", type, ", I, ", tensors[i].shape.rank(), "> ",
                  is_result ? "out" : std::string_view("xyz").substr(i, 1), "{m", i, ", ",
                  braced(tensors[i].shape, text("I(extent", i, ")")), "};\n");
-    is_wide |= tensors[i].shape.num_elements() >= limit;
-    for (const std::int64_t extent : tensors[i].shape) is_wide |= extent >= limit;
+    is_wide |= tensors[i].shape.num_elements() >= long_count;
+    for (const std::int64_t extent : tensors[i].shape) is_wide |= extent >= long_count;
   }
   for (std::size_t i = 0; i < 4; ++i) {
     if (form.code.find(text("p", i)) == std::string_view::npos) continue;
@@ -64,7 +64,7 @@ inline std::string call_source(const Piece& piece, Span<const RawView> tensors) 
   if (form.kind == DeviceKind::Window || form.kind == DeviceKind::BackwardWindow) {
     body += window_source(piece, form.kind == DeviceKind::Window ? tensors[0].shape : result.shape);
     for (const Dims& parameter : piece.parameters) {
-      for (const std::int64_t value : parameter) is_wide |= value >= limit / 2;
+      for (const std::int64_t value : parameter) is_wide |= value >= long_count / 2;
     }
   }
   if (form.kind == DeviceKind::Draw) parameters += ", const uint32* key";

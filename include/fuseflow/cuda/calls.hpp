@@ -4,15 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <optional>
 #include <utility>
 #include <vector>
 
 #include "fuseflow/cuda/assembler.hpp"
 #include "fuseflow/cuda/call_source.hpp"
+#include "fuseflow/cuda/products.hpp"
+#include "fuseflow/cuda/running.hpp"
 #include "fuseflow/kernel/random.hpp"
-#include "fuseflow/ops/linalg.hpp"
-#include "fuseflow/ops/reduce.hpp"
 #include "fuseflow/ops/slice.hpp"
 
 namespace fuseflow::detail::gpu {
@@ -32,7 +31,12 @@ class CallAssembler {
       case DeviceKind::PlaceSlice:
         return place_slice();
       case DeviceKind::Product:
-        return multiply();
+        return ProductAssembler(out_, piece_, inputs_, result_).multiply();
+      case DeviceKind::Einsum:
+        return ProductAssembler(out_, piece_, inputs_, result_).einsum();
+      case DeviceKind::RunningSum:
+      case DeviceKind::RunningProduct:
+        return accumulate();
       case DeviceKind::Convolution:
         return convolve(inputs_[0], inputs_[1], result_);
       case DeviceKind::ConvolutionInputGrad:
@@ -47,21 +51,35 @@ class CallAssembler {
  private:
   Stored generate() {
     const DeviceForm& form = piece_.def->device;
-    const std::int64_t count = (form.kind == DeviceKind::Scatter ? inputs_[0] : result_).shape.num_elements();
-    if (form.kind == DeviceKind::Scatter) out_.clear(result_);
+    const bool scatters = form.kind == DeviceKind::Scatter;
+    const std::int64_t count = (scatters ? inputs_[0] : result_).shape.num_elements();
+    // Terms are added one by one, so a float's total would stop growing.
+    const bool widens =
+        scatters && result_.dtype == DType::Float32 && count >= 2 * result_.shape.num_elements();
+    const Stored written = widens ? out_.temporary(device_, DType::Float64, result_.shape) : result_;
+    if (scatters) out_.clear(written);
     if (count == 0) return result_;
     Step step{device_, out_.piece, {}, {}, ceil_div<std::int64_t>(count, call_threads), call_threads};
     std::vector<RawView> tensors;
-    inputs_.push_back(result_);
+    inputs_.push_back(written);
     for (const Stored& tensor : inputs_) {
       tensors.push_back(tensor.at(0));
       step.arguments.push_back(out_.dense(tensor).argument());
       step.arguments.push_back({nullptr, tensor.shape.rank() > 0 ? tensor.shape[0] : 1});
     }
     if (form.kind == DeviceKind::Draw) step.arguments.push_back(random_key().argument());
-    if (form.fault != nullptr) step.arguments.push_back(out_.alarm());
+    if (form.fault != nullptr) step.arguments.push_back(out_.alarm(form.fault));
     step.source = call_source(piece_, tensors);
     out_.add(std::move(step));
+    return widens ? out_.copy(written, result_) : result_;
+  }
+
+  Stored accumulate() {
+    const Span<const Dims> given = piece_.parameters;
+    const Accumulation totals{normalized_axis(given[0][0], result_.shape.rank()),
+                              piece_.def->device.kind == DeviceKind::RunningProduct, given[1][0] != 0,
+                              given[2][0] != 0};
+    totals.add(out_, out_.dense(inputs_[0]), result_);
     return result_;
   }
 
@@ -99,79 +117,6 @@ class CallAssembler {
     StridedSliceOp::restride(arguments, layout);
     out_.copy(inputs_.back(), {result_.block, result_.offset + layout.offset * dtype_size(result_.dtype),
                                result_.dtype, StridedSliceOp::shape(arguments).shape, layout.strides});
-    return result_;
-  }
-
-  /// An operand as a stack of matrices with the result's batch axes.
-  Stored factor(std::size_t number) const {
-    Stored stack = inputs_[number];
-    const int last = result_.shape.rank() - 1;
-    const Dims matrix = matrix_axes(stack.shape, false);
-    stack.strides = spread_strides(stack.shape, stack.strides, last + 1);
-    stack.shape = joined_shape(batch_axes(result_.shape), matrix).shape;
-    if (piece_.parameters[number][0] == 0) return stack;
-    std::swap(stack.shape[last - 1], stack.shape[last]);
-    std::swap(stack.strides[last - 1], stack.strides[last]);
-    return stack;
-  }
-
-  /// How cuBLAS can read the matrices in place, if it can.
-  static std::optional<Product::Factor> layout_of(const Stored& stack) {
-    const int last = stack.shape.rank() - 1;
-    std::int64_t batch_stride = 0;
-    std::int64_t batch = 1;
-    for (int axis = last - 2; axis >= 0; batch *= stack.shape[axis--]) {
-      if (stack.shape[axis] == 1) continue;
-      if (batch == 1) batch_stride = stack.strides[axis];
-      if (batch_stride < 0 || stack.strides[axis] != batch_stride * batch) return {};
-    }
-    for (const int inner : {last, last - 1}) {
-      const int outer = 2 * last - 1 - inner;
-      const std::int64_t leading = stack.shape[outer] == 1 ? stack.shape[inner] : stack.strides[outer];
-      if ((stack.shape[inner] == 1 || stack.strides[inner] == 1) && leading >= stack.shape[inner])
-        return Product::Factor{inner != last, leading, batch_stride};
-    }
-    return {};
-  }
-
-  Stored multiply() {
-    Stored a = factor(0);
-    Stored b = factor(1);
-    const int last = result_.shape.rank() - 1;
-    if (a.shape[last] == 0) return out_.clear(result_);
-    if (is_integer(result_.dtype)) return multiply_by_loops(a, b);
-    if (!layout_of(a)) a = out_.dense(a);
-    if (!layout_of(b)) b = out_.dense(b);
-    Product product{result_.dtype,     batch_axes(result_.shape).num_elements(),
-                    a.shape[last - 1], a.shape[last],
-                    b.shape[last],     *layout_of(a),
-                    *layout_of(b),     out_.settings.allow_tf32};
-    if (product.b.batch_stride == 0 && a.is_dense()) {
-      product.rows *= std::exchange(product.batch, 1);
-      product.a = {false, product.depth, 0};
-    }
-    out_.add_library_call(out_.driver.plan(device_, product), device_,
-                          {a.argument(), b.argument(), result_.argument()});
-    return result_;
-  }
-
-  /// cuBLAS has no products of integers.
-  Stored multiply_by_loops(const Stored& a, const Stored& b) {
-    using enum Loops::Step::Kind;
-    const int depth = result_.shape.rank();
-    if (depth == max_rank)
-      fail(Code::Unimplemented, "a GPU's product of integers may have at most ", max_rank - 1, " axes");
-    BoundLoops loops;
-    loops.extents = with_inserted(result_.shape, depth, a.shape[depth - 1]);
-    loops.reduced = AxisSet{1} << depth;
-    Dims b_strides = with_inserted(b.strides, depth, b.strides[depth - 2]);
-    b_strides[depth - 2] = 0;
-    const std::vector factors{out_.read(loops, a, with_inserted(a.strides, depth - 1, 0), device_),
-                              out_.read(loops, b, b_strides, device_)};
-    const int terms = loops.add({Map, a.dtype, 0, &op_def<MulOp>, factors});
-    Assembler::write(loops, loops.add({Reduce, a.dtype, 0, &op_def<SumOp>, {terms}}), result_,
-                     with_inserted(result_.strides, depth, 0));
-    out_.add_loops(loops, device_);
     return result_;
   }
 

@@ -1,13 +1,13 @@
 // Fused functions on a GPU: `function.on(stream)`.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
 #include "fuseflow/cuda/array.hpp"
+#include "fuseflow/cuda/routine.hpp"
 #include "fuseflow/fuse/fused.hpp"
 
 namespace fuseflow {
@@ -33,50 +33,6 @@ decltype(auto) viewed(X& x) {
 
 template <class X>
 using Viewed = decltype(viewed(std::declval<X&>()));
-
-/// A traced function with each op as a piece of its own, and with no CPU kernels to compile.
-template <class Source>
-class DeviceRoutine {
-  static_assert(!Source::recording.has_complex(), "fuseflow: complex numbers work only on the CPU");
-  static constexpr auto terms = bare_terms<Source>();
-  static constexpr Kernel cheap{.cost = 1};
-  static constexpr Kernel costly{.cost = 16};
-
-  struct Ops {
-    /// A step that is there only for its shape is left out.
-    constexpr Ops() {
-      bool needed[Source::size] = {};
-      for (const int result : Source::recording.results) needed[result] = true;
-      for (int step = Source::size - 1; step >= 0; --step) {
-        for (const int operand : terms[step].operands) needed[operand] |= needed[step];
-      }
-      for (int step = 0; step < Source::size; ++step) {
-        if (needed[step] && terms[step].kind != OpKind::Input && terms[step].kind != OpKind::Constant)
-          steps[count++] = step;
-      }
-    }
-
-    int steps[Source::size] = {};
-    std::size_t count = 0;
-  };
-
-  static constexpr Ops ops{};
-
-  static constexpr auto pieces = [] {
-    std::array<Piece, ops.count> each{};
-    for (std::size_t i = 0; i < ops.count; ++i) {
-      const Term& term = terms[ops.steps[i]];
-      each[i] = Piece{term.kind,     term.def->costly ? &costly : &cheap,
-                      term.operands, {ops.steps + i, 1},
-                      term.def,      term.parameters,
-                      term.output};
-    }
-    return each;
-  }();
-
- public:
-  static constexpr Routine routine{terms, pieces, Source::recording.results};
-};
 
 }  // namespace detail::gpu
 

@@ -7,11 +7,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <string>
 #include <vector>
 
-#include "fuseflow/cuda/kernels.hpp"
+#include "fuseflow/cuda/step_source.hpp"
 #include "fuseflow/cuda/threads.hpp"
 
 namespace fuseflow::detail::gpu {
@@ -24,7 +23,7 @@ struct LoopKernel {
   std::vector<std::int64_t> numbers;
 };
 
-class LoopWriter {
+class LoopWriter : SourceWriter {
   using Kind = Loops::Step::Kind;
 
  public:
@@ -62,7 +61,7 @@ class LoopWriter {
     for (const Loops::Step& step : loops_.steps) {
       if (step.kind == Kind::Reduce && is_split())
         bytes.push_back(threads_.parts * domain_.rows.count() *
-                        (searches(step) || !total_template(step).empty() ? 24 : 8));
+                        (searches(step) || !total_template(*step.def).empty() ? 24 : dtype_size(step.dtype)));
     }
     return bytes;
   }
@@ -74,21 +73,7 @@ class LoopWriter {
     bool is_held = false;      ///< Whether the kernel being written has it in registers by now.
   };
 
-  template <class... Parts>
-  void line(const Parts&... parts) {
-    Sink{out_}({parts..., "\n"});
-  }
-
   static bool searches(const Loops::Step& step) { return step.def->device.kind == DeviceKind::Search; }
-
-  /// The prelude's class that keeps a reduction's total in range, if it needs one.
-  static std::string_view total_template(const Loops::Step& step) {
-    const DeviceKind kind = step.def->device.kind;
-    return kind == DeviceKind::Mean   ? "Mean"
-           : kind == DeviceKind::Norm ? "Norm"
-           : kind == DeviceKind::Prod ? "Prod"
-                                      : "";
-  }
 
   bool is_split() const { return reduces_ && threads_.parts > 1; }
   int size() const { return static_cast<int>(loops_.steps.size()); }
@@ -104,36 +89,6 @@ class LoopWriter {
     return found;
   }
 
-  bool needs_64_bits() const {
-    constexpr std::int64_t limit = std::int64_t{1} << 30;
-    bool wide = domain_.elements.count() >= limit || domain_.rows.count() * threads_.parts >= limit;
-    for (const Loops::Operand& operand : loops_.operands) {
-      std::int64_t reach = 0;
-      for (int axis = 0; axis < loops_.extents.rank(); ++axis)
-        reach += std::abs(operand.strides[axis]) * (loops_.extents[axis] - 1);
-      wide |= reach >= 2 * limit - 1;
-    }
-    return wide;
-  }
-
-  /// ` + ...`: how far an operand moves when `index` counts through the axes of a space from `first` on.
-  static std::string offset(std::string_view index, const Space& space, std::size_t operand, int first = 0) {
-    const Dims& strides = space.strides[operand];
-    std::string sum;
-    std::int64_t inner = 1;
-    for (int axis = space.extents.rank() - 1; axis >= first;) {
-      const std::int64_t stride = strides[axis];
-      std::int64_t extent = space.extents[axis--];
-      while (axis >= first && strides[axis] == stride * extent) extent *= space.extents[axis--];
-      if (stride != 0) {
-        sum += text(" + I(", index, inner > 1 ? text(" / ", inner) : "",
-                    axis >= first ? text(" % ", extent) : "", ")", stride != 1 ? text(" * ", stride) : "");
-      }
-      inner *= extent;
-    }
-    return sum;
-  }
-
   std::string address(std::size_t operand, std::string_view element) const {
     return text("(r", operand, offset(element, domain_.elements, operand), ")");
   }
@@ -145,13 +100,13 @@ class LoopWriter {
   /// What a reduction folds, and what it carries from element to element.
   std::string folded_type(const Loops::Step& step) const { return text(type(step.inputs[0])); }
   std::string total_type(const Loops::Step& step) const {
-    const std::string_view name = searches(step) ? "Best" : total_template(step);
+    const std::string_view name = searches(step) ? "Best" : total_template(*step.def);
     return name.empty() ? folded_type(step) : text(name, "<", folded_type(step), ">");
   }
 
   /// The total of one element, unless the reduction searches.
   std::string total_of(const Loops::Step& step, const std::string& element) const {
-    return total_template(step).empty() ? element : text(total_type(step), "::of(", element, ")");
+    return total_template(*step.def).empty() ? element : text(total_type(step), "::of(", element, ")");
   }
 
   std::string source(int last_pass) {
@@ -170,9 +125,7 @@ class LoopWriter {
   void write_heading() {
     out_ = kernel_heading(threads_.per_block);
     for (std::size_t number = 0; number < loops_.operands.size(); ++number) {
-      const Loops::Operand& operand = loops_.operands[number];
-      line(operand.stored < 0 ? "const " : "", type_name(operand.dtype),
-           loops_.is_in_place ? "* m" : "* __restrict__ m", number, ",");
+      line(pointer_type(loops_.operands[number]), loops_.is_in_place ? " m" : " __restrict__ m", number, ",");
     }
     for (int word = 0; word < loops_.words; ++word) line("u64 word", word, ",");
     for (int step = 0; step < size(); ++step) {
@@ -181,7 +134,8 @@ class LoopWriter {
     }
     for (int alarm = 0; alarm < loops_.alarms; ++alarm) line("int* alarm", alarm, ",");
     line("u64 group_count, u64 row_length, u64 part_count, u64 partial_count, u64 first_extent) {");
-    line(needs_64_bits() ? "using I = int64; using U = uint64;" : "using I = int32; using U = uint32;");
+    write_index_types(loops_.reaches_far() || domain_.elements.count() >= long_count ||
+                      domain_.rows.count() * threads_.parts >= long_count);
     line("constexpr int lanes = ", threads_.lanes, ", members = ", threads_.members,
          ", threads = ", threads_.per_block, ", member_stride = ", threads_.member_stride(),
          ", chunks = ", greater_of(threads_.chunks, 1), ";");
@@ -195,13 +149,7 @@ class LoopWriter {
     const Loops::Step& step = loops_.steps[number];
     facts_[number].is_held = false;
     if (step.kind == Kind::Map) {
-      std::string parameters;
-      const std::size_t count = is_variadic(step) ? 2 : step.inputs.size();
-      for (std::size_t i = 0; i < count; ++i)
-        parameters += text(type(step.inputs[is_variadic(step) ? 0 : i]), " ",
-                           std::string_view("xyz").substr(i, 1), ", ");
-      line("const auto op", number, " = [](", parameters, "Alarm fail) { using T = ", type(number),
-           "; return T(", step.def->device.code, "); };");
+      line("const auto op", number, " = ", map_function(*step.def, step.dtype, step.inputs.size()), ";");
     } else if (step.kind == Kind::Reduce) {
       const std::string joined = searches(step) ? folded_type(step) : total_type(step);
       const std::string function = text("[](", joined, " x, ", joined, " y) { using T = decltype(x); return ",
@@ -212,18 +160,12 @@ class LoopWriter {
     }
   }
 
-  static bool is_variadic(const Loops::Step& step) { return step.def->signature.starts_with("T*N"); }
-
   std::string applied(int number, std::string_view is_live) const {
     const Loops::Step& step = loops_.steps[number];
-    const std::string alarm =
-        step.alarm < 0 ? "{})" : text("{", is_live, " ? alarm", step.alarm, " : nullptr})");
-    std::string operands = value(step.inputs[0]);
-    for (std::size_t i = 1; i < step.inputs.size(); ++i) {
-      operands += text(", ", value(step.inputs[i]));
-      if (is_variadic(step)) operands = text("op", number, "(", operands, ", ", alarm);
-    }
-    return is_variadic(step) ? operands : text("op", number, "(", operands, ", ", alarm);
+    std::string call = text("op", number, "({",
+                            step.alarm < 0 ? "" : text(is_live, " ? alarm", step.alarm, " : nullptr"), "}");
+    for (const int input : step.inputs) call += text(", ", value(input));
+    return call + ")";
   }
 
   /// Finds the thread's row. A thread past the end uses the last row, so that it reaches every barrier.
@@ -263,11 +205,11 @@ class LoopWriter {
 
   std::string row_value(int number, const Loops::Step& step) const {
     if (step.kind == Kind::Load) return text("*r", step.number);
-    if (step.kind == Kind::Literal) return text("from_bits<", type(number), ">(", step.number, "ull)");
-    if (step.kind == Kind::Passed) return text("from_bits<", type(number), ">(word", step.number, ")");
+    if (step.kind == Kind::Literal) return literal(step.dtype, step.number);
+    if (step.kind == Kind::Passed) return passed(step.dtype, text("word", step.number));
     if (step.kind == Kind::Map) return applied(number, "is_live");
     if (searches(step)) return text("total", number, ".position");
-    return text("total", number, total_template(step).empty() ? "" : ".result(length)");
+    return text("total", number, total_template(*step.def).empty() ? "" : ".result(length)");
   }
 
   /// Opens a loop over the thread's chunks. A chunk past the end has `count` 0, and reads the row's first
@@ -395,7 +337,6 @@ class LoopWriter {
   bool reduces_;
   int passes_ = 0;
   std::vector<Facts> facts_;
-  std::string out_;
 };
 
 }  // namespace fuseflow::detail::gpu

@@ -14,6 +14,9 @@ namespace fuseflow::detail::gpu {
 /// The widest load or store.
 inline constexpr int vector_bytes = 16;
 
+/// From this many elements on, a kernel counts in 64 bits.
+inline constexpr std::int64_t long_count = std::int64_t{1} << 30;
+
 struct Loops {
   /// Memory that the kernel reads or writes.
   struct Operand {
@@ -41,6 +44,16 @@ struct Loops {
 
   bool reduces() const {
     return std::ranges::any_of(steps, [](const Step& step) { return step.kind == Step::Kind::Reduce; });
+  }
+
+  /// Whether some operand's offsets do not fit in 32 bits.
+  bool reaches_far() const {
+    return std::ranges::any_of(operands, [&](const Operand& operand) {
+      std::int64_t reach = 0;
+      for (int axis = 0; axis < extents.rank(); ++axis)
+        reach += std::abs(operand.strides[axis]) * (extents[axis] - 1);
+      return reach >= 2 * long_count - 1;
+    });
   }
 
   Dims extents;

@@ -41,15 +41,6 @@ inline Result check_device(Driver& driver, std::string_view name) {
                : Result(Code::InvalidArgument, "a device is \"/cpu:0\", \"/gpu:0\", \"/gpu:1\" and so on");
 }
 
-/// Whether a GPU can run an op that gives this dtype, if it handles those of the operands.
-inline bool has_device_kernel(const OpDef& def, DType dtype) {
-  if (type_name(dtype).empty()) return false;
-  if (def.kind == OpKind::View) return true;
-  const bool is_wide_real = dtype == DType::Float32 || dtype == DType::Float64;
-  if (def.device.kind >= DeviceKind::Convolution) return is_wide_real;
-  return def.device.exists() && (def.device.kind != DeviceKind::Scatter || dtype_size(dtype) >= 4);
-}
-
 class Placer {
  public:
   Placer(Driver& driver, const Placement& placement) : driver_(driver), placement_(placement) {}

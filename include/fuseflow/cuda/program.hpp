@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "fuseflow/cuda/driver.hpp"
+#include "fuseflow/cuda/loops.hpp"
 #include "fuseflow/engine/job.hpp"
 #include "fuseflow/engine/nest.hpp"
 
@@ -60,6 +61,13 @@ struct Stored {
   Dims strides = {};
 };
 
+/// Loops, with the arguments of their kernels.
+struct BoundLoops : Loops {
+  std::vector<Argument> memory;
+  std::vector<Argument> scalars;
+  std::vector<Argument> flags;
+};
+
 /// One of `source`, `on_gpu` and `on_host` says what it does.
 struct Step {
   int device;
@@ -70,6 +78,7 @@ struct Step {
   std::int64_t blocks = 0;
   int threads = 0;
   Function kernel = nullptr;
+  std::shared_ptr<const BoundLoops> map = {};  ///< What the kernel does, if it could be a stage of a stencil.
 
   std::function<void(Queue&, Span<const Word>)> on_gpu = {};
   std::function<Outcome(Span<const Word>)> on_host = {};
@@ -80,6 +89,7 @@ struct Program {
   struct Alarm {
     Block* flag;
     int piece;
+    Fault fault;
   };
 
   std::deque<Block> blocks;

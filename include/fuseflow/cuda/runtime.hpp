@@ -12,15 +12,20 @@
 
 namespace fuseflow::detail::gpu {
 
+struct Cubin {
+  std::string code;
+  std::string log;  ///< It gives each kernel's registers, spills and shared memory.
+};
+
 /// Compiles to machine code for an architecture, such as 90. It needs no driver.
-inline std::string compile_to_cubin(const std::string& source, int architecture) {
+inline Cubin compile_to_cubin(const std::string& source, int architecture) {
   nvrtcProgram program = nullptr;
   check(nvrtcCreateProgram(&program, source.c_str(), "kernels.cu", 0, nullptr, nullptr), "start NVRTC");
   const std::unique_ptr<nvrtcProgram, Destroyer<nvrtcDestroyProgram>> owner(&program);
   const std::string target = text("--gpu-architecture=sm_", architecture);
   // A fused multiply-add would let `x * s - reduce_max(x * s)` be positive, and its exp overflow.
-  const char* const options[] = {target.c_str(), "--std=c++17", "--device-as-default-execution-space",
-                                 "--fmad=false", "--disable-warnings"};
+  const char* const options[] = {target.c_str(), "--std=c++17",        "--device-as-default-execution-space",
+                                 "--fmad=false", "--disable-warnings", "--ptxas-options=-v"};
   const nvrtcResult compiled = nvrtcCompileProgram(program, std::size(options), options);
   const auto output = [&](auto ask_size, auto ask) {
     std::size_t size = 0;
@@ -29,10 +34,9 @@ inline std::string compile_to_cubin(const std::string& source, int architecture)
     check(ask(program, bytes.data()), "read NVRTC's output");
     return bytes;
   };
-  if (compiled != NVRTC_SUCCESS)
-    fail(Code::Internal,
-         "could not compile a GPU kernel: ", output(nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str());
-  return output(nvrtcGetCUBINSize, nvrtcGetCUBIN);
+  const std::string log = output(nvrtcGetProgramLogSize, nvrtcGetProgramLog);
+  if (compiled != NVRTC_SUCCESS) fail(Code::Internal, "could not compile a GPU kernel: ", log.c_str());
+  return {output(nvrtcGetCUBINSize, nvrtcGetCUBIN), log};
 }
 
 class CudaDriver final : public Driver {
@@ -74,12 +78,11 @@ class CudaDriver final : public Driver {
   }
 
   std::vector<Function> compile(int gpu, const std::string& source, int count) override {
-    const std::string cubin =
-        compile_to_cubin(source, 10 * attribute(gpu, cudaDevAttrComputeCapabilityMajor) +
-                                     attribute(gpu, cudaDevAttrComputeCapabilityMinor));
+    const Cubin cubin = compile_to_cubin(source, 10 * attribute(gpu, cudaDevAttrComputeCapabilityMajor) +
+                                                     attribute(gpu, cudaDevAttrComputeCapabilityMinor));
     const OnGpuBesideCaptures current(state_of(gpu).context);
     cudaLibrary_t library = nullptr;
-    check(cudaLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+    check(cudaLibraryLoadData(&library, cubin.code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
           "load kernels");
     std::vector<Function> kernels;
     for (int number = 0; number < count; ++number) {

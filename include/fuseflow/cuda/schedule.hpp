@@ -165,7 +165,7 @@ class GpuSchedule final : public DeviceSchedule {
   Outcome wait(Queue& queue) {
     queue.wait();
     for (const Program::Alarm& alarm : program_.alarms) {
-      if (flag_of(alarm) != 0) return {job_.pieces[alarm.piece].def->device.fault, alarm.piece};
+      if (flag_of(alarm) != 0) return {alarm.fault, alarm.piece};
     }
     return {};
   }

@@ -92,19 +92,17 @@ class StreamState {
    public:
     Call(const Routine& routine, Span<const RawView> views, StreamState& stream)
         : invocation_(routine, {}),
+          layouts_(views.begin(), views.end()),
           schedule_(stream.backend_.driver, stream.backend_.kernels, stream.options_.allow_tf32, stream.gpu(),
                     stream.queue_) {
       const std::size_t outputs = routine.results.size();
       invocation_.bind_inputs(views.subspan(outputs)).check();
       Job job;
       invocation_.make_job(views.first(outputs), job).check();
-      for (std::size_t i = 0; i < views.size(); ++i)
-        values_.push_back(i < outputs ? &invocation_.output(i) : &invocation_.argument(i - outputs));
       pieces_.assign(job.pieces.begin(), job.pieces.end());
       for (Piece& piece : pieces_) {
-        const DType dtype = job.values[piece.outputs[0]].dtype;
-        if (piece.kind != OpKind::Forward && !has_device_kernel(*piece.def, dtype))
-          fail(Code::Unimplemented, "there is no GPU kernel of ", piece.def->type, " for ", dtype);
+        if (piece.kind != OpKind::Forward)
+          require_device_kernel(*piece.def, job.values[piece.outputs[0]].dtype);
         piece.device = stream.gpu();
       }
       job.pieces = pieces_;
@@ -114,9 +112,9 @@ class StreamState {
     /// Points it at `views`, and says whether its schedule suits them.
     bool takes(Span<const RawView> views) {
       for (std::size_t i = 0; i < views.size(); ++i) {
-        if (values_[i]->shape != views[i].shape || values_[i]->strides != views[i].strides) return false;
-        values_[i]->data = views[i].data;
+        if (layouts_[i].shape != views[i].shape || layouts_[i].strides != views[i].strides) return false;
       }
+      invocation_.move_to(views);
       return schedule_.is_current();
     }
 
@@ -130,7 +128,7 @@ class StreamState {
 
    private:
     Invocation invocation_;
-    std::vector<Value*> values_;
+    std::vector<RawView> layouts_;
     std::vector<Piece> pieces_;
     GpuSchedule schedule_;
   };

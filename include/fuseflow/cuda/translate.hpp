@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fuseflow/cuda/calls.hpp"
+#include "fuseflow/cuda/recurrence.hpp"
 #include "fuseflow/engine/lifetimes.hpp"
 #include "fuseflow/engine/schedule.hpp"
 
@@ -102,7 +103,7 @@ class Translator {
     }
     out_.piece = Piece::unused;
     deliver_the_rest();
-    out_.finish();
+    out_.finish(job_.fuses);
   }
 
  private:
@@ -123,14 +124,20 @@ class Translator {
     return places.back();
   }
 
-  /// Whether the current cluster reads a value only where, and in the thread that, it writes an output.
+  /// For a kernel that can take a scalar as its argument.
+  Stored within_reach(int device, int value) {
+    return out_.is_immediate(places_[value][0]) ? places_[value][0] : on(device, value);
+  }
+
+  /// Whether the current cluster reads an output's elements, through a value, only in the thread that writes
+  /// them.
   bool lines_up(int read, int output) const {
     const Value& written = job_.values[output];
     const Stored& tensor = places_[read][0];
-    return written.shape == clusters_[now_].domain &&
-           coincide({tensor.dtype, Role::Input, tensor.shape, address_in(tensor.argument().word()),
-                     tensor.strides},
-                    written);
+    const Value seen{tensor.dtype, Role::Input, tensor.shape, address_in(tensor.argument().word()),
+                     tensor.strides};
+    return !shares_elements(seen, written) ||
+           (written.shape == clusters_[now_].domain && coincide(seen, written));
   }
 
   /// Where the current cluster writes a value: in the caller's memory if that is safe and on this GPU.
@@ -209,15 +216,14 @@ class Translator {
       for (const int input : piece.inputs) {
         const auto [found, is_new] = steps.try_emplace({input, frame});
         if (is_new) {
-          const Stored tensor =
-              out_.is_immediate(places_[input][0]) ? places_[input][0] : on(cluster.device, input);
+          const Stored tensor = within_reach(cluster.device, input);
           found->second = out_.read(loops, tensor, strides_in(cluster, tensor, frame), cluster.device);
         }
         step.inputs.push_back(found->second);
       }
-      if (piece.def->device.fault != nullptr && is_integer(step.dtype)) {
+      if (piece.def->device.fault != nullptr && piece.kernel->fallible && is_integer(step.dtype)) {
         step.alarm = loops.alarms++;
-        loops.flags.push_back(out_.alarm());
+        loops.flags.push_back(out_.alarm(piece.def->device.fault));
       }
       steps[{output, Frame::Full}] = steps[{output, Frame::Kept}] = loops.add(std::move(step));
     }
@@ -232,7 +238,15 @@ class Translator {
     out_.add_loops(loops, cluster.device);
   }
 
+  void add_recurrence(const Piece& piece) {
+    std::vector<Stored> inputs, outputs;
+    for (const int input : piece.inputs) inputs.push_back(within_reach(piece.device, input));
+    for (const int output : piece.outputs) outputs.push_back(target(output, piece.device));
+    RecurrenceWriter(out_, piece, std::move(inputs), std::move(outputs)).add();
+  }
+
   void add_call(const Piece& piece) {
+    if (has_body(*piece.def)) return add_recurrence(piece);
     const Stored result = target(piece.outputs[0], piece.device, true);
     if (result.bytes() == 0) return;
     std::vector<Stored> inputs(piece.inputs.size());

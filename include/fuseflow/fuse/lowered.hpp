@@ -15,14 +15,14 @@ inline namespace FUSEFLOW_ISA {
 template <class Source>
 struct InParts {
   using Steps = Source;
+  static constexpr Span<const int> results = Source::recording.results;
+  static constexpr Span<const Span<const int>> parts = {};
   static constexpr Routine routine = RoutineOf<Source>::routine;
 };
 
 template <Unrolls Source>
 struct InParts<Source> {
   using Steps = typename Unroller<Source>::Unrolled;
-
- private:
   using From = Unroller<Source>;
 
   static constexpr auto results = [] {
@@ -43,7 +43,6 @@ struct InParts<Source> {
     return steps;
   }();
 
- public:
   static constexpr Routine routine = [] {
     Routine whole = RoutineOf<Steps>::routine;
     whole.results = results;

@@ -26,6 +26,7 @@ class ScanGradient;
 struct RecurrenceOp : OpBase {
   static constexpr std::string_view type = "scan";
   static constexpr OpKind kind = OpKind::Call;
+  static constexpr DeviceKind device_kind = DeviceKind::Scan;
 
   enum Setting : std::uint8_t { Axis, Reversed, Sequences, States };
 
@@ -215,7 +216,6 @@ inline namespace FUSEFLOW_ISA {
 ///
 /// The state, `x` and the output may each be a tuple. The step applies only elementwise ops to the state and
 /// the slice, which broadcast against what it captures; but it may index a state that it gives as a `stack`.
-/// It runs only on the CPU.
 template <class Step, class State, class X, std::int64_t Axis>
 constexpr auto scan(const Step& step, const State& state, const X& x, detail::Ints<Axis> /*axis*/) {
   return [&]<class... Starts, class... Xs>(const std::tuple<Starts...>& start,

@@ -39,7 +39,7 @@ inline namespace FUSEFLOW_ISA {
 
 /// In a fused function, reals in [0, 1) with the dtype and the shape of `x`. Each depends only on the seed
 /// and on its row-major position, and has the bits that TensorFlow's `stateless_uniform` gives with Philox.
-/// The seed is a tensor of two integers, or one integer that stands for `[seed, 0]`. It runs only on the CPU.
+/// The seed is a tensor of two integers, or one integer that stands for `[seed, 0]`.
 template <Symbolic X, detail::Operand Seed>
 constexpr auto stateless_uniform_like(const X& x, const Seed& seed) {
   return detail::stateless_like<false>(x, seed);

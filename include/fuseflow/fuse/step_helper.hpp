@@ -84,6 +84,7 @@ struct TakeAtOp;
 /// An op on rows at indices that count from 0, or on elements at positions that count from 1.
 struct PlacesOp : DenseOp {
   static constexpr std::array parameters{list_input("shape"), bool_attr("of_elements")};
+  static constexpr const char* fault = index_fault;
   static constexpr Inferred shape(const OpArguments& args) { return args.parameters[0]; }
 
   /// Calls `visit(offset in the picked part, offset in the whole, width)` for each place.
@@ -102,6 +103,12 @@ struct PlacesOp : DenseOp {
 /// Zeros, with its first operand added at the places in its second.
 struct AddAtOp : PlacesOp {
   static constexpr std::string_view type = "AddAt";
+  static constexpr DeviceKind device_kind = DeviceKind::Scatter;
+  static constexpr std::string_view device_code = R"(
+    const I width = p1[0] != 0 ? 1 : out.count(1);
+    const u64 place = y[i / width] - p1[0];
+    if (place < out.count(0) / width) add_atomically(&out[I(place) * width + i % width], x[i]);
+    else if (p1[0] == 0) fail();)";
 
   template <class T, class...>
   static Fault run(const Call& call) {
@@ -121,6 +128,10 @@ struct AddAtOp : PlacesOp {
 /// What its first operand has at the places in its second.
 struct TakeAtOp : PlacesOp {
   static constexpr std::string_view type = "TakeAt";
+  static constexpr std::string_view device_code = R"(
+    const I width = p1[0] != 0 ? 1 : x.count(1);
+    const u64 place = y[i / width] - p1[0];
+    return place < x.count(0) / width ? x[I(place) * width + i % width] : T(p1[0] == 0 && fail());)";
 
   template <class T, class...>
   static Fault run(const Call& call) {

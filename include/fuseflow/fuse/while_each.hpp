@@ -20,6 +20,7 @@ inline namespace FUSEFLOW_ISA {
 struct WhileEachOp : MapOp {
   static constexpr std::string_view type = "while_each";
   static constexpr bool costly = true;
+  static constexpr DeviceKind device_kind = DeviceKind::WhileEach;
 
   /// Step `Index` of Source as the step of a Program, in which its operands have these positions.
   template <class Source, int Index, int... Operands>
@@ -95,7 +96,7 @@ inline namespace FUSEFLOW_ISA {
 /// broadcast.
 ///
 /// The lambdas apply only elementwise ops to the state. A literal or a scalar argument that starts an entry
-/// takes the dtype of the tensors that flow into it. It has no gradient, and runs only on the CPU.
+/// takes the dtype of the tensors that flow into it. It has no gradient.
 template <class Condition, class Body, class... Starts>
 constexpr auto while_each(const Condition& condition, const Body& body, const std::tuple<Starts...>& start) {
   static_assert(detail::are_operands<std::tuple<Starts...>>,

@@ -179,9 +179,7 @@ class MapKernel<Program<Results<First, Others...>, Steps...>, Tiles> {
       for (std::int64_t column = 0; column != columns;) {
         column = lesser(column, last);
         FUSEFLOW_UNROLL(1)
-        do {
-          map_pack<false, true>(column);
-        } while ((column += lanes) <= last);
+        for (; column <= last; column += lanes) map_pack<false, true>(column);
       }
     }
     return evaluator_.fault;

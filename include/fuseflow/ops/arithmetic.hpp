@@ -88,7 +88,7 @@ struct SquareOp : AlsoComplex<NumberOp> {
 
 struct SquaredDifferenceOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "SquaredDifference";
-  static constexpr std::string_view device_code = "(wrap(x) - wrap(y)) * (wrap(x) - wrap(y))";
+  static constexpr std::string_view device_code = "(wrap(x) - wrap(y)) * conjugate(wrap(x) - wrap(y))";
   static constexpr bool ignores_sign = true;
   static auto apply_one(auto x, auto y) { return decltype(x)(std::norm(x - y)); }
   FUSEFLOW_INLINE static auto apply(auto x, auto y) { return (x - y) * (x - y); }
@@ -118,7 +118,7 @@ struct MinimumOp : NumberOp {
 
 struct SignOp : AlsoComplex<NumberOp> {
   static constexpr std::string_view type = "Sign";
-  static constexpr std::string_view device_code = "x > 0 ? T(1) : x < 0 ? T(-1) : x";
+  static constexpr std::string_view device_code = "sign(x)";
   static auto apply_one(auto x) { return x == decltype(x)() ? x : x / std::abs(x); }
 
   template <class P>

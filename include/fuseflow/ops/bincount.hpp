@@ -32,6 +32,12 @@ struct BincountOp : OnNumbers<DenseOp> {
     return Dims{value_or_dyn(args.parameters[0])};
   }
 
+  static constexpr const char* fault = "a value is negative";
+  static constexpr DeviceKind device_kind = DeviceKind::Scatter;
+  static constexpr std::string_view device_code = R"(
+    if (x[i] < 0) fail();
+    if (x[i] >= 0 && x[i] < out.shape[0]) add_atomically(&out[x[i]], y.count(0) > 0 ? T(y[i]) : T(1));)";
+
   static Linewise linewise(const Call& call) {
     const bool has_weights = call.inputs[1].shape.num_elements() > 0;
     return binning(call, call.inputs[0].shape.rank() > 0, has_weights ? 0b11U : 0b01U);
@@ -45,7 +51,7 @@ struct BincountOp : OnNumbers<DenseOp> {
       if (const auto bin = static_cast<std::uint64_t>(values[i]); bin < size) [[likely]] {
         bins[bin] = wrapping_sum(bins[bin], static_cast<Total>(weights != nullptr ? weights[i] : T(1)));
       } else if (values[i] < 0) {
-        return call.fault("a value is negative", ": ", values[i]);
+        return call.fault(fault, ": ", values[i]);
       }
     }
     return nullptr;
@@ -73,7 +79,7 @@ inline Fault count_in_rows(const RawView& values, const RawView& weights, bool i
       ScratchVector<Running<T>> totals(static_cast<std::size_t>(bins.shape.num_elements()));
       for (std::int64_t i = 0; i < count; ++i) {
         const std::int64_t bin = integer_at(values, i);
-        if (bin < 0) return "a value is negative";
+        if (bin < 0) return BincountOp::fault;
         if (bin >= size) continue;
         Running<T>& total = totals[row_of(i) * size + bin];
         total = is_binary ? 1

@@ -38,6 +38,21 @@ struct DepthOp : DenseOp {
     return result;
   }
 
+  static constexpr std::string_view device_code = ToDepth ? R"(
+    const int c = p1[0] == 0 ? 3 : 1, h = c == 3 ? 1 : 2;
+    const I block = p0[0], cell = at[c] / x.shape[c];
+    at[h] = at[h] * block + cell / block;
+    at[h + 1] = at[h + 1] * block + cell % block;
+    at[c] %= x.shape[c];
+    return x(at);)"
+                                                          : R"(
+    const int c = p1[0] == 0 ? 3 : 1, h = c == 3 ? 1 : 2;
+    const I block = p0[0];
+    at[c] += (at[h] % block * block + at[h + 1] % block) * out.shape[c];
+    at[h] /= block;
+    at[h + 1] /= block;
+    return x(at);)";
+
   static Fault run_any(const Call& call) {
     RawView space = ToDepth ? call.inputs[0] : call.output;
     RawView depth = ToDepth ? call.output : call.inputs[0];
@@ -92,6 +107,20 @@ struct BatchOp : DenseOp {
     }
     return result;
   }
+
+  static constexpr std::string_view device_code = ToBatch ? R"(
+    I grid = at[0] / x.shape[0];
+    at[0] %= x.shape[0];
+    for (int k = p0.rank - 1; k >= 0; grid /= p0[k--]) at[k + 1] = at[k + 1] * p0[k] + grid % p0[k] - p1[k];
+    return x.has(at) ? x(at) : T();)"
+                                                          : R"(
+    I grid = 0;
+    for (int k = 0; k < p0.rank; ++k) {
+      grid = grid * p0[k] + (at[k + 1] + p1[k]) % p0[k];
+      at[k + 1] = (at[k + 1] + p1[k]) / p0[k];
+    }
+    at[0] += grid * out.shape[0];
+    return x(at);)";
 
   static Fault run_any(const Call& call) {
     const Dims& block = call.parameters[0];

@@ -14,6 +14,7 @@ inline namespace FUSEFLOW_ISA {
 
 struct ComplexOp : RealOp {
   static constexpr std::string_view type = "Complex";
+  static constexpr std::string_view device_code = "T(x, y)";
   static constexpr std::string_view signature = "T T -> Tout=complex64";
   static constexpr bool takes_narrow = false;
 
@@ -44,16 +45,19 @@ struct ComplexPartOp : MapOp {
 
 struct RealPartOp : ComplexPartOp<RealPartOp> {
   static constexpr std::string_view type = "Real";
+  static constexpr std::string_view device_code = "x.real";
   FUSEFLOW_INLINE static auto apply(auto z) { return z.real(); }
 };
 
 struct ImagOp : ComplexPartOp<ImagOp> {
   static constexpr std::string_view type = "Imag";
+  static constexpr std::string_view device_code = "x.imag";
   FUSEFLOW_INLINE static auto apply(auto z) { return z.imag(); }
 };
 
 struct AngleOp : ComplexPartOp<AngleOp> {
   static constexpr std::string_view type = "Angle";
+  static constexpr std::string_view device_code = "atan2(x.imag, x.real)";
   static constexpr bool costly = true;
   static constexpr bool is_exact = false;
   static auto apply_one(auto z) { return std::arg(z); }
@@ -62,6 +66,7 @@ struct AngleOp : ComplexPartOp<AngleOp> {
 
 struct ComplexAbsOp : ComplexPartOp<ComplexAbsOp> {
   static constexpr std::string_view type = "ComplexAbs";
+  static constexpr std::string_view device_code = "hypot(x.real, x.imag)";
   static constexpr bool costly = true;
   static auto apply_one(auto z) { return std::abs(z); }
   FUSEFLOW_INLINE static auto apply_complex(auto z) { return pack_magnitude(z); }
@@ -69,6 +74,7 @@ struct ComplexAbsOp : ComplexPartOp<ComplexAbsOp> {
 
 struct ConjOp : MapOp {
   static constexpr std::string_view type = "Conj";
+  static constexpr std::string_view device_code = "conjugate(x)";
 
   template <class T>
   static constexpr bool accepts = ComplexNumber<T>;

@@ -45,7 +45,7 @@ struct SigmoidGradOp : AlsoComplex<GradOp> {
 
 struct SqrtGradOp : ConjugatingGradOp<SqrtGradOp> {
   static constexpr std::string_view type = "SqrtGrad";
-  static constexpr std::string_view device_code = "y == 0 ? y : T(0.5) * y / x";
+  static constexpr std::string_view device_code = "y == 0 ? y : T(0.5) * y / conjugate(x)";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) {
     return choose(dy == decltype(y)(0), dy, decltype(y)(0.5) * dy / y);
   }
@@ -56,7 +56,8 @@ struct SqrtGradOp : ConjugatingGradOp<SqrtGradOp> {
 
 struct RsqrtGradOp : ConjugatingGradOp<RsqrtGradOp> {
   static constexpr std::string_view type = "RsqrtGrad";
-  static constexpr std::string_view device_code = "y == 0 ? y : T(-0.5) * (y * x) * (x * x)";
+  static constexpr std::string_view device_code =
+      "y == 0 ? y : T(-0.5) * (y * conjugate(x)) * conjugate(x * x)";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) {
     return choose(dy == decltype(y)(0), dy, decltype(y)(-0.5) * (dy * y) * (y * y));
   }
@@ -67,7 +68,7 @@ struct RsqrtGradOp : ConjugatingGradOp<RsqrtGradOp> {
 
 struct ReciprocalGradOp : ConjugatingGradOp<ReciprocalGradOp> {
   static constexpr std::string_view type = "ReciprocalGrad";
-  static constexpr std::string_view device_code = "y == 0 ? y : -y * x * x";
+  static constexpr std::string_view device_code = "y == 0 ? y : -y * conjugate(x) * conjugate(x)";
   FUSEFLOW_INLINE static auto apply(auto y, auto dy) { return choose(dy == decltype(y)(0), dy, -dy * y * y); }
   static constexpr auto gradient(auto dz, auto /*z*/, auto y, auto dy) {
     return std::tuple{-2 * dz * dy * y, -dz * square(y)};

@@ -141,11 +141,45 @@ struct Labels {
   const char* problem = nullptr;
 };
 
+/// An Einstein sum of two operands as products of matrices. Each group has the labels of one axis of those.
+struct Contraction : Labels {
+  Contraction(Span<const Dims> operands, const Dims& equation) : Labels(operands, Equation(equation)) {
+    for (std::int64_t label = 0; label < limit; ++label) {
+      const bool in_first = has_label(of[0], label);
+      const bool in_second = has_label(of[1], label);
+      if (in_first || in_second)
+        (!has_label(of[2], label) ? summed
+         : !in_second             ? rows
+         : !in_first              ? columns
+                                  : batch)
+            .push_back(label);
+    }
+  }
+
+  /// Operand `number`, or the result, with the axes of its batch, its rows and its columns in turn.
+  RawView stacked(std::size_t number, const RawView& view) const {
+    return along(joined_shape(joined_shape(batch, outer(number)).shape, inner(number)).shape, number, view);
+  }
+
+  /// Its shape with one axis for each of those.
+  Dims stack_shape(std::size_t number) const {
+    return {shape_of(batch).num_elements(), shape_of(outer(number)).num_elements(),
+            shape_of(inner(number)).num_elements()};
+  }
+
+  Dims batch, rows, columns, summed;
+
+ private:
+  const Dims& outer(std::size_t number) const { return number == 1 ? summed : rows; }
+  const Dims& inner(std::size_t number) const { return number == 0 ? summed : columns; }
+};
+
 /// Lays both operands out as stacks of matrices, and multiplies those.
 struct EinsumOp : DenseOp {
   static constexpr std::string_view type = "Einsum";
   static constexpr std::string_view signature = "T*N -> T";
   static constexpr std::array parameters{text_attr("equation")};
+  static constexpr DeviceKind device_kind = DeviceKind::Einsum;
 
   template <class T>
   static constexpr bool accepts = BatchMatMulV2Op::accepts<T>;
@@ -197,24 +231,9 @@ struct EinsumOp : DenseOp {
   template <class T>
   static void contract(const Call& call, const RawView& first, const RawView& second) {
     const Dims shapes[] = {first.shape, second.shape};
-    const Labels labels(shapes, Equation(call.parameters[0]));
-    Dims batch, rows, columns, summed;
-    for (std::int64_t label = 0; label < Labels::limit; ++label) {
-      const bool in_first = has_label(labels.of[0], label);
-      const bool in_second = has_label(labels.of[1], label);
-      if (in_first || in_second)
-        (!has_label(labels.of[2], label) ? summed
-         : !in_second                    ? rows
-         : !in_first                     ? columns
-                                         : batch)
-            .push_back(label);
-    }
-    const auto stacked = [&](std::size_t number, const Dims& outer, const Dims& inner, const RawView& view) {
-      return labels.along(joined_shape(joined_shape(batch, outer).shape, inner).shape, number, view);
-    };
-    const auto count = [&](const Dims& group) { return labels.shape_of(group).num_elements(); };
-    const RawView views[] = {stacked(0, rows, summed, first), stacked(1, summed, columns, second),
-                             stacked(2, rows, columns, call.output)};
+    const Contraction groups(shapes, call.parameters[0]);
+    const RawView views[] = {groups.stacked(0, first), groups.stacked(1, second),
+                             groups.stacked(2, call.output)};
     RawView dense[3];
     const auto copy_for = [](const RawView& view) {
       return Scratch(is_row_major(view.shape, view.strides) ? 0 : bytes_of({&view, 1}));
@@ -225,14 +244,14 @@ struct EinsumOp : DenseOp {
                   views[i].shape, row_major_strides(views[i].shape)};
       if (i < 2 && copies[i].data() != nullptr) copy_elements(views[i], dense[i]);
     }
-    const auto stack = [&](std::size_t i, const Dims& outer, const Dims& inner) {
-      const Dims shape{count(batch), count(outer), count(inner)};
+    const auto stack = [&](std::size_t i) {
+      const Dims shape = groups.stack_shape(i);
       return RawView(dense[i].dtype, dense[i].data, shape, row_major_strides(shape));
     };
     if (views[2].shape.rank() != call.output.shape.rank()) clear(call.output);
-    const RawView factors[] = {stack(0, rows, summed), stack(1, summed, columns)};
+    const RawView factors[] = {stack(0), stack(1)};
     const Dims flags[] = {{0}, {0}};
-    BatchMatMulV2Op::run<T>({factors, stack(2, rows, columns), flags, 0, call.workers});
+    BatchMatMulV2Op::run<T>({factors, stack(2), flags, 0, call.workers});
     if (copies[2].data() != nullptr) copy_elements(dense[2], views[2]);
   }
 

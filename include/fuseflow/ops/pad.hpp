@@ -201,15 +201,7 @@ struct MirrorPadOp : MirrorOp {
     return !padded.ok() || can_pad(args.inputs[0], args.parameters) ? padded : too_wide;
   }
 
-  static constexpr std::string_view device_code = R"(
-    at = at - p0;
-    for (int axis = 0; axis < at.rank; ++axis) {
-      const I inside = at[axis], extent = x.shape[axis], repeats = p2[0];
-      const I mirrored = inside < 0 ? -inside - repeats : extent - 2 + repeats - (inside - extent);
-      const I outside = p2[0] == 3 ? (inside % extent + extent) % extent : p2[0] != 2 ? mirrored : inside < 0 ? 0 : extent - 1;
-      at[axis] = inside >= 0 && inside < extent ? inside : outside;
-    }
-    return x(at);)";
+  static constexpr std::string_view device_code = "return x(x.folded(at - p0, p2[0]));";
 
   static void boxes(const Call& call, const BoxSink& sink) {
     boxes_by_axis(call, sink, [&](int axis, std::int64_t position) {
@@ -239,6 +231,10 @@ struct MirrorPadGradOp : OnNumbers<MirrorOp> {
     }
     return can_pad(inner, args.parameters) ? Inferred(inner) : too_wide;
   }
+
+  static constexpr DeviceKind device_kind = DeviceKind::Scatter;
+  static constexpr std::string_view device_code =
+      "add_atomically(&out(out.folded(x.coordinates(i) - p0, p2[0])), x[i]);";
 
   template <class T, class...>
   static Fault run(const Call& call) {

@@ -79,11 +79,30 @@ struct Bicubic {
   static constexpr std::array settings{bool_attr("align_corners"), bool_attr("half_pixel_centers")};
   static constexpr bool has_operands = false;
 
+  static constexpr const char* fault = ResizeOp::aligned_and_centered;
+  static constexpr std::string_view device_code = R"(
+    const bool is_centered = p1[0] != 0;
+    if (is_centered && p0[0] != 0) return fail();
+    return resampled(x, at, [&](int axis, auto visit) {
+      const Resized<I> resized{x.shape[axis], out.shape[axis], p0[0] != 0, is_centered};
+      const float place = resized.position(at[axis]) - (is_centered ? 0.5f : 0);
+      const float fraction = rint((place - floor(place)) * 1024) / 1024, a = is_centered ? -0.5f : -0.75f;
+      float weights[4], total = 0;
+      for (int k = 0; k < 4; ++k) {
+        const float source = floor(place) + (k - 1);
+        const double d = fabs(k - 1 - fraction);
+        weights[k] = is_centered && resized.inside(source) != source ? 0
+                     : k == 1 || k == 2 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((a * d - 5 * a) * d + 8 * a) * d - 4 * a;
+        total += weights[k];
+      }
+      for (int k = 0; k < 4; ++k) visit(resized.inside(floor(place) + (k - 1)), weights[k] * (is_centered ? 1 / total : 1));
+    });)";
+
   /// As in TensorFlow, distances are rounded to 1024ths. With half-pixel centers it is Keys's kernel without
   /// the pixels outside, and otherwise a sharper one for which the edge repeats.
   static Fault weigh(const ResizedAxis& axis, std::int64_t pixel, AxisWeights& weights) {
     const bool is_centered = axis.settings[1][0] != 0;
-    if (is_centered && axis.settings[0][0] != 0) return ResizeOp::aligned_and_centered;
+    if (is_centered && axis.settings[0][0] != 0) return fault;
     const float half = is_centered ? 0.5F : 0.F;
     const float place = rounded_product(static_cast<float>(pixel) + half, axis.scale()) - half;
     const float fraction = std::nearbyint((place - std::floor(place)) * 1024) / 1024;
@@ -106,6 +125,19 @@ struct ByArea {
   static constexpr std::string_view gradient_type = "ResizeAreaGrad";
   static constexpr std::array settings{bool_attr("align_corners")};
   static constexpr bool has_operands = false;
+
+  static constexpr const char* fault = nullptr;
+  static constexpr std::string_view device_code = R"(
+    return resampled(x, at, [&](int axis, auto visit) {
+      const Resized<I> resized{x.shape[axis], out.shape[axis], p0[0] != 0, false};
+      const float scale = resized.scale(), start = resized.position(at[axis]), end = resized.position(at[axis] + 1);
+      for (I source = start; source < end; ++source) {
+        const float edge = source;
+        const float covered = edge < start && edge + 1 > end ? scale : minimum(edge + 1, end) - maximum(edge, start);
+        visit(resized.inside(edge), covered / scale);
+      }
+      if (scale == 0) visit(0, 1);
+    });)";
 
   static Fault weigh(const ResizedAxis& axis, std::int64_t pixel, AxisWeights& weights) {
     const float scale = axis.scale();
@@ -131,6 +163,29 @@ struct ByKernel {
                   1),
       bool_attr("antialias", true)};
   static constexpr bool has_operands = true;
+
+  static constexpr const char* fault = "the scales must be positive and finite";
+  static constexpr std::string_view device_code = R"(
+    return resampled(x, at, [&](int axis, auto visit) {
+      const float radii[] = {1, 3, 5, 1.5f, 1, 1, 2, 2}, radius = radii[p0[0]], step = 1 / y[axis - 1];
+      if (!(step > 0 && step < top<float>())) return void(fail());
+      const float center = (at[axis] + 0.5f) * step - step * z[axis - 1], width = p1[0] != 0 ? maximum(step, 1) : 1;
+      if (!(center >= 0 && center <= x.shape[axis])) return;
+      const auto weight_of = [&](I source) -> float {
+        const float d = fabs((source + 0.5f - center) * (1 / width)), angle = 3.14159265f * d;
+        return d >= radius ? 0 : p0[0] == 3 ? exp(-2 * d * d) : p0[0] == 4 ? (d < 0.5f) + (d == 0.5f) * 0.5f : p0[0] == 5 ? 1 - d
+               : p0[0] == 6 ? (d < 1 ? (1.5f * d - 2.5f) * d * d + 1 : ((2.5f - 0.5f * d) * d - 4) * d + 2)
+               : p0[0] == 7 ? (d < 1 ? (21 * d - 36) * d * d + 16 : ((36 - 7 * d) * d - 60) * d + 32) / 18
+               : d <= 1e-3f ? 1 : radius * sin(angle) * sin(angle / radius) / (angle * angle);
+      };
+      const Resized<I> resized{x.shape[axis], out.shape[axis]};
+      const I first = resized.inside(ceil(center - radius * width - 0.5f));
+      const I last = resized.inside(floor(center + radius * width - 0.5f));
+      float total = 0;
+      for (I source = first; source <= last; ++source) total += weight_of(source);
+      if (fabs(total) < 1000 * least_normal(total)) return;
+      for (I source = first; source <= last; ++source) visit(source, weight_of(source) * (1 / total));
+    });)";
 
   static constexpr float radii[] = {1, 3, 5, 1.5F, 1, 1, 2, 2};
 
@@ -158,7 +213,7 @@ struct ByKernel {
   static Fault weigh(const ResizedAxis& axis, std::int64_t pixel, AxisWeights& weights) {
     const auto kernel = static_cast<ResizeKernel>(axis.settings[0][0]);
     const float step = 1 / axis.operands[0].as<float>()[axis.number];
-    if (!(step > 0) || !is_finite_number(step)) return "the scales must be positive and finite";
+    if (!(step > 0) || !is_finite_number(step)) return fault;
     const float center = rounded_product(static_cast<float>(pixel) + 0.5F, step) -
                          rounded_product(step, axis.operands[1].as<float>()[axis.number]);
     if (!(center >= 0 && center <= static_cast<float>(axis.from))) return nullptr;
@@ -246,6 +301,8 @@ struct ResampleOp : OnNumbers<DenseOp> {
   static constexpr std::string_view signature =
       Method::has_operands ? "T int32 float32 float32 -> float32" : "T int32 -> float32";
   static constexpr auto parameters = with_more(Method::settings, list_input("size", 1));
+  static constexpr const char* fault = Method::fault;
+  static constexpr std::string_view device_code = Method::device_code;
 
   template <class...>
   using Output = float;

@@ -74,6 +74,13 @@ struct ResizeOp : DenseOp {
 struct ResizeNearestNeighborOp : ResizeOp {
   static constexpr std::string_view type = "ResizeNearestNeighbor";
   static constexpr std::string_view signature = "T int32 -> T";
+  static constexpr std::string_view device_code = R"(
+    for (int axis = 1; axis < 3; ++axis) {
+      const Resized<I> resized{x.shape[axis], out.shape[axis], p1[0] != 0, p2[0] != 0};
+      const float place = resized.position(at[axis]);
+      at[axis] = resized.inside(p1[0] != 0 ? round(place) : place);
+    }
+    return x(at);)";
 
   static Fault run_any(const Call& call) {
     remap(call, 3, [&](int axis, std::int64_t index) {
@@ -94,6 +101,13 @@ struct ResizeBilinearGradOp;
 struct ResizeBilinearOp : OnNumbers<ResizeOp> {
   static constexpr std::string_view type = "ResizeBilinear";
   static constexpr std::string_view signature = "T int32 -> float32";
+  static constexpr std::string_view device_code = R"(
+    const auto down = Resized<I>{x.shape[1], out.shape[1], p1[0] != 0, p2[0] != 0}.between(at[1]);
+    const auto across = Resized<I>{x.shape[2], out.shape[2], p1[0] != 0, p2[0] != 0}.between(at[2]);
+    const auto along = [&](I row) {
+      return across.mix(x({{at[0], row, across.low, at[3]}}), x({{at[0], row, across.high, at[3]}}));
+    };
+    return down.mix(along(down.low), along(down.high));)";
 
   template <class>
   using Output = float;
@@ -164,6 +178,18 @@ struct ResizeBilinearGradOp : OnReals<DenseOp> {
   static constexpr std::string_view type = "ResizeBilinearGrad";
   static constexpr std::string_view signature = "float32 T -> T";
   static constexpr std::array parameters{ResizeOp::parameters[1], ResizeOp::parameters[2]};
+
+  static constexpr DeviceKind device_kind = DeviceKind::Scatter;
+  static constexpr std::string_view device_code = R"(
+    const auto at = x.coordinates(i);
+    const auto down = Resized<I>{out.shape[1], x.shape[1], p0[0] != 0, p1[0] != 0}.between(at[1]);
+    const auto across = Resized<I>{out.shape[2], x.shape[2], p0[0] != 0, p1[0] != 0}.between(at[2]);
+    const auto along = [&](I row, float share) {
+      add_atomically(&out({{at[0], row, across.low, at[3]}}), share * (1 - across.weight));
+      add_atomically(&out({{at[0], row, across.high, at[3]}}), share * across.weight);
+    };
+    along(down.low, x[i] * (1 - down.weight));
+    along(down.high, x[i] * down.weight);)";
 
   template <class... Ts>
   using Output = Last<Ts...>;

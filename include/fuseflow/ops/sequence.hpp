@@ -134,6 +134,7 @@ struct ScanOp : OpBase {
   static constexpr OpKind kind = OpKind::Call;
   static constexpr CallTraits call_traits{.writes_any_strides = true};
   static constexpr std::string_view type = Multiplies ? "Cumprod" : "Cumsum";
+  static constexpr DeviceKind device_kind = Multiplies ? DeviceKind::RunningProduct : DeviceKind::RunningSum;
   static constexpr std::string_view signature = "T #Tidx -> T";
   static constexpr std::array parameters{scalar_input("axis"), bool_attr("exclusive"), bool_attr("reverse")};
 

@@ -23,6 +23,8 @@ struct PlacedOp : DenseOp {
   static constexpr bool differentiable = false;
   static constexpr bool widens = false;
   static constexpr std::size_t place_operands = Keyed ? 3 : 1;
+  static constexpr Fault unknown_algorithm =
+      "the algorithm must be Philox, which is 1, or automatic, which is 3";
 
   static constexpr const char* check_place(Span<const Dims> operands) {
     if (!Keyed)
@@ -42,9 +44,7 @@ struct PlacedOp : DenseOp {
     };
     place = Keyed ? PhiloxPlace{entry(0, 0), entry(1, 0), entry(1, 1)}
                   : PhiloxPlace::of_seeds(entry(0, 0), operands[0].shape.rank() > 0 ? entry(0, 1) : 0);
-    return !Keyed || entry(2, 0) == 1 || entry(2, 0) == 3
-               ? nullptr
-               : "the algorithm must be Philox, which is 1, or automatic, which is 3";
+    return !Keyed || entry(2, 0) == 1 || entry(2, 0) == 3 ? nullptr : unknown_algorithm;
   }
 };
 
@@ -128,6 +128,14 @@ struct StatelessRandomOp : PlacedOp<Keyed> {
               : "#T #Tseed -> dtype=float32";
   static constexpr std::array parameters{list_input("shape", 0)};
   static constexpr bool may_fail = Keyed || Kind == Variate::Bounded;
+
+  static constexpr const char* fault = Keyed ? PlacedOp<Keyed>::unknown_algorithm : nullptr;
+  static constexpr std::string_view device_code =
+      Kind == Variate::Uniform
+          ? (Keyed ? "return Place(x, y, z, fail).uniform<T>(i);" : "return Place(x).uniform<T>(i);")
+      : Kind == Variate::Normal
+          ? (Keyed ? "return Place(x, y, z, fail).normal<T>(i);" : "return Place(x).normal<T>(i);")
+          : "";
 
   template <class T>
   static constexpr bool accepts = Kind <= Variate::Truncated ? Real<T> : Integer<T> && sizeof(T) >= 4;

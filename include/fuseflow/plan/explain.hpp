@@ -102,7 +102,7 @@ class Explainer {
         out_(axis);
       }
     }
-    if (cluster.device != on_host) out_({", on GPU ", cluster.device});
+    if (plan_.uses_gpu) out_(cluster.device != on_host ? text(", on GPU ", cluster.device) : ", on the host");
     out_("\n");
   }
 

@@ -190,6 +190,7 @@ inline namespace FUSEFLOW_ISA {
 /// `stop_gradient`, as a step of a Program.
 struct StopInBodyOp : MapOp {
   static constexpr std::string_view type = "StopGradient";
+  static constexpr std::string_view device_code = "x";
   static constexpr bool differentiable = false;
 
   FUSEFLOW_INLINE static auto apply(auto x) { return x; }

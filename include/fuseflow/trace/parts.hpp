@@ -75,6 +75,7 @@ struct PartOp : OpBase {
 template <int Count, int Number>
 struct StorePartOp : MapOp {
   static constexpr std::string_view type = "Part";
+  static constexpr std::string_view device_code = "x";
 
   FUSEFLOW_INLINE static auto apply(auto x) { return x; }
 };

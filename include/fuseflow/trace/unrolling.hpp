@@ -13,17 +13,24 @@
 
 namespace fuseflow::detail {
 
-/// One step of the reduction Op.
+/// The reduction Op, on operands in place of an axis.
 template <class Op>
-struct CombineOp : MapOp {
+struct UnrolledOp : MapOp {
   static constexpr std::string_view type = Op::type;
+  static constexpr std::string_view signature = "T*N -> T";
+  static constexpr DeviceKind device_kind = Op::device_kind;
+  static constexpr std::string_view device_code = Op::device_code;
+};
+
+/// One step of it.
+template <class Op>
+struct CombineOp : UnrolledOp<Op> {
   FUSEFLOW_INLINE static auto apply(auto a, auto b) { return Op::combine(a, b); }
 };
 
-/// The whole of the reduction Op, on a few operands.
+/// The whole of it, on a few operands.
 template <class Op>
-struct FoldFewOp : MapOp {
-  static constexpr std::string_view type = Op::type;
+struct FoldFewOp : UnrolledOp<Op> {
   static constexpr bool costly = true;
   FUSEFLOW_INLINE static auto apply(auto... terms) { return Op::of_few(terms...); }
 };

@@ -1,4 +1,4 @@
-// Indices, tensors and windows, for the kernels of call_source.hpp.
+// Indices, tensors and windows, for the kernels of ops that have loops of their own.
 #pragma once
 
 #include <string_view>
@@ -48,6 +48,17 @@ struct Tensor {
     bool inside = true;
     for (int k = 0; k < N; ++k) inside &= wrap(at[k]) < wrap(shape[k]);
     return inside;
+  }
+
+  // The element that coordinates outside stand for, in a PadMode: reflect, symmetric, edge or wrap.
+  Index<I, N> folded(Index<I, N> at, I mode) const {
+    for (int k = 0; k < N; ++k) {
+      const I place = at[k], extent = shape[k];
+      if (place >= 0 && place < extent) continue;
+      at[k] = mode == 3 ? (place % extent + extent) % extent : mode == 2 ? (place < 0 ? 0 : extent - 1)
+              : place < 0 ? -place - mode : extent - 2 + mode - (place - extent);
+    }
+    return at;
   }
 
   // The product of the extents of these axes.
@@ -111,9 +122,30 @@ struct Window {
   Index<I, N> image, output, size, stride, before;  // The extents are -1 where it does not slide.
 };
 
-template <class T>
-inline void add_atomically(T* to, T term) {
-  atomicAdd(reinterpret_cast<decltype(wrap(term))*>(to), wrap(term));
+template <class T, class Term>
+inline void add_atomically(T* to, Term term) {
+  if constexpr (is_complex<T>) {
+    atomicAdd(&to->real, term.real);
+    atomicAdd(&to->imag, term.imag);
+  } else {
+    atomicAdd(reinterpret_cast<decltype(wrap(*to))*>(to), wrap(T(term)));
+  }
+}
+
+// Segment `number` of the running totals along the middle one of three axes, each segment of `span` terms. It
+// starts from its entry of `totals`, if there are any. Without an `out`, it leaves its own total there.
+template <bool Multiplies, bool IsExclusive, bool IsReversed, class T, class Total>
+inline void run_segment(const T* terms, T* out, Total* totals, u64 number, u64 length, u64 inner, u64 span) {
+  const u64 segments = (length + span - 1) / span, first = number / inner % segments * span;
+  const u64 origin = number / inner / segments * length * inner + number % inner;
+  Total total = out != nullptr && totals != nullptr ? totals[number] : Total(Multiplies ? 1 : 0);
+  for (u64 step = first; step < minimum(first + span, length); ++step) {
+    const u64 at = origin + (IsReversed ? length - 1 - step : step) * inner;
+    const Total before = total, term = convert<Total>(terms[at]);
+    total = Multiplies ? wrap(total) * wrap(term) : wrap(total) + wrap(term);
+    if (out != nullptr) out[at] = convert<T>(IsExclusive ? before : total);
+  }
+  if (out == nullptr) totals[number] = total;
 }
 )cuda";
 

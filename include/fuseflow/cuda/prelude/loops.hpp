@@ -120,10 +120,10 @@ inline T from_other_lane(T value, int distance) {
   return value;
 }
 
-// A kernel's reductions take turns with these, one for each size of value. All the sizes together fit in a block.
-template <int Bytes>
+// All the reductions of a kernel take turns with this, which has room for each thread's total.
+template <int Threads>
 inline void* shared_memory() {
-  __shared__ Lanes<u64, 2> words[Bytes / 16];
+  __shared__ u64 words[Threads * 3];
   return words;
 }
 
@@ -137,7 +137,8 @@ inline T join_threads(T value, Join join) {
   if constexpr (Members > 1 && Stride * Members > 32) {
     constexpr int step = Stride > 32 ? Stride : 32;
     constexpr int count = Stride * Members / step;
-    T* const slots = static_cast<T*>(shared_memory<Threads * sizeof(T)>());
+    static_assert(sizeof(T) <= 3 * sizeof(u64));
+    T* const slots = static_cast<T*>(shared_memory<Threads>());
     slots[threadIdx.x] = value;
     __syncthreads();
     const int first = threadIdx.x - threadIdx.x / step % count * step;

@@ -1,4 +1,4 @@
-// Random numbers in generated kernels. They are the same as those of kernel/random.hpp.
+// Random numbers in generated kernels. They are the same as the CPU's.
 #pragma once
 
 #include <string_view>
@@ -6,6 +6,10 @@
 namespace fuseflow::detail::gpu {
 
 inline constexpr std::string_view random_prelude = R"cuda(
+template <class T> constexpr int significand_bits = sizeof(T) == 8 ? 52 : 23;
+template <> constexpr int significand_bits<float16> = 10;
+template <> constexpr int significand_bits<bfloat16> = 7;
+
 struct Bits {
   Bits(const uint32* key, u64 position, uint32 attempt) : word{uint32(position), uint32(position >> 32), attempt, key[2]} {
     for (uint32 round = 0; round < 10; ++round) {
@@ -26,6 +30,53 @@ struct Bits {
   }
 
   uint32 word[4];
+};
+
+// Where a stateless op's numbers start, as in kernel/philox_words.hpp.
+struct Place {
+  template <class Seeds>
+  Place(const Seeds& seeds) : key(0x02461E293EC8F720), low(seeds[0]), high(seeds.rank > 0 ? seeds[1] : 0) {
+    const Bits mixed = block(0);
+    key = mixed.pair(0), low = 0, high = mixed.pair(1);
+  }
+
+  template <class Key, class Counter, class Algorithm>
+  Place(const Key& keys, const Counter& counter, const Algorithm& algorithm, Alarm fail)
+      : key(keys[0]), low(counter[0]), high(counter[1]) {
+    if (algorithm[0] != 1 && algorithm[0] != 3) fail();
+  }
+
+  Bits block(u64 number) const {
+    const u64 upper = high + (low + number < low);
+    const uint32 words[] = {uint32(key), uint32(key >> 32), uint32(upper >> 32)};
+    return Bits(words, low + number, uint32(upper));
+  }
+
+  // The low bits fill the significand.
+  template <class T>
+  static auto fraction(const Bits& bits, int k) {
+    constexpr u64 steps = u64(1) << significand_bits<T>;
+    const u64 pair = bits.pair(sizeof(T) == 8 ? k : k / 2);
+    const u64 chosen = sizeof(T) == 8 ? pair << 32 | pair >> 32 : pair >> k % 2 * 32;
+    return decltype(+T())(chosen % steps) / steps;
+  }
+
+  template <class T>
+  T uniform(u64 i) const {
+    constexpr int group = sizeof(T) == 8 ? 2 : 4;
+    return T(fraction<T>(block(i / group), i % group));
+  }
+
+  template <class T, class Wide = decltype(+T())>
+  T normal(u64 i) const {
+    constexpr int group = sizeof(T) == 8 ? 2 : 4;
+    const Bits bits = block(i / group);
+    const Wide radius = sqrt(-2 * log(maximum(fraction<Wide>(bits, i % group & ~1), Wide(1e-7))));
+    const Wide angle = Wide(6.283185307179586476925) * fraction<Wide>(bits, i % group | 1);
+    return T(radius * (i % 2 == 0 ? sin(angle) : cos(angle)));
+  }
+
+  u64 key, low, high;
 };
 
 template <class T>

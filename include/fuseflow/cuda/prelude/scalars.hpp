@@ -63,11 +63,14 @@ template <> constexpr bool is_real<float16> = true;
 template <> constexpr bool is_real<bfloat16> = true;
 template <class T> constexpr bool is_bool = false;
 template <> constexpr bool is_bool<bool> = true;
+template <class T> struct Complex;
+template <class T> constexpr bool is_complex = false;
+template <class T> constexpr bool is_complex<Complex<T>> = true;
 
 // As a type whose arithmetic wraps.
 template <class T>
 inline auto wrap(T x) {
-  if constexpr (is_real<T>) return +x;
+  if constexpr (is_real<T> || is_complex<T>) return +x;
   else if constexpr (sizeof(T) == 8) return uint64(x);
   else return uint32(x);
 }
@@ -91,7 +94,10 @@ inline float real_value(i64 parameter) { return from_bits<float>(parameter); }
 // Reals saturate on the way to integers, with 0 for NaN.
 template <class T, class From>
 inline T convert(From x) {
-  if constexpr (is_real<From> && !is_real<T> && !is_bool<T>) {
+  if constexpr (is_complex<T> || is_complex<From>) {
+    if constexpr (is_complex<T>) return T(x);
+    else return convert<T>(x.real);
+  } else if constexpr (is_real<From> && !is_real<T> && !is_bool<T>) {
     const auto real = +x;
     const decltype(real) past_top = 2 * decltype(real)(top<T>() / 2 + 1);
     return real != real ? 0 : real >= past_top ? top<T>() : real < bottom<T>() ? bottom<T>() : T(real);
@@ -128,6 +134,8 @@ inline T nearest(T x) {
   else return x;
 }
 
+template <class T> inline T sign(T x) { return x > 0 ? T(1) : x < 0 ? T(-1) : x; }
+template <class T> inline T conjugate(T x) { return x; }
 template <class T> inline T sigmoid(T x) { return 1 / (1 + exp(-x)); }
 template <class T> inline int shift_distance(T bits) { return bits < 0 ? 0 : minimum<T>(bits, 8 * sizeof(T) - 1); }
 

@@ -13,12 +13,26 @@ struct ShimState {
   unsigned lanes[1024];
 };
 
+using ShimWord = unsigned long long;
+
 /// Runs the current thread of a kernel.
-using ShimEntry = void (*)(ShimState* state, const unsigned long long* arguments);
+using ShimEntry = void (*)(ShimState* state, const ShimWord* arguments);
+
+struct ShimKernel {
+  ShimEntry entry;
+  unsigned parameters;
+  unsigned most_threads;
+
+  // The shared memory of all the module's kernels.
+  ShimWord* shared;
+  ShimWord* shared_end;
+};
 
 #if defined(FUSEFLOW_SHIM_MODULE)
 
-static ShimState* shim;
+// With this among the data, only shared memory is left for the section of zeros.
+static ShimState* shim = reinterpret_cast<ShimState*>(1);
+extern "C" __attribute__((visibility("hidden"))) ShimWord __bss_start[], _end[];
 
 #define __global__
 #define __launch_bounds__(threads)
@@ -54,8 +68,8 @@ inline float half_value(unsigned short bits) { return __builtin_bit_cast(_Float1
   inline double name(double x, double y) { return __builtin_##name(x, y); }
 UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(sqrt) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(tanh) UNARY(sinh)
 UNARY(cosh) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(erf) UNARY(erfc)
-UNARY(lgamma) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc) UNARY(fabs)
-BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(copysign)
+UNARY(lgamma) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc) UNARY(fabs) UNARY(round)
+BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(copysign) BINARY(hypot)
     // clang-format on
 
     template <class T>
@@ -64,12 +78,23 @@ BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(copysign)
 }
 
 template <class... Parameters>
-void call_with(void (*kernel)(Parameters...), ShimState* state, const unsigned long long* arguments) {
+void call_with(void (*kernel)(Parameters...), ShimState* state, const ShimWord* arguments) {
   struct InOrder {
     InOrder(void (*function)(Parameters...), Parameters... values) { function(values...); }
   };
   shim = state;
   InOrder{kernel, Parameters(*arguments++)...};
+}
+
+template <class... Parameters>
+constexpr unsigned count_of(void (* /*kernel*/)(Parameters...)) {
+  return sizeof...(Parameters);
+}
+
+template <auto Kernel>
+constexpr ShimKernel describe(unsigned most_threads) {
+  return {[](ShimState* state, const ShimWord* arguments) { call_with(Kernel, state, arguments); },
+          count_of(Kernel), most_threads, __bss_start, _end};
 }
 
 #endif
