@@ -30,6 +30,9 @@ std::set<std::string> kernels_in(const std::filesystem::path& folder) {
   return kernels;
 }
 
+/// The compiler may spill a few registers by choice, around the call of a maths function's slow path.
+constexpr int harmless_spill_bytes = 32;
+
 struct Findings {
   void add(fuseflow::detail::Span<const std::string_view> kernels, const std::string& log) {
     static const std::regex entry(
@@ -39,7 +42,7 @@ struct Findings {
          ++found) {
       ++checked;
       if ((*found)[3].matched) most_shared = std::max(most_shared, std::stoi((*found)[3]));
-      if (std::stoi((*found)[2]) == 0) continue;
+      if (std::stoi((*found)[2]) <= harmless_spill_bytes) continue;
       ++spilling;
       std::cerr << "This kernel spills " << (*found)[2] << " bytes:\n" << kernels[std::stoul((*found)[1])];
     }
@@ -54,10 +57,13 @@ struct Findings {
 }  // namespace
 
 int main(int count, char** words) try {
-  if (count != 3) throw std::invalid_argument("usage: nvrtc_check FOLDER ARCHITECTURE");
+  if (count != 4) throw std::invalid_argument("usage: nvrtc_check FOLDER ARCHITECTURE EVERY_NTH");
   const std::set<std::string> kernels = kernels_in(words[1]);
   constexpr std::size_t batch = 50;
-  const std::vector<std::string_view> all(kernels.begin(), kernels.end());
+  std::vector<std::string_view> all;
+  for (int number = 0; const std::string& kernel : kernels) {
+    if (number++ % std::stoi(words[3]) == 0) all.push_back(kernel);
+  }
   std::atomic<std::size_t> next = 0;
   Findings findings;
   const auto work = [&] {

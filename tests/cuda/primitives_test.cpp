@@ -119,11 +119,11 @@ TEST_CASE("loops for each element nest, and a fault ends them") {
   const auto shrink =
       ff::fuse([](auto x, auto by) {
         return std::get<0>(ff::while_each([](auto y) { return y >= 0; },
-                                          [&](auto y) { return y - floordiv(8, by); }, std::tuple{x}));
+                                          [&](auto y) { return y - 1 - floordiv(y, by); }, std::tuple{x}));
       }).on(ff::cuda::Stream());
   CHECK_FAILS(InvalidArgument, "while_each: integer division by zero", shrink(std::vector{5, 6}, 0));
   check_close(shrink(std::vector{-5, -6}, 0), ff::Array<int>{-5, -6});
-  check_close(shrink(std::vector{5, 6}, 2), ff::Array<int>{-3, -2});
+  check_close(shrink(std::vector{5, 6}, 2), ff::Array<int>{-1, -1});
 }
 
 TEST_CASE("running totals take long lines in segments") {

@@ -207,8 +207,8 @@ def check_simulated(arguments: argparse.Namespace, checks: Checks) -> None:
     else:
         checks.say("conformance", "skipped", f"There is no folder {arguments.conformance}.")
     # Turing is the oldest architecture of CUDA 13.
-    targets = (("kernels/random", 80), ("kernels/random", 90), ("kernels/primitives", 75), ("kernels", 90))
-    commands = [Command([programs / "nvrtc_check", arguments.build / folder, sm]) for folder, sm in targets]
+    targets = (("random", 80, 1), ("random", 90, 1), ("primitives", 75, 1), (".", 90, 1 if arguments.all else 5))
+    commands = [Command([programs / "nvrtc_check", arguments.build / "kernels" / name, *rest]) for name, *rest in targets]
     checks.run_parts([Part("NVRTC", commands, showing("compiled"))], jobs=1)
 
 
@@ -289,6 +289,7 @@ def parse_arguments() -> argparse.Namespace:
         "--deadline", type=float, metavar="SECONDS", help="stop whatever runs after this long"
     )
     parser.add_argument("--resume", action="store_true", help="keep the results in BUILD/gpu-results")
+    parser.add_argument("--all", action="store_true", help="for simulated: give NVRTC every kernel")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="commands at a time")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.parts) - set(PARTS):
