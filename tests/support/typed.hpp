@@ -23,6 +23,11 @@ struct Typed {
 };
 
 struct TypedBuilder {
+  template <class T>
+  static constexpr Typed<T, fuseflow::Shape<>> symbolic(T /*number*/, const auto& /*beside*/) {
+    return {};
+  }
+
   template <class Sig, class S>
   static constexpr Typed<typename Sig::result, S> apply_op(const auto&...) {
     return {};

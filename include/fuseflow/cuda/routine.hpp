@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <type_traits>
 #include <utility>
 
 #include "fuseflow/cuda/recurrence.hpp"
@@ -29,8 +30,12 @@ class DeviceBodyOf {
     constexpr TapeStep op = Body::recording.steps[At];
     DeviceBody::Step made{op.kind, op.dtype, op.key, &op_def<StopInBodyOp>, Body::recording.operands_of(At)};
     if constexpr (op.kind == OpKind::Map) {
-      made.def = &op_def<typename SignatureFor<op.key>::op>;
-      made.fallible = is_fallible<SignatureFor<op.key>>;
+      using Op = typename SignatureFor<op.key>::op;
+      const TapeStep& last = Body::recording.steps[made.operands.back()];
+      const bool is_safe_divisor = last.kind == OpKind::Constant && last.key != 0;
+      made.def = &op_def<Op>;
+      made.fallible =
+          is_fallible<SignatureFor<op.key>> && !(std::is_base_of_v<DivisionOp, Op> && is_safe_divisor);
       made.inner = body_at<Body, At>;
       made.result = op.loop_result;
       made.runner = first_of_loop(Body::recording, At);

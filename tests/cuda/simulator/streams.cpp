@@ -175,7 +175,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
     return status;
   if (const cudaError_t status = check_captures()) return status;
   if (const cudaError_t status = add(stream, nothing, {})) return status;
-  counts().waits += stream.is_blocking ? 1 : 0;  // The others only allocate.
+  counts().waits += stream.is_blocking ? 1 : 0;  // The backend's other streams only allocate.
   finish(&stream);
   return report(std::exchange(stream.failure, cudaSuccess));
 }
