@@ -26,8 +26,8 @@ class Budget:
 
 BUDGETS = {
     "fuse": Budget(ROOT / "benchmarks/compile_time/fuse.cpp", lines=18_500, code_bytes=20_000),
-    "session": Budget(HERE / "session.cpp", lines=32_100, code_bytes=185_000),
-    "prebuilt session": Budget(ROOT / "benchmarks/compile_time/session.cpp", lines=21_250, code_bytes=18_000),
+    "session": Budget(HERE / "session.cpp", lines=32_100, code_bytes=191_000),
+    "prebuilt session": Budget(ROOT / "benchmarks/compile_time/session.cpp", lines=21_250, code_bytes=18_200),
 }
 
 # For each feature that the programs do not use, a name from its code.

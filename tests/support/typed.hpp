@@ -23,24 +23,30 @@ struct Typed {
 };
 
 struct TypedBuilder {
+  template <class S, class X>
+  static constexpr Typed<fuseflow::dtype_t<X>, S> assume(const X& /*value*/) {
+    return {};
+  }
+
   template <class T>
   static constexpr Typed<T, fuseflow::Shape<>> symbolic(T /*number*/, const auto& /*beside*/) {
     return {};
   }
 
   template <class Sig, class S>
-  static constexpr Typed<typename Sig::result, S> apply_op(const auto&...) {
+  static constexpr Typed<typename Sig::result, S> apply_op(fuseflow::detail::Naming /*naming*/,
+                                                           const auto&...) {
     return {};
   }
 
   template <class Sig, class S>
   static constexpr auto emit_each(const auto&...) {
-    return [](int) { return apply_op<Sig, S>(); };
+    return [](int) { return apply_op<Sig, S>({}); };
   }
 
   template <class Sig, class S>
   static constexpr auto emit_list(const auto&...) {
-    return apply_op<Sig, S>();
+    return apply_op<Sig, S>({});
   }
 };
 

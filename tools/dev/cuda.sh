@@ -12,7 +12,7 @@ build_with_cuda() {
 }
 
 run_test_cuda() {
-  local flags=() corpus=conformance # Where there are no cases, check.py says that it skips them.
+  local scope=() corpus=conformance # Where there are no cases, check.py says that it skips them.
   if [[ ${FUSEFLOW_CONFORMANCE_DIR:-} ]]; then need_corpus; fi
   build_with_cuda fuseflow-run tests/cuda/{{gpu,no_gpu,simulated}_tests,tour_by_nvcc,fuseflow-run-simulated,nvrtc_check}
   rm -rf build-cuda/kernels
@@ -20,9 +20,9 @@ run_test_cuda() {
   if [[ ${1:-} == all ]]; then
     build build-cuda benchmarks/cuda/fuseflow-loops-simulated
     build-cuda/benchmarks/cuda/fuseflow-loops-simulated . --check
-    flags=(--all)
+    scope=(--all)
   fi
-  /usr/bin/python3 tools/gpu/check.py simulated --conformance "$corpus" "${flags[@]}"
+  /usr/bin/python3 tools/gpu/check.py simulated --conformance "$corpus" "${scope[@]}"
 }
 
 run_gpu() {

@@ -190,7 +190,10 @@ def conformance(runner: Path, corpus: Path, results: Path) -> Part:
 def sanitizer(tool: str, tests: Path) -> Part:
     """On our own kernels, without the tests that fail a CUDA call on purpose."""
     sanitize = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--kernel-name", "kns=fuseflow_"]
-    chosen = ["--source-file=*/fuse_test*,*/primitives_test*,*/session_test*", "--test-case-exclude=mistakes*,running out*"]
+    chosen = [
+        "--source-file=*/fuse_test*,*/primitives_test*,*/session_test*",
+        "--test-case-exclude=mistakes*,running out*",
+    ]
     return Part(tool, [Command([*sanitize, tests, *chosen])], showing("SUMMARY"))
 
 
@@ -207,8 +210,16 @@ def check_simulated(arguments: argparse.Namespace, checks: Checks) -> None:
     else:
         checks.say("conformance", "skipped", f"There is no folder {arguments.conformance}.")
     # Turing is the oldest architecture of CUDA 13.
-    targets = (("random", 80, 1), ("random", 90, 1), ("primitives", 75, 1), (".", 90, 1 if arguments.all else 5))
-    commands = [Command([programs / "nvrtc_check", arguments.build / "kernels" / name, *rest]) for name, *rest in targets]
+    targets = (
+        ("random", 80, 1),
+        ("random", 90, 1),
+        ("primitives", 75, 1),
+        (".", 90, 1 if arguments.all else 5),
+    )
+    commands = [
+        Command([programs / "nvrtc_check", arguments.build / "kernels" / name, *rest])
+        for name, *rest in targets
+    ]
     checks.run_parts([Part("NVRTC", commands, showing("compiled"))], jobs=1)
 
 
@@ -217,7 +228,13 @@ def check_values(arguments: argparse.Namespace, checks: Checks) -> None:
     tests = arguments.build / "tests/cuda/gpu_tests"
     parts = []
     if "tests" in arguments.parts:
-        files = ["*/fuse_test*", "*/primitives_test*", "*/session_test*", "*/property_test*", "*/stencils_test*"]
+        files = [
+            "*/fuse_test*",
+            "*/primitives_test*",
+            "*/session_test*",
+            "*/property_test*",
+            "*/stencils_test*",
+        ]
         filters = [f"--source-file={file}" for file in files]
         filters.append(f"--source-file-exclude={','.join(files)},*/recorded_test*")
         commands = [Command([tests, each], {"FUSEFLOW_RANDOM_GRAPHS": "150"}) for each in filters]
