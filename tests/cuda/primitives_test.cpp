@@ -20,7 +20,6 @@
 namespace {
 
 namespace ff = fuseflow;
-using ff::all;
 using ff::Dims;
 using ff::dyn;
 using support::check_close;

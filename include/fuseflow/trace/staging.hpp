@@ -61,8 +61,9 @@ struct Stager<Trace<Function, Arguments...>> {
   template <int Step>
   struct FirstStage {
     static constexpr std::array parameters{outer_folded_axes(source, Step), source.parameters_of(Step)[1]};
-    static constexpr Dims shape =
-        FoldOp::shape({{source.steps[source.operands_of(Step)[0]].shape, 1}, parameters}).shape;
+    static constexpr std::array<Dims, 1> inputs{*source.steps[source.operands_of(Step)[0]].shape};
+    static constexpr OpArguments given{inputs, parameters};
+    static constexpr Dims shape = FoldOp::shape(given).shape;
   };
 
   /// A product or a mean of integers is not that of its parts' results.
