@@ -22,9 +22,9 @@ constexpr int short_rank(const Dims& shape) {
   int count = 0;
   for (std::int64_t parts = 1; count < lesser(shape.rank(), max_short_rank); ++count) {
     const std::int64_t extent = shape[shape.rank() - 1 - count];
-    if (extent < 1 || (extent > max_short_extent && extent != 6 && extent != 8) ||
-        (parts *= extent) > max_parts)
-      break;
+    const bool is_short = extent >= 1 && (extent <= max_short_extent || extent == 6 || extent == 8);
+    if (!is_short || parts * extent > max_parts) break;
+    parts *= extent;
   }
   return count;
 }

@@ -120,8 +120,8 @@ cudaError_t add_node(cudaGraphNode_t* node, cudaGraph_t graph, const cudaGraphNo
                      std::size_t count, Work work) {
   if (work == nullptr) return report(cudaErrorInvalidValue);
   const auto last_node = [&] {
-    return reinterpret_cast<cudaGraphNode_t>(graph->chain.size());
-  };  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<cudaGraphNode_t>(graph->chain.size());  // NOLINT(performance-no-int-to-ptr)
+  };
   require(graph->chain.empty() ? count == 0 : count == 1 && *before == last_node(), "a graph is not a chain");
   graph->chain.push_back(std::move(work));
   *node = last_node();
