@@ -316,8 +316,8 @@ struct ResampleOp : OnNumbers<DenseOp> {
 
   static Fault run_any(const Call& call) {
     Resampler resampler(call.inputs[0].shape, call.output.shape);
-    if (const Fault fault = resampler.weigh(&Method::weigh, call.parameters, call.inputs.subspan(1)))
-      return fault;
+    if (const Fault problem = resampler.weigh(&Method::weigh, call.parameters, call.inputs.subspan(1)))
+      return problem;
     const Floats images(call.inputs[0]);
     share_work(call, count_of(call.output.shape, 0, 2), resampler.cycles(),
                [&](std::int64_t first, std::int64_t last) {

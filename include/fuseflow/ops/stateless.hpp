@@ -153,8 +153,8 @@ struct StatelessRandomOp : PlacedOp<Keyed> {
   template <class T, class...>
   static Fault run(const Call& call) {
     PhiloxPlace place{};
-    const Fault fault = StatelessRandomOp::find_place(call.inputs, place);
-    return fault != nullptr ? fault : StatelessDraw<Kind, T>::run(call, place);
+    const Fault problem = StatelessRandomOp::find_place(call.inputs, place);
+    return problem != nullptr ? problem : StatelessDraw<Kind, T>::run(call, place);
   }
 };
 
