@@ -163,4 +163,11 @@ TEST_CASE("16-bit reals and complex numbers are stored as they are") {
   compare(spun, joined(random_array({150, 9}, 1)));
 }
 
+TEST_CASE("a mean of complex numbers is right where their sum would overflow") {
+  const std::complex<double> huge(1e308, -3e307);
+  const auto mean = ff::fuse([](auto z) { return reduce_mean(z); }).on(ff::cuda::Stream());
+  const std::complex<double> got = mean(std::vector(3000, huge)).to_host().item();
+  CHECK(std::abs(got - huge) <= 1e-12 * std::abs(huge));
+}
+
 }  // namespace

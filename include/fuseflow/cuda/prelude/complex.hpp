@@ -37,12 +37,25 @@ struct Complex {
 using complex64 = Complex<float>;
 using complex128 = Complex<double>;
 
+// The sum is scaled down once it would overflow.
 template <class T>
 struct Mean<Complex<T>, false> {
   static Mean of(Complex<T> z) { return {z}; }
-  Mean operator+(Mean other) const { return {sum + other.sum}; }
-  Complex<T> result(u64 count) const { return complex128(sum.real / count, sum.imag / count); }
+  complex128 small() const { return is_scaled ? sum : complex128(sum.real * 0x1p-64, sum.imag * 0x1p-64); }
+
+  Mean operator+(Mean other) const {
+    const complex128 plain = sum + other.sum;
+    const bool fits = fabs(plain.real) < top<double>() && fabs(plain.imag) < top<double>();
+    return fits && !is_scaled && !other.is_scaled ? Mean{plain} : Mean{small() + other.small(), true};
+  }
+
+  Complex<T> result(u64 count) const {
+    const double scale = is_scaled ? 0x1p64 : 1;
+    return complex128(sum.real / count * scale, sum.imag / count * scale);
+  }
+
   complex128 sum;
+  bool is_scaled;
 };
 
 template <class T> inline Complex<T> conjugate(Complex<T> z) { return {z.real, -z.imag}; }
