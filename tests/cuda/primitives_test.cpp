@@ -3,6 +3,7 @@
 #include <fuseflow/catalog/gather.hpp>
 #include <fuseflow/catalog/linalg.hpp>
 #include <fuseflow/catalog/loops.hpp>
+#include <fuseflow/catalog/math.hpp>
 #include <fuseflow/catalog/pad.hpp>
 #include <fuseflow/catalog/reduce.hpp>
 #include <fuseflow/catalog/sequence.hpp>
@@ -11,6 +12,7 @@
 #include <array>
 #include <complex>
 #include <cstdint>
+#include <limits>
 #include <tuple>
 #include <vector>
 
@@ -161,6 +163,45 @@ TEST_CASE("16-bit reals and complex numbers are stored as they are") {
   });
   compare(joined, random_array({150, 9}, 1));
   compare(spun, joined(random_array({150, 9}, 1)));
+}
+
+TEST_CASE("complex functions have the CPU's limits at zeros and infinities") {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  constexpr float parts[] = {0, -0.F, 1, -1, 0.3F, -2.5F, 89.5F, -300, 1e12F, infinity, -infinity};
+  std::vector<std::complex<float>> grid;
+  for (const float real : parts) {
+    for (const float imag : parts) grid.emplace_back(real, imag);
+  }
+  constexpr auto functions = ff::fuse([](auto z) {
+    return ff::stack(std::tuple{expm1(z), log(z), log1p(z), sqrt(z), rsqrt(z), sin(z), cos(z), tan(z),
+                                sinh(z), cosh(z), tanh(z), asin(z), acos(z), atan(z), asinh(z), acosh(z),
+                                atanh(z)});
+  });
+  const auto wanted = functions(grid);
+  const auto got = functions.on(ff::cuda::Stream())(grid).to_host();
+  for (std::int64_t i = 0; i < got.size(); ++i) {
+    const std::complex<float> a = got.data()[i], b = wanted.data()[i];
+    INFO("function ", i / grid.size(), " of ", grid[i % grid.size()], ": expected ", b, ", but got ", a);
+    if (std::isfinite(b.real()) && std::isfinite(b.imag())) {
+      CHECK(std::abs(a - b) <= 2e-5F * std::abs(b) + 1e-30F);
+    } else if (b == b) {
+      CHECK((a == a && std::isinf(a.real()) == std::isinf(b.real()) &&
+             std::isinf(a.imag()) == std::isinf(b.imag())));
+    } else {  // Beside a NaN, an infinity has no definite sign.
+      CHECK(std::isinf(std::abs(a)) == std::isinf(std::abs(b)));
+    }
+  }
+}
+
+TEST_CASE("a crowded segment of a large table does not drift") {
+  constexpr int terms = 50'000;
+  const auto totals = ff::fuse([](auto x, auto ids) {
+                        return unsorted_segment_sum(x, ids, 2 * terms)(7);
+                      }).on(ff::cuda::Stream());
+  const std::vector ids(terms, 7);
+  CHECK(std::abs(totals(std::vector(terms, 0.1F), ids).to_host().item() - 0.1F * terms) < 1e-3F);
+  const std::complex term(0.1F, -0.7F);
+  CHECK(std::abs(totals(std::vector(terms, term), ids).to_host().item() - term * float{terms}) < 1e-2F);
 }
 
 TEST_CASE("a mean of complex numbers is right where their sum would overflow") {

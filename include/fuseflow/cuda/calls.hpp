@@ -49,14 +49,31 @@ class CallAssembler {
   }
 
  private:
+  /// A scatter adds its terms one by one, so a float's total would drift wherever many of them may meet.
+  DType dtype_of_totals() const {
+    constexpr std::int64_t few_terms = 64;
+    bool has_indices = false;
+    bool may_crowd = false;
+    for (const Stored& input : inputs_) {
+      has_indices |= is_integer(input.dtype);
+      may_crowd |= is_integer(input.dtype) && input.shape.num_elements() > few_terms;
+    }
+    for (int axis = 0; axis < result_.shape.rank() && !has_indices; ++axis)
+      may_crowd |= inputs_[0].shape[axis] >= 2 * result_.shape[axis];
+    // An update in place applies its terms in order, as the CPU does.
+    if (!may_crowd || piece_.def->call.overwrites) return result_.dtype;
+    return result_.dtype == DType::Float32     ? DType::Float64
+           : result_.dtype == DType::Complex64 ? DType::Complex128
+                                               : result_.dtype;
+  }
+
   Stored generate() {
     const DeviceForm& form = piece_.def->device;
     const bool scatters = form.kind == DeviceKind::Scatter;
     const std::int64_t count = (scatters ? inputs_[0] : result_).shape.num_elements();
-    // Terms are added one by one, so a float's total would stop growing.
-    const bool widens =
-        scatters && result_.dtype == DType::Float32 && count >= 2 * result_.shape.num_elements();
-    const Stored written = widens ? out_.temporary(device_, DType::Float64, result_.shape) : result_;
+    const DType totals = scatters ? dtype_of_totals() : result_.dtype;
+    const bool widens = totals != result_.dtype;
+    const Stored written = widens ? out_.temporary(device_, totals, result_.shape) : result_;
     if (scatters) out_.clear(written);
     if (count == 0) return result_;
     Step step{device_, out_.piece, {}, {}, ceil_div<std::int64_t>(count, call_threads), call_threads};

@@ -42,8 +42,9 @@ struct ExpOp : AlsoComplex<CostlyRealOp> {
 struct Expm1Op : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Expm1";
   static constexpr std::string_view device_code = "expm1(x)";
-  static auto apply_one(auto x) {
-    return decltype(x)(2) * std::exp(x / decltype(x)(2)) * std::sinh(x / decltype(x)(2));
+  template <class Z>
+  static Z apply_one(Z x) {
+    return std::abs(x.real()) > 1 ? std::exp(x) - Z(1) : Z(2) * std::exp(x / Z(2)) * std::sinh(x / Z(2));
   }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_expm1(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy * exp(x); }
@@ -60,7 +61,11 @@ struct LogOp : AlsoComplex<CostlyRealOp> {
 struct Log1pOp : AlsoComplex<CostlyRealOp> {
   static constexpr std::string_view type = "Log1p";
   static constexpr std::string_view device_code = "log1p(x)";
-  static auto apply_one(auto x) { return std::log(decltype(x)(1) + x); }
+  template <class T>
+  static std::complex<T> apply_one(std::complex<T> x) {
+    if (!(std::norm(x) < T(0.25))) return std::log(x + T(1));
+    return {std::log1p(2 * x.real() + std::norm(x)) / 2, std::arg(x + T(1))};
+  }
   FUSEFLOW_INLINE static auto apply(auto x) { return pack_log1p(x); }
   static constexpr auto gradient(auto dy, auto /*y*/, auto x) { return dy / (1 + x); }
 };

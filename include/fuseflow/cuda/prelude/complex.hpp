@@ -27,7 +27,9 @@ struct Complex {
   // Smith's method, which squares nothing.
   friend Complex operator/(Complex a, Complex b) {
     if (fabs(b.imag) > fabs(b.real)) a = {a.imag, -a.real}, b = {b.imag, -b.real};
-    const T slope = b.real == 0 ? 0 : b.imag / b.real, size = b.imag * slope + b.real;
+    if (b.imag == 0) return {a.real / b.real, a.imag / b.real};
+    const T slope = fabs(b.imag) == top<T>() ? copysign(T(1), b.imag * b.real) : b.imag / b.real;
+    const T size = b.imag * slope + b.real;
     return {(a.imag * slope + a.real) / size, (a.imag - a.real * slope) / size};
   }
 
@@ -62,17 +64,26 @@ template <class T> inline Complex<T> conjugate(Complex<T> z) { return {z.real, -
 template <class T> inline Complex<T> times_i(Complex<T> z) { return {-z.imag, z.real}; }
 template <class T> inline Complex<T> sign(Complex<T> z) { return z == 0 ? z : z / hypot(z.real, z.imag); }
 
-// A product in which 0 wins over an infinity.
-template <class T> inline T scaled(T size, T share) { return share == 0 ? share : size * share; }
+// The functions below have the C library's limits at zeros and infinities.
 
+// A product in which 0 wins over an infinity, and over the NaN that is the sine of one.
+template <class T> inline T scaled(T size, T share) { return share == 0 ? share : size == 0 && share != share ? size : size * share; }
+
+// An infinite size stays infinite whatever its angle.
+template <class T> inline T scaled_cosine(T size, T angle) { return fabs(size) == top<T>() && !(fabs(angle) < top<T>()) ? size : scaled(size, cos(angle)); }
+
+// exp(z) times `factor`. The size comes in two halves, as it may overflow where the parts do not.
 template <class T>
-inline Complex<T> exp(Complex<T> z) {
-  const T root = exp(z.real / 2);  // The whole may overflow where its parts do not.
-  return {scaled(root, scaled(root, cos(z.imag))), scaled(root, scaled(root, sin(z.imag)))};
+inline Complex<T> scaled_exp(Complex<T> z, T factor) {
+  const T root = exp(z.real / 2);
+  return {scaled(root, scaled_cosine(root * factor, z.imag)), scaled(root, scaled(root * factor, sin(z.imag)))};
 }
+
+template <class T> inline Complex<T> exp(Complex<T> z) { return scaled_exp(z, T(1)); }
 
 template <class T>
 inline Complex<T> expm1(Complex<T> z) {
+  if (fabs(z.real) > 1) return exp(z) - 1;
   const T half = sin(z.imag / 2);
   return {expm1(z.real) * cos(z.imag) - 2 * half * half, exp(z).imag};
 }
@@ -88,6 +99,7 @@ template <class T> inline Complex<T> log(Complex<T> z) { return {log(hypot(z.rea
 
 template <class T>
 inline Complex<T> sqrt(Complex<T> z) {
+  if (fabs(z.imag) == top<T>()) return {top<T>(), z.imag};
   const T larger = sqrt(fabs(z.real) / 2 + hypot(z.real / 2, z.imag / 2));
   const T smaller = larger == 0 ? 0 : fabs(z.imag) / (2 * larger);
   return z.real >= 0 ? Complex<T>(larger, copysign(smaller, z.imag)) : Complex<T>(smaller, copysign(larger, z.imag));
@@ -97,35 +109,56 @@ template <class T> inline Complex<T> rsqrt(Complex<T> z) { return 1 / sqrt(z); }
 
 template <class T>
 inline Complex<T> power(Complex<T> x, Complex<T> y, Alarm) {
-  return y == 0 ? complex128(1) : x == 0 ? complex128(0) : exp(complex128(y) * log(complex128(x)));
+  return y == 0 ? complex128(1) : x == 0 && y.real > 0 ? complex128(0) : exp(complex128(y) * log(complex128(x)));
 }
 
-template <class T> inline Complex<T> sinh(Complex<T> z) { return {scaled(sinh(z.real), cos(z.imag)), scaled(cosh(z.real), sin(z.imag))}; }
-template <class T> inline Complex<T> cosh(Complex<T> z) { return {scaled(cosh(z.real), cos(z.imag)), scaled(sinh(z.real), sin(z.imag))}; }
+template <class T>
+inline Complex<T> sinh(Complex<T> z) {
+  if (fabs(z.real) > 40) return z.real > 0 ? scaled_exp(z, T(0.5)) : -scaled_exp(-z, T(0.5));
+  return {scaled(sinh(z.real), cos(z.imag)), cosh(z.real) * sin(z.imag)};
+}
+
+template <class T>
+inline Complex<T> cosh(Complex<T> z) {
+  if (fabs(z.real) > 40) return scaled_exp(z.real > 0 ? z : -z, T(0.5));
+  return {cosh(z.real) * cos(z.imag), scaled(sinh(z.real), sin(z.imag))};
+}
 
 template <class T>
 inline Complex<T> tanh(Complex<T> z) {
+  if (fabs(z.real) == top<T>()) return copysign(T(1), z.real);
+  if (z.real == 0) return {z.real, tan(z.imag)};
   const T real = tanh(z.real), imag = tan(z.imag), flat = 1 / cosh(z.real), size = 1 + real * imag * real * imag;
   return {real * (1 + imag * imag) / size, imag * flat * flat / size};
 }
 
 template <class T> inline Complex<T> sigmoid(Complex<T> z) { return z.real < 0 ? exp(z) / (1 + exp(z)) : 1 / (1 + exp(-z)); }
 
+// Whether 1 is lost beside z, so that the inverse functions take their asymptotes.
+template <class T> inline bool is_far(Complex<T> z) { return fabs(z.real) > T(1e9) || fabs(z.imag) > T(1e9); }
+template <class T> inline T far_rise(Complex<T> z) { return copysign(log(hypot(z.real / 2, z.imag / 2)) + log(T(4)), z.imag); }
+
 // Kahan's forms, which put each branch cut where the sign of a zero says.
 template <class T>
 inline Complex<T> asin(Complex<T> z) {
+  if (is_far(z)) return {atan2(z.real, fabs(z.imag)), far_rise(z)};
   const Complex<T> a = sqrt(Complex<T>(1 - z.real, -z.imag)), b = sqrt(Complex<T>(1 + z.real, z.imag));
   return {atan2(z.real, (a * b).real), asinh((conjugate(a) * b).imag)};
 }
 
 template <class T>
 inline Complex<T> acos(Complex<T> z) {
+  if (is_far(z)) return {atan2(fabs(z.imag), z.real), -far_rise(z)};
   const Complex<T> a = sqrt(Complex<T>(1 - z.real, -z.imag)), b = sqrt(Complex<T>(1 + z.real, z.imag));
   return {2 * atan2(a.real, b.real), asinh((conjugate(b) * a).imag)};
 }
 
 template <class T> inline Complex<T> acosh(Complex<T> z) { return {fabs(acos(z).imag), copysign(acos(z).real, z.imag)}; }
-template <class T> inline Complex<T> atanh(Complex<T> z) { return (log1p(z) - log1p(-z)) / 2; }
+
+template <class T>
+inline Complex<T> atanh(Complex<T> z) {
+  return is_far(z) ? Complex<T>((1 / z).real, copysign(acos(T(0)), z.imag)) : (log1p(z) - log1p(-z)) / 2;
+}
 
 template <class T> inline Complex<T> sin(Complex<T> z) { return -times_i(sinh(times_i(z))); }
 template <class T> inline Complex<T> cos(Complex<T> z) { return cosh(times_i(z)); }
