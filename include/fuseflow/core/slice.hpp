@@ -48,7 +48,7 @@ struct IndexRange {
     const std::int64_t stop = clamped(end);
     if (forward ? stop <= start : stop >= start) return;
     first = start;
-    count = (stop - start + (forward ? -1 : 1)) / stride + 1;
+    count = stride == 1 ? stop - start : (stop - start + (forward ? -1 : 1)) / stride + 1;
     if (count > 1) step = stride;
   }
 

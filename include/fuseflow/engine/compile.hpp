@@ -23,6 +23,9 @@ constexpr Reduction compile_reduction() {
                       ReduceKernel<P>::Reducer::state_bytes};
   if constexpr (requires { &ReduceKernel<P>::Reducer::collapse; })
     reduction.collapse = FUSEFLOW_WIDEST_FUNCTION(ReduceKernel<P>::Reducer::collapse);
+  reduction.states_are_results = requires {
+    requires ReduceKernel<P>::Reducer::states_are_results && !Reviews<typename ReduceKernel<P>::Reducer>;
+  };
   return reduction;
 }
 

@@ -270,6 +270,16 @@ class Geometry {
     return any;
   }
 
+  /// Whether a short axis is folded for each position on a long one, and nothing in memory spans both, as in
+  /// the distances from many points to a few. Lanes can then run along the long one for free.
+  bool is_outer_fold(int folded, int kept) const {
+    bool is_outer = extent(folded) <= longest_fold && extent(kept) >= 2 * bundle && axis(folded) != no_axis;
+    for (const Footprint& value : footprints_)
+      is_outer = is_outer && !(value.in_memory && contains(value.varying, axis(folded)) &&
+                               contains(value.varying, axis(kept)));
+    return is_outer;
+  }
+
   /// Lanes run along the innermost axis, unless it is short and the other kind of axis is not.
   /// Turning a tile costs the same for any number of kernels, so many of them need longer rows.
   /// With hardly anything to keep, as in the sum of a cropped image, a tile spans two reduced axes.
@@ -287,13 +297,13 @@ class Geometry {
       reduced_loop = row_loop;
       return;
     }
-    const bool along = folded < kept && !is_dense_along(kept)
+    const bool along = folded < kept && !is_dense_along(kept) && !is_outer_fold(folded, kept)
                            ? extent(folded) >= long_enough || extent(kept) < few_lanes
                            : extent(kept) < few_lanes && extent(folded) >= 2 * short_row;
     move_to(column_loop, along ? folded : kept);
     move_to(row_loop, find(!along, row_loop));
     reduced_loop = along ? column_loop : row_loop;
-    if (!along || extent(row_loop) < 8) lengthen(along ? row_loop : column_loop);
+    lengthen(along ? row_loop : column_loop);
   }
 
   Span<const Footprint> footprints_;

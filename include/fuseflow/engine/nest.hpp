@@ -336,9 +336,13 @@ class Cursor {
 
   Fault reduce(const Action& action, const Tile& tile, std::int64_t block) {
     const Reduction& reduction = *action.kernel->reduction;
+    const bool is_along = nest_.reduced_loop == column_loop;
+    // `across` writes whole registers, so it needs the padding of the states unless its row fills them.
+    if (nest_.blocks == 1 && reduction.states_are_results && !nest_.collapses &&
+        (is_along || tile.columns * action.size % buffer_alignment == 0))
+      return (is_along ? reduction.along : reduction.across)(tile, values(action));
     int level = __builtin_popcountll(block);
-    const Fault fault =
-        (nest_.reduced_loop == column_loop ? reduction.along : reduction.across)(tile, states(action, level));
+    const Fault fault = (is_along ? reduction.along : reduction.across)(tile, states(action, level));
     if (nest_.collapses) reduction.collapse(states(action, level), tile.columns);
     for (; (block & 1) != 0; block >>= 1, --level) merge(action, level - 1, level);
     if (nest_.blocks == 1) finish(action);

@@ -331,7 +331,7 @@ class PipelinePlanner : StageFinder {
   }
 
   void set_memory() {
-    constexpr std::int64_t step_bytes = 24 << 10;  // Enough to repay starting each stage.
+    constexpr std::int64_t step_bytes = 48 << 10;  // Enough to repay starting each stage.
     const auto take = [](std::int64_t& used, std::int64_t bytes) {
       return std::exchange(used, round_up<std::int64_t>(used + bytes, buffer_alignment));
     };

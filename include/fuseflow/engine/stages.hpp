@@ -354,11 +354,28 @@ class StageFinder {
                       job.values[first].role == Role::Temporary);
   }
 
+  /// Whether the first member only makes the new elements of a slice, and alone could write them over the
+  /// old.
+  bool is_update_in_place(const Piece& piece, int number) const {
+    if (member_count != 1 || ring_count != 1 || members[0].cluster + 1 != number || !is_nest(members[0]) ||
+        !out.may_update_in_place(piece, number, piece.outputs[0]) || contents[0].value != piece.inputs[1])
+      return false;
+    const Destination destination(job, out.clusters, out.lives, contents[0].value);
+    const auto is_safe = [&](int value, std::size_t /*member*/) {
+      const Value read = out.located(value);
+      return !shares_elements(read, destination.part) || coincide(read, destination.part);
+    };
+    return destination.output >= 0 &&
+           out.lives.may_write_in_place(destination.output, number - 1, is_safe, number);
+  }
+
   bool try_boxes(const Cluster& cluster, Member& member) {
     const Piece& piece = piece_of(member);
     const int result = piece.outputs[0];
     const Dims& domain = cluster.domain;
-    if (piece.inputs.size() > max_boxes || domain.rank() == max_rank || is_better_alone(piece)) return false;
+    if (piece.inputs.size() > max_boxes || domain.rank() == max_rank || is_better_alone(piece) ||
+        is_update_in_place(piece, member.cluster))
+      return false;
     const Dims& like = out.places[piece.inputs[0]].strides;
     const Dims order = memory_order(domain, like.rank() == domain.rank() ? like : row_major_strides(domain));
     return find_axis(domain, order, [&](int axis) {

@@ -97,37 +97,58 @@ class GridCopier {
     return most;
   }
 
+  FUSEFLOW_INLINE static Row repeated(const std::byte* source) {
+    T element;
+    std::memcpy(&element, source, size);
+    return element;
+  }
+
   /// Each row of `from` is dense, or one element.
   static void copy_rows(const Grid& from_grid, const Grid& to_grid, std::int64_t rows, std::int64_t columns) {
     const Grid from{from_grid.data, from_grid.row_bytes, from_grid.column_bytes};
     const Grid to{to_grid.data, to_grid.row_bytes, size};
     const std::int64_t last = (columns - lanes) * size;  // Where the last whole register of a row starts.
+    std::int64_t row = 0;
     const auto for_each_row = [&](const auto& copy_row) __attribute__((always_inline)) {
-      for (std::int64_t row = 0; row < rows && columns > 0; ++row) copy_row(from.at(row, 0), to.at(row, 0));
+      for (; row < rows && columns > 0; ++row) copy_row(from.at(row, 0), to.at(row, 0));
     };
     if (from.column_bytes == 0) {
+      // A whole register may be stored for a short row, where the next rows replace what is too much.
+      const bool may_spill = last < 0 && columns > 0 && to.row_bytes == columns * size;
+      const std::int64_t spilling = may_spill ? rows - (lanes - 1) / columns : 0;
+      FUSEFLOW_UNROLL(2)
+      for (; row < spilling; ++row) repeated(from.at(row, 0)).store(to.at(row, 0));
       for_each_row([&](const std::byte* source, std::byte* target) {
-        T element;
-        std::memcpy(&element, source, size);
-        if (last < 0) return store_first(Row(element), target, static_cast<int>(columns));
+        const Row copies = repeated(source);
+        if (last < 0) return store_first(copies, target, static_cast<int>(columns));
         FUSEFLOW_UNROLL(1)
-        for (std::int64_t at = 0; at < last; at += register_bytes) Row(element).store(target + at);
-        Row(element).store(target + last);
+        for (std::int64_t at = 0; at < last; at += register_bytes) copies.store(target + at);
+        copies.store(target + last);
       });
     } else if (last > register_bytes) {
       for_each_row([&](const std::byte* source, std::byte* target) {
         std::memcpy(target, source, static_cast<std::size_t>(columns * size));
       });
-    } else if (last >= 0) {
-      for_each_row([&](const std::byte* source, std::byte* target) {
-        Row::load(source).store(target);
-        Row::load(source + last).store(target + last);
-      });
     } else {
-      const auto count = static_cast<int>(columns);
-      for_each_row([&](const std::byte* source, std::byte* target) {
-        store_first(load_first<T, lanes>(source, count), target, count);
-      });
+      copy_short_rows(from, to, rows, columns * size);
+    }
+  }
+
+  /// Each row has at most twice `Piece` bytes, and is copied as two pieces that may overlap.
+  template <int Piece = register_bytes>
+  FUSEFLOW_INLINE static void copy_short_rows(const Grid& from, const Grid& to, std::int64_t rows,
+                                              std::int64_t bytes) {
+    const std::int64_t last = bytes - Piece;
+    if constexpr (Piece > size) {
+      if (last < 0) return copy_short_rows<Piece / 2>(from, to, rows, bytes);
+    }
+    using Bytes = typename VectorOf<std::uint8_t, Piece>::unaligned;
+    FUSEFLOW_UNROLL(1)
+    for (std::int64_t row = 0; row < rows && last >= 0; ++row) {
+      const std::byte* const source = from.at(row, 0);
+      std::byte* const target = to.at(row, 0);
+      *reinterpret_cast<Bytes*>(target) = *reinterpret_cast<const Bytes*>(source);
+      *reinterpret_cast<Bytes*>(target + last) = *reinterpret_cast<const Bytes*>(source + last);
     }
   }
 

@@ -99,6 +99,7 @@ struct Reduction {
   void (*finish)(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded);
 
   int state_bytes;
+  bool states_are_results = false;  ///< Whether `finish` only copies them.
 };
 
 inline std::int64_t bytes_of(Span<const RawView> views) {

@@ -82,8 +82,12 @@ class MapKernel<Program<Results<First, Others...>, Steps...>, Tiles> {
         return kernel.map_by_packs(tile.rows, columns);
     }
     if constexpr (masked_row > 0) {
-      if (columns <= masked_row && tile.rows > 2 && missing == 0)
-        return map_parts(tile.operands, 0, tile.rows, 0, columns);
+      if (columns <= masked_row && tile.rows > 2 && missing == 0) {
+        const bool may_spill =
+            columns < lanes && kernel.has_dense_results(columns) && !kernel.is_in_place(tile.operands);
+        return map_parts(tile.operands, 0, tile.rows, 0, columns,
+                         may_spill ? tile.rows - (lanes - 1) / columns : 0);
+      }
     }
     for (std::int64_t rows = tile.rows; rows > 0; --rows) {
       kernel.map_row(rows > 1 ? columns : columns - missing, may_repeat);
@@ -154,9 +158,10 @@ class MapKernel<Program<Results<First, Others...>, Steps...>, Tiles> {
   }
 
   /// Maps the columns from `first` to `last` of some rows, with masks. It goes down a few rows at each
-  /// column, so that they share the work of making one.
+  /// column, so that they share the work of making one. The first `spilling` rows store whole Packs, as the
+  /// next rows replace what is too much.
   FUSEFLOW_KERNEL static Fault map_parts(const Strip* strips, std::int64_t top, std::int64_t height,
-                                         std::int64_t first, std::int64_t last) {
+                                         std::int64_t first, std::int64_t last, std::int64_t spilling = 0) {
     MapKernel kernel(strips, {});
     kernel.move_down(top);
     const std::int64_t most = last - first > lanes ? 8 : height;
@@ -166,7 +171,8 @@ class MapKernel<Program<Results<First, Others...>, Steps...>, Tiles> {
         if (column > first) kernel.move_down(-rows);
         const PartOfPack part{column, static_cast<int>(lesser<std::int64_t>(last - column, lanes))};
         FUSEFLOW_UNROLL(1)
-        for (std::int64_t row = 0; row < rows; ++row, kernel.move_down()) kernel.map_one(part);
+        for (std::int64_t row = 0; row < rows; ++row, kernel.move_down())
+          kernel.map_one(part, row < spilling ? PartOfPack{column, lanes} : part);
       }
     }
     return kernel.evaluator_.fault;
@@ -190,6 +196,14 @@ class MapKernel<Program<Results<First, Others...>, Steps...>, Tiles> {
     MapKernel kernel(strips, {});
     kernel.map_row(columns, false);
     return kernel.evaluator_.fault;
+  }
+
+  FUSEFLOW_INLINE bool has_dense_results(std::int64_t columns) const {
+    bool are_dense = columns > 0;
+    for_results([&]<int Position>(int result) {
+      are_dense &= result_strips_[result].row_bytes == columns * std::int64_t{sizeof(TypeAt<Position>)};
+    });
+    return are_dense;
   }
 
   FUSEFLOW_INLINE bool is_in_place(const Strip* arguments) const {
@@ -270,9 +284,11 @@ class MapKernel<Program<Results<First, Others...>, Steps...>, Tiles> {
     return kernel.evaluator_.fault;
   }
 
-  FUSEFLOW_INLINE void map_one(auto place) {
+  FUSEFLOW_INLINE void map_one(auto place) { map_one(place, place); }
+
+  FUSEFLOW_INLINE void map_one(auto loaded, auto place) {
     Values values;
-    evaluator_.evaluate(values, place);
+    evaluator_.evaluate(values, loaded);
     for_results([&]<int Position>(int result) {
       if constexpr (parts_at[Position] > 1) {
         const std::int64_t step = result_strips_[result].advances * std::int64_t{sizeof(TypeAt<Position>)};

@@ -48,6 +48,16 @@ Result apply_to_one(auto... operands) {
   }
 }
 
+template <class Op, class Total>
+concept Finishes = requires(Total total) { Op::finish(total, std::int64_t{}); };
+
+/// The result of a fold of `count` elements.
+template <class Op, class Total>
+FUSEFLOW_INLINE Total finished(Total total, [[maybe_unused]] std::int64_t count) {
+  if constexpr (Finishes<Op, Total>) total = Op::finish(total, count);
+  return total;
+}
+
 template <class Op, class Result, class... Operands>
 Fault map_one_by_one(const Call& call) {
   [&]<std::size_t... Number>(std::index_sequence<Number...>) {
@@ -76,7 +86,7 @@ Fault reduce_one_by_one(const Call& call) {
       for_each_offset(group, input.strides, [&](std::int64_t at) {
         total = Op::combine(total, Wide(input.as<T>()[first + at]) * scale);
       });
-      return Op::finish(total, group.num_elements()) / scale;
+      return finished<Op>(total, group.num_elements()) / scale;
     };
     Wide result = folded_at(1);
     // A mean may fit where its sum does not.

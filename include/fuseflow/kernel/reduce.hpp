@@ -1,6 +1,6 @@
 // The kernels of a Program that ends in a reduction.
 //
-// A folding op has `Accumulator<T>`, `identity<A>`, `combine(a, b)` and `finish(total, count)`.
+// A folding op has `Accumulator<T>`, `identity<A>` and `combine(a, b)`, and may have `finish(total, count)`.
 // A searching op has `worst<T>` and `beats(a, b)`, and yields the position of the first best element.
 // An op may also name a special `Reducer`, from kernel/program.hpp.
 // Arrays of states are padded to a whole number of registers.
@@ -28,6 +28,7 @@ struct Fold {
   using State = typename Op::template Accumulator<T>;
   static constexpr int widest = sizeof(State);
   static constexpr int state_bytes = sizeof(State);
+  static constexpr bool states_are_results = std::is_same_v<State, Result> && !Finishes<Op, Register<State>>;
 
   /// A running result in each lane.
   template <int N>
@@ -90,7 +91,7 @@ struct Fold {
 
   static void finish(const std::byte* states, std::byte* results, std::int64_t count, std::int64_t folded) {
     for (std::int64_t i = 0; i < count; i += Whole::lanes) {
-      const auto pack = convert<Result>(Op::finish(load_states(states + i * widest, count - i), folded));
+      const auto pack = convert<Result>(finished<Op>(load_states(states + i * widest, count - i), folded));
       std::byte* const to = results + i * sizeof(Result);
       count - i >= Whole::lanes ? pack.store(to) : store_first(pack, to, static_cast<int>(count - i));
     }

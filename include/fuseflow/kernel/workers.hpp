@@ -118,7 +118,9 @@ class Workers {
     constexpr double cycles_per_task = 60'000;  // Several times the cost of waking a thread.
     constexpr double tasks_per_thread = 4;      // Evens out threads that start late.
     if (threads_ <= 1 || cycles < 2 * cycles_per_task) return 1;
-    return static_cast<std::int64_t>(lesser(cycles / cycles_per_task, tasks_per_thread * threads_));
+    const auto tasks =
+        static_cast<std::int64_t>(lesser(cycles / cycles_per_task, tasks_per_thread * threads_));
+    return tasks > threads_ ? tasks - tasks % threads_ : tasks;
   }
 
   /// If calls of `body` throw, one of their exceptions is thrown here once all have ended.

@@ -47,7 +47,9 @@ struct BincountOp : OnNumbers<DenseOp> {
   static Fault add_up(const Call& call, Total* bins, const T* weights) {
     const std::int32_t* const values = call.inputs[0].as<std::int32_t>();
     const auto size = static_cast<std::uint64_t>(call.output.shape[0]);
-    for (std::int64_t i = 0, end = call.inputs[0].shape.num_elements(); i < end; ++i) {
+    const std::int64_t count = call.inputs[0].shape.num_elements();
+    FUSEFLOW_UNROLL(4)
+    for (std::int64_t i = 0; i < count; ++i) {
       if (const auto bin = static_cast<std::uint64_t>(values[i]); bin < size) [[likely]] {
         bins[bin] = wrapping_sum(bins[bin], static_cast<Total>(weights != nullptr ? weights[i] : T(1)));
       } else if (values[i] < 0) {

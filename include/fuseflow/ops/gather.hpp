@@ -4,11 +4,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <string_view>
 #include <tuple>
 
 #include "fuseflow/kernel/copy.hpp"
+#include "fuseflow/kernel/lookup.hpp"
 #include "fuseflow/ops/record.hpp"
 
 namespace fuseflow {
@@ -51,72 +51,6 @@ struct GatherV2Op : DenseOp {
     const u64 index = y[outer / x.count(batch, axis) * picks + i / row % picks];
     return index < x.shape[axis] ? x[(outer * x.shape[axis] + I(index)) * row + i % row] : T(fail());)";
 
-  /// Dense rows of `row_bytes`, to copy one after the other.
-  struct Table {
-    const std::byte* data;
-    std::int64_t rows;
-    std::int64_t pitch;
-    std::int64_t row_bytes;
-  };
-
-  /// Returns how many rows it copied before an index that is out of range. Unless `Bytes` is 0, the rows have
-  /// that size and no gaps.
-  template <std::size_t Bytes, class Index>
-  static std::int64_t copy_rows(const Table& given, const std::byte* first, std::int64_t count,
-                                std::byte* out) {
-    const Table table = given;  // No store to a result can change a local.
-    const auto* const indices = reinterpret_cast<const Index*>(first);
-    const std::size_t bytes = Bytes > 0 ? Bytes : table.row_bytes;
-    const std::int64_t pitch = Bytes > 0 ? Bytes : table.pitch;
-    FUSEFLOW_UNROLL(4)
-    for (std::int64_t i = 0; i < count; ++i) {
-      if (static_cast<std::uint64_t>(indices[i]) >= static_cast<std::uint64_t>(table.rows)) return i;
-      std::memcpy(out + i * bytes, table.data + indices[i] * pitch, bytes);
-    }
-    return count;
-  }
-
-  /// The same for rows of `Bytes` to twice as many, as two pieces that may overlap.
-  template <std::size_t Bytes, class Index>
-  static std::int64_t copy_short_rows(const Table& given, const std::byte* first, std::int64_t count,
-                                      std::byte* out) {
-    const Table table = given;
-    const auto* const indices = reinterpret_cast<const Index*>(first);
-    const std::int64_t last = table.row_bytes - std::int64_t{Bytes};
-    for (std::int64_t i = 0; i < count; ++i, out += table.row_bytes) {
-      if (static_cast<std::uint64_t>(indices[i]) >= static_cast<std::uint64_t>(table.rows)) return i;
-      const std::byte* const row = table.data + indices[i] * table.pitch;
-      std::memcpy(out, row, Bytes);
-      std::memcpy(out + last, row + last, Bytes);
-    }
-    return count;
-  }
-
-  using RowCopier = std::int64_t (*)(const Table&, const std::byte* indices, std::int64_t count,
-                                     std::byte* out);
-
-  /// A loop of its own for each common size of row and dtype of index, and null for other dtypes.
-  static RowCopier copier_for(const Table& table, DType indices) {
-    const auto by = [&]<class Index>(Index /*example*/) -> RowCopier {
-      const std::int64_t row = table.row_bytes;
-      const std::int64_t bytes = table.pitch == row ? row : 0;
-      return bytes == 1            ? copy_rows<1, Index>
-             : bytes == 2          ? copy_rows<2, Index>
-             : bytes == 4          ? copy_rows<4, Index>
-             : bytes == 8          ? copy_rows<8, Index>
-             : row < 2 || row > 64 ? copy_rows<0, Index>
-             : row <= 4            ? copy_short_rows<2, Index>
-             : row <= 8            ? copy_short_rows<4, Index>
-             : row <= 16           ? copy_short_rows<8, Index>
-             : row <= 32           ? copy_short_rows<16, Index>
-                                   : copy_short_rows<32, Index>;
-    };
-    return indices == DType::UInt8   ? by(std::uint8_t{})
-           : indices == DType::Int32 ? by(std::int32_t{})
-           : indices == DType::Int64 ? by(std::int64_t{})
-                                     : nullptr;
-  }
-
   static Linewise linewise(const Call& call) {
     const bool picks_rows = normalized_axis(call.parameters[0][0], call.inputs[0].shape.rank()) == 0;
     return {.applies = picks_rows && call.inputs[1].shape.rank() > 0, .operands = 0b10};
@@ -124,39 +58,47 @@ struct GatherV2Op : DenseOp {
 
   static Fault gather(const Call& call, int axis, int batch) {
     const RawView& params = call.inputs[0];
-    const std::int64_t row = bytes_from(params, axis + 1);
-    const std::int64_t picks = count_of(call.inputs[1].shape, batch);
-    const std::int64_t per_batch = count_of(params.shape, batch, axis);
-    RawView from{params.dtype, nullptr, part_of(params.shape, axis + 1), part_of(params.strides, axis + 1)};
-    RawView to{params.dtype, call.output.data, from.shape, row_major_strides(from.shape)};
-    const bool has_dense_rows = is_row_major(from.shape, from.strides);
-    const int size = dtype_size(params.dtype);
-    const std::int64_t extent = params.shape[axis];
-    const std::int64_t pitch = params.strides[axis] * size;
-    Table rows{nullptr, extent, pitch, row};
     const RawView& indices = call.inputs[1];
-    const RowCopier copy = has_dense_rows ? copier_for(rows, indices.dtype) : nullptr;
+    const std::int64_t picks = count_of(indices.shape, batch);
+    const std::int64_t per_batch = count_of(params.shape, batch, axis);
+    const int size = dtype_size(params.dtype);
     const int index_size = dtype_size(indices.dtype);
+    LookupTable table{params.data, params.shape[axis], params.strides[axis] * size,
+                      bytes_from(params, axis + 1)};
+    const bool has_dense_rows = table.row_bytes == size || is_row_major(part_of(params.shape, axis + 1),
+                                                                        part_of(params.strides, axis + 1));
+    const RowCopier copy = has_dense_rows ? copier_for(table, indices.dtype, picks) : nullptr;
+    std::byte* out = call.output.data;
     std::int64_t outer = 0;
     Fault found = nullptr;
-    for_each_offset(part_of(params.shape, 0, axis), params.strides, [&](std::int64_t offset) {
-      std::byte* const table = params.data + offset * size;
+    const auto pick_from = [&](std::int64_t offset) {
+      if (found != nullptr) return;
+      table.data = params.data + offset * size;
       const std::int64_t first = batch > 0 ? outer++ / per_batch * picks : 0;
-      rows.data = table;
-      std::int64_t pick = copy != nullptr && found == nullptr
-                              ? copy(rows, indices.data + first * index_size, picks, to.data)
-                              : 0;
-      for (to.data += pick * row; pick < picks && found == nullptr; ++pick, to.data += row) {
-        const std::int64_t index = integer_at(indices, first + pick);
-        if (index < 0 || index >= extent) {
-          found = out_of_range(call, index, extent);
-        } else {
-          from.data = table + index * pitch;
-          has_dense_rows ? move_bytes(to.data, from.data, row) : copy_elements(from, to);
-        }
-      }
-    });
+      const std::int64_t done =
+          copy != nullptr ? copy(table, indices.data + first * index_size, picks, out) : 0;
+      if (done < picks)
+        found = pick_any(call, axis, table, first + done, first + picks, out + done * table.row_bytes);
+      out += picks * table.row_bytes;
+    };
+    axis == 0 ? pick_from(0) : for_each_offset(part_of(params.shape, 0, axis), params.strides, pick_from);
     return found;
+  }
+
+  /// Copies the rows for the indices from `first` to `last`, whatever their layout and their dtype.
+  FUSEFLOW_NOINLINE static Fault pick_any(const Call& call, int axis, const LookupTable& table,
+                                          std::int64_t first, std::int64_t last, std::byte* out) {
+    const RawView& params = call.inputs[0];
+    RawView from{params.dtype, nullptr, part_of(params.shape, axis + 1), part_of(params.strides, axis + 1)};
+    RawView to{params.dtype, out, from.shape, row_major_strides(from.shape)};
+    const bool is_dense = is_row_major(from.shape, from.strides);
+    for (; first < last; ++first, to.data += table.row_bytes) {
+      const std::int64_t index = integer_at(call.inputs[1], first);
+      if (index < 0 || index >= table.rows) return out_of_range(call, index, table.rows);
+      from.data = table.data + index * table.pitch;
+      is_dense ? move_bytes(to.data, from.data, table.row_bytes) : copy_elements(from, to);
+    }
+    return nullptr;
   }
 
   static Fault run_any(const Call& call) {

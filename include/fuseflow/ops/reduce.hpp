@@ -58,8 +58,6 @@ struct FoldOp : ReduceOp {
   template <class T>
   using Accumulator = T;
 
-  FUSEFLOW_INLINE static auto finish(auto total, std::int64_t /*count*/) { return total; }
-
   static constexpr Inferred shape(const OpArguments& args) {
     Dims result = args.inputs[0];
     const Dims& list = args.parameters[0];

@@ -44,6 +44,25 @@ Fault add_to_bins(const Call& call, const auto& add_up) {
   return fault;
 }
 
+template <class Total, class T>
+FUSEFLOW_INLINE void add_row(Total* __restrict totals, const T* __restrict row, std::int64_t width) {
+  FUSEFLOW_UNROLL(4)
+  for (std::int64_t column = 0; column < width; ++column)
+    totals[column] = wrapping_sum<Total>(totals[column], static_cast<Total>(row[column]));
+}
+
+/// Returns how many rows it added before an id that is out of range.
+template <int Width, class Total, class T>
+std::int64_t add_short_rows(Total* totals, std::int64_t segments, const std::int32_t* ids, const T* rows,
+                            std::int64_t count) {
+  FUSEFLOW_UNROLL(4)
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (static_cast<std::uint64_t>(ids[i]) >= static_cast<std::uint64_t>(segments)) return i;
+    add_row(totals + std::int64_t{ids[i]} * Width, rows + i * Width, Width);
+  }
+  return count;
+}
+
 enum class Segments : std::uint8_t { Sum, Mean, SqrtN, Prod, Min, Max };
 
 /// Folds the rows of its first operand by the ids in its second. Rows with a negative id are left out.
@@ -147,17 +166,18 @@ struct UnsortedSegmentOp : DenseOp {
     const std::int64_t width = count_of(call.output.shape, 1);
     const RawView& ids = call.inputs[1];
     const std::int64_t count = ids.shape.num_elements();
-    const std::int32_t* const common_ids =
-        width == 1 && ids.dtype == DType::Int32 ? ids.as<std::int32_t>() : nullptr;
+    auto add_short = ids.dtype == DType::Int32 && width == 1 ? &add_short_rows<1, Total, T> : nullptr;
+    if constexpr (Real<T>) {
+      constexpr decltype(add_short) by_width[] = {add_short_rows<2, Total, T>, add_short_rows<3, Total, T>,
+                                                  add_short_rows<4, Total, T>};
+      if (ids.dtype == DType::Int32 && width >= 2 && width <= 4) add_short = by_width[width - 2];
+    }
     for (std::int64_t i = 0; i < count; ++i) {
-      for (; common_ids != nullptr && i + 1 < count && std::uint64_t(common_ids[i]) < std::uint64_t(segments);
-           ++i)
-        totals[common_ids[i]] = wrapping_sum<Total>(totals[common_ids[i]], static_cast<Total>(rows[i]));
+      if (add_short != nullptr)
+        i += add_short(totals, segments, ids.as<std::int32_t>() + i, rows + i * width, count - 1 - i);
       const std::int64_t id = integer_at(ids, i);
       if (id >= segments) return out_of_range(call, id, segments);
-      for (std::int64_t column = 0; column < width && id >= 0; ++column)
-        totals[id * width + column] =
-            wrapping_sum<Total>(totals[id * width + column], static_cast<Total>(rows[i * width + column]));
+      if (id >= 0) add_row(totals + id * width, rows + i * width, width);
     }
     return nullptr;
   }

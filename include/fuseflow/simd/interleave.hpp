@@ -171,17 +171,22 @@ class Interleaved {
     }
   }
 
+  /// The second run is `Count` runs after the first. Loading it there takes no shuffle.
+  FUSEFLOW_INLINE static Part load_runs(const std::byte* first) {
+#if FUSEFLOW_X86 && FUSEFLOW_REGISTER_BYTES == 32
+    if constexpr (run < N) {
+      const auto* const runs = reinterpret_cast<const __m128i_u*>(first);
+      return Part(__builtin_bit_cast(typename Part::Vector, _mm256_loadu2_m128i(runs + Count, runs)));
+    }
+#endif
+    return Part::load(first);
+  }
+
   template <int... Number>
   FUSEFLOW_INLINE static void load(const std::byte* records, Part* parts,
                                    std::integer_sequence<int, Number...> /*each*/) {
-    const Part whole[] = {Part::load(records + Number * sizeof(Part))...};
-    if constexpr (run == N) {
-      split<Count>(whole, parts, 1);
-    } else {
-      const Part paired[] = {
-          picked<halves<Number, Count + Number>>(whole[Number / 2], whole[(Count + Number) / 2])...};
-      split<Count>(paired, parts, 1);
-    }
+    const Part in[] = {load_runs(records + Number * run * sizeof(T))...};
+    split<Count>(in, parts, 1);
   }
 
   template <int... Number>

@@ -62,13 +62,15 @@ class PartRecorder {
     return copy;
   }
 
-  /// A view with a new axis is about to be broadcast. A nest then sorts its parts once for many rows.
+  /// A view with a new axis is about to be broadcast, and so is a small table. A nest then sorts its parts
+  /// once for many rows.
   constexpr void take_apart(int step, int form) {
     const TapeStep& whole = source_.steps[step];
     const int parts = plan_.parts(step, form);
     bool together = is_record(whole.dtype, parts) && plan_.shapes[step][form].rank() > 0;
     for (const std::int64_t extent : plan_.shapes[step][form])
       together &= extent != 1 || whole.kind != OpKind::View;
+    together &= !is_table(step, form);
     const Dims parameters[] = {plan_.short_shape(step, form), {together ? parts : 1}};
     for (int part = 0; part < parts; ++part) {
       const TapeStep view{OpKind::View, whole.dtype, key_of<PartSignature>, nullptr, &op_def<PartOp>,
@@ -76,6 +78,17 @@ class PartRecorder {
       steps_[step][form][part] = record(view, step, form, {&steps_[step][0][0], 1}, parameters);
       if (together) tape_.checks.push_back(at(step, form, part));
     }
+  }
+
+  /// Whether a value has static extents, and fewer long axes than some elementwise step that takes it.
+  constexpr bool is_table(int step, int form) const {
+    bool found = false;
+    for (int user = step + 1; user < Size && plan_.shapes[step][form].is_fully_defined(); ++user) {
+      for (const int operand : source_.operands_of(user))
+        found |= operand == step && source_.steps[user].kind == OpKind::Map &&
+                 plan_.shape(user).rank() > plan_.shape(step).rank();
+    }
+    return found;
   }
 
   /// The part of an operand that broadcasts to a part of `step`.
