@@ -7,6 +7,7 @@
 #undef min
 #undef max
 
+#include "fuseflow/engine/bands.hpp"  // For a file that defines FUSEFLOW_IMPLEMENTATION.
 #include "fuseflow/flow/cond.hpp"
 #include "fuseflow/grad/gradients.hpp"
 #include "fuseflow/session.hpp"

@@ -1,7 +1,9 @@
-// What an optimised plan does to a network: epilogues, absorbed pads, Winograd's method and prepared weights.
-// The unoptimised plan is the reference.
+// What an optimised plan does to a network: epilogues, bands, absorbed pads, idioms, Winograd's method and
+// prepared weights. The unoptimised plan is the reference.
 #include <fuseflow/catalog/conv.hpp>
+#include <fuseflow/catalog/math.hpp>
 #include <fuseflow/catalog/pad.hpp>
+#include <fuseflow/io/graph_def.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -108,6 +110,21 @@ struct Network : support::NewGraph {
     }
   }
 
+  /// A convolution of any kind that leaves the images about as large, and perhaps an activation.
+  Layer layer_after(const Layer& images) {
+    const std::int64_t channels = images.shape()[3], size = between(1, 3);
+    ff::ConvOptions options{.strides = {between(0, 3) == 0 ? 2 : 1, 1}, .dilations = {between(1, 2), 1}};
+    options.padding = between(0, 2) == 0 ? ff::Padding::Valid : ff::Padding::Same;
+    const std::int64_t kind = between(0, 4);
+    const Layer sums =
+        kind < 2   ? Layer(ff::depthwise_conv2d(images, input({size, between(1, 3), channels, 1}), options))
+        : kind < 4 ? Layer(ff::conv2d(images, input({1, 1, channels, between(20, 40)})))
+                   : Layer(ff::conv2d(images, input({size, 1, channels, between(20, 40)}), options));
+    if (between(0, 3) == 0) return sums;
+    const Layer clipped = relu6(support::erased(sums + input({sums.shape()[3]})));
+    return floor(clipped);
+  }
+
   std::mt19937 random{1};
   ff::Feeds feeds;
 };
@@ -160,6 +177,64 @@ TEST_CASE_FIXTURE(Network, "a convolution takes over a pad of zeros around its p
     CHECK(occurrences(explain({y}), "(Pad") == pads);
     CHECK(support::difference(run({y})[0], run({y}, {.optimize = false})[0]) == "");
   }
+}
+
+TEST_CASE("convolutions that run in bands give what they give whole, on any number of threads") {
+  for (unsigned seed = 0; seed < 16; ++seed) {
+    CAPTURE(seed);
+    Network net;
+    net.random.seed(seed);
+    const std::int64_t height = net.between(40, 150), width = net.between(20, 90);
+    std::vector<Layer> values{net.input({12'000 / height / width + 1, height, width, net.between(20, 30)})};
+    for (std::int64_t left = net.between(2, 4); left > 0; --left)
+      values.push_back(net.layer_after(values.back()));
+    std::vector<Layer> ends{values.back()};
+    if (seed % 4 == 0) ends.push_back(values[1 + net.random() % (values.size() - 2)]);
+    const Results wanted = net.run(ends, {.optimize = false});
+    CHECK(net.run(ends) == wanted);
+    CHECK(net.run(ends, {.threads = 3}) == wanted);
+  }
+}
+
+TEST_CASE_FIXTURE(Network, "a value between convolutions is stored whole only if something else needs it") {
+  const Layer x = input({1, 128, 128, 4});
+  const Layer wide = relu(ff::conv2d(x, ff::constant(numbers({1, 1, 4, 48}))));
+  const Layer y =
+      ff::depthwise_conv2d(wide, ff::constant(numbers({3, 3, 48, 1})), {.padding = ff::Padding::Same});
+  ff::Session session;
+  const auto temporary_bytes = [&](const Layer& end) {
+    const auto call = session.make_callable(end, std::tuple{x});
+    call(numbers(x.shape()));
+    const std::string text = call.explain();
+    return std::stoll(text.substr(text.rfind(", in ") + 5));
+  };
+  constexpr std::int64_t whole = 128 * 128 * 48 * sizeof(float);
+  CHECK(temporary_bytes(y) < whole / 4);
+  CHECK(temporary_bytes(y + wide) >= whole);
+}
+
+TEST_CASE_FIXTURE(
+    Network,
+    "an imported activation is one kernel whatever its scalars, unless a costly part is fetched too") {
+  const Layer x = ff::placeholder<float>({.name = "x"});
+  const Layer gate = sigmoid(support::erased(1.5F * x), {.name = "gate"});
+  (void)identity(support::erased(x * gate), {.name = "swish"});
+  (void)identity(support::erased(x * support::erased(support::erased(relu6(support::erased(x + 2))) / 5)),
+                 {.name = "hard"});
+  const ff::Graph copy;
+  ff::import_graph_def(copy, ff::as_graph_def(graph), support::all_ops());
+  const ff::Array<float> values = numbers({5, 37});
+  const auto loops_for = [&](const std::vector<std::string>& names) {
+    const ff::Feeds given{{"x:0", values}};
+    ff::Session session(copy), as_written(copy, {.optimize = false});
+    for (const std::string& name : names)
+      CHECK(support::difference(session.run(name, given), as_written.run(name, given)) == "");
+    return occurrences(session.make_callable(names, std::vector<std::string>{"x:0"}).explain(),
+                       "one compiled loop");
+  };
+  CHECK(loops_for({"swish:0"}) == 1);
+  CHECK(loops_for({"hard:0"}) == 1);
+  CHECK(loops_for({"swish:0", "gate:0"}) == 0);
 }
 
 TEST_CASE("Winograd's method is close to the sums as they are defined, and exact where they are not finite") {

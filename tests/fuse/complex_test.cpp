@@ -11,6 +11,7 @@
 
 #include "fuseflow/catalog/fft.hpp"
 #include "fuseflow/catalog/loops.hpp"
+#include "fuseflow/catalog/math.hpp"
 #include "fuseflow/fuse.hpp"
 #include "support/allocations.hpp"
 
@@ -52,6 +53,14 @@ TEST_CASE_TEMPLATE("complex arithmetic is one loop, for any length and stride", 
       REQUIRE(is_near<T>(sizes[i], std::abs(a[i]) + std::arg(other)));
     }
   }
+}
+
+TEST_CASE("complex expm1 and log1p keep small arguments, and expm1 reaches -1") {
+  const std::vector<Complex> z{{1e-12f, -2e-12f}, {-300, 1}};
+  const auto [grown, shrunk] = ff::fuse([](auto x) { return std::tuple{expm1(x), log1p(x)}; })(z);
+  CHECK(is_near(grown(0) / z[0], 1));
+  CHECK(is_near(shrunk(0) / z[0], 1));
+  CHECK(is_near(grown(1), -1));
 }
 
 TEST_CASE("complex quotients, magnitudes and exponentials square nothing out of range") {

@@ -71,6 +71,28 @@ TEST_CASE("a slice is updated in place if each element is read where it is writt
   });
 }
 
+TEST_CASE("large fields that update each other need no rings") {
+  constexpr auto leapfrog = ff::fuse([](auto u, auto v) {
+    u(interior) += v(rightward) - v(leftward);
+    v(ff::all, interior) += u(ff::all, rightward) - u(ff::all, leftward);
+    return std::tuple{u, v};
+  });
+  std::mt19937 random(3);
+  support::Scattered<float> u({200, 150}, random, support::Layout::Dense),
+      v({200, 150}, random, support::Layout::Dense);
+  const auto old_u = u, old_v = v;
+  const auto both = std::tuple{shaped<dyn, dyn>(u), shaped<dyn, dyn>(v)};
+  auto step = leapfrog.bind(both, std::get<0>(both), std::get<1>(both));
+  step.into(both, std::get<0>(both), std::get<1>(both)).check();
+  u.check([&](const Dims& at) {
+    return old_u[at] + (at[0] % 199 == 0 ? 0 : old_v[{at[0] + 1, at[1]}] - old_v[{at[0] - 1, at[1]}]);
+  });
+  v.check([&](const Dims& at) {
+    return old_v[at] + (at[1] % 149 == 0 ? 0 : u[{at[0], at[1] + 1}] - u[{at[0], at[1] - 1}]);
+  });
+  CHECK(needs_no_workspace(step));
+}
+
 TEST_CASE("boundary conditions after a stencil copy only the boundary") {
   constexpr auto relax = ff::fuse([](auto u) {
     u(interior) = (u(leftward) + u(rightward)) / 2;

@@ -131,6 +131,26 @@ TEST_CASE("blocks are folded in two stages, and a maximum's gradient is shared b
   CHECK(mean(ff::view<dyn, 2, dyn, 2>(odd.data(), 1, 1))(0, 0) == 1);
 }
 
+TEST_CASE("many points find the nearest of a few, in any layout") {
+  constexpr auto nearest = ff::fuse([](auto points, auto centres) {
+    return reduce_min(reduce_sum(abs(points(ff::all, ff::newaxis) - centres), ff::axes<2>), ff::axes<1>);
+  });
+  std::mt19937 random(5);
+  for (const std::int64_t count : {1, 127, 128, 128, 333, 333, 1024}) {
+    support::Scattered<float> points({count, 2}, random), centres({16, 2}, random),
+        distances({count}, random);
+    nearest.into(shaped<dyn>(distances), shaped<dyn, 2>(points), shaped<16, 2>(centres)).check();
+    distances.check([&](const Dims& at) {
+      double least = 100;
+      for (int k = 0; k < 16; ++k)
+        least = std::min(least, sum_over(2, [&](std::int64_t i) {
+                           return std::abs(points[{at[0], i}] - centres[{k, i}]);
+                         }));
+      return least;
+    });
+  }
+}
+
 TEST_CASE("one_hot runs in the loop that reads it") {
   constexpr auto totals = ff::fuse([](auto x, auto labels) {
     return reduce_sum(x(ff::all, ff::newaxis) * ff::one_hot<3>(labels, {.on_value = 2}), ff::axes<0>);

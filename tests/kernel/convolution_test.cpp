@@ -4,12 +4,14 @@
 #include <fuseflow/engine/thread_pool.hpp>
 #include <fuseflow/kernel/convolution.hpp>
 #include <fuseflow/kernel/depthwise.hpp>
+#include <fuseflow/kernel/depthwise_gradients.hpp>
 #include <fuseflow/kernel/winograd.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "support/allocations.hpp"
@@ -138,6 +140,50 @@ TEST_CASE("depthwise convolutions are right for any window, in any two parts") {
     kernel.run(0, middle);
     CHECK(got == wanted);
   }
+}
+
+TEST_CASE("the gradients of depthwise convolutions are right for any multiplier, on any number of threads") {
+  fuseflow::ThreadPool pool(2);
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    CAPTURE(seed);
+    Case c(seed);
+    const std::int64_t multiplier = c.seldom(3);
+    if (seed == 0)
+      c.window = {4, 0, {{}, {48, 48, 3, 1, 1, 1}, {48, 48, 3, 1, 1, 1}}};  // Enough for threads.
+    c.reshape(/*new_groups=*/seed == 0 ? 60 : c.between(1, 40), 1, multiplier);
+    Floats by_input(c.input.size()), by_filter(c.filter.size());
+    c.for_each_product([&](std::int64_t x, std::int64_t w, std::int64_t y) {
+      by_input[x] += c.gradient[y] * c.filter[w];
+      by_filter[w] += c.gradient[y] * c.input[x];
+    });
+    const fuseflow::detail::DepthwiseGradients<float> kernels(c.window, multiplier);
+    Floats dx(by_input.size()), dw(by_filter.size());
+    kernels.input_gradient(dx.data(), c.filter.data(), c.gradient.data(), Workers(pool));
+    kernels.filter_gradient(c.input.data(), dw.data(), c.gradient.data(), Workers(pool));
+    CHECK((dx == by_input && dw == by_filter));
+  }
+}
+
+TEST_CASE("a convolution's gradients have the same bits on any number of threads") {
+  Case c(1);
+  c.window = {6, 0, {{}, {30, 30, 3, 1, 1, 1}, {30, 30, 3, 1, 1, 1}}};
+  c.reshape(1, 24, 32);
+  for (float& value : c.gradient) value /= 7;
+  const Convolution<float> convolution(c.window, c.width, c.outputs);
+  const auto gradients = [&](Workers workers) {
+    Floats dx(c.input.size()), dw(c.filter.size());
+    convolution.input_gradient(dx.data(), c.filter.data(), c.gradient.data(), workers);
+    convolution.filter_gradient(c.input.data(), dw.data(), c.gradient.data(), workers);
+    return std::pair{dx, dw};
+  };
+  const auto [dx, dw] = gradients({});
+  fuseflow::ThreadPool pool(3);
+  CHECK(gradients(Workers(pool)) == std::pair{dx, dw});
+  std::vector<double> wanted(dw.size());
+  c.for_each_product([&](std::int64_t x, std::int64_t w, std::int64_t y) {
+    wanted[w] += double{c.gradient[y]} * c.input[x];
+  });
+  CHECK(std::ranges::equal(dw, wanted, [](double a, double b) { return std::abs(a - b) < 1e-3; }));
 }
 
 TEST_CASE("Winograd's method rounds by a few millionths of the sums' size") {

@@ -124,8 +124,9 @@ class ScheduleBuilder {
     }
   }
 
-  /// Decides whether and where the current cluster stores a value.
+  /// Decides whether and where the current cluster stores a value, unless that is in a band.
   void place(int value, Frame frame) {
+    if (places[value].is_ring) return void(origins_[value].writer = launch);
     const bool calls = clusters[now].kind == OpKind::Call;
     const Value& made = job.values[value];
     const bool needs_dense = calls && !job.pieces[clusters[now].pieces[0]].def->call.writes_any_strides;

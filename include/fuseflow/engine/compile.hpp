@@ -142,6 +142,7 @@ inline constexpr Kernel call_kernel = [] {
   if constexpr (requires { Op::pads_with_zeros; }) compiled.pads_with_zeros = Op::pads_with_zeros;
   if constexpr (requires { &Op::boxes; }) compiled.boxes = &Op::boxes;
   if constexpr (requires { &Op::linewise; }) compiled.linewise = &Op::linewise;
+  if constexpr (requires { &Op::banding; }) compiled.banding = &Op::banding, compiled.add_call = Op::add_call;
   return compiled;
 }();
 

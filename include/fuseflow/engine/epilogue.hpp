@@ -37,6 +37,14 @@ class EpiloguePlanner {
 
   int cluster() const { return number_; }
 
+  /// The value that takes the product's place, if no other is stored.
+  int lone_result() const {
+    bool is_lone = size_of(result_) == size_of(product_);
+    for (const Member& member : members_.first(members_.size() - 1))
+      is_lone &= !is_stored(member.piece->outputs[0]);
+    return is_lone ? result_ : Piece::unused;
+  }
+
   /// Adds the views of other values that come before it.
   void add_views() {
     const int own = out_.now;
@@ -54,8 +62,10 @@ class EpiloguePlanner {
     for (const Member& member : members_) out_.place(member.piece->outputs[0], Frame::Full);
     const bool shares = places[result_].last_old_reader < 0 && size_of(result_) == size_of(product_);
     places[product_] = shares ? places[result_] : out_.temporary(product_, product_, number_);
-    places[call_.outputs[0]] = {places[product_].base, places[product_].offset,
-                                row_major_strides(job_.values[call_.outputs[0]].shape)};
+    places[call_.outputs[0]] = {.base = places[product_].base,
+                                .offset = places[product_].offset,
+                                .strides = row_major_strides(job_.values[call_.outputs[0]].shape),
+                                .is_ring = places[product_].is_ring};
 
     std::size_t next = call_.inputs.size() + 1;
     launch.places = out_.arena.make<Place>(next + ScheduleBuilder::weight_of(job_, out_.clusters[number_]));
@@ -72,6 +82,7 @@ class EpiloguePlanner {
         step.operands[i] =
             home >= 0 ? Epilogue::Operand{{nullptr, 0, size_of(value)}, home}
                       : operand_at(value, launch.places[next - 1], (piece.kernel->uniform >> i & 1) != 0);
+        step.operands[i].is_in_band = home < 0 && launch.places[next - 1].is_ring;
         if (maker == nullptr && value != product_) step.other = &step.operands[i];
         epilogue.part_elements = lesser(epilogue.part_elements, Epilogue::local_bytes / size_of(value));
       }

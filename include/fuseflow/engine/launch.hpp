@@ -11,14 +11,14 @@
 
 namespace fuseflow::detail {
 
-struct Pipeline;
 struct Strand;
 
-/// A loop nest, a pipeline, a call, or else a copy.
+/// A loop nest, a group of clusters with code of its own, a call, or else a copy.
 struct Launch {
   Nest nest;
-  const Pipeline* pipeline;
-  Outcome (*run_pipeline)(const Pipeline&, Workers, Deadline);
+  const void* group;  ///< A Pipeline or a BandChain.
+  Outcome (*run_group)(const Launch&, Workers, Deadline);
+  bool is_timed_inside;  ///< Whether a group tells the Stopwatch of it.
   const Piece* call;
   int piece;            ///< The number of `call`, or of a nest's last piece.
   Span<RawView> views;  ///< The last is the one that is written.
@@ -78,17 +78,10 @@ FUSEFLOW_NOINLINE inline void copy_in_parallel(const RawView& from, const RawVie
   });
 }
 
-inline Outcome run_launch(const Launch& launch, Workers workers, Deadline deadline) {
-  if (launch.pipeline != nullptr) return launch.run_pipeline(*launch.pipeline, workers, deadline);
-  const Span<RawView> views = launch.views;
-  if (views.empty()) return launch.nest.tiles > 0 ? run_nest(launch.nest, workers, deadline) : Outcome{};
-
+/// Gives the views and the epilogue of a call or a copy their addresses for this run.
+inline void locate_operands(const Launch& launch) {
   const Place* place = launch.places.data();
-  for (RawView& view : views) view.data = place++->address();
-  if (launch.call == nullptr) {
-    copy_in_parallel(views[0], views[1], workers.tasks_for(launch.cycles), workers);
-    return {};
-  }
+  for (RawView& view : launch.views) view.data = place++->address();
   for (const Epilogue::Step& step : launch.epilogue.steps) {
     for (Epilogue::Operand& operand : step.operands) {
       const Place& own = *place++;
@@ -100,11 +93,32 @@ inline Outcome run_launch(const Launch& launch, Workers workers, Deadline deadli
         std::memcpy(operand.data + done, operand.data, done);
     }
   }
+}
+
+FUSEFLOW_INLINE Call call_of(const Launch& launch, Workers workers) {
   const Piece& piece = *launch.call;
-  const Fault fault =
-      piece.kernel->call({views.first(views.size() - 1), views.back(), piece.parameters, piece.draw,
-                          workers.until(deadline), launch.epilogue.steps.empty() ? nullptr : &launch.epilogue,
-                          piece.remark, piece.output, piece.has_weights, launch.carried});
+  return {launch.views.first(launch.views.size() - 1),
+          launch.views.back(),
+          piece.parameters,
+          piece.draw,
+          workers,
+          launch.epilogue.steps.empty() ? nullptr : &launch.epilogue,
+          piece.remark,
+          piece.output,
+          piece.has_weights,
+          launch.carried};
+}
+
+inline Outcome run_launch(const Launch& launch, Workers workers, Deadline deadline) {
+  if (launch.run_group != nullptr) return launch.run_group(launch, workers, deadline);
+  if (launch.views.empty())
+    return launch.nest.tiles > 0 ? run_nest(launch.nest, workers, deadline) : Outcome{};
+  locate_operands(launch);
+  if (launch.call == nullptr) {
+    copy_in_parallel(launch.views[0], launch.views[1], workers.tasks_for(launch.cycles), workers);
+    return {};
+  }
+  const Fault fault = launch.call->kernel->call(call_of(launch, workers.until(deadline)));
   return deadline.has_passed() ? Outcome{Deadline::fault, Piece::unused} : Outcome{fault, launch.piece};
 }
 
@@ -114,7 +128,7 @@ FUSEFLOW_API Outcome run_launches(const Launch* first, Workers workers, Deadline
     if (deadline.has_passed()) return {Deadline::fault, Piece::unused};
     const Stopwatch::Time start = deadline.stopwatch != nullptr ? Deadline::Clock::now() : Stopwatch::Time();
     outcome = run_launch(*first, workers, deadline);
-    if (deadline.stopwatch == nullptr) continue;
+    if (deadline.stopwatch == nullptr || first->is_timed_inside) continue;
     const bool is_copy = first->call == nullptr && !first->views.empty();
     deadline.stopwatch->timed(is_copy ? Piece::unused : first->piece, start, Deadline::Clock::now());
   }

@@ -23,6 +23,8 @@ class Lifetimes {
   /// For an Output: the Inputs that it shares elements with.
   Span<const int> overwritten_by(int output) const { return lives_[output].overwrites; }
 
+  bool overwrites_inputs() const { return overwrites_inputs_; }
+
   /// Whether cluster `now` may write an output to its own place. It may if no later cluster reads what that
   /// overwrites, and `is_safe(value, member)` holds for each value that a member of its own reads from there.
   /// The clusters after it up to `harmless` do not count.
@@ -53,6 +55,7 @@ class Lifetimes {
   Span<const Cluster> clusters_;
   Span<Life> lives_;
   bool outputs_overlap_ = false;
+  bool overwrites_inputs_ = false;
 };
 
 #if FUSEFLOW_DEFINITIONS
@@ -91,6 +94,7 @@ FUSEFLOW_API void Lifetimes::find_overwritten(const Job& job, const Value& outpu
     found.back() = static_cast<int>(other.value - job.values.data());
   }
   lives_[&output - job.values.data()].overwrites = found;
+  overwrites_inputs_ |= !found.empty();
 }
 
 #endif

@@ -103,7 +103,7 @@ struct Pipeline {
 
 inline namespace FUSEFLOW_ENGINE {
 
-FUSEFLOW_API Outcome run_pipeline(const Pipeline& pipeline, Workers workers, Deadline deadline);
+FUSEFLOW_API Outcome run_pipeline(const Launch& launch, Workers workers, Deadline deadline);
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -342,7 +342,8 @@ class PipelineStrip {
   std::int64_t end_;
 };
 
-FUSEFLOW_API Outcome run_pipeline(const Pipeline& pipeline, Workers workers, Deadline deadline) {
+FUSEFLOW_API Outcome run_pipeline(const Launch& launch, Workers workers, Deadline deadline) {
+  const auto& pipeline = *static_cast<const Pipeline*>(launch.group);
   SharedOutcome outcome;
   workers.parallel_for(pipeline.tasks, [&](std::int64_t task) {
     const std::int64_t end = pipeline.strips * (task + 1) / pipeline.tasks;

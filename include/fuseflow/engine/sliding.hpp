@@ -108,8 +108,8 @@ class PipelinePlanner : StageFinder {
     Launch& launch = out.open_clusters(last_cluster() - first_ + 1);
     out.now = last_cluster();
     launch.piece = out.clusters[out.now].pieces.back();
-    launch.pipeline = pipeline_ = out.arena.make<Pipeline>(1).data();
-    launch.run_pipeline = &run_pipeline;
+    launch.group = pipeline_ = out.arena.make<Pipeline>(1).data();
+    launch.run_group = &run_pipeline;
     pipeline_->rings = rings.first(ring_count);
     pipeline_->stages = out.arena.make<PipelineStage>(member_count + ring_count).first(member_count);
     for (const Member& member : Span(members, member_count)) {

@@ -7,6 +7,7 @@
 
 #include "fuseflow/graph/names.hpp"
 #include "fuseflow/graph/node.hpp"
+#include "fuseflow/trace/pattern.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -47,11 +48,16 @@ class OpSet {
   /// Only for the library, like `find`. The entry must outlive the set.
   FUSEFLOW_API void add(const detail::OpEntry& entry);
 
+  /// Kernels for several ops together, which the graphs that are imported with the set get.
+  FUSEFLOW_API void add(detail::Span<const detail::Pattern> patterns);
+  const auto& patterns() const { return patterns_; }
+
   /// The newest entry of this type, or null. DType{} matches any dtype.
   FUSEFLOW_API const detail::OpEntry* find(std::string_view type, DType dtype = {}, DType result = {}) const;
 
  private:
   detail::LeanVector<const detail::OpEntry*> entries_;
+  detail::LeanVector<const detail::Pattern*> patterns_;
   detail::LeanVector<int> earlier_;   ///< For each entry, the one before it of its type, or -1.
   mutable detail::NameTable newest_;  ///< The last entry of each type.
 };
@@ -60,7 +66,13 @@ class OpSet {
 
 FUSEFLOW_API OpSet& OpSet::operator+=(const OpSet& other) {
   for (std::size_t i = 0, count = other.entries_.size(); i < count; ++i) add(*other.entries_[i]);
+  for (std::size_t i = 0, count = other.patterns_.size(); i < count; ++i)
+    add(detail::Span(other.patterns_[i], 1));
   return *this;
+}
+
+FUSEFLOW_API void OpSet::add(detail::Span<const detail::Pattern> patterns) {
+  for (const detail::Pattern& pattern : patterns) patterns_.push_back(&pattern);
 }
 
 FUSEFLOW_API void OpSet::add(const detail::OpEntry& entry) {

@@ -51,6 +51,7 @@ class Importer {
     }
     add_all(body);
     for (std::size_t id = first_; id < graph_->nodes.size(); ++id) guess_dtypes(*graph_->nodes[id]);
+    for (const Pattern* pattern : ops_.patterns()) offer_patterns(*graph_, {pattern, 1});
     graph_->library += functions;
     graph_->producer = greater_of(graph_->producer, def_.producer);
   }

@@ -187,7 +187,7 @@ class GridCopier {
         for (int i = 0; i < N; ++i) square[i] = Pack<T, N>::load(source + i * from.column_bytes);
         if (is_far) {
           FUSEFLOW_UNROLL(16)
-          for (int i = 0; i < N; ++i) prefetch_far(source, (N + i) * from.column_bytes);
+          for (int i = 0; i < N; ++i) prefetch(source, (N + i) * from.column_bytes);
         }
         transpose_square(square);
         FUSEFLOW_UNROLL(16)

@@ -16,8 +16,9 @@ struct Epilogue {
 
   /// It is at the matrix's first element.
   struct Operand : Grid {
-    int local = -1;          ///< If it is one, only `column_bytes` is set.
-    int repeated_bytes = 0;  ///< If not 0, `data` has copies of one value of this size, for a whole bundle.
+    int local = -1;           ///< If it is one, only `column_bytes` is set.
+    int repeated_bytes = 0;   ///< If not 0, `data` has copies of one value of this size, for a whole bundle.
+    bool is_in_band = false;  ///< If so, `in_band` stands for its `data`.
   };
 
   /// A kernel that cannot fail.
@@ -32,14 +33,14 @@ struct Epilogue {
 
   /// The same for a part of the matrix.
   Epilogue from(std::int64_t row, std::int64_t column) const {
-    return {steps, in_registers, part_elements, first_row + row, first_column + column};
+    return {steps, in_registers, part_elements, first_row + row, first_column + column, in_band};
   }
 
   Epilogue before_storing() const {
-    return {steps.first(in_registers), in_registers, part_elements, first_row, first_column};
+    return {steps.first(in_registers), in_registers, part_elements, first_row, first_column, in_band};
   }
   Epilogue after_storing() const {
-    return {steps.subspan(in_registers), 0, part_elements, first_row, first_column};
+    return {steps.subspan(in_registers), 0, part_elements, first_row, first_column, in_band};
   }
 
   /// Runs every step on one rectangle. Threads may do so at once, on different ones.
@@ -55,6 +56,7 @@ struct Epilogue {
   std::int64_t part_elements = local_bytes;  ///< The most that every local has room for.
   std::int64_t first_row = 0;
   std::int64_t first_column = 0;
+  std::byte* in_band = nullptr;  ///< Each thread has bands of its own: see engine/bands.hpp.
 
  private:
   FUSEFLOW_NOINLINE void apply_in_parts(std::int64_t row, std::int64_t column, std::int64_t rows,
@@ -72,8 +74,10 @@ struct Epilogue {
         for (const Step& step : steps) {
           Strip strips[max_kernel_operands];
           for (Strip* next = strips; const Operand& operand : step.operands) {
+            const Grid grid{operand.is_in_band ? in_band : operand.data, operand.row_bytes,
+                            operand.column_bytes};
             *next++ = operand.local >= 0 ? Strip{locals[operand.local], width * operand.column_bytes, 1}
-                                         : Strip{operand.at(row + top, column + left), operand.row_bytes,
+                                         : Strip{grid.at(row + top, column + left), operand.row_bytes,
                                                  operand.repeated_bytes > 0 ? 0 : 1};
           }
           step.kernel->map({strips, lesser(height, rows - top), lesser(width, columns - left)});

@@ -173,7 +173,7 @@ class Evaluator<N, Program<Results, Steps...>, Tiles, std::integer_sequence<int,
     if (ahead_.column_bytes == 0) [[likely]]
       return;
     const std::byte* first = ahead_.data + column * ahead_.column_bytes;
-    for (int at = 0; at < Packs * register_bytes; at += line_bytes) prefetch_far(first, at);
+    for (int at = 0; at < Packs * register_bytes; at += line_bytes) prefetch(first, at);
   }
 
   /// Computes every elementwise step. The loads come first, as a partial one has branches, and g++ fuses a

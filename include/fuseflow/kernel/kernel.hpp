@@ -55,13 +55,14 @@ struct Grid {
   std::int64_t column_bytes;
 };
 
-/// Asks for a line of memory in the second-level cache. It need not be within any array.
+/// Asks for a line of memory in a level of the cache. It need not be within any array.
 /// It stands outside the dispatched code to be forced inline, as g++ drops a call that only prefetches.
-FUSEFLOW_INLINE void prefetch_far(const void* base, std::int64_t bytes) {
+template <int Level = 2>
+FUSEFLOW_INLINE void prefetch(const void* base, std::int64_t bytes) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) +
                                                    static_cast<std::uintptr_t>(bytes)),
-                     0, 2);
+                     0, 4 - Level);
 }
 
 /// A rectangle of work. A result may be stored exactly where an argument is.
@@ -108,6 +109,7 @@ inline std::int64_t bytes_of(Span<const RawView> views) {
   return bytes;
 }
 
+struct Banding;
 class BoxSink;
 struct Epilogue;
 struct Node;
@@ -136,6 +138,12 @@ struct Remark {
   Journal* journal = nullptr;   ///< Takes what an op that `overwrites` would change, when it only checks.
 };
 
+/// Rows of a matrix, such as the pixels of a batch of images.
+struct RowRange {
+  std::int64_t first = 0;
+  std::int64_t last = 0;  ///< The one after them.
+};
+
 /// The arguments of an op that has loops of its own. Its shape rule has accepted them.
 struct Call {
   /// A Fault with a message of several parts. Without a `remark` to hold them, it is only the first.
@@ -161,6 +169,8 @@ struct Call {
   std::byte* carried = nullptr;  ///< The memory that it asked for, as the earlier lines left it.
   std::int64_t first_line = 0;   ///< How many lines come before these.
   bool is_last = true;           ///< Whether none come after them.
+
+  RowRange rows = {};  ///< For an op that has a Banding: unless empty, the only pixels to compute.
 };
 
 /// How a Call can run on a few lines at a time: those of the first axis of its result and of some operands.
@@ -205,6 +215,8 @@ struct Kernel {
   // A Call that has one of these can be a stage of a pipeline.
   void (*boxes)(const Call&, const BoxSink&) = nullptr;  ///< See kernel/boxes.hpp.
   Linewise (*linewise)(const Call&) = nullptr;
+
+  Banding (*banding)(const Call&) = nullptr;  ///< See engine/bands.hpp.
 
   /// A bit for each operand that is the next part of the same records as the one before it.
   std::uint64_t later_parts = 0;

@@ -27,8 +27,9 @@ class MatMul {
     if (!in_blocks) epilogue.apply(0, 0, p.rows, p.columns);
   }
 
-  /// The depth is not 0.
-  static void run_indexed(const Product<T, Indexed<T>>& p, Workers workers, const Epilogue& epilogue) {
+  /// Sums each element in an order that does not depend on the number of rows. The depth is not 0.
+  template <class A>
+  static void run_in_tiles(const Product<T, A>& p, Workers workers, const Epilogue& epilogue) {
     share(p, is_small(p.b, p.depth, p.columns) ? Method::InPlace : Method::Packed, workers, epilogue);
   }
 
@@ -156,17 +157,21 @@ class MatMul {
       for (std::int64_t k = 0; k < p.depth; k += depth) {
         for (std::int64_t column = 0; column < p.columns; column += panel_columns) {
           if (workers.is_overdue()) return;
-          Product<T, A> block = p.terms(k, depth).part(row, column, block_rows, panel_columns);
-          if (method == Method::Packed || block.columns % lanes != 0) {
-            block.b = pack(block.b, block.depth, block.columns, panel);
-          }
+          const Product<T, A> unpacked = p.terms(k, depth).part(row, column, block_rows, panel_columns);
+          Product<T, A> block = unpacked;
+          const bool needs_panel = method == Method::Packed || block.columns % lanes != 0;
+          const bool packs_in_passing = needs_panel && Tiles::can_pack(block);
+          if (needs_panel)
+            block.b = packs_in_passing ? Strided<const T>{panel, Tiles::most_columns, block.depth}
+                                       : pack(block.b, block.depth, block.columns, panel);
           const bool is_last = k + depth >= p.depth;
           const bool goes_across = column + panel_columns < p.columns;
           const bool looks_ahead = prefetches && (goes_across || !is_last);
           run_block(block, k > 0, is_last ? for_panels.from(row, column) : Epilogue{},
                     !looks_ahead  ? Strided<const T>{}
                     : goes_across ? p.b.from(k, column + panel_columns)
-                                  : p.b.from(k + depth, 0));
+                                  : p.b.from(k + depth, 0),
+                    packs_in_passing ? &unpacked : nullptr);
         }
       }
       if (takes_whole_rows)
@@ -201,21 +206,24 @@ class MatMul {
   }
 
   /// Meanwhile it prefetches the `next` panel of `b`, if there is one, so that packing never waits for
-  /// memory.
+  /// memory. If `b` is still `unpacked`, the first tiles read that, and fill the panel between their sums.
   template <class A>
   static void run_block(const Product<T, A>& p, bool accumulates, const Epilogue& epilogue,
-                        Strided<const T> next = {}) {
+                        Strided<const T> next = {}, const Product<T, A>* unpacked = nullptr) {
     constexpr std::int64_t epilogue_rows = 4 * tile_rows, line = 64 / sizeof(T);
     TileWork work{accumulates, epilogue.in_registers > 0 ? &epilogue : nullptr, nullptr,
                   next.row_stride * std::int64_t{sizeof(T)}};
     for (std::int64_t row = 0, finished = 0; row < p.rows; row += tile_rows) {
-      const std::int64_t half = row / tile_rows % 2, ahead = row / tile_rows / 2 * line;
-      if (next.data != nullptr && ahead < panel_columns) work.ahead = &next(half * (p.depth / 2), ahead);
+      const bool packs = row == 0 && unpacked != nullptr;
+      work.panel = packs ? const_cast<T*>(p.b.data) : nullptr;
+      const std::int64_t turn = row / tile_rows - (unpacked != nullptr ? 1 : 0), ahead = turn / 2 * line;
+      if (next.data != nullptr && turn >= 0 && ahead < panel_columns)
+        work.ahead = &next(turn % 2 * (p.depth / 2), ahead);
       std::int64_t edge =
           p.out.column_stride == 1 ? p.columns : 0;  // Where the tiles that finish their sums end.
       for (std::int64_t column = 0; column < p.columns; work.ahead = nullptr) {
         const auto [tile, width] = MatMulTiles<T, A>::for_size(p.rows - row, p.columns - column);
-        tile(p, row, column, work);
+        tile(packs ? *unpacked : p, row, column, work);
         if (!Tiles::masks_edges && column + width > p.columns) edge = lesser(edge, column);
         column += width;
       }

@@ -53,6 +53,8 @@ struct TileWork {
   /// It may prefetch a line from each of half as many rows as it has terms.
   const void* ahead = nullptr;
   std::int64_t ahead_bytes = 0;  ///< Between those rows.
+
+  void* panel = nullptr;  ///< If not null, it copies its strip of `b` there, after those to its left.
 };
 
 /// `out = a b`, where `a` is rows x depth and `b` is depth x columns. `out` overlaps neither.

@@ -42,7 +42,8 @@ struct MatMulTiles {
   using P = Register<T>;
 
   /// Computes the rectangle with this corner, as far as the result reaches. The rows of `b` are
-  /// contiguous, and may be read up to a whole register.
+  /// contiguous within each strip of `most_columns`, and may be read up to a whole register. Only the first
+  /// column of a strip is where `b`'s strides say.
   using Tile = void (*)(const Product<T, A>&, std::int64_t top, std::int64_t left, const TileWork& work);
 
   static constexpr std::int64_t lanes = P::lanes;
@@ -51,6 +52,8 @@ struct MatMulTiles {
 
   /// The width of a tile whose sums leave a few registers free. Emulated multiplications need more.
   static constexpr int most_registers = register_bytes == 64 || FUSEFLOW_ARM64 ? (sizeof(T) > 1 ? 4 : 2) : 2;
+
+  static constexpr std::int64_t most_columns = most_registers * lanes;
 
   /// Whether masks are so cheap that a tile at the last column writes and finishes its sums as any other
   /// does.
@@ -64,7 +67,15 @@ struct MatMulTiles {
   /// The tile for the top left corner of a result of this size.
   FUSEFLOW_INLINE static Choice for_size(std::int64_t rows, std::int64_t columns) {
     if (rows == 1) return widest<1, 256 / greater_of(register_bytes, 32)>(columns);
-    return rows <= 3 ? widest<3, most_registers>(columns) : widest<most_rows, most_registers>(columns);
+    constexpr int few_rows = most_registers == 2 ? 4 : 3;  // Fewer sums would wait for each other.
+    return rows <= few_rows ? widest<few_rows, most_registers>(columns)
+                            : widest<most_rows, most_registers>(columns);
+  }
+
+  /// Whether the first rows take only the largest tiles, which can fill a TileWork's panel.
+  template <class Left>
+  static bool can_pack(const Product<T, Left>& p) {
+    return is_float<T> && p.b.column_stride == 1 && p.rows >= most_rows && p.columns % most_columns == 0;
   }
 
   /// A result of one row. It reads `Terms` rows of `b` side by side, each from end to end.
@@ -161,15 +172,17 @@ struct MatMulTiles {
     FUSEFLOW_UNROLL(64)
     for (int i = 0; i < Rows * Registers; ++i) sums[i / Registers][i % Registers] = P(0);
     const auto add_terms = [&](auto each_term) __attribute__((always_inline)) {
-      const T* b = p.b.data + left;
-      const std::int64_t b_step = p.b.row_stride, depth = p.depth;
+      const T* b = &p.b(0, left);
+      const std::int64_t b_step = p.b.row_stride, depth = p.depth,
+                         strip_step = most_columns * p.b.column_stride;
       FUSEFLOW_UNROLL(2)
       for (std::int64_t term = 0; term < depth; ++term, b += b_step) {
         const std::int64_t k = factors.column(term);
-        each_term();
         P terms[Registers];
         FUSEFLOW_UNROLL(64)
-        for (int i = 0; i < Registers; ++i) terms[i] = P::load(b + i * lanes);
+        for (int i = 0; i < Registers; ++i)
+          terms[i] = P::load(b + i / most_registers * strip_step + i % most_registers * lanes);
+        each_term(terms);
         FUSEFLOW_UNROLL(64)
         for (int row = 0; row < Rows; ++row) {
           const P factor = a[row][k];
@@ -178,17 +191,29 @@ struct MatMulTiles {
         }
       }
     };
-    if (is_float<T> && Rows == most_rows && Registers == most_registers && work.ahead != nullptr) {
+    constexpr bool is_largest = is_float<T> && Rows == most_rows && Registers == most_registers;
+    if (is_largest && work.panel != nullptr) {
+      T* copy = static_cast<T*>(work.panel) + left * p.depth;
+      const std::int64_t stride = p.b.row_stride * std::int64_t{sizeof(T)};
+      std::int64_t offset = 24 * stride;
+      const T* const source = &p.b(0, left);
+      add_terms([&](const P* terms) __attribute__((always_inline)) {
+        prefetch<1>(source, std::exchange(offset, offset + stride));
+        FUSEFLOW_UNROLL(64)
+        for (int i = 0; i < Registers; ++i) terms[i].store(copy + i * lanes);
+        copy += most_columns;
+      });
+    } else if (is_largest && work.ahead != nullptr) {
       // A line for every second term is about what memory can deliver.
       const void* const ahead = work.ahead;
       const std::int64_t stride = work.ahead_bytes;
       std::int64_t offset = 0, step = 0;
-      add_terms([&]() __attribute__((always_inline)) {
-        prefetch_far(ahead, offset += step);
+      add_terms([&](const P* /*terms*/) __attribute__((always_inline)) {
+        prefetch(ahead, offset += step);
         step ^= stride;
       });
     } else {
-      add_terms([]() __attribute__((always_inline)) {});
+      add_terms([](const P* /*terms*/) __attribute__((always_inline)) {});
     }
 
     if (!is_whole) {

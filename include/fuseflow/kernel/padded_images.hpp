@@ -28,10 +28,16 @@ class PaddedImages {
     const double image = static_cast<double>(extents_[0]) * static_cast<double>(extents_[1]) *
                          static_cast<double>(extents_[2]);
     if (image > static_cast<double>(window_.pixels_out()) * static_cast<double>(window_.taps())) return -1;
-    std::int64_t most = 0;
-    for (std::int64_t first = 0, end = window_.batch * window_.pixels_out(); first < end; first += block)
-      most = greater_of(most, (end_line(lesser(first + block, end)) - first_line(first)) * extents_[2]);
+    const std::int64_t most = most_pixels(0, window_.batch * window_.pixels_out(), block);
     return most <= block * window_.taps() ? most : -1;
+  }
+
+  /// The most that any block of the outputs from `first` to `last` needs.
+  std::int64_t most_pixels(std::int64_t first, std::int64_t last, std::int64_t block) const {
+    std::int64_t most = 0;
+    for (; first < last && !is_input_; first += block)
+      most = greater_of(most, (end_line(lesser(first + block, last)) - first_line(first)) * extents_[2]);
+    return most;
   }
 
   /// For each tap and each of `width` channels, how many elements it is from its window's corner.

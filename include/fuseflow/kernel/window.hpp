@@ -42,6 +42,13 @@ struct Window {
   constexpr std::int64_t pixels_in() const { return axes[0].input * axes[1].input * axes[2].input; }
   constexpr std::int64_t pixels_out() const { return axes[0].output * axes[1].output * axes[2].output; }
 
+  /// Whether each pixel of the output sees just the same pixel of the input.
+  constexpr bool is_pointwise() const {
+    bool is_in_step = taps() == 1;
+    for (const Axis& axis : axes) is_in_step &= axis.stride == 1 && axis.input == axis.output;
+    return is_in_step;
+  }
+
   /// Calls `visit(pixel, runs)` for these pixels of the output, which count through the batch.
   void for_each_pixel(std::int64_t first, std::int64_t last, const auto& visit) const {
     if (first >= last) return;

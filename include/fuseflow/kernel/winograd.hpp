@@ -188,7 +188,7 @@ class Winograd {
         unrolled<3>([&](int x) __attribute__((always_inline)) {
           // The rows are too far apart for the processor to foresee.
           unrolled<3>([&](int y) __attribute__((always_inline)) {
-            prefetch_far(taps, ((3 * y + x) * tap_size + 4 * outputs_) * std::int64_t{sizeof(T)});
+            prefetch(taps, ((3 * y + x) * tap_size + 4 * outputs_) * std::int64_t{sizeof(T)});
           });
           turn_taps(P::load(taps + x * tap_size), P::load(taps + (3 + x) * tap_size),
                     P::load(taps + (6 + x) * tap_size), half[x]);

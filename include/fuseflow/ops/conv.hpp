@@ -9,8 +9,10 @@
 #include <string_view>
 #include <tuple>
 
+#include "fuseflow/engine/bands.hpp"
 #include "fuseflow/kernel/convolution.hpp"
 #include "fuseflow/kernel/depthwise.hpp"
+#include "fuseflow/kernel/depthwise_gradients.hpp"
 #include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/winograd.hpp"
 #include "fuseflow/ops/window.hpp"
@@ -68,20 +70,6 @@ struct ConvBase : DenseOp {
     return rule.output(Depthwise ? extent_product(width, outputs) : outputs);
   }
 
-  /// Calls `visit(input, weight, output)` with the offsets of each product of a depthwise convolution.
-  static void for_each_product(const Window& window, std::int64_t multiplier, const auto& visit) {
-    window.for_each_pixel(
-        0, window.batch * window.pixels_out(), [&](std::int64_t pixel, Span<const Window::Run> runs) {
-          const std::int64_t outputs = window.channels * multiplier;
-          window.for_each_tap(runs, [&](std::int64_t source, std::int64_t tap) {
-            for (std::int64_t channel = 0, output = 0; channel < window.channels; ++channel) {
-              for (std::int64_t i = 0; i < multiplier; ++i, ++output)
-                visit(source * window.channels + channel, tap * outputs + output, pixel * outputs + output);
-            }
-          });
-        });
-  }
-
   // The three ops are the derivatives of one sum of products of an image, a filter and an output's gradient.
   static constexpr auto by_image(const auto& op, auto image, auto filter, auto dy) {
     return with_shape_of<ConvInputGradOp<Spatial, Depthwise>>(op, image, filter, dy);
@@ -129,6 +117,29 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
     return true;
   }
 
+  static constexpr auto add_call = &add_calls_in_bands;
+
+  /// Winograd's method takes whole images, and gains more than bands do.
+  static Banding banding(const Call& call) {
+    const Dims& filter = call.inputs[1].shape;
+    const WindowRule window = Base::window(call.parameters, call.inputs[0].shape, filter);
+    if (Spatial != 2 || window.channels_first || window.channels == 0 || window.pixels_in() == 0) return {};
+    const std::int64_t outputs = last_of(filter);
+    const bool applies = Depthwise ? outputs == 1
+                                   : !FUSEFLOW_WIDEST(Winograd<float>::repays(window, outputs)) &&
+                                         Convolution<float>::reads_in_place(window);
+    if (window.is_pointwise()) return {applies};
+    const auto& [unused, down, across] = window.axes;
+    return {applies,
+            across.output,
+            across.input,
+            down.output,
+            down.input,
+            down.stride,
+            (down.size - 1) * down.dilation + 1,
+            down.before};
+  }
+
   template <class T, class...>
   static Fault run(const Call& call) {
     return run_with < T, is_float<T> && Spatial == 2 > (call);
@@ -163,6 +174,11 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
       convolve_each_channel(call, window, input.data(), output.data(), epilogue);
     } else {
       const std::int64_t width = call.inputs[1].shape[Spatial];
+      if (Spatial == 2 && call.rows.last > 0) {
+        return FUSEFLOW_WIDEST(
+            Convolution<T>(window, width, outputs)
+                .forward(input.data(), filter, output.data(), call.rows, call.workers, epilogue));
+      }
       if constexpr (HasWinograd) {
         if (call.has_weights && width == window.channels &&
             FUSEFLOW_WIDEST(Winograd<T>::repays(window, outputs)))
@@ -184,12 +200,13 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
     for (std::int64_t i = 0; i < count; ++i)
       std::fill_n(repeated.data() + i * multiplier, multiplier, input[i]);
     window.channels *= multiplier;
-    share_work(call, window.batch * window.pixels_out(),
+    const RowRange pixels = call.rows.last > 0 ? call.rows : RowRange{0, window.batch * window.pixels_out()};
+    share_work(call, pixels.last - pixels.first,
                static_cast<double>(window.taps() * window.channels) / typical_lanes,
                [&](std::int64_t first, std::int64_t last) {
                  FUSEFLOW_WIDEST(DepthwiseConvolution<T>(window, count > 0 ? repeated.data() : input,
                                                          call.inputs[1].as<T>(), output, epilogue)
-                                     .run(first, last));
+                                     .run(pixels.first + first, pixels.first + last));
                });
   }
 };
@@ -235,9 +252,8 @@ struct ConvInputGradOp : ConvBase<Spatial, Depthwise> {
     T* const sums = result.zeroed();
     if (call.inputs[1].shape.num_elements() == 0) return nullptr;
     if constexpr (Depthwise) {
-      Base::for_each_product(window, last_of(sizes), [&](std::int64_t x, std::int64_t w, std::int64_t y) {
-        sums[x] += gradient.data()[y] * filter[w];
-      });
+      FUSEFLOW_WIDEST(DepthwiseGradients<T>(window, last_of(sizes))
+                          .input_gradient(sums, filter, gradient.data(), call.workers));
     } else {
       FUSEFLOW_WIDEST(Convolution<T>(window, sizes[Spatial], last_of(sizes))
                           .input_gradient(sums, filter, gradient.data(), call.workers));
@@ -276,9 +292,8 @@ struct ConvFilterGradOp : ConvBase<Spatial, Depthwise> {
     clear(call.output);
     if (call.inputs[1].shape.num_elements() == 0) return nullptr;
     if constexpr (Depthwise) {
-      Base::for_each_product(window, last_of(sizes), [&](std::int64_t x, std::int64_t w, std::int64_t y) {
-        sums[w] += input.data()[x] * gradient.data()[y];
-      });
+      FUSEFLOW_WIDEST(DepthwiseGradients<T>(window, last_of(sizes))
+                          .filter_gradient(input.data(), sums, gradient.data(), call.workers));
     } else {
       FUSEFLOW_WIDEST(Convolution<T>(window, sizes[Spatial], last_of(sizes))
                           .filter_gradient(input.data(), sums, gradient.data(), call.workers));

@@ -122,8 +122,8 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
     }
 
     /// The form for huge values may round a constant, but `b - a` would overflow.
-    template <bool IsHuge>
-    float mix(float a, float b) const {
+    template <bool IsHuge, class Floats>
+    FUSEFLOW_INLINE Floats mix(Floats a, Floats b) const {
       return IsHuge ? a * (1 - weight) + b * weight : a + (b - a) * weight;
     }
 
@@ -132,13 +132,34 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
     float weight;
   };
 
-  template <bool IsHuge, class T>
-  static float interpolated(const T* channel, const Between& y, const Between& x) {
+  /// `load(offset)` gives a float, or a Pack of adjacent channels.
+  template <bool IsHuge>
+  FUSEFLOW_INLINE static auto interpolated(const auto& load, const Between& y, const Between& x) {
     const auto along = [&](std::int64_t line) {
-      return x.mix<IsHuge>(static_cast<float>(channel[line + x.low]),
-                           static_cast<float>(channel[line + x.high]));
+      return x.mix<IsHuge>(load(line + x.low), load(line + x.high));
     };
     return y.mix<IsHuge>(along(y.low), along(y.high));
+  }
+
+  /// Floats go a register at a time, until one is not finite.
+  template <class T>
+  static void interpolate_pixel(const T* image, const Between& y, const Between& x, std::int64_t channels,
+                                float* out) {
+    using P = Register<float>;
+    std::int64_t channel = 0;
+    for (; is_float<T> && channel + P::lanes <= channels; channel += P::lanes) {
+      const P values =
+          interpolated<false>([&](std::int64_t at) { return P::load(image + channel + at); }, y, x);
+      if ((headroom<float>(values) < 0).any()) [[unlikely]]
+        break;
+      values.store(out + channel);
+    }
+    for (; channel < channels; ++channel) {
+      const auto load = [&](std::int64_t at) { return static_cast<float>(image[channel + at]); };
+      out[channel] = interpolated<false>(load, y, x);
+      if (Real<T> && headroom<float>(out[channel]) < 0) [[unlikely]]
+        out[channel] = interpolated<true>(load, y, x);
+    }
   }
 
   template <class, class T>
@@ -147,19 +168,18 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
     ScratchVector<Between> columns;
     columns.reserve(static_cast<std::size_t>(extents[2]));
     for (std::int64_t x = 0; x < extents[2]; ++x) columns.emplace_back(call, 2, x);
-    auto* next = call.output.as<float>();
-    for (std::int64_t row = 0; row < extents[0] * extents[1]; ++row) {
-      const Between y(call, 1, row % extents[1]);
-      const T* const image = call.inputs[0].as<T>() + row / extents[1] * count_of(call.inputs[0].shape, 1);
-      for (const Between& x : columns) {
-        for (const T* channel = image; channel != image + extents[3]; ++channel) {
-          float value = interpolated<false>(channel, y, x);
-          if (Real<T> && headroom<float>(value) < 0) [[unlikely]]
-            value = interpolated<true>(channel, y, x);
-          *next++ = value;
-        }
-      }
-    }
+    const std::int64_t row_size = extents[2] * extents[3];
+    share_work(call, extents[0] * extents[1], static_cast<double>(row_size),
+               [&](std::int64_t first, std::int64_t last) {
+                 float* next = call.output.as<float>() + first * row_size;
+                 for (std::int64_t row = first; row < last; ++row) {
+                   const Between y(call, 1, row % extents[1]);
+                   const T* const image =
+                       call.inputs[0].as<T>() + row / extents[1] * count_of(call.inputs[0].shape, 1);
+                   for (const Between& x : columns)
+                     interpolate_pixel(image, y, x, extents[3], std::exchange(next, next + extents[3]));
+                 }
+               });
     return nullptr;
   }
 

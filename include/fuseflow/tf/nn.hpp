@@ -15,6 +15,7 @@
 #include "fuseflow/ops/pool.hpp"
 #include "fuseflow/ops/resize.hpp"
 #include "fuseflow/ops/softmax.hpp"
+#include "fuseflow/tf/idioms.hpp"
 #include "fuseflow/tf/math.hpp"
 #include "fuseflow/tf/retired.hpp"
 #include "fuseflow/tf/windows.hpp"
@@ -102,13 +103,13 @@ using NormalizingOps = OpList<AnyBiasAddOp, BiasAddV1Op, BiasAddGradOp, FusedBat
 
 inline namespace FUSEFLOW_ISA {
 
-using NnOps =
-    OpList<detail::ActivationOps, detail::SoftmaxOp, detail::LogSoftmaxOp, detail::ReluGradOp,
-           detail::Relu6GradOp, detail::EluGradOp, detail::SeluGradOp, detail::SoftplusGradOp,
-           detail::SoftsignGradOp, detail::LeakyReluOp<false>, detail::LeakyReluOp<true>, detail::L2LossOp,
-           detail::CrossEntropyOp<false>, detail::CrossEntropyOp<true>, detail::NormalizingOps,
-           detail::ConvOps, detail::PoolOps, detail::WindowOps, detail::GlobalBatchNormOp,
-           detail::ResizeBilinearOp, detail::ResizeBilinearGradOp, detail::ResizeNearestNeighborOp>;
+using NnOps = OpList<detail::ActivationOps, detail::SoftmaxOp, detail::LogSoftmaxOp, detail::ReluGradOp,
+                     detail::Relu6GradOp, detail::EluGradOp, detail::SeluGradOp, detail::SoftplusGradOp,
+                     detail::SoftsignGradOp, detail::LeakyReluOp<false>, detail::LeakyReluOp<true>,
+                     detail::L2LossOp, detail::CrossEntropyOp<false>, detail::CrossEntropyOp<true>,
+                     detail::NormalizingOps, detail::ConvOps, detail::PoolOps, detail::WindowOps,
+                     detail::GlobalBatchNormOp, detail::ResizeBilinearOp, detail::ResizeBilinearGradOp,
+                     detail::ResizeNearestNeighborOp, detail::NetworkIdioms>;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow

@@ -68,7 +68,7 @@ class Freezer {
         node, described.op.ends_with("V2") ? "LookupTableImportV2" : "LookupTableImport",
         {handle, constant(keys), constant(values)}, {{"Tin", keys.dtype()}, {"Tout", values.dtype()}});
     described.op = described.op.ends_with("V2") ? "Identity" : "RefIdentity";
-    described.input = {handle, "^" + filled};
+    described.input = {handle, text("^", filled)};
     described.attr = {{"T", node.outputs[0].dtype}};
   }
 
@@ -95,8 +95,9 @@ class Freezer {
       const AttrValue* batch = node.attrs.find("batch_dims");
       const std::int64_t axis = batch != nullptr ? batch->as_int() : 0;
       if (axis < 0) refuse(node);
-      const std::string name = exporter_.add(node, "Const", {"^" + exporter_.name_of(*node.inputs[1].node)},
-                                             {{"dtype", DType::Int64}, {"value", scalar_array(axis)}});
+      const std::string name =
+          exporter_.add(node, "Const", {text("^", exporter_.name_of(*node.inputs[1].node))},
+                        {{"dtype", DType::Int64}, {"value", scalar_array(axis)}});
       described.op = "GatherV2";
       described.input.insert(described.input.begin() + 2, name);
       described.attr = {{"Tparams", dtype},
