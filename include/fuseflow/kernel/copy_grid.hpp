@@ -17,6 +17,10 @@ class GridCopier {
   static constexpr int lanes = full_lanes<T>;
   using Row = Pack<T, lanes>;
 
+  // Narrow elements are transposed in squares of 16 bytes, as larger ones would not fit in the registers.
+  static constexpr int square_side = size >= 4 ? lanes : 16 / size;
+  static constexpr int shortest_transposed = size >= 4 ? lesser(5, lanes) : square_side;
+
  public:
   static void copy(const Grid& source, const Grid& target, std::int64_t rows, std::int64_t columns) {
     if (target.column_bytes == size && columns > 1 &&
@@ -34,10 +38,7 @@ class GridCopier {
                          to.row_bytes == columns * size;
     if (to.column_bytes == size && !spreads) {
       if (from.column_bytes == size || from.column_bytes == 0) return copy_rows(from, to, rows, columns);
-      if constexpr (size >= 4) {
-        if (from.row_bytes == size && lesser(rows, columns) > lesser(4, lanes - 1))
-          return transpose(from, to, rows, columns);
-      }
+      if (from.row_bytes == size && lesser(rows, columns) >= shortest_transposed) return transpose(from, to, rows, columns);
     }
     if (columns < lesser<std::int64_t>(rows, lanes)) turn();
     const std::int64_t done = shuffle_rows(from, to, rows, columns);
@@ -161,7 +162,28 @@ class GridCopier {
     high = shuffled<((Lane & Bit) != 0 ? N + Lane : Lane + Bit)...>(a, high);
   }
 
+  /// Each round interleaves the lanes of the two halves of the square, which every machine can do to bytes.
+  template <int N>
+    requires(size < 4)
+  FUSEFLOW_INLINE static void transpose_square(Pack<T, N> (&square)[N]) {
+    const auto zipped = [&]<int Half, int... Lane>(int row, std::integral_constant<int, Half>, std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
+      return shuffled<(Lane % 2 * N + Half * N / 2 + Lane / 2)...>(square[row], square[row + N / 2]);
+    };
+    FUSEFLOW_UNROLL(4)
+    for (int round = 1; round < N; round *= 2) {
+      Pack<T, N> next[N];
+      FUSEFLOW_UNROLL(8)
+      for (int row = 0; row < N / 2; ++row) {
+        next[2 * row] = zipped(row, std::integral_constant<int, 0>{}, std::make_integer_sequence<int, N>{});
+        next[2 * row + 1] = zipped(row, std::integral_constant<int, 1>{}, std::make_integer_sequence<int, N>{});
+      }
+      FUSEFLOW_UNROLL(16)
+      for (int row = 0; row < N; ++row) square[row] = next[row];
+    }
+  }
+
   template <int Bit = 1, int N>
+    requires(size >= 4)
   FUSEFLOW_INLINE static void transpose_square(Pack<T, N> (&square)[N]) {
     FUSEFLOW_UNROLL(16)
     for (int i = 0; i < N; ++i) {
@@ -172,9 +194,9 @@ class GridCopier {
 
   /// The columns of `from` and the rows of `to` are dense, and there are at least `N` of each. The last
   /// squares overlap those before them, so none needs a mask.
-  template <int N = lanes>
+  template <int N = square_side>
   static void transpose(Grid from, Grid to, std::int64_t rows, std::int64_t columns) {
-    if constexpr (N > 4) {
+    if constexpr (N > 4 && size >= 4) {
       if (lesser(rows, columns) < N) return transpose<N / 2>(from, to, rows, columns);
     }
     const bool is_far = from.column_bytes >= 1024;  // Processors do not prefetch along such strides.
