@@ -38,7 +38,8 @@ class GridCopier {
                          to.row_bytes == columns * size;
     if (to.column_bytes == size && !spreads) {
       if (from.column_bytes == size || from.column_bytes == 0) return copy_rows(from, to, rows, columns);
-      if (from.row_bytes == size && lesser(rows, columns) >= shortest_transposed) return transpose(from, to, rows, columns);
+      if (from.row_bytes == size && lesser(rows, columns) >= shortest_transposed)
+        return transpose(from, to, rows, columns);
     }
     if (columns < lesser<std::int64_t>(rows, lanes)) turn();
     const std::int64_t done = shuffle_rows(from, to, rows, columns);
@@ -166,7 +167,9 @@ class GridCopier {
   template <int N>
     requires(size < 4)
   FUSEFLOW_INLINE static void transpose_square(Pack<T, N> (&square)[N]) {
-    const auto zipped = [&]<int Half, int... Lane>(int row, std::integral_constant<int, Half>, std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
+    const auto zipped = [&]<int Half, int... Lane>(
+                            int row, std::integral_constant<int, Half>,
+                            std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
       return shuffled<(Lane % 2 * N + Half * N / 2 + Lane / 2)...>(square[row], square[row + N / 2]);
     };
     FUSEFLOW_UNROLL(4)
@@ -175,7 +178,8 @@ class GridCopier {
       FUSEFLOW_UNROLL(8)
       for (int row = 0; row < N / 2; ++row) {
         next[2 * row] = zipped(row, std::integral_constant<int, 0>{}, std::make_integer_sequence<int, N>{});
-        next[2 * row + 1] = zipped(row, std::integral_constant<int, 1>{}, std::make_integer_sequence<int, N>{});
+        next[2 * row + 1] =
+            zipped(row, std::integral_constant<int, 1>{}, std::make_integer_sequence<int, N>{});
       }
       FUSEFLOW_UNROLL(16)
       for (int row = 0; row < N; ++row) square[row] = next[row];
