@@ -7,10 +7,13 @@
 #undef min
 #undef max
 
-#include "fuseflow/engine/bands.hpp"  // For a file that defines FUSEFLOW_IMPLEMENTATION.
 #include "fuseflow/flow/cond.hpp"
 #include "fuseflow/grad/gradients.hpp"
 #include "fuseflow/session.hpp"
+
+#if defined(FUSEFLOW_IMPLEMENTATION)
+#include "fuseflow/engine/bands.hpp"  // Otherwise only convolutions include it.
+#endif
 
 #pragma pop_macro("max")
 #pragma pop_macro("min")

@@ -1,4 +1,5 @@
 // Evenly spaced numbers, and running sums and products.
 #pragma once
 
+#include "fuseflow/ops/sequence.hpp"
 #include "fuseflow/tf/range.hpp"

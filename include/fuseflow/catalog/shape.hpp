@@ -1,4 +1,5 @@
 // Shapes as tensors.
 #pragma once
 
+#include "fuseflow/ops/coordinates.hpp"
 #include "fuseflow/tf/shape.hpp"

@@ -16,6 +16,7 @@
 #include "fuseflow/cuda/loops.hpp"
 #include "fuseflow/engine/job.hpp"
 #include "fuseflow/engine/nest.hpp"
+#include "fuseflow/kernel/stretches.hpp"
 
 namespace fuseflow::detail::gpu {
 

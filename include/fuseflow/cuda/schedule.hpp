@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "fuseflow/cuda/translate.hpp"
+#include "fuseflow/kernel/stretches.hpp"
 #include "fuseflow/plan/devices.hpp"
 
 namespace fuseflow::detail::gpu {

@@ -14,6 +14,8 @@
 
 namespace fuseflow::detail {
 
+#if FUSEFLOW_DEFINITIONS
+
 struct Ring {
   std::int64_t bytes() const { return lines * pitch; }
 
@@ -102,10 +104,6 @@ struct Pipeline {
 };
 
 inline namespace FUSEFLOW_ENGINE {
-
-FUSEFLOW_API Outcome run_pipeline(const Launch& launch, Workers workers, Deadline deadline);
-
-#if FUSEFLOW_DEFINITIONS
 
 /// One strip of a pipeline, as one of its tasks runs it.
 class PipelineStrip {
@@ -360,7 +358,8 @@ FUSEFLOW_API Outcome run_pipeline(const Launch& launch, Workers workers, Deadlin
   return outcome.get();
 }
 
+}  // namespace FUSEFLOW_ENGINE
+
 #endif
 
-}  // namespace FUSEFLOW_ENGINE
 }  // namespace fuseflow::detail

@@ -10,6 +10,26 @@
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
+template <class Source, int Index>
+constexpr const Kernel* kernel_at() {
+  constexpr TapeStep step = Source::recording.steps[Index];
+  if constexpr (step.kind == OpKind::Input || step.kind == OpKind::Constant) {
+    return nullptr;
+  } else if constexpr (step.loop_result >= 0) {
+    return SignatureFor<step.key>::op::template kernel<Source, Index, std::uint64_t{1} << step.loop_result>();
+  } else {
+    return kernel_of<SignatureFor<step.key>>();
+  }
+}
+
+/// A recording's steps, each op with its own kernel.
+template <class Source>
+inline constexpr auto terms_with_kernels = []<int... Index>(std::integer_sequence<int, Index...>) {
+  auto terms = bare_terms<Source>();
+  ((terms[Index].kernel = kernel_at<Source, Index>()), ...);
+  return terms;
+}(std::make_integer_sequence<int, Source::size>{});
+
 template <class Source>
 class Unfused {
   static constexpr auto terms = terms_with_kernels<Source>;

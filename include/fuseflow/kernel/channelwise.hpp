@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "fuseflow/kernel/scaled_sum.hpp"
 #include "fuseflow/kernel/totals.hpp"
 #include "fuseflow/kernel/window.hpp"
 

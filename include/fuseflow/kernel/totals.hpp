@@ -45,17 +45,6 @@ FUSEFLOW_INLINE bool none_scaled(const std::byte* states, std::int64_t count) {
   return *any_scaled<T>(states, count) == std::byte{0};
 }
 
-/// A slow sum of reals that cannot overflow, for when a plain one has.
-class ScaledSum {
- public:
-  FUSEFLOW_NOINLINE void add(double term) { total_ += std::ldexp(term, -shift); }
-  FUSEFLOW_NOINLINE double over(double divisor) const { return std::ldexp(total_ / divisor, shift); }
-
- private:
-  static constexpr int shift = 64;
-  double total_ = 0;
-};
-
 /// A sum of reals, or if `Op::degree` is 2 of their squares. Each tile is summed as it stands. Only a total
 /// that comes near the ends of the range is summed again, from terms that are scaled by a power of two.
 ///

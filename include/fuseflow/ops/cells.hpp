@@ -13,6 +13,7 @@
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/math.hpp"
 #include "fuseflow/ops/record.hpp"
+#include "fuseflow/ops/several_results.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/ops/rules.hpp"
 
 namespace fuseflow::detail {

@@ -15,6 +15,7 @@
 #include "fuseflow/ops/layout.hpp"
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/logic.hpp"
+#include "fuseflow/ops/several_results.hpp"
 
 namespace fuseflow {
 namespace detail {

@@ -9,6 +9,7 @@
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"
 #include "fuseflow/ops/rules.hpp"
+#include "fuseflow/ops/shape_rules.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

@@ -9,11 +9,22 @@
 #include "fuseflow/ops/cast.hpp"
 #include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/record.hpp"
+#include "fuseflow/ops/several_results.hpp"
 #include "fuseflow/ops/softmax.hpp"
 
 namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
+
+/// What is known of the shape of `x` while it is recorded. A graph may know more than the type does.
+template <Symbolic X>
+constexpr Dims known_shape(const X& x) {
+  if constexpr (requires { x.shape(); }) {
+    return x.shape();
+  } else {
+    return shape_t<X>::dims;
+  }
+}
 
 /// Halving first lets the sum of the squares itself pass the largest real.
 struct HalfSquareOp : RealOp {

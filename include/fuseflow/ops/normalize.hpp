@@ -13,6 +13,7 @@
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/math.hpp"
 #include "fuseflow/ops/norm.hpp"
+#include "fuseflow/ops/several_results.hpp"
 #include "fuseflow/ops/shape.hpp"
 #include "fuseflow/ops/slice.hpp"
 

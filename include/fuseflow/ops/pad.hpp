@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "fuseflow/kernel/boxes.hpp"
+#include "fuseflow/kernel/stretches.hpp"
 #include "fuseflow/ops/layout.hpp"
 #include "fuseflow/ops/reduce.hpp"
 

@@ -6,7 +6,8 @@
 #include <tuple>
 #include <type_traits>
 
-#include "fuseflow/ops/rules.hpp"
+#include "fuseflow/ops/own_loops.hpp"
+#include "fuseflow/ops/shape_rules.hpp"
 
 namespace fuseflow::detail {
 

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <type_traits>
 
+#include "fuseflow/kernel/scaled_sum.hpp"
 #include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/scatter.hpp"
 #include "fuseflow/ops/segment.hpp"

@@ -1,4 +1,4 @@
-// Evenly spaced numbers, and running sums and products.
+// Running sums and products.
 #pragma once
 
 #include <algorithm>
@@ -19,47 +19,6 @@
 namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
-
-constexpr Inferred scalars_give(const OpArguments& args, const Dims& result) {
-  for (const Dims& input : args.inputs) {
-    if (input.rank() > 0) return "the operands must be scalars";
-  }
-  return result;
-}
-
-/// 2 if the distance between reals of this size might overflow, and else 1. Halving those is exact.
-template <Real T>
-T span_divisor(T a, T b) {
-  return greater_of(std::abs(a), std::abs(b)) > (std::numeric_limits<T>::max)() / 2 ? 2 : 1;
-}
-
-struct LinSpaceOp : OnReals<DenseOp> {
-  static constexpr std::string_view type = "LinSpace";
-  static constexpr std::string_view signature = "T T #Tidx -> T";
-  static constexpr std::array parameters{scalar_input("num")};
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    if (args.parameters[0].has_rank() && args.parameters[0][0] < 1) return "num must be at least 1";
-    return scalars_give(args, {value_or_dyn(args.parameters[0])});
-  }
-
-  template <class T, class...>
-  static Fault run(const Call& call) {
-    const T start = *call.inputs[0].as<T>();
-    const T stop = *call.inputs[1].as<T>();
-    const std::int64_t last = call.output.shape[0] - 1;
-    T* const out = call.output.as<T>();
-    const T divisor = span_divisor(start, stop);
-    const T first = start / divisor;
-    const T step = (stop / divisor - first) / static_cast<T>(greater_of<std::int64_t>(last, 1));
-    for (std::int64_t i = 1; i < last; ++i) out[i] = (first + step * static_cast<T>(i)) * divisor;
-    out[last] = stop;
-    out[0] = start;
-    return nullptr;
-  }
-
-  static constexpr bool differentiable = false;
-};
 
 /// The running sums or products of a grid of terms, down each of its columns. Each is taken in order, so no
 /// result depends on how the terms are divided among calls.
@@ -214,22 +173,6 @@ struct ScanOptions {
 };
 
 inline namespace FUSEFLOW_ISA {
-
-/// `num` reals from `start` to `stop`, both included. Each end is a scalar tensor or a number.
-template <class Start, class Stop, detail::Integers Count>
-  requires detail::Operands<Start, Stop>
-constexpr auto linspace(const Start& start, const Stop& stop, const Count& num, OpOptions options = {}) {
-  using Op = detail::LinSpaceOp;
-  if constexpr (detail::Unsettled<Op, Start, Stop>) {
-    using T = detail::SharedType<Op, Start, Stop>;
-    return fuseflow::linspace(detail::settled<T>(start), detail::settled<T>(stop), num, options);
-  } else {
-    using T = dtype_t<detail::FirstSymbolic<Start, Stop>>;
-    detail::check_dtypes<Op, Start, Stop>();
-    return detail::record<Op>({options.name, {}}, std::tuple(detail::amount(num)), detail::adopted<T>(start),
-                              detail::adopted<T>(stop));
-  }
-}
 
 /// Running sums along an axis, by default the first.
 template <Symbolic X, detail::Integers Axis = detail::Ints<0>>

@@ -13,7 +13,7 @@
 
 #include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/pixels.hpp"
-#include "fuseflow/ops/sequence.hpp"
+#include "fuseflow/ops/range.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

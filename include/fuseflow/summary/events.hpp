@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "fuseflow/core/fork_hook.hpp"
+#include "fuseflow/core/fork_safe_mutex.hpp"
 #include "fuseflow/io/checksum.hpp"
 #include "fuseflow/io/meta_graph.hpp"
 

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "fuseflow/ops/range.hpp"
-#include "fuseflow/ops/sequence.hpp"
 #include "fuseflow/tf/shape.hpp"
 
 namespace fuseflow {

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "fuseflow/graph/placeholder.hpp"
-#include "fuseflow/ops/coordinates.hpp"
 #include "fuseflow/ops/finding.hpp"
 #include "fuseflow/ops/shape.hpp"
 #include "fuseflow/tf/parts.hpp"

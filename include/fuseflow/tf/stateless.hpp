@@ -14,6 +14,7 @@
 
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/kernel/special.hpp"
+#include "fuseflow/ops/layout.hpp"
 #include "fuseflow/ops/pixels.hpp"
 #include "fuseflow/ops/sampling.hpp"
 #include "fuseflow/ops/stateless.hpp"

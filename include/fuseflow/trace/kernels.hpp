@@ -1,4 +1,4 @@
-// A traced function's kernels: those of its pieces, for a graph's planner, and one for each op.
+// The kernels of a traced function's pieces, for a graph's planner.
 #pragma once
 
 #include <array>
@@ -38,26 +38,6 @@ class PatternsOf {
  public:
   static constexpr auto patterns = collect(std::make_index_sequence<All::count>{});
 };
-
-template <class Source, int Index>
-constexpr const Kernel* kernel_at() {
-  constexpr TapeStep step = Source::recording.steps[Index];
-  if constexpr (step.kind == OpKind::Input || step.kind == OpKind::Constant) {
-    return nullptr;
-  } else if constexpr (step.loop_result >= 0) {
-    return SignatureFor<step.key>::op::template kernel<Source, Index, std::uint64_t{1} << step.loop_result>();
-  } else {
-    return kernel_of<SignatureFor<step.key>>();
-  }
-}
-
-/// A recording's steps, each op with its own kernel.
-template <class Source>
-inline constexpr auto terms_with_kernels = []<int... Index>(std::integer_sequence<int, Index...>) {
-  auto terms = bare_terms<Source>();
-  ((terms[Index].kernel = kernel_at<Source, Index>()), ...);
-  return terms;
-}(std::make_integer_sequence<int, Source::size>{});
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

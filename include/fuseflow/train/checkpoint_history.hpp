@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "fuseflow/core/fork_hook.hpp"
+#include "fuseflow/core/fork_safe_mutex.hpp"
 #include "fuseflow/train/checkpoint.hpp"
 
 namespace fuseflow::detail {
