@@ -68,6 +68,7 @@ struct Rounding {
 /// The member of a family that brings those kernels.
 struct NetworkIdioms : OpBase {
   static constexpr std::string_view type = "NetworkIdioms";
+  static constexpr OpKind kind = OpKind::Composite;
 };
 
 template <class... Ts>
