@@ -4,6 +4,7 @@
 #include <fuseflow/ops/diagonal.hpp>
 #include <fuseflow/ops/layout.hpp>
 #include <fuseflow/ops/pad.hpp>
+#include <fuseflow/ops/range.hpp>
 #include <fuseflow/ops/scatter.hpp>
 #include <fuseflow/ops/search.hpp>
 #include <fuseflow/ops/segment.hpp>
