@@ -4,7 +4,7 @@
 #include <tuple>
 #include <vector>
 
-#include "fuseflow/ops/compose.hpp"
+#include "fuseflow/ops/several_results.hpp"
 #include "support/graphs.hpp"
 
 namespace {
