@@ -131,7 +131,7 @@ class GridCopier {
       for_each_row([&](const std::byte* source, std::byte* target) {
         std::memcpy(target, source, static_cast<std::size_t>(columns * size));
       });
-    } else {
+    } else if (columns > 0) {
       copy_short_rows(from, to, rows, columns * size);
     }
   }
@@ -146,7 +146,7 @@ class GridCopier {
     }
     using Bytes = typename VectorOf<std::uint8_t, Piece>::unaligned;
     FUSEFLOW_UNROLL(1)
-    for (std::int64_t row = 0; row < rows && last >= 0; ++row) {
+    for (std::int64_t row = 0; row < rows; ++row) {
       const std::byte* const source = from.at(row, 0);
       std::byte* const target = to.at(row, 0);
       *reinterpret_cast<Bytes*>(target) = *reinterpret_cast<const Bytes*>(source);
