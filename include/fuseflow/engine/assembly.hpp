@@ -33,6 +33,7 @@ class NestDraft {
     // A fold that slides is never complete after one block.
     if (nest.sliding_loop != no_loop && geometry_.is_reduced(nest.sliding_loop))
       nest.blocks = greater_of<std::int64_t>(nest.blocks, 2);
+    nest.folds_in_one_call = nest.blocks == 1 && !nest.collapses;
     action_count_ = access_count_ = 0;
   }
 

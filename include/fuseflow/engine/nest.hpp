@@ -104,6 +104,7 @@ struct Nest {
   std::int64_t scratch = 0;  ///< In bytes.
   double cycles = 0;
   bool streams = false;
+  bool folds_in_one_call = false;  ///< Not where a pipeline cuts the blocks down to one for a step.
 };
 
 /// How many arrays of states a pairwise fold of `blocks` blocks needs.
@@ -338,7 +339,7 @@ class Cursor {
     const Reduction& reduction = *action.kernel->reduction;
     const bool is_along = nest_.reduced_loop == column_loop;
     // `across` writes whole registers, so it needs the padding of the states unless its row fills them.
-    if (nest_.blocks == 1 && reduction.states_are_results && !nest_.collapses &&
+    if (nest_.folds_in_one_call && reduction.states_are_results &&
         (is_along || tile.columns * action.size % buffer_alignment == 0))
       return (is_along ? reduction.along : reduction.across)(tile, values(action));
     int level = __builtin_popcountll(block);
