@@ -67,7 +67,7 @@ inline const AnyArray* constant_value(const Node& node) {
   return AttrValue::list(std::vector<AttrValue>(values.begin(), values.end()));
 }
 
-FUSEFLOW_NOINLINE FUSEFLOW_API AttrValue to_attr(const Parameter& parameter, const Dims& values) {
+FUSEFLOW_COLD FUSEFLOW_API AttrValue to_attr(const Parameter& parameter, const Dims& values) {
   if (parameter.form == Parameter::Form::BoolAttr) return values[0] != 0;
   if (parameter.form == Parameter::Form::IntAttr) return values[0];
   if (parameter.form == Parameter::Form::RealAttr) return real_value(values[0]);

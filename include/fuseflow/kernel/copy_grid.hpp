@@ -172,7 +172,7 @@ class GridCopier {
                             std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
       return shuffled<(Lane % 2 * N + Half * N / 2 + Lane / 2)...>(square[row], square[row + N / 2]);
     };
-    FUSEFLOW_UNROLL(4)
+    FUSEFLOW_UNROLL(1)
     for (int round = 1; round < N; round *= 2) {
       Pack<T, N> next[N];
       FUSEFLOW_UNROLL(8)

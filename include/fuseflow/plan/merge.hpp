@@ -59,7 +59,7 @@ inline bool are_equal(const Instruction& a, const Instruction& b) {
   return bytes == 0 || std::memcmp(a.elements, b.elements, bytes) == 0;
 }
 
-FUSEFLOW_API void merge_common(Plan& plan, Arena& scratch) {
+[[gnu::cold]] FUSEFLOW_API void merge_common(Plan& plan, Arena& scratch) {
   std::size_t slot_count = 2;
   while (slot_count < 2 * plan.instructions.size()) slot_count *= 2;
   const Span<int> table = make_indices(scratch, slot_count);
