@@ -64,26 +64,26 @@ class Convolution {
   /// Adds to `filter`.
   void filter_gradient(const T* input, T* filter, const T* gradient, Workers workers) const {
     const std::int64_t columns = outputs_ / groups_;
-    add_in_parts(filter, depth_ * outputs_, ceil_div(pixels_, block_), cycles(), workers,
-                 [&](T* sums, RowRange blocks, Workers own) {
-                   const Scratch scratch((block_ + columns) * depth_ * size);
-                   T* const rows = reinterpret_cast<T*>(scratch.data());
-                   T* const part = rows + block_ * depth_;
-                   const RowRange pixels{blocks.first * block_, lesser(blocks.last * block_, pixels_)};
-                   for_each_block(
-                       pixels, own, [&](std::int64_t group, std::int64_t first, std::int64_t count) {
-                         gather(input, group, first, count, rows);
-                         MatMul<T>::run({depth_,
-                                         count,
-                                         columns,
-                                         {rows, 1, depth_},
-                                         {gradient + first * outputs_ + group * columns, outputs_, 1},
-                                         {part, columns, 1}},
-                                        own);
-                         for (std::int64_t k = 0; k < depth_; ++k)
-                           add_to(sums + k * outputs_ + group * columns, part + k * columns, columns);
-                       });
-                 });
+    PartialSums<T>::add_up(
+        filter, depth_ * outputs_, ceil_div(pixels_, block_), cycles(), workers,
+        [&](T* sums, RowRange blocks, Workers own) {
+          const Scratch scratch((block_ + columns) * depth_ * size);
+          T* const rows = reinterpret_cast<T*>(scratch.data());
+          T* const part = rows + block_ * depth_;
+          const RowRange pixels{blocks.first * block_, lesser(blocks.last * block_, pixels_)};
+          for_each_block(pixels, own, [&](std::int64_t group, std::int64_t first, std::int64_t count) {
+            gather(input, group, first, count, rows);
+            MatMul<T>::run({depth_,
+                            count,
+                            columns,
+                            {rows, 1, depth_},
+                            {gradient + first * outputs_ + group * columns, outputs_, 1},
+                            {part, columns, 1}},
+                           own);
+            for (std::int64_t k = 0; k < depth_; ++k)
+              add_to(sums + k * outputs_ + group * columns, part + k * columns, columns);
+          });
+        });
   }
 
  private:

@@ -33,14 +33,14 @@ class DepthwiseGradients {
   /// Adds to `filter`.
   void filter_gradient(const T* input, T* filter, const T* gradient, Workers workers) const {
     const std::int64_t pixels = window_.batch * window_.pixels_out();
-    add_in_parts(filter, window_.taps() * outputs_, pixels, cycles(), workers,
-                 [&](T* sums, RowRange part, Workers /*own*/) {
-                   for_each_tap(part, [&](std::int64_t x, std::int64_t w, std::int64_t y) {
-                     if (multiplier_ == 1) return add_products(sums + w, input + x, gradient + y);
-                     for (std::int64_t i = 0; i < outputs_; ++i)
-                       sums[w + i] += input[x + i / multiplier_] * gradient[y + i];
-                   });
-                 });
+    PartialSums<T>::add_up(filter, window_.taps() * outputs_, pixels, cycles(), workers,
+                           [&](T* sums, RowRange part, Workers /*own*/) {
+                             for_each_tap(part, [&](std::int64_t x, std::int64_t w, std::int64_t y) {
+                               if (multiplier_ == 1) return add_products(sums + w, input + x, gradient + y);
+                               for (std::int64_t i = 0; i < outputs_; ++i)
+                                 sums[w + i] += input[x + i / multiplier_] * gradient[y + i];
+                             });
+                           });
   }
 
  private:
