@@ -51,9 +51,9 @@ inline unsigned __shfl_xor_sync(unsigned, unsigned word, int distance) {
   return word;
 }
 
-template <class T>
-void atomicAdd(T* to, T term) {
-  *to += term;
+template <class T, class Term>
+void atomicAdd(T* to, Term term) {
+  *to += static_cast<T>(term);
 }
 
 inline unsigned short half_bits(float value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }
