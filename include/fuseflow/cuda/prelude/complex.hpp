@@ -69,14 +69,12 @@ template <class T> inline Complex<T> sign(Complex<T> z) { return z == 0 ? z : z 
 // A product in which 0 wins over an infinity, and over the NaN that is the sine of one.
 template <class T> inline T scaled(T size, T share) { return share == 0 ? share : size == 0 && share != share ? size : size * share; }
 
-// An infinite size stays infinite whatever its angle.
-template <class T> inline T scaled_cosine(T size, T angle) { return fabs(size) == top<T>() && !(fabs(angle) < top<T>()) ? size : scaled(size, cos(angle)); }
-
 // exp(z) times `factor`. The size comes in two halves, as it may overflow where the parts do not.
 template <class T>
 inline Complex<T> scaled_exp(Complex<T> z, T factor) {
+  if (z.real == top<T>() && !(fabs(z.imag) < top<T>())) return {z.real, sin(z.imag)};  // At any angle.
   const T root = exp(z.real / 2);
-  return {scaled(root, scaled_cosine(root * factor, z.imag)), scaled(root, scaled(root * factor, sin(z.imag)))};
+  return {scaled(root, scaled(root * factor, cos(z.imag))), scaled(root, scaled(root * factor, sin(z.imag)))};
 }
 
 template <class T> inline Complex<T> exp(Complex<T> z) { return scaled_exp(z, T(1)); }
