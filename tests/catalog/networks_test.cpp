@@ -116,10 +116,10 @@ struct Network : support::NewGraph {
     ff::ConvOptions options{.strides = {between(0, 3) == 0 ? 2 : 1, 1}, .dilations = {between(1, 2), 1}};
     options.padding = between(0, 2) == 0 ? ff::Padding::Valid : ff::Padding::Same;
     const std::int64_t kind = between(0, 4);
-    const Layer sums =
-        kind < 2   ? Layer(ff::depthwise_conv2d(images, input({size, between(1, 3), channels, 1}), options))
-        : kind < 4 ? Layer(ff::conv2d(images, input({1, 1, channels, between(20, 40)})))
-                   : Layer(ff::conv2d(images, input({size, 1, channels, between(20, 40)}), options));
+    Layer sums = kind < 2
+                     ? Layer(ff::depthwise_conv2d(images, input({size, between(1, 3), channels, 1}), options))
+                 : kind < 4 ? Layer(ff::conv2d(images, input({1, 1, channels, between(20, 40)})))
+                            : Layer(ff::conv2d(images, input({size, 1, channels, between(20, 40)}), options));
     if (between(0, 3) == 0) return sums;
     const Layer clipped = relu6(support::erased(sums + input({sums.shape()[3]})));
     return floor(clipped);
@@ -248,8 +248,7 @@ TEST_CASE("Winograd's method is close to the sums as they are defined, and exact
     if (seed % 2 == 0) images(0, 5, 6, 1) = images(0, 0, 11, 2) = std::numeric_limits<float>::infinity();
     if (seed % 4 == 0) images(0, 9, 0, 3) = std::numeric_limits<float>::quiet_NaN();
     const ff::ConvOptions options{.padding = seed % 3 == 0 ? ff::Padding::Valid : ff::Padding::Same};
-    const Layer sums =
-        ff::conv2d(net.fed(images), ff::constant(net.numbers({3, 3, channels, outputs})), options);
+    Layer sums = ff::conv2d(net.fed(images), ff::constant(net.numbers({3, 3, channels, outputs})), options);
     const Layer y = -support::erased(support::erased(sums * 0.125) + net.input({outputs}));
     const ff::Array<float> got = net.run({y})[0], wanted = net.run({y}, {.optimize = false})[0];
     CHECK(!have_same_bits(got, wanted));
