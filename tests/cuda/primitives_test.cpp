@@ -172,25 +172,28 @@ TEST_CASE("complex functions have the CPU's limits at zeros and infinities") {
   for (const float real : parts) {
     for (const float imag : parts) grid.emplace_back(real, imag);
   }
-  constexpr auto functions = ff::fuse([](auto z) {
-    return ff::stack(std::tuple{expm1(z), log(z), log1p(z), sqrt(z), rsqrt(z), sin(z), cos(z), tan(z),
-                                sinh(z), cosh(z), tanh(z), asin(z), acos(z), atan(z), asinh(z), acosh(z),
-                                atanh(z)});
-  });
-  const auto wanted = functions(grid);
-  const auto got = functions.on(ff::cuda::Stream())(grid).to_host();
-  for (std::int64_t i = 0; i < got.size(); ++i) {
-    const std::complex<float> a = got.data()[i], b = wanted.data()[i];
-    INFO("function ", i / grid.size(), " of ", grid[i % grid.size()], ": expected ", b, ", but got ", a);
-    if (std::isfinite(b.real()) && std::isfinite(b.imag())) {
-      CHECK(std::abs(a - b) <= 2e-5F * std::abs(b) + 1e-30F);
-    } else if (b == b) {
-      CHECK((a == a && std::isinf(a.real()) == std::isinf(b.real()) &&
-             std::isinf(a.imag()) == std::isinf(b.imag())));
-    } else {  // Beside a NaN, an infinity has no definite sign.
-      CHECK(std::isinf(std::abs(a)) == std::isinf(std::abs(b)));
+  const auto check = [&]<class Formula>(Formula /*formula*/) {
+    const auto functions = ff::fuse([](auto z) { return ff::stack(Formula{}(z)); });
+    const auto wanted = functions(grid);
+    const auto got = functions.on(ff::cuda::Stream())(grid).to_host();
+    for (std::int64_t i = 0; i < got.size(); ++i) {
+      const std::complex<float> a = got.data()[i], b = wanted.data()[i];
+      INFO("function ", i / grid.size(), " of ", grid[i % grid.size()], ": expected ", b, ", but got ", a);
+      if (std::isfinite(b.real()) && std::isfinite(b.imag())) {
+        CHECK(std::abs(a - b) <= 2e-5F * std::abs(b) + 1e-30F);
+      } else if (b == b) {
+        CHECK((a == a && std::isinf(a.real()) == std::isinf(b.real()) &&
+               std::isinf(a.imag()) == std::isinf(b.imag())));
+      } else {  // Beside a NaN, an infinity has no definite sign.
+        CHECK(std::isinf(std::abs(a)) == std::isinf(std::abs(b)));
+      }
     }
-  }
+  };
+  check([](auto z) { return std::tuple{expm1(z), log(z), log1p(z), sqrt(z), rsqrt(z)}; });
+  check([](auto z) { return std::tuple{sin(z), cos(z), tan(z)}; });
+  check([](auto z) { return std::tuple{sinh(z), cosh(z), tanh(z)}; });
+  check([](auto z) { return std::tuple{asin(z), acos(z), atan(z)}; });
+  check([](auto z) { return std::tuple{asinh(z), acosh(z), atanh(z)}; });
 }
 
 TEST_CASE("a crowded segment of a large table does not drift") {
