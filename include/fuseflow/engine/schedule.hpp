@@ -76,6 +76,8 @@ FUSEFLOW_API Result Schedule::prepare(const Job& job, Arena& arena) {
   places_ = out.places;
   temporary_bytes_ = out.temporary_bytes;
   temporary_count_ = out.temporary_count;
+  // A long schedule wakes its threads once, and its data are then in the caches of them all.
+  if (workers_.tasks_for(out.cycles / 4) > 1) workers_ = workers_.kept_awake();
   if (!communicates && workers_.tasks_for(out.cycles) > 1 && first_->next != nullptr)
     waves_ = form_waves(first_, workers_, arena);
   return {};

@@ -138,13 +138,14 @@ class Crew {
     std::atomic<int> helpers = 0;
   };
 
-  /// Yields between tries, so that it does no harm where threads outnumber cores.
+  /// Yields every microsecond or two, so that it does no harm where threads outnumber cores.
   template <class Condition>
   static bool spin_until(const Condition& holds, std::chrono::microseconds limit) {
+    constexpr int tries_per_yield = 64;  // Each reads the clock, which spaces them out.
     const Clock::time_point deadline = Clock::now() + limit;
-    while (!holds()) {
+    for (int tries = 1; !holds(); ++tries) {
       if (Clock::now() > deadline) return false;
-      std::this_thread::yield();
+      if (tries % tries_per_yield == 0) std::this_thread::yield();
     }
     return true;
   }

@@ -58,7 +58,11 @@ class MatMul {
     const std::int64_t threads = workers.threads(),
                        tall_parts = lesser(tasks, p.rows / (16 * tile_rows)) / threads * threads;
     const bool is_tall = tall_parts > 0 && 4 * p.rows >= p.columns;
-    const std::int64_t width = round_up(ceil_div(p.columns, is_tall ? 1 : tasks), panel_columns);
+    // Each thread gets as many columns. Rows of `b` that are not packed stream best in long pieces.
+    const bool streams = method == Method::Swept || method == Method::Streamed;
+    std::int64_t parts = is_tall ? 1 : lesser(tasks, ceil_div(p.columns, panel_columns));
+    if (parts > threads) parts = streams ? threads : parts - parts % threads;
+    const std::int64_t width = round_up(ceil_div(p.columns, parts), Tiles::most_columns);
     const std::int64_t across = ceil_div(p.columns, width);
     const std::int64_t down = is_tall ? tall_parts : ceil_div(lesser(tasks, 2 * threads), across);
     const std::int64_t height = round_up(ceil_div(p.rows, down), tile_rows);
@@ -213,7 +217,10 @@ class MatMul {
     constexpr std::int64_t epilogue_rows = 4 * tile_rows, line = 64 / sizeof(T);
     TileWork work{accumulates, epilogue.in_registers > 0 ? &epilogue : nullptr, nullptr,
                   next.row_stride * std::int64_t{sizeof(T)}};
-    for (std::int64_t row = 0, finished = 0; row < p.rows; row += tile_rows) {
+    for (std::int64_t row = 0, finished = 0, done = 0; row < p.rows; row = done) {
+      // Two low tiles can end the rows exactly, where a high one would leave another half empty.
+      const bool halves = row > 0 && p.rows - row == 2 * Tiles::few_rows && 2 * Tiles::few_rows > tile_rows;
+      done = lesser(row + (halves ? Tiles::few_rows : tile_rows), p.rows);
       const bool packs = row == 0 && unpacked != nullptr;
       work.panel = packs ? const_cast<T*>(p.b.data) : nullptr;
       const std::int64_t turn = row / tile_rows - (unpacked != nullptr ? 1 : 0), ahead = turn / 2 * line;
@@ -222,12 +229,11 @@ class MatMul {
       std::int64_t edge =
           p.out.column_stride == 1 ? p.columns : 0;  // Where the tiles that finish their sums end.
       for (std::int64_t column = 0; column < p.columns; work.ahead = nullptr) {
-        const auto [tile, width] = MatMulTiles<T, A>::for_size(p.rows - row, p.columns - column);
+        const auto [tile, width] = MatMulTiles<T, A>::for_size(done - row, p.columns - column);
         tile(packs ? *unpacked : p, row, column, work);
         if (!Tiles::masks_edges && column + width > p.columns) edge = lesser(edge, column);
         column += width;
       }
-      const std::int64_t done = lesser(row + tile_rows, p.rows);
       // The last rows may have tiles of another width.
       if (epilogue.steps.empty() || (done < finished + epilogue_rows && done + tile_rows <= p.rows)) continue;
       if (edge < p.columns)

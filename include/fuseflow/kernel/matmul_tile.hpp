@@ -54,6 +54,7 @@ struct MatMulTiles {
   static constexpr int most_registers = register_bytes == 64 || FUSEFLOW_ARM64 ? (sizeof(T) > 1 ? 4 : 2) : 2;
 
   static constexpr std::int64_t most_columns = most_registers * lanes;
+  static constexpr int few_rows = most_registers == 2 ? 4 : 3;  ///< Fewer sums would wait for each other.
 
   /// Whether masks are so cheap that a tile at the last column writes and finishes its sums as any other
   /// does.
@@ -67,7 +68,6 @@ struct MatMulTiles {
   /// The tile for the top left corner of a result of this size.
   FUSEFLOW_INLINE static Choice for_size(std::int64_t rows, std::int64_t columns) {
     if (rows == 1) return widest<1, 256 / greater_of(register_bytes, 32)>(columns);
-    constexpr int few_rows = most_registers == 2 ? 4 : 3;  // Fewer sums would wait for each other.
     return rows <= few_rows ? widest<few_rows, most_registers>(columns)
                             : widest<most_rows, most_registers>(columns);
   }

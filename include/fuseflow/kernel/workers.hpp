@@ -110,17 +110,19 @@ class Workers {
     return one;
   }
 
+  /// The same threads, for work that comes so soon after other work that they have not gone to sleep.
+  constexpr Workers kept_awake() const noexcept {
+    Workers awake = *this;
+    awake.least_cycles_ = 10'000;
+    return awake;
+  }
+
   /// If so, a kernel may return with its result unfinished, as the run is going to fail.
   bool is_overdue() const noexcept { return deadline_ != nullptr && deadline_->has_passed(); }
 
   /// How many tasks repay their cost on work of about `cycles` processor cycles: 1 keeps it on this thread.
   constexpr std::int64_t tasks_for(double cycles) const noexcept {
-    constexpr double cycles_per_task = 60'000;  // Several times the cost of waking a thread.
-    constexpr double tasks_per_thread = 4;      // Evens out threads that start late.
-    if (threads_ <= 1 || cycles < 2 * cycles_per_task) return 1;
-    const auto tasks =
-        static_cast<std::int64_t>(lesser(cycles / cycles_per_task, tasks_per_thread * threads_));
-    return tasks > threads_ ? tasks - tasks % threads_ : tasks;
+    return threads_ > 1 ? tasks_among_threads(cycles) : 1;
   }
 
   /// If calls of `body` throw, one of their exceptions is thrown here once all have ended.
@@ -133,8 +135,17 @@ class Workers {
   }
 
  private:
-  FUSEFLOW_NOINLINE void share(std::int64_t count, const void* body,
-                               void (*call)(const void*, std::int64_t)) const {
+  static constexpr int cycles_per_task = 60'000;  ///< Several times the cost of waking a thread.
+
+  FUSEFLOW_NOINLINE constexpr std::int64_t tasks_among_threads(double cycles) const noexcept {
+    constexpr double tasks_per_thread = 4;  // Evens out threads that start late.
+    const auto rounds = static_cast<int>(lesser(cycles / cycles_per_task / threads_, tasks_per_thread));
+    const auto few = static_cast<int>(lesser<double>(cycles / least_cycles_, threads_));
+    return greater_of(rounds * threads_, greater_of(few, 1));
+  }
+
+  FUSEFLOW_COLD void share(std::int64_t count, const void* body,
+                           void (*call)(const void*, std::int64_t)) const {
 #if defined(__cpp_exceptions)
     std::exception_ptr failure;
     std::atomic<bool> has_failed = false;
@@ -160,6 +171,7 @@ class Workers {
   void* pool_ = nullptr;
   void (*run_)(void*, std::int64_t, Task) = nullptr;
   int threads_ = 1;
+  int least_cycles_ = cycles_per_task;  ///< That repay sharing with one more thread.
 };
 
 }  // namespace detail
