@@ -219,3 +219,22 @@ TEST_CASE_FIXTURE(Saving, "a child writes events while a thread of its parent do
   other.join();
   CHECK(ff::summary::read_events(writer.path()).size() == 311);
 }
+
+TEST_CASE_FIXTURE(Saving,
+                  "a first restore takes one block for all the variables, and frees it with the last") {
+  constexpr std::int64_t count = 50'000, bytes = count * sizeof(float);
+  const auto first = ff::variable(ff::fill(ff::Dims{count}, 2.F)),
+             second = ff::variable(ff::fill(ff::Dims{count}, 3.F));
+  session.run(ff::global_variables_initializer());
+  const Saver saver;
+  const std::string path = saver.save(session, prefix, {.write_meta_graph = false});
+  ff::Session restored;
+  const auto total = restored.make_callable(reduce_sum(first + second) + w);
+  const std::int64_t before = support::live_bytes();
+  for (int round = 0; round < 2; ++round) {
+    saver.restore(restored, path);
+    CHECK(total().item() == 5 * count + 1);
+    CHECK(support::live_bytes() - before > 2 * bytes);
+    CHECK(support::live_bytes() - before < 3 * bytes);
+  }
+}

@@ -240,6 +240,10 @@ class AnyArray {
   AnyArray(detail::Uninitialized, DType dtype, const Dims& shape)
       : dtype_(dtype), shape_(detail::checked_shape<AnyShape>(shape)), buffer_(dtype, shape) {}
 
+  /// In `memory`, which is of just the size.
+  AnyArray(detail::Buffer memory, DType dtype, const Dims& shape) noexcept
+      : dtype_(dtype), shape_(shape), buffer_(std::move(memory)) {}
+
   template <class T, class S>
   AnyArray(Array<T, S> array) noexcept
       : dtype_(dtype_of<T>), shape_(array.shape()), buffer_(array.release()) {}

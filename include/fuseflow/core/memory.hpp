@@ -27,7 +27,12 @@ constexpr std::int64_t dense_bytes(DType dtype, const Dims& shape) {
   return count * dtype_size(dtype);
 }
 
-/// Memory that only a GPU's driver can give. A Heap is never destroyed.
+#if defined(__linux__)
+/// It is declared here because <sys/mman.h> takes names such as MAP_TYPE for macros.
+int linux_madvise(std::uintptr_t start, std::size_t bytes, int advice) noexcept __asm__("madvise");
+#endif
+
+/// Memory that comes from elsewhere, such as a GPU's driver. A Heap outlives what it has given.
 class Heap {
  public:
   /// Throws if there is no memory.
@@ -90,6 +95,13 @@ class Buffer {
     if (bytes > 2 * max_buffer_bytes) return nullptr;
     auto* const block = static_cast<std::byte*>(::operator new(bytes + buffer_alignment, std::nothrow));
     if (block == nullptr) return nullptr;
+#if defined(__linux__)
+    // Huge pages are several times quicker to touch first, and to look up. The system may refuse them.
+    constexpr std::size_t huge_page = 2 << 20, advice = 14;
+    if (bytes >= 2 * huge_page)
+      linux_madvise((reinterpret_cast<std::uintptr_t>(block) | (huge_page - 1)) + 1, bytes - huge_page,
+                    advice);
+#endif
     const std::size_t padding = buffer_alignment - reinterpret_cast<std::uintptr_t>(block) % buffer_alignment;
     block[padding - 1] = static_cast<std::byte>(padding);
     return block + padding;
@@ -213,7 +225,7 @@ class Arena {
     return start + sizeof(Block);
   }
 
-  bool grow(std::size_t bytes) noexcept {
+  FUSEFLOW_COLD bool grow(std::size_t bytes) noexcept {
     const std::size_t doubled = current_ != nullptr ? 2 * current_->memory.size() : smallest_block;
     if (add_block(greater_of(bytes, lesser(doubled, largest_block))) == nullptr) return false;
     use(newest_);
@@ -226,7 +238,7 @@ class Arena {
     left_ = block->memory.size() - sizeof(Block);
   }
 
-  FUSEFLOW_NOINLINE void release(Block* kept) noexcept {
+  FUSEFLOW_COLD void release(Block* kept) noexcept {
     while (newest_ != nullptr) {
       Block* block = std::exchange(newest_, newest_->older);
       if (block != kept) const Buffer memory = std::move(block->memory);

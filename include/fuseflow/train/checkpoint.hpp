@@ -118,8 +118,13 @@ class CheckpointReader {
     }
   }
 
-  /// `wanted` is a slice of the tensor's shape.
-  AnyArray get_slice(std::string_view name, const TensorSlice& wanted) const {
+  static AnyArray array_in(detail::Buffer memory, DType dtype, const Dims& shape) {
+    return memory.data() != nullptr ? AnyArray(std::move(memory), dtype, shape)
+                                    : AnyArray(detail::Uninitialized{}, dtype, shape);
+  }
+
+  /// `wanted` is a slice of the tensor's shape. It goes in `memory`, if there is any.
+  AnyArray get_slice(std::string_view name, const TensorSlice& wanted, detail::Buffer memory = {}) const {
     using namespace detail;
     const Entry& entry = find(name);
     check_sizes(name, entry);
@@ -127,17 +132,18 @@ class CheckpointReader {
     std::int64_t covered = 0;
     for (const Piece& piece : entry.pieces) {
       if (piece.slice.starts == wanted.starts && piece.slice.shape() == wanted.shape())
-        return read(name, entry.dtype, piece);
+        return read(name, piece, array_in(std::move(memory), entry.dtype, wanted.shape()));
       const std::int64_t shared = piece.slice.overlap(wanted).shape().num_elements();
       if (shared > 0) sources.push_back(&piece);
       covered += shared;
     }
     check(covered == wanted.shape().num_elements(), name, 0, "its slices do not cover it");
 
-    AnyArray joined(Uninitialized{}, entry.dtype, wanted.shape()), is_set(DType::Boolean, wanted.shape());
+    AnyArray joined = array_in(std::move(memory), entry.dtype, wanted.shape());
+    AnyArray is_set(DType::Boolean, wanted.shape());
     std::vector<AnyArray> texts;
     for (const Piece* piece : sources) {
-      AnyArray values = read(name, entry.dtype, *piece);
+      AnyArray values = read(name, *piece, array_in({}, entry.dtype, piece->slice.shape()));
       const TensorSlice part = piece->slice.overlap(wanted);
       copy_elements(piece->slice.select(raw_view(values), part), wanted.select(raw_view(joined), part));
       const RawView marks = wanted.select(raw_view(is_set), part);
@@ -150,12 +156,14 @@ class CheckpointReader {
     return joined;
   }
 
-  AnyArray read(std::string_view name, DType dtype, const Piece& piece) const {
+  /// Fills an array of the piece's shape.
+  AnyArray read(std::string_view name, const Piece& piece, AnyArray array) const {
     using namespace detail;
-    if (piece.message)
-      return naming_file(prefix_,
-                         [&] { return proto::guarded([&] { return read_v1(name, dtype, piece); }); });
-    AnyArray array(Uninitialized{}, dtype, piece.slice.shape());
+    if (piece.message) {
+      naming_file(prefix_, [&] { proto::guarded([&] { read_v1(name, piece, array); }); });
+      return array;
+    }
+    const DType dtype = array.dtype();
     const auto size = static_cast<std::size_t>(piece.size);
     std::string letters(dtype == DType::String ? size : 0, '\0');
     char* const bytes = dtype == DType::String ? letters.data() : static_cast<char*>(array.data());
@@ -168,17 +176,16 @@ class CheckpointReader {
     return array;
   }
 
-  AnyArray read_v1(std::string_view name, DType dtype, const Piece& piece) const {
+  void read_v1(std::string_view name, const Piece& piece, AnyArray& array) const {
     using namespace detail;
+    const DType dtype = array.dtype();
     const std::string_view slice = proto::field_in({proto::Type::SavedSlices, *piece.message}, "data");
     const std::string values =
         proto::Decoder::listed_values(proto::field_in({proto::Type::SavedSlice, slice}, "data"), dtype);
-    AnyArray array(Uninitialized{}, dtype, piece.slice.shape());
     check(std::ssize(values) == dense_bytes(dtype, array.shape()), name, 0,
           "its size does not fit its shape");
     values.copy(static_cast<char*>(array.data()), values.size());
     array.own_text();
-    return array;
   }
 
   /// Strings are stored as their lengths, a checksum of those, and their text. Returns the checksum of it

@@ -20,6 +20,7 @@
 #include "fuseflow/train/checkpoint_writer.hpp"
 #include "fuseflow/train/draws.hpp"
 #include "fuseflow/train/saveables.hpp"
+#include "fuseflow/train/slab.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -172,11 +173,35 @@ class Saver {
     if (!surplus.empty()) list.write();
   }
 
+  struct Restored {
+    std::string_view name;
+    DType dtype;
+    detail::TensorSlice slice;
+    detail::NodeState* stored;
+    detail::Buffer memory = {};
+  };
+
+  /// Gives memory to those that are a variable's first value. So a variable keeps at most one slab alive.
+  static void place_side_by_side(detail::SessionState& state, std::vector<Restored>& values) {
+    std::vector<Restored*> firsts;
+    std::vector<std::size_t> sizes;
+    const std::shared_lock between_writes(state.variables_mutex());
+    for (Restored& value : values) {
+      if (value.stored->value.data() != nullptr || value.stored->heap != nullptr ||
+          value.dtype == DType::String)
+        continue;
+      firsts.push_back(&value);
+      sizes.push_back(static_cast<std::size_t>(detail::dense_bytes(value.dtype, value.slice.shape())));
+    }
+    for (auto next = firsts.begin(); detail::Buffer & buffer : detail::Slab::cut(sizes))
+      (*next++)->memory = std::move(buffer);
+  }
+
   void read(Session& session, const std::filesystem::path& prefix) const {
     using namespace detail;
     SessionState& state = session_state(session);
     const CheckpointReader reader(prefix);
-    std::vector<std::tuple<NodeState*, Buffer, Dims>> values;
+    std::vector<Restored> values;
     std::vector<std::pair<Table*, Table>> tables;
     for (const auto& [name, item] : items_) {
       const Node& node = node_in(session, item);
@@ -197,18 +222,22 @@ class Saver {
       const int home = state.home_of(node);
       if (!has_kernel(node) || (home != every_rank && home != state.ranks()->rank())) continue;
       state.check_size(node, dtype, slice.shape());
-      NodeState& stored = state.state_of(node);
-      values.emplace_back(&stored, memory_for(stored, reader.get_slice(name, slice)), slice.shape());
+      reader.check_sizes(name, reader.find(name));
+      values.push_back({name, dtype, slice, &state.state_of(node)});
     }
+    place_side_by_side(state, values);
+    for (Restored& value : values)
+      value.memory =
+          memory_for(*value.stored, reader.get_slice(value.name, value.slice, std::move(value.memory)));
     const DrawCounters counters(state);
     if (Ranks* ranks = state.ranks())
       ranks->meet(hash_of("restore", prefix), {"the restore of '", prefix.string(), "'"});
     const std::lock_guard alone(state.variables_mutex());
     state.check_open();
     counters.resume(reader.index_.draws, items_.size() - tables.size());
-    for (auto& [stored, memory, shape] : values) {
-      stored->value = std::move(memory);
-      stored->shape = shape;
+    for (Restored& value : values) {
+      value.stored->value = std::move(value.memory);
+      value.stored->shape = value.slice.shape();
     }
     for (auto& [stored, table] : tables) *stored = std::move(table);
   }
