@@ -54,8 +54,9 @@ struct FlowInput {
   int slot = absent;
   const Node* variable = nullptr;
   NodeState* state = nullptr;
-  int version = absent;     ///< If it may have to be an old value.
-  bool may_change = false;  ///< Whether a write may come while the value is in use.
+  int version = absent;      ///< If it may have to be an old value.
+  bool may_change = false;   ///< Whether a write may come while the value is in use.
+  bool is_last_use = false;  ///< Whether nothing else reads the slot before it gets its next value.
 };
 
 /// A TensorArray or a stack. It lasts for one run.
@@ -156,6 +157,17 @@ class FlowCall {
   const FlowValue& input(std::size_t number) const { return memory.read(inputs_[number]); }
   FlowInput source(std::size_t number) const { return memory.located(inputs_[number]); }
   FlowValue& output(std::size_t number) const { return memory.slot_values[first_output_ + number]; }
+
+  /// Whether an input's memory is the op's to change.
+  bool owns(std::size_t number) const {
+    return inputs_[number].is_last_use && input(number).memory.use_count() == 1;
+  }
+
+  /// Gives an input as the first output.
+  const FlowValue& pass_on(std::size_t number) const {
+    if (!inputs_[number].is_last_use) return output(0) = input(number);
+    return output(0) = std::move(memory.slot_values[static_cast<std::size_t>(inputs_[number].slot)]);
+  }
 
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <queue>
 #include <tuple>
 #include <utility>
@@ -68,19 +69,8 @@ class Leveling {
     for (const int vertex : order_) rise(vertex);
     for (auto vertex = order_.rbegin(); vertex != order_.rend(); ++vertex) delay(*vertex);
 
-    const auto key = [&](int vertex) {
-      return std::tuple(frame_of(vertex), vertices_[vertex].level,
-                        is_ordinary(vertex) ? structure_.facts[vertex].condition : absent);
-    };
-    std::sort(order_.begin(), order_.end(),
-              [&](int a, int b) { return std::pair(key(a), a) < std::pair(key(b), b); });
-    std::vector<Group> groups;
-    for (int previous = absent; const int vertex : order_) {
-      if (previous == absent || !is_ordinary(vertex) || key(vertex) != key(previous)) groups.emplace_back();
-      add_to(groups.back(), vertex);
-      previous = vertex;
-    }
-    return groups;
+    join_blocks_in_loops(grouped());
+    return grouped();
   }
 
  private:
@@ -92,8 +82,8 @@ class Leveling {
   struct Vertex {
     bool exists = false;
     bool is_early = false;
-    bool writes = false;  ///< For a loop.
-    int due = 0;          ///< Its place in creation order, or that of an older user.
+    bool writes = false;
+    int due = 0;  ///< Its place in creation order, or that of an older user.
     int level = 0;
     std::vector<Edge> users = {};
   };
@@ -114,9 +104,47 @@ class Leveling {
     if (vertex < units_) group.units.push_back(vertex);
   }
 
+  std::vector<Group> grouped() {
+    const auto key = [&](int vertex) {
+      return std::tuple(frame_of(vertex), vertices_[vertex].level,
+                        is_ordinary(vertex) ? structure_.facts[vertex].condition : absent);
+    };
+    std::sort(order_.begin(), order_.end(),
+              [&](int a, int b) { return std::pair(key(a), a) < std::pair(key(b), b); });
+    std::vector<Group> groups;
+    for (int previous = absent; const int vertex : order_) {
+      if (previous == absent || !is_ordinary(vertex) || key(vertex) != key(previous)) groups.emplace_back();
+      add_to(groups.back(), vertex);
+      previous = vertex;
+    }
+    return groups;
+  }
+
+  /// A block that needs nothing since the last one of its condition, as a loop's counters do not, joins that.
+  void join_blocks_in_loops(const std::vector<Group>& groups) {
+    std::vector<int> floors(vertices_.size());
+    Postponed<Lazy, std::map<std::pair<int, int>, int>> last_levels;  // By frame and condition.
+    for (const Group& group : groups) {
+      const std::vector<int> members = group.loop != absent ? std::vector{units_ + group.loop} : group.units;
+      int level = vertices_[members[0]].level;
+      if (group.frame != 0 && is_ordinary(members[0])) {
+        int& last = last_levels.try_emplace({group.frame, structure_.facts[members[0]].condition}, level)
+                        .first->second;
+        const auto can_move = [&](int unit) { return floors[unit] <= last && !vertices_[unit].writes; };
+        last = level = std::all_of(members.begin(), members.end(), can_move) ? last : level;
+      }
+      for (const int member : members) {
+        vertices_[member].level = level;
+        for (const auto& [user, gap] : vertices_[member].users)
+          floors[user] = greater_of(floors[user], level + gap);
+      }
+    }
+  }
+
   void add_node(const Facts& facts) {
     vertices_[facts.unit].exists = true;
     vertices_[facts.unit].due = facts.unit;
+    vertices_[facts.unit].writes |= facts.node->is(OpKind::Assign);
     for (int frame = facts.frame; frame != 0; frame = structure_.frames[frame].parent) {
       Vertex& loop = vertices_[units_ + frame];
       loop.exists = true;
@@ -172,10 +200,11 @@ class Leveling {
       vertices_[user].level = greater_of(vertices_[user].level, own.level + gap);
   }
 
-  /// Each Merge takes its value before any NextIteration gives the next one.
+  /// Each Merge takes its value before any NextIteration gives the next one. An Exit stays early, so that the
+  /// last use of a loop's value is in its body.
   void delay(int vertex) {
     Vertex& own = vertices_[vertex];
-    if (own.is_early) return;
+    if (own.is_early || is(vertex, FlowRole::Exit)) return;
     own.level = is(vertex, FlowRole::NextIteration) ? top_ + 1 : top_;
     for (const auto& [user, gap] : own.users) own.level = lesser(own.level, vertices_[user].level - gap);
   }

@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "fuseflow/flow/steps.hpp"
+#include "fuseflow/flow/step_maker.hpp"
 
 namespace fuseflow::detail {
 
@@ -109,18 +109,17 @@ class SteppedRun final : public FlowRun {
   }
 
   void run_node(const Step& step) {
-    const FlowOp& op = *step.node->implementation.def->flow;
     FlowCall<Lazy> call(*step.node, memory_, step.inputs, step.first_output);
-    if (op.role == FlowRole::Merge) return run_merge(step, call);
+    if (step.role == FlowRole::Merge) return run_merge(step, call);
     const bool live = is_live(step);
-    if (live || op.role != FlowRole::Exit) flags_[step.flag] = live;
-    if (op.role == FlowRole::Switch) {
+    if (live || step.role != FlowRole::Exit) flags_[step.flag] = live;
+    if (step.role == FlowRole::Switch) {
       const bool taken = live && predicate(call);
       flags_[step.flag + 1] = live && !taken;
       flags_[step.flag + 2] = taken;
-    } else if (live && (op.role == FlowRole::Exit || op.role == FlowRole::NextIteration)) {
-      call.output(0) = call.input(0);
-    } else if (live && op.role == FlowRole::Action) {
+    } else if (live && (step.role == FlowRole::Exit || step.role == FlowRole::NextIteration)) {
+      call.pass_on(0);
+    } else if (live && step.role == FlowRole::Action) {
       act(call);
     }
   }
@@ -143,10 +142,11 @@ class SteppedRun final : public FlowRun {
     while (side < step.needs.size() && !flags_[step.needs[side]]) ++side;
     flags_[step.flag] = side < step.needs.size();
     if (!flags_[step.flag]) return;
-    const Dims& shape = (call.output(0) = call.input(side)).view.shape;
+    const Dims& shape = call.pass_on(side).view.shape;
     if (const Dims& declared = step.node->outputs[0].shape; !shape.is_compatible_with(declared)) {
       call.refuse("expected shape ", declared, ", but got ", shape);
     }
+    if (!step.tells_side) return;
     *renew(step.first_output + 1, *step.node, DType::Int32, {}).template as<std::int32_t>() =
         static_cast<std::int32_t>(side);
   }

@@ -137,6 +137,7 @@ struct Plan {
   Span<const Segment> segments;
   bool fuses = true;
   bool uses_gpu = false;
+  bool is_in_loop = false;
   bool spans_ranks = false;  ///< Whether it is one rank's part of a plan that has placed nodes.
 
   Arena arena;

@@ -32,6 +32,9 @@ class Executable {
 
   const Plan& plan() const noexcept { return plan_; }
 
+  /// Says, before its first run, that it is a block of a loop.
+  void place_in_loop() noexcept { plan_.is_in_loop = true; }
+
   /// The same feeds and fetches, with each op run alone.
   FUSEFLOW_API std::shared_ptr<Executable> unoptimized() const;
 

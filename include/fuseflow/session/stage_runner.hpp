@@ -22,7 +22,9 @@ class StageRunner {
   /// Points the stage at the memory of this run, and returns whether its schedule still holds.
   bool relink(const Stage& stage) {
     for (const Stage::Link& link : stage.links) link.value->data = link.memory->data;
-    return on_devices_ ? devices_->is_current() : schedule_.is_current();
+    if (on_devices_) return devices_->is_current();
+    // A loop gives each result of a block memory of its own.
+    return (plan_.is_in_loop && plan_.written.empty()) || schedule_.is_current();
   }
 
   /// Throws if a kernel fails, or the deadline passes.
@@ -57,7 +59,7 @@ class StageRunner {
 }
 
 [[gnu::cold]] FUSEFLOW_API void StageRunner::prepare(const Segment& segment, Stage& stage, Arena& arena) {
-  stage.job.workers = session_.workers();
+  stage.job.workers = plan_.is_in_loop ? session_.workers().kept_awake() : session_.workers();
   for (const Piece& piece : stage.job.pieces) {
     if (piece.kind == OpKind::View && piece.def->view.add_pipeline != nullptr)
       stage.job.add_pipeline = piece.def->view.add_pipeline;

@@ -21,6 +21,14 @@ class ItemList {
     resize(action, count);
   }
 
+  /// The rows of a tensor, however many, in constant time.
+  ItemList(const ActionCall& action, const FlowValue& rows, const Dims& shape)
+      : ItemList(action, rows.view.dtype, shape, rows.view.shape[0]) {
+    declared_shape(action, without_axes(rows.view.shape, 1));
+    rows_ = std::make_shared<FlowValue>(rows);
+    row_count_ = size_;
+  }
+
   /// The list in an input. If the node names a dtype for its items, it must be theirs.
   static const ItemList& of(const ActionCall& action, std::size_t input = 0) {
     const ItemList& list = of(action, action.call.input(input));
@@ -33,6 +41,12 @@ class ItemList {
   static const ItemList& of(const ActionCall& action, const FlowValue& value) {
     if (value.view.dtype != DType::Variant || value.memory == nullptr) action.refuse("expected a list");
     return *static_cast<const ItemList*>(value.memory.get());
+  }
+
+  /// The list in the first input, for an op to change. If nothing else needs it, it then shares no items.
+  static ItemList take(const ActionCall& action) {
+    const ItemList& list = of(action);
+    return action.call.owns(0) ? std::move(const_cast<ItemList&>(list)) : ItemList(list);
   }
 
   FlowValue value() && {
@@ -49,6 +63,7 @@ class ItemList {
       if (items_.find(size_ - 1) != nullptr) replace(size_ - 1, nullptr);
     }
     size_ = count;
+    row_count_ = lesser(row_count_, count);
   }
 
   void set(const ActionCall& action, std::int64_t index, const FlowValue& item) {
@@ -69,6 +84,7 @@ class ItemList {
     check_index(action, index);
     if (const FlowValue* item = items_.find(index)) return *item;
     if (const FlowValue* model = models_.find(index)) return zeros_like_item(action, *model);
+    if (index < row_count_) return row(index);
     const Dims shape = shared_shape(action, wanted);
     if (shape.num_elements() < 0)
       action.refuse("item ", index, " was never set, and its shape is only known to be ", shape);
@@ -91,19 +107,21 @@ class ItemList {
         action.refuse("the items have different shapes: ", shape, " and ", item.view.shape);
       shape = item.view.shape;
     };
-    items_.for_each(learn);
+    for_each_item(learn);
     if (!shape.is_fully_defined()) models_.for_each(learn);
+    if (!shape.is_fully_defined() && row_count_ > 0) learn(0, row(0));
     return shape;
   }
 
   bool has(std::int64_t index) const {
-    return items_.find(index) != nullptr || models_.find(index) != nullptr;
+    return index < row_count_ || items_.find(index) != nullptr || models_.find(index) != nullptr;
   }
 
   ItemList zeros() const {
     ItemList made = *this;
     if (bytes_ > 0) made.models_ = std::exchange(made.items_, {});
     made.bytes_ = 0;
+    made.rows_are_zeros_ = true;
     return made;
   }
 
@@ -112,13 +130,15 @@ class ItemList {
                       const ItemList& b) {  // NOLINT(misc-no-recursion)
     if (a.dtype != b.dtype || a.size_ != b.size_)
       action.refuse("cannot add lists of ", a.size_, " ", a.dtype, " and of ", b.size_, " ", b.dtype);
-    ItemList total = a.bytes_ < b.bytes_ ? b : a;
-    (a.bytes_ < b.bytes_ ? a : b).items_.for_each([&](std::int64_t index, const FlowValue& term) {
-      const FlowValue* other = total.items_.find(index);
+    const bool is_emptier = std::pair(a.rows_held(), a.bytes_) < std::pair(b.rows_held(), b.bytes_);
+    ItemList total = is_emptier ? b : a;
+    (is_emptier ? a : b).for_each_item([&](std::int64_t index, const FlowValue& term) {
+      if (index >= total.rows_held() && total.items_.find(index) == nullptr)
+        return total.set(action, index, term);
+      const FlowValue other = total.get(action, index, Dims::unknown());
       total.set(action, index,
-                other == nullptr            ? term
-                : a.dtype == DType::Variant ? sum(action, of(action, *other), of(action, term)).value()
-                                            : action.call.memory.sum(action.node, other->view, term.view));
+                a.dtype == DType::Variant ? sum(action, of(action, other), of(action, term)).value()
+                                          : action.call.memory.sum(action.node, other.view, term.view));
     });
     return total;
   }
@@ -130,6 +150,21 @@ class ItemList {
  private:
   void check_index(const ActionCall& action, std::int64_t index) const {
     if (index < 0 || index >= size_) action.refuse("index ", index, " is out of range for a list of ", size_);
+  }
+
+  std::int64_t rows_held() const { return rows_are_zeros_ ? 0 : row_count_; }
+
+  FlowValue row(std::int64_t index) const {
+    return rows_are_zeros_ ? zeros_value(dtype, without_axes(rows_->view.shape, 1)) : rows_of(*rows_, index);
+  }
+
+  /// Those that are not zeros for want of a value, in no certain order.
+  template <class Visit>
+  void for_each_item(const Visit& visit) const {  // NOLINT(misc-no-recursion)
+    items_.for_each(visit);
+    for (std::int64_t index = 0; index < rows_held(); ++index) {
+      if (items_.find(index) == nullptr) visit(index, row(index));
+    }
   }
 
   FlowValue zeros_like_item(const ActionCall& action, const FlowValue& model) const {
@@ -146,7 +181,10 @@ class ItemList {
 
   std::int64_t size_ = 0;
   std::int64_t bytes_ = 0;
-  int depth_ = 0;  ///< Of lists within it.
+  int depth_ = 0;                          ///< Of lists within it.
+  std::shared_ptr<const FlowValue> rows_;  ///< Its first `row_count_` rows are the items that were not set.
+  std::int64_t row_count_ = 0;
+  bool rows_are_zeros_ = false;
   SharedItems<FlowValue> items_;
   SharedItems<FlowValue> models_;  ///< For a list of zeros: the items whose shapes its own have.
 };

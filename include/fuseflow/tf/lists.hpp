@@ -135,7 +135,7 @@ struct TensorListResizeOp : TensorListOp {
   static constexpr std::string_view signature = "variant int32 -> variant";
 
   static void act(const ActionCall& action) {
-    ItemList list = ItemList::of(action);
+    ItemList list = ItemList::take(action);
     list.resize(action, action.integer(1));
     give(action, list);
   }
@@ -165,7 +165,7 @@ struct TensorListSetItemOp : TensorListOp {
   static constexpr std::array parameters{bool_attr("resize_if_index_out_of_bounds")};
 
   static void act(const ActionCall& action) {
-    ItemList list = ItemList::of(action);
+    ItemList list = ItemList::take(action);
     const std::int64_t index = action.integer(1);
     if (index >= list.size() && action.setting(parameters[0]) != 0) list.resize(action, index + 1);
     list.set(action, index, action.call.input(2));
@@ -185,7 +185,7 @@ struct TensorListPushBackOp : TensorListOp {
   static constexpr std::string_view signature = "variant element_dtype -> variant";
 
   static void act(const ActionCall& action) {
-    ItemList list = ItemList::of(action);
+    ItemList list = ItemList::take(action);
     if (list.size() == list.most_items) action.refuse("the list is full, with ", list.size(), " items");
     list.resize(action, list.size() + 1);
     list.set(action, list.size() - 1, action.call.input(1));
@@ -207,7 +207,7 @@ struct TensorListPopBackOp : TensorListOp {
   }
 
   static void act(const ActionCall& action) {
-    ItemList list = ItemList::of(action);
+    ItemList list = ItemList::take(action);
     if (list.size() == 0) action.refuse("the list is empty");
     action.call.output(1) = list.get(action, list.size() - 1, shape_in(action, 1));
     list.resize(action, list.size() - 1);
@@ -224,10 +224,7 @@ struct TensorListFromTensorOp : TensorListOp {
   static void act(const ActionCall& action) {
     const FlowValue rows = action.call.input(0);
     if (rows.view.shape.rank() == 0) action.refuse("a scalar has no rows");
-    ItemList list(action, rows.view.dtype, shape_in(action, 1), rows.view.shape[0]);
-    list.declared_shape(action, without_axes(rows.view.shape, 1));
-    for (std::int64_t row = 0; row < list.size(); ++row) list.set(action, row, rows_of(rows, row));
-    give(action, list);
+    action.call.output(0) = ItemList(action, rows, shape_in(action, 1)).value();
   }
 
   static void backward(auto& b) { b.set(0, on_items(b, "TensorListStack", b.dy(), row_shape(b, b.input()))); }
@@ -287,7 +284,7 @@ struct TensorListScatterOp : TensorListOp {
 struct TensorListScatterIntoExistingListOp : TensorListOp {
   static constexpr std::string_view type = "TensorListScatterIntoExistingList";
   static constexpr std::string_view signature = "variant element_dtype int32 -> variant";
-  static void act(const ActionCall& action) { scatter(action, ItemList::of(action), 1); }
+  static void act(const ActionCall& action) { scatter(action, ItemList::take(action), 1); }
 
   static void backward(auto& b) {
     const auto rows = on_items(b, "TensorListGather", b.dy(), b.input(2), row_shape(b, b.input(1)));

@@ -1,7 +1,7 @@
 // From a Session's optimised plans to a DraftModel. The variables that they only read become constants.
 #pragma once
 
-#include <fuseflow/flow/steps.hpp>
+#include <fuseflow/flow/step_maker.hpp>
 #include <fuseflow/ops/arithmetic.hpp>
 
 #include <algorithm>
@@ -204,18 +204,17 @@ class Transcriber {
                                  step.first_output});
     }
     for (const FlowInput& input : step.inputs) control.inputs.push_back(slot_of(input, node.name));
-    const FlowRole role = node.implementation.def->flow->role;
-    if (role == FlowRole::Switch) control.does = Does::Switch;
-    if (role == FlowRole::NextIteration) control.does = Does::Copy;
-    if (role == FlowRole::Exit) control.does = Does::Exit;
-    if (role == FlowRole::Merge) {
-      control.does = Does::Merge;
+    if (step.role == FlowRole::Switch) control.does = Does::Switch;
+    if (step.role == FlowRole::NextIteration) control.does = Does::Copy;
+    if (step.role == FlowRole::Exit) control.does = Does::Exit;
+    if (step.role == FlowRole::Merge) control.does = Does::Merge;
+    if (step.tells_side) {
       DraftControl side = control;
       ++side.output;
       for (int number = 0; int& input : side.inputs) input = integers_slot({number++}, true);
       controls.push_back(side);
     }
-    if (role != FlowRole::Action) return controls.push_back(control);
+    if (step.role != FlowRole::Action) return controls.push_back(control);
     node.type.starts_with("TensorArray") ? add_array_action(node, control, controls)
                                          : add_list_action(node, control, controls);
   }
