@@ -9,7 +9,7 @@ layers = {
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'locks', 'measure', 'plan_cache', 'process', 'property', 'scalars', 'session', 'tour'],
   'flow': ['flow', 'lists', 'variables'],
-  'catalog': ['array', 'custom', 'extremes', 'failures', 'images', 'math', 'networks', 'nn', 'recorded', 'sequences', 'tables',
+  'catalog': ['array', 'attention', 'custom', 'einsum', 'extremes', 'failures', 'images', 'math', 'networks', 'nn', 'recorded', 'sequences', 'tables',
     'text'],
   'io': ['fidelity', 'graph_def', 'npy'],
   'grad': ['differences', 'flow', 'gradients', 'parts', 'rewired'],

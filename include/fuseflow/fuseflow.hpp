@@ -12,7 +12,9 @@
 #include "fuseflow/session.hpp"
 
 #if defined(FUSEFLOW_IMPLEMENTATION)
-#include "fuseflow/engine/bands.hpp"  // Otherwise only convolutions include it.
+// Otherwise only the ops that use these include them.
+#include "fuseflow/engine/attention.hpp"
+#include "fuseflow/engine/bands.hpp"
 #endif
 
 #pragma pop_macro("max")

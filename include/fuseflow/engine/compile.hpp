@@ -142,7 +142,9 @@ inline constexpr Kernel call_kernel = [] {
   if constexpr (requires { Op::pads_with_zeros; }) compiled.pads_with_zeros = Op::pads_with_zeros;
   if constexpr (requires { &Op::boxes; }) compiled.boxes = &Op::boxes;
   if constexpr (requires { &Op::linewise; }) compiled.linewise = &Op::linewise;
-  if constexpr (requires { &Op::banding; }) compiled.banding = &Op::banding, compiled.add_call = Op::add_call;
+  if constexpr (requires { &Op::banding; }) compiled.banding = &Op::banding;
+  if constexpr (requires { &Op::axis_labels; }) compiled.axis_labels = &Op::axis_labels;
+  if constexpr (requires { Op::add_call; }) compiled.add_call = Op::add_call;
   return compiled;
 }();
 

@@ -109,6 +109,7 @@ inline std::int64_t bytes_of(Span<const RawView> views) {
   return bytes;
 }
 
+struct AxisLabels;
 struct Banding;
 class BoxSink;
 struct Epilogue;
@@ -217,6 +218,9 @@ struct Kernel {
   Linewise (*linewise)(const Call&) = nullptr;
 
   Banding (*banding)(const Call&) = nullptr;  ///< See engine/bands.hpp.
+
+  /// For a product that may be part of attention: see engine/attention.hpp.
+  AxisLabels (*axis_labels)(Span<const Dims> operands, Span<const Dims> parameters) = nullptr;
 
   /// A bit for each operand that is the next part of the same records as the one before it.
   std::uint64_t later_parts = 0;

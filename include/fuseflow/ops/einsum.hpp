@@ -6,7 +6,9 @@
 #include <cstdint>
 #include <string_view>
 #include <tuple>
+#include <utility>
 
+#include "fuseflow/engine/attention.hpp"
 #include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/array.hpp"
 #include "fuseflow/ops/linalg.hpp"
@@ -167,9 +169,41 @@ struct Contraction : Labels {
             shape_of(inner(number)).num_elements()};
   }
 
+  /// The same in place, if a product can take it so. Otherwise it is row-major, and has no `data`.
+  RawView matrices(std::size_t number, const RawView& view) const {
+    const Dims shape = stack_shape(number);
+    const RawView whole = stacked(number, view);
+    if (is_row_major(whole.shape, whole.strides))
+      return {view.dtype, view.data, shape, row_major_strides(shape)};
+    const Dims strides{merged_stride(along(batch, number, view)),
+                       merged_stride(along(outer(number), number, view)),
+                       merged_stride(along(inner(number), number, view))};
+    const bool fits = number < 2 && strides[0] >= 0 && lesser(strides[1], strides[2]) == 1;
+    return {view.dtype, fits ? view.data : nullptr, shape, fits ? strides : row_major_strides(shape)};
+  }
+
+  /// Swaps the operands if the product would otherwise have to be transposed. Returns whether it did.
+  bool put_last_axis_in_columns() {
+    if (of[2].rank() == 0 || !has_label(rows, of[2][of[2].rank() - 1]) || columns.rank() == 0) return false;
+    std::swap(of[0], of[1]);
+    std::swap(rows, columns);
+    return true;
+  }
+
   Dims batch, rows, columns, summed;
 
  private:
+  /// The stride of all of a view's axes as one, or -1 if they have none.
+  static std::int64_t merged_stride(const RawView& view) {
+    std::int64_t stride = 0, count = 1;
+    for (int axis = view.shape.rank() - 1; axis >= 0; count *= view.shape[axis--]) {
+      if (view.shape[axis] == 1) continue;
+      if (count == 1) stride = view.strides[axis];
+      if (view.strides[axis] != stride * count) return -1;
+    }
+    return stride;
+  }
+
   const Dims& outer(std::size_t number) const { return number == 1 ? summed : rows; }
   const Dims& inner(std::size_t number) const { return number == 0 ? summed : columns; }
 };
@@ -197,6 +231,13 @@ struct EinsumOp : DenseOp {
     for (const bool is_seen : labels.is_seen) count += is_seen ? 1 : 0;
     if (count > max_rank) return "the equation has more than 12 distinct axes";
     return labels.problem != nullptr ? labels.problem : Inferred(labels.shape_of(labels.of[2]));
+  }
+
+  static constexpr auto add_call = &add_attention;
+
+  static AxisLabels axis_labels(Span<const Dims> operands, Span<const Dims> equation) {
+    const Labels labels(operands, Equation(equation[0]));
+    return {{labels.of[0], labels.of[1], labels.of[2]}};
   }
 
   template <class T, class...>
@@ -231,28 +272,29 @@ struct EinsumOp : DenseOp {
   template <class T>
   static void contract(const Call& call, const RawView& first, const RawView& second) {
     const Dims shapes[] = {first.shape, second.shape};
-    const Contraction groups(shapes, call.parameters[0]);
-    const RawView views[] = {groups.stacked(0, first), groups.stacked(1, second),
-                             groups.stacked(2, call.output)};
-    RawView dense[3];
-    const auto copy_for = [](const RawView& view) {
-      return Scratch(is_row_major(view.shape, view.strides) ? 0 : bytes_of({&view, 1}));
+    Contraction groups(shapes, call.parameters[0]);
+    const bool swaps = groups.put_last_axis_in_columns();
+    const RawView tensors[] = {swaps ? second : first, swaps ? first : second, call.output};
+    RawView stacks[] = {groups.matrices(0, tensors[0]), groups.matrices(1, tensors[1]),
+                        groups.matrices(2, tensors[2])};
+    const auto copy_for = [](const RawView& stack) {
+      return Scratch(stack.data != nullptr ? 0 : bytes_of({&stack, 1}));
     };
-    const Scratch copies[] = {copy_for(views[0]), copy_for(views[1]), copy_for(views[2])};
+    const Scratch copies[] = {copy_for(stacks[0]), copy_for(stacks[1]), copy_for(stacks[2])};
+    const auto copy_of = [&](std::size_t i) {
+      const Dims shape = groups.stacked(i, tensors[i]).shape;
+      return RawView(dtype_of<T>, copies[i].data(), shape, row_major_strides(shape));
+    };
     for (std::size_t i = 0; i < 3; ++i) {
-      dense[i] = {views[i].dtype, copies[i].data() != nullptr ? copies[i].data() : views[i].data,
-                  views[i].shape, row_major_strides(views[i].shape)};
-      if (i < 2 && copies[i].data() != nullptr) copy_elements(views[i], dense[i]);
+      if (copies[i].data() == nullptr) continue;
+      stacks[i].data = copies[i].data();
+      if (i < 2) copy_elements(groups.stacked(i, tensors[i]), copy_of(i));
     }
-    const auto stack = [&](std::size_t i) {
-      const Dims shape = groups.stack_shape(i);
-      return RawView(dense[i].dtype, dense[i].data, shape, row_major_strides(shape));
-    };
-    if (views[2].shape.rank() != call.output.shape.rank()) clear(call.output);
-    const RawView factors[] = {stack(0), stack(1)};
+    if (groups.batch.rank() + groups.rows.rank() + groups.columns.rank() != call.output.shape.rank())
+      clear(call.output);  // It gets only a diagonal.
     const Dims flags[] = {{0}, {0}};
-    BatchMatMulV2Op::run<T>({factors, stack(2), flags, 0, call.workers});
-    if (copies[2].data() != nullptr) copy_elements(dense[2], views[2]);
+    BatchMatMulV2Op::run<T>({{stacks, 2}, stacks[2], flags, 0, call.workers});
+    if (copies[2].data() != nullptr) copy_elements(copy_of(2), groups.stacked(2, call.output));
   }
 
   /// The gradient of `x`, whose term is `own`. It works on the distinct axes of `x`, with those that

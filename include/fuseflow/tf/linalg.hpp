@@ -5,6 +5,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "fuseflow/ops/attention.hpp"
 #include "fuseflow/ops/cross.hpp"
 #include "fuseflow/ops/decompose.hpp"
 #include "fuseflow/ops/einsum.hpp"
@@ -38,7 +39,7 @@ struct AnyBatchMatMulOp : SynonymOf<BatchMatMulV2Op> {
   static constexpr std::string_view type = Broadcasts ? "BatchMatMulV2" : "BatchMatMul";
 
   template <class T>
-  using Same = std::conditional_t<ComplexNumber<T>, AdjointMatMulOp, BatchMatMulV2Op>;
+  using Same = std::conditional_t<ComplexNumber<T>, AdjointMatMulOp, AttendingMatMulOp>;
 };
 
 /// Its operands may be narrower than its result: 8-bit integers, and bfloat16 for float32.

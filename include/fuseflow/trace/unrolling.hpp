@@ -77,7 +77,7 @@ constexpr PartRule part_rule() {
     if constexpr (std::is_base_of_v<FoldOp, Op>) return {PartRule::Kind::Fold};
     if constexpr (std::is_same_v<Op, PackOp>) return {PartRule::Kind::Stack};
     if constexpr (std::is_same_v<Op, ConcatV2Op>) return {PartRule::Kind::Concat};
-    if constexpr (std::is_same_v<Op, MatMulOp> || std::is_same_v<Op, BatchMatMulV2Op>)
+    if constexpr (std::is_base_of_v<BatchMatMulV2Op, Op>)
       return {PartRule::Kind::Product, map_step<AddV2Op, T, T, T>(), map_step<MulOp, T, T, T>()};
   }
   return {};
