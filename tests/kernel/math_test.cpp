@@ -99,6 +99,14 @@ TEST_CASE("values that should be exact are") {
   CHECK(pack_pow(Floats(-3), Floats(7))[0] == -2187);
 }
 
+TEST_CASE_TEMPLATE("exp is zero all the way below its range", T, float, double) {
+  const int last = sizeof(T) == sizeof(float) ? -104 : -746;
+  for (int tenths = 10 * last; tenths > 30 * last; --tenths) {
+    const T result = pack_exp(Register<T>(static_cast<T>(tenths) / 10))[0];
+    CHECK((result == 0 && !std::signbit(result)));
+  }
+}
+
 TEST_CASE_TEMPLATE("integer quotients truncate and never trap", T, std::int32_t, std::int64_t, std::uint8_t) {
   const T values[] = {Limits<T>::min(),     T(-7),           T(-2), T(-1), 0, 1, 2, 7,
                       Limits<T>::max() - 1, Limits<T>::max()};

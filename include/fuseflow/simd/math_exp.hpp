@@ -86,11 +86,12 @@ FUSEFLOW_INLINE Register<T> times_power_of_two(Register<T> x, [[maybe_unused]] R
 
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_exp(Pack<T, N> given) {
-  const auto x = at_most(at_least(widened(given), exp_floor<T>), exp_ceiling<T>);
+  // Processors are slow to underflow, as every masked score of a softmax would. Here the factors of 2^n are
+  // 0.
+  const auto x = at_most(at_least(widened(given), is_float<T> ? -176 : -1418), exp_ceiling<T>);
   const auto [n, bits] = nearest_whole<2 * exponent_bias<T>>(x, log2e<T>);
   auto mantissa = exp_near_zero(minus_ln2_times(x, n));
-  // Intel's processors are very slow to underflow, as every masked score of a softmax would.
-  if constexpr (register_bytes == 64) mantissa = choose(x == exp_floor<T>, Register<T>(0), mantissa);
+  if constexpr (register_bytes == 64) mantissa = choose(x <= exp_floor<T>, Register<T>(0), mantissa);
   return resized<N>(times_power_of_two<T>(mantissa, n, bits));
 }
 
