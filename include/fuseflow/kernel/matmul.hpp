@@ -217,19 +217,22 @@ class MatMul {
     constexpr std::int64_t epilogue_rows = 4 * tile_rows, line = 64 / sizeof(T);
     TileWork work{accumulates, epilogue.in_registers > 0 ? &epilogue : nullptr, nullptr,
                   next.row_stride * std::int64_t{sizeof(T)}};
-    for (std::int64_t row = 0, finished = 0, done = 0; row < p.rows; row = done) {
-      // Two low tiles can end the rows exactly, where a high one would leave another half empty.
-      const bool halves = row > 0 && p.rows - row == 2 * Tiles::few_rows && 2 * Tiles::few_rows > tile_rows;
-      done = lesser(row + (halves ? Tiles::few_rows : tile_rows), p.rows);
+    // A tile prefetches half a column of lines. The first of each row of tiles does, and more if rows are
+    // few.
+    const std::int64_t to_fetch = next.data != nullptr ? 2 * panel_columns / line : 0;
+    for (std::int64_t row = 0, finished = 0, done = 0, fetched = 0; row < p.rows; row = done) {
       const bool packs = row == 0 && unpacked != nullptr;
+      // Two low tiles can end the rows exactly, where a high one would leave another half empty.
+      const bool halves = !packs && p.rows - row == 2 * Tiles::few_rows && 2 * Tiles::few_rows > tile_rows;
+      done = lesser(row + (halves ? Tiles::few_rows : tile_rows), p.rows);
       work.panel = packs ? const_cast<T*>(p.b.data) : nullptr;
-      const std::int64_t turn = row / tile_rows - (unpacked != nullptr ? 1 : 0), ahead = turn / 2 * line;
-      if (next.data != nullptr && turn >= 0 && ahead < panel_columns)
-        work.ahead = &next(turn % 2 * (p.depth / 2), ahead);
       std::int64_t edge =
           p.out.column_stride == 1 ? p.columns : 0;  // Where the tiles that finish their sums end.
-      for (std::int64_t column = 0; column < p.columns; work.ahead = nullptr) {
+      for (std::int64_t column = 0; column < p.columns;) {
         const auto [tile, width] = MatMulTiles<T, A>::for_size(done - row, p.columns - column);
+        const bool fetches = !packs && to_fetch - fetched > (column == 0 ? 0 : (p.rows - done) / tile_rows);
+        work.ahead = fetches ? &next(fetched % 2 * (p.depth / 2), fetched / 2 * line) : nullptr;
+        fetched += fetches ? 1 : 0;
         tile(packs ? *unpacked : p, row, column, work);
         if (!Tiles::masks_edges && column + width > p.columns) edge = lesser(edge, column);
         column += width;
