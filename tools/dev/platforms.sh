@@ -25,7 +25,8 @@ configure_for() {
       CXX=${CXX:-$gcc15} configure "$folder" -Doptimization=2 -Dcpp_args=-march=native
       ;;
     gcc15)
-      layers=(grad)
+      layers=(family)
+      export FUSEFLOW_FAMILY=AllOps
       need_gcc15
       CXX=$gcc15 configure "$folder" -Doptimization=0
       ;;
@@ -60,7 +61,7 @@ run_test_on() {
   local folder layers
   configure_for "${1:?needs a platform}"
   if [[ ${2:-} == all ]]; then
-    mapfile -t layers < <(ninja -C "$folder" -t targets all | sed -nE 's,^tests/(\w+)_tests:.*,\1,p' | grep -vx formats)
+    mapfile -t layers < <(ninja -C "$folder" -t targets all | sed -nE 's,^tests/(\w+)_tests:.*,\1,p' | grep -vxE 'formats|family')
   elif (($# > 1)); then
     layers=("${@:2}")
   fi
@@ -68,7 +69,11 @@ run_test_on() {
   local targets=("${layers[@]/#/tests/}")
   targets=("${targets[@]/%/_tests}")
   build "$folder" "${targets[@]}"
-  meson test -C "$folder" --no-rebuild --print-errorlogs --timeout-multiplier 5 "${layers[@]}"
+  if [[ ${layers[*]} == family ]]; then
+    "$folder/${targets[0]}"
+  else
+    meson test -C "$folder" --no-rebuild --print-errorlogs --timeout-multiplier 5 "${layers[@]}"
+  fi
   if [[ $1 == gcc15 && $(uname -m) == x86_64 ]]; then python3 tests/shared_code.py "${targets[@]/#/$folder/}"; fi
 }
 
