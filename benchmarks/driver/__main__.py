@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.driver import chart, report
 from benchmarks.driver.results import CHAINS, GROWTHS, Model, Results, Workload
-from benchmarks.driver.runners import ModelRunner, Program, Worker
+from benchmarks.driver.runners import ModelRunner, Program, Worker, use_ordinary_pages
 from benchmarks.driver.targets import targets
 
 
@@ -80,6 +80,7 @@ def measure_model(model: Model, runner: ModelRunner, workers: list[Worker], resu
 
 def main() -> None:
     arguments = parse_arguments()
+    use_ordinary_pages()
     program = Program(arguments.build)
     runner = ModelRunner(arguments.build)
     models = list(runner.models(arguments.models)) if arguments.models else []

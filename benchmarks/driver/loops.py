@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.driver.report import number, table
+from benchmarks.driver.runners import use_ordinary_pages
 
 Times = dict[str, dict[str, float]]  # microseconds, by row and then by variant
 CLIFF = 2  # A cell of the sweep should take at most this many times as long as its loop.
@@ -79,6 +80,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--python", type=Path, help="an interpreter that has Halide")
     arguments = parser.parse_intermixed_args()
+    use_ordinary_pages()
 
     times: Times = defaultdict(dict)
     for round_number in range(1, arguments.rounds + 1):

@@ -1,5 +1,6 @@
 """The processes that do the timing: the C++ program, and a worker for each Python framework."""
 
+import ctypes
 import json
 import os
 import re
@@ -26,6 +27,12 @@ ONE_THREAD = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
 }
+
+
+def use_ordinary_pages() -> None:
+    """For this process and its children, as only some of the libraries ask for huge ones."""
+    pr_set_thp_disable = 41
+    ctypes.CDLL(None).prctl(pr_set_thp_disable, 1, 0, 0, 0)
 
 
 def on_one_cpu() -> list[str]:
@@ -108,7 +115,6 @@ class Worker:
             | ONE_THREAD
             | {
                 "JAX_PLATFORMS": "cpu",
-                "NUMPY_MADVISE_HUGEPAGE": "0",  # the C++ buffers are on ordinary pages
                 "TORCHINDUCTOR_CACHE_DIR": str(prefix / "inductor"),
             }
         )
