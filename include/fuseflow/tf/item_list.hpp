@@ -181,10 +181,12 @@ class ItemList {
 
   std::int64_t size_ = 0;
   std::int64_t bytes_ = 0;
-  int depth_ = 0;                          ///< Of lists within it.
+  int depth_ = 0;  ///< Of lists within it.
+
   std::shared_ptr<const FlowValue> rows_;  ///< Its first `row_count_` rows are the items that were not set.
   std::int64_t row_count_ = 0;
   bool rows_are_zeros_ = false;
+
   SharedItems<FlowValue> items_;
   SharedItems<FlowValue> models_;  ///< For a list of zeros: the items whose shapes its own have.
 };

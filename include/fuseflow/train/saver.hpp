@@ -193,8 +193,8 @@ class Saver {
       firsts.push_back(&value);
       sizes.push_back(static_cast<std::size_t>(detail::dense_bytes(value.dtype, value.slice.shape())));
     }
-    for (auto next = firsts.begin(); detail::Buffer & buffer : detail::Slab::cut(sizes))
-      (*next++)->memory = std::move(buffer);
+    std::vector<detail::Buffer> buffers = detail::Slab::cut(sizes);
+    for (std::size_t i = 0; i < buffers.size(); ++i) firsts[i]->memory = std::move(buffers[i]);
   }
 
   void read(Session& session, const std::filesystem::path& prefix) const {
