@@ -223,8 +223,9 @@ TEST_CASE_FIXTURE(Saving, "a child writes events while a thread of its parent do
 TEST_CASE_FIXTURE(Saving,
                   "a first restore takes one block for all the variables, and frees it with the last") {
   constexpr std::int64_t count = 50'000, bytes = count * sizeof(float);
-  const auto first = ff::variable(ff::fill(ff::Dims{count}, 2.F)),
-             second = ff::variable(ff::fill(ff::Dims{count}, 3.F));
+  ff::Array<float> twos(ff::Dims{count});
+  for (float& two : twos) two = 2;
+  const auto first = ff::variable(twos), second = ff::variable(twos);
   session.run(ff::global_variables_initializer());
   const Saver saver;
   const std::string path = saver.save(session, prefix, {.write_meta_graph = false});
@@ -233,7 +234,7 @@ TEST_CASE_FIXTURE(Saving,
   const std::int64_t before = support::live_bytes();
   for (int round = 0; round < 2; ++round) {
     saver.restore(restored, path);
-    CHECK(total().item() == 5 * count + 1);
+    CHECK(total().item() == 4 * count + 1);
     CHECK(support::live_bytes() - before > 2 * bytes);
     CHECK(support::live_bytes() - before < 3 * bytes);
   }

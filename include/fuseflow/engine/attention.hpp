@@ -262,15 +262,15 @@ class AttentionPlanner {
 
   /// Each use of a value from outside the chain gets a Part of its own, as it may line up differently.
   void list_pieces() {
-    std::size_t pieces = 0, slots = 0;
+    std::size_t pieces = 0, operands = 0;
     for_each_piece([&](int piece) {
       ++pieces;
-      slots += job_.pieces[piece].inputs.size() + job_.pieces[piece].outputs.size();
+      operands += job_.pieces[piece].inputs.size() + job_.pieces[piece].outputs.size();
     });
     pieces_ = out_.arena.make<Piece>(pieces);
     blocks_.pieces = out_.arena.make<int>(pieces);
-    parts_ = out_.arena.make<Part>(slots).first(0);
-    blocks_.operands = out_.arena.make<AttentionBlocks::Operand>(slots).first(0);
+    parts_ = out_.arena.make<Part>(operands).first(0);
+    blocks_.operands = out_.arena.make<AttentionBlocks::Operand>(operands).first(0);
     pieces = 0;
     for_each_piece([&](int number) {
       const Piece& whole = job_.pieces[blocks_.pieces[pieces] = number];
@@ -310,9 +310,9 @@ class AttentionPlanner {
     const bool has_longer = blocks_.extents[blocks_.cut_axis()] % blocks_.parts != 0;
     std::byte* memory[2] = {};
     for (int longer = has_longer ? 1 : 0; longer >= 0; --longer) {
-      AttentionBlocks::SmallJob& small = blocks_.jobs[2 * task + longer];
-      small.values = out_.arena.make<Value>(parts_.size());
-      for (Value* next = small.values.data(); const Part& part : parts_) {
+      AttentionBlocks::SmallJob& inner = blocks_.jobs[2 * task + longer];
+      inner.values = out_.arena.make<Value>(parts_.size());
+      for (Value* next = inner.values.data(); const Part& part : parts_) {
         const Place& place = out_.places[part.whole];
         Value& value = *next++ = {job_.values[part.whole].dtype, Role::Temporary,
                                   shape_of(part, blocks_.shortest() + longer), nullptr, place.strides};
@@ -326,9 +326,9 @@ class AttentionPlanner {
         value.strides = row_major_strides(value.shape);
       }
       if (out_.too_large != nullptr) return;
-      const Job job{small.values, pieces_, job_.frugal, true, {}, job_.memory_limit - out_.temporary_bytes};
-      if (!small.schedule.prepare(job, out_.arena)) out_.too_large = &job_.values[scores_];
-      out_.temporary_bytes += small.schedule.temporary_bytes();
+      const Job job{inner.values, pieces_, job_.frugal, true, {}, job_.memory_limit - out_.temporary_bytes};
+      if (!inner.schedule.prepare(job, out_.arena)) out_.too_large = &job_.values[scores_];
+      out_.temporary_bytes += inner.schedule.temporary_bytes();
     }
   }
 

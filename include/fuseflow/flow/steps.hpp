@@ -70,22 +70,22 @@ void mark_last_uses(FlowSteps<Lazy>& all) {
     FlowInput* last_use = nullptr;  ///< Null if one step has several.
     int turn = -1;
   };
-  std::vector<Slot> slots(all.slot_values.size());
+  std::vector<Slot> uses(all.slot_values.size());
   for (FlowFrame<Lazy>& frame : all.frames) {
     for (FlowStep<Lazy>& step : frame.steps) {
-      for (std::size_t i = 0; i < step.outputs.size(); ++i) slots[step.first_output + i].maker = &frame;
+      for (std::size_t i = 0; i < step.outputs.size(); ++i) uses[step.first_output + i].maker = &frame;
       for (FlowInput& input : step.inputs) {
-        if (input.slot == absent || step.turn < slots[input.slot].turn) continue;
-        Slot& slot = slots[input.slot];
+        if (input.slot == absent || step.turn < uses[input.slot].turn) continue;
+        Slot& slot = uses[input.slot];
         slot = {slot.maker, &frame, step.turn > slot.turn ? &input : nullptr, step.turn};
       }
     }
   }
   for (const auto& result : all.results) {
-    if (result.input.slot != absent) slots[result.input.slot].maker = nullptr;
+    if (result.input.slot != absent) uses[result.input.slot].maker = nullptr;
   }
   // A reader in an inner loop comes back for the same value.
-  for (const Slot& slot : slots) {
+  for (const Slot& slot : uses) {
     if (slot.last_use != nullptr) slot.last_use->is_last_use = slot.reader == slot.maker;
   }
 }
