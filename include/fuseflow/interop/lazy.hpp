@@ -209,7 +209,7 @@ class LazyResult<Lazy, Device> {
   static constexpr std::int64_t static_size = Lazy::StaticShape::dims.num_elements();
   static constexpr bool is_small = static_size > 0 && static_size <= 256;
 
-  std::shared_ptr<const Scratch> buffer_;
+  std::conditional_t<is_small, std::nullptr_t, std::shared_ptr<const Scratch>> buffer_ = nullptr;
   T* stored_ = nullptr;
   alignas(register_bytes) T own_[is_small ? static_size : 1];
 };
