@@ -105,4 +105,16 @@ TEST_CASE_TEMPLATE("quotients truncate, whether or not the divisor is a literal"
             [](T a, T /*b*/) { return static_cast<T>(a / 7); }) == 0);
 }
 
+TEST_CASE_TEMPLATE("a few bytes multiply and shift as each does alone", T, std::int8_t, std::uint8_t) {
+  const auto x = integer_samples<T>(6);
+  const auto y = integer_samples<T>(7);
+  const auto together = [](auto a, auto b) {
+    return simd::pack_shift<simd::Shift::Right>(a * b, 2) ^ simd::pack_shift<simd::Shift::Left>(a, 3);
+  };
+  const auto alone = [](T a, T b) { return static_cast<T>((static_cast<T>(a * b) >> 2) ^ (a * 8)); };
+  CHECK(disagreements<2>(x, y, together, alone) == 0);
+  CHECK(disagreements<4>(x, y, together, alone) == 0);
+  CHECK(disagreements<8>(x, y, together, alone) == 0);
+}
+
 }  // namespace

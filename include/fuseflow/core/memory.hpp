@@ -97,10 +97,9 @@ class Buffer {
     if (block == nullptr) return nullptr;
 #if defined(__linux__)
     // Huge pages are several times quicker to touch first, and to look up. The system may refuse them.
-    constexpr std::size_t huge_page = 2 << 20, advice = 14;
-    if (bytes >= 2 * huge_page)
-      linux_madvise((reinterpret_cast<std::uintptr_t>(block) | (huge_page - 1)) + 1, bytes - huge_page,
-                    advice);
+    constexpr std::size_t page = 2 << 20, advice = 14;
+    if (bytes >= 2 * page)
+      linux_madvise((reinterpret_cast<std::uintptr_t>(block) | (page - 1)) + 1, bytes - page, advice);
 #endif
     const std::size_t padding = buffer_alignment - reinterpret_cast<std::uintptr_t>(block) % buffer_alignment;
     block[padding - 1] = static_cast<std::byte>(padding);

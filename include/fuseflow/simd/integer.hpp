@@ -10,11 +10,8 @@ namespace FUSEFLOW_KERNELS {
 /// Shifts every lane by the same distance, which is below the width of T.
 template <Shift Direction, class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_shift(Pack<T, N> x, int bits) {
-  if constexpr (Direction == Shift::Left) {
-    return x << bits;
-  } else {
-    return x >> bits;
-  }
+  const auto all = resized<(Pack<T, N>::is_few_bytes ? 16 : N)>(x);
+  return resized<N>(Direction == Shift::Left ? all << bits : all >> bits);
 }
 
 /// Shifts each lane by a distance of its own, which is below the width of T.

@@ -157,8 +157,15 @@ struct Pack {
 
   FUSEFLOW_INLINE friend Pack operator+(Pack a, Pack b) { return rounded(a.wrap() + b.wrap()); }
   FUSEFLOW_INLINE friend Pack operator-(Pack a, Pack b) { return rounded(a.wrap() - b.wrap()); }
-  FUSEFLOW_INLINE friend Pack operator*(Pack a, Pack b) { return unwrap(a.wrap() * b.wrap()); }
   FUSEFLOW_INLINE friend Pack operator-(Pack a) { return unwrap(-a.wrap()); }
+
+  /// If so, g++ would multiply and shift its lanes one by one, which it does not do with 16.
+  static constexpr bool is_few_bytes = FUSEFLOW_OWN_CONVERSIONS && sizeof(T) == 1 && N > 1 && N < 16;
+
+  FUSEFLOW_INLINE friend Pack operator*(Pack a, Pack b) {
+    if constexpr (is_few_bytes) return resized<N>(resized<16>(a) * resized<16>(b));
+    return unwrap(a.wrap() * b.wrap());
+  }
 
   /// For integers it truncates, and the caller rules out a zero divisor and overflow.
   FUSEFLOW_INLINE friend Pack operator/(Pack a, Pack b) {
