@@ -217,8 +217,8 @@ class MatMul {
     constexpr std::int64_t epilogue_rows = 4 * tile_rows, line = 64 / sizeof(T);
     TileWork work{accumulates, epilogue.in_registers > 0 ? &epilogue : nullptr, nullptr,
                   next.row_stride * std::int64_t{sizeof(T)}};
-    // A tile prefetches half a column of lines. The first of each row of tiles does, and more if rows are
-    // few.
+    // A tile prefetches half a column of lines. The first in each row of tiles does so, and the others too
+    // if the rows would run out before the lines.
     const std::int64_t to_fetch = next.data != nullptr ? 2 * panel_columns / line : 0;
     for (std::int64_t row = 0, finished = 0, done = 0, fetched = 0; row < p.rows; row = done) {
       const bool packs = row == 0 && unpacked != nullptr;

@@ -86,8 +86,8 @@ FUSEFLOW_INLINE Register<T> times_power_of_two(Register<T> x, [[maybe_unused]] R
 
 template <class T, int N>
 FUSEFLOW_INLINE Pack<T, N> pack_exp(Pack<T, N> given) {
-  // Processors are slow to underflow, as every masked score of a softmax would. Here the factors of 2^n are
-  // 0.
+  // Processors are slow to underflow, as every masked score of a softmax would. So the floor is where the
+  // factors of 2^n are themselves zero.
   const auto x = at_most(at_least(widened(given), is_float<T> ? -176 : -1418), exp_ceiling<T>);
   const auto [n, bits] = nearest_whole<2 * exponent_bias<T>>(x, log2e<T>);
   auto mantissa = exp_near_zero(minus_ln2_times(x, n));
