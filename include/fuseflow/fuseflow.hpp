@@ -15,6 +15,7 @@
 // Otherwise only the ops that use these include them.
 #include "fuseflow/engine/attention.hpp"
 #include "fuseflow/engine/bands.hpp"
+#include "fuseflow/engine/zones.hpp"
 #endif
 
 #pragma pop_macro("max")

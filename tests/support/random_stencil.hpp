@@ -24,15 +24,26 @@ using ff::Dims;
 /// memory.
 class RandomStencil {
  public:
-  explicit RandomStencil(unsigned seed) : random_(seed) {
+  enum class Kind : std::uint8_t {
+    Stages,   ///< Each reads earlier ones.
+    Borders,  ///< One map reads large inputs through pads and rolls.
+  };
+
+  explicit RandomStencil(unsigned seed, Kind kind = Kind::Stages) : random_(seed) {
     const Dims shapes[] = {{40'000},     {300, 90},       {60, 700}, {9000, 3}, {3, 90, 100},
                            {40, 30, 35}, {1, 150, 40, 4}, {900},     {30, 41}};
-    const Dims shape = shapes[below(std::size(shapes))];
+    const Dims large[] = {{70'000}, {260, 300}, {5000, 16}, {24, 20, 270}, {1, 300, 90, 3}};
+    const Dims shape =
+        kind == Kind::Stages ? shapes[below(std::size(shapes))] : large[below(std::size(large))];
     smallest_ = shape;
     const std::int64_t room = 4 * shape.num_elements();
     initial_.resize(static_cast<std::size_t>(5 * room + 2));
     for (std::int32_t& element : initial_) element = below(1000);
     for (const std::int64_t first : {0L, room}) stages_.push_back(add_input(shape, first + room / 2));
+    if (kind == Kind::Borders) {
+      make_output(add_borders(), below(3), room);
+      return;
+    }
     for (int count = 1 + below(5); count > 0; --count) add_stage();
 
     std::int64_t number = 0;
@@ -50,6 +61,7 @@ class RandomStencil {
   struct Spared {
     int in_rings = 0;
     int in_outputs = 0;
+    int in_zones = 0;
   };
 
   const std::vector<std::int32_t>& initial() const { return initial_; }
@@ -81,6 +93,9 @@ class RandomStencil {
         spared.in_outputs += is_spared && place.base == &output.data ? 1 : 0;
       }
     }
+    for (const engine::Piece& piece : pieces_)
+      spared.in_zones +=
+          piece.kind == engine::OpKind::Call && schedule.places()[piece.outputs[0]].base == nullptr ? 1 : 0;
     return memory;
   }
 
@@ -157,6 +172,35 @@ class RandomStencil {
     if (below(2) == 0) total = add_boxes(total);
     while (below(4) == 0) total = add_edit(total);
     stages_.push_back(total);
+  }
+
+  /// A value padded or rolled along some axes, and maybe again.
+  int add_border(int value) {
+    const Dims shape = values_[value].shape;
+    Dims parameters[] = {shape, shape, {below(4)}};
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      for (Dims& side : engine::Span(parameters, 2)) side[axis] = shape[axis] > 8 ? below(2) * below(3) : 0;
+    }
+    const int how = below(3);
+    const int result =
+        how == 0   ? add<engine::MirrorPadOp, Int>({value}, parameters)
+        : how == 1 ? add<engine::PadOp, Int>({value}, {parameters, 2})
+                   : add<engine::RollOp, Int>({value}, {Dims{below(2) == 0 ? below(5) - 2 : below(999)},
+                                                        Dims{below(shape.rank())}});
+    return below(4) == 0 ? add_border(below(2) == 0 ? result : add_window(result, smallest_)) : result;
+  }
+
+  int add_borders() {
+    if (const int axis = below(smallest_.rank()); smallest_[axis] > 8 && below(4) == 0) smallest_[axis] /= 2;
+    std::vector<int> windows{add_window(stages_[below(2)], smallest_)};
+    for (int borders = 1 + below(2); borders > 0; --borders) {
+      const int bordered = add_border(stages_[below(2)]);
+      for (int taps = 1 + below(3); taps > 0; --taps) windows.push_back(add_window(bordered, smallest_));
+    }
+    int total = windows[0];
+    for (const int window : engine::Span<const int>(windows).subspan(1))
+      total = add<engine::SubOp, Int, Int>({window, total});
+    return total;
   }
 
   /// Assigns to a slice of a value, thin or not, another slice of it or something computed from one.

@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "fuseflow/core/config.hpp"
 
@@ -32,27 +33,19 @@ enum class Code : std::uint8_t {
 
 /// "InvalidArgument" and so on.
 constexpr std::string_view code_name(Code code) {
-  switch (code) {
-    case Code::Ok:
-      return "Ok";
-    case Code::InvalidArgument:
-      return "InvalidArgument";
-    case Code::DeadlineExceeded:
-      return "DeadlineExceeded";
-    case Code::NotFound:
-      return "NotFound";
-    case Code::ResourceExhausted:
-      return "ResourceExhausted";
-    case Code::FailedPrecondition:
-      return "FailedPrecondition";
-    case Code::Unimplemented:
-      return "Unimplemented";
-    case Code::Internal:
-      return "Internal";
-    case Code::Unavailable:
-      return "Unavailable";
-    case Code::DataLoss:
-      return "DataLoss";
+  using enum Code;
+  constexpr std::pair<Code, std::string_view> names[] = {{Ok, "Ok"},
+                                                         {InvalidArgument, "InvalidArgument"},
+                                                         {DeadlineExceeded, "DeadlineExceeded"},
+                                                         {NotFound, "NotFound"},
+                                                         {ResourceExhausted, "ResourceExhausted"},
+                                                         {FailedPrecondition, "FailedPrecondition"},
+                                                         {Unimplemented, "Unimplemented"},
+                                                         {Internal, "Internal"},
+                                                         {Unavailable, "Unavailable"},
+                                                         {DataLoss, "DataLoss"}};
+  for (const auto& [known, name] : names) {
+    if (known == code) return name;
   }
   return "Unknown";
 }

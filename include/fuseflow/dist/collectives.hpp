@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "fuseflow/dist/communicator.hpp"
+#include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/tf/parts.hpp"
 
 namespace fuseflow {

@@ -53,6 +53,18 @@ class NestDraft {
     return action;
   }
 
+  /// Adds the next fold of the last action's kernel. Its operands are only its states and its values.
+  void add_follower(const Access& values) {
+    Action& action = actions_[action_count_] = actions_[action_count_ - 1];
+    ++action_count_;
+    accesses_[access_count_] = accesses_[access_count_ - 2];
+    accesses_[access_count_].offset += action.states_gap;
+    accesses_[access_count_ + 1] = values;
+    action.first_operand = std::exchange(access_count_, access_count_ + 2);
+    action.operands = 2;
+    action.follows = true;
+  }
+
   const Access& target_of(const Action& copy) const { return accesses_[copy.first_operand + 1]; }
 
   /// The kept loops go in memory's order, unless moving another one fastest saves much repeated work. A
@@ -102,7 +114,7 @@ class NestDraft {
     for (const Action& action : Span(actions_, action_count_)) {
       const bool gathers = accesses_[action.first_operand].column_bytes > action.size;
       const int cost = action.kernel != nullptr ? action.kernel->cost : gathers ? 2 * copy_cost : copy_cost;
-      if ((action.depends & loops) != 0) {
+      if ((action.depends & loops) != 0 && !action.follows) {
         cycles += length(action.rows) * length(action.columns) * cost * __builtin_popcount(action.passes) /
                   typical_lanes;
       }

@@ -18,8 +18,10 @@ struct AxisLabels {
   Dims of[3];
 };
 
-/// As `add_call`, with the rest of the attention that the current product starts, if it starts any.
-FUSEFLOW_API void add_attention(ScheduleBuilder& out);
+inline namespace FUSEFLOW_ENGINE {
+
+/// Adds the attention that the current product starts, if it starts any.
+FUSEFLOW_API bool add_attention(ScheduleBuilder& out);
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -93,12 +95,11 @@ class AttentionPlanner {
   explicit AttentionPlanner(ScheduleBuilder& out)
       : out_(out), job_(out.job), first_(out.now), last_(out.now), scores_(call_at(first_).outputs[0]) {}
 
+  bool plan() { return repays() && find_chain() && choose_blocks(); }
+
   void add() {
-    if (!repays() || !find_chain() || !choose_blocks()) return add_call(out_);
     for (++out_.now; out_.now < last_ && out_.too_large == nullptr; ++out_.now) {
-      const OpKind kind = out_.clusters[out_.now].kind;
-      if (is_in_chain(out_.now)) continue;
-      kind == OpKind::View ? out_.add_view() : kind == OpKind::Map ? out_.add_nest() : add_call(out_);
+      if (!is_in_chain(out_.now)) out_.add_alone();
     }
     out_.now = first_;
     Launch& launch = out_.open_clusters(last_ - first_ + 1);
@@ -161,8 +162,8 @@ class AttentionPlanner {
   }
 
   bool repays() const {
-    return job_.fuses && !out_.lives.overwrites_inputs() && is_product(call_at(first_)) &&
-           shape().rank() > 1 && dense_bytes(job_.values[scores_].dtype, shape()) >= large_bytes;
+    return !out_.lives.overwrites_inputs() && is_product(call_at(first_)) && shape().rank() > 1 &&
+           dense_bytes(job_.values[scores_].dtype, shape()) >= large_bytes;
   }
 
   /// Follows the scores through nests that take whole rows, to one product. Nothing else may need them.
@@ -230,7 +231,8 @@ class AttentionPlanner {
     std::int64_t room = greater_of(block_bytes / row_bytes, fewest_rows);
     for (; axis > 0 && shape()[axis] <= room; --axis) room /= shape()[axis];
     blocks_.parts = ceil_div(shape()[axis], room);
-    const AxisLabels first = labels_at(first_), second = labels_at(last_);
+    const AxisLabels& first = labels_[0] = labels_at(first_);
+    const AxisLabels& second = labels_[1] = labels_at(last_);
     bool are_apart = true;
     for (int each = 0; each <= axis; ++each) {
       blocks_.extents.push_back(shape()[each]);
@@ -246,8 +248,7 @@ class AttentionPlanner {
   Dims axes_of(const Piece& piece, std::size_t slot, int value) const {
     const Dims& own = job_.values[value].shape;
     const bool is_first = piece.outputs[0] == scores_;
-    const AxisLabels labels =
-        piece.kind == OpKind::Call ? labels_at(is_first ? first_ : last_) : AxisLabels{};
+    const AxisLabels& labels = labels_[is_first ? 0 : 1];
     Dims axes;
     for (int axis = 0; axis <= blocks_.cut_axis(); ++axis) {
       int found = axis + own.rank() - shape().rank();
@@ -346,15 +347,22 @@ class AttentionPlanner {
   int first_;
   int last_;
   int scores_;
-  AxisSet chain_ = 1;  ///< A bit for each of its clusters, from the first on.
-  int side_ = 0;       ///< Which operand of the second product comes from the scores.
+  AxisSet chain_ = 1;     ///< A bit for each of its clusters, from the first on.
+  int side_ = 0;          ///< Which operand of the second product comes from the scores.
+  AxisLabels labels_[2];  ///< Of the two products.
   AttentionBlocks blocks_;
   Span<Piece> pieces_;
   Span<Part> parts_;
 };
 
-FUSEFLOW_API void add_attention(ScheduleBuilder& out) { AttentionPlanner(out).add(); }
+FUSEFLOW_API bool add_attention(ScheduleBuilder& out) {
+  AttentionPlanner planner(out);
+  if (!planner.plan()) return false;
+  planner.add();
+  return true;
+}
 
 #endif
 
+}  // namespace FUSEFLOW_ENGINE
 }  // namespace fuseflow::detail

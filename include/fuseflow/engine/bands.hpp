@@ -14,8 +14,8 @@
 
 namespace fuseflow::detail {
 
-/// As `add_call`, with any later calls that can run in bands with it.
-FUSEFLOW_API void add_calls_in_bands(ScheduleBuilder& out);
+/// Adds the current call and some later ones, if they can run in bands together.
+FUSEFLOW_API bool add_calls_in_bands(ScheduleBuilder& out);
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -141,17 +141,21 @@ class BandPlanner {
  public:
   explicit BandPlanner(ScheduleBuilder& out) : out_(out), job_(out.job) {}
 
-  void add() {
-    int next = job_.fuses && !out_.lives.overwrites_inputs() ? reader_in_bands() : -1;
-    if (next < 0) return add_call(out_);
+  bool add() {
+    int next = !out_.lives.overwrites_inputs() ? reader_in_bands() : -1;
+    if (next < 0) return false;
     chain_ = out_.arena.make<BandChain>(1).data();
     const Span<Link> links = out_.arena.make<Link>(BandChain::max_links);
     for (std::size_t count = 1; add_link(links[count - 1], next >= 0); ++count) {
       chain_->links = links.first(count);
-      if (next < 0) return finish();
+      if (next < 0) {
+        finish();
+        break;
+      }
       while (++out_.now < next) out_.add_view();
       next = count + 1 < links.size() ? reader_in_bands() : -1;
     }
+    return true;
   }
 
  private:
@@ -252,7 +256,7 @@ class BandPlanner {
   int result_ = Piece::unused;  ///< The value that the current link would pass on.
 };
 
-FUSEFLOW_API void add_calls_in_bands(ScheduleBuilder& out) { BandPlanner(out).add(); }
+FUSEFLOW_API bool add_calls_in_bands(ScheduleBuilder& out) { return BandPlanner(out).add(); }
 
 #endif
 

@@ -53,6 +53,22 @@ class ScheduleBuilder {
     return {value.dtype, value.role, value.shape, places[index].address(), places[index].strides};
   }
 
+  /// A call on its operands and its result as they are laid out now. The result's view follows the inputs.
+  Call call_without_data(const Piece& piece) const {
+    const Span<RawView> views = arena.make<RawView>(piece.inputs.size() + 1);
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      const int index = i < piece.inputs.size() ? piece.inputs[i] : piece.outputs[0];
+      views[i] = {job.values[index].dtype, nullptr, job.values[index].shape, places[index].strides};
+    }
+    return {views.first(piece.inputs.size()), views.back(), piece.parameters, 0, {}};
+  }
+
+  /// The whole operand from which a call copies a box.
+  Place source_of(const Box& box, const Piece& call) const {
+    static constexpr std::byte* zeros = const_cast<std::byte*>(zero_element);
+    return box.operand == Box::zeros ? Place{&zeros, 0, {}} : places[call.inputs[box.operand]];
+  }
+
   static std::size_t weight_of(const Job& job, const Cluster& cluster) {
     std::size_t operands = 0;
     for (const int piece : cluster.pieces) operands += job.pieces[piece].inputs.size() + 1;
@@ -190,15 +206,23 @@ class ScheduleBuilder {
     if (view.base != places[output].base) add_copy(output, view, places[output]);
   }
 
-  /// Adds the current cluster, which is a loop nest.
-  void add_nest() {
+  /// Places the values that the current cluster makes, which is a loop nest.
+  void place_results() {
     const Cluster& cluster = clusters[now];
-    open_clusters(1).piece = cluster.pieces.back();
     for (std::size_t member = 0; member < cluster.pieces.size(); ++member) {
       for (const int output : job.pieces[cluster.pieces[member]].outputs) {
         if (output != Piece::unused) place(output, cluster.frames[member]);
       }
     }
+  }
+
+  /// Adds the current cluster, with no other but for a contraction's epilogue.
+  void add_alone() {
+    const Cluster& cluster = clusters[now];
+    if (cluster.kind == OpKind::View) return add_view();
+    if (cluster.kind == OpKind::Call) return job.pieces[cluster.pieces[0]].kernel->add_call(*this);
+    open_clusters(1).piece = cluster.pieces.back();
+    place_results();
     if (too_large != nullptr) return;
     launch->nest = build_nest(job, cluster, places, arena);
     set_cycles(launch->nest.cycles);

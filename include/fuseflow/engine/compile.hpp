@@ -144,7 +144,7 @@ inline constexpr Kernel call_kernel = [] {
   if constexpr (requires { &Op::linewise; }) compiled.linewise = &Op::linewise;
   if constexpr (requires { &Op::banding; }) compiled.banding = &Op::banding;
   if constexpr (requires { &Op::axis_labels; }) compiled.axis_labels = &Op::axis_labels;
-  if constexpr (requires { Op::add_call; }) compiled.add_call = Op::add_call;
+  if constexpr (requires { Op::add_group; }) compiled.add_group = Op::add_group;
   return compiled;
 }();
 

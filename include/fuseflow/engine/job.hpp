@@ -39,8 +39,9 @@ struct Piece {
   const Kernel* kernel = nullptr;  ///< For a Map, Reduce or Call.
 
   /// Indices of values. A Map's outputs all have one shape, to which its inputs broadcast, and some of
-  /// either may be `unused`. A Reduce folds the broadcast of its inputs. The rest have one output, but
-  /// for a `scan`, whose kernel finds all its outputs except the last after its inputs. Some may be empty.
+  /// either may be `unused`. So may those of a Reduce, whose outputs are each a fold over the broadcast
+  /// of its inputs. The rest have one output, but for a `scan`, whose kernel finds all its outputs
+  /// except the last after its inputs. Some may be empty.
   Span<const int> inputs;
   Span<const int> outputs;
 

@@ -58,6 +58,7 @@ struct Action {
 
   Kind kind;
   bool streams;  ///< As in Tile.
+  bool follows;  ///< For a Reduce: whether the kernel of an earlier one has written its states too.
   int size;      ///< For a Copy: the bytes in an element.
   int period;    ///< For a kernel: how many adjacent rows of the tile it takes as one.
   int piece;
@@ -73,6 +74,8 @@ struct Action {
   const Kernel* kernel;
   Reach rows;
   Reach columns;
+
+  int states_gap;  ///< As in Tile, or 0 if its kernel has one fold.
 
   /// The access that its kernel prefetches for the next tile, or -1. So memory is read while it computes.
   int ahead;
@@ -329,7 +332,8 @@ class Cursor {
                     .streams = action.streams,
                     .position = action.kind == Action::Kind::Reduce ? start_[nest_.reduced_loop] : 0,
                     .missing = (rows * action.period - height) * width,
-                    .ahead = action.ahead >= 0 ? grid(action.ahead) : Grid{}};
+                    .ahead = action.ahead >= 0 ? grid(action.ahead) : Grid{},
+                    .states_gap = action.states_gap};
     const Fault fault =
         action.kind == Action::Kind::Map ? action.kernel->map(tile) : reduce(action, tile, block);
     if (fault != nullptr && outcome_.fault == nullptr) outcome_ = {fault, action.piece};
@@ -338,12 +342,13 @@ class Cursor {
   Fault reduce(const Action& action, const Tile& tile, std::int64_t block) {
     const Reduction& reduction = *action.kernel->reduction;
     const bool is_along = nest_.reduced_loop == column_loop;
+    const auto fold = is_along ? reduction.along : reduction.across;
     // `across` writes whole registers, so it needs the padding of the states unless its row fills them.
-    if (nest_.folds_in_one_call && reduction.states_are_results &&
+    if (nest_.folds_in_one_call && reduction.states_are_results && action.states_gap == 0 &&
         (is_along || tile.columns * action.size % buffer_alignment == 0))
-      return (is_along ? reduction.along : reduction.across)(tile, values(action));
+      return fold(tile, values(action));
     int level = __builtin_popcountll(block);
-    const Fault fault = (is_along ? reduction.along : reduction.across)(tile, states(action, level));
+    const Fault fault = action.follows ? nullptr : fold(tile, states(action, level));
     if (nest_.collapses) reduction.collapse(states(action, level), tile.columns);
     for (; (block & 1) != 0; block >>= 1, --level) merge(action, level - 1, level);
     if (nest_.blocks == 1) finish(action);

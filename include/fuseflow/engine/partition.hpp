@@ -124,7 +124,8 @@ class Partitioner {
   };
 
   static int weight_of(const Piece& piece) {
-    return static_cast<int>(1 + piece.inputs.size() + piece.outputs.size());
+    return static_cast<int>(1 + piece.inputs.size() +
+                            piece.outputs.size() * (piece.kind == OpKind::Reduce ? 2 : 1));
   }
 
   void trace_origins() {
@@ -154,7 +155,9 @@ class Partitioner {
       candidate.demand.stored |= demands_[output].stored || job_.values[output].role == Role::Output;
     }
     if (piece.kind == OpKind::Reduce) {
-      for (const int input : piece.inputs) broadcast_into(candidate.domain, job_.values[input].shape);
+      for (const int input : piece.inputs) {
+        if (input != Piece::unused) broadcast_into(candidate.domain, job_.values[input].shape);
+      }
       candidate.reduced = piece.def->reduce.axes({{&candidate.domain, 1}, piece.parameters});
     } else {
       candidate.domain = *candidate.shape;
@@ -247,7 +250,7 @@ class Partitioner {
   bool join_reduce(int number, const Candidate& candidate) {
     Group& group = *groups_[number];
     const Frame frame = result_frame(candidate);
-    if (group.reductions == max_cluster_reductions) return false;
+    if (group.reductions + std::ssize(candidate.piece.outputs) > max_cluster_reductions) return false;
     if (group.reductions == 0 && group.domain == *candidate.shape) {
       // All that the cluster does so far happens once for each result of this reduction.
       group.domain = candidate.domain;
@@ -276,7 +279,7 @@ class Partitioner {
     group.weight += weight_of(piece);
     if (piece.kind == OpKind::Reduce) {
       group.reduced = candidate.reduced;
-      ++group.reductions;
+      group.reductions += static_cast<int>(piece.outputs.size());
     }
     for (const int input : piece.inputs) {
       if (input != Piece::unused)

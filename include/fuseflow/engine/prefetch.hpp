@@ -78,7 +78,7 @@ class PrefetchPlanner {
     Action* dearest = nullptr;
     int count = 0;
     for (Action& action : actions_) {
-      if (action.kernel == nullptr || action.ahead >= 0 || action.memo >= 0 ||
+      if (action.kernel == nullptr || action.follows || action.ahead >= 0 || action.memo >= 0 ||
           action.columns.loop != column_loop || (action.passes & passes) == 0)
         continue;
       if (count++ == 0 || action.kernel->cost > dearest->kernel->cost) dearest = &action;

@@ -50,12 +50,12 @@ FUSEFLOW_API Result Schedule::prepare(const Job& job, Arena& arena) {
   for (; out.now < out.cluster_count(); ++out.now) {
     const int first = out.now;
     const Cluster& cluster = out.clusters[first];
-    if (cluster.kind == OpKind::View) {
-      out.add_view();
-    } else if (job.add_pipeline == nullptr || !job.fuses || !job.add_pipeline(out)) {
-      cluster.kind == OpKind::Map ? out.add_nest() : job.pieces[cluster.pieces[0]].kernel->add_call(out);
-    }
-    communicates |= cluster.kind == OpKind::Call && job.pieces[cluster.pieces[0]].def->call.communicates;
+    const Piece& piece = job.pieces[cluster.pieces[0]];
+    const auto adds = [&](bool (*add)(ScheduleBuilder&)) { return add != nullptr && add(out); };
+    if (!job.fuses || cluster.kind == OpKind::View ||
+        !(adds(piece.kernel->add_group) || adds(job.add_pipeline)))
+      out.add_alone();
+    communicates |= cluster.kind == OpKind::Call && piece.def->call.communicates;
     if (out.too_large != nullptr) break;
     out.release_from(first);
   }

@@ -231,7 +231,10 @@ class PipelinePlanner : StageFinder {
 
   void set_call(const Member& member, PipelineStage& stage) const {
     const Piece& piece = piece_of(member);
-    stage.call = {&piece, out.clusters[member.cluster].pieces[0], member.linewise, views_of(piece),
+    stage.call = {&piece,
+                  out.clusters[member.cluster].pieces[0],
+                  member.linewise,
+                  {out.call_without_data(piece).inputs.data(), piece.inputs.size() + 1},
                   out.arena.make<Place>(piece.inputs.size() + 1)};
     for (std::size_t i = 0; i < piece.inputs.size(); ++i) stage.call.places[i] = out.places[piece.inputs[i]];
     stage.call.places.back() = out.places[piece.outputs[0]];

@@ -113,20 +113,6 @@ class StageFinder {
     return job.pieces[out.clusters[member.cluster].pieces[0]];
   }
 
-  /// A call's operands and then its result, with no addresses.
-  Span<RawView> views_of(const Piece& piece) const {
-    const Span<RawView> views = out.arena.make<RawView>(piece.inputs.size() + 1);
-    for (std::size_t i = 0; i < views.size(); ++i) {
-      const int index = i < piece.inputs.size() ? piece.inputs[i] : piece.outputs[0];
-      views[i] = {job.values[index].dtype, nullptr, job.values[index].shape, out.places[index].strides};
-    }
-    return views;
-  }
-
-  static Call call_on(const Piece& piece, Span<const RawView> views) {
-    return {views.first(piece.inputs.size()), views.back(), piece.parameters, 0, {}};
-  }
-
   /// Calls `visit(operand, transfer, is_first_operand)` for each box of a call. Of its axes, only the first
   /// has extent 1. That one stands for the lines of a box that is within one line.
   void for_each_box(const Piece& piece, const auto& visit) const {
@@ -139,21 +125,19 @@ class StageFinder {
       return place;
     };
     const auto take = [&](const Box& box) {
-      static constexpr std::byte* zeros = const_cast<std::byte*>(zero_element);
       const int operand = box.operand == Box::zeros ? Piece::unused : piece.inputs[box.operand];
-      const Place source = operand == Piece::unused ? Place{&zeros, 0, {}} : out.places[operand];
       Transfer transfer{result.dtype,
                         {1},
                         0,
                         0,
-                        moved(source, box.from, box.shape),
+                        moved(out.source_of(box, piece), box.from, box.shape),
                         moved(out.places[piece.outputs[0]], box.to, box.shape)};
       for (const std::int64_t extent : box.shape) {
         if (extent > 1) transfer.shape.push_back(extent);
       }
       visit(operand, transfer, box.operand == 0);
     };
-    piece.kernel->boxes(call_on(piece, views_of(piece)), BoxSink(&take));
+    piece.kernel->boxes(out.call_without_data(piece), BoxSink(&take));
   }
 
   ScheduleBuilder& out;
@@ -424,14 +408,15 @@ class StageFinder {
   bool try_linewise(const Cluster& cluster, Member& member) {
     const Piece& piece = piece_of(member);
     const int result = piece.outputs[0];
-    const Span<RawView> views = views_of(piece);
-    member.linewise = piece.kernel->linewise(call_on(piece, views));
-    if (!member.linewise.applies || views.size() > LinewiseCall::max_views || cluster.domain.rank() == 0)
+    const Call whole = out.call_without_data(piece);
+    member.linewise = piece.kernel->linewise(whole);
+    if (!member.linewise.applies || piece.inputs.size() >= LinewiseCall::max_views ||
+        cluster.domain.rank() == 0)
       return false;
     member.lines = cluster.domain[0];
     const Span<Sweep> reads = out.arena.make<Sweep>(piece.inputs.size());
     for (std::size_t i = 0; i < reads.size(); ++i) {
-      const RawView& view = views[i];
+      const RawView& view = whole.inputs[i];
       const bool has_lines = contains(member.linewise.operands, static_cast<int>(i));
       if (has_lines) member.lines = view.shape[0];
       Dims line = view.shape;

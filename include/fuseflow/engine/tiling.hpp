@@ -184,9 +184,10 @@ class NestBuilder {
 
   unsigned passes_of(int member) const {
     if (draft_.nest.blocks == 1) return 1;
-    if (piece_of(member).kind == OpKind::Reduce) return 1U << (locals_[outputs_of(member)[0]].ready - 1);
+    const bool reduces = piece_of(member).kind == OpKind::Reduce;
     unsigned passes = 0;
-    for (const int local : outputs_of(member)) passes |= local < 0 ? 0 : holdings_[local].passes;
+    for (const int local : outputs_of(member))
+      passes |= local < 0 ? 0 : reduces ? 1U << (locals_[local].ready - 1) : holdings_[local].passes;
     return passes;
   }
 
@@ -196,7 +197,7 @@ class NestBuilder {
   }
 
   /// Scratch space for a value that spans some of the tile's loops.
-  Access take_tile(AxisSet spans, int size, bool lasting, int& slot) {
+  FUSEFLOW_NOINLINE Access take_tile(AxisSet spans, int size, bool lasting, int& slot) {
     const std::int64_t columns = contains(spans, column_loop) ? loop(column_loop).block : 1;
     const std::int64_t rows = contains(spans, row_loop) ? loop(row_loop).block : 1;
     const bool padded = contains(spans, column_loop) && !geometry_.flat;
@@ -388,7 +389,9 @@ class NestBuilder {
     }
 
     bool streams = !reduces && form != Form::Column;
-    if (reduces) operands[count++] = take_states(*kernel.reduction);
+    const std::size_t followers = reduces ? piece.outputs.size() - 1 : 0;
+    if (reduces) operands[count++] = take_states(*kernel.reduction, piece.outputs.size());
+    int size = 0;
     for (std::size_t next = piece.inputs.size(); next < piece.inputs.size() + piece.outputs.size(); ++next) {
       if (const std::size_t parts = take_records(member, next, form, operands + count)) {
         next += parts - 1;
@@ -400,7 +403,8 @@ class NestBuilder {
       int discarded = -1;
       Access result;
       if (local < 0) {
-        result = take_tile(spans, dtype_size(DType::Complex128), false, discarded);
+        result =
+            take_tile(reduces ? spans & ~reduced_ : spans, dtype_size(DType::Complex128), false, discarded);
       } else if (Holding& holding = holdings_[local];
                  reduces ? finishes_directly(member, local) : writes_directly(member, local, form)) {
         result = holding.current = holding.memory;
@@ -409,6 +413,7 @@ class NestBuilder {
                                              reduces || draft_.lasts(depends), holding.slot);
       }
       streams = streams && local >= 0 && should_stream(local);
+      size = reduces && local >= 0 ? footprint(local).size : size;
       operands[count++] = result;
     }
 
@@ -416,26 +421,32 @@ class NestBuilder {
     for (Access& operand : Span(operands, count)) operand.row_bytes *= period;
 
     Action& action = draft_.add_action(reduces ? Action::Kind::Reduce : Action::Kind::Map, passes, depends,
-                                       {operands, count});
+                                       {operands, count - followers});
     action.kernel = &kernel;
     action.piece = cluster_.pieces[member];
-    action.size = reduces ? footprint(outputs_of(member)[0]).size : 0;
+    action.size = size;
     action.period = static_cast<int>(period);
     action.streams = streams;
     action.rows = reach(row_loop, spans == tile_loops, depends);
     action.columns = reach(form == Form::Column ? row_loop : column_loop, spans != 0, depends);
+    if (followers > 0)
+      action.states_gap =
+          static_cast<int>(operands[piece.inputs.size()].row_bytes * fold_levels(draft_.nest.blocks));
+    for (const Access& values : Span(operands, count).last(followers)) draft_.add_follower(values);
     draft_.nest.streams |= streams;
     slots_.release(spare);
     release_inputs(member);
   }
 
-  Access take_states(const Reduction& reduction) {
+  /// The states of the first of `folds`. Those of the others follow.
+  Access take_states(const Reduction& reduction, std::int64_t folds) {
     const std::int64_t bytes = loop(1 - geometry_.reduced_loop).block * reduction.state_bytes;
     // `across` writes a whole register of states at a time, and those of a search are four times as wide.
     const std::int64_t padding = reduction.state_bytes > 8 ? max_bundle_bytes : buffer_alignment;
     const std::int64_t pitch = round_up(bytes, padding);
-    return {nullptr, nullptr, slots_.offset(slots_.take(pitch * fold_levels(draft_.nest.blocks), true)),
-            pitch,   0,       0};
+    return {
+        nullptr, nullptr, slots_.offset(slots_.take(folds * pitch * fold_levels(draft_.nest.blocks), true)),
+        pitch,   0,       0};
   }
 
   void release_inputs(int member) {

@@ -35,7 +35,7 @@ struct DirectPlan {
     if (kernels != 1) return;
     const Piece& only = routine.pieces[piece];
     folds = only.kind == OpKind::Reduce;
-    if (!folds && only.kind != OpKind::Map) return;
+    if (folds ? only.outputs.size() > 1 : only.kind != OpKind::Map) return;
     for (int array = outputs; array < int{Arrays}; ++array)
       arrays[array].rank = tape.steps[array - outputs].shape->rank();
     is_one_kernel = true;

@@ -79,6 +79,8 @@ class CallExplainer {
   void add_storage(int index, std::size_t made_by) {
     const Place& place = schedule_.places()[index];
     const Value& value = job_.values[index];
+    if (place.base == nullptr && clusters_[made_by].kind == OpKind::Call)
+      return out_("  stores nothing whole\n");
     if (place.base == nullptr || place.base == &value.data) return;
     out_({"  stores ", value.dtype, " ", value.shape});
     if (place.is_ring)

@@ -24,11 +24,11 @@ class Fixed {
   static constexpr std::int64_t bytes = [] {
     std::int64_t total = 0;
     for (const Piece& piece : routine.pieces.first(facts.known ? routine.pieces.size() : 0)) {
-      if (piece.kind == OpKind::Call && piece.outputs.size() > 1) return std::int64_t{-1};
+      if ((piece.kind == OpKind::Call && piece.outputs.size() > 1) ||
+          !routine.has_one_domain(piece, [](int term) -> const Dims& { return facts.shapes[term]; }))
+        return std::int64_t{-1};
       for (const int output : piece.outputs) {
-        if (facts.shapes[output] != facts.shapes[piece.outputs[0]] ||
-            facts.shapes[output].num_elements() > Shapes::most_copied)
-          return std::int64_t{-1};
+        if (facts.shapes[output].num_elements() > Shapes::most_copied) return std::int64_t{-1};
         total += dense_bytes(tape.steps[output].dtype, facts.shapes[output]);
       }
       for (const int input : piece.inputs) {

@@ -122,7 +122,10 @@ class FixedKernel {
                               {reinterpret_cast<std::byte*>(claim<piece.outputs[Output]>(frame)), 0, 1}...};
       return MapKernel<PieceProgram<PieceAt<All, head>>>::template run_fixed<count_of<head>>(strips);
     } else if constexpr (piece.kind == OpKind::Reduce) {
-      return reduce<Number>(claim<head>(frame), operands...);
+      const Strip strips[] = {operands.rows()...};
+      return ReduceKernel<PieceProgram<PieceAt<All, head>>>::template run_fixed<count_of<head>,
+                                                                                facts.columns(piece)>(
+          strips, {reinterpret_cast<std::byte*>(claim<piece.outputs[Output]>(frame))...});
     } else if constexpr (piece.kind == OpKind::View) {
       (view<head>(frame, operands), ...);
       return nullptr;
@@ -138,15 +141,6 @@ class FixedKernel {
     } else {
       std::memcpy(claim<Step>(frame), operand.first, count_of<Step> * sizeof(TypeAt<Step>));
     }
-  }
-
-  template <int Number, class T, class... Operands>
-  FUSEFLOW_INLINE static Fault reduce(T* results, const Operands&... operands) {
-    constexpr std::int64_t rows = count_of<All::heads[Number]>;
-    constexpr std::int64_t columns = facts.columns(routine.pieces[Number]);
-    const Strip strips[] = {operands.rows()...};
-    using Reducing = ReduceKernel<PieceProgram<PieceAt<All, All::heads[Number]>>>;
-    return Reducing::template run_fixed<rows, columns>(strips, reinterpret_cast<std::byte*>(results));
   }
 
   template <int Number, class T, class... Operands>

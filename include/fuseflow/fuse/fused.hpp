@@ -11,7 +11,6 @@
 #include "fuseflow/fuse/bound.hpp"
 #include "fuseflow/fuse/call.hpp"
 #include "fuseflow/fuse/checks.hpp"
-#include "fuseflow/trace/kernels.hpp"
 
 namespace fuseflow {
 namespace detail {
@@ -27,6 +26,10 @@ inline namespace FUSEFLOW_ISA {
 /// Makes the calls that have an Unevaluated argument: see interop/expression_call.hpp.
 template <class Function, class... Arguments>
 class ExpressionCall;
+
+/// Only graphs need it: see trace/kernels.hpp.
+template <class Source>
+class PatternsOf;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace detail

@@ -156,17 +156,19 @@ FUSEFLOW_API Result Invocation::bind_outputs(Span<const RawView> outputs) {
 FUSEFLOW_API void Invocation::bind_parts(std::size_t number, const RawView& output) {
   const int count = output.shape.rank() - values_[routine_.parts[number][0]].shape.rank();
   const Dims short_shape = trailing(output.shape, count);
+  const Dims strides = leading(output.strides, count);
   for (std::int64_t part = 0; const int term : routine_.parts[number]) {
     Value& value = values_[term];
     value.role = Role::Output;
     if (value.shape.num_elements() > 0)
       value.data = output.data + part_offset(short_shape, output.strides, part++) * dtype_size(output.dtype);
-    value.strides = leading(output.strides, count);
+    value.strides = strides;
     value.whole = static_cast<int>(number);
   }
 }
 
-/// Results that the types could not tell apart turned out to differ in shape: the kernel runs once for each.
+/// Results that the types could not tell apart turned out to differ in their domains: the kernel runs once
+/// for each.
 FUSEFLOW_API void Invocation::split_by_shape(const Piece& piece, Piece*& next) {
   for (const int output : piece.outputs) {
     const Span<bool> needed = arena_.make<bool>(output + 1);
@@ -197,10 +199,8 @@ FUSEFLOW_API Span<const Piece> Invocation::job_pieces() {
   Piece* next = pieces;
   for (std::size_t number = 0; number < routine_.pieces.size(); ++number) {
     const Piece& piece = routine_.pieces[number];
-    const Dims& shape = values_[piece.outputs[0]].shape;
-    bool alike = true;
-    for (const int output : piece.outputs) alike &= values_[output].shape == shape;
-    if (!alike && piece.kind != OpKind::Call) {
+    const auto shape_of = [&](int term) -> const Dims& { return values_[term].shape; };
+    if (piece.kind != OpKind::Call && !routine_.has_one_domain(piece, shape_of)) {
       split_by_shape(piece, next);
       continue;
     }
@@ -210,7 +210,7 @@ FUSEFLOW_API Span<const Piece> Invocation::job_pieces() {
     if (piece.kind == OpKind::Call && piece.kernel->fallible && piece.kernel->boxes == nullptr)
       added.remark = arena_.make<Remark>(1).data();
     const Kernel* unfolded = routine_.unfolded.empty() ? nullptr : routine_.unfolded[number];
-    if (unfolded != nullptr && values_[head.operands[0]].shape == shape) {
+    if (unfolded != nullptr && shape_of(head.operands[0]) == shape_of(piece.outputs[0])) {
       added.kind = OpKind::Map;
       added.kernel = unfolded;
     }

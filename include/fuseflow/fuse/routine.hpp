@@ -13,6 +13,16 @@
 namespace fuseflow::detail {
 
 struct Routine {
+  /// Whether a piece's outputs loop over one domain, as the types made likely. `shape_of` takes a term.
+  constexpr bool has_one_domain(const Piece& piece, const auto& shape_of) const {
+    const auto domain = [&](int output) -> const Dims& {
+      return shape_of(piece.kind == OpKind::Reduce ? terms[output].operands[0] : output);
+    };
+    bool is_one = true;
+    for (const int output : piece.outputs.subspan(1)) is_one &= domain(output) == domain(piece.outputs[0]);
+    return is_one;
+  }
+
   Span<const Term> terms;    ///< The arguments come first.
   Span<const Piece> pieces;  ///< Whose values are numbered as the terms are.
   Span<const int> results;

@@ -5,7 +5,6 @@
 #include <cstddef>
 
 #include "fuseflow/fuse/routine.hpp"
-#include "fuseflow/trace/kernels.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "fuseflow/io/schema.hpp"
+#include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/tf/sparse.hpp"
 
 namespace fuseflow {

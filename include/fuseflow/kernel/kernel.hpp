@@ -74,6 +74,8 @@ struct Tile {
   std::int64_t position = 0;  ///< Where the tile starts on the axis that is reduced.
   std::int64_t missing = 0;   ///< For a Map: how many columns short the last row is.
   Grid ahead = {};  ///< Dense rows for the kernel to prefetch as it goes, unless `column_bytes` is 0.
+  std::int64_t states_gap =
+      0;  ///< For a kernel with several folds: the bytes from one's states to the next's.
 };
 
 /// Null, or why some element has no result.
@@ -192,6 +194,9 @@ struct Kernel {
 
   /// With `call`, that of engine/calls.hpp. So only a program that has such a kernel compiles it.
   void (*add_call)(ScheduleBuilder&) = nullptr;
+
+  /// Adds a call together with the clusters after it, or returns false: as bands, attention or zones.
+  bool (*add_group)(ScheduleBuilder&) = nullptr;
 
   std::uint64_t uniform = 0;  ///< A bit for each argument that is one element, which is read only once.
   int cost = 1;               ///< Roughly, cycles for each register of elements.

@@ -35,7 +35,7 @@ class ScaledProduct : public Fold<Op, T, T> {
       merge({values, 0, mask_bits<T, N>(values.v == 0)});
     }
 
-    FUSEFLOW_INLINE void add_where(Pack<bool, N> counts, Pack<T, N> values, std::int64_t position) {
+    FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t position, Pack<bool, N> counts) {
       add(choose(counts, values, 1), position);
     }
 

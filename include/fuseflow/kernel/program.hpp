@@ -2,11 +2,13 @@
 //
 //   Program<Results<3>, Argument<float, 0>, Literal<float, bits>, Step<Mul, 0, 1>, Step<Add, 2, 2>>
 //
-// Steps refer to earlier ones by position. All are elementwise, except that the last may be a reduction.
+// Steps refer to earlier ones by position. All are elementwise, except that the results may all be
+// reductions.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <type_traits>
 #include <utility>
 
@@ -35,6 +37,7 @@ struct Leaf {
   static constexpr bool fallible = false;
   static constexpr bool approximates = false;
   static constexpr bool reduces = false;
+  static constexpr int first_operand = -1;
   static constexpr int uses(int /*position*/) { return 0; }
 
   // As a kernel loads or stores records, the step is number `part` of this many.
@@ -109,6 +112,7 @@ struct Step {
   static constexpr int parts = stored_part<op>.first;
   static constexpr int part = stored_part<op>.second;
   static constexpr int step = 1;
+  static constexpr int first_operand = *std::initializer_list<int>{Operands...}.begin();
   static constexpr bool is_invariant(const bool* earlier) { return !reduces && (earlier[Operands] && ...); }
   static constexpr int uses(int position) { return ((Operands == position ? 1 : 0) + ...); }
 };

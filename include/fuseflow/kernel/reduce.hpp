@@ -1,4 +1,4 @@
-// The kernels of a Program that ends in a reduction.
+// The kernels of a Program whose results are reductions: one, or several of one op over the same axes.
 //
 // A folding op has `Accumulator<T>`, `identity<A>` and `combine(a, b)`, and may have `finish(total, count)`.
 // A searching op has `worst<T>` and `beats(a, b)`, and yields the position of the first best element.
@@ -37,7 +37,7 @@ struct Fold {
       total = Op::combine(total, convert<State>(values));
     }
 
-    FUSEFLOW_INLINE void add_where(Pack<bool, N> counts, Pack<T, N> values, std::int64_t /*position*/) {
+    FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t /*position*/, Pack<bool, N> counts) {
       total = choose(counts, Op::combine(total, convert<State>(values)), total);
     }
 
@@ -46,11 +46,11 @@ struct Fold {
     FUSEFLOW_INLINE void store_each(State* states, std::int64_t /*start*/) const { total.store(states); }
     FUSEFLOW_INLINE State folded(std::int64_t /*start*/) const { return fold_lanes<N / 2>(total)[0]; }
 
-    /// What `folded` gives for each of `Count` rows, bit for bit, in fewer than half the instructions.
+    /// What `folded` gives for each of `Count` rows, `gap` apart, bit for bit and in half the instructions.
     template <int Count>
       requires Number<State>
-    FUSEFLOW_INLINE static void fold_together(const Lanes* rows, State* states) {
-      const auto all = fold_lanes<N / Count / 2>(fold_pairs<Count>(rows));
+    FUSEFLOW_INLINE static void fold_together(const Lanes* rows, int gap, State* states) {
+      const auto all = fold_lanes<N / Count / 2>(fold_pairs<Count>(rows, gap));
       [&]<int... Row>(std::integer_sequence<int, Row...>) __attribute__((always_inline)) {
         shuffled<(Row * N / Count)...>(all, all).store(states);
       }(std::make_integer_sequence<int, Count>{});
@@ -58,7 +58,7 @@ struct Fold {
 
     /// Gives each of `Count` rows an equal run of the lanes. Each step folds two Packs into half the lanes.
     template <int Count>
-    FUSEFLOW_INLINE static Pack<State, N> fold_pairs(const Lanes* rows, int gap = 1) {
+    FUSEFLOW_INLINE static Pack<State, N> fold_pairs(const Lanes* rows, int gap) {
       if constexpr (Count == 1) {
         return rows->total;
       } else {
@@ -135,7 +135,7 @@ struct Search {
       take(Op::beats(values, best), values, position);
     }
 
-    FUSEFLOW_INLINE void add_where(Pack<bool, N> counts, Pack<T, N> values, std::int64_t position) {
+    FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t position, Pack<bool, N> counts) {
       take(Op::beats(values, best) & counts, values, position);
     }
 
@@ -202,8 +202,8 @@ concept Reviews = requires { &Reducer::review; };
 template <class Kind>
 struct SpecialReducer;
 
-template <class Op, class T, class Result>
-auto reducer_for() {
+template <class Op, class T, class Result, int Operand>
+auto reducer_for(Step<Signature<Op, Result, T>, Operand> /*step*/) {
   if constexpr (requires { typename Op::Reducer; }) {
     return SpecialReducer<typename Op::Reducer>::template make<Op, T>();
   } else if constexpr (requires { Op::template worst<T>; }) {
@@ -213,64 +213,85 @@ auto reducer_for() {
   }
 }
 
-template <class LastStep>
-struct ReducerOf;
-
-template <class Op, class Result, class T, int Operand>
-struct ReducerOf<Step<Signature<Op, Result, T>, Operand>> {
-  using type = decltype(reducer_for<Op, T, Result>());
-  static constexpr int operand = Operand;
-};
-
 template <class P, class Tiles = AnyTiles>
-class ReduceKernel {
-  using Last = ReducerOf<typename P::Last>;
+class ReduceKernel;
+
+template <int... Result, class... Steps, class Tiles>
+class ReduceKernel<Program<Results<Result...>, Steps...>, Tiles> {
+  using P = Program<Results<Result...>, Steps...>;
 
  public:
-  using Reducer = typename Last::type;
+  using Reducer = decltype(reducer_for(typename P::Last{}));
 
  private:
   using State = typename Reducer::State;
   static constexpr int lanes = register_bytes / greater_of(P::widest, Reducer::widest);
-  static constexpr int packs = greater_of(bundle_packs<P>, 2);
+  static constexpr int folds = sizeof...(Result);
+
+  /// The totals of several folds hide each other's latency, and take as many registers.
+  static constexpr int packs = folds > 3 ? 1 : folds > 1 ? 2 : bundle_packs<P>;
   static constexpr int bundle = packs * lanes;
   using Lanes = typename Reducer::template Lanes<lanes>;
+  using Totals = std::array<Lanes, folds>;
   using Rows = Evaluator<lanes, P, Tiles>;
+  using Values = typename Rows::Values;
+
+  static constexpr int first_operands[] = {Steps::first_operand...};
 
   /// The most columns that go into one set of accumulators, which bounds how far rounding errors build up.
   static constexpr int longest_run = 32 * bundle;
 
-  static constexpr int rows_at_once = 32;
+  static constexpr int rows_at_once = folds > 1 ? 8 : 32;
 
   /// An expensive program hides the cost of masks, so it is not worth compiling again without them.
   static constexpr bool folds_whole_packs = P::cost <= 8;
 
   /// An array's own constructor would be a loop, which keeps large Lanes out of registers.
-  FUSEFLOW_INLINE static auto fresh_lanes() {
-    return []<int... Number>(std::integer_sequence<int, Number...>) {
-      return std::array{(void(Number), Lanes{})...};
-    }(std::make_integer_sequence<int, packs>{});
+  FUSEFLOW_INLINE static Totals fresh(int /*number*/ = 0) { return {(void(Result), Lanes{})...}; }
+
+  template <int... Number>
+  FUSEFLOW_INLINE static std::array<Totals, packs> fresh(std::integer_sequence<int, Number...> /*packs*/) {
+    return {fresh(Number)...};
   }
 
-  FUSEFLOW_INLINE static auto value(Rows& rows, auto place) {
-    typename Rows::Values values;
+  /// What each fold takes from one Pack of columns.
+  FUSEFLOW_INLINE static auto terms_in(Values& values) {
+    return std::array{at<first_operands[Result]>(values)...};
+  }
+
+  FUSEFLOW_INLINE static auto terms_at(Rows& rows, auto place) {
+    Values values;
     rows.evaluate(values, place);
-    return at<Last::operand>(values);
+    return terms_in(values);
+  }
+
+  /// Only the lanes that `count` are added, if that is given.
+  FUSEFLOW_INLINE static void add(Totals& totals, const auto& terms, std::int64_t position, auto... count) {
+    unrolled<folds>([&](int fold) { totals[fold].add(terms[fold], position, count...); });
+  }
+
+  FUSEFLOW_INLINE static void merge(Totals& totals, const Totals& other) {
+    unrolled<folds>([&](int fold) { totals[fold].merge(other[fold]); });
+  }
+
+  FUSEFLOW_INLINE static State* states_of(int fold, const Tile& tile, std::byte* states) {
+    return reinterpret_cast<State*>(states + fold * tile.states_gap);
   }
 
   /// Adds Pack `i` of the bundle at `column` to `totals[i]`, as if it were at `position + i * step`.
-  FUSEFLOW_INLINE static void add_bundle(Lanes* totals, Rows& rows, std::int64_t column,
+  FUSEFLOW_INLINE static void add_bundle(Totals* totals, Rows& rows, std::int64_t column,
                                          std::int64_t position, int step) {
-    typename Rows::Values values[packs];
+    Values values[packs];
     rows.template look_ahead<packs>(column);
     rows.evaluate_bundle(values, column, std::make_integer_sequence<int, packs>{});
-    unrolled<packs>([&](int i) { totals[i].add(at<Last::operand>(values[i]), position + i * step); });
+    unrolled<packs>([&](int i) { add(totals[i], terms_in(values[i]), position + i * step); });
   }
 
   FUSEFLOW_INLINE static PartOfPack part_at(std::int64_t column, std::int64_t columns) {
     return {column, static_cast<int>(lesser<std::int64_t>(columns - column, lanes))};
   }
 
+  template <int Folded>
   FUSEFLOW_NOINLINE static void recompute(const Tile& tile, std::int64_t row, std::int64_t column, int count,
                                           const State* factors, State* terms) {
     Strip strips[greater_of(P::arguments, 1)] = {};
@@ -281,41 +302,43 @@ class ReduceKernel {
     Rows rows(strips);
     for (int i = 0; i < count; i += lanes) {
       const PartOfPack part = part_at(column + i, column + count);
-      const auto scaled = value(rows, part) * Pack<State, lanes>::load(factors + i);
+      Values values;
+      rows.evaluate(values, part);
+      const auto scaled = at<first_operands[Folded]>(values) * Pack<State, lanes>::load(factors + i);
       choose(part.lanes<lanes>(), scaled, 0).store(terms + i);
     }
   }
 
   /// Folds `count` rows into the lanes of their totals, and moves `rows` past them. Bundles have a loop over
   /// the rows of their own, so that short rows never set them up.
-  FUSEFLOW_INLINE static void fold_rows(Rows& rows, std::int64_t columns, Lanes* totals, int count) {
+  FUSEFLOW_INLINE static void fold_rows(Rows& rows, std::int64_t columns, Totals* totals, int count) {
     Rows top = rows;
-    const auto for_each_row = [&](const auto& add) __attribute__((always_inline)) {
+    const auto for_each_row = [&](const auto& add_row) __attribute__((always_inline)) {
       top.fault = rows.fault;
       rows = top;
       FUSEFLOW_UNROLL(1)
-      for (Lanes* total = totals; total != totals + count; ++total, rows.move_down()) add(*total);
+      for (Totals* total = totals; total != totals + count; ++total, rows.move_down()) add_row(*total);
     };
     const std::int64_t bundled = folds_whole_packs && Tiles::width > 0 ? 0 : columns & -bundle;
     for (std::int64_t first = 0; first < bundled; first += longest_run) {
       const std::int64_t last = lesser(first + longest_run, bundled);
-      for_each_row([&](Lanes& total) __attribute__((always_inline)) {
-        auto run = fresh_lanes();
+      for_each_row([&](Totals& total) __attribute__((always_inline)) {
+        auto run = fresh(std::make_integer_sequence<int, packs>{});
         for (std::int64_t column = first; column < last; column += bundle)
           add_bundle(run.data(), rows, column, column, lanes);
-        unrolled<packs / 2>([&](int i) { run[i].merge(run[i + packs / 2]); });
-        if constexpr (packs > 2) run[0].merge(run[1]);
-        if (first > 0) run[0].merge(total);
-        new (&total) Lanes(run[0]);
+        unrolled<packs / 2>([&](int i) { merge(run[i], run[i + packs / 2]); });
+        if constexpr (packs > 2) merge(run[0], run[1]);
+        if (first > 0) merge(run[0], total);
+        new (&total) Totals(run[0]);
       });
     }
     if (bundled > 0 && bundled == columns) return;
-    const auto finish_rows = [&](const auto& add) __attribute__((always_inline)) {
-      for_each_row([&](Lanes& stored) __attribute__((always_inline)) {
-        Lanes total;
+    const auto finish_rows = [&](const auto& add_rest) __attribute__((always_inline)) {
+      for_each_row([&](Totals& stored) __attribute__((always_inline)) {
+        Totals total = fresh();
         if (bundled > 0) total = stored;
-        add(total);
-        new (&stored) Lanes(total);
+        add_rest(total);
+        new (&stored) Totals(total);
       });
     };
     if constexpr (folds_whole_packs) {
@@ -323,34 +346,35 @@ class ReduceKernel {
       const std::int64_t whole = columns & -lanes, last = columns - lanes;
       const auto are_new = ~first_lanes<lanes>(static_cast<int>(whole - last));
       if (last >= 0) {
-        return finish_rows([&](Lanes& total) __attribute__((always_inline)) {
+        return finish_rows([&](Totals& total) __attribute__((always_inline)) {
           for (std::int64_t column = bundled; column < whole; column += lanes) {
             rows.template look_ahead<1>(column);
-            total.add(value(rows, WholePack{column}), column);
+            add(total, terms_at(rows, WholePack{column}), column);
           }
-          if (whole < columns) total.add_where(are_new, value(rows, WholePack{last}), last);
+          if (whole < columns) add(total, terms_at(rows, WholePack{last}), last, are_new);
         });
       }
     }
-    finish_rows([&](Lanes& total) __attribute__((always_inline)) {
+    finish_rows([&](Totals& total) __attribute__((always_inline)) {
       for (std::int64_t column = bundled; column < columns; column += lanes) {
         const PartOfPack part = part_at(column, columns);
         rows.template look_ahead<1>(column);
-        total.add_where(part.lanes<lanes>(), value(rows, part), column);
+        add(total, terms_at(rows, part), column, part.lanes<lanes>());
       }
     });
   }
 
+  /// For one of the folds, whose `totals` lie among those of the others.
   FUSEFLOW_INLINE static void fold_totals(const Lanes* totals, int count, State* states, std::int64_t start) {
     int row = 0;
     if constexpr (requires { &Lanes::template fold_together<2>; }) {
       constexpr int group = lesser(lanes, 8);
       FUSEFLOW_UNROLL(1)
       for (; row + group <= count; row += group)
-        Lanes::template fold_together<group>(totals + row, states + row);
+        Lanes::template fold_together<group>(totals + row * folds, folds, states + row);
     }
     FUSEFLOW_UNROLL(1)
-    for (; row < count; ++row) states[row] = totals[row].folded(start);
+    for (; row < count; ++row) states[row] = totals[row * folds].folded(start);
   }
 
   [[gnu::flatten]] static Fault along(const Tile& tile, std::byte* states) {
@@ -358,42 +382,46 @@ class ReduceKernel {
     // A long row is read to its end before the next, which is the order that prefetchers expect.
     const std::int64_t columns = Tiles::width > 0 ? Tiles::width : tile.columns;
     const int height = columns <= longest_run ? rows_at_once : 1;
-    alignas(Lanes) std::byte memory[rows_at_once * sizeof(Lanes)];
-    auto* const totals = reinterpret_cast<Lanes*>(memory);
+    alignas(Lanes) std::byte memory[rows_at_once * sizeof(Totals)];
     Rows rows(tile.operands, tile.ahead);
     for (std::int64_t row = 0; row < tile.rows; row += height) {
       const auto count = static_cast<int>(lesser<std::int64_t>(tile.rows - row, height));
-      fold_rows(rows, columns, totals, count);
-      fold_totals(totals, count, reinterpret_cast<State*>(states) + row, tile.position);
+      fold_rows(rows, columns, reinterpret_cast<Totals*>(memory), count);
+      for (int fold = 0; fold < folds; ++fold)
+        fold_totals(reinterpret_cast<Lanes*>(memory) + fold, count, states_of(fold, tile, states) + row,
+                    tile.position);
     }
     return rows.fault;
   }
 
-  [[gnu::flatten]] static Fault across(const Tile& tile, std::byte* memory) {
-    if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&across, tile, memory);
-    auto* states = reinterpret_cast<State*>(memory);
+  [[gnu::flatten]] static Fault across(const Tile& tile, std::byte* states) {
+    if (P::approximates && !rounds_to_nearest()) return rounding_to_nearest(&across, tile, states);
     Fault fault = nullptr;
     std::int64_t column = 0;
-    const auto down_the_rows = [&](const auto& add) {
+    const auto down_the_rows = [&](const auto& add_row) {
       Rows rows(tile.operands, tile.ahead);
       rows.move_right(column);
-      for (std::int64_t row = 0; row < tile.rows; ++row, rows.move_down()) add(rows, row);
+      for (std::int64_t row = 0; row < tile.rows; ++row, rows.move_down()) add_row(rows, row);
       if (rows.fault != nullptr) fault = rows.fault;
+    };
+    const auto store = [&](const Totals& totals, std::int64_t first) {
+      unrolled<folds>(
+          [&](int i) { totals[i].store_each(states_of(i, tile, states) + first, tile.position); });
     };
 
     for (; column + bundle <= tile.columns; column += bundle) {
-      auto totals = fresh_lanes();
+      auto totals = fresh(std::make_integer_sequence<int, packs>{});
       down_the_rows([&](Rows& rows, std::int64_t row) { add_bundle(totals.data(), rows, 0, row, 0); });
-      unrolled<packs>([&](int i) { totals[i].store_each(states + column + i * lanes, tile.position); });
+      unrolled<packs>([&](int i) { store(totals[i], column + i * lanes); });
     }
     for (; column < tile.columns; column += lanes) {
-      Lanes total;
+      Totals total = fresh();
       const PartOfPack part = part_at(0, tile.columns - column);
       down_the_rows([&](Rows& rows, std::int64_t row) {
         rows.template look_ahead<1>(0);
-        total.add(value(rows, part), row);
+        add(total, terms_at(rows, part), row);
       });
-      total.store_each(states + column, tile.position);
+      store(total, column);
     }
     return fault;
   }
@@ -401,7 +429,9 @@ class ReduceKernel {
   template <bool Along>
   static Fault fold_tile(const Tile& tile, std::byte* states) {
     const Fault fault = Along ? along(tile, states) : across(tile, states);
-    if constexpr (Reviews<Reducer>) Reducer::review(tile, Along, &recompute, states);
+    if constexpr (Reviews<Reducer>)
+      (Reducer::review(tile, Along, &recompute<Result>, std::exchange(states, states + tile.states_gap)),
+       ...);
     return fault;
   }
 
@@ -409,13 +439,15 @@ class ReduceKernel {
   static constexpr auto fold_along = Reviews<Reducer> ? fold_tile<true> : along;
   static constexpr auto fold_across = Reviews<Reducer> ? fold_tile<false> : across;
 
-  /// Reduces each of a few rows to a result. All its calls are direct, so that they can be inlined.
+  /// Reduces each of a few rows to a result of each fold. All its calls are direct, so that they can be
+  /// inlined.
   template <std::int64_t RowCount, std::int64_t Columns>
-  FUSEFLOW_INLINE static Fault run_fixed(const Strip* strips, std::byte* results) {
-    alignas(register_bytes)
-        std::byte states[round_up<std::int64_t>(RowCount * Reducer::state_bytes, register_bytes)]{};
-    const Fault fault = fold_tile<true>({strips, RowCount, Columns}, states);
-    Reducer::finish(states, results, RowCount, Columns);
+  FUSEFLOW_INLINE static Fault run_fixed(const Strip* strips, std::byte* const (&results)[folds]) {
+    constexpr auto gap = round_up<std::int64_t>(RowCount * Reducer::state_bytes, register_bytes);
+    alignas(register_bytes) std::byte states[folds * gap]{};
+    const Fault fault = fold_tile<true>(
+        {.operands = strips, .rows = RowCount, .columns = Columns, .states_gap = gap}, states);
+    unrolled<folds>([&](int i) { Reducer::finish(states + i * gap, results[i], RowCount, Columns); });
     return fault;
   }
 };

@@ -64,7 +64,7 @@ class ScaledFold : public Fold<Op, T, T> {
       seen = seen | bits_of(values);
     }
 
-    FUSEFLOW_INLINE void add_where(Pack<bool, N> counts, Pack<T, N> values, std::int64_t position) {
+    FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t position, Pack<bool, N> counts) {
       add(choose(counts, values, 0), position);
     }
 
@@ -299,7 +299,7 @@ struct WideMean {
       merge({words, words >> 32});
     }
 
-    FUSEFLOW_INLINE void add_where(Pack<bool, N> counts, Pack<T, N> values, std::int64_t position) {
+    FUSEFLOW_INLINE void add(Pack<T, N> values, std::int64_t position, Pack<bool, N> counts) {
       add(choose(counts, values, (std::numeric_limits<T>::min)()), position);
     }
 

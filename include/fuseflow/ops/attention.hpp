@@ -10,7 +10,7 @@ namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
 struct AttendingMatMulOp : BatchMatMulV2Op {
-  static constexpr auto add_call = &add_attention;
+  static constexpr auto add_group = &add_attention;
 
   /// A batch axis goes by its place from the right.
   static AxisLabels axis_labels(Span<const Dims> operands, Span<const Dims> adjoints) {

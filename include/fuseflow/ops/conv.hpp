@@ -15,6 +15,7 @@
 #include "fuseflow/kernel/depthwise_gradients.hpp"
 #include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/winograd.hpp"
+#include "fuseflow/ops/share_work.hpp"
 #include "fuseflow/ops/window.hpp"
 
 namespace fuseflow {
@@ -117,7 +118,7 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
     return true;
   }
 
-  static constexpr auto add_call = &add_calls_in_bands;
+  static constexpr auto add_group = &add_calls_in_bands;
 
   /// Winograd's method takes whole images, and gains more than bands do.
   static Banding banding(const Call& call) {

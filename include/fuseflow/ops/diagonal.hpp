@@ -7,6 +7,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/ops/record.hpp"
 #include "fuseflow/ops/reduce.hpp"
 

@@ -233,7 +233,7 @@ struct EinsumOp : DenseOp {
     return labels.problem != nullptr ? labels.problem : Inferred(labels.shape_of(labels.of[2]));
   }
 
-  static constexpr auto add_call = &add_attention;
+  static constexpr auto add_group = &add_attention;
 
   static AxisLabels axis_labels(Span<const Dims> operands, Span<const Dims> equation) {
     const Labels labels(operands, Equation(equation[0]));

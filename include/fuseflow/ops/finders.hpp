@@ -12,6 +12,7 @@
 #include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/finding.hpp"
 #include "fuseflow/ops/gather.hpp"
+#include "fuseflow/ops/own_loops.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {

@@ -12,22 +12,6 @@
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
-/// Passes on a tensor that must have a shape which is computed.
-struct CheckShapeOp : ViewOp {
-  static constexpr std::string_view type = "CheckShape";
-  static constexpr std::string_view signature = "T #Tidx -> T";
-  static constexpr std::array parameters{list_input("shape")};
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    if (!args.inputs[0].is_compatible_with(args.parameters[0])) return "the shapes must be equal";
-    return merged(args.inputs[0], args.parameters[0]);
-  }
-
-  static constexpr bool restride(const OpArguments& /*args*/, Layout& /*layout*/) { return true; }
-
-  static constexpr auto gradient(auto& /*op*/, auto dy, auto /*y*/, auto /*x*/) { return dy; }
-};
-
 /// How many integers a Finder emits. A Finder is an op with `find<T>(call, give)`, whose result's shape
 /// depends on its operands' values; so it is run once to count and once to write.
 template <class Finder>

@@ -9,6 +9,7 @@
 
 #include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/kernel/lookup.hpp"
+#include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/ops/record.hpp"
 
 namespace fuseflow {

@@ -11,6 +11,7 @@
 
 #include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/join.hpp"
+#include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/ops/record.hpp"
 #include "fuseflow/ops/slice.hpp"
 

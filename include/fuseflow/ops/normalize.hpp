@@ -15,6 +15,7 @@
 #include "fuseflow/ops/norm.hpp"
 #include "fuseflow/ops/several_results.hpp"
 #include "fuseflow/ops/shape.hpp"
+#include "fuseflow/ops/share_work.hpp"
 #include "fuseflow/ops/slice.hpp"
 
 namespace fuseflow {

@@ -1,11 +1,21 @@
 // What the loops of the catalogue's ops share.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "fuseflow/ops/rules.hpp"
 
 namespace fuseflow::detail {
+
+inline void move_bytes(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  if (bytes == 4) {
+    std::memcpy(to, from, 4);
+  } else if (bytes > 0) {
+    std::memcpy(to, from, static_cast<std::size_t>(bytes));
+  }
+}
 
 /// Starts the result of an op that `overwrites`.
 inline void copy_first_operand(const Call& call) {
@@ -41,19 +51,6 @@ T wrapping_product(T a, T b) {
   } else {
     return static_cast<T>(a * b);
   }
-}
-
-/// Calls `body(first, last)` on ranges that together cover `count` items of about `cycles` each.
-inline void share_work(const Call& call, std::int64_t count, double cycles, const auto& body) {
-  const std::int64_t tasks = lesser(call.workers.tasks_for(cycles * static_cast<double>(count)), count);
-  constexpr double cycles_between_checks = 1e7;
-  const auto stretch = static_cast<std::int64_t>(cycles_between_checks / (cycles + 1)) + 1;
-  call.workers.parallel_for(tasks, [&](std::int64_t task) {
-    const std::int64_t last = count * (task + 1) / tasks;
-    for (std::int64_t first = count * task / tasks; first < last && !call.workers.is_overdue();
-         first += stretch)
-      body(first, lesser(first + stretch, last));
-  });
 }
 
 }  // namespace fuseflow::detail

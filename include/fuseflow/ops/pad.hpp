@@ -8,9 +8,11 @@
 #include <string_view>
 #include <tuple>
 
+#include "fuseflow/engine/zones.hpp"
 #include "fuseflow/kernel/boxes.hpp"
 #include "fuseflow/kernel/stretches.hpp"
 #include "fuseflow/ops/layout.hpp"
+#include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/ops/reduce.hpp"
 
 namespace fuseflow {
@@ -119,6 +121,7 @@ struct PadOp : BoxOp {
 
   static constexpr std::string_view device_code = "return x.has(at - p0) ? x(at - p0) : T();";
   static constexpr bool pads_with_zeros = true;
+  static constexpr auto add_group = &add_zones;
 
   static void boxes(const Call& call, const BoxSink& sink) {
     boxes_by_axis(call, sink, [&](int axis, std::int64_t position) {
@@ -196,6 +199,7 @@ struct MirrorPadGradOp;
 struct MirrorPadOp : MirrorOp {
   static constexpr CallTraits call_traits = BoxOp::call_traits;
   static constexpr std::string_view type = "MirrorPad";
+  static constexpr auto add_group = &add_zones;
 
   static constexpr Inferred shape(const OpArguments& args) {
     const Inferred padded = PadOp::shape(args);
@@ -262,6 +266,7 @@ struct RollOp : BoxOp {
   static constexpr std::string_view type = "Roll";
   static constexpr std::string_view signature = "T #Tshift #Taxis -> T";
   static constexpr std::array parameters{list_input("shift"), list_input("axis")};
+  static constexpr auto add_group = &add_zones;
 
   static constexpr Inferred shape(const OpArguments& args) {
     if (all_known(args.parameters) && args.parameters[0].rank() != args.parameters[1].rank())

@@ -8,6 +8,7 @@
 
 #include "fuseflow/kernel/channelwise.hpp"
 #include "fuseflow/ops/reduce.hpp"
+#include "fuseflow/ops/share_work.hpp"
 #include "fuseflow/ops/window.hpp"
 
 namespace fuseflow {

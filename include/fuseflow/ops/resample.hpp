@@ -17,6 +17,7 @@
 #include "fuseflow/ops/data_format.hpp"
 #include "fuseflow/ops/pixels.hpp"
 #include "fuseflow/ops/resize.hpp"
+#include "fuseflow/ops/share_work.hpp"
 
 namespace fuseflow {
 

@@ -12,6 +12,7 @@
 #include "fuseflow/ops/join.hpp"
 #include "fuseflow/ops/pad.hpp"
 #include "fuseflow/ops/pixels.hpp"
+#include "fuseflow/ops/share_work.hpp"
 
 namespace fuseflow {
 namespace detail {

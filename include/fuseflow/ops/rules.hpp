@@ -68,14 +68,6 @@ inline std::int64_t bytes_from(const RawView& view, int first) {
   return count_of(view.shape, first) * dtype_size(view.dtype);
 }
 
-inline void move_bytes(std::byte* to, const std::byte* from, std::int64_t bytes) {
-  if (bytes == 4) {
-    std::memcpy(to, from, 4);
-  } else if (bytes > 0) {
-    std::memcpy(to, from, static_cast<std::size_t>(bytes));
-  }
-}
-
 /// Zero bits are zero, false and the empty string.
 inline void clear(const RawView& dense) {
   std::memset(dense.data, 0, static_cast<std::size_t>(bytes_from(dense, 0)));

@@ -14,6 +14,7 @@
 #include "fuseflow/core/finite.hpp"
 #include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/special.hpp"
+#include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/ops/pixels.hpp"
 #include "fuseflow/ops/random.hpp"
 #include "fuseflow/ops/stateless.hpp"

@@ -9,6 +9,7 @@
 #include "fuseflow/ops/combine.hpp"
 #include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/gather.hpp"
+#include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/ops/reduce.hpp"
 
 namespace fuseflow {

@@ -9,6 +9,7 @@
 
 #include "fuseflow/kernel/special.hpp"
 #include "fuseflow/ops/math.hpp"
+#include "fuseflow/simd/math_area.hpp"
 
 namespace fuseflow {
 namespace detail {

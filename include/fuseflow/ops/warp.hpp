@@ -16,6 +16,7 @@
 #include "fuseflow/ops/data_format.hpp"
 #include "fuseflow/ops/gather.hpp"
 #include "fuseflow/ops/pixels.hpp"
+#include "fuseflow/ops/share_work.hpp"
 
 namespace fuseflow {
 

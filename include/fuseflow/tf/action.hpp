@@ -14,6 +14,7 @@
 #include "fuseflow/core/decimal.hpp"
 #include "fuseflow/flow/call.hpp"
 #include "fuseflow/flow/op.hpp"
+#include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/tf/parts.hpp"
 
 namespace fuseflow::detail {

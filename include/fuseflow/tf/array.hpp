@@ -17,6 +17,25 @@ namespace fuseflow {
 namespace detail {
 inline namespace FUSEFLOW_ISA {
 
+struct AnyRankOp : ExpandedOp {
+  using Plain = RankOp;
+  static constexpr std::string_view type = "Rank";
+  static constexpr std::string_view signature = "T -> int32";
+  static void expand_any(auto& parts) { parts.yield(size_of(shape_of(parts[0]), DType::Int32)); }
+};
+
+struct ShapeNOp : ExpandedOp {
+  static constexpr std::string_view type = "ShapeN";
+  static constexpr std::string_view signature = "T*N -> #out_type*N=int32";
+
+  static void expand_any(auto& parts) {
+    for (const AnyTensor& input : parts.inputs()) parts.yield(shape_of(input, parts.result()));
+  }
+};
+
+using ShapeOps =
+    OpList<ShapeOp, AnySizeOp, AnyRankOp, ShapeNOp, BroadcastArgsOp, BroadcastGradientArgsOp, ConcatOffsetOp>;
+
 /// SpaceToBatchND or its inverse, for images and square blocks.
 template <bool ToBatch>
 struct SquareBatchOp : ExpandedOp {

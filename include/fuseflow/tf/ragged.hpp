@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "fuseflow/kernel/one_by_one.hpp"
+#include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/tf/action.hpp"
 #include "fuseflow/tf/range.hpp"
 

@@ -21,13 +21,6 @@ FUSEFLOW_COLD AnyTensor shape_of(const AnyTensor& x, DType dtype = DType::Int64)
   return wire<ShapeOp>({x}, {{"out_type", dtype}});
 }
 
-/// `x`, which must have the shape of `like`.
-template <class T>
-FUSEFLOW_COLD Tensor<T> shaped_like(const Tensor<T>& x, const AnyTensor& like) {
-  const bool is_sure = x.shape().is_fully_defined() && x.shape() == like.shape();
-  return is_sure ? x : typed<T>(wire<CheckShapeOp>({x, shape_of(like)}));
-}
-
 /// `x`, which must fit `shape`.
 template <class T>
 FUSEFLOW_COLD Tensor<T> shaped(const Tensor<T>& x, const Dims& shape) {
@@ -45,22 +38,6 @@ struct AnySizeOp : ExpandedOp {
   static constexpr std::string_view type = "Size";
   static constexpr std::string_view signature = ShapeOp::signature;
   static void expand_any(auto& parts) { parts.yield(size_of(parts[0], parts.result())); }
-};
-
-struct AnyRankOp : ExpandedOp {
-  using Plain = RankOp;
-  static constexpr std::string_view type = "Rank";
-  static constexpr std::string_view signature = "T -> int32";
-  static void expand_any(auto& parts) { parts.yield(size_of(shape_of(parts[0]), DType::Int32)); }
-};
-
-struct ShapeNOp : ExpandedOp {
-  static constexpr std::string_view type = "ShapeN";
-  static constexpr std::string_view signature = "T*N -> #out_type*N=int32";
-
-  static void expand_any(auto& parts) {
-    for (const AnyTensor& input : parts.inputs()) parts.yield(shape_of(input, parts.result()));
-  }
 };
 
 template <class Finder, class T>
@@ -93,9 +70,6 @@ struct ConcatOffsetOp : ExpandedOp {
     }
   }
 };
-
-using ShapeOps =
-    OpList<ShapeOp, AnySizeOp, AnyRankOp, ShapeNOp, BroadcastArgsOp, BroadcastGradientArgsOp, ConcatOffsetOp>;
 
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

@@ -9,6 +9,7 @@
 
 #include "fuseflow/ops/scatter.hpp"
 #include "fuseflow/ops/segment.hpp"
+#include "fuseflow/tf/check_shape.hpp"
 #include "fuseflow/tf/layout.hpp"
 #include "fuseflow/tf/ragged.hpp"
 

@@ -13,6 +13,7 @@
 
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"
+#include "fuseflow/tf/check_shape.hpp"
 #include "fuseflow/tf/variables.hpp"
 
 namespace fuseflow {

@@ -9,16 +9,22 @@
 
 namespace fuseflow::detail {
 
+constexpr bool have_same_entries(auto first, auto second) {
+  bool same = first.size() == second.size();
+  for (std::size_t i = 0; same && i < first.size(); ++i) same = first[i] == second[i];
+  return same;
+}
+
+/// Whether two steps are the same op, with the same known parameters.
+constexpr bool are_alike(const Recording& tape, int a, int b) {
+  return tape.steps[a].key == tape.steps[b].key && tape.steps[a].like < 0 && tape.steps[b].like < 0 &&
+         have_same_entries(tape.parameters_of(a), tape.parameters_of(b));
+}
+
 /// Whether two steps are results of one loop.
 constexpr bool share_a_loop(const Recording& tape, int a, int b) {
-  const auto equal = [](auto first, auto second) {
-    bool same = first.size() == second.size();
-    for (std::size_t i = 0; same && i < first.size(); ++i) same = first[i] == second[i];
-    return same;
-  };
-  return tape.steps[b].loop_result >= 0 && tape.steps[a].key == tape.steps[b].key &&
-         equal(tape.operands_of(a), tape.operands_of(b)) &&
-         equal(tape.parameters_of(a), tape.parameters_of(b));
+  return tape.steps[b].loop_result >= 0 && are_alike(tape, a, b) &&
+         have_same_entries(tape.operands_of(a), tape.operands_of(b));
 }
 
 /// A bit for each result of a loop that is among these steps.
@@ -33,7 +39,7 @@ constexpr std::uint64_t loop_results(const Recording& tape, Span<const int> step
 template <int Size>
 class Cut {
  public:
-  /// With `groups`, stored values that have much in common come from one piece.
+  /// With `groups`, stored values that have much in common come from one piece, and so do such reductions.
   constexpr Cut(const Recording& tape, bool groups) {
     Facts facts[Size]{};
     Budget budgets[Size]{};
@@ -49,12 +55,15 @@ class Cut {
       int piece = self.user;
       const int loop = op.loop_result >= 0 ? piece_of_loop(tape, step, self) : nobody;
       if (op.kind != OpKind::Map || op.fallible || loop != nobody || self.is_result || self.is_stored ||
-          self.is_broadcast || !can_join(self, op, budgets)) {
+          self.is_broadcast || gains_lanes(tape, self) || !can_join(self, op, budgets)) {
         piece = head[step] = loop != nobody                    ? loop
                              : is_stored_with_next(tape, step) ? head[step + 1]
-                             : groups                          ? group_for(tape, step, facts, budgets)
-                                                               : step;
+                             : !groups                         ? step
+                             : op.kind == OpKind::Reduce       ? folds_for(tape, step, facts, budgets)
+                                                               : group_for(tape, step, facts, budgets);
         budgets[piece].operands += 1;
+        budgets[piece].outputs += 1;
+        budgets[piece].spanning |= facts[tape.operands_of(step)[0]].spanning;
         if (piece == step) ++pieces;
       }
       if (piece >= 0) budgets[piece].steps += 1;
@@ -65,6 +74,8 @@ class Cut {
         if (piece >= 0 && facts[operand].user != piece)
           budgets[piece].add(tape.steps[operand].kind, facts[operand]);
         facts[operand].is_stored |= op.kind == OpKind::Call || op.kind == OpKind::View;
+        facts[operand].is_widened |= op.kind == OpKind::Map && op.operands.count == 1 &&
+                                     dtype_size(op.dtype) >= 4 * facts[operand].widest;
         facts[operand].is_broadcast |= facts[operand].is_expensive && is_smaller(tape, operand, step, facts);
         const Run together = loaded_with(tape, operand);
         for (Facts& used : Span(facts + together.first, together.count)) {
@@ -91,12 +102,15 @@ class Cut {
   static constexpr int repeatable_ops = 2;
 
   struct Facts {
-    int ops = 0;                ///< How many cheap elementwise ops it takes, up to a limit.
-    bool is_expensive = false;  ///< Whether a costly elementwise op goes into it.
-    bool has_loop = false;      ///< Whether a loop does. Its kernel must never run on unused operands.
-    bool is_reduced = false;    ///< Whether it comes from nothing but reductions and scalars.
-    std::uint64_t sources = 0;  ///< A hash of the arrays that it comes from elementwise.
+    int ops = 0;                 ///< How many cheap elementwise ops it takes, up to a limit.
+    bool is_expensive = false;   ///< Whether a costly elementwise op goes into it.
+    bool has_loop = false;       ///< Whether a loop does. Its kernel must never run on unused operands.
+    bool is_reduced = false;     ///< Whether it comes from nothing but reductions and scalars.
+    std::uint64_t sources = 0;   ///< A hash of the arrays that it comes from elementwise.
+    std::uint64_t spanning = 0;  ///< Of those that have its shape.
+    int widest = 0;              ///< The size of the widest dtype on the way from its sources.
     bool is_result = false;
+    bool is_widened = false;    ///< Whether it is cast to a dtype at least four times as wide as that.
     bool is_stored = false;     ///< Whether a View or a Call takes it.
     bool is_broadcast = false;  ///< Whether it is expensive, and a larger value repeats it.
     int user = nobody;          ///< The piece that uses it.
@@ -118,23 +132,31 @@ class Cut {
 
     int operands = 0;
     int steps = 0;
+    int outputs = 0;
+    std::uint64_t spanning = 0;  ///< That of all that it folds.
   };
 
   static constexpr Facts learn(const Recording& tape, int step, const Facts* facts) {
     const TapeStep& op = tape.steps[step];
     const bool is_scalar = op.shape->rank() == 0;
-    Facts self{.is_reduced = op.kind == OpKind::Reduce || is_scalar};
+    Facts self{.is_reduced = op.kind == OpKind::Reduce || is_scalar, .widest = dtype_size(op.dtype)};
     if (op.kind != OpKind::Map) {
-      self.sources = is_scalar ? 0 : std::uint64_t{1} << step % 64;
+      self.spanning = self.sources = is_scalar ? 0 : std::uint64_t{1} << step % 64;
       return self;
     }
-    self = {.ops = 1, .is_expensive = op.def->costly, .has_loop = op.loop_result >= 0, .is_reduced = true};
+    self = {.ops = 1,
+            .is_expensive = op.def->costly,
+            .has_loop = op.loop_result >= 0,
+            .is_reduced = true,
+            .widest = self.widest};
     for (const int operand : tape.operands_of(step)) {
       self.ops = lesser(self.ops + facts[operand].ops, repeatable_ops + 1);
       self.is_expensive |= facts[operand].is_expensive;
       self.has_loop |= facts[operand].has_loop;
       self.is_reduced &= facts[operand].is_reduced;
       self.sources |= facts[operand].sources;
+      self.spanning |= *tape.steps[operand].shape == *op.shape ? facts[operand].spanning : 0;
+      self.widest = greater_of(self.widest, facts[operand].widest);
     }
     return self;
   }
@@ -144,6 +166,11 @@ class Cut {
     const Dims& shape = *tape.steps[step].shape;
     if (shape.rank() == 0 || tape.steps[user].kind != OpKind::Map) return false;
     return shape != *tape.steps[user].shape || (facts[step].is_reduced && !facts[user].is_reduced);
+  }
+
+  /// A kernel has as many lanes as suit its widest step, so work on bytes before a wide total goes apart.
+  static constexpr bool gains_lanes(const Recording& tape, const Facts& self) {
+    return self.is_widened && self.ops > 1 && self.user >= 0 && tape.steps[self.user].kind == OpKind::Reduce;
   }
 
   static constexpr bool can_join(const Facts& self, const TapeStep& op, Budget* budgets) {
@@ -182,6 +209,21 @@ class Cut {
           (are_stored ? (self.sources & with.sources) != 0 : self.sources == with.sources) &&
           self.is_reduced == with.is_reduced && *tape.steps[other].shape == *tape.steps[step].shape &&
           (!is_record || tape.steps[step].output < max_short_extent))
+        return other;
+    }
+    return step;
+  }
+
+  /// The piece of a later reduction of the same kind that reads the same elements, or else this one itself.
+  constexpr int folds_for(const Recording& tape, int step, const Facts* facts, const Budget* budgets) const {
+    const int own = tape.operands_of(step)[0];
+    for (int other = step + 1; other < Size && 2 * other < facts[step].due; ++other) {
+      if (head[other] != other || !are_alike(tape, step, other)) continue;
+      const int with = tape.operands_of(other)[0];
+      if (budgets[other].outputs < max_record_parts && budgets[other].has_room() &&
+          *tape.steps[own].shape == *tape.steps[with].shape && !facts[own].has_loop &&
+          !facts[with].has_loop &&
+          (facts[own].sources == facts[with].sources || (facts[own].spanning & budgets[other].spanning) != 0))
         return other;
     }
     return step;

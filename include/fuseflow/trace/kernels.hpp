@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "fuseflow/trace/pattern.hpp"
 #include "fuseflow/trace/pieces.hpp"
 
 namespace fuseflow::detail {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "fuseflow/ops/rules.hpp"
 #include "fuseflow/trace/trace.hpp"
 
 namespace fuseflow::detail {
@@ -30,17 +31,8 @@ constexpr int short_rank(const Dims& shape) {
 }
 
 /// All but the last `count` entries.
-constexpr Dims leading(const Dims& dims, int count) {
-  Dims first;
-  for (int axis = 0; axis < dims.rank() - count; ++axis) first.push_back(dims[axis]);
-  return first;
-}
-
-constexpr Dims trailing(const Dims& dims, int count) {
-  Dims last;
-  for (int axis = dims.rank() - count; axis < dims.rank(); ++axis) last.push_back(dims[axis]);
-  return last;
-}
+constexpr Dims leading(const Dims& dims, int count) { return part_of(dims, 0, dims.rank() - count); }
+constexpr Dims trailing(const Dims& dims, int count) { return part_of(dims, dims.rank() - count); }
 
 /// Where part number `part` is, given strides whose last entries are those of the short axes.
 constexpr std::int64_t part_offset(const Dims& short_shape, const Dims& strides, std::int64_t part) {

@@ -8,7 +8,7 @@
 
 #include "fuseflow/simd/interleave.hpp"
 #include "fuseflow/trace/cut.hpp"
-#include "fuseflow/trace/pattern.hpp"
+#include "fuseflow/trace/term.hpp"
 
 namespace fuseflow::detail {
 
