@@ -2,7 +2,7 @@
 layers = {
   'core': ['array', 'print', 'slice'],
   'kernel': ['convolution', 'decompose', 'environment', 'half', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
-  'fuse': ['calls', 'complex', 'destinations', 'fixed', 'grad', 'layouts', 'lookups', 'pipeline', 'records', 'scalars', 'scan', 'slices', 'stages', 'stateless', 'steps', 'tailored', 'while_each'],
+  'fuse': ['calls', 'complex', 'destinations', 'fixed', 'folds', 'grad', 'layouts', 'lookups', 'pipeline', 'records', 'scalars', 'scan', 'slices', 'stages', 'stateless', 'steps', 'tailored', 'while_each', 'zones'],
   'ops': ['array', 'bits', 'elementwise', 'half', 'linalg', 'range', 'reduce'],
   'tables': ['array', 'linalg', 'nn'],
   'graph': ['graph', 'names', 'tensor', 'variable'],
@@ -35,6 +35,10 @@ doctest_dep = declare_dependency(
 # A program's files instantiate mostly the same templates, so they are compiled as one.
 joined = ['unity=on', 'unity_size=16']
 
+# The other layers mostly build graphs, or have many tiny kernels: optimising them takes longer than it saves.
+optimised_layers = ['core', 'kernel', 'fuse', 'ops', 'session', 'accuracy']
+unoptimised = ['optimization=0']
+
 test_deps = [doctest_dep, fuseflow_prebuilt_dep, xtensor_dep]
 support_libraries = []
 foreach name : support
@@ -60,9 +64,9 @@ executable('family_tests',
   custom_target('family', output: 'family.cpp', build_always_stale: true,
     command: [python, files('family/generate.py'), '@OUTPUT@']),
   link_whole: static_library('family_cases', 'family/cases.cpp', 'support/catalog.cpp', 'support/differences.cpp',
-    cpp_args: '-DFUSEFLOW_ONE_FAMILY', dependencies: test_deps, override_options: joined + ['optimization=0'],
+    cpp_args: '-DFUSEFLOW_ONE_FAMILY', dependencies: test_deps, override_options: joined + unoptimised,
     build_by_default: false),
-  dependencies: [files_dep] + test_deps, override_options: ['optimization=0'], build_by_default: false)
+  dependencies: [files_dep] + test_deps, override_options: unoptimised, build_by_default: false)
 
 foreach layer, topics : layers
   layer_deps = layer in ['flow', 'catalog', 'io', 'grad', 'train', 'watch'] ? [catalog_dep] : []
@@ -71,12 +75,11 @@ foreach layer, topics : layers
     sources += files(layer / topic + '_test.cpp')
   endforeach
   if sources.length() > 0
-    # The tables have many tiny kernels, which would take long to optimise.
-    options = joined + (layer == 'tables' ? ['optimization=0'] : [])
+    options = layer in optimised_layers ? joined : joined + unoptimised
     # link_whole, so that a support file may replace operator new.
     program = executable(layer + '_tests', sources,
       dependencies: layer_deps + test_deps, link_whole: support_libraries,
-      override_options: layer == 'interop' ? ['optimization=0'] : options)
+      override_options: layer == 'interop' ? unoptimised : options)
     test(layer, program, timeout: 300)
   endif
 endforeach
@@ -98,7 +101,7 @@ endif
 # `./dev conformance` runs this, as its files are not part of the project.
 if cpp.has_header('nlohmann/json.hpp')
   executable('formats_tests', 'formats/formats_test.cpp',
-    dependencies: [catalog_dep] + test_deps, build_by_default: false)
+    dependencies: [catalog_dep] + test_deps, override_options: unoptimised, build_by_default: false)
 endif
 
 # Only g++ flattens a kernel all the way down; clang keeps the last word on Eigen's own functions.

@@ -1,5 +1,4 @@
 # But for the last, these use the headers alone.
-unoptimised = ['optimization=0']
 
 has_avx2 = cpp.has_argument('-mavx2') and meson.can_run_host_binaries()
 has_avx2 = has_avx2 and cpp.run('int main() { return !__builtin_cpu_supports("avx2"); }').returncode() == 0
