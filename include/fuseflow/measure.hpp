@@ -7,6 +7,7 @@
 #undef min
 #undef max
 
+#include "fuseflow/fuse/raw_inputs.hpp"
 #include "fuseflow/fuseflow.hpp"
 
 #include <chrono>

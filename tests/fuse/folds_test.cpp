@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 #include <random>
+#include <string>
 #include <tuple>
 #include <vector>
 
@@ -107,4 +108,29 @@ TEST_CASE("a count of bytes takes a narrow kernel and a wide total") {
   std::vector<std::uint8_t> text(100'003);
   for (std::size_t i = 0; i < text.size(); ++i) text[i] = static_cast<std::uint8_t>("ACGTC"[i % 5]);
   CHECK(either(text).item() == 60'002);
+}
+
+TEST_CASE("a tiny product over a long axis is sums of the loop before it") {
+  constexpr auto flagged = ff::fuse([](auto p, auto q) { return matmul(p + 1, q, ff::transpose_a); });
+  constexpr auto turned = ff::fuse([](auto p, auto q) { return matmul(transpose(p + 1), q); });
+  std::mt19937 random(2);
+  for (const std::int64_t count : {0, 1, 7, 1000, 20'001}) {
+    support::Scattered<float> p({count, 3}, random), q({count, 2}, random), first({3, 2}, random),
+        second = first;
+    const auto points = support::shaped<dyn, 3>(p);
+    flagged.into(first.view(), points, support::shaped<dyn, 2>(q)).check();
+    turned.into(second.view(), points, support::shaped<dyn, 2>(q)).check();
+    const auto product = [&](const Dims& at) {
+      return sums_of({count, 1}, 0,
+                     [&](const Dims& i) { return (p[{i[0], at[0]}] + 1) * q[{i[0], at[1]}]; })({0});
+    };
+    first.check(product, 1e-4);
+    second.check(product, 1e-4);
+    CHECK(flagged.explain(points, support::shaped<dyn, 2>(q)).find("stores") == std::string::npos);
+
+    support::Scattered<float> other({count == 1 ? 2 : 1, 2}, random);
+    CHECK(flagged.into(first.view(), points, support::shaped<dyn, 2>(other))
+              .message()
+              .starts_with("MatMul: the inner extents differ"));
+  }
 }

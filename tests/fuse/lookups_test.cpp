@@ -1,9 +1,12 @@
 // Gathers and segment sums, on each of the loops that they choose by the size of a row and of an index.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <random>
+#include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "fuseflow/catalog/gather.hpp"
@@ -76,6 +79,32 @@ TEST_CASE_TEMPLATE("a segment sum adds rows of any width, and leaves out negativ
       CHECK(got == wanted);
       ids[count / 2] = 91;
       CHECK(run().message().find("91") != std::string::npos);
+    }
+  }
+}
+
+TEST_CASE("a gather along an inner axis picks from each of many tables, computed or not") {
+  constexpr auto picked = ff::fuse([](auto tables, auto indices) {
+    return std::tuple{gather(tables, indices, 1), gather(tables + 1, indices, 1) - 1};
+  });
+  std::mt19937 random(3);
+  for (const int tables : {3, 131, 9001}) {
+    for (const int picks : {1, 3, 32, 33}) {
+      const int rows = 1 + static_cast<int>(random() % 20), width = 1 + static_cast<int>(random() % 3);
+      INFO(picks, " of ", rows, " rows of ", width, " from ", tables);
+      const auto all = random_below<std::int16_t>(1000, tables * rows * width, random);
+      auto indices = random_below<std::int64_t>(rows, picks, random);
+      std::vector<std::int16_t> wanted;
+      for (int at = 0; at < tables * picks * width; ++at)
+        wanted.push_back(all[(at / width / picks * rows + indices[at / width % picks]) * width + at % width]);
+      const auto run = [&] {
+        return picked(ff::view<dyn, dyn, dyn>(all.data(), tables, rows, width), indices);
+      };
+      const auto [stored, computed] = run();
+      CHECK(std::ranges::equal(std::span(stored.data(), wanted.size()), wanted));
+      CHECK(std::ranges::equal(std::span(computed.data(), wanted.size()), wanted));
+      indices.back() = rows;
+      CHECK_THROWS_WITH(run(), doctest::Contains(("range: " + std::to_string(rows)).c_str()));
     }
   }
 }

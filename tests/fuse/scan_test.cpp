@@ -171,6 +171,27 @@ TEST_CASE("cumsum and cumprod take rows of any width, and no heap") {
   }
 }
 
+TEST_CASE("running totals along the last axis are right for any number and length of rows") {
+  constexpr auto totals = ff::fuse([](auto x, auto n) {
+    return std::tuple{ff::cumsum(x, ff::axes<1>), ff::cumprod(n, ff::axes<1>, {.exclusive = true})};
+  });
+  for (int count = 0; count < 9 * 11; ++count) {
+    const int rows = 1 + count / 11, length = 1 + count % 11;
+    const std::vector<int> n = scan_samples(rows * length);
+    std::vector<float> x(n.begin(), n.end()), sums = x;
+    std::vector<int> products(n.size()), want_products(n.size(), 1);
+    for (int at = 1; at < rows * length; ++at) {
+      if (at % length == 0) continue;
+      sums[at] += sums[at - 1];
+      want_products[at] = want_products[at - 1] * n[at - 1];
+    }
+    const auto shaped = [&](auto& values) { return ff::view<dyn, dyn>(values.data(), rows, length); };
+    totals.into(std::tuple{shaped(x), shaped(products)}, shaped(x), shaped(n)).check();
+    CHECK(x == sums);
+    CHECK(products == want_products);
+  }
+}
+
 TEST_CASE("the gradient of scan agrees with finite differences") {
   constexpr auto loss = ff::fuse([](auto x, auto state, auto k) {
     const auto [last, outputs] = ff::scan(

@@ -23,7 +23,8 @@ std::vector<T> scrambled(int count) {
   return numbers;
 }
 
-TEST_CASE_TEMPLATE("alternate and reversed elements are loaded for any length", T, std::uint8_t, float) {
+TEST_CASE_TEMPLATE("alternate and reversed elements are loaded for any length", T, std::uint8_t, float,
+                   double) {
   constexpr auto combine = ff::fuse([](auto x) {
     auto odd = x(ff::all, ff::Slice{.start = 1, .step = 2});
     auto mirrored = x(ff::all, ff::Slice{.step = -1});

@@ -9,6 +9,7 @@
 #include "fuseflow/cuda/array.hpp"
 #include "fuseflow/cuda/routine.hpp"
 #include "fuseflow/fuse/fused.hpp"
+#include "fuseflow/fuse/raw_inputs.hpp"
 
 namespace fuseflow {
 namespace detail::gpu {

@@ -199,15 +199,5 @@ class Prologue<Trace<Hoister<Original>, Arguments...>> {
   Fault fault_ = nullptr;
 };
 
-/// Every input of a call to Source. The views last as long as `prologue` and `held` do.
-template <class Source, class... Helds>
-auto raw_inputs(const Prologue<Source>& prologue, const Helds&... held) {
-  prologue.result().check();
-  return [&]<std::size_t... Number>(std::index_sequence<Number...>) {
-    return std::array<RawView, sizeof...(Helds) + sizeof...(Number)>{held.view()...,
-                                                                     prologue.template view<Number>()...};
-  }(typename Prologue<Source>::Numbers{});
-}
-
 }  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail

@@ -139,6 +139,9 @@ struct Remark {
   std::string* text = nullptr;  ///< Lasts until the next run, if the op `makes_text`.
   Ranks* ranks = nullptr;       ///< The session's, if it has any.
   Journal* journal = nullptr;   ///< Takes what an op that `overwrites` would change, when it only checks.
+
+  /// Comes with a `journal`, so that ops need not know its class.
+  void (*save)(Journal&, std::int64_t offset, std::int64_t bytes) = nullptr;
 };
 
 /// Rows of a matrix, such as the pixels of a batch of images.

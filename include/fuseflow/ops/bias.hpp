@@ -9,7 +9,7 @@
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/data_format.hpp"
-#include "fuseflow/ops/layout.hpp"
+#include "fuseflow/ops/move_axis.hpp"
 #include "fuseflow/ops/reduce.hpp"
 
 namespace fuseflow {

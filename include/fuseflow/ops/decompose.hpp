@@ -12,9 +12,9 @@
 #include "fuseflow/ops/arithmetic.hpp"
 #include "fuseflow/ops/compose.hpp"
 #include "fuseflow/ops/diagonal.hpp"
-#include "fuseflow/ops/layout.hpp"
 #include "fuseflow/ops/linalg.hpp"
 #include "fuseflow/ops/logic.hpp"
+#include "fuseflow/ops/move_axis.hpp"
 #include "fuseflow/ops/several_results.hpp"
 
 namespace fuseflow {

@@ -54,7 +54,8 @@ struct GatherV2Op : DenseOp {
 
   static Linewise linewise(const Call& call) {
     const bool picks_rows = normalized_axis(call.parameters[0][0], call.inputs[0].shape.rank()) == 0;
-    return {.applies = picks_rows && call.inputs[1].shape.rank() > 0, .operands = 0b10};
+    if (!picks_rows) return {.applies = call.parameters[1][0] == 0, .operands = 0b01};
+    return {.applies = call.inputs[1].shape.rank() > 0, .operands = 0b10};
   }
 
   static Fault gather(const Call& call, int axis, int batch) {
@@ -66,6 +67,7 @@ struct GatherV2Op : DenseOp {
     const int index_size = dtype_size(indices.dtype);
     LookupTable table{params.data, params.shape[axis], params.strides[axis] * size,
                       bytes_from(params, axis + 1)};
+    if (axis > 0 && batch == 0 && pick_from_several(call, table, picks)) return nullptr;
     const bool has_dense_rows = table.row_bytes == size || is_row_major(part_of(params.shape, axis + 1),
                                                                         part_of(params.strides, axis + 1));
     const RowCopier copy = has_dense_rows ? copier_for(table, indices.dtype, picks) : nullptr;
@@ -84,6 +86,29 @@ struct GatherV2Op : DenseOp {
     };
     axis == 0 ? pick_from(0) : for_each_offset(part_of(params.shape, 0, axis), params.strides, pick_from);
     return found;
+  }
+
+  /// A few picks from each of many dense tables go faster if several tables count as one. False if that does
+  /// not suit them, or if an index is out of range.
+  static bool pick_from_several(const Call& call, LookupTable table, std::int64_t picks) {
+    constexpr std::int64_t most = 512, fewest_tables = 16;
+    const RawView& params = call.inputs[0];
+    const std::int64_t total = bytes_from(call.output, 0) / greater_of<std::int64_t>(table.row_bytes, 1);
+    const bool are_few = picks <= most / fewest_tables && table.rows <= INT32_MAX / most;
+    if (!are_few || total < most || !is_row_major(params.shape, params.strides)) return false;
+    const std::int64_t tables = most / fewest_tables / picks * fewest_tables, count = tables * picks;
+    std::int32_t indices[most];
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t index = i < picks ? integer_at(call.inputs[1], i) : indices[i - picks] + table.rows;
+      if (i < picks && (index < 0 || index >= table.rows)) return false;
+      indices[i] = static_cast<std::int32_t>(index);
+    }
+    table = {table.data, table.rows * tables, table.row_bytes, table.row_bytes};
+    const RowCopier copy = Lookup<std::int32_t>::copier_for(table, count);
+    for (std::int64_t done = 0; done < total; done += count, table.data += table.rows * table.pitch)
+      copy(table, reinterpret_cast<const std::byte*>(indices), lesser(count, total - done),
+           call.output.data + done * table.row_bytes);
+    return true;
   }
 
   /// Copies the rows for the indices from `first` to `last`, whatever their layout and their dtype.
@@ -112,25 +137,6 @@ struct GatherV2Op : DenseOp {
       return std::tuple{op.added_rows(dy, indices, params), NoGradient{}};
     const auto picked = with_parameters<GatherV2Op>(op, op.positions(params), indices);
     return std::tuple{op.added_at(dy, picked, params, /*are_few=*/true), NoGradient{}};
-  }
-};
-
-struct GatherOp : DenseOp {
-  static constexpr std::string_view type = "Gather";
-  static constexpr CallTraits call_traits = GatherV2Op::call_traits;
-  static constexpr const char* fault = index_fault;
-  static constexpr std::string_view device_code = GatherV2Op::device_code;
-  static constexpr std::string_view signature = "Tparams #Tindices -> Tparams";
-
-  static constexpr Inferred shape(const OpArguments& args) {
-    constexpr Dims zeros[] = {{0}, {0}};
-    return GatherV2Op::shape({args.inputs, zeros});
-  }
-
-  static Fault run_any(const Call& call) { return GatherV2Op::gather(call, 0, 0); }
-
-  static constexpr auto gradient(auto& op, auto dy, auto /*y*/, auto params, auto indices) {
-    return std::tuple{op.added_rows(dy, indices, params), NoGradient{}};
   }
 };
 

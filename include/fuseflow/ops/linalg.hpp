@@ -272,6 +272,30 @@ struct VecMatOp : MatVecOp {
   }
 };
 
+/// The same for a tiny product over a long axis, such as the covariance of points. `a` is `Flipped` if that
+/// axis is its first.
+template <bool Flipped>
+struct OuterSumOp : MatVecOp {
+  static constexpr Inferred shape(const OpArguments& args) {
+    constexpr Dims flips[] = {{Flipped}, {0}};
+    return MatMulOp::shape({args.inputs, flips});
+  }
+
+  static constexpr auto compose(const Settings& /*op*/, const auto& a, const auto& b) {
+    const auto columns = fuseflow::expand_dims(fuseflow::transpose(a, axes<!Flipped, Flipped>), axes<2>);
+    return fuseflow::reduce_sum(columns * fuseflow::expand_dims(b, axes<1>), axes<0>);
+  }
+};
+
+/// Whether `matmul(a, b)` is better as an OuterSumOp, whose sums then stay in registers.
+template <class A, class B, class FlipA>
+constexpr bool sums_outer_products() {
+  constexpr Dims a = matrix_axes(shape_t<A>::dims, std::is_same_v<FlipA, TransposeA>),
+                 b = matrix_axes(shape_t<B>::dims, false);
+  return std::is_same_v<BuilderOf<A, B>, TapeBuilder> && std::is_floating_point_v<dtype_t<A>> && Tag<FlipA> &&
+         a[1] == dyn && b[0] == dyn && lesser(a[0], b[1]) > 0 && greater_of(a[0], b[1]) <= 4;
+}
+
 /// Whether `matmul(a, b)` is better as a VecMatOp. With static shapes it is better unrolled.
 template <class A, class B>
 constexpr bool sums_columns() {
@@ -340,6 +364,9 @@ constexpr auto build_matmul(const A& a, const B& b, FlipA flip_a, FlipB flip_b, 
     return a;
   } else if constexpr (shape_t<A>::rank == 1 || shape_t<B>::rank == 1) {
     return build_vector_product(a, b, flip_a, flip_b, options);
+  } else if constexpr (std::is_same_v<Op, MatMulOp> && std::is_same_v<FlipB, Ints<0>> &&
+                       sums_outer_products<A, B, FlipA>()) {
+    return build<OuterSumOp<std::is_same_v<FlipA, TransposeA>>>({}, a, b);
   } else {
     static_assert(may_fit<Op, Parameters, A, B>,
                   "fuseflow: matmul needs shapes (..., m, k) and (..., k, n), whose leading axes broadcast");

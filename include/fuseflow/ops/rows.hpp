@@ -11,6 +11,7 @@
 
 #include "fuseflow/kernel/scaled_sum.hpp"
 #include "fuseflow/kernel/scratch.hpp"
+#include "fuseflow/ops/gather_rows.hpp"
 #include "fuseflow/ops/own_loops.hpp"
 #include "fuseflow/ops/scatter.hpp"
 #include "fuseflow/ops/segment.hpp"

@@ -7,7 +7,6 @@
 #include <limits>
 
 #include "fuseflow/kernel/copy.hpp"
-#include "fuseflow/kernel/journal.hpp"
 #include "fuseflow/ops/gradient.hpp"
 
 namespace fuseflow::detail {
@@ -76,7 +75,7 @@ inline void clear(const RawView& dense) {
 /// For an op that only checks: notes elements of its result that it would change.
 inline void would_change(const Call& call, std::int64_t first, std::int64_t count) {
   const std::int64_t size = dtype_size(call.output.dtype);
-  if (call.remark->journal != nullptr) call.remark->journal->save(first * size, count * size);
+  if (call.remark->journal != nullptr) call.remark->save(*call.remark->journal, first * size, count * size);
 }
 
 inline constexpr const char* index_fault = "an index is out of range";

@@ -49,7 +49,7 @@ struct ScatterNdOp;
 
 struct GatherNdOp : CoordinatesOp {
   static constexpr std::string_view type = "GatherNd";
-  static constexpr std::string_view signature = GatherOp::signature;
+  static constexpr std::string_view signature = "Tparams #Tindices -> Tparams";
   static constexpr Inferred shape(const OpArguments& args) { return slices(args.inputs[0], args.inputs[1]); }
 
   static constexpr const char* fault = index_fault;

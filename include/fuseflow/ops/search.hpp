@@ -14,7 +14,7 @@
 
 #include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/ops/compose.hpp"
-#include "fuseflow/ops/gather.hpp"
+#include "fuseflow/ops/gather_rows.hpp"
 #include "fuseflow/ops/join.hpp"
 
 namespace fuseflow {

@@ -38,6 +38,45 @@ struct RunningTotals {
     unrolled<Count>([&](int i) { totals[i] = running[i]; });
   }
 
+  /// For columns that are each dense. It takes four at a time, with a lane for each, and returns how many it
+  /// took.
+  std::int64_t in_fours(std::int64_t columns) const {
+    using Four = Pack<T, 4>;
+    const auto turn = [](Four(&square)[4]) __attribute__((always_inline)) {
+      const Four a = shuffled<0, 4, 1, 5>(square[0], square[1]),
+                 b = shuffled<2, 6, 3, 7>(square[0], square[1]);
+      const Four c = shuffled<0, 4, 1, 5>(square[2], square[3]),
+                 d = shuffled<2, 6, 3, 7>(square[2], square[3]);
+      square[0] = shuffled<0, 1, 4, 5>(a, c), square[1] = shuffled<2, 3, 6, 7>(a, c);
+      square[2] = shuffled<0, 1, 4, 5>(b, d), square[3] = shuffled<2, 3, 6, 7>(b, d);
+    };
+    const RunningTotals self = *this;
+    for (std::int64_t first = 0; first + 4 <= columns; first += 4) {
+      Pack<Total, 4> total(identity);
+      const auto advanced = [&](Four next) __attribute__((always_inline)) {
+        return convert<T>(total = Multiplies ? total * convert<Total>(next) : total + convert<Total>(next));
+      };
+      const auto in = [&](const Grid& grid, std::int64_t row, int lane) {
+        return reinterpret_cast<T*>(grid.at(0, first + lane)) + row;
+      };
+      std::int64_t row = 0;
+      for (; row + 4 <= self.length; row += 4) {
+        Four square[4];
+        unrolled<4>([&](int i) { square[i] = Four::load(in(self.terms, row, i)); });
+        turn(square);
+        unrolled<4>([&](int i) __attribute__((always_inline)) { square[i] = advanced(square[i]); });
+        turn(square);
+        unrolled<4>([&](int i) { square[i].store(in(self.results, row, i)); });
+      }
+      for (; row < self.length; ++row) {
+        const auto term = [&](int lane) { return *in(self.terms, row, lane); };
+        const Four sums = advanced(Four(typename Four::Vector{term(0), term(1), term(2), term(3)}));
+        unrolled<4>([&](int i) { *in(self.results, row, i) = sums[i]; });
+      }
+    }
+    return columns / 4 * 4;
+  }
+
   /// For columns that are adjacent in memory.
   void across(Total* totals, std::int64_t first, std::int64_t count) const {
     const RunningTotals self = *this;
@@ -72,7 +111,12 @@ struct RunningTotals {
     constexpr int together = 4;
     alignas(register_bytes) Total own[block];
     const bool are_adjacent = terms.column_bytes == sizeof(T) && results.column_bytes == sizeof(T);
-    for (std::int64_t first = 0, count = 0; first < columns; first += count) {
+    std::int64_t first = 0;
+    if constexpr (Scalar<T> && sizeof(T) == 4 && full_lanes<Total> >= 4) {
+      if (terms.row_bytes == sizeof(T) && results.row_bytes == sizeof(T) && carried == nullptr)
+        first = in_fours(columns);
+    }
+    for (std::int64_t count = 0; first < columns; first += count) {
       const std::int64_t left = columns - first;
       count = are_adjacent && left >= 4 * together ? lesser(block, left) : left >= together ? together : 1;
       Total* const totals = carried != nullptr ? carried + first : own;

@@ -1,4 +1,4 @@
-// Checks of a tensor's shape against one that is known only at run time.
+// Checks of a tensor's shape, which wait for run time where the graph cannot make them.
 #pragma once
 
 #include <array>
@@ -30,6 +30,12 @@ template <class T>
 FUSEFLOW_COLD Tensor<T> shaped_like(const Tensor<T>& x, const AnyTensor& like) {
   const bool is_sure = x.shape().is_fully_defined() && x.shape() == like.shape();
   return is_sure ? x : typed<T>(wire<CheckShapeOp>({x, shape_of(like)}));
+}
+
+/// `x`, which must fit `shape`.
+template <class T>
+FUSEFLOW_COLD Tensor<T> shaped(const Tensor<T>& x, const Dims& shape) {
+  return refines(x.shape(), shape) ? x : ensure_shape(x, shape);
 }
 
 }  // namespace FUSEFLOW_ISA

@@ -11,6 +11,7 @@
 #include "fuseflow/ops/complex.hpp"
 #include "fuseflow/ops/layout.hpp"
 #include "fuseflow/ops/layout_forms.hpp"
+#include "fuseflow/ops/move_axis.hpp"
 #include "fuseflow/tf/shape.hpp"
 
 namespace fuseflow {

@@ -6,6 +6,7 @@
 
 #include "fuseflow/ops/diagonal.hpp"
 #include "fuseflow/ops/math.hpp"
+#include "fuseflow/tf/check_shape.hpp"
 #include "fuseflow/tf/search.hpp"
 
 namespace fuseflow::detail {

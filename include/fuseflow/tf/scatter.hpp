@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fuseflow/ops/gather_rows.hpp"
 #include "fuseflow/ops/join.hpp"
 #include "fuseflow/ops/rows.hpp"
 #include "fuseflow/ops/scatter.hpp"

@@ -12,7 +12,9 @@
 #include <vector>
 
 #include "fuseflow/ops/finders.hpp"
+#include "fuseflow/ops/gather_rows.hpp"
 #include "fuseflow/ops/search.hpp"
+#include "fuseflow/tf/check_shape.hpp"
 #include "fuseflow/tf/layout.hpp"
 
 namespace fuseflow {

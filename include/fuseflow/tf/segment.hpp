@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "fuseflow/ops/gather_rows.hpp"
 #include "fuseflow/ops/rows.hpp"
 #include "fuseflow/ops/segment.hpp"
 #include "fuseflow/tf/scatter.hpp"

@@ -21,12 +21,6 @@ FUSEFLOW_COLD AnyTensor shape_of(const AnyTensor& x, DType dtype = DType::Int64)
   return wire<ShapeOp>({x}, {{"out_type", dtype}});
 }
 
-/// `x`, which must fit `shape`.
-template <class T>
-FUSEFLOW_COLD Tensor<T> shaped(const Tensor<T>& x, const Dims& shape) {
-  return refines(x.shape(), shape) ? x : ensure_shape(x, shape);
-}
-
 template <class = void>
 AnyTensor size_of(const AnyTensor& x, DType dtype = DType::Int64) {
   return wire<CountOp>({shape_of(x)}, {{"out_type", dtype}});

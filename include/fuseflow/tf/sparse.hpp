@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fuseflow/ops/gather_rows.hpp"
 #include "fuseflow/ops/scatter.hpp"
 #include "fuseflow/ops/segment.hpp"
 #include "fuseflow/tf/check_shape.hpp"

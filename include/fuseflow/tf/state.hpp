@@ -11,6 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "fuseflow/ops/gather_rows.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/ops/math.hpp"
 #include "fuseflow/tf/check_shape.hpp"

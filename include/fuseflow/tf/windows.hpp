@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "fuseflow/ops/conv.hpp"
-#include "fuseflow/ops/gather.hpp"
+#include "fuseflow/ops/gather_rows.hpp"
 #include "fuseflow/ops/pool.hpp"
 #include "fuseflow/ops/pool_places.hpp"
 #include "fuseflow/ops/resize.hpp"

@@ -175,8 +175,9 @@ class Cut {
 
   static constexpr bool can_join(const Facts& self, const TapeStep& op, Budget* budgets) {
     if (self.user == several) return !op.def->costly && self.ops <= repeatable_ops;
-    if (!budgets[self.user].has_room()) return false;
-    budgets[self.user].operands -= self.ops <= repeatable_ops ? 3 * self.ops + 1 : 1;
+    const bool has_its_room = self.ops <= repeatable_ops;  // The budget has counted its operands already.
+    if (!has_its_room && !budgets[self.user].has_room()) return false;
+    budgets[self.user].operands -= has_its_room ? 3 * self.ops + 1 : 1;
     return true;
   }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <tuple>
 
+#include "fuseflow/ops/gather_rows.hpp"
 #include "fuseflow/tf/reduce.hpp"
 #include "fuseflow/tf/state.hpp"
 

@@ -160,6 +160,9 @@ class VariableAccess final : public VariableRun {
       inputs[0].data = writes ? state.value.data() : nullptr;
       Remark remark{scatter->node, 0, {}};
       remark.journal = state.journal;
+      remark.save = [](Journal& journal, std::int64_t offset, std::int64_t bytes) {
+        journal.save(offset, bytes);
+      };
       const Call call{{inputs, count}, inputs[0], arguments.parameters, 0, {}, nullptr, &remark};
       if (const Fault fault = scatter->kernel->call(call)) fail(code_of(fault), *scatter->node, ": ", fault);
     }
