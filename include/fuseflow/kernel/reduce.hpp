@@ -221,7 +221,7 @@ class ReduceKernel<Program<Results<Result...>, Steps...>, Tiles> {
   using P = Program<Results<Result...>, Steps...>;
 
  public:
-  using Reducer = decltype(reducer_for(typename P::Last{}));
+  using Reducer = decltype((reducer_for)(typename P::Last{}));  // Not that of another instruction set.
 
  private:
   using State = typename Reducer::State;

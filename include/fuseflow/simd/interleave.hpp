@@ -28,13 +28,13 @@ template <int Step, class T, int N>
 FUSEFLOW_INLINE Pack<T, N> load_every(const std::byte* first) {
   constexpr int to_last = (N - 1) * static_cast<int>(sizeof(T));
   return [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
-    if constexpr (Step == 2 && register_bytes == 32 && sizeof(Pack<T, N>) == 32) {
+    if constexpr (Step == 2 && register_bytes == 32 && Number<T> && N * sizeof(T) == 32) {
       // AVX2 shuffles cheaply within each half of a register, and moves whole quarters cheaply.
       const auto mixed =
           shuffled<(Lane / (N / 2) * (N / 2) + Lane % (N / 4) * 2 + Lane / (N / 4) % 2 * (N + 1))...>(
               Pack<T, N>::load(first), Pack<T, N>::load(first + to_last));
-      const auto quarters = __builtin_bit_cast(Pack<double, 4>, mixed);
-      return __builtin_bit_cast(Pack<T, N>, shuffled<0, 2, 1, 3>(quarters, quarters));
+      const Pack<double, 4> quarters(__builtin_bit_cast(typename VectorOf<double, 4>::type, mixed.v));
+      return Pack<T, N>(__builtin_bit_cast(decltype(mixed.v), shuffled<0, 2, 1, 3>(quarters, quarters).v));
     } else if constexpr (Step == 2) {
       return shuffled<(2 * Lane + (2 * Lane < N ? 0 : 1))...>(Pack<T, N>::load(first),
                                                               Pack<T, N>::load(first + to_last));
