@@ -37,8 +37,8 @@ class Geometry {
     cluster.reductions > 0 ? choose_reducing_tile(cluster.pieces.size()) : choose_mapping_tile();
   }
 
-  /// Sizes the tile to hold about `elements`.
-  void size_tile(std::int64_t elements) {
+  /// Sizes the tile to hold about `elements`. A `lone` fold computes nothing twice if it is split.
+  void size_tile(std::int64_t elements, bool lone) {
     const std::int64_t width = greater_of<std::int64_t>(axes_[column_loop].extent, 1);
     const std::int64_t height = greater_of<std::int64_t>(axes_[row_loop].extent, 1);
     std::int64_t rows = 1;
@@ -46,10 +46,9 @@ class Geometry {
     if (passed_over != no_loop)
       elements = lesser(elements, greater_of<std::int64_t>(8192 / extent(passed_over), 512));
     if (reduced_loop == row_loop) {
-      rows = height <= longest_fold || width < wide_row ? lesser(height, longest_fold)
-                                                        : rows_in_flight / (writes_rows()    ? 4
-                                                                            : rows_collide() ? 2
-                                                                                             : 1);
+      const std::int64_t streams = rows_in_flight / (writes_rows() ? 4 : rows_collide() ? 2 : 1);
+      const bool splits = height > longest_fold || (lone && streams < rows_in_flight);
+      rows = lesser(height, splits && width >= wide_row ? streams : longest_fold);
     } else if (transposes && !flat) {
       rows = lesser(height, transposed_rows);
     }

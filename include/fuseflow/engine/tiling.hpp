@@ -91,6 +91,14 @@ class NestBuilder {
     return spans;
   }
 
+  /// Whether one kernel alone goes through the elements. Any others only see a reduction's results.
+  bool has_lone_kernel() const {
+    int count = cluster_.reductions == 0 ? members() : 0;
+    for (int member = 0; member < members(); ++member)
+      count += piece_of(member).kind == OpKind::Reduce || spans_reduced(member) ? 1 : 0;
+    return count == 1;
+  }
+
   std::int64_t bytes_of(int local) const {
     const int value = locals_[local].value;
     return places_[value].is_ring ? 0 : job_.values[value].shape.num_elements() * footprint(local).size;
@@ -123,7 +131,7 @@ class NestBuilder {
   std::int64_t preferred_elements() const {
     const std::int64_t shared = reads_far_ ? 1024 : 2048;
     constexpr std::int64_t around_reductions = 4096;
-    const bool is_lone = members() == 1 && (!gathers_ || geometry_.reduced_loop != no_loop);
+    const bool is_lone = has_lone_kernel() && (!gathers_ || geometry_.reduced_loop != no_loop);
     if (is_lone || geometry_.transposes) return lone_tile;
     if (geometry_.reduced_loop == no_loop) return shared;
     const std::int64_t row = geometry_.extent(column_loop);
@@ -136,7 +144,7 @@ class NestBuilder {
     // A lone reduction spends much of its time starting tiles, unless they may spill from L1 a little.
     const int lone = geometry_.reduced_loop != no_loop ? 44 : 12;
     const std::int64_t cache_bytes = (members() == 1 ? lone : reads_far_ ? 24 : 32) * 1024;
-    geometry_.size_tile(elements);
+    geometry_.size_tile(elements, has_lone_kernel());
     draft_.restart();
     slots_.clear();
     assign_passes();
