@@ -236,7 +236,7 @@ class ReduceKernel<Program<Results<Result...>, Steps...>, Tiles> {
   using Rows = Evaluator<lanes, P, Tiles>;
   using Values = typename Rows::Values;
 
-  static constexpr int first_operands[] = {Steps::first_operand...};
+  static constexpr int first_operands[P::size] = {Steps::first_operand...};
 
   /// The most columns that go into one set of accumulators, which bounds how far rounding errors build up.
   static constexpr int longest_run = 32 * bundle;
