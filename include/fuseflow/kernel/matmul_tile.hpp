@@ -78,30 +78,35 @@ struct MatMulTiles {
     return is_float<T> && p.b.column_stride == 1 && p.rows >= most_rows && p.columns % most_columns == 0;
   }
 
-  /// A result of one row. It reads `Terms` rows of `b` side by side, each from end to end.
+  /// A result of one row. It reads `Terms` rows of `b` side by side, each from end to end, and so on for a
+  /// depth that is a multiple of that.
   template <int Terms>
   static void sweep(const Product<T>& p, bool accumulates) {
-    P factors[Terms];
-    FUSEFLOW_UNROLL(64)
-    for (int k = 0; k < Terms; ++k) factors[k] = p.a(0, k);
-    const Strided<const T> b = p.b;
+    Strided<const T> b = p.b;
+    const Strided<const T> a = p.a;
     T* const out = p.out.data;
-    const auto sum_at = [&](std::int64_t column, auto load) __attribute__((always_inline)) {
-      P sum = 0;
-      FUSEFLOW_UNROLL(64)
-      for (int k = 0; k < Terms; ++k) sum = multiply_add(factors[k], load(b.row(k) + column), sum);
-      return accumulates ? sum + load(out + column) : sum;
-    };
-    const std::int64_t whole = p.columns / lanes * lanes;
-    for (std::int64_t column = 0; column < whole; column += lanes)
-      sum_at(column, [](const T* from) __attribute__((always_inline)) {
-        return P::load(from);
-      }).store(out + column);
+    const std::int64_t whole = p.columns / lanes * lanes, depth = p.depth;
     const auto rest = static_cast<int>(p.columns - whole);
-    if (rest == 0) return;
-    store_first(sum_at(whole, [&](const T* from) __attribute__((
-                                  always_inline)) { return load_first<T, lanes>(from, rest); }),
-                out + whole, rest);
+    for (std::int64_t first = 0; first < depth; first += Terms, b = b.from(Terms, 0), accumulates = true) {
+      P factors[Terms];
+      FUSEFLOW_UNROLL(64)
+      for (int k = 0; k < Terms; ++k) factors[k] = a(0, first + k);
+      const auto sum_at = [&](std::int64_t column, auto load) __attribute__((always_inline)) {
+        P sum = 0;
+        FUSEFLOW_UNROLL(64)
+        for (int k = 0; k < Terms; ++k) sum = multiply_add(factors[k], load(b.row(k) + column), sum);
+        return accumulates ? sum + load(out + column) : sum;
+      };
+      FUSEFLOW_UNROLL(1)
+      for (std::int64_t column = 0; column < whole; column += lanes)
+        sum_at(column, [](const T* from) __attribute__((always_inline)) {
+          return P::load(from);
+        }).store(out + column);
+      if (rest == 0) continue;
+      store_first(sum_at(whole, [&](const T* from) __attribute__((
+                                    always_inline)) { return load_first<T, lanes>(from, rest); }),
+                  out + whole, rest);
+    }
   }
 
   /// One column of `Rows` sums, each over at least a register of contiguous terms.
