@@ -163,6 +163,27 @@ TEST_CASE("two short axes unroll, and parts reduce along a long axis") {
   });
 }
 
+TEST_CASE("a transpose turns records into planes, and back, in the loop that computes them") {
+  constexpr auto to_planes =
+      ff::fuse([](auto pixels, auto gains) { return transpose(pixels * gains, ff::axes<2, 0, 1>); });
+  constexpr auto to_frames = ff::fuse([](auto channels) { return transpose(channels) + 1; });
+  for_counts_and_layouts([&](std::int64_t count, const auto& array) {
+    auto pixels = array({5, count, 3});
+    auto gains = array({3});
+    auto planes = array({3, 5, count});
+    to_planes.into(shaped<3, dyn, dyn>(planes), shaped<dyn, dyn, 3>(pixels), shaped<3>(gains)).check();
+    planes.check([&](const Dims& at) { return pixels[{at[1], at[2], at[0]}] * gains[{at[0]}]; });
+
+    auto channels = array({2, count});
+    auto frames = array({count, 2});
+    to_frames.into(shaped<dyn, 2>(frames), shaped<2, dyn>(channels)).check();
+    frames.check([&](const Dims& at) { return channels[{at[1], at[0]}] + 1; });
+  });
+  const ff::Array<float, ff::Shape<dyn, dyn, 3>> image(Dims{40, 50, 3});
+  CHECK(to_planes.explain(image, ff::Array<float, ff::Shape<3>>())
+            .starts_with("step 1: a loop over (40, 50)\n"));
+}
+
 TEST_CASE("a mean or a norm of a few parts fits wherever its answer does") {
   constexpr auto both = ff::fuse(
       [](auto v) { return std::tuple{reduce_mean(v, ff::axes<1>), reduce_euclidean_norm(v, ff::axes<1>)}; });

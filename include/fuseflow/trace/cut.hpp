@@ -141,7 +141,7 @@ class Cut {
     const bool is_scalar = op.shape->rank() == 0;
     Facts self{.is_reduced = op.kind == OpKind::Reduce || is_scalar, .widest = dtype_size(op.dtype)};
     if (op.kind != OpKind::Map) {
-      self.spanning = self.sources = is_scalar ? 0 : std::uint64_t{1} << step % 64;
+      self.spanning = self.sources = is_scalar ? 0 : std::uint64_t{1} << loaded_with(tape, step).first % 64;
       return self;
     }
     self = {.ops = 1,

@@ -110,6 +110,10 @@ class PartRecorder {
       for (const int operand : operands) inputs.push_back(broadcast_part(operand, step, form, part));
       return record(op, step, form, {&inputs[0], operands.size()}, source_.parameters_of(step));
     }
+    if (const Dims axis{plan_.axis_of_planes(step)}; form == 0 && axis[0] >= 0) {
+      const Span<const int> planes(steps_[operands[0]][1], plan_.parts(operands[0], 1));
+      return record(plan_.rule(step).combine, step, form, planes, {&axis, 1});
+    }
     if (op.kind == OpKind::View) {
       const Layout layout = plan_.within_record(step, form, from);
       return at(operands[0], from,

@@ -46,10 +46,10 @@ concept PlainFold =
 
 /// What unrolling needs from the type of a step's op.
 struct PartRule {
-  enum class Kind : std::uint8_t { Other, PlainFold, FoldsFew, Fold, Stack, Concat, Product };
+  enum class Kind : std::uint8_t { Other, PlainFold, FoldsFew, Fold, Stack, Concat, Product, Transpose };
 
   Kind kind = Kind::Other;
-  TapeStep combine = {};
+  TapeStep combine = {};  ///< For a Transpose, the Stack that joins its planes.
   TapeStep multiply = {};
   std::array<TapeStep, max_short_extent - 1> of_few = {};  ///< For two operands and more.
 };
@@ -63,9 +63,12 @@ constexpr TapeStep map_step(int output = 0) {
 template <class Source, int Step>
 constexpr PartRule part_rule() {
   constexpr TapeStep step = Source::recording.steps[Step];
-  if constexpr (step.kind == OpKind::Reduce || step.kind == OpKind::Call) {
+  if constexpr (step.kind == OpKind::Reduce || step.kind == OpKind::Call || step.kind == OpKind::View) {
     using Op = typename SignatureFor<step.key>::op;
     using T = TypeOf<step.dtype>;
+    if constexpr (std::is_same_v<Op, TransposeOp>)
+      return {PartRule::Kind::Transpose,
+              {OpKind::Call, step.dtype, key_of<Signature<PackOp, T, T>>, nullptr, &op_def<PackOp>}};
     if constexpr (PlainFold<Op, T>) return {PartRule::Kind::PlainFold, map_step<CombineOp<Op>, T, T, T>()};
     if constexpr (FoldsFew<Op, T>) {
       using Few = FoldFewOp<Op>;
@@ -99,7 +102,11 @@ class Unrolling {
       for (int form = 0; form < forms; ++form) {
         const int from = source_forms_[step][form] =
             form <= short_rank(shape(step)) ? find_rule(step, form) : no_rule;
-        if (from == no_rule) continue;
+        if (from == no_rule) {  // A Transpose makes records of planes.
+          mixes[step][form] =
+              form == 1 && rules[step].kind == PartRule::Kind::Transpose && is_narrow(shape(step));
+          continue;
+        }
         for (const int operand : tape.operands_of(step)) {
           const int own = form_of(operand, step, form);
           mixes[step][form] |=
@@ -185,12 +192,33 @@ class Unrolling {
     return shape(step).rank() - 1 - normalized_axis(tape_.parameters_of(step)[0][0], shape(step).rank());
   }
 
+  /// For a result that is computed records, transposed to planes: the axis of those. Otherwise -1.
+  constexpr int axis_of_planes(int step) const {
+    bool is_result = false;
+    for (const int result : tape_.results) is_result |= result == step;
+    if (!is_result || rules_[step].kind != PartRule::Kind::Transpose) return -1;
+    const int records = tape_.operands_of(step)[0];
+    const Dims& order = tape_.parameters_of(step)[0];
+    int axis = 0;
+    while (axis < order.rank() && order[axis] == axis) ++axis;
+    bool fits =
+        tape_.steps[records].kind != OpKind::Input && is_narrow(shape(records)) && axis < order.rank();
+    for (int later = axis + 1; later < order.rank(); ++later) fits &= order[later] == later - 1;
+    return fits ? axis : -1;
+  }
+
   Dims shapes[Size][forms];  ///< Of a part in each form. The recording knows more of them than the types do.
   bool is_needed[Size][forms]{};
   int result_forms[Size]{};
   bool applies = false;
 
  private:
+  /// Whether there are many records of a few parts.
+  static constexpr bool is_narrow(const Dims& shape) {
+    const int last = shape.rank() - 1;
+    return last > 0 && short_rank(shape) == 1 && 1 < shape[last] && shape[last] <= max_short_extent;
+  }
+
   /// False if the step is sure to fail.
   constexpr bool infer(int step) {
     const TapeStep& op = tape_.steps[step];
@@ -214,11 +242,11 @@ class Unrolling {
     const int own = parts(operand, form_of(operand, step, form));
     const OpKind kind = tape_.steps[step].kind;
     if (kind == OpKind::Map || kind == OpKind::Reduce) {
-      bool is_narrow = true;
+      bool are_few = true;
       for (const std::int64_t extent :
            kind == OpKind::Map ? short_shape(step, form) : short_shape(operand, form_of(operand, step, form)))
-        is_narrow &= extent <= max_short_extent;
-      return is_narrow && own != parts(step, form);
+        are_few &= extent <= max_short_extent;
+      return are_few && own != parts(step, form);
     }
     return own > 1 || parts(step, form) > 1;
   }
@@ -228,6 +256,7 @@ class Unrolling {
     const TapeStep& op = tape_.steps[step];
     const Span<const int> operands = tape_.operands_of(step);
     if (operands.empty() || op.like >= 0 || !shape(step).has_rank()) return no_rule;
+    if (form == 0 && axis_of_planes(step) >= 0) return 1;
     const Dims& first = shape(operands[0]);
     const int from = op.kind == OpKind::Map || folds_each_part(step, form)
                          ? form
