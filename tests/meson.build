@@ -2,7 +2,7 @@
 layers = {
   'core': ['array', 'print', 'slice'],
   'kernel': ['convolution', 'decompose', 'environment', 'half', 'integer', 'math', 'matmul', 'rows', 'thread_pool'],
-  'fuse': ['calls', 'complex', 'destinations', 'fixed', 'folds', 'grad', 'layouts', 'lookups', 'pipeline', 'records', 'scalars', 'scan', 'slices', 'stages', 'stateless', 'steps', 'tailored', 'while_each', 'zones'],
+  'fuse': ['calls', 'complex', 'destinations', 'fixed', 'folds', 'grad', 'layouts', 'lookups', 'pipeline', 'records', 'scalars', 'scan', 'slices', 'small', 'stages', 'stateless', 'steps', 'tailored', 'while_each', 'zones'],
   'ops': ['array', 'bits', 'elementwise', 'half', 'linalg', 'range', 'reduce'],
   'tables': ['array', 'linalg', 'nn'],
   'graph': ['graph', 'names', 'tensor', 'variable'],

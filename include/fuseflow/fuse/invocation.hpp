@@ -6,6 +6,7 @@
 
 #include "fuseflow/engine/lines.hpp"
 #include "fuseflow/engine/schedule.hpp"
+#include "fuseflow/engine/small_job.hpp"
 #include "fuseflow/fuse/routine.hpp"
 
 namespace fuseflow::detail {
@@ -69,6 +70,10 @@ class Invocation {
     const Span<Dims> all = arena_.copy(term.parameters);
     for (Dims& parameter : all) parameter = parameter.has_rank() ? parameter : values_[term.like].shape;
     return all;
+  }
+
+  Job empty_job(Workers workers, bool fuses) const {
+    return {{}, {}, /*frugal=*/true, fuses, workers, max_buffer_bytes, routine_.add_pipeline};
   }
 
   bool has_parts(std::size_t number) const {
@@ -233,14 +238,17 @@ FUSEFLOW_API Result Invocation::make_job(Span<const RawView> outputs, Job& job) 
 
 FUSEFLOW_API Result Invocation::prepare(Span<const RawView> outputs, Workers workers, bool fuses,
                                         Schedule& schedule) {
-  Job job{{}, {}, /*frugal=*/true, fuses, workers, max_buffer_bytes, routine_.add_pipeline};
+  Job job = empty_job(workers, fuses);
   if (Result made = make_job(outputs, job); !made) return made;
   return schedule.prepare(job, arena_);
 }
 
 FUSEFLOW_API Result Invocation::run(Span<const RawView> outputs, Workers workers) {
+  Job job = empty_job(workers, /*fuses=*/true);
+  if (Result made = make_job(outputs, job); !made) return made;
+  if (Outcome outcome; run_if_small(values_, pieces_, workers, outcome)) return result_of(outcome);
   Schedule schedule;
-  if (Result prepared = prepare(outputs, workers, true, schedule); !prepared) return prepared;
+  if (Result prepared = schedule.prepare(job, arena_); !prepared) return prepared;
   return result_of(schedule.run());
 }
 
