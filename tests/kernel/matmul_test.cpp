@@ -108,8 +108,9 @@ void check_fixed() {
 }
 
 // Between them, these reach every method and cross every block boundary.
-constexpr Size large_sizes[] = {{490, 20, 70}, {14, 530, 131}, {9, 300, 290}, {1, 700, 300}, {300, 700, 1},
-                                {70, 600, 3},  {3, 600, 70},   {5, 33000, 2}, {1, 33000, 1}, {64, 64, 64}};
+constexpr Size large_sizes[] = {{490, 20, 70}, {14, 530, 131}, {9, 300, 290}, {1, 700, 300},
+                                {300, 700, 1}, {70, 600, 3},   {3, 600, 70},  {5, 33000, 2},
+                                {1, 33000, 1}, {64, 64, 64},   {1, 131, 300}};
 constexpr Order orders[] = {Order::Rows, Order::Columns, Order::Padded, Order::Scattered, Order::Reversed};
 
 }  // namespace
@@ -158,8 +159,12 @@ TEST_CASE("an infinity in matmul reaches only its own row, and stays one") {
 }
 
 TEST_CASE("matmul's bits do not depend on the number of threads") {
-  for (const Size size :
-       {Size{131, 530, 203}, {2003, 700, 1}, {1, 700, 2003}, {8, 700, 1003}, {1001, 300, 10}}) {
+  for (const Size size : {Size{131, 530, 203},
+                          {2003, 700, 1},
+                          {1, 700, 2003},
+                          {1, 190, 1003},
+                          {8, 700, 1003},
+                          {1001, 300, 10}}) {
     for (const Order order : {Order::Rows, Order::Columns}) {
       const LaidOut<float> a(size.rows, size.depth, order, false);
       const LaidOut<float> b(size.depth, size.columns, order, false);

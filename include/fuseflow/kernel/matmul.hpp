@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include "fuseflow/core/workspace.hpp"
@@ -247,16 +248,17 @@ class MatMul {
   }
 
   static void run_sweeps(const Product<T>& p, const Workers& workers) {
-    constexpr int terms = 8;
+    constexpr std::int64_t terms = 8, between_checks = 16 * terms;
     // The second-level cache is fastest if it is read from end to end. That takes a store for each term,
     // which only long rows of the widest registers hide.
     const std::int64_t size = p.depth * p.b.row_stride;
     const bool is_one_stream = register_bytes == 64 && p.depth <= 256 && p.b.row_stride >= 16 * lanes &&
                                size >= near_elements / 12 && size <= near_elements;
     const std::int64_t grouped = is_one_stream ? 0 : p.depth / terms * terms;
-    for (std::int64_t k = 0; k < grouped && !workers.is_overdue(); k += terms)
-      Tiles::template sweep<terms>(p.terms(k, terms), k > 0);
-    if (grouped < p.depth) Tiles::template sweep<1>(p.terms(grouped, p.depth), grouped > 0);
+    std::memset(p.out.data, 0, static_cast<std::size_t>(p.columns) * sizeof(T));
+    for (std::int64_t k = 0; k < grouped && !workers.is_overdue(); k += between_checks)
+      Tiles::template sweep<terms>(p.terms(0, grouped).terms(k, between_checks));
+    if (grouped < p.depth) Tiles::template sweep<1>(p.terms(grouped, p.depth));
   }
 
   static void run_dots(const Product<T>& whole, T* panel, const Workers& workers) {

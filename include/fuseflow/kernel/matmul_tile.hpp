@@ -78,26 +78,27 @@ struct MatMulTiles {
     return is_float<T> && p.b.column_stride == 1 && p.rows >= most_rows && p.columns % most_columns == 0;
   }
 
-  /// A result of one row. It reads `Terms` rows of `b` side by side, each from end to end, and so on for a
-  /// depth that is a multiple of that.
+  /// Adds to a result of one row. It reads `Terms` rows of `b` side by side, each from end to end, and so on
+  /// for a depth that is a multiple of that.
   template <int Terms>
-  static void sweep(const Product<T>& p, bool accumulates) {
+  static void sweep(const Product<T>& p) {
     Strided<const T> b = p.b;
     const Strided<const T> a = p.a;
     T* const out = p.out.data;
     const std::int64_t whole = p.columns / lanes * lanes, depth = p.depth;
     const auto rest = static_cast<int>(p.columns - whole);
-    for (std::int64_t first = 0; first < depth; first += Terms, b = b.from(Terms, 0), accumulates = true) {
+    for (std::int64_t first = 0; first < depth; first += Terms, b = b.from(Terms, 0)) {
       P factors[Terms];
       FUSEFLOW_UNROLL(64)
       for (int k = 0; k < Terms; ++k) factors[k] = a(0, first + k);
       const auto sum_at = [&](std::int64_t column, auto load) __attribute__((always_inline)) {
+        if constexpr (Terms == 1) return multiply_add(factors[0], load(b.data + column), load(out + column));
         P sum = 0;
         FUSEFLOW_UNROLL(64)
         for (int k = 0; k < Terms; ++k) sum = multiply_add(factors[k], load(b.row(k) + column), sum);
-        return accumulates ? sum + load(out + column) : sum;
+        return sum + load(out + column);
       };
-      FUSEFLOW_UNROLL(1)
+      FUSEFLOW_UNROLL(2)
       for (std::int64_t column = 0; column < whole; column += lanes)
         sum_at(column, [](const T* from) __attribute__((always_inline)) {
           return P::load(from);
