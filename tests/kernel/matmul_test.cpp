@@ -171,7 +171,7 @@ TEST_CASE("matmul's bits do not depend on the number of threads") {
       const std::vector<float> alone = multiply(size, a.view, b.view);
       for (const int threads : {2, 3, 16}) {
         PretendPool pool{threads};
-        const std::vector<float> shared = multiply(size, a.view, b.view, Workers(pool));
+        const std::vector<float> shared = multiply(size, a.view, b.view, Workers(pool).kept_awake());
         CHECK(std::memcmp(shared.data(), alone.data(), alone.size() * sizeof(float)) == 0);
         CHECK(pool.most_tasks > 1);
       }

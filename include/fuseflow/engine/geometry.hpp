@@ -45,7 +45,7 @@ class Geometry {
     // The tiles along a loop that was passed over lie between each other, and should share the cache.
     if (passed_over != no_loop)
       elements = lesser(elements, greater_of<std::int64_t>(8192 / extent(passed_over), 512));
-    if (reduced_loop == row_loop) {
+    if (reduced_loop == row_loop && height > 1) {
       const std::int64_t streams = rows_in_flight / (writes_rows() ? 4 : rows_collide() ? 2 : 1);
       const bool splits = height > longest_fold || (lone && streams < rows_in_flight);
       rows = lesser(height, splits && width >= wide_row ? streams : longest_fold);

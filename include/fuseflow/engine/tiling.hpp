@@ -84,19 +84,19 @@ class NestBuilder {
     return are_cheap;
   }
 
-  bool spans_reduced(int member) const {
+  FUSEFLOW_NOINLINE bool spans_reduced(int member) const {
     bool spans = false;
     for (const int local : outputs_of(member))
       spans |= local >= 0 && (footprint(local).varying & cluster_.reduced) != 0;
     return spans;
   }
 
-  /// Whether one kernel alone goes through the elements. Any others only see a reduction's results.
-  bool has_lone_kernel() const {
+  /// Those that go through the elements. Any others only see a reduction's results.
+  int count_element_kernels() const {
     int count = cluster_.reductions == 0 ? members() : 0;
     for (int member = 0; member < members(); ++member)
       count += piece_of(member).kind == OpKind::Reduce || spans_reduced(member) ? 1 : 0;
-    return count == 1;
+    return count;
   }
 
   std::int64_t bytes_of(int local) const {
@@ -131,7 +131,7 @@ class NestBuilder {
   std::int64_t preferred_elements() const {
     const std::int64_t shared = reads_far_ ? 1024 : 2048;
     constexpr std::int64_t around_reductions = 4096;
-    const bool is_lone = has_lone_kernel() && (!gathers_ || geometry_.reduced_loop != no_loop);
+    const bool is_lone = has_lone_kernel_ && (!gathers_ || geometry_.reduced_loop != no_loop);
     if (is_lone || geometry_.transposes) return lone_tile;
     if (geometry_.reduced_loop == no_loop) return shared;
     const std::int64_t row = geometry_.extent(column_loop);
@@ -144,7 +144,7 @@ class NestBuilder {
     // A lone reduction spends much of its time starting tiles, unless they may spill from L1 a little.
     const int lone = geometry_.reduced_loop != no_loop ? 44 : 12;
     const std::int64_t cache_bytes = (members() == 1 ? lone : reads_far_ ? 24 : 32) * 1024;
-    geometry_.size_tile(elements, has_lone_kernel());
+    geometry_.size_tile(elements, has_lone_kernel_);
     draft_.restart();
     slots_.clear();
     assign_passes();
@@ -496,6 +496,7 @@ class NestBuilder {
   NestDraft draft_{geometry_};
   AxisSet reduced_ = 0;  ///< Of the loops.
   std::int64_t written_bytes_ = 0;
+  const bool has_lone_kernel_ = count_element_kernels() == 1;
   bool reads_far_ = false;
   bool gathers_ = false;  ///< Whether the rows of some value in memory are not dense.
 
