@@ -94,9 +94,9 @@ TEST_CASE("a gather along an inner axis picks from each of many tables, computed
       INFO(picks, " of ", rows, " rows of ", width, " from ", tables);
       const auto all = random_below<std::int16_t>(1000, tables * rows * width, random);
       auto indices = random_below<std::int64_t>(rows, picks, random);
-      std::vector<std::int16_t> wanted;
-      for (int at = 0; at < tables * picks * width; ++at)
-        wanted.push_back(all[(at / width / picks * rows + indices[at / width % picks]) * width + at % width]);
+      std::vector<std::int16_t> wanted(std::int64_t{tables} * picks * width);
+      for (int at = 0; at < std::ssize(wanted); ++at)
+        wanted[at] = all[(at / width / picks * rows + indices[at / width % picks]) * width + at % width];
       const auto run = [&] {
         return picked(ff::view<dyn, dyn, dyn>(all.data(), tables, rows, width), indices);
       };

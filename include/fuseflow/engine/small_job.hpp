@@ -121,7 +121,8 @@ class SmallJob {
       if (count > elements_left_) return false;
       if (result.role == Role::Temporary) {
         result.strides = row_major_strides(result.shape);
-        if (result.data = take(count * dtype_size(result.dtype)); result.data == nullptr) return false;
+        result.data = take(count * dtype_size(result.dtype));
+        if (result.data == nullptr) return false;
         continue;
       }
       bool overlaps = may_overlap_itself(result);

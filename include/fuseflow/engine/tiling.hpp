@@ -398,7 +398,7 @@ class NestBuilder {
 
     bool streams = !reduces && form != Form::Column;
     const std::size_t followers = reduces ? piece.outputs.size() - 1 : 0;
-    if (reduces) operands[count++] = take_states(*kernel.reduction, piece.outputs.size());
+    if (reduces) operands[count++] = take_states(*kernel.reduction, std::ssize(piece.outputs));
     int size = 0;
     for (std::size_t next = piece.inputs.size(); next < piece.inputs.size() + piece.outputs.size(); ++next) {
       if (const std::size_t parts = take_records(member, next, form, operands + count)) {

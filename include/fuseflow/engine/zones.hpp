@@ -235,7 +235,8 @@ class ZonePlanner {
 
   /// Takes the largest zone at the corner of a box, and then covers the rest of the box.
   bool find_zones(const Dims& corner, const Dims& shape) {
-    if (++zone_count_ > max_zones || !is_large(job_.values[piece_at(first_).outputs[0]], zone_count_))
+    ++zone_count_;
+    if (zone_count_ > max_zones || !is_large(job_.values[piece_at(first_).outputs[0]], zone_count_))
       return false;
     Zone& zone = keep(Zone{corner, shape, out_.arena.make<Place>(padded_.size()), zones_});
     zones_ = &zone;
