@@ -25,7 +25,7 @@ class Budget:
 
 
 BUDGETS = {
-    "fuse": Budget(ROOT / "benchmarks/compile_time/fuse.cpp", lines=18_750, code_bytes=20_000),
+    "fuse": Budget(ROOT / "benchmarks/compile_time/fuse.cpp", lines=18_800, code_bytes=20_000),
     "session": Budget(HERE / "session.cpp", lines=32_400, code_bytes=191_000),
     "prebuilt session": Budget(ROOT / "benchmarks/compile_time/session.cpp", lines=21_250, code_bytes=18_200),
 }

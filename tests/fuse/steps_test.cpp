@@ -31,7 +31,7 @@ TEST_CASE_TEMPLATE("alternate and reversed elements are loaded for any length", 
     return std::tuple{x(ff::all, ff::Slice{.step = 2}) - odd, mirrored + x,
                       reduce_max(mirrored - x, ff::axes<1>)};
   });
-  for (const int half : {1, 5, 16, 17, 64, 71, 300}) {
+  for (const int half : {1, 5, 8, 9, 16, 17, 32, 33, 64, 71, 300}) {
     for (const int step : {1, 2, -1}) {
       const auto elements = scrambled<T>(3 * 2 * half * std::abs(step));
       const auto x =

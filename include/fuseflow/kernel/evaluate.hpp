@@ -276,8 +276,7 @@ class Evaluator<N, Program<Results, Steps...>, Tiles, std::integer_sequence<int,
     if constexpr (std::is_same_v<Place, WholePack>) {
       at<At>(values) = load_every<Step, T, N>(first + place.offset * step);
     } else {
-      at<At>(values) =
-          place.count == N ? load_every<Step, T, N>(first) : load_spaced<T, N>(first, step, place.count);
+      at<At>(values) = load_every<Step, T, N>(first, place.count);
     }
   }
 

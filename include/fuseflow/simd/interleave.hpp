@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "fuseflow/simd/pack.hpp"
+#include "fuseflow/simd/transfer.hpp"
 
 namespace FUSEFLOW_KERNELS {
 
@@ -43,6 +44,24 @@ FUSEFLOW_INLINE Pack<T, N> load_every(const std::byte* first) {
       return shuffled<(N - 1 - Lane)...>(loaded, loaded);
     }
   }(std::make_integer_sequence<int, N>{});
+}
+
+/// The same for the first `count`, with copies of some of them after those.
+template <int Step, class T, int N>
+FUSEFLOW_INLINE Pack<T, N> load_every(const std::byte* first, int count) {
+  constexpr std::int64_t size = sizeof(T);
+  if constexpr (Step == 2) {
+    const auto low = load_padded<T, N>(first, lesser(2 * count - 1, N));
+    const auto high = 2 * count > N ? load_padded<T, N>(first + N * size, 2 * count - 1 - N) : low;
+    return [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
+      return shuffled<(2 * Lane)...>(low, high);
+    }(std::make_integer_sequence<int, N>{});
+  } else {
+    const auto forward = load_padded<T, N>(first - (count - 1) * size, count);
+    std::byte twice[2 * N * size];
+    for (const std::int64_t at : {0, N}) forward.store(twice + at * size);
+    return load_every<Step, T, N>(twice + (N + count - 1) * size);
+  }
 }
 
 template <class T, int N>
