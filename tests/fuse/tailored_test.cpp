@@ -151,6 +151,22 @@ TEST_CASE("many points find the nearest of a few, in any layout") {
   }
 }
 
+TEST_CASE("the distances between two sets of points are right, whichever way the lanes run") {
+  constexpr auto between =
+      ff::fuse([](auto a, auto b) { return reduce_sum(abs(a(ff::all, ff::newaxis) - b), ff::axes<2>); });
+  std::mt19937 random(6);
+  for (const std::int64_t count : {15, 16, 40}) {
+    for (const std::int64_t axes : {16, 23, 63, 64}) {
+      support::Scattered<float> a({count, axes}, random), b({131, axes}, random),
+          distances({count, 131}, random);
+      between.into(shaped<dyn, dyn>(distances), shaped<dyn, dyn>(a), shaped<dyn, dyn>(b)).check();
+      distances.check([&](const Dims& at) {
+        return sum_over(axes, [&](std::int64_t i) { return std::abs(a[{at[0], i}] - b[{at[1], i}]); });
+      });
+    }
+  }
+}
+
 TEST_CASE("one_hot runs in the loop that reads it") {
   constexpr auto totals = ff::fuse([](auto x, auto labels) {
     return reduce_sum(x(ff::all, ff::newaxis) * ff::one_hot<3>(labels, {.on_value = 2}), ff::axes<0>);

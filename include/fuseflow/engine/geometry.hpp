@@ -269,13 +269,17 @@ class Geometry {
     return any;
   }
 
-  /// Whether a short axis is folded for each position on a long one, and nothing in memory spans both, as in
-  /// the distances from many points to a few. Lanes can then run along the long one for free.
+  /// Whether a short axis is folded for each position on a long one, as in the distances between two sets of
+  /// points. Lanes can run along the long one for free if nothing in memory spans both, and for little if
+  /// what does is turned once for all of a third.
   bool is_outer_fold(int folded, int kept) const {
     bool is_outer = extent(folded) <= longest_fold && extent(kept) >= 2 * bundle && axis(folded) != no_axis;
+    const int third = next_of_kind(false, kept + 1);
+    const bool repays_turning = third < count && extent(third) >= 16 && extent(folded) < longest_fold;
+    const AxisSet reused = repays_turning ? AxisSet{1} << axis(third) : 0;
     for (const Footprint& value : footprints_)
       is_outer = is_outer && !(value.in_memory && contains(value.varying, axis(folded)) &&
-                               contains(value.varying, axis(kept)));
+                               contains(value.varying, axis(kept)) && (value.varying & reused) == reused);
     return is_outer;
   }
 
