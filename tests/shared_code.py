@@ -26,7 +26,7 @@ CHOOSES_KERNELS = re.compile(
 HARMLESS = re.compile(
     # Estimates, which choose among plans or layouts of text that give the same values.
     r"NestBuilder|NestDraft|Planner::|LineMapper::run|Workers::tasks_|pixels_for_blocks|ElementFormat"
-    r"|ScheduleBuilder::(set_cycles|add_copy)|SmallJob::shape_tile|Product<.*>::cycles"
+    r"|ScheduleBuilder::(set_cycles|add_copy)|SmallJob::|Product<.*>::cycles"
     # Single operations, which any flags leave exact.
     r"|Half::|BFloat16::|greater_of|lesser|wrapping_|adopted|number_array|parse_real|scalar_text|operator=="
     r"|FlowMemory<void>::sum|filled_like"

@@ -13,8 +13,7 @@ namespace fuseflow::detail {
 inline namespace FUSEFLOW_ENGINE {
 
 /// False if the job needs a schedule, and then no output has changed. The bits are the same either way.
-FUSEFLOW_API bool run_if_small(Span<Value> values, Span<const Piece> pieces, Workers workers,
-                               Outcome& outcome);
+FUSEFLOW_API bool run_if_small(Span<Value> values, Span<const Piece> pieces, Outcome& outcome);
 
 #if FUSEFLOW_DEFINITIONS
 
@@ -23,12 +22,12 @@ class SmallJob {
   explicit SmallJob(Span<Value> values)
       : values_(values), outputs_(arena_.make<const Value*>(values.size())) {}
 
-  bool try_run(Span<const Piece> pieces, Workers workers, Outcome& outcome) {
+  bool try_run(Span<const Piece> pieces, Outcome& outcome) {
     const Span<Turn> turns = arena_.make<Turn>(pieces.size());
     for (std::size_t number = 0; number < pieces.size(); ++number) {
       if (!add(pieces[number], turns[number])) return false;
     }
-    if (workers.tasks_for(cycles_) > 1) return false;
+    if (cycles_ > 100'000) return false;  // Threads may repay a schedule, if the caller has any.
     for (std::size_t number = 0; number < pieces.size() && outcome.fault == nullptr; ++number)
       outcome = {run(pieces[number], turns[number]), static_cast<int>(number)};
     return true;
@@ -163,7 +162,8 @@ class SmallJob {
         folds ? piece.def->reduce.axes({{&domain, 1}, piece.parameters}) << (2 - domain.rank()) : 0;
     bool folds_rows = contains(reduced, 0), folds_columns = contains(reduced, 1);
     std::int64_t rows = from_end(domain, 2), columns = from_end(domain, 1);
-    if ((elements_left_ -= rows * columns) < 0) return false;
+    elements_left_ -= rows * columns;
+    if (elements_left_ < 0) return false;
     cycles_ += static_cast<double>(rows * columns * piece.kernel->cost) / typical_lanes;
 
     const Span<Grid> grids = find_grids(piece);
@@ -240,10 +240,9 @@ class SmallJob {
   std::int64_t elements_left_ = 8 * lone_tile;  ///< For all the kernels. More repay sharing each tile.
 };
 
-FUSEFLOW_API bool run_if_small(Span<Value> values, Span<const Piece> pieces, Workers workers,
-                               Outcome& outcome) {
+FUSEFLOW_API bool run_if_small(Span<Value> values, Span<const Piece> pieces, Outcome& outcome) {
   constexpr std::size_t most_pieces = 48;  // Their turns then fit in a block.
-  return pieces.size() <= most_pieces && SmallJob(values).try_run(pieces, workers, outcome);
+  return pieces.size() <= most_pieces && SmallJob(values).try_run(pieces, outcome);
 }
 
 #endif

@@ -246,7 +246,7 @@ FUSEFLOW_API Result Invocation::prepare(Span<const RawView> outputs, Workers wor
 FUSEFLOW_API Result Invocation::run(Span<const RawView> outputs, Workers workers) {
   Job job = empty_job(workers, /*fuses=*/true);
   if (Result made = make_job(outputs, job); !made) return made;
-  if (Outcome outcome; run_if_small(values_, pieces_, workers, outcome)) return result_of(outcome);
+  if (Outcome outcome; run_if_small(values_, pieces_, outcome)) return result_of(outcome);
   Schedule schedule;
   if (Result prepared = schedule.prepare(job, arena_); !prepared) return prepared;
   return result_of(schedule.run());
