@@ -110,7 +110,8 @@ void check_fixed() {
 // Between them, these reach every method and cross every block boundary.
 constexpr Size large_sizes[] = {{490, 20, 70}, {14, 530, 131}, {9, 300, 290}, {1, 700, 300},
                                 {300, 700, 1}, {70, 600, 3},   {3, 600, 70},  {5, 33000, 2},
-                                {1, 33000, 1}, {64, 64, 64},   {1, 131, 300}};
+                                {1, 33000, 1}, {64, 64, 64},   {1, 131, 300}, {12, 269, 99},
+                                {2, 100, 65},  {7, 8300, 13},  {15, 520, 22}, {970, 9, 17}};
 constexpr Order orders[] = {Order::Rows, Order::Columns, Order::Padded, Order::Scattered, Order::Reversed};
 
 }  // namespace
@@ -146,14 +147,14 @@ TEST_CASE("integer matmul wraps") {
 
 TEST_CASE("an infinity in matmul reaches only its own row, and stays one") {
   constexpr float infinity = std::numeric_limits<float>::infinity();
-  for (const std::int64_t columns : {1, 7}) {
-    for (std::int64_t k = 0; k < 37; ++k) {
-      std::vector<float> a(74, 1);
-      const std::vector<float> b(static_cast<std::size_t>(37 * columns), 1);
+  for (const std::int64_t columns : {1, 3, 7, 70}) {
+    for (std::int64_t k = 0; k < 101; ++k) {
+      std::vector<float> a(202, 1);
+      const std::vector<float> b(static_cast<std::size_t>(101 * columns), 1);
       a[static_cast<std::size_t>(k)] = infinity;
-      const auto out = multiply<float>({2, 37, columns}, {a.data(), 37, 1}, {b.data(), columns, 1});
+      const auto out = multiply<float>({2, 101, columns}, {a.data(), 101, 1}, {b.data(), columns, 1});
       CHECK(out.front() == infinity);
-      CHECK(out.back() == 37);
+      CHECK(out.back() == 101);
     }
   }
 }
@@ -164,6 +165,8 @@ TEST_CASE("matmul's bits do not depend on the number of threads") {
                           {1, 700, 2003},
                           {1, 190, 1003},
                           {8, 700, 1003},
+                          {7, 700, 70},
+                          {1003, 301, 7},
                           {1001, 300, 10}}) {
     for (const Order order : {Order::Rows, Order::Columns}) {
       const LaidOut<float> a(size.rows, size.depth, order, false);

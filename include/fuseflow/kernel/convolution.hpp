@@ -129,16 +129,17 @@ class Convolution {
           const auto* const lines = reinterpret_cast<const T*>(
               padded.lines_for(first, first + count, reinterpret_cast<const std::byte*>(operands.input),
                                window_.channels * size, scratch.data() + task * spare_bytes));
-          for_each_group(
-              operands, first, [&](std::int64_t group, auto filter, auto output, const Epilogue& epilogue) {
-                MatMul<T>::run_in_tiles(Product<T, Indexed<T>>{count,
-                                                               depth_,
-                                                               outputs_ / groups_,
-                                                               {lines + group * width_, corners, terms},
-                                                               filter,
-                                                               output},
-                                        tasks == 1 ? workers : workers.alone(), epilogue);
-              });
+          for_each_group(operands, first,
+                         [&](std::int64_t group, auto filter, auto output, const Epilogue& epilogue) {
+                           MatMul<T>::run_in_tiles(
+                               Product<T, Indexed<T>>{count,
+                                                      depth_,
+                                                      outputs_ / groups_,
+                                                      {lines + group * width_, corners, terms, width_},
+                                                      filter,
+                                                      output},
+                               tasks == 1 ? workers : workers.alone(), epilogue);
+                         });
         });
   }
 

@@ -40,8 +40,7 @@ FUSEFLOW_INLINE void finish_sums(Pack<T, Lanes> (&sums)[Rows][Registers], const 
           line += i + 1 < rows ? step.other->row_bytes : 0;
         }
       };
-      const Finish finish = step.kernel->finish;
-      if (finish == Finish::Add) {
+      if (const Finish finish = step.kernel->finish; finish == Finish::Add) {
         with_other([](P sum, P other) __attribute__((always_inline)) { return sum + other; });
       } else if (finish == Finish::Multiply) {
         with_other([](P sum, P other) __attribute__((always_inline)) { return sum * other; });

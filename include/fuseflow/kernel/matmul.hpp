@@ -5,12 +5,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <type_traits>
 
 #include "fuseflow/core/workspace.hpp"
-#include "fuseflow/kernel/copy.hpp"
 #include "fuseflow/kernel/epilogue.hpp"
+#include "fuseflow/kernel/matmul_thin.hpp"
 #include "fuseflow/kernel/matmul_tile.hpp"
 #include "fuseflow/kernel/workers.hpp"
 
@@ -22,16 +21,15 @@ class MatMul {
   static void run(const Product<T>& p, Workers workers, const Epilogue& epilogue = {}) {
     const bool turns = prefers_transpose(p);
     const Product<T> chosen = turns ? p.transposed() : p;
-    const Method method = choose_method(chosen);
-    const bool in_blocks = p.depth > 0 && !turns && method != Method::Dots && method != Method::Swept;
-    p.depth == 0 ? clear(p) : share(chosen, method, workers, in_blocks ? epilogue : Epilogue{});
-    if (!in_blocks) epilogue.apply(0, 0, p.rows, p.columns);
+    p.depth == 0 ? p.clear() : share(chosen, choose_method(chosen), workers, turns ? Epilogue{} : epilogue);
+    if (turns || p.depth == 0) epilogue.apply(0, 0, p.rows, p.columns);
   }
 
   /// Sums each element in an order that does not depend on the number of rows. The depth is not 0.
   template <class A>
   static void run_in_tiles(const Product<T, A>& p, Workers workers, const Epilogue& epilogue) {
-    share(p, is_small(p.b, p.depth, p.columns) ? Method::InPlace : Method::Packed, workers, epilogue);
+    const Method tiled = is_small(p.b, p.depth, p.columns) ? Method::InPlace : Method::Packed;
+    share(p, Thin::suits_dots(p) ? Method::Dots : tiled, workers, epilogue);
   }
 
   /// For factors that are in the cache, of which `b` has contiguous rows of whole registers.
@@ -42,11 +40,10 @@ class MatMul {
 
  private:
   enum class Method : std::uint8_t {
-    Packed,    ///< Copies `b` into panels.
-    InPlace,   ///< `b` is small and its rows are contiguous.
-    Streamed,  ///< Its rows are contiguous, and each is used too few times to repay a copy.
-    Swept,     ///< The same, for a result of one row.
-    Dots,      ///< There are too few columns to fill a register, so the lanes run along k.
+    Packed,   ///< Copies `b` into panels.
+    InPlace,  ///< `b` is small and its rows are contiguous.
+    Swept,    ///< Its rows are contiguous, and each is used too few times to repay a copy.
+    Dots,     ///< There are few columns, so the lanes run along k.
   };
 
   template <class A>
@@ -60,13 +57,13 @@ class MatMul {
                        tall_parts = lesser(tasks, p.rows / (16 * tile_rows)) / threads * threads;
     const bool is_tall = tall_parts > 0 && 4 * p.rows >= p.columns;
     // Each thread gets as many columns. Rows of `b` that are not packed stream best in long pieces.
-    const bool streams = method == Method::Swept || method == Method::Streamed;
     std::int64_t parts = is_tall ? 1 : lesser(tasks, ceil_div(p.columns, panel_columns));
-    if (parts > threads) parts = streams ? threads : parts - parts % threads;
+    if (parts > threads) parts = method == Method::Swept ? threads : parts - parts % threads;
     const std::int64_t width = round_up(ceil_div(p.columns, parts), Tiles::most_columns);
     const std::int64_t across = ceil_div(p.columns, width);
     const std::int64_t down = is_tall ? tall_parts : ceil_div(lesser(tasks, 2 * threads), across);
-    const std::int64_t height = round_up(ceil_div(p.rows, down), tile_rows);
+    const std::int64_t height =
+        method == Method::Swept ? p.rows : round_up(ceil_div(p.rows, down), tile_rows);
     workers.parallel_for(across * ceil_div(p.rows, height), [&](std::int64_t task) {
       const std::int64_t row = task / across * height, column = task % across * width;
       run_part(p.part(row, column, height, width), method, epilogue.from(row, column), workers);
@@ -74,6 +71,7 @@ class MatMul {
   }
 
   using Tiles = MatMulTiles<T>;
+  using Thin = ThinProducts<T>;
 
   static constexpr std::int64_t lanes = full_lanes<T>;
   static constexpr std::int64_t tile_rows = Tiles::most_rows;
@@ -83,26 +81,10 @@ class MatMul {
   static constexpr std::int64_t panel_columns = 256 / sizeof(T);
   static constexpr std::int64_t panel_depth = register_bytes == 64 ? 144 : 256;
 
-  static constexpr std::int64_t dots_depth = 256 * panel_columns / greater_of<std::int64_t>(lanes / 4, 2);
-
-  /// How many rows of a large `b` are read side by side where it is not packed. From memory, the processor
-  /// foresees only a few.
-  static std::int64_t stream_depth(Strided<const T> b, std::int64_t depth) {
-    return depth * b.row_stride <= near_elements ? 48 : 16;
-  }
-
-  /// A matrix of this size is likely to stay in the second-level cache.
-  static constexpr std::int64_t near_elements = (768 << 10) / sizeof(T);
-
-  static bool suits_dots(const Product<T>& p) {
-    return p.a.column_stride == 1 && p.columns <= greater_of<std::int64_t>(lanes / 4, 1) &&
-           p.depth >= 2 * lanes * p.columns;
-  }
-
   static bool prefers_transpose(const Product<T>& p) {
-    if (suits_dots(p)) return false;
+    if (Thin::suits_dots(p)) return false;
     const bool has_contiguous_columns = p.a.row_stride == 1 && 2 * p.columns <= lanes && p.rows > p.columns;
-    return has_contiguous_columns || suits_dots(p.transposed());
+    return has_contiguous_columns || Thin::suits_dots(p.transposed());
   }
 
   static bool is_small(Strided<const T> b, std::int64_t depth, std::int64_t columns) {
@@ -112,26 +94,11 @@ class MatMul {
   }
 
   static Method choose_method(const Product<T>& p) {
-    if (suits_dots(p)) return Method::Dots;
+    if (Thin::suits_dots(p)) return Method::Dots;
     if (p.b.column_stride != 1) return Method::Packed;
     if (is_small(p.b, p.depth, p.columns)) return Method::InPlace;
-    if (p.rows > 2 * tile_rows) return Method::Packed;
-    if (p.columns <= panel_columns || p.out.column_stride != 1) return Method::InPlace;
-    return p.rows == 1 ? Method::Swept : Method::Streamed;
-  }
-
-  static void clear(const Product<T>& p) {
-    for (std::int64_t row = 0; row < p.rows; ++row) {
-      for (std::int64_t column = 0; column < p.columns; ++column) p.out(row, column) = 0;
-    }
-  }
-
-  /// The most of `b` that is copied at a time.
-  template <class A>
-  static std::int64_t panel_elements(const Product<T, A>& p, Method method) {
-    if (method == Method::Dots) return p.b.row_stride == 1 ? 0 : lesser(p.depth, dots_depth) * p.columns;
-    if (method == Method::Swept || (method != Method::Packed && p.columns % lanes == 0)) return 0;
-    return lesser(p.depth, panel_depth) * lesser(round_up(p.columns, lanes), panel_columns);
+    if (p.rows > Thin::swept_rows) return Method::Packed;
+    return p.columns <= panel_columns || p.out.column_stride != 1 ? Method::InPlace : Method::Swept;
   }
 
   template <class A>
@@ -139,30 +106,29 @@ class MatMul {
                                        const Workers& workers) {
     const bool is_one_block = method == Method::InPlace && p.columns % lanes == 0 && p.rows <= block_rows &&
                               p.depth <= panel_depth && p.columns <= panel_columns;
-    is_one_block ? run_block(p, false, epilogue) : run_blocks(p, method, epilogue, workers);
+    if (is_one_block) return run_block(p, false, epilogue);
+    if constexpr (std::is_same_v<A, Strided<const T>>)
+      if (method == Method::Swept) return Thin::run_sweeps(p, epilogue, workers);
+    method == Method::Dots ? Thin::run_dots(p, epilogue, workers) : run_blocks(p, method, epilogue, workers);
   }
 
   template <class A>
   FUSEFLOW_NOINLINE static void run_blocks(const Product<T, A>& p, Method method, const Epilogue& epilogue,
                                            const Workers& workers) {
-    const Workspace<8192> memory(static_cast<std::size_t>(panel_elements(p, method)) * sizeof(T));
+    const std::int64_t height = round_up(ceil_div(p.rows, ceil_div(p.rows, block_rows)), tile_rows);
+    const std::int64_t depth = ceil_div(p.depth, ceil_div(p.depth, panel_depth));
+    const std::int64_t copied = method == Method::Packed || p.columns % lanes != 0 ? depth : 0;
+    const Workspace<8192> memory(copied * lesser(round_up(p.columns, lanes), panel_columns) * sizeof(T));
     T* const panel = reinterpret_cast<T*>(memory.data());
-    if constexpr (std::is_same_v<A, Strided<const T>>) {
-      if (method == Method::Dots) return run_dots(p, panel, workers);
-      if (method == Method::Swept) return run_sweeps(p, workers);
-    }
-    const std::int64_t deepest = method == Method::Streamed ? stream_depth(p.b, p.depth) : panel_depth;
-    const std::int64_t depth = p.depth <= deepest ? p.depth : ceil_div(p.depth, ceil_div(p.depth, deepest));
     const bool prefetches = method == Method::Packed && p.b.column_stride == 1;
     // The kernels of an epilogue are much faster on whole rows.
-    const bool takes_whole_rows =
-        p.columns > panel_columns && lesser(p.rows, block_rows) * p.columns <= near_elements;
+    const bool takes_whole_rows = p.columns > panel_columns && height * p.columns <= Thin::near_elements;
     const Epilogue for_panels = takes_whole_rows ? epilogue.before_storing() : epilogue;
-    for (std::int64_t row = 0; row < p.rows; row += block_rows) {
+    for (std::int64_t row = 0; row < p.rows; row += height) {
       for (std::int64_t k = 0; k < p.depth; k += depth) {
         for (std::int64_t column = 0; column < p.columns; column += panel_columns) {
           if (workers.is_overdue()) return;
-          const Product<T, A> unpacked = p.terms(k, depth).part(row, column, block_rows, panel_columns);
+          const Product<T, A> unpacked = p.terms(k, depth).part(row, column, height, panel_columns);
           Product<T, A> block = unpacked;
           const bool needs_panel = method == Method::Packed || block.columns % lanes != 0;
           const bool packs_in_passing = needs_panel && Tiles::can_pack(block);
@@ -179,18 +145,8 @@ class MatMul {
                     packs_in_passing ? &unpacked : nullptr);
         }
       }
-      if (takes_whole_rows)
-        epilogue.after_storing().apply(row, 0, lesser(block_rows, p.rows - row), p.columns);
+      if (takes_whole_rows) epilogue.after_storing().apply(row, 0, lesser(height, p.rows - row), p.columns);
     }
-  }
-
-  static void copy(Strided<const T> from, Strided<T> to, std::int64_t rows, std::int64_t columns) {
-    const auto grid = [](auto matrix) {
-      constexpr std::int64_t size = sizeof(T);
-      return Grid{reinterpret_cast<std::byte*>(const_cast<T*>(matrix.data)), matrix.row_stride * size,
-                  matrix.column_stride * size};
-    };
-    copy_grid(sizeof(T), grid(from), grid(to), rows, columns);
   }
 
   /// Copies `b` into contiguous rows, which zeros pad to whole registers.
@@ -205,7 +161,7 @@ class MatMul {
       }
     } else {
       for (std::int64_t k = 0; k < depth && rest > 0; ++k) Register<T>(0).store(&packed(k, whole));
-      copy(b, packed, depth, columns);
+      copy_matrix(b, packed, depth, columns);
     }
     return {panel, packed.row_stride, 1};
   }
@@ -215,16 +171,16 @@ class MatMul {
   template <class A>
   static void run_block(const Product<T, A>& p, bool accumulates, const Epilogue& epilogue,
                         Strided<const T> next = {}, const Product<T, A>* unpacked = nullptr) {
-    constexpr std::int64_t epilogue_rows = 4 * tile_rows, line = 64 / sizeof(T);
+    constexpr std::int64_t epilogue_rows = 4 * tile_rows;
     TileWork work{accumulates, epilogue.in_registers > 0 ? &epilogue : nullptr, nullptr,
                   next.row_stride * std::int64_t{sizeof(T)}};
-    // A tile prefetches half a column of lines. The first in each row of tiles does so, and the others too
-    // if the rows would run out before the lines.
-    const std::int64_t to_fetch = next.data != nullptr ? 2 * panel_columns / line : 0;
+    // A tile prefetches an eighth of the panel. The first in each row of tiles does so, and the others too
+    // if the rows would run out before the panel.
+    const std::int64_t to_fetch = next.data != nullptr ? 8 : 0;
     for (std::int64_t row = 0, finished = 0, done = 0, fetched = 0; row < p.rows; row = done) {
       const bool packs = row == 0 && unpacked != nullptr;
       // Two low tiles can end the rows exactly, where a high one would leave another half empty.
-      const bool halves = !packs && p.rows - row == 2 * Tiles::few_rows && 2 * Tiles::few_rows > tile_rows;
+      const bool halves = !packs && p.rows - row == 2 * Tiles::few_rows;
       done = lesser(row + (halves ? Tiles::few_rows : tile_rows), p.rows);
       work.panel = packs ? const_cast<T*>(p.b.data) : nullptr;
       std::int64_t edge =
@@ -232,7 +188,7 @@ class MatMul {
       for (std::int64_t column = 0; column < p.columns;) {
         const auto [tile, width] = MatMulTiles<T, A>::for_size(done - row, p.columns - column);
         const bool fetches = !packs && to_fetch - fetched > (column == 0 ? 0 : (p.rows - done) / tile_rows);
-        work.ahead = fetches ? &next(fetched % 2 * (p.depth / 2), fetched / 2 * line) : nullptr;
+        work.ahead = fetches ? &next(fetched * p.depth / 8, 0) : nullptr;
         fetched += fetches ? 1 : 0;
         tile(packs ? *unpacked : p, row, column, work);
         if (!Tiles::masks_edges && column + width > p.columns) edge = lesser(edge, column);
@@ -246,41 +202,6 @@ class MatMul {
       finished = done;
     }
   }
-
-  static void run_sweeps(const Product<T>& p, const Workers& workers) {
-    constexpr std::int64_t terms = 8, between_checks = 16 * terms;
-    // The second-level cache is fastest if it is read from end to end. That takes a store for each term,
-    // which only long rows of the widest registers hide.
-    const std::int64_t size = p.depth * p.b.row_stride;
-    const bool is_one_stream = register_bytes == 64 && p.depth <= 256 && p.b.row_stride >= 16 * lanes &&
-                               size >= near_elements / 12 && size <= near_elements;
-    const std::int64_t grouped = is_one_stream ? 0 : p.depth / terms * terms;
-    std::memset(p.out.data, 0, static_cast<std::size_t>(p.columns) * sizeof(T));
-    for (std::int64_t k = 0; k < grouped && !workers.is_overdue(); k += between_checks)
-      Tiles::template sweep<terms>(p.terms(0, grouped).terms(k, between_checks));
-    if (grouped < p.depth) Tiles::template sweep<1>(p.terms(grouped, p.depth));
-  }
-
-  static void run_dots(const Product<T>& whole, T* panel, const Workers& workers) {
-    // Equal blocks, so that the last is not shorter than a register.
-    const std::int64_t blocks = ceil_div(whole.depth, dots_depth);
-    for (std::int64_t block = 0, k = 0; block < blocks && !workers.is_overdue(); ++block) {
-      Product<T> p = whole.terms(k, ceil_div(whole.depth - k, blocks - block));
-      k += p.depth;
-      if (p.b.row_stride != 1) {
-        copy(p.b.transposed(), {panel, p.depth, 1}, p.columns, p.depth);
-        p.b = {panel, 1, p.depth};
-      }
-      for (std::int64_t row = 0; row < p.rows;) {
-        const std::int64_t height = p.rows - row >= Tiles::dot_rows ? Tiles::dot_rows : 1;
-        const auto kernel = height == 1 ? Tiles::template dots<1> : Tiles::template dots<Tiles::dot_rows>;
-        for (std::int64_t column = 0; column < p.columns; ++column) {
-          kernel(p.part(row, column, height, 1), block > 0);
-        }
-        row += height;
-      }
-    }
-  }
 };
 
 /// Complex numbers take plain loops on one thread.
@@ -288,8 +209,8 @@ template <ComplexNumber T>
 class MatMul<T> {
  public:
   static void run(const Product<T>& p, Workers workers, const Epilogue& epilogue = {}) {
+    p.clear();
     for (std::int64_t row = 0; row < p.rows && !workers.is_overdue(); ++row) {
-      for (std::int64_t column = 0; column < p.columns; ++column) p.out(row, column) = 0;
       for (std::int64_t k = 0; k < p.depth; ++k) {
         for (std::int64_t column = 0; column < p.columns; ++column)
           p.out(row, column) += p.a(row, k) * p.b(k, column);

@@ -1,9 +1,12 @@
 // What a matrix product multiplies.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
-#include "fuseflow/core/config.hpp"
+#include "fuseflow/kernel/copy.hpp"
+#include "fuseflow/kernel/epilogue.hpp"
 
 namespace fuseflow::detail {
 
@@ -22,26 +25,20 @@ struct Strided {
 
   T* row(std::int64_t number) const { return data + number * row_stride; }
   std::int64_t column(std::int64_t number) const { return number * column_stride; }
+  bool is_dense_in_groups_of(std::int64_t /*columns*/) const { return column_stride == 1; }
 
   T* data;
   std::int64_t row_stride;
   std::int64_t column_stride;
 };
 
-/// A matrix whose rows and columns each have an offset of their own, as the patches of an image do.
 template <class T>
-struct Indexed {
-  Indexed from(std::int64_t row, std::int64_t column) const { return {data, rows + row, columns + column}; }
-
-  const T* row(std::int64_t number) const { return data + rows[number]; }
-  std::int64_t column(std::int64_t number) const { return columns[number]; }
-
-  const T* data;
-  const std::int64_t* rows;
-  const std::int64_t* columns;
-};
-
-struct Epilogue;
+void copy_matrix(Strided<const T> from, Strided<T> to, std::int64_t rows, std::int64_t columns) {
+  constexpr std::int64_t size = sizeof(T);
+  const auto bytes = [](const T* data) { return reinterpret_cast<std::byte*>(const_cast<T*>(data)); };
+  copy_grid(size, {bytes(from.data), from.row_stride * size, from.column_stride * size},
+            {bytes(to.data), to.row_stride * size, to.column_stride * size}, rows, columns);
+}
 
 /// What a register tile does besides multiplying.
 struct TileWork {
@@ -50,7 +47,7 @@ struct TileWork {
   /// It applies the steps that go in registers, unless it has to write its sums one by one.
   const Epilogue* epilogue = nullptr;
 
-  /// It may prefetch a line from each of half as many rows as it has terms.
+  /// It may prefetch four lines from each of an eighth as many rows as it has terms.
   const void* ahead = nullptr;
   std::int64_t ahead_bytes = 0;  ///< Between those rows.
 
@@ -75,6 +72,12 @@ struct Product {
   /// At most `count` terms of each sum.
   Product terms(std::int64_t first, std::int64_t count) const {
     return {rows, lesser(count, depth - first), columns, a.from(0, first), b.from(first, 0), out};
+  }
+
+  /// The rows of `out` must be contiguous.
+  void clear() const {
+    for (std::int64_t row = 0; row < rows; ++row)
+      std::memset(static_cast<void*>(out.row(row)), 0, static_cast<std::size_t>(columns) * sizeof(T));
   }
 
   /// Roughly, for deciding on threads.

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "fuseflow/kernel/matmul_tile.hpp"
+#include "fuseflow/kernel/matmul_thin.hpp"
 
 namespace FUSEFLOW_KERNELS {
 

@@ -23,19 +23,6 @@ FUSEFLOW_INLINE Pack<T, N> multiply_add(Pack<T, N> a, Pack<T, N> b, Pack<T, N> c
   }
 }
 
-template <class T, int N>
-FUSEFLOW_INLINE Pack<T, 1> sum_lanes(Pack<T, N> x) {
-  if constexpr (N == 1) {
-    return x;
-  } else {
-    return [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
-      using Half = Pack<T, N / 2>;
-      return sum_lanes(Half(typename Half::Vector{x.v[Lane]...}) +
-                       Half(typename Half::Vector{x.v[N / 2 + Lane]...}));
-    }(std::make_integer_sequence<int, N / 2>{});
-  }
-}
-
 /// Kernels that write a small Product to its `out`, or add it there if `accumulates`.
 template <class T, class A = Strided<const T>>
 struct MatMulTiles {
@@ -48,22 +35,18 @@ struct MatMulTiles {
 
   static constexpr std::int64_t lanes = P::lanes;
   static constexpr int most_rows = 6;
-  static constexpr int dot_rows = 4;
+  static constexpr int few_rows = 4;  ///< Fewer sums would wait for each other.
 
   /// The width of a tile whose sums leave a few registers free. Emulated multiplications need more.
   static constexpr int most_registers = register_bytes == 64 || FUSEFLOW_ARM64 ? (sizeof(T) > 1 ? 4 : 2) : 2;
 
   static constexpr std::int64_t most_columns = most_registers * lanes;
-  static constexpr int few_rows = most_registers == 2 ? 4 : 3;  ///< Fewer sums would wait for each other.
 
   /// Whether masks are so cheap that a tile at the last column writes and finishes its sums as any other
   /// does.
   static constexpr bool masks_edges = register_bytes == 64;
 
-  struct Choice {
-    Tile kernel;
-    std::int64_t columns;
-  };
+  using Choice = std::pair<Tile, std::int64_t>;  ///< With its width.
 
   /// The tile for the top left corner of a result of this size.
   FUSEFLOW_INLINE static Choice for_size(std::int64_t rows, std::int64_t columns) {
@@ -78,67 +61,13 @@ struct MatMulTiles {
     return is_float<T> && p.b.column_stride == 1 && p.rows >= most_rows && p.columns % most_columns == 0;
   }
 
-  /// Adds to a result of one row. It reads `Terms` rows of `b` side by side, each from end to end, and so on
-  /// for a depth that is a multiple of that.
-  template <int Terms>
-  static void sweep(const Product<T>& p) {
-    Strided<const T> b = p.b;
-    const Strided<const T> a = p.a;
-    T* const out = p.out.data;
-    const std::int64_t whole = p.columns / lanes * lanes, depth = p.depth;
-    const auto rest = static_cast<int>(p.columns - whole);
-    for (std::int64_t first = 0; first < depth; first += Terms, b = b.from(Terms, 0)) {
-      P factors[Terms];
-      FUSEFLOW_UNROLL(64)
-      for (int k = 0; k < Terms; ++k) factors[k] = a(0, first + k);
-      const auto sum_at = [&](std::int64_t column, auto load) __attribute__((always_inline)) {
-        if constexpr (Terms == 1) return multiply_add(factors[0], load(b.data + column), load(out + column));
-        P sum = 0;
-        FUSEFLOW_UNROLL(64)
-        for (int k = 0; k < Terms; ++k) sum = multiply_add(factors[k], load(b.row(k) + column), sum);
-        return sum + load(out + column);
-      };
-      FUSEFLOW_UNROLL(2)
-      for (std::int64_t column = 0; column < whole; column += lanes)
-        sum_at(column, [](const T* from) __attribute__((always_inline)) {
-          return P::load(from);
-        }).store(out + column);
-      if (rest == 0) continue;
-      store_first(sum_at(whole, [&](const T* from) __attribute__((
-                                    always_inline)) { return load_first<T, lanes>(from, rest); }),
-                  out + whole, rest);
-    }
-  }
-
-  /// One column of `Rows` sums, each over at least a register of contiguous terms.
-  template <int Rows>
-  static void dots(const Product<T>& p, bool accumulates) {
-    P even[Rows] = {};
-    P odd[Rows] = {};
-    const auto add_terms = [&](P(&sums)[Rows], std::int64_t k, auto kept) __attribute__((always_inline)) {
-      const P b = kept(P::load(p.b.data + k));
-      FUSEFLOW_UNROLL(64)
-      for (int row = 0; row < Rows; ++row) {
-        sums[row] = multiply_add(kept(P::load(p.a.data + row * p.a.row_stride + k)), b, sums[row]);
-      }
-    };
-    const auto every_lane = [](P terms) { return terms; };
-    std::int64_t k = 0;
-    for (; k + 2 * lanes <= p.depth; k += 2 * lanes) {
-      add_terms(even, k, every_lane);
-      add_terms(odd, k + lanes, every_lane);
-    }
-    if (k + lanes <= p.depth) add_terms(even, std::exchange(k, k + lanes), every_lane);
-    if (k < p.depth) {
-      const auto counted = first_lanes<lanes>(static_cast<int>(k + lanes - p.depth));
-      add_terms(odd, p.depth - lanes, [&](P terms) { return choose(counted, P(0), terms); });
-    }
-    FUSEFLOW_UNROLL(64)
-    for (int row = 0; row < Rows; ++row) write(sum_lanes(even[row] + odd[row]), &p.out(row, 0), accumulates);
+  FUSEFLOW_INLINE static void write_one(Pack<T, 1> sum, T* to, bool accumulates) {
+    (accumulates ? sum + Pack<T, 1>::load(to) : sum).store(to);
   }
 
  private:
-  /// From this depth, a tile takes long enough to hide fetching its part of the result.
+  /// From this depth, a tile takes long enough to hide fetching its part of the result. That helps only where
+  /// its rows are a page or more apart.
   static constexpr int prefetch_depth = 32;
 
   template <int Rows, int Registers>
@@ -170,7 +99,7 @@ struct MatMulTiles {
         line += row + 1 < rows ? step : 0;
       }
     };
-    if (is_whole && p.depth >= prefetch_depth)
+    if (is_whole && p.depth >= prefetch_depth && p.out.row_stride >= 4096 / std::int64_t{sizeof(T)})
       for_each_place([](int /*row*/, int /*i*/, T* place)
                          __attribute__((always_inline)) { __builtin_prefetch(place); });
 
@@ -210,13 +139,13 @@ struct MatMulTiles {
         copy += most_columns;
       });
     } else if (is_largest && work.ahead != nullptr) {
-      // A line for every second term is about what memory can deliver.
+      // A line for every second term is about what memory can deliver, and it is quickest with neighbours.
       const void* const ahead = work.ahead;
       const std::int64_t stride = work.ahead_bytes;
-      std::int64_t offset = 0, step = 0;
+      std::int64_t term = 0;
       add_terms([&](const P* /*terms*/) __attribute__((always_inline)) {
-        prefetch(ahead, offset += step);
-        step ^= stride;
+        prefetch(ahead, (term >> 3) * stride + (term >> 1 & 3) * 64);
+        ++term;
       });
     } else {
       add_terms([](const P* /*terms*/) __attribute__((always_inline)) {});
@@ -252,29 +181,16 @@ struct MatMulTiles {
 
   FUSEFLOW_NOINLINE static void write_edge(const Product<T, A>& p, Strided<T> sums, bool accumulates) {
     const Strided<T> out = p.out;
-    const std::int64_t columns = p.columns;
-    for (std::int64_t row = 0, rows = p.rows; row < rows; ++row) {
-      if (out.column_stride == 1) {
-        write_run(&sums(row, 0), columns, &out(row, 0), accumulates);
-        continue;
-      }
-      for (std::int64_t column = 0; column < columns; ++column) {
-        write(Pack<T, 1>(sums(row, column)), &out(row, column), accumulates);
+    for (std::int64_t row = 0, rows = p.rows, columns = p.columns; row < rows; ++row) {
+      for (std::int64_t column = 0; column < columns && out.column_stride != 1; ++column)
+        write_one(sums(row, column), &out(row, column), accumulates);
+      for (std::int64_t column = 0; column < columns && out.column_stride == 1; column += lanes) {
+        const auto count = static_cast<int>(lesser(columns - column, lanes));
+        const P own = P::load(sums.row(row) + column);
+        T* const place = out.row(row) + column;
+        store_first(accumulates ? own + load_first<T, lanes>(place, count) : own, place, count);
       }
     }
-  }
-
-  FUSEFLOW_INLINE static void write_run(const T* from, std::int64_t count, T* to, bool accumulates) {
-    for (; count >= lanes; count -= lanes, from += lanes, to += lanes) write(P::load(from), to, accumulates);
-    if (count == 0) return;
-    const P sums = P::load(from);
-    const auto rest = static_cast<int>(count);
-    store_first(accumulates ? sums + load_first<T, lanes>(to, rest) : sums, to, rest);
-  }
-
-  template <int N>
-  FUSEFLOW_INLINE static void write(Pack<T, N> values, T* to, bool accumulates) {
-    (accumulates ? values + Pack<T, N>::load(to) : values).store(to);
   }
 };
 

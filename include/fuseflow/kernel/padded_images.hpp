@@ -9,6 +9,23 @@
 
 namespace fuseflow::detail {
 
+/// A matrix whose rows and columns each have an offset of their own, as the patches of an image do.
+template <class T>
+struct Indexed {
+  Indexed from(std::int64_t row, std::int64_t column) const {
+    return {data, rows + row, columns + column, run};
+  }
+
+  const T* row(std::int64_t number) const { return data + rows[number]; }
+  std::int64_t column(std::int64_t number) const { return columns[number]; }
+  bool is_dense_in_groups_of(std::int64_t count) const { return run % count == 0; }
+
+  const T* data;
+  const std::int64_t* rows;
+  const std::int64_t* columns;
+  std::int64_t run;  ///< The columns come in contiguous runs of this many.
+};
+
 /// A batch of images with their padding written out, so that every window is inside and sees the same
 /// offsets. It is a list of lines, along the last spatial axis, of which a few at a time are made.
 class PaddedImages {
