@@ -38,6 +38,19 @@ struct Case {
     reshape(groups, width, outputs / groups);
   }
 
+  /// A plain axis has no stride or dilation.
+  void redraw_axis(int number, std::int64_t largest_size, bool is_plain) {
+    Window::Axis& axis = window.axes[number];
+    axis = {0,
+            between(1, 11),
+            between(1, largest_size),
+            is_plain ? 1 : between(1, 3),
+            is_plain ? 1 : between(1, 2),
+            between(0, 3)};
+    const std::int64_t reach = (axis.output - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
+    axis.input = std::max<std::int64_t>(reach - axis.before - between(0, 3), 1);
+  }
+
   /// Gives it other channels, and values for them.
   void reshape(std::int64_t new_groups, std::int64_t new_width, std::int64_t outputs_of_each) {
     groups = new_groups;
@@ -90,6 +103,13 @@ struct Case {
     }
   }
 
+  Floats output() const {
+    Floats sums(gradient.size());
+    for_each_product(
+        [&](std::int64_t x, std::int64_t w, std::int64_t y) { sums[y] += input[x] * filter[w]; });
+    return sums;
+  }
+
   std::mt19937 random;
   std::int64_t groups = seldom(3);
   std::int64_t width = seldom(70);
@@ -124,15 +144,28 @@ TEST_CASE("convolutions and their gradients are right for any window, on any num
   }
 }
 
+TEST_CASE("convolutions of many channels into a few are right for any window") {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    Case c(seed);
+    c.reshape(c.between(1, 2), 8 * c.between(2, 12), c.between(1, 8));
+    Floats got(c.gradient.size(), 1e9);
+    Convolution<float>(c.window, c.width, c.outputs)
+        .forward(c.input.data(), c.filter.data(), got.data(), {}, {});
+    CHECK(got == c.output());
+  }
+}
+
 TEST_CASE("depthwise convolutions are right for any window, in any two parts") {
   for (unsigned seed = 0; seed < 200; ++seed) {
     CAPTURE(seed);
     Case c(seed);
     c.window.axes[0] = {};
+    if (seed % 2 == 0) c.redraw_axis(2, 9, /*is_plain=*/false);
+    if (seed % 10 == 1) c.window.axes[2] = {};
     c.reshape(/*new_groups=*/c.between(1, 90), 1, 1);
-    Floats wanted(c.gradient.size()), got(wanted.size(), 1e9);
-    c.for_each_product(
-        [&](std::int64_t x, std::int64_t w, std::int64_t y) { wanted[y] += c.input[x] * c.filter[w]; });
+    const Floats wanted = c.output();
+    Floats got(wanted.size(), 1e9);
     const fuseflow::detail::DepthwiseConvolution<float> kernel(c.window, c.input.data(), c.filter.data(),
                                                                got.data(), {});
     const std::int64_t pixels = c.window.batch * c.window.pixels_out(), middle = c.between(0, pixels);
@@ -186,23 +219,40 @@ TEST_CASE("a convolution's gradients have the same bits on any number of threads
   CHECK(std::ranges::equal(dw, wanted, [](double a, double b) { return std::abs(a - b) < 1e-3; }));
 }
 
-TEST_CASE("Winograd's method rounds by a few millionths of the sums' size") {
-  for (unsigned seed = 0; seed < 8; ++seed) {
+TEST_CASE("Winograd's method rounds by a few millionths of the sums' size, for any filter") {
+  using fuseflow::detail::Winograd;
+  for (unsigned seed = 0; seed < 60; ++seed) {
     CAPTURE(seed);
     Case c(seed);
+    const bool is_along_width = seed % 2 == 0;
     c.window.axes[0] = {};
-    for (const int axis : {1, 2}) {
-      const std::int64_t extent = c.between(3, 11), margin = c.between(0, 2);
-      c.window.axes[axis] = {extent, extent + 2 * margin - 2, 3, 1, 1, margin};
-    }
-    c.reshape(1, 16 * c.between(1, 5), 16 * c.between(1, 5));
-    Floats wanted(c.gradient.size()), got(wanted.size(), 1e9);
-    c.for_each_product(
-        [&](std::int64_t x, std::int64_t w, std::int64_t y) { wanted[y] += c.input[x] * c.filter[w]; });
-    fuseflow::detail::Winograd<float>(c.window, c.outputs, c.input.data(), c.filter.data(), got.data(), {})
-        .run({});
-    const float typical = 2 * std::sqrt(static_cast<float>(9 * c.width));
+    c.redraw_axis(1, 5, /*is_plain=*/!is_along_width);
+    c.redraw_axis(2, 8, /*is_plain=*/true);
+    c.reshape(1, c.between(8, 70), c.between(8, 90));
+    const Floats wanted = c.output();
+    Floats got(wanted.size(), 1e9);
+    is_along_width
+        ? Winograd<float, 1>(c.window, c.outputs, c.input.data(), c.filter.data(), got.data(), {}).run({})
+        : Winograd<float, 2>(c.window, c.outputs, c.input.data(), c.filter.data(), got.data(), {}).run({});
+    const float typical = 2 * std::sqrt(static_cast<float>(c.window.taps() * c.width));
     CHECK(std::ranges::equal(got, wanted,
                              [&](float a, float b) { return std::abs(a - b) <= 1e-5F * typical; }));
   }
+}
+
+TEST_CASE("Winograd's method is used only along axes with neighbouring taps, and where it saves much") {
+  const auto axes_for = [](Window::Axis height, Window::Axis width, std::int64_t channels = 64) {
+    return fuseflow::detail::winograd_axes({1, channels, {{}, height, width}}, 64);
+  };
+  const Window::Axis three{40, 38, 3}, five{40, 36, 5}, one{40, 40, 1}, strided{40, 19, 3, 2},
+      dilated{40, 36, 3, 1, 2};
+  CHECK(axes_for(three, three) == 2);
+  CHECK(axes_for(five, five) == 2);
+  CHECK(axes_for({}, {500, 498, 3}) == 1);
+  for (const Window::Axis& other : {one, strided, dilated}) {
+    CHECK(axes_for(other, three) == 1);
+    CHECK(axes_for(three, other) == 0);
+  }
+  CHECK(axes_for(three, three, 7) == 0);
+  CHECK(axes_for({5, 3, 3}, {5, 3, 3}) == 0);
 }

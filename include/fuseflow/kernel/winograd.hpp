@@ -1,67 +1,55 @@
-// Convolutions of floats with 3x3 filters, by Winograd's F(4x4, 3x3): each 4x4 tile of the output takes 36
-// products for each pair of channels, in place of 144.
+// Convolutions of floats by Winograd's F(4, 3): four neighbouring outputs of three taps take 6 products in
+// place of 12. Along two axes, they take 36 in place of 144.
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "fuseflow/kernel/matmul.hpp"
 #include "fuseflow/kernel/scratch.hpp"
 #include "fuseflow/kernel/totals.hpp"
-#include "fuseflow/kernel/window.hpp"
+#include "fuseflow/kernel/winograd_cost.hpp"
 
 namespace FUSEFLOW_KERNELS {
 
-/// Patches of 6x6 pixels and the filter are each turned into 36 planes. The planes are multiplied in pairs,
-/// as matrices, and the products are turned back. Filters are turned a part at a time, so that the cache
-/// holds them and nothing is kept between calls.
-template <class T>
+/// Patches of 6 pixels along each of `Axes` axes, and the filter, are each turned into as many planes as a
+/// patch has pixels. The planes are multiplied in pairs, as matrices, and the products are turned back.
+/// Filters are turned a part at a time, so that the cache holds them and nothing is kept between calls.
+///
+/// A larger filter is cut into pieces of three taps along those axes, which zeros fill up. Each channel of
+/// each piece is then one term of the products.
+template <class T, int Axes>
 class Winograd {
  public:
-  static constexpr std::int64_t fewest_channels = 16;
-
-  /// It depends only on shapes.
-  static bool repays(const Window& window, std::int64_t outputs) {
-    bool suits = window.axes[0].size == 1 && window.axes[0].input == 1 && window.axes[0].output == 1 &&
-                 window.axes[0].before == 0;
-    for (const Window::Axis& axis : Span(window.axes).subspan(1))
-      suits &= axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
-    for (const std::int64_t count : {window.channels, outputs})
-      suits &= count >= fewest_channels && count % P::lanes == 0;
-    // The turns cost about half as much again as the products, and the filter's about as much as 8 tiles.
-    const std::int64_t tiles =
-        window.batch * ceil_div(window.axes[1].output, side) * ceil_div(window.axes[2].output, side);
-    return suits && (tiles + tiles / 2 + 8) * planes < window.batch * window.pixels_out() * 9;
-  }
-
   Winograd(const Window& window, std::int64_t outputs, const T* input, const T* filter, T* output,
            const Epilogue& epilogue)
       : height_(window.axes[1]),
         width_(window.axes[2]),
         channels_(window.channels),
         outputs_(outputs),
+        pieces_across_(ceil_div(width_.size, taps)),
+        depth_(ceil_div(height_.size, taps_down) * pieces_across_ * channels_),
         across_(ceil_div(width_.output, side)),
-        down_(ceil_div(height_.output, side)),
+        down_(ceil_div(height_.output, side_down)),
         tiles_(window.batch * across_ * down_),
-        keeps_filter_(channels_ * outputs_ <= panel * panel),
-        block_(
-            round_up(ceil_div(tiles_, ceil_div(tiles_, keeps_filter_ ? greater_of<std::int64_t>(
-                                                                           3072 / (channels_ + outputs_), 12)
-                                                                     : 54)),
-                     tile_rows)),
+        keeps_filter_(planes * depth_ * padded(outputs_) <= cached_elements),
         input_(input),
         filter_(filter),
         output_(output),
-        epilogue_(epilogue) {}
+        epilogue_(epilogue) {
+    const std::int64_t most = keeps_filter_ ? greater_of<std::int64_t>(3072 / (depth_ + outputs_), 12) : 54;
+    block_ = round_up(ceil_div(tiles_, ceil_div(tiles_, most)), tile_rows);
+  }
 
   void run(Workers workers) const {
     const std::int64_t blocks = ceil_div(tiles_, block_), panels = ceil_div(outputs_, panel);
     const double cycles =
-        static_cast<double>(tiles_ * planes) * static_cast<double>(channels_ * outputs_) / P::lanes;
+        static_cast<double>(tiles_ * planes) * static_cast<double>(depth_ * outputs_) / P::lanes;
     const std::int64_t tasks =
         lesser(lesser<std::int64_t>(workers.tasks_for(cycles), workers.threads()), blocks * panels);
-    const std::int64_t weights = plane_size(keeps_filter_ ? channels_ * outputs_ : chunk * panel);
-    const std::int64_t patches = plane_size(block_ * channels_),
-                       sums = plane_size(block_ * lesser(outputs_, panel));
+    const std::int64_t weights = plane_size(keeps_filter_ ? depth_ * padded(outputs_) : chunk * panel);
+    const std::int64_t patches = plane_size(block_ * padded(depth_) + P::lanes),
+                       sums = plane_size(block_ * lesser(padded(outputs_), panel));
     const Scratch scratch(tasks * planes * (weights + patches + sums) * std::int64_t{sizeof(T)});
     workers.parallel_for(tasks, [&](std::int64_t task) {
       T* const own = reinterpret_cast<T*>(scratch.data()) + task * planes * (weights + patches + sums);
@@ -74,14 +62,22 @@ class Winograd {
  private:
   using P = Register<T>;
 
+  // Along the width, and then down.
+  static constexpr std::int64_t taps = 3;
   static constexpr std::int64_t side = 4;
   static constexpr int patch = 6;
-  static constexpr std::int64_t planes = std::int64_t{patch} * patch;
+  static constexpr std::int64_t taps_down = Axes == 2 ? taps : 1;
+  static constexpr std::int64_t side_down = Axes == 2 ? side : 1;
+  static constexpr int patch_down = Axes == 2 ? patch : 1;
+
+  static constexpr std::int64_t planes = std::int64_t{patch_down} * patch;
   static constexpr std::int64_t tile_rows = MatMulTiles<T>::most_rows;
 
-  // A part of the filter has this many channels and outputs.
-  static constexpr std::int64_t chunk = 32;
+  // A part of the filter has this many terms and outputs.
+  static constexpr std::int64_t chunk = Axes == 2 ? 32 : 128;
   static constexpr std::int64_t panel = 64;
+
+  static constexpr std::int64_t cached_elements = 36 * panel * panel;
 
   // Its polynomials are evaluated at 0, at these and their negatives, and at infinity. These round several
   // times less than 1 and 2 do.
@@ -101,6 +97,9 @@ class Winograd {
     return (ceil_div(elements, line) | 1) * line;
   }
 
+  static std::int64_t padded(std::int64_t count) { return round_up<std::int64_t>(count, P::lanes); }
+  static int lanes_of(std::int64_t left) { return static_cast<int>(lesser<std::int64_t>(left, P::lanes)); }
+
   struct Corner {
     std::int64_t image;
     std::int64_t row;
@@ -108,42 +107,52 @@ class Winograd {
   };
 
   Corner corner_of(std::int64_t tile) const {
-    return {tile / across_ / down_, tile / across_ % down_ * side, tile % across_ * side};
+    return {tile / across_ / down_, tile / across_ % down_ * side_down, tile % across_ * side};
   }
   std::int64_t pixel_at(Corner at) const {
     return (at.image * height_.output + at.row) * width_.output + at.column;
   }
 
-  /// Null in the padding.
-  const T* input_at(std::int64_t image, std::int64_t row, std::int64_t column) const {
-    const std::int64_t y = row - height_.before, x = column - width_.before;
+  /// What a tap sees for a pixel of the output. Null in the padding.
+  const T* input_at(Corner at, std::int64_t down, std::int64_t across) const {
+    const std::int64_t y = at.row * height_.stride + down * height_.dilation - height_.before,
+                       x = at.column + across - width_.before;
     if (y < 0 || y >= height_.input || x < 0 || x >= width_.input) return nullptr;
-    return input_ + ((image * height_.input + y) * width_.input + x) * channels_;
+    return input_ + ((at.image * height_.input + y) * width_.input + x) * channels_;
+  }
+
+  /// The first tap of the piece that a term is in.
+  std::pair<std::int64_t, std::int64_t> piece_of(std::int64_t term) const {
+    return {term / channels_ / pieces_across_ * taps_down, term / channels_ % pieces_across_ * taps};
   }
 
   /// A part is one panel of outputs for one block of tiles.
   void run_parts(std::int64_t first, std::int64_t last, Planes weights, Planes patches, Planes sums,
                  Workers workers) const {
     const std::int64_t panels = ceil_div(outputs_, panel);
-    if (keeps_filter_) turn_filter(0, channels_, 0, outputs_, weights);
+    if (keeps_filter_) turn_filter(0, depth_, 0, outputs_, weights);
     for (std::int64_t part = first; part < last && !workers.is_overdue(); ++part) {
       const std::int64_t tile = part / panels * block_, count = lesser(block_, tiles_ - tile);
       const std::int64_t column = part % panels * panel, columns = lesser(panel, outputs_ - column);
+      const std::int64_t width = padded(columns), deepest = keeps_filter_ ? depth_ : chunk;
       if (part == first || column == 0) turn_patches(tile, count, patches);
-      const std::int64_t deepest = keeps_filter_ ? channels_ : chunk;
-      for (std::int64_t k = 0; k < channels_; k += deepest) {
-        const std::int64_t depth = lesser(deepest, channels_ - k);
+      for (std::int64_t k = 0; k < depth_; k += deepest) {
+        const std::int64_t depth = lesser(deepest, depth_ - k);
         if (!keeps_filter_) turn_filter(k, depth, column, columns, weights);
         for (std::int64_t plane = 0; plane < planes; ++plane) {
           const Strided<const T> factors{weights[plane] + (keeps_filter_ ? column : 0),
-                                         keeps_filter_ ? outputs_ : columns, 1};
-          MatMul<T>::run_in_cache(
-              {count, depth, columns, {patches[plane] + k, channels_, 1}, factors, {sums[plane], columns, 1}},
-              k > 0);
+                                         keeps_filter_ ? padded(outputs_) : width, 1};
+          MatMul<T>::run_in_cache({count,
+                                   depth,
+                                   width,
+                                   {patches[plane] + k, padded(depth_), 1},
+                                   factors,
+                                   {sums[plane], width, 1}},
+                                  k > 0);
         }
       }
       for (std::int64_t i = 0; i < count; ++i)
-        turn_back(corner_of(tile + i), column, columns, {sums.data + i * columns, sums.size});
+        turn_back(corner_of(tile + i), column, columns, {sums.data + i * width, sums.size});
       apply_later_steps(tile, count, column, columns);
     }
   }
@@ -180,21 +189,27 @@ class Winograd {
 
   FUSEFLOW_KERNEL void turn_filter(std::int64_t first, std::int64_t depth, std::int64_t column,
                                    std::int64_t columns, Planes to) const {
-    const std::int64_t tap_size = channels_ * outputs_;
+    const std::int64_t tap_size = channels_ * outputs_, row_size = width_.size * tap_size;
     for (std::int64_t k = 0; k < depth; ++k) {
+      const std::pair<std::int64_t, std::int64_t> piece = piece_of(first + k);
+      const std::int64_t rows = height_.size - piece.first, count = width_.size - piece.second;
+      const T* const corner = filter_ + piece.first * row_size + piece.second * tap_size +
+                              (first + k) % channels_ * outputs_ + column;
       for (std::int64_t i = 0; i < columns; i += P::lanes) {
-        const T* const taps = filter_ + (first + k) * outputs_ + column + i;
-        P half[3][patch];
-        unrolled<3>([&](int x) __attribute__((always_inline)) {
+        const int lanes = lanes_of(columns - i);
+        const auto tap = [&](int y, int x) __attribute__((always_inline)) {
+          if (y >= rows || x >= count) return P(0);
+          const T* const weights = corner + y * row_size + x * tap_size + i;
           // The rows are too far apart for the processor to foresee.
-          unrolled<3>([&](int y) __attribute__((always_inline)) {
-            prefetch(taps, ((3 * y + x) * tap_size + 4 * outputs_) * std::int64_t{sizeof(T)});
-          });
-          turn_taps(P::load(taps + x * tap_size), P::load(taps + (3 + x) * tap_size),
-                    P::load(taps + (6 + x) * tap_size), half[x]);
+          prefetch(weights, 4 * outputs_ * std::int64_t{sizeof(T)});
+          return load_first<T, P::lanes>(weights, lanes);
+        };
+        P half[taps][patch];
+        unrolled<taps>([&](int x) __attribute__((always_inline)) {
+          Axes == 2 ? turn_taps(tap(0, x), tap(1, x), tap(2, x), half[x]) : void(half[x][0] = tap(0, x));
         });
-        T* out = to.data + k * columns + i;
-        unrolled<patch>([&](int y) __attribute__((always_inline)) {
+        T* out = to.data + k * padded(columns) + i;
+        unrolled<patch_down>([&](int y) __attribute__((always_inline)) {
           P line[patch];
           turn_taps(half[0][y], half[1][y], half[2][y], line);
           unrolled<patch>([&](int x) __attribute__((always_inline)) {
@@ -205,45 +220,64 @@ class Winograd {
     }
   }
 
+  /// It stores whole registers, whose excess the next piece overwrites.
   FUSEFLOW_KERNEL void turn_patches(std::int64_t first, std::int64_t count, Planes to) const {
     for (std::int64_t tile = 0; tile < count; ++tile) {
       const Corner corner = corner_of(first + tile);
-      const T* pixels[patch][patch];
+      T* terms = to.data + tile * padded(depth_);
+      for (std::int64_t top = 0; top < height_.size; top += taps_down) {
+        for (std::int64_t left = 0; left < width_.size; left += taps, terms += channels_)
+          turn_patch(corner, top, left, {terms, to.size});
+      }
+    }
+  }
+
+  FUSEFLOW_INLINE void turn_patch(Corner corner, std::int64_t top, std::int64_t left, Planes to) const {
+    const T* pixels[patch][patch];
+    const T* const first = input_at(corner, top, left);
+    const bool is_inside =
+        first != nullptr && input_at(corner, top + patch_down - 1, left + patch - 1) != nullptr;
+    const std::int64_t channels = channels_, line_size = width_.input * channels;
+    if (is_inside) {
+      unrolled<planes>([&](int i) __attribute__((always_inline)) {
+        pixels[i % patch][i / patch] = first + i / patch * line_size + i % patch * channels;
+      });
+    } else {
       for (int i = 0; i < planes; ++i)
-        pixels[i % patch][i / patch] =
-            input_at(corner.image, corner.row + i / patch, corner.column + i % patch);
-      for (std::int64_t channel = 0; channel < channels_; channel += P::lanes) {
-        P half[patch][patch];
-        for (int x = 0; x < patch; ++x) {
-          P line[patch];
-          unrolled<patch>([&](int y) __attribute__((always_inline)) {
-            line[y] = pixels[x][y] != nullptr ? P::load(pixels[x][y] + channel) : P(0);
-          });
-          turn_pixels(line, half[x]);
-        }
-        T* out = to.data + tile * channels_ + channel;
-        for (int y = 0; y < patch; ++y) {
-          P line[patch];
-          turn_pixels({half[0][y], half[1][y], half[2][y], half[3][y], half[4][y], half[5][y]}, line);
-          unrolled<patch>([&](int x) __attribute__((always_inline)) {
-            line[x].store(std::exchange(out, out + to.size));
-          });
-        }
+        pixels[i % patch][i / patch] = input_at(corner, top + i / patch, left + i % patch);
+    }
+    for (std::int64_t channel = 0; channel < channels; channel += P::lanes) {
+      const int lanes = lanes_of(channels - channel);
+      P half[patch][patch];
+      unrolled<patch>([&](int x) __attribute__((always_inline)) {
+        P line[patch];
+        unrolled<patch_down>([&](int y) __attribute__((always_inline)) {
+          line[y] = pixels[x][y] != nullptr ? load_first<T, P::lanes>(pixels[x][y] + channel, lanes) : P(0);
+        });
+        Axes == 2 ? turn_pixels(line, half[x]) : void(half[x][0] = line[0]);
+      });
+      T* out = to.data + channel;
+      for (int y = 0; y < patch_down; ++y) {
+        P line[patch];
+        turn_pixels({half[0][y], half[1][y], half[2][y], half[3][y], half[4][y], half[5][y]}, line);
+        unrolled<patch>(
+            [&](int x) __attribute__((always_inline)) { line[x].store(std::exchange(out, out + to.size)); });
       }
     }
   }
 
   FUSEFLOW_KERNEL void turn_back(Corner corner, std::int64_t column, std::int64_t columns,
                                  Planes from) const {
-    const std::int64_t rows = lesser(side, height_.output - corner.row),
+    const std::int64_t rows = lesser(side_down, height_.output - corner.row),
                        count = lesser(side, width_.output - corner.column);
     for (std::int64_t i = 0; i < columns; i += P::lanes) {
+      const int lanes = lanes_of(columns - i);
       P half[patch][side];
       unrolled<patch>([&](int x) __attribute__((always_inline)) {
         P line[patch];
-        unrolled<patch>([&](int y)
-                            __attribute__((always_inline)) { line[y] = P::load(from[y * patch + x] + i); });
-        turn_sums(line, half[x]);
+        unrolled<patch_down>(
+            [&](int y) __attribute__((always_inline)) { line[y] = P::load(from[y * patch + x] + i); });
+        Axes == 2 ? turn_sums(line, half[x]) : void(half[x][0] = line[0]);
       });
       for (std::int64_t y = 0; y < rows; ++y) {
         P line[side];
@@ -258,9 +292,9 @@ class Winograd {
           });
         }
         const std::int64_t pixel = pixel_at({corner.image, corner.row + y, corner.column});
-        finish_sums(sums, epilogue_, pixel, column + i, count);
+        finish_sums<false>(sums, epilogue_, pixel, column + i, count, lanes);
         unrolled<side>([&](int x) __attribute__((always_inline)) {
-          if (x < count) sums[x][0].store(output_ + (pixel + x) * outputs_ + column + i);
+          if (x < count) store_first(sums[x][0], output_ + (pixel + x) * outputs_ + column + i, lanes);
         });
       }
     }
@@ -269,11 +303,13 @@ class Winograd {
   /// A NaN or an infinity spreads through its tile, so such sums are done again as they are defined.
   FUSEFLOW_COLD void sum_directly(Corner at, std::int64_t column, T* result) const {
     P sum = 0;
-    for (std::int64_t tap = 0; tap < 9; ++tap) {
-      const T* const pixel = input_at(at.image, at.row + tap / 3, at.column + tap % 3);
-      for (std::int64_t k = 0; k < channels_; ++k)
+    for (std::int64_t tap = 0; tap < height_.size * width_.size; ++tap) {
+      const T* const pixel = input_at(at, tap / width_.size, tap % width_.size);
+      for (std::int64_t k = 0; k < channels_; ++k) {
+        const T* const weights = filter_ + (tap * channels_ + k) * outputs_ + column;
         sum = multiply_add(P(pixel != nullptr ? pixel[k] : 0),
-                           P::load(filter_ + (tap * channels_ + k) * outputs_ + column), sum);
+                           load_first<T, P::lanes>(weights, lanes_of(outputs_ - column)), sum);
+      }
     }
     sum.store(result);
   }
@@ -285,7 +321,7 @@ class Winograd {
     for (std::int64_t tile = first; tile < first + count && !later.steps.empty();) {
       Corner at = corner_of(tile);
       const std::int64_t together = lesser(first + count - tile, across_ - tile % across_);
-      for (const std::int64_t end = lesser(at.row + side, height_.output); at.row < end; ++at.row)
+      for (const std::int64_t end = lesser(at.row + side_down, height_.output); at.row < end; ++at.row)
         later.apply(pixel_at(at), column, lesser(together * side, width_.output - at.column), columns);
       tile += together;
     }
@@ -295,11 +331,13 @@ class Winograd {
   Window::Axis width_;
   std::int64_t channels_;
   std::int64_t outputs_;
+  std::int64_t pieces_across_;
+  std::int64_t depth_;
   std::int64_t across_;  ///< Tiles in a row of an image.
   std::int64_t down_;
   std::int64_t tiles_;
-  bool keeps_filter_;   ///< Whether it is small enough to turn whole, and only once.
-  std::int64_t block_;  ///< How many tiles are multiplied at a time.
+  bool keeps_filter_;       ///< Whether it is small enough to turn whole, and only once.
+  std::int64_t block_ = 0;  ///< How many tiles are multiplied at a time.
   const T* input_;
   const T* filter_;
   T* output_;

@@ -125,10 +125,10 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
     const Dims& filter = call.inputs[1].shape;
     const WindowRule window = Base::window(call.parameters, call.inputs[0].shape, filter);
     if (Spatial != 2 || window.channels_first || window.channels == 0 || window.pixels_in() == 0) return {};
-    const std::int64_t outputs = last_of(filter);
-    const bool applies = Depthwise ? outputs == 1
-                                   : !FUSEFLOW_WIDEST(Winograd<float>::repays(window, outputs)) &&
-                                         Convolution<float>::reads_in_place(window);
+    if (is_by_channel(window, filter) && multiplier_of(window, filter) > 1) return {};
+    const bool suits_winograd =
+        filter[Spatial] == window.channels && winograd_axes(window, last_of(filter)) > 0;
+    const bool applies = Depthwise || (!suits_winograd && Convolution<float>::reads_in_place(window));
     if (window.is_pointwise()) return {applies};
     const auto& [unused, down, across] = window.axes;
     return {applies,
@@ -151,6 +151,18 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
   }
 
  protected:
+  /// How many outputs each channel has, in a filter that takes each alone.
+  static std::int64_t multiplier_of(const Window& window, const Dims& filter) {
+    return Depthwise ? last_of(filter) : last_of(filter) / window.channels;
+  }
+
+  /// A filter whose groups are single channels is laid out as a depthwise one. Products would leave their
+  /// lanes idle, unless each has many outputs.
+  static bool is_by_channel(const Window& window, const Dims& filter) {
+    return Depthwise ||
+           (Spatial == 2 && filter[Spatial] == 1 && window.channels > 1 && multiplier_of(window, filter) < 8);
+  }
+
   template <class T, bool HasWinograd>
   static Fault run_with(const Call& call) {
     const WindowRule window = Base::window(call.parameters, call.inputs[0].shape, call.inputs[1].shape);
@@ -167,24 +179,29 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
   static void convolve(const Call& call, const WindowRule& window, const Epilogue& epilogue) {
     const Image<T> input(window, call.inputs[0]);
     const Image<T> output(window, call.output, Image<T>::Use::Write);
-    const T* const filter = call.inputs[1].as<T>();
-    const std::int64_t outputs = last_of(call.inputs[1].shape);
-    if (window.channels == 0) {
-      output.zeroed();
-    } else if constexpr (Depthwise) {
-      convolve_each_channel(call, window, input.data(), output.data(), epilogue);
-    } else {
-      const std::int64_t width = call.inputs[1].shape[Spatial];
+    if (window.channels == 0) return void(output.zeroed());
+    if constexpr (Real<T> && Spatial == 2) {
+      if (is_by_channel(window, call.inputs[1].shape))
+        return convolve_each_channel(call, window, input.data(), output.data(), epilogue);
+    }
+    if constexpr (!Depthwise) {
+      const T* const filter = call.inputs[1].as<T>();
+      const std::int64_t width = call.inputs[1].shape[Spatial], outputs = last_of(call.inputs[1].shape);
       if (Spatial == 2 && call.rows.last > 0) {
         return FUSEFLOW_WIDEST(
             Convolution<T>(window, width, outputs)
                 .forward(input.data(), filter, output.data(), call.rows, call.workers, epilogue));
       }
       if constexpr (HasWinograd) {
-        if (call.has_weights && width == window.channels &&
-            FUSEFLOW_WIDEST(Winograd<T>::repays(window, outputs)))
+        const int axes = call.has_weights && width == window.channels ? winograd_axes(window, outputs) : 0;
+        if (axes == 1)
           return FUSEFLOW_WIDEST(
-              Winograd<T>(window, outputs, input.data(), filter, output.data(), epilogue).run(call.workers));
+              Winograd<T, 1>(window, outputs, input.data(), filter, output.data(), epilogue)
+                  .run(call.workers));
+        if (axes == 2)
+          return FUSEFLOW_WIDEST(
+              Winograd<T, 2>(window, outputs, input.data(), filter, output.data(), epilogue)
+                  .run(call.workers));
       }
       FUSEFLOW_WIDEST(Convolution<T>(window, width, outputs)
                           .forward(input.data(), filter, output.data(), call.workers, epilogue));
@@ -195,7 +212,7 @@ struct ConvOp : ConvBase<Spatial, Depthwise> {
   template <class T>
   static void convolve_each_channel(const Call& call, Window window, const T* input, T* output,
                                     const Epilogue& epilogue) {
-    const std::int64_t multiplier = last_of(call.inputs[1].shape);
+    const std::int64_t multiplier = multiplier_of(window, call.inputs[1].shape);
     const std::int64_t count = multiplier > 1 ? window.batch * window.pixels_in() * window.channels : 0;
     ScratchVector<T> repeated(static_cast<std::size_t>(count * multiplier));
     for (std::int64_t i = 0; i < count; ++i)

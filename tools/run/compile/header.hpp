@@ -109,7 +109,7 @@ class HeaderWriter {
   static bool may_suit_winograd(const BlockStep& filter) {
     if (filter.op->kind != OpKind::Constant) return filter.op->kind == OpKind::View;
     const Dims& shape = filter.parameters[0];
-    return shape[0] == 3 && shape[1] == 3 && shape[2] >= Winograd<float>::fewest_channels;
+    return shape[1] > 1 && lesser(shape[2], shape[3]) >= winograd_channels;
   }
 
   std::string symbol() const {
