@@ -221,6 +221,8 @@ TEST_CASE_FIXTURE(
   (void)identity(support::erased(x * gate), {.name = "swish"});
   (void)identity(support::erased(x * support::erased(support::erased(relu6(support::erased(x + 2))) / 5)),
                  {.name = "hard"});
+  const Layer below = ff::constant(numbers({37})) * support::erased(relu(support::erased(-x)));
+  (void)identity(support::erased(support::erased(relu(x)) + below), {.name = "sloped"});
   const ff::Graph copy;
   ff::import_graph_def(copy, ff::as_graph_def(graph), support::all_ops());
   const ff::Array<float> values = numbers({5, 37});
@@ -234,7 +236,23 @@ TEST_CASE_FIXTURE(
   };
   CHECK(loops_for({"swish:0"}) == 1);
   CHECK(loops_for({"hard:0"}) == 1);
+  CHECK(loops_for({"sloped:0"}) == 1);
   CHECK(loops_for({"swish:0", "gate:0"}) == 0);
+}
+
+TEST_CASE("groups of one channel give what a depthwise filter of the same weights does") {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    CAPTURE(seed);
+    Network net;
+    net.random.seed(seed);
+    const std::int64_t channels = net.between(10, 40), multiplier = seed % 2 == 0 ? 1 : net.between(2, 9),
+                       size = net.between(1, 7), side = seed < 2 ? 120 : net.between(1, 20);
+    const Layer x = ff::conv2d(net.input({1, side, side, 2}), ff::constant(net.numbers({1, 1, 2, channels})));
+    const Layer filter = net.input({size, size, channels, multiplier});
+    const Layer grouped = ff::reshape(filter, ff::Dims{size, size, 1, channels * multiplier});
+    const ff::ConvOptions options{.strides = {net.between(1, 2)}, .padding = ff::Padding::Same};
+    CHECK(net.run({ff::conv2d(x, grouped, options)}) == net.run({ff::depthwise_conv2d(x, filter, options)}));
+  }
 }
 
 TEST_CASE("Winograd's method is close to the sums as they are defined, and exact where they are not finite") {
@@ -242,13 +260,14 @@ TEST_CASE("Winograd's method is close to the sums as they are defined, and exact
     CAPTURE(seed);
     Network net;
     net.random.seed(seed);
-    const std::int64_t channels = 16 * net.between(1, 5), outputs = 16 * net.between(1, 6);
+    const std::int64_t channels = net.between(16, 80), outputs = net.between(32, 96);
+    const ff::Dims filter{2 * net.between(0, 2) + 1, seed % 5 == 0 ? 5 : 3, channels, outputs};
     ff::Array<float> images =
         net.numbers({net.between(1, 2), net.between(17, 30), net.between(17, 30), channels});
     if (seed % 2 == 0) images(0, 5, 6, 1) = images(0, 0, 11, 2) = std::numeric_limits<float>::infinity();
     if (seed % 4 == 0) images(0, 9, 0, 3) = std::numeric_limits<float>::quiet_NaN();
     const ff::ConvOptions options{.padding = seed % 3 == 0 ? ff::Padding::Valid : ff::Padding::Same};
-    Layer sums = ff::conv2d(net.fed(images), ff::constant(net.numbers({3, 3, channels, outputs})), options);
+    Layer sums = ff::conv2d(net.fed(images), ff::constant(net.numbers(filter)), options);
     const Layer y = -support::erased(support::erased(sums * 0.125) + net.input({outputs}));
     const ff::Array<float> got = net.run({y})[0], wanted = net.run({y}, {.optimize = false})[0];
     CHECK(!have_same_bits(got, wanted));

@@ -52,6 +52,11 @@ struct GeluByTanh {
   }
 };
 
+/// Keras's PReLU, with the negatives of its slopes.
+struct SlopedRelu {
+  constexpr auto operator()(auto x, auto slopes) const { return relu(x) + slopes * relu(-x); }
+};
+
 /// The second half of `moments`, as in a layer normalisation.
 struct Variance {
   constexpr auto operator()(auto x, auto mean) const { return reduce_mean(squared_difference(x, mean)); }
@@ -93,6 +98,7 @@ struct EntriesOf<NetworkIdioms, Ts...> {
     if constexpr (std::is_same_v<T, float>) {
       add_activations<Swish, ScaledSwish, HardSwish, HardSwishByProduct, GeluByErfc, GeluByErf, GeluByTanh>(
           set);
+      set.add(PatternsOf<Trace<SlopedRelu, Floats, Floats>>::patterns);
       set.add(PatternsOf<Trace<Variance, Floats, Floats>>::patterns);
     } else if constexpr (Narrow<T>) {
       set.add(PatternsOf<Trace<Rounding<T>, Floats>>::patterns);
