@@ -8,7 +8,7 @@ layers = {
   'graph': ['graph', 'names', 'tensor', 'variable'],
   'plan': ['compose', 'hints', 'passes', 'schedule', 'variables'],
   'session': ['callable', 'locks', 'measure', 'plan_cache', 'process', 'property', 'scalars', 'session', 'tour'],
-  'flow': ['flow', 'lists', 'variables'],
+  'flow': ['flow', 'lists', 'while_body', 'variables'],
   'catalog': ['array', 'attention', 'custom', 'einsum', 'extremes', 'failures', 'images', 'math', 'networks', 'nn', 'recorded', 'sequences', 'tables',
     'text'],
   'io': ['fidelity', 'graph_def', 'npy'],

@@ -96,6 +96,6 @@ TEST_CASE("a step of a loop over lists is one block besides its condition, and c
   constexpr std::int64_t steps = 1000;
   const std::vector rows{ff::AnyArray(ff::DType::Float32, {steps, 2})};
   run(rows);
-  // The item's elements, their owner, its place in the list, and the list's own handle.
-  CHECK(support::allocations_during([&] { run(rows); }) < 5 * steps);
+  // The item's elements, their owner, and its place in the list.
+  CHECK(support::allocations_during([&] { run(rows); }) < 4 * steps);
 }

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fuseflow/io/hoisting.hpp"
+#include "fuseflow/io/while_body.hpp"
 #include "fuseflow/ops/logic.hpp"
 #include "fuseflow/tf/shape.hpp"
 
@@ -154,18 +154,24 @@ struct WhileOp : CallingOp {
 
   static void expand_any(Parts<void>& parts) {
     std::vector<Port> values(parts.node().inputs.begin(), parts.node().inputs.end());
-    const HoistedBody hoisted(importer(parts), parts.node());
+    const WhileBody step(importer(parts), parts.node());
     std::vector<std::size_t> carried;
     for (std::size_t i = 0; i < values.size(); ++i) {
-      if (parts.result(i) != DType::Resource && !hoisted.is_invariant(i)) carried.push_back(i);
+      if (parts.result(i) != DType::Resource && !step.is_invariant(i) && step.counter_for(i).value_or(i) == i)
+        carried.push_back(i);
     }
     const auto take = [&](const std::vector<Handle>& handles) {
       for (std::size_t i = 0; i < carried.size(); ++i) values[carried[i]] = handles[i].port;
+      for (std::size_t i = 0; i < values.size(); ++i) values[i] = values[step.counter_for(i).value_or(i)];
     };
     const Port spare = port_of(constant(true));  // So that there is a variable even if none changes.
 
     WhileLoop loop(parts.graph(), {type, {}});
-    for (const std::size_t i : carried) values[i] = loop.carry(values[i], Dims::unknown()).port;
+    std::vector<Handle> firsts;
+    firsts.reserve(carried.size());
+    for (const std::size_t i : carried)
+      firsts.push_back(loop.carry(values[i], step.counter_for(i) ? Dims{} : Dims::unknown()));
+    take(firsts);
     if (carried.empty()) loop.carry(spare, {});
     const Importer::Results test = call(parts, "cond", values);
     if (test.outputs.size() != 1)
@@ -173,7 +179,7 @@ struct WhileOp : CallingOp {
     take(loop.begin_body(condition(parts, test.outputs[0]).port));
 
     Importer::Results body =
-        importer(parts).inline_call(parts.node(), hoisted.function(), hoisted.arguments(values));
+        importer(parts).inline_call(parts.node(), step.function(), step.arguments(values));
     check_results(parts, body.outputs);
     body.effects.insert(body.effects.end(), test.effects.begin(), test.effects.end());
     std::vector<Port> next(carried.empty() ? 1 : 0, spare);

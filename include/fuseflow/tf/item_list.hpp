@@ -43,10 +43,13 @@ class ItemList {
     return *static_cast<const ItemList*>(value.memory.get());
   }
 
-  /// The list in the first input, for an op to change. If nothing else needs it, it then shares no items.
-  static ItemList take(const ActionCall& action) {
+  /// Gives the list in the first input as the first output, for an op to change. It is a copy if anything
+  /// else needs the input.
+  static ItemList& pass_on(const ActionCall& action) {
     const ItemList& list = of(action);
-    return action.call.owns(0) ? std::move(const_cast<ItemList&>(list)) : ItemList(list);
+    const FlowValue& own =
+        action.call.owns(0) ? action.call.pass_on(0) : action.call.output(0) = ItemList(list).value();
+    return const_cast<ItemList&>(of(action, own));
   }
 
   FlowValue value() && {

@@ -41,13 +41,12 @@ struct TensorListOp : ActingOp {
   }
 
   /// Writes the rows of one input at the indices in the next. The list grows to hold them.
-  static void scatter(const ActionCall& action, ItemList list, std::size_t rows) {
+  static void scatter(const ActionCall& action, ItemList& list, std::size_t rows) {
     const Int64s indices = action.integers(rows + 1, {dyn});
     action.call.for_each_row(action.call.input(rows), indices, [&](std::int64_t index, const FlowValue& row) {
       if (index >= list.size()) list.resize(action, index + 1);
       list.set(action, index, row);
     });
-    give(action, list);
   }
 
   /// Gives item `index_of(row)` as each of `count` rows.
@@ -135,9 +134,8 @@ struct TensorListResizeOp : TensorListOp {
   static constexpr std::string_view signature = "variant int32 -> variant";
 
   static void act(const ActionCall& action) {
-    ItemList list = ItemList::take(action);
+    ItemList& list = ItemList::pass_on(action);
     list.resize(action, action.integer(1));
-    give(action, list);
   }
 
   static void backward(auto& b) { b.set(0, cut_like_input(b, b.dy())); }
@@ -165,11 +163,10 @@ struct TensorListSetItemOp : TensorListOp {
   static constexpr std::array parameters{bool_attr("resize_if_index_out_of_bounds")};
 
   static void act(const ActionCall& action) {
-    ItemList list = ItemList::take(action);
+    ItemList& list = ItemList::pass_on(action);
     const std::int64_t index = action.integer(1);
     if (index >= list.size() && action.setting(parameters[0]) != 0) list.resize(action, index + 1);
     list.set(action, index, action.call.input(2));
-    give(action, list);
   }
 
   static void backward(auto& b) {
@@ -185,11 +182,10 @@ struct TensorListPushBackOp : TensorListOp {
   static constexpr std::string_view signature = "variant element_dtype -> variant";
 
   static void act(const ActionCall& action) {
-    ItemList list = ItemList::take(action);
+    ItemList& list = ItemList::pass_on(action);
     if (list.size() == list.most_items) action.refuse("the list is full, with ", list.size(), " items");
     list.resize(action, list.size() + 1);
     list.set(action, list.size() - 1, action.call.input(1));
-    give(action, list);
   }
 
   static void backward(auto& b) {
@@ -207,11 +203,10 @@ struct TensorListPopBackOp : TensorListOp {
   }
 
   static void act(const ActionCall& action) {
-    ItemList list = ItemList::take(action);
+    ItemList& list = ItemList::pass_on(action);
     if (list.size() == 0) action.refuse("the list is empty");
     action.call.output(1) = list.get(action, list.size() - 1, shape_in(action, 1));
     list.resize(action, list.size() - 1);
-    give(action, list);
   }
 
   static void backward(auto& b) { b.set(0, on_items(b, "TensorListPushBack", b.dy(), b.dy(1))); }
@@ -273,7 +268,9 @@ struct TensorListScatterOp : TensorListOp {
       if (size != -1 && index >= size)
         action.refuse("index ", index, " is out of range for a list of ", size);
     }
-    scatter(action, {action, action.dtype(0), shape_in(action, 2), size == -1 ? 0 : size}, 0);
+    ItemList list(action, action.dtype(0), shape_in(action, 2), size == -1 ? 0 : size);
+    scatter(action, list, 0);
+    give(action, list);
   }
 
   static void backward(auto& b) {
@@ -284,7 +281,7 @@ struct TensorListScatterOp : TensorListOp {
 struct TensorListScatterIntoExistingListOp : TensorListOp {
   static constexpr std::string_view type = "TensorListScatterIntoExistingList";
   static constexpr std::string_view signature = "variant element_dtype int32 -> variant";
-  static void act(const ActionCall& action) { scatter(action, ItemList::take(action), 1); }
+  static void act(const ActionCall& action) { scatter(action, ItemList::pass_on(action), 1); }
 
   static void backward(auto& b) {
     const auto rows = on_items(b, "TensorListGather", b.dy(), b.input(2), row_shape(b, b.input(1)));

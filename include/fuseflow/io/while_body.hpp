@@ -1,13 +1,14 @@
-// Takes the products of a recurrent layer's inputs out of its loop. One product of all the steps reads the
-// weights once, where the loop would read them in each step.
+// The body of an imported While, without the work that need not be done in each step.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "fuseflow/io/import.hpp"
@@ -15,23 +16,25 @@
 
 namespace fuseflow::detail {
 
-/// A While's body, in which each `MatMul(TensorListGetItem(list, i), weights)` has become an item of a list
-/// of products. That is so where the list was cut from a tensor, and the loop changes neither it nor the
-/// weights.
-class HoistedBody {
+/// In a loop that writes no variable, each `MatMul(TensorListGetItem(list, i), weights)` becomes an item of a
+/// list of products, so that the weights are read once for all steps. That is so where the list was cut from
+/// a tensor, and the loop changes neither it nor the weights.
+class WhileBody {
  public:
   /// Adds the products to the current scope.
-  HoistedBody(Importer& importer, const Node& loop)
-      : importer_(importer), loop_(loop), body_(importer.function(loop, "body")) {
-    if (body_.inputs.size() != loop.inputs.size() || !importer.offers("BatchMatMulV2", DType::Float32))
-      return;
+  WhileBody(Importer& importer, const Node& loop)
+      : importer_(importer), loop_(loop), body_(importer.function(loop, "body")), changed_(body_) {
+    if (body_.inputs.size() != loop.inputs.size() || body_.outputs.size() != loop.inputs.size()) return;
     for (const NodeDef& node : body_.nodes) nodes_[node.name] = &node;
     for (std::size_t i = 0; i < body_.inputs.size(); ++i) numbers_[body_.inputs[i]] = i;
     if (!only_reads_variables(body_) || !only_reads_variables(importer.function(loop, "cond"))) return;
+    pass_over_identities();
+    find_counters();
+    if (!importer.offers("BatchMatMulV2", DType::Float32)) return;
     for (std::size_t place = 0; place < body_.nodes.size(); ++place) try_to_hoist(place);
   }
 
-  const proto::FunctionDef& function() const { return changed_ ? *changed_ : body_; }
+  const proto::FunctionDef& function() const { return changed_; }
 
   /// The loop's values, and then what the changed body takes besides.
   std::vector<Port> arguments(std::vector<Port> values) const {
@@ -42,13 +45,62 @@ class HoistedBody {
   /// Whether the body gives an argument back as it is, so that it need not be carried, and a constant stays
   /// one.
   bool is_invariant(std::size_t number) const {
-    const auto found = number < lesser(body_.inputs.size(), body_.outputs.size())
-                           ? body_.results.find(body_.outputs[number])
-                           : body_.results.end();
-    return found != body_.results.end() && found->second == body_.inputs[number];
+    return number < lesser(body_.inputs.size(), body_.outputs.size()) &&
+           result(number) == body_.inputs[number];
+  }
+
+  /// If a value is a scalar that counts from a constant, the first such value that always equals it.
+  std::optional<std::size_t> counter_for(std::size_t number) const {
+    return counters_.contains(number) ? std::optional(counters_.at(number)) : std::nullopt;
   }
 
  private:
+  /// Empty if the body does not give it.
+  std::string_view result(std::size_t number) const {
+    const auto found = changed_.results.find(body_.outputs[number]);
+    return found != changed_.results.end() ? std::string_view(found->second) : "";
+  }
+
+  /// Null unless the input is the result of an Identity.
+  const NodeDef* identity_at(std::string_view input) const {
+    const NodeDef* const maker = maker_of(input, "Identity");
+    return maker != nullptr && !maker->input.empty() && !maker->input[0].starts_with('^') ? maker : nullptr;
+  }
+
+  /// TensorFlow gives every result through an Identity, and has them all wait for the same nodes. It is
+  /// enough if the first, which the loop carries, waits.
+  void pass_over_identities() {
+    if (body_.outputs.empty() || type_of(loop_.inputs[0]).dtype == DType::Resource) return;
+    const NodeDef* const first = identity_at(result(0));
+    for (std::size_t number = 1; first != nullptr && number < body_.outputs.size(); ++number) {
+      const NodeDef* const own = identity_at(result(number));
+      if (own != nullptr &&
+          std::equal(own->input.begin() + 1, own->input.end(), first->input.begin() + 1, first->input.end()))
+        changed_.results[body_.outputs[number]] = own->input[0];
+    }
+  }
+
+  static std::optional<std::int32_t> scalar_in(const AnyArray* array) {
+    if (array == nullptr || array->dtype() != DType::Int32 || array->shape().rank() != 0) return std::nullopt;
+    return *raw_view(*array).as<std::int32_t>();
+  }
+
+  void find_counters() {
+    std::map<std::pair<std::int32_t, std::int32_t>, std::size_t> firsts;  // By start and step.
+    for (std::size_t number = 0; number < body_.outputs.size(); ++number) {
+      const NodeDef* const identity = number == 0 ? identity_at(result(0)) : nullptr;
+      const NodeDef* const sum =
+          maker_of(identity != nullptr ? identity->input[0] : result(number), "AddV2", 2);
+      if (sum == nullptr || sum->input[0] != body_.inputs[number]) continue;
+      const NodeDef* const term = maker_of(sum->input[1], "Const", 0);
+      const AttrValue* const value = term != nullptr ? term->attr.find("value") : nullptr;
+      if (value == nullptr || value->kind() != AttrValue::Kind::Tensor) continue;
+      const auto start = scalar_in(constant_value(*loop_.inputs[number].node)),
+                 step = scalar_in(&value->as_tensor());
+      if (start && step) counters_[number] = firsts.try_emplace({*start, *step}, number).first->second;
+    }
+  }
+
   bool only_reads_variables(const proto::FunctionDef& function) const {
     std::map<std::string_view, DType> dtypes;
     for (std::size_t i = 0; i < lesser(function.inputs.size(), loop_.inputs.size()); ++i)
@@ -62,10 +114,11 @@ class HoistedBody {
   }
 
   /// Null unless the input is the first result of a node of this type, with so many inputs.
-  const NodeDef* maker_of(const std::string& input, std::string_view type, std::size_t inputs) const {
+  const NodeDef* maker_of(std::string_view input, std::string_view type,
+                          std::optional<std::size_t> inputs = {}) const {
     const auto found = nodes_.find(InputName(input).node);
     const bool fits = found != nodes_.end() && InputName(input).index == 0 && found->second->op == type &&
-                      found->second->input.size() == inputs;
+                      (!inputs || found->second->input.size() == inputs);
     return fits ? found->second : nullptr;
   }
 
@@ -109,14 +162,13 @@ class HoistedBody {
     const std::vector<Port> made =
         importer_.inline_call(loop_, all_products(read != nullptr), {steps, *weights}).outputs;
 
-    if (!changed_) changed_ = body_;
     const std::string products = text(product.name, "/all"), any_shape = text(product.name, "/any_shape");
-    changed_->inputs.insert(changed_->inputs.end(), {products, any_shape});
-    changed_->nodes[place] = {product.name,
-                              item->op,
-                              {products, item->input[1], any_shape},
-                              {},
-                              {{"element_dtype", DType::Float32}}};
+    changed_.inputs.insert(changed_.inputs.end(), {products, any_shape});
+    changed_.nodes[place] = {product.name,
+                             item->op,
+                             {products, item->input[1], any_shape},
+                             {},
+                             {{"element_dtype", DType::Float32}}};
     products_.insert(products_.end(), made.begin(), made.end());
   }
 
@@ -144,9 +196,10 @@ class HoistedBody {
   Importer& importer_;
   const Node& loop_;
   const proto::FunctionDef& body_;
+  proto::FunctionDef changed_;
   std::map<std::string_view, const NodeDef*> nodes_;
   std::map<std::string_view, std::size_t> numbers_;  ///< Of the body's arguments.
-  std::optional<proto::FunctionDef> changed_;
+  std::map<std::size_t, std::size_t> counters_;
   std::vector<Port> products_;
 };
 
