@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "fuseflow/graph/names.hpp"
@@ -40,7 +41,7 @@ class OpSet {
  public:
   /// Where both sets have an op for a dtype, that of `other` is used.
   FUSEFLOW_API OpSet& operator+=(const OpSet& other);
-  friend OpSet operator+(OpSet a, const OpSet& b) { return a += b; }
+  friend OpSet operator+(OpSet a, const OpSet& b) { return std::move(a += b); }
 
   /// In the order of adding.
   FUSEFLOW_LAZY std::vector<OpSummary> summary() const;

@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "fuseflow/flow/roles.hpp"
+#include "fuseflow/io/large_stack.hpp"
 #include "fuseflow/io/messages.hpp"
 
 namespace fuseflow::detail {
@@ -25,6 +27,15 @@ class FunctionLibrary {
     }
   }
 
+  /// For importing `def`, which must outlive it. Throws if the calls recurse, nest too deep, or would write
+  /// out too many nodes.
+  FunctionLibrary(const GraphDef& def, const GraphDefLimits& limits) : FunctionLibrary(def.library, limits) {
+    nesting_ = measure(def.node, 0).nesting;
+  }
+
+  /// How deep the GraphDef's calls nest.
+  int nesting() const { return nesting_; }
+
   bool has(std::string_view name) const { return functions_.contains(name); }
 
   /// The function, or the list of them, that an attribute names.
@@ -41,24 +52,8 @@ class FunctionLibrary {
     return names;
   }
 
-  /// Once `check_calls` has passed, for a function that `has`.
+  /// For a function that is called.
   const proto::FunctionDef& at(std::string_view name) const { return functions_.at(name).def; }
-
-  /// Throws if the nodes' calls recurse, nest too deep, or would write out too many nodes. Returns how many.
-  std::int64_t check_calls(const std::vector<NodeDef>& nodes, int depth = 0) {
-    std::int64_t count = 0;
-    for (const NodeDef& node : nodes) {
-      count += 1 + size_of(node.op, node, depth);
-      for (const char* attr : {"f", "then_branch", "else_branch", "branches", "cond", "body"}) {
-        for (const std::string_view name : named_by(node.attr.find(attr)))
-          count = lesser(count + size_of(name, node, depth), limit_ + 1);
-      }
-      if (count > limit_)
-        fail(Code::ResourceExhausted,
-             "with its function calls written out, the graph has more nodes than the limit of ", limit_);
-    }
-    return count;
-  }
 
   /// What `library` needs to hold these functions too. Throws if it has another function of one's name.
   std::string additions_to(std::string_view library, std::string_view own) const {
@@ -76,27 +71,54 @@ class FunctionLibrary {
   }
 
  private:
+  /// Of some nodes, with their calls written out.
+  struct Size {
+    std::int64_t nodes = 0;
+    int nesting = 0;
+  };
+
   struct Function {
     std::string_view bytes;
     proto::FunctionDef def;
-    std::int64_t size = -1;
+    std::optional<Size> size;
   };
 
-  std::int64_t size_of(std::string_view name, const NodeDef& caller, int depth) {
-    const auto found = functions_.find(name);
-    if (found == functions_.end()) return 0;
-    Function& function = found->second;
-    if (function.size >= 0) return function.size;
+  Size measure(const std::vector<NodeDef>& nodes, int depth) {
+    Size total;
+    for (const NodeDef& node : nodes) {
+      const auto add_call = [&](std::string_view name) {
+        if (!has(name)) return;
+        const Size called = size_of(name, node, depth);
+        total = {lesser(total.nodes + called.nodes, limit_ + 1),
+                 greater_of(total.nesting, called.nesting + 1)};
+      };
+      add_call(node.op);
+      for (const char* attr : {"f", "then_branch", "else_branch", "branches", "cond", "body"}) {
+        for (const std::string_view name : named_by(node.attr.find(attr))) add_call(name);
+      }
+      if (++total.nodes > limit_)
+        fail(Code::ResourceExhausted,
+             "with its function calls written out, the graph has more nodes than the limit of ", limit_);
+    }
+    return total;
+  }
+
+  Size size_of(std::string_view name, const NodeDef& caller, int depth) {
+    Function& function = functions_.at(name);
+    if (function.size) return *function.size;
     if (!function.def.name.empty())
       fail(Code::InvalidArgument, "node '", caller.name, "' calls '", name, "', which calls itself");
     if (depth == max_nesting)
       fail(Code::InvalidArgument, "node '", caller.name, "': function calls may nest at most ", max_nesting,
            " deep");
     function.def = decoder_.function({proto::Type::FunctionDef, function.bytes});
-    return function.size = check_calls(function.def.nodes, depth + 1);
+    Size size;
+    descend(depth, [&] { size = measure(function.def.nodes, depth + 1); });
+    return function.size.emplace(size);
   }
 
   std::int64_t limit_;
+  int nesting_ = 0;
   proto::Decoder decoder_;
   std::map<std::string_view, Function> functions_;
 };

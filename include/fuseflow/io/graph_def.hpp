@@ -80,8 +80,8 @@ struct ImportOptions {
 
 namespace detail {
 
-inline void import_on_this_stack(const Graph& graph, const GraphDef& def, const OpSet& ops,
-                                 const ImportOptions& options) {
+inline void import_on_this_stack(const Graph& graph, const GraphDef& def, const FunctionLibrary& library,
+                                 const OpSet& ops, const ImportOptions& options) {
   const auto& state = state_of(graph);
   const Lock lock(state->mutex);
   Importer::Given replaced;
@@ -94,7 +94,7 @@ inline void import_on_this_stack(const Graph& graph, const GraphDef& def, const 
   Additions additions(*state);
   proto::guarded([&] {
     const OpSet offered = basic_ops() + ops;
-    Importer importer(state, offered, def, options.limits);
+    Importer importer(state, offered, def, library, options.limits);
     importer.direct_call = catalogued<FunctionCallOp<Callee::Direct>>;
     importer.run(prefix, replaced);
   });
@@ -109,9 +109,12 @@ inline std::vector<std::string> missing_kernels_of(const std::vector<Node*>& nod
   return {missing.begin(), missing.end()};
 }
 
-/// Writing out calls of functions recurses.
-inline void with_stack_for(const GraphDef& def, const auto& import) {
-  def.library.empty() ? import() : on_large_stack(import);
+/// Calls `import` with the GraphDef's functions, on a stack that has room to write out their calls. A new
+/// thread is slow to get memory, so the few levels of a usual model stay on this one.
+inline void with_functions_of(const GraphDef& def, const GraphDefLimits& limits, const auto& import) {
+  constexpr int shallow = 3;
+  const FunctionLibrary library = proto::guarded([&] { return FunctionLibrary(def, limits); });
+  library.nesting() <= shallow ? import(library) : on_large_stack([&] { import(library); });
 }
 
 }  // namespace detail
@@ -120,7 +123,9 @@ inline void with_stack_for(const GraphDef& def, const auto& import) {
 /// when a run needs it.
 inline void import_graph_def(const Graph& graph, const GraphDef& def, const OpSet& ops,
                              const ImportOptions& options = {}) {
-  detail::with_stack_for(def, [&] { detail::import_on_this_stack(graph, def, ops, options); });
+  detail::with_functions_of(def, options.limits, [&](const detail::FunctionLibrary& library) {
+    detail::import_on_this_stack(graph, def, library, ops, options);
+  });
 }
 
 /// What the graph lacks kernels for, sorted: "Conv2D for float64".

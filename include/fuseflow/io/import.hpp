@@ -32,17 +32,16 @@ class Importer {
   };
 
   Importer(const std::shared_ptr<GraphState>& graph, const OpSet& ops, const GraphDef& def,
-           const GraphDefLimits& limits)
+           const FunctionLibrary& library, const GraphDefLimits& limits)
       : graph_(graph),
         ops_(ops),
         def_(def),
-        library_(def.library, limits),
+        library_(library),
         limit_(limits.max_nodes),
         first_(graph->nodes.size()) {}
 
   /// `replaced` has the tensors to use in place of some of the GraphDef's.
   void run(std::string_view prefix, const Given& replaced) {
-    library_.check_calls(def_.node);
     const std::string functions = library_.additions_to(graph_->library, def_.library);
     Body body(def_.node, std::string(prefix), replaced);
     for (const auto& [name, port] : replaced) {
@@ -325,7 +324,7 @@ class Importer {
   const std::shared_ptr<GraphState>& graph_;
   const OpSet& ops_;
   const GraphDef& def_;
-  FunctionLibrary library_;
+  const FunctionLibrary& library_;
   std::int64_t limit_;
   std::size_t first_;
   std::size_t outputs_ = 0;

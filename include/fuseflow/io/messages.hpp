@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -66,7 +67,7 @@ inline int check_versions(Reader reader, std::int64_t consumer, const char* what
   return producer;
 }
 
-/// It makes tensors of any size, so a message must first pass a ConstantBudget.
+/// It makes tensors of any size, so a message must first pass a ConstantBudget. The messages must outlive it.
 class Decoder {
  public:
   explicit Decoder(const GraphDefLimits& limits) : max_nodes_(limits.max_nodes) {}
@@ -215,7 +216,7 @@ class Decoder {
     }
     for (const auto& [name, value] : attrs) {
       try {
-        def.attr.set(name, attr(value));
+        def.attr.set(name, shared_attr(value));
       } catch (const Error& error) {
         fail(error.code(), "node '", def.name, "' (", def.op, "), attribute '", name, "': ", error.what());
       }
@@ -223,10 +224,18 @@ class Decoder {
     return def;
   }
 
+  /// A model has few different short values, such as shapes and strides, so each is decoded and stored once.
+  AttrValue shared_attr(std::string_view bytes) {
+    constexpr std::size_t longest = 64;
+    count_one();
+    if (bytes.size() > longest) return attr(bytes);
+    const auto found = short_attrs_.find(bytes);
+    return (found != short_attrs_.end() ? found : short_attrs_.emplace(bytes, attr(bytes)).first)->second;
+  }
+
   AttrValue attr(std::string_view bytes) {
     std::vector<AttrValue> items;
     Reader reader(Type::Attr, bytes);
-    count_one();
     if (!reader.next()) return AttrValue::opaque({});
     if (!reader.is("list"))
       return add_items(reader, items) && items.size() == 1 ? items[0] : AttrValue::opaque(std::string(bytes));
@@ -287,6 +296,7 @@ class Decoder {
 
   std::int64_t max_nodes_;
   std::int64_t nodes_ = 0;
+  std::unordered_map<std::string_view, AttrValue> short_attrs_;
 };
 
 /// Adds up the memory that the tensors in messages would take, without taking any.

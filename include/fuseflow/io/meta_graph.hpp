@@ -47,16 +47,17 @@ struct MetaGraph {
   void import_into(const Graph& graph, const OpSet& ops, const GraphDefLimits& limits) const {
     if (graph_def.empty()) fail(Code::InvalidArgument, "it is not a MetaGraph, or has no graph");
     const GraphDef def = proto::decode_graph(graph_def, limits);
-    with_stack_for(def, [&] { add_all(graph, def, ops, limits); });
+    with_functions_of(def, limits,
+                      [&](const FunctionLibrary& library) { add_all(graph, def, library, ops, limits); });
   }
 
-  void add_all(const Graph& graph, const GraphDef& def, const OpSet& ops,
+  void add_all(const Graph& graph, const GraphDef& def, const FunctionLibrary& library, const OpSet& ops,
                const GraphDefLimits& limits) const {
     GraphState& state = *state_of(graph);
     const Lock lock(state.mutex);
     const ScopeGuard root = graph.name_scope("");
     Additions additions(state);
-    import_on_this_stack(graph, def, ops, {.limits = limits});
+    import_on_this_stack(graph, def, library, ops, {.limits = limits});
     std::vector<std::pair<std::string_view, Port>> items;
     for (const auto& [name, list] : collections) {
       for (const std::string_view item : items_of(name, list))
