@@ -134,3 +134,18 @@ TEST_CASE("a tiny product over a long axis is sums of the loop before it") {
               .starts_with("MatMul: the inner extents differ"));
   }
 }
+
+TEST_CASE("a fold over pixels and a few channels of each group agrees with plain loops") {
+  const auto centred = ff::fuse([](auto x) { return x - ff::reduce_sum(x, ff::axes<0, 2>, ff::keepdims); });
+  for (const ff::Dims& shape : {ff::Dims{64, 8, 2}, {301, 5, 3}, {70, 33, 4}, {63, 8, 2}}) {
+    CAPTURE(shape);
+    ff::Array<float, ff::Shape<ff::dyn, ff::dyn, ff::dyn>> x(shape), got(shape);
+    std::vector<float> sums(shape[1]);
+    const auto group_of = [&](std::int64_t i) { return i / shape[2] % shape[1]; };
+    for (std::int64_t i = 0; i < x.size(); ++i)
+      sums[group_of(i)] += x.data()[i] = static_cast<float>(i * 7 % 13);
+    centred.into(got, x).check();
+    for (std::int64_t i = 0; i < x.size(); ++i) x.data()[i] -= sums[group_of(i)];
+    CHECK(got == x);
+  }
+}

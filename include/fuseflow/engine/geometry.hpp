@@ -173,7 +173,7 @@ class Geometry {
   }
 
   /// The same, but one is added if there is none.
-  int find(bool reduced, int first = 0) {
+  FUSEFLOW_NOINLINE int find(bool reduced, int first = 0) {
     const int loop = next_of_kind(reduced, first);
     if (loop == count) axes_[count++] = {no_axis, 1, reduced};
     return loop;
@@ -293,9 +293,9 @@ class Geometry {
                                                    : 2 * fills_register();
     const int folded = find(true);
     const int kept = find(false);
-    if (const int outer = next_of_kind(true, folded + 1); outer < count && extent(outer) > extent(kept) &&
-                                                          extent(kept) < few_lanes &&
-                                                          extent(folded) < long_fold && folded < kept) {
+    const int outer = folded < kept ? next_of_kind(true, folded + 1) : count;
+    const std::int64_t outer_fold = outer < count ? extent(outer) : -1;
+    if (outer_fold > extent(kept) && extent(kept) < few_lanes && extent(folded) < long_fold) {
       move_to(row_loop, outer);
       reduced_loop = row_loop;
       return;
@@ -303,6 +303,9 @@ class Geometry {
     const bool along = folded < kept && !is_dense_along(kept) && !is_outer_fold(folded, kept)
                            ? extent(folded) >= long_enough || extent(kept) < few_lanes
                            : extent(kept) < few_lanes && extent(folded) >= 2 * short_row;
+    // As in a group normalisation, a fold of a few would make tiny tiles.
+    if (!along && extent(folded) < few_lanes && outer_fold >= longest_fold)
+      std::swap(axes_[folded], axes_[outer]);
     move_to(column_loop, along ? folded : kept);
     move_to(row_loop, find(!along, row_loop));
     reduced_loop = along ? column_loop : row_loop;
