@@ -133,35 +133,71 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
     float weight;
   };
 
-  /// `load(offset)` gives a float, or a Pack of adjacent channels.
-  template <bool IsHuge>
-  FUSEFLOW_INLINE static auto interpolated(const auto& load, const Between& y, const Between& x) {
-    const auto along = [&](std::int64_t line) {
-      return x.mix<IsHuge>(load(line + x.low), load(line + x.high));
-    };
-    return y.mix<IsHuge>(along(y.low), along(y.high));
-  }
-
-  /// Floats go a register at a time, until one is not finite.
+  /// Resizes across first, and keeps the two lines of the images that the last row of the result came from.
   template <class T>
-  static void interpolate_pixel(const T* image, const Between& y, const Between& x, std::int64_t channels,
-                                float* out) {
+  class RowMaker {
+   public:
+    RowMaker(const T* images, Span<const Between> columns, std::int64_t channels)
+        : images_(images),
+          columns_(columns),
+          channels_(channels),
+          size_(std::ssize(columns) * channels),
+          lines_(2 * size_) {}
+
+    /// `image` is the offset of the one that it is in.
+    void make(std::int64_t image, const Between y, float* out) {
+      const float* const low = line(image + y.low, image + y.high);
+      const float* const high = line(image + y.high, image + y.low);
+      const std::int64_t size = size_;
+      std::int64_t i = 0;
+      // A register at a time, until one is not finite.
+      for (; i + P::lanes <= size; i += P::lanes) {
+        const P values = y.mix<false>(P::load(low + i), P::load(high + i));
+        if ((headroom<float>(values) < 0).any()) [[unlikely]]
+          break;
+        values.store(out + i);
+      }
+      for (; i < size; ++i) {
+        out[i] = y.mix<false>(low[i], high[i]);
+        if (headroom<float>(out[i]) < 0) [[unlikely]]
+          out[i] = y.mix<true>(huge_at(image + y.low, i), huge_at(image + y.high, i));
+      }
+    }
+
+   private:
     using P = Register<float>;
-    std::int64_t channel = 0;
-    for (; is_float<T> && channel + P::lanes <= channels; channel += P::lanes) {
-      const P values =
-          interpolated<false>([&](std::int64_t at) { return P::load(image + channel + at); }, y, x);
-      if ((headroom<float>(values) < 0).any()) [[unlikely]]
-        break;
-      values.store(out + channel);
+
+    /// The line at an offset of the images, resized across. The `other` one stays if it is there.
+    const float* line(std::int64_t offset, std::int64_t other) {
+      const int place = held_[0] == offset ? 0 : held_[1] == offset || held_[0] == other ? 1 : 0;
+      float* const resized = lines_.data() + place * size_;
+      if (std::exchange(held_[place], offset) == offset) return resized;
+      const T* const from = images_ + offset;
+      const std::int64_t channels = channels_;
+      for (float* to = resized; const Between x : columns_) {
+        std::int64_t i = 0;
+        for (; is_float<T> && i + P::lanes <= channels; i += P::lanes)
+          x.mix<false>(P::load(from + x.low + i), P::load(from + x.high + i)).store(to + i);
+        for (; i < channels; ++i)
+          to[i] = x.mix<false>(static_cast<float>(from[x.low + i]), static_cast<float>(from[x.high + i]));
+        to += channels;
+      }
+      return resized;
     }
-    for (; channel < channels; ++channel) {
-      const auto load = [&](std::int64_t at) { return static_cast<float>(image[channel + at]); };
-      out[channel] = interpolated<false>(load, y, x);
-      if (Real<T> && headroom<float>(out[channel]) < 0) [[unlikely]]
-        out[channel] = interpolated<true>(load, y, x);
+
+    float huge_at(std::int64_t offset, std::int64_t i) const {
+      const Between& x = columns_[i / channels_];
+      const T* const from = images_ + offset + i % channels_;
+      return x.mix<true>(static_cast<float>(from[x.low]), static_cast<float>(from[x.high]));
     }
-  }
+
+    const T* images_;
+    Span<const Between> columns_;
+    std::int64_t channels_;
+    std::int64_t size_;  ///< Of a row of the result.
+    ScratchVector<float> lines_;
+    std::int64_t held_[2] = {-1, -1};  ///< The offsets of those lines.
+  };
 
   template <class, class T>
   static Fault run(const Call& call) {
@@ -169,17 +205,13 @@ struct ResizeBilinearOp : OnNumbers<ResizeOp> {
     ScratchVector<Between> columns;
     columns.reserve(static_cast<std::size_t>(extents[2]));
     for (std::int64_t x = 0; x < extents[2]; ++x) columns.emplace_back(call, 2, x);
-    const std::int64_t row_size = extents[2] * extents[3];
+    const std::int64_t row_size = extents[2] * extents[3], image_size = count_of(call.inputs[0].shape, 1);
     share_work(call, extents[0] * extents[1], static_cast<double>(row_size),
                [&](std::int64_t first, std::int64_t last) {
-                 float* next = call.output.as<float>() + first * row_size;
-                 for (std::int64_t row = first; row < last; ++row) {
-                   const Between y(call, 1, row % extents[1]);
-                   const T* const image =
-                       call.inputs[0].as<T>() + row / extents[1] * count_of(call.inputs[0].shape, 1);
-                   for (const Between& x : columns)
-                     interpolate_pixel(image, y, x, extents[3], std::exchange(next, next + extents[3]));
-                 }
+                 RowMaker<T> rows(call.inputs[0].as<T>(), columns, extents[3]);
+                 for (std::int64_t row = first; row < last; ++row)
+                   rows.make(row / extents[1] * image_size, {call, 1, row % extents[1]},
+                             call.output.as<float>() + row * row_size);
                });
     return nullptr;
   }

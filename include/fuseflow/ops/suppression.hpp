@@ -18,19 +18,26 @@
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
 
-/// The area that two boxes share, over that of their union. It is 0 if either has none.
-inline float overlap_of(const float* a, const float* b) {
-  const auto area = [](const float* box) {
-    return std::abs(rounded_product(box[2] - box[0], box[3] - box[1]));
-  };
-  const auto shared = [&](int axis) {
-    const float low = greater_of(lesser(a[axis], a[axis + 2]), lesser(b[axis], b[axis + 2]));
-    return greater_of(lesser(greater_of(a[axis], a[axis + 2]), greater_of(b[axis], b[axis + 2])) - low, 0.F);
-  };
-  if (shared(0) == 0) return 0;
-  const float both = rounded_product(shared(0), shared(1));
-  return both == 0 ? 0 : both / (area(a) + area(b) - both);
-}
+struct Rectangle {
+  /// From any two opposite corners.
+  explicit Rectangle(const float* box)
+      : low{lesser(box[0], box[2]), lesser(box[1], box[3])},
+        high{greater_of(box[0], box[2]), greater_of(box[1], box[3])},
+        area(std::abs(rounded_product(box[2] - box[0], box[3] - box[1]))) {}
+
+  /// The area that they share, over that of their union. It is 0 if either has none.
+  FUSEFLOW_INLINE float overlap(const Rectangle& other) const {
+    const float down = lesser(high[0], other.high[0]) - greater_of(low[0], other.low[0]);
+    const float across = lesser(high[1], other.high[1]) - greater_of(low[1], other.low[1]);
+    if (lesser(down, across) <= 0) return 0;
+    const float both = rounded_product(down, across);
+    return both == 0 ? 0 : both / (area + other.area - both);
+  }
+
+  float low[2];
+  float high[2];
+  float area;
+};
 
 struct Suppression {
   struct Choice {
@@ -39,14 +46,15 @@ struct Suppression {
     std::size_t compared = 0;  ///< With how many of the chosen ones.
   };
 
-  /// Chooses the best box in turn, and of equal ones the first. `overlap(a, b)` compares two by their
-  /// numbers.
+  /// Chooses the best box in turn, and of equal ones the first. `box_at(number)` gives its corners.
   ScratchVector<Choice> choose(Workers workers, std::int64_t count, const auto& score_of,
-                               const auto& overlap) const {
+                               const auto& box_at) const {
     const auto is_worse = [](const Choice& a, const Choice& b) {
       return a.score < b.score || (a.score == b.score && a.box > b.box);
     };
     ScratchVector<Choice> waiting, chosen;
+    ScratchVector<Rectangle> rectangles;  // Of the chosen.
+    waiting.reserve(static_cast<std::size_t>(count));
     for (std::int64_t box = 0; box < count; ++box) {
       if (score_of(box) > least_score) waiting.push_back({box, score_of(box)});
     }
@@ -55,9 +63,10 @@ struct Suppression {
       std::pop_heap(waiting.begin(), waiting.end(), is_worse);
       Choice& best = waiting.back();
       const float before = best.score;
+      const Rectangle own(box_at(best.box));
       bool is_kept = true;
       for (std::size_t other = chosen.size(); other > best.compared && is_kept; --other) {
-        const float shared = overlap(best.box, chosen[other - 1].box);
+        const float shared = own.overlap(rectangles[other - 1]);
         if (softness > 0) best.score *= std::exp(-0.5F / softness * shared * shared);
         is_kept = softness > 0 ? best.score > least_score : !(shared > most_overlap);
       }
@@ -66,7 +75,10 @@ struct Suppression {
         std::push_heap(waiting.begin(), waiting.end(), is_worse);
         continue;
       }
-      if (is_kept) chosen.push_back(best);
+      if (is_kept) {
+        chosen.push_back(best);
+        rectangles.push_back(own);
+      }
       waiting.pop_back();
     }
     return chosen;
@@ -106,9 +118,7 @@ struct SuppressOp : DenseOp {
     const Floats boxes(call.inputs[0]), scores(call.inputs[1]);
     const auto chosen = rule.choose(
         call.workers, call.inputs[0].shape[0], [&](std::int64_t box) { return scores.data()[box]; },
-        [&](std::int64_t a, std::int64_t b) {
-          return overlap_of(boxes.data() + 4 * a, boxes.data() + 4 * b);
-        });
+        [&](std::int64_t box) { return boxes.data() + 4 * box; });
     clear(call.output);
     auto* next = call.output.as<std::int32_t>();
     *next++ = static_cast<std::int32_t>(chosen.size());
@@ -203,8 +213,7 @@ struct DetectOp : DenseOp {
         return boxes + 4 * (box * kinds + (kinds > 1 ? label : 0));
       };
       for (const auto& choice : rule.choose(
-               call.workers, count, [&](std::int64_t box) { return scores[box * classes + label]; },
-               [&](std::int64_t a, std::int64_t b) { return overlap_of(box_at(a), box_at(b)); }))
+               call.workers, count, [&](std::int64_t box) { return scores[box * classes + label]; }, box_at))
         found.push_back({box_at(choice.box), choice.score, label});
     }
     std::sort(found.begin(), found.end(), [](const Detection& a, const Detection& b) {
