@@ -32,7 +32,7 @@ struct CountingLoop {
       outputs += std::string(" output_arg { name: '") + name + "_out' type: DT_INT32 }";
       results += std::string(" ret { key: '") + name + "_out' value: 'next_" + name + ":output:0' }";
     }
-    return "node " + integer("zero", 0) + " node " + integer("start", start) + " node " + integer("five", 5) +
+    return "node " + integer("zero", 0) + " node " + integer("start", 0) + " node " + integer("five", 5) +
            " node { name: 'loop' op: 'While' input: ['zero', 'start', 'five', 'zero']"
            " attr { key: 'T' value { list { type: [DT_INT32, DT_INT32, DT_INT32, DT_INT32] } } }"
            " attr { key: 'cond' value { func { name: 'goes_on' } } }"
@@ -41,7 +41,7 @@ struct CountingLoop {
            arguments + " output_arg { name: 'answer' type: DT_BOOL } }" +
            node("less", "Less", {"steps", "limit"}) +
            " ret { key: 'answer' value: 'less:z:0' } } function { signature { name: 'step'" + arguments +
-           outputs + " } node_def " + integer("one", 1) + " node_def " + integer("stride", stride) +
+           outputs + " } node_def " + integer("one", 1) + " node_def " + integer("stride", 2) +
            node("more", "AddV2", {"steps", "one:output:0"}) +
            node("later", "AddV2", {"time", "stride:output:0"}) + node("sum", "AddV2", {"total", "time"}) +
            node("check", "FloorDiv", {"total", "time"}) + node("idle", "NoOp", {}) +
@@ -65,35 +65,35 @@ struct CountingLoop {
     return merges;
   }
 
-  std::vector<std::int32_t> run() const {
+  std::vector<std::int32_t> run(const ff::Feeds& feeds = {}) const {
     std::vector<std::int32_t> last;
     for (const ff::AnyArray& value :
-         ff::Session(imported()).run(std::vector<std::string>{"loop:0", "loop:1", "loop:2", "loop:3"}))
+         ff::Session(imported()).run(std::vector<std::string>{"loop:0", "loop:1", "loop:2", "loop:3"}, feeds))
       last.push_back(*value.as<std::int32_t>().data());
     return last;
   }
 
-  int start = 0;  ///< Of `time`.
-  int stride = 1;
   std::string limit_awaits = "^idle";
 };
 
 }  // namespace
 
-TEST_CASE("an imported loop carries equal counters once, and no value that only passes through") {
-  for (const int start : {0, 3}) {
-    for (const int stride : {1, 2}) {
-      CAPTURE(start);
-      CAPTURE(stride);
-      const CountingLoop loop{start, stride};
-      CHECK(loop.carried() == (start == 0 && stride == 1 ? 2 : 3));
-      CHECK(loop.run() == std::vector{5, start + 5 * stride, 5, 5 * start + 10 * stride});
-    }
-  }
+TEST_CASE("an imported loop does not carry a value that only passes through") {
+  const CountingLoop loop;
+  CHECK(loop.carried() == 3);
+  CHECK(loop.run() == std::vector{5, 10, 5, 20});
+  CHECK(loop.run({{"start:0", 3}, {"five:0", 4}}) == std::vector{4, 11, 4, 24});
+}
+
+TEST_CASE("a condition on counters is known to be a scalar") {
+  ff::Session session(CountingLoop().imported());
+  const std::string plan = session.make_callable(std::vector<std::string>{"loop:3"}).explain();
+  CHECK(support::occurrences(plan, "(Less)") == 1);
+  CHECK(support::occurrences(plan, "(ToBool)") == 0);
 }
 
 TEST_CASE("a value that passes through an imported loop is carried if it alone waits for some op") {
   const CountingLoop loop{.limit_awaits = "^check"};
-  CHECK(loop.carried() == 3);
+  CHECK(loop.carried() == 4);
   CHECK_THROWS_WITH(loop.run(), doctest::Contains("by zero"));
 }

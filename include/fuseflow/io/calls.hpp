@@ -157,21 +157,16 @@ struct WhileOp : CallingOp {
     const WhileBody step(importer(parts), parts.node());
     std::vector<std::size_t> carried;
     for (std::size_t i = 0; i < values.size(); ++i) {
-      if (parts.result(i) != DType::Resource && !step.is_invariant(i) && step.counter_for(i).value_or(i) == i)
-        carried.push_back(i);
+      if (parts.result(i) != DType::Resource && !step.is_invariant(i)) carried.push_back(i);
     }
     const auto take = [&](const std::vector<Handle>& handles) {
       for (std::size_t i = 0; i < carried.size(); ++i) values[carried[i]] = handles[i].port;
-      for (std::size_t i = 0; i < values.size(); ++i) values[i] = values[step.counter_for(i).value_or(i)];
     };
     const Port spare = port_of(constant(true));  // So that there is a variable even if none changes.
 
     WhileLoop loop(parts.graph(), {type, {}});
-    std::vector<Handle> firsts;
-    firsts.reserve(carried.size());
     for (const std::size_t i : carried)
-      firsts.push_back(loop.carry(values[i], step.counter_for(i) ? Dims{} : Dims::unknown()));
-    take(firsts);
+      values[i] = loop.carry(values[i], step.is_counter(i) ? Dims{} : Dims::unknown()).port;
     if (carried.empty()) loop.carry(spare, {});
     const Importer::Results test = call(parts, "cond", values);
     if (test.outputs.size() != 1)

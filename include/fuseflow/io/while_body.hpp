@@ -3,12 +3,10 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "fuseflow/io/import.hpp"
@@ -29,7 +27,6 @@ class WhileBody {
     for (std::size_t i = 0; i < body_.inputs.size(); ++i) numbers_[body_.inputs[i]] = i;
     if (!only_reads_variables(body_) || !only_reads_variables(importer.function(loop, "cond"))) return;
     pass_over_identities();
-    find_counters();
     if (!importer.offers("BatchMatMulV2", DType::Float32)) return;
     for (std::size_t place = 0; place < body_.nodes.size(); ++place) try_to_hoist(place);
   }
@@ -49,9 +46,18 @@ class WhileBody {
            result(number) == body_.inputs[number];
   }
 
-  /// If a value is a scalar that counts from a constant, the first such value that always equals it.
-  std::optional<std::size_t> counter_for(std::size_t number) const {
-    return counters_.contains(number) ? std::optional(counters_.at(number)) : std::nullopt;
+  /// Whether a value starts as a scalar and only has a scalar added to it, so that a condition on it is a
+  /// scalar too.
+  bool is_counter(std::size_t number) const {
+    if (nodes_.empty() || type_of(loop_.inputs[number]).shape.rank() != 0) return false;
+    const NodeDef* const identity = identity_at(result(number));
+    const NodeDef* const sum =
+        maker_of(identity != nullptr ? identity->input[0] : result(number), "AddV2", 2);
+    const NodeDef* const term =
+        sum != nullptr && sum->input[0] == body_.inputs[number] ? maker_of(sum->input[1], "Const") : nullptr;
+    const AttrValue* const value = term != nullptr ? term->attr.find("value") : nullptr;
+    return value != nullptr && value->kind() == AttrValue::Kind::Tensor &&
+           value->as_tensor().shape().rank() == 0;
   }
 
  private:
@@ -77,27 +83,6 @@ class WhileBody {
       if (own != nullptr &&
           std::equal(own->input.begin() + 1, own->input.end(), first->input.begin() + 1, first->input.end()))
         changed_.results[body_.outputs[number]] = own->input[0];
-    }
-  }
-
-  static std::optional<std::int32_t> scalar_in(const AnyArray* array) {
-    if (array == nullptr || array->dtype() != DType::Int32 || array->shape().rank() != 0) return std::nullopt;
-    return *raw_view(*array).as<std::int32_t>();
-  }
-
-  void find_counters() {
-    std::map<std::pair<std::int32_t, std::int32_t>, std::size_t> firsts;  // By start and step.
-    for (std::size_t number = 0; number < body_.outputs.size(); ++number) {
-      const NodeDef* const identity = number == 0 ? identity_at(result(0)) : nullptr;
-      const NodeDef* const sum =
-          maker_of(identity != nullptr ? identity->input[0] : result(number), "AddV2", 2);
-      if (sum == nullptr || sum->input[0] != body_.inputs[number]) continue;
-      const NodeDef* const term = maker_of(sum->input[1], "Const", 0);
-      const AttrValue* const value = term != nullptr ? term->attr.find("value") : nullptr;
-      if (value == nullptr || value->kind() != AttrValue::Kind::Tensor) continue;
-      const auto start = scalar_in(constant_value(*loop_.inputs[number].node)),
-                 step = scalar_in(&value->as_tensor());
-      if (start && step) counters_[number] = firsts.try_emplace({*start, *step}, number).first->second;
     }
   }
 
@@ -199,7 +184,6 @@ class WhileBody {
   proto::FunctionDef changed_;
   std::map<std::string_view, const NodeDef*> nodes_;
   std::map<std::string_view, std::size_t> numbers_;  ///< Of the body's arguments.
-  std::map<std::size_t, std::size_t> counters_;
   std::vector<Port> products_;
 };
 

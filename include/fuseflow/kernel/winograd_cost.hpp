@@ -6,6 +6,7 @@
 #include "fuseflow/kernel/window.hpp"
 
 namespace fuseflow::detail {
+inline namespace FUSEFLOW_ISA {
 
 /// With fewer channels or outputs, the turns take longer than the products.
 inline constexpr std::int64_t winograd_channels = 8;
@@ -37,4 +38,5 @@ inline int winograd_axes(const Window& window, std::int64_t outputs) {
   return best;
 }
 
+}  // namespace FUSEFLOW_ISA
 }  // namespace fuseflow::detail
