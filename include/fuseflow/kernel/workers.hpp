@@ -113,7 +113,7 @@ class Workers {
   /// The same threads, for work that comes so soon after other work that they have not gone to sleep.
   constexpr Workers kept_awake() const noexcept {
     Workers awake = *this;
-    awake.least_cycles_ = 10'000;
+    awake.least_cycles_ = 20'000;
     return awake;
   }
 
