@@ -1,5 +1,6 @@
 // What an optimised plan does to a network: epilogues, bands, absorbed pads, idioms, Winograd's method and
 // prepared weights. The unoptimised plan is the reference.
+#include <fuseflow/catalog/blocks.hpp>
 #include <fuseflow/catalog/conv.hpp>
 #include <fuseflow/catalog/math.hpp>
 #include <fuseflow/catalog/pad.hpp>
@@ -240,6 +241,53 @@ TEST_CASE_FIXTURE(
   CHECK(loops_for({"swish:0", "gate:0"}) == 0);
 }
 
+TEST_CASE(
+    "an imported convolution between the grids of a dilation runs without them, if nothing else needs them") {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    Network net;
+    net.random.seed(seed);
+    const bool is_sequence = seed % 2 == 0, is_strided = seed % 10 == 3, crops_more = seed % 10 == 4;
+    const std::int64_t channels = net.between(1, 7), size = net.between(1, 3);
+    ff::Dims image{net.between(1, 2)}, block;
+    ff::Paddings paddings, crops;
+    for (int axis = 0; axis < (is_sequence ? 1 : 2); ++axis) {
+      block.push_back(net.between(2, 4));
+      paddings.before.push_back(net.between(0, 2));
+      paddings.after.push_back(net.between(0, 3));
+      crops.before.push_back(crops_more ? paddings.before[axis] + 1 : net.between(0, paddings.before[axis]));
+      crops.after.push_back(net.between(0, paddings.after[axis]));
+      image.push_back(block[axis] * net.between(7, 9) - paddings.before[axis] - paddings.after[axis]);
+    }
+    image.push_back(channels);
+    const Layer grids = ff::space_to_batch_nd(Layer(ff::constant(net.numbers(image))) * net.input({}), block,
+                                              paddings, {.name = "grids"});
+    const Layer sums = is_sequence ? Layer(ff::squeeze(ff::conv2d(ff::expand_dims(grids, ff::axes<-3>),
+                                                                  net.input({1, size, channels, 5})),
+                                                       ff::axes<-3>))
+                                   : Layer(ff::depthwise_conv2d(grids, net.input({size, size, channels, 2}),
+                                                                {.strides = {is_strided ? 2 : 1}}));
+    (void)relu(ff::batch_to_space_nd(sums, block, crops), {.name = "y"});
+
+    const ff::Graph copy;
+    ff::import_graph_def(copy, ff::as_graph_def(net.graph), support::all_ops());
+    ff::Feeds given;
+    std::vector<std::string> fed;
+    for (const ff::Operation& op : copy.get_operations()) {
+      if (op.type() == "Placeholder")
+        given.emplace_back(fed.emplace_back(op.outputs()[0].name()),
+                           net.numbers(net.graph.get_tensor_by_name(op.outputs()[0].name()).shape()));
+    }
+    ff::Session session(copy), as_written(copy, {.optimize = false});
+    CHECK(support::difference(session.run("y:0", given), as_written.run("y:0", given)) == "");
+    const auto copies = [&](const std::vector<std::string>& names) {
+      return occurrences(session.make_callable(names, fed).explain(), "(BatchToSpaceND)");
+    };
+    CHECK(copies({"y:0"}) == (is_strided || crops_more ? 1 : 0));
+    CHECK(copies({"y:0", "grids:0"}) == 1);
+  }
+}
+
 TEST_CASE("groups of one channel give what a depthwise filter of the same weights does") {
   for (unsigned seed = 0; seed < 12; ++seed) {
     CAPTURE(seed);
@@ -263,12 +311,14 @@ TEST_CASE("Winograd's method is close to the sums as they are defined, and exact
     const std::int64_t channels = net.between(16, 80), outputs = net.between(32, 96);
     const ff::Dims filter{2 * net.between(0, 2) + 1, seed % 5 == 0 ? 5 : 3, channels, outputs};
     ff::Array<float> images =
-        net.numbers({net.between(1, 2), net.between(17, 30), net.between(17, 30), channels});
+        net.numbers({net.between(1, 2), net.between(17, 30), net.between(30, 45), channels});
     if (seed % 2 == 0) images(0, 5, 6, 1) = images(0, 0, 11, 2) = std::numeric_limits<float>::infinity();
     if (seed % 4 == 0) images(0, 9, 0, 3) = std::numeric_limits<float>::quiet_NaN();
-    const ff::ConvOptions options{.padding = seed % 3 == 0 ? ff::Padding::Valid : ff::Padding::Same};
+    const ff::ConvOptions options{.padding = seed % 3 == 0 ? ff::Padding::Valid : ff::Padding::Same,
+                                  .dilations = {1, seed % 3 == 1 ? net.between(2, 4) : 1}};
     Layer sums = ff::conv2d(net.fed(images), ff::constant(net.numbers(filter)), options);
-    const Layer y = -support::erased(support::erased(sums * 0.125) + net.input({outputs}));
+    const Layer y = -support::erased(support::erased(sums * 0.125) +
+                                     net.input(seed < 12 ? ff::Dims{outputs} : sums.shape()));
     const ff::Array<float> got = net.run({y})[0], wanted = net.run({y}, {.optimize = false})[0];
     CHECK(!have_same_bits(got, wanted));
     CHECK(support::difference(got, wanted) == "");

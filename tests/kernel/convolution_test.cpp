@@ -227,7 +227,8 @@ TEST_CASE("Winograd's method rounds by a few millionths of the sums' size, for a
     const bool is_along_width = seed % 2 == 0;
     c.window.axes[0] = {};
     c.redraw_axis(1, 5, /*is_plain=*/!is_along_width);
-    c.redraw_axis(2, 8, /*is_plain=*/true);
+    c.redraw_axis(2, 8, /*is_plain=*/seed % 3 > 0);
+    c.window.axes[2].stride = 1;
     c.reshape(1, c.between(8, 70), c.between(8, 90));
     const Floats wanted = c.output();
     Floats got(wanted.size(), 1e9);
@@ -240,7 +241,7 @@ TEST_CASE("Winograd's method rounds by a few millionths of the sums' size, for a
   }
 }
 
-TEST_CASE("Winograd's method is used only along axes with neighbouring taps, and where it saves much") {
+TEST_CASE("Winograd's method is used only along axes with no stride, and where it saves much") {
   const auto axes_for = [](Window::Axis height, Window::Axis width, std::int64_t channels = 64) {
     return fuseflow::detail::winograd_axes({1, channels, {{}, height, width}}, 64);
   };
@@ -251,8 +252,10 @@ TEST_CASE("Winograd's method is used only along axes with neighbouring taps, and
   CHECK(axes_for({}, {500, 498, 3}) == 1);
   for (const Window::Axis& other : {one, strided, dilated}) {
     CHECK(axes_for(other, three) == 1);
-    CHECK(axes_for(three, other) == 0);
   }
+  CHECK(axes_for(three, dilated) == 2);
+  CHECK(axes_for(three, strided) == 0);
+  CHECK(axes_for(three, one) == 0);
   CHECK(axes_for(three, three, 7) == 0);
   CHECK(axes_for({5, 3, 3}, {5, 3, 3}) == 0);
 }

@@ -10,11 +10,11 @@
 namespace FUSEFLOW_KERNELS {
 
 /// The sums are the rectangle of the matrix with this corner, in which the last of `rows` rows repeats.
-/// Unless `Whole`, the last register of a row has only `lanes` sums.
+/// Unless `Whole`, the last register of a row has only `lanes` sums. The rows are `row_step` apart.
 template <bool Whole = true, class T, int Lanes, int Rows, int Registers>
 FUSEFLOW_INLINE void finish_sums(Pack<T, Lanes> (&sums)[Rows][Registers], const Epilogue& epilogue,
                                  std::int64_t row, std::int64_t column, std::int64_t rows,
-                                 [[maybe_unused]] int lanes = Lanes) {
+                                 [[maybe_unused]] int lanes = Lanes, std::int64_t row_step = 1) {
   if constexpr (is_float<T>) {
     using P = Pack<T, Lanes>;
     const auto load_part = [&](const std::byte* from, int number) __attribute__((always_inline)) {
@@ -37,7 +37,7 @@ FUSEFLOW_INLINE void finish_sums(Pack<T, Lanes> (&sums)[Rows][Registers], const 
           FUSEFLOW_UNROLL(64)
           for (int j = 0; j < Registers; ++j)
             sums[i][j] = combine(sums[i][j], load_part(line + j * sizeof(T) * Lanes, j));
-          line += i + 1 < rows ? step.other->row_bytes : 0;
+          line += i + 1 < rows ? row_step * step.other->row_bytes : 0;
         }
       };
       if (const Finish finish = step.kernel->finish; finish == Finish::Add) {

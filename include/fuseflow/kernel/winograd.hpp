@@ -29,7 +29,7 @@ class Winograd {
         outputs_(outputs),
         pieces_across_(ceil_div(width_.size, taps)),
         depth_(ceil_div(height_.size, taps_down) * pieces_across_ * channels_),
-        across_(ceil_div(width_.output, side)),
+        across_(winograd_tiles(width_)),
         down_(ceil_div(height_.output, side_down)),
         tiles_(window.batch * across_ * down_),
         keeps_filter_(planes * depth_ * padded(outputs_) <= cached_elements),
@@ -107,7 +107,8 @@ class Winograd {
   };
 
   Corner corner_of(std::int64_t tile) const {
-    return {tile / across_ / down_, tile / across_ % down_ * side_down, tile % across_ * side};
+    const std::int64_t number = tile % across_, phase = width_.dilation > 1 ? number % width_.dilation : 0;
+    return {tile / across_ / down_, tile / across_ % down_ * side_down, (number - phase) * side + phase};
   }
   std::int64_t pixel_at(Corner at) const {
     return (at.image * height_.output + at.row) * width_.output + at.column;
@@ -116,7 +117,7 @@ class Winograd {
   /// What a tap sees for a pixel of the output. Null in the padding.
   const T* input_at(Corner at, std::int64_t down, std::int64_t across) const {
     const std::int64_t y = at.row * height_.stride + down * height_.dilation - height_.before,
-                       x = at.column + across - width_.before;
+                       x = at.column + across * width_.dilation - width_.before;
     if (y < 0 || y >= height_.input || x < 0 || x >= width_.input) return nullptr;
     return input_ + ((at.image * height_.input + y) * width_.input + x) * channels_;
   }
@@ -237,10 +238,11 @@ class Winograd {
     const T* const first = input_at(corner, top, left);
     const bool is_inside =
         first != nullptr && input_at(corner, top + patch_down - 1, left + patch - 1) != nullptr;
-    const std::int64_t channels = channels_, line_size = width_.input * channels;
+    const std::int64_t channels = channels_, line_size = width_.input * channels,
+                       step = width_.dilation * channels;
     if (is_inside) {
       unrolled<planes>([&](int i) __attribute__((always_inline)) {
-        pixels[i % patch][i / patch] = first + i / patch * line_size + i % patch * channels;
+        pixels[i % patch][i / patch] = first + i / patch * line_size + i % patch * step;
       });
     } else {
       for (int i = 0; i < planes; ++i)
@@ -268,8 +270,9 @@ class Winograd {
 
   FUSEFLOW_KERNEL void turn_back(Corner corner, std::int64_t column, std::int64_t columns,
                                  Planes from) const {
-    const std::int64_t rows = lesser(side_down, height_.output - corner.row),
-                       count = lesser(side, width_.output - corner.column);
+    const std::int64_t rows = lesser(side_down, height_.output - corner.row), step = width_.dilation;
+    std::int64_t count = side;
+    while (corner.column + (count - 1) * step >= width_.output) --count;
     for (std::int64_t i = 0; i < columns; i += P::lanes) {
       const int lanes = lanes_of(columns - i);
       P half[patch][side];
@@ -287,14 +290,14 @@ class Winograd {
                 .any()) [[unlikely]] {
           unrolled<side>([&](int x) __attribute__((always_inline)) {
             T direct[P::lanes];
-            sum_directly({corner.image, corner.row + y, corner.column + x}, column + i, direct);
+            sum_directly({corner.image, corner.row + y, corner.column + x * step}, column + i, direct);
             sums[x][0] = P::load(direct);
           });
         }
         const std::int64_t pixel = pixel_at({corner.image, corner.row + y, corner.column});
-        finish_sums<false>(sums, epilogue_, pixel, column + i, count, lanes);
+        finish_sums<false>(sums, epilogue_, pixel, column + i, count, lanes, step);
         unrolled<side>([&](int x) __attribute__((always_inline)) {
-          if (x < count) store_first(sums[x][0], output_ + (pixel + x) * outputs_ + column + i, lanes);
+          if (x < count) store_first(sums[x][0], output_ + (pixel + x * step) * outputs_ + column + i, lanes);
         });
       }
     }
@@ -318,11 +321,20 @@ class Winograd {
   void apply_later_steps(std::int64_t first, std::int64_t count, std::int64_t column,
                          std::int64_t columns) const {
     const Epilogue later = epilogue_.after_storing();
+    const std::int64_t step = width_.dilation;
     for (std::int64_t tile = first; tile < first + count && !later.steps.empty();) {
-      Corner at = corner_of(tile);
-      const std::int64_t together = lesser(first + count - tile, across_ - tile % across_);
-      for (const std::int64_t end = lesser(at.row + side_down, height_.output); at.row < end; ++at.row)
-        later.apply(pixel_at(at), column, lesser(together * side, width_.output - at.column), columns);
+      const Corner at = corner_of(tile);
+      // With a dilation, the pixels of `step` tiles alternate. Only all of those leave no gaps.
+      const std::int64_t in_row = lesser(first + count - tile, across_ - tile % across_),
+                         phase = at.column % step;
+      const bool has_gaps = phase > 0 || in_row < step;
+      const std::int64_t together = has_gaps ? lesser(in_row, step - phase) : in_row - in_row % step;
+      const std::int64_t run = has_gaps ? together : together * side,
+                         end = lesser(at.column + (has_gaps ? side * step : 1), width_.output);
+      for (std::int64_t y = at.row; y < lesser(at.row + side_down, height_.output); ++y) {
+        for (std::int64_t x = at.column; x < end; x += step)
+          later.apply(pixel_at({at.image, y, x}), column, lesser(run, width_.output - x), columns);
+      }
       tile += together;
     }
   }

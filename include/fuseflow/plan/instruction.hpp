@@ -151,10 +151,9 @@ inline OpKind kind_with(OpKind kind, const Kernel* kernel) {
 
 /// Whether a value comes from constants and variables alone.
 inline bool is_weight(const Plan& plan, int index) {
-  while (plan[index].kind == OpKind::View || plan[index].kind == OpKind::Forward)
-    index = plan[index].inputs[0];
-  return plan[index].is_prepared || plan[index].kind == OpKind::Constant ||
-         plan[index].kind == OpKind::Variable;
+  const Instruction* value = &plan[index];
+  while (value->kind == OpKind::View || value->kind == OpKind::Forward) value = &plan[value->inputs[0]];
+  return value->is_prepared || value->kind == OpKind::Constant || value->kind == OpKind::Variable;
 }
 
 /// Replaces each index with its entry in `renamed`.

@@ -24,7 +24,7 @@ class Matcher {
     for (const Pattern* pattern : patterns) {
       most_terms = greater_of(most_terms, pattern->terms.size());
       // A fault in a fused kernel could not name its node.
-      if (!pattern->kernel->fallible) add_candidate(*pattern, scratch);
+      if (pattern->rewrite == nullptr && !pattern->kernel->fallible) add_candidate(*pattern, scratch);
     }
     bound_ = make_indices(scratch, most_terms);
   }

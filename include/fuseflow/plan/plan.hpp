@@ -28,8 +28,7 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
 
 /// The request's hints, and the graph's.
 inline Hints gather_patterns(const GraphState& graph, const Request& request, Arena& scratch) {
-  const Span<const Pattern*> patterns =
-      scratch.make<const Pattern*>(request.hints.size() + graph.patterns.size());
+  const auto patterns = scratch.make<const Pattern*>(request.hints.size() + graph.patterns.size());
   auto next = patterns.begin();
   for (const Pattern* pattern : request.hints) *next++ = pattern;
   for (const Pattern* pattern : graph.patterns) *next++ = pattern;
@@ -58,6 +57,8 @@ FUSEFLOW_API const FlowOp* make_plan(const GraphState& graph, const Request& req
   }
   if (Devices* devices = installed_devices()) devices->place(plan, request.placement);
   if (plan.fuses && !plan.uses_gpu) {
+    for (const Pattern* pattern : patterns)
+      if (pattern->rewrite != nullptr && pattern->rewrite(plan, scratch)) sweep(plan, scratch);
     if (absorb_pads(plan)) sweep(plan, scratch);
     if (plan.variables != nullptr && plan.written.empty() && !plan.spans_ranks) {
       settle(plan, scratch);

@@ -59,8 +59,7 @@ FUSEFLOW_LAZY void prepare_weights(Plan& plan, Arena& scratch) {
   // A view costs a run nothing, so it stays there, and what it shows is kept.
   enum Use : std::uint8_t { ByRuns = 1, ByPreparation = 2 };
   const Span<unsigned> uses = scratch.make<unsigned>(sizes.size());
-  const Span<int> steps = make_indices(plan.arena, sizes.size()),
-                  kept = make_indices(plan.arena, sizes.size());
+  const auto steps = make_indices(plan.arena, sizes.size()), kept = make_indices(plan.arena, sizes.size());
   std::size_t first_step = steps.size(), first_kept = kept.size();
   for (const int result : plan.results) sizes[result] = 0;
   for (int index = plan.size() - 1; index >= 0; --index) {

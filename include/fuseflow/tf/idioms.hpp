@@ -7,6 +7,7 @@
 #include "fuseflow/graph/builder.hpp"
 #include "fuseflow/ops/activation.hpp"
 #include "fuseflow/ops/reduce.hpp"
+#include "fuseflow/tf/dilation.hpp"
 
 namespace fuseflow::detail {
 inline namespace FUSEFLOW_ISA {
@@ -100,6 +101,7 @@ struct EntriesOf<NetworkIdioms, Ts...> {
           set);
       set.add(PatternsOf<Trace<SlopedRelu, Floats, Floats>>::patterns);
       set.add(PatternsOf<Trace<Variance, Floats, Floats>>::patterns);
+      set.add({&dilation_pattern, 1});
     } else if constexpr (Narrow<T>) {
       set.add(PatternsOf<Trace<Rounding<T>, Floats>>::patterns);
     }

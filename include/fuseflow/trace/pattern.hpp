@@ -8,12 +8,17 @@
 
 namespace fuseflow::detail {
 
+struct Plan;
+
 /// A Program whose first result is its last step. Where the same ops are found in a graph, its kernel can
 /// stand for them.
 struct Pattern {
-  Span<const Term> terms;
-  const Kernel* kernel;
-  Span<const int> by_products;  ///< The terms of its other results.
+  Span<const Term> terms = {};
+  const Kernel* kernel = nullptr;
+  Span<const int> by_products = {};  ///< The terms of its other results.
+
+  /// In place of all those, for ops that no Program can describe. It returns whether it changed the plan.
+  bool (*rewrite)(Plan&, Arena& scratch) = nullptr;
 };
 
 template <int... Operands>
