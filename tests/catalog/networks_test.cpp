@@ -260,24 +260,20 @@ TEST_CASE(
       image.push_back(block[axis] * net.between(7, 9) - paddings.before[axis] - paddings.after[axis]);
     }
     image.push_back(channels);
-    const Layer grids = ff::space_to_batch_nd(Layer(ff::constant(net.numbers(image))) * net.input({}), block,
-                                              paddings, {.name = "grids"});
-    const Layer sums = is_sequence ? Layer(ff::squeeze(ff::conv2d(ff::expand_dims(grids, ff::axes<-3>),
-                                                                  net.input({1, size, channels, 5})),
-                                                       ff::axes<-3>))
-                                   : Layer(ff::depthwise_conv2d(grids, net.input({size, size, channels, 2}),
-                                                                {.strides = {is_strided ? 2 : 1}}));
-    (void)relu(ff::batch_to_space_nd(sums, block, crops), {.name = "y"});
+    const Layer x = ff::constant(net.numbers(image)) * ff::placeholder<float, ff::Shape<>>({.name = "scale"});
+    const Layer filter = ff::constant(net.numbers({is_sequence ? 1 : size, size, channels, 2}));
+    Layer y = ff::space_to_batch_nd(x, block, paddings, {.name = "grids"});
+    if (is_sequence) {
+      y = ff::squeeze(ff::conv2d(ff::expand_dims(y, ff::axes<-3>), filter), ff::axes<-3>);
+    } else {
+      y = ff::depthwise_conv2d(y, filter, {.strides = {is_strided ? 2 : 1}});
+    }
+    (void)relu(ff::batch_to_space_nd(y, block, crops), {.name = "y"});
 
     const ff::Graph copy;
     ff::import_graph_def(copy, ff::as_graph_def(net.graph), support::all_ops());
-    ff::Feeds given;
-    std::vector<std::string> fed;
-    for (const ff::Operation& op : copy.get_operations()) {
-      if (op.type() == "Placeholder")
-        given.emplace_back(fed.emplace_back(op.outputs()[0].name()),
-                           net.numbers(net.graph.get_tensor_by_name(op.outputs()[0].name()).shape()));
-    }
+    const ff::Feeds given{{"scale:0", 2.F}};
+    const std::vector<std::string> fed{"scale:0"};
     ff::Session session(copy), as_written(copy, {.optimize = false});
     CHECK(support::difference(session.run("y:0", given), as_written.run("y:0", given)) == "");
     const auto copies = [&](const std::vector<std::string>& names) {

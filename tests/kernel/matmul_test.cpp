@@ -163,9 +163,9 @@ TEST_CASE("matmul's bits do not depend on the number of threads") {
   for (const Size size : {Size{131, 530, 203},
                           {2003, 700, 1},
                           {1, 700, 2003},
-                          {1, 190, 1003},
+                          {1, 190, 2003},
                           {8, 700, 1003},
-                          {7, 700, 70},
+                          {7, 1400, 70},
                           {1003, 301, 7},
                           {1001, 300, 10}}) {
     for (const Order order : {Order::Rows, Order::Columns}) {

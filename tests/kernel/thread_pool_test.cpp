@@ -126,9 +126,9 @@ TEST_CASE("a loop finishes while every helper is busy elsewhere") {
 TEST_CASE("threads that are kept awake share smaller work, and each gets as many tasks") {
   ff::ThreadPool pool(3);
   const detail::Workers workers(pool), awake = workers.kept_awake();
-  CHECK(workers.tasks_for(50'000) == 1);
-  CHECK(awake.tasks_for(50'000) == 3);
-  CHECK(awake.tasks_for(5'000) == 1);
+  CHECK(workers.tasks_for(70'000) == 1);
+  CHECK(awake.tasks_for(70'000) == 3);
+  CHECK(awake.tasks_for(30'000) == 1);
   CHECK(awake.alone().tasks_for(1e9) == 1);
   for (const double cycles : {2e5, 5e5, 1e9}) {
     CHECK(workers.tasks_for(cycles) % 3 == 0);
