@@ -108,10 +108,10 @@ void check_fixed() {
 }
 
 // Between them, these reach every method and cross every block boundary.
-constexpr Size large_sizes[] = {{490, 20, 70}, {14, 530, 131}, {9, 300, 290}, {1, 700, 300},
-                                {300, 700, 1}, {70, 600, 3},   {3, 600, 70},  {5, 33000, 2},
-                                {1, 33000, 1}, {64, 64, 64},   {1, 131, 300}, {12, 269, 99},
-                                {2, 100, 65},  {7, 8300, 13},  {15, 520, 22}, {970, 9, 17}};
+constexpr Size large_sizes[] = {{490, 20, 70},  {14, 530, 131}, {9, 300, 290}, {1, 700, 300},
+                                {300, 700, 1},  {70, 600, 3},   {3, 600, 70},  {5, 33000, 2},
+                                {1, 33000, 1},  {64, 64, 64},   {1, 131, 300}, {12, 269, 771},
+                                {2, 1531, 131}, {7, 8300, 13},  {15, 520, 22}, {970, 9, 17}};
 constexpr Order orders[] = {Order::Rows, Order::Columns, Order::Padded, Order::Scattered, Order::Reversed};
 
 }  // namespace
@@ -165,7 +165,7 @@ TEST_CASE("matmul's bits do not depend on the number of threads") {
                           {1, 700, 2003},
                           {1, 190, 2003},
                           {8, 700, 1003},
-                          {7, 1400, 70},
+                          {7, 2900, 70},
                           {1003, 301, 7},
                           {1001, 300, 10}}) {
     for (const Order order : {Order::Rows, Order::Columns}) {

@@ -41,7 +41,7 @@ class MatMul {
  private:
   enum class Method : std::uint8_t {
     Packed,   ///< Copies `b` into panels.
-    InPlace,  ///< `b` is small and its rows are contiguous.
+    InPlace,  ///< `b` is in the cache and its rows are contiguous.
     Swept,    ///< Its rows are contiguous, and each is used too few times to repay a copy.
     Dots,     ///< There are few columns, so the lanes run along k.
   };
@@ -98,7 +98,8 @@ class MatMul {
     if (p.b.column_stride != 1) return Method::Packed;
     if (is_small(p.b, p.depth, p.columns)) return Method::InPlace;
     if (p.rows > Thin::swept_rows) return Method::Packed;
-    return p.columns <= panel_columns || p.out.column_stride != 1 ? Method::InPlace : Method::Swept;
+    const bool streams = p.rows == 1 || p.depth * p.b.row_stride > Thin::near_elements;
+    return streams && p.columns > panel_columns && p.out.column_stride == 1 ? Method::Swept : Method::InPlace;
   }
 
   template <class A>
