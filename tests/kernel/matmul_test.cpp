@@ -137,6 +137,11 @@ TEST_CASE("matmul over an empty inner axis gives zeros") {
   CHECK(multiply<float>({2, 0, 3}, {nullptr, 0, 1}, {nullptr, 3, 1}) == std::vector<float>(6, 0));
 }
 
+TEST_CASE("matmul of no rows gives none") {
+  const std::vector<float> b(15, 1);
+  CHECK(multiply<float>({0, 5, 3}, {b.data(), 5, 1}, {b.data(), 3, 1}).empty());
+}
+
 TEST_CASE("integer matmul wraps") {
   const std::vector<std::int32_t> a(300, 1 << 30);
   const std::vector<std::int32_t> b(300, 3);

@@ -116,7 +116,7 @@ class MatMul {
   template <class A>
   FUSEFLOW_NOINLINE static void run_blocks(const Product<T, A>& p, Method method, const Epilogue& epilogue,
                                            const Workers& workers) {
-    const std::int64_t height = round_up(ceil_div(p.rows, ceil_div(p.rows, block_rows)), tile_rows);
+    const std::int64_t height = round_up(ceil_div(p.rows, (p.rows - 1) / block_rows + 1), tile_rows);
     const std::int64_t depth = ceil_div(p.depth, ceil_div(p.depth, panel_depth));
     const std::int64_t copied = method == Method::Packed || p.columns % lanes != 0 ? depth : 0;
     const Workspace<8192> memory(copied * lesser(round_up(p.columns, lanes), panel_columns) * sizeof(T));
